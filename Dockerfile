@@ -1,0 +1,34 @@
+# Any image with Rust 1.95, a C compiler and glibc 2.34 or later, whose static form resolves names.
+ARG BUILDER=docker.io/library/rust:1.95-bookworm
+# Any image with CA certificates. The binary is static.
+ARG RUNTIME=gcr.io/distroless/static-debian12:nonroot
+
+FROM ${BUILDER} AS build
+WORKDIR /src
+# With --target, these flags stay off the macros and build scripts.
+ENV RUSTFLAGS="-C target-feature=+crt-static -C strip=symbols"
+
+# The dependencies alone, in a layer that lasts until the manifests change.
+COPY Cargo.toml Cargo.lock ./
+RUN mkdir src benches \
+    && touch src/lib.rs benches/engine.rs \
+    && echo 'fn main() {}' > src/main.rs \
+    && cargo build --release --locked --no-default-features --target host-tuple
+
+COPY src src
+COPY config/drover.toml config/
+# The links are the paths at which OpenShift's operator and CAPG's manifest start a controller.
+RUN touch src/lib.rs src/main.rs \
+    && cargo build --release --locked --no-default-features --target host-tuple \
+    && install -D target/*/release/drover /out/drover \
+    && ln -s drover /out/machine-controller-manager \
+    && ln -s drover /out/manager
+
+FROM ${RUNTIME}
+LABEL org.opencontainers.image.title="drover" \
+      org.opencontainers.image.description="A Kubernetes machine controller" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /out/ /
+# A number, so that the kubelet can tell that it is not root.
+USER 65532:65532
+ENTRYPOINT ["/drover"]

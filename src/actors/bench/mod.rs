@@ -1,0 +1,157 @@
+//! The engine alone, for the benchmarks: real actors and the real OpenShift flow over a settled
+//! fleet, with a cloud in memory and no API server.
+
+pub mod samples;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix::{System, SystemRunner};
+use async_trait::async_trait;
+use tokio::runtime::Handle;
+
+use self::samples::{settled_instance, settled_machine, settled_node};
+use super::clouds::Clouds;
+use super::engine::Engine;
+use super::mirror::Mirror;
+use super::start::hub;
+use crate::api::openshift::MachineFlow;
+use crate::api::openshift::machine::Machine;
+use crate::api::{Flow, Input, Situation, Step, World};
+use crate::cloud::{Driver, Turn};
+use crate::cluster::Update;
+use crate::config::Config;
+use crate::model::{Account, Call, CloudError, Cost, Place, Reply, Text, Time, Verb};
+
+const PAGE: usize = 100;
+
+thread_local! {
+    static STEPS: Cell<usize> = const { Cell::new(0) };
+    static WRITES: Cell<usize> = const { Cell::new(0) };
+}
+
+#[derive(Default)]
+struct Counted(MachineFlow);
+
+impl Flow for Counted {
+    type Machine = Machine;
+
+    fn step<W: World>(&mut self, input: Input, at: &Situation<'_, Machine, W>) -> Step {
+        let step = self.0.step(input, at);
+        STEPS.set(STEPS.get() + 1);
+        WRITES.set(WRITES.get() + usize::from(step.write.is_some()));
+        step
+    }
+
+    fn stored_id(machine: &Machine) -> Option<(Place, Text)> {
+        MachineFlow::stored_id(machine)
+    }
+
+    fn fleet(machine: &Machine) -> Option<Text> {
+        MachineFlow::fleet(machine)
+    }
+
+    fn lost_at(machine: &Machine) -> Option<Time> {
+        MachineFlow::lost_at(machine)
+    }
+}
+
+struct MemoryCloud(usize);
+
+#[async_trait]
+impl Driver for MemoryCloud {
+    fn cost(&self, _: Verb) -> Cost {
+        Cost {
+            action: None,
+            batch: PAGE,
+        }
+    }
+
+    async fn call(&self, call: &Call, _: &dyn Turn) -> Result<Reply, CloudError> {
+        let Call::List(page) = call else {
+            return Ok(Reply::Account(Account {
+                id: "bench".into(),
+                region: "bench".into(),
+            }));
+        };
+        let from = page
+            .as_ref()
+            .and_then(|page| page.parse().ok())
+            .unwrap_or(0);
+        let to = self.0.min(from + PAGE);
+        Ok(Reply::Instances {
+            found: (from..to).map(settled_instance).collect(),
+            next_page: (to < self.0).then(|| to.to_string()),
+        })
+    }
+}
+
+pub struct SettledFleet {
+    engine: Rc<Engine<Counted>>,
+    system: SystemRunner,
+}
+
+impl SettledFleet {
+    /// Returns once every Machine has its actor and its Node, and is checked against the cloud.
+    pub fn start(size: usize) -> serde_json::Result<Self> {
+        let system = System::new();
+        let engine = system.block_on(async {
+            let mut config = Config::default();
+            config.policy.timeouts.refresh_period = Duration::from_hours(1);
+            let hub = hub(
+                kube::Client::new(axum::Router::new(), ""),
+                None,
+                &config,
+                Arc::default(),
+                Handle::current(),
+            );
+            let clouds = Clouds::new(
+                hub.clone(),
+                Arc::new(config),
+                Box::new(move |_| Ok(Arc::new(MemoryCloud(size)))),
+            );
+            let engine =
+                Engine::<Counted>::start(hub.clone(), clouds, Mirror::new(), Mirror::new());
+            for n in 0..size {
+                engine
+                    .machines
+                    .apply(Update::Put(Arc::new(settled_machine(n)?)));
+                engine.nodes.apply(Update::Put(Arc::new(settled_node(n)?)));
+            }
+            engine.nodes.apply(Update::Listed);
+            engine.machines.apply(Update::Listed);
+            while hub.metrics.machines.get() == 0 || hub.metrics.unchecked.get() > 0 {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            Ok::<_, serde_json::Error>(engine)
+        })?;
+        Ok(Self { engine, system })
+    }
+
+    /// Delivers a new version of every Machine, and returns how long the actors took over them.
+    pub fn reconcile_all(&self) -> Duration {
+        let newer = |old: &Arc<Machine>| {
+            let mut new = Machine::clone(old);
+            new.meta.version += 1;
+            Arc::new(new)
+        };
+        let versions: Vec<_> = self.engine.machines.objects().values().map(newer).collect();
+        let (goal, began) = (STEPS.get() + versions.len(), Instant::now());
+        self.system.block_on(async {
+            versions
+                .into_iter()
+                .for_each(|machine| self.engine.machines.apply(Update::Put(machine)));
+            while STEPS.get() < goal {
+                tokio::task::yield_now().await;
+            }
+        });
+        began.elapsed()
+    }
+
+    /// Steps that wanted a write. If there are any, the fleet is not settled.
+    pub fn writes(&self) -> usize {
+        WRITES.get()
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeps the finalizers of Gardener's classes and Secrets in step with what needs them.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use futures::future::join_all;
+use http::Method;
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::classes::Classes;
+use super::engine::Engine;
+use super::hub::{Hub, Vital};
+use super::mirror::{Change, Mirror};
+use super::orphans;
+use crate::api::core::SecretObject;
+use crate::api::gardener::GardenerFlow;
+use crate::api::gardener::custody::{self, Amendment};
+use crate::cluster::{ClusterError, Lane, path};
+
+/// Also starts the search for orphan VMs, which reads the same classes.
+pub fn start(engine: &Rc<Engine<GardenerFlow>>) {
+    let (hub, engine) = (&engine.hub, engine.clone());
+    let Some(namespace) = hub
+        .namespace
+        .clone()
+        .filter(|_| hub.policy.controllers.machine)
+    else {
+        return;
+    };
+    actix::spawn(async move {
+        let _vital = Vital;
+        let classes = Classes::discover(engine, namespace).await;
+        classes.engine.hub.in_charge().await;
+        tokio::join!(keep_finalizers(&classes), orphans::patrol(&classes));
+    });
+}
+
+async fn keep_finalizers(classes: &Classes) {
+    let Classes { engine, bell, .. } = classes;
+    let Some(secrets) = engine.related.mirror::<SecretObject>(&classes.namespace) else {
+        return;
+    };
+    let (for_secrets, for_machines) = (bell.clone(), bell.clone());
+    secrets.listen(move |_| for_secrets.notify_one());
+    engine.machines.listen(move |change| match change {
+        Change::Put {
+            old: Some(old),
+            new,
+        } if (old.class_kind, &old.class) == (new.class_kind, &new.class) => {}
+        _ => for_machines.notify_one(),
+    });
+    let (hub, mut failures, mut sent) = (&engine.hub, 0, Vec::new());
+    loop {
+        bell.notified().await;
+        let wanted = amendments(classes, &secrets);
+        // The watch may not yet show what the last round wrote.
+        let new = wanted.iter().filter(|each| !sent.contains(*each));
+        let stored = join_all(new.map(|each| store(hub, each))).await;
+        if stored.contains(&false) {
+            (failures, sent) = (failures + 1, Vec::new());
+            bell.notify_one();
+            sleep(hub.policy.timeouts.retry.after(failures)).await;
+        } else {
+            (failures, sent) = (0, wanted);
+            sleep(hub.policy.timeouts.batch_window).await;
+        }
+    }
+}
+
+fn amendments(classes: &Classes, secrets: &Mirror<SecretObject>) -> Vec<Amendment> {
+    if !classes.engine.machines.is_synced() {
+        return Vec::new();
+    }
+    let machines = classes.engine.machines.objects();
+    let used = machines
+        .values()
+        .filter_map(|machine| Some((machine.class_kind?, &machine.class)));
+    let used = HashSet::from_iter(used);
+    // A kind may have been installed since the start.
+    used.iter().for_each(|(kind, _)| classes.watch(*kind));
+    let ((known, complete), secrets) = (classes.list(), secrets.objects());
+    let of_classes = known
+        .iter()
+        .filter_map(|class| custody::for_class(class, &used));
+    let of_secrets = secrets
+        .values()
+        .filter_map(|secret| custody::for_secret(secret, &known, complete));
+    of_classes.chain(of_secrets).collect()
+}
+
+/// False if it must be tried again. After a conflict, the watch brings the next try.
+async fn store(hub: &Hub, amendment: &Amendment) -> bool {
+    let Amendment { resource, meta, .. } = amendment;
+    let (cluster, url, patch) = (
+        hub.cluster.clone(),
+        path(*resource, &meta.key, None),
+        amendment.patch(),
+    );
+    let writing = async move {
+        cluster
+            .send(Lane::State, Method::PATCH, url, Some(&patch))
+            .await
+    };
+    match hub.io.spawn(writing).await {
+        Ok(Ok(_) | Err(ClusterError::Conflict(_) | ClusterError::NotFound(_))) => true,
+        Ok(Err(error)) if hub.gate.is_open() => {
+            warn!(
+                "cannot change the finalizers of {} {}, and will try again: {error}",
+                resource.kind, meta.key
+            );
+            false
+        }
+        _ => false,
+    }
+}

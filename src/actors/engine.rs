@@ -1,0 +1,175 @@
+//! The actors and caches that all Machines share, wired together.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use actix::{Actor, Addr, AsyncContext, Context};
+use url::Url;
+
+use super::clouds::Clouds;
+use super::fleet::Fleet;
+use super::hub::Hub;
+use super::mirror::Mirror;
+use super::node_sync::NodeSync;
+use super::related::{RelatedObjects, Topic};
+use super::supervisor::Supervisor;
+use crate::api::{Absence, Flow, Input, Object, Related, World};
+use crate::fleet::slots::Slots;
+use crate::lifecycle::{Neighbour, Neighbours};
+use crate::model::{Cloud, Instance, Meta, ObjectKey, Text, Time};
+use crate::node::{Links, Node};
+
+pub struct Engine<F: Flow> {
+    pub hub: Rc<Hub>,
+    pub machines: Rc<Mirror<F::Machine>>,
+    pub nodes: Rc<Mirror<Node>>,
+    pub related: RelatedObjects,
+    pub clouds: Rc<Clouds>,
+    pub node_sync: Addr<NodeSync>,
+    pub fleet: Addr<Fleet>,
+    pub supervisor: Addr<Supervisor<F>>,
+    drains: RefCell<Slots>,
+    /// Written by `node_sync` alone; `None` until the Nodes are listed.
+    links: Rc<RefCell<Option<Links>>>,
+}
+
+impl<F: Flow> Engine<F> {
+    pub fn start(
+        hub: Rc<Hub>,
+        clouds: Rc<Clouds>,
+        machines: Rc<Mirror<F::Machine>>,
+        nodes: Rc<Mirror<Node>>,
+    ) -> Rc<Self> {
+        let links = Rc::<RefCell<Option<Links>>>::default();
+        let node_sync = NodeSync::new(hub.clone(), links.clone()).start();
+        nodes.subscribe(node_sync.clone().recipient());
+        let fleet = Fleet::new(hub.clone()).start();
+        let related = RelatedObjects::new(hub.clone());
+        let supervising = Context::new();
+        let engine = Rc::new(Self {
+            supervisor: supervising.address(),
+            hub,
+            machines,
+            nodes,
+            related,
+            clouds,
+            node_sync,
+            fleet,
+            links,
+            drains: RefCell::default(),
+        });
+        engine
+            .machines
+            .subscribe(supervising.run(Supervisor::new(engine.clone())).recipient());
+        engine
+    }
+
+    /// Gives up a place among the drains, or in their line.
+    pub fn end_drain(&self, uid: &Text) {
+        let cap = self.hub.mandate().policy.drain.max_concurrent;
+        for next in self.drains.borrow_mut().leave(uid, cap) {
+            self.hub.tell(next, Input::Wake);
+        }
+    }
+}
+
+/// The world as one Machine sees it during one step. It notes what the Machine reads.
+pub struct View<'a, F: Flow> {
+    engine: &'a Engine<F>,
+    asker: &'a Meta,
+    read: RefCell<Vec<Topic>>,
+    pub asked_to_drain: Cell<bool>,
+}
+
+impl<'a, F: Flow> View<'a, F> {
+    pub fn new(engine: &'a Engine<F>, asker: &'a Meta) -> Self {
+        Self {
+            engine,
+            asker,
+            read: RefCell::default(),
+            asked_to_drain: Cell::new(false),
+        }
+    }
+
+    pub fn into_read(self) -> Box<[Topic]> {
+        self.read.into_inner().into()
+    }
+}
+
+impl<F: Flow> World for View<'_, F> {
+    fn get<T: Object>(&self, key: &ObjectKey) -> Related<T> {
+        let (topic, found) = self.engine.related.get(key);
+        self.read.borrow_mut().push(topic);
+        found
+    }
+
+    fn confirm<T: Object>(&self, key: &ObjectKey, since: Time) -> Related<T> {
+        let (topics, found) = self.engine.related.confirm(key, since);
+        self.read.borrow_mut().extend(topics);
+        found
+    }
+
+    fn confirm_no_node(&self, name: &Text) -> Absence {
+        let key = ObjectKey::new("", name.clone());
+        let (topic, found) = self.engine.related.read::<Node>(&key);
+        self.read.borrow_mut().push(topic);
+        let links = self.engine.links.borrow();
+        match (found, links.as_ref()) {
+            (Related::Missing, _) => Absence::Confirmed,
+            (Related::Loading, _) => Absence::Loading,
+            (Related::Found(live), Some(links)) if links.rules_out(&live, &self.asker.uid) => {
+                Absence::Confirmed
+            }
+            (Related::Found(_), _) => Absence::Doubtful(format!(
+                "waiting for the watch on Nodes to show Node {name}"
+            )),
+            (Related::Unreadable(reason), _) => {
+                Absence::Doubtful(format!("cannot read Node {name}: {reason}"))
+            }
+        }
+    }
+
+    fn endpoint(&self, cloud: Cloud) -> Option<Url> {
+        self.engine.clouds.endpoint(cloud)
+    }
+
+    fn may_drain(&self) -> bool {
+        self.asked_to_drain.set(true);
+        let cap = self.engine.hub.mandate().policy.drain.max_concurrent;
+        self.engine.drains.borrow_mut().ask(&self.asker.uid, cap)
+    }
+
+    fn in_contact_since(&self) -> Option<Time> {
+        self.engine.hub.contact.get()
+    }
+}
+
+impl<F: Flow> Neighbours for View<'_, F> {
+    fn asker(&self) -> &Meta {
+        self.asker
+    }
+
+    fn named(&self, name: &Text) -> Vec<Neighbour> {
+        let machines = self.engine.machines.named(name);
+        Vec::from_iter(machines.iter().map(|machine| Neighbour {
+            meta: machine.meta().clone(),
+            stored: F::stored_id(machine),
+        }))
+    }
+
+    fn has_machine_with_uid(&self, uid: &str) -> bool {
+        self.engine.hub.directory.borrow().contains_key(uid)
+    }
+
+    fn machine_of_node_on(&self, instance: &Instance) -> Option<Text> {
+        self.engine.links.borrow().as_ref()?.machine_on(instance)
+    }
+
+    fn has_node_on(&self, instance: &Instance) -> bool {
+        self.engine
+            .links
+            .borrow()
+            .as_ref()
+            .is_none_or(|links| links.has_node_on(instance))
+    }
+}

@@ -1,0 +1,379 @@
+//! One Machine's actor: it feeds the flow, carries out each step, and keeps one timer.
+//!
+//! It is the Machine's only writer. It has at most one API request and one cloud request open, so
+//! its mailbox holds little more than the watch's news.
+
+mod describe;
+mod request;
+mod retire;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, ActorContext, AsyncContext, Context, Handler, Message, SpawnHandle};
+use tracing::{info, warn};
+
+use super::clouds::Receipt;
+use super::engine::{Engine, View};
+use super::fleet::Suspect;
+use super::job::About;
+use super::mandate::Mandate;
+use super::node_sync::NodeOrder;
+use super::reclaim::Unrecorded;
+use super::related::Topic;
+use super::reports;
+use super::supervisor::Crashed;
+use crate::api::{CloudOrder, Event, Flow, Input, Object, Situation, Step, Suspicion, Terms};
+use crate::cluster::{ClusterError, Recall, Removal, run_errand};
+use crate::lifecycle::Doubt;
+use crate::model::{Blocked, Holds, Policy, Time};
+use crate::node::Claim;
+use crate::telemetry::logs;
+
+/// How long a write or read of our own vouches for the object.
+pub const CONFIRMATION: Duration = Duration::from_secs(30);
+
+pub enum Order<M> {
+    Begin,
+    Observe(Arc<M>),
+    /// Do nothing until the object has been read live.
+    Reread,
+    /// The reply to our write or read, and the Events that waited for it.
+    Replied(Box<Result<M, ClusterError>>, Vec<Event>),
+    Retire(Removal),
+}
+
+impl<M: 'static> Message for Order<M> {
+    type Result = ();
+}
+
+pub struct MachineActor<F: Flow> {
+    engine: Rc<Engine<F>>,
+    machine: Arc<F::Machine>,
+    flow: F,
+    timer: Option<(Time, SpawnHandle)>,
+
+    requesting: bool,
+    /// Our version when the latest request was sent, and whether that was a write.
+    asked_at: (u64, bool),
+    /// The Machine is gone. The watch can say so before the reply to the write that released it.
+    retired: bool,
+    /// Our copy is known to be out of date.
+    stale: bool,
+    begun: bool,
+    /// This process has had the machine job at some step.
+    in_charge: bool,
+    /// The mandate does not cover the Machine.
+    dormant: bool,
+    errand: Option<Recall>,
+    doubt: Doubt,
+    unrecorded: Option<Box<Unrecorded>>,
+    confirmed_until: Time,
+    failures: u32,
+    retry_at: Time,
+
+    // What others hold on this Machine's behalf, to be withdrawn when it stops.
+    receipt: Option<Receipt>,
+    claim: Option<Arc<Claim>>,
+    suspicion: (Suspicion, Terms),
+    topics: Box<[Topic]>,
+    draining: bool,
+    blocked: Option<&'static str>,
+    /// The same in full, and since when.
+    obstacle: Option<Box<(Blocked, Time)>>,
+    unchecked: bool,
+}
+
+impl<F: Flow> Actor for MachineActor<F> {
+    type Context = Context<Self>;
+}
+
+impl<F: Flow> MachineActor<F> {
+    pub fn new(engine: Rc<Engine<F>>, machine: Arc<F::Machine>) -> Self {
+        engine.hub.metrics.unchecked.inc();
+        engine.hub.metrics.machines.inc();
+        Self {
+            engine,
+            machine,
+            flow: F::default(),
+            timer: None,
+            requesting: false,
+            asked_at: (0, false),
+            retired: false,
+            stale: false,
+            begun: false,
+            in_charge: false,
+            dormant: false,
+            errand: None,
+            doubt: Doubt::default(),
+            unrecorded: None,
+            draining: false,
+            confirmed_until: Time::EPOCH,
+            failures: 0,
+            retry_at: Time::EPOCH,
+            receipt: None,
+            claim: None,
+            suspicion: Default::default(),
+            topics: Box::default(),
+            blocked: None,
+            obstacle: None,
+            unchecked: true,
+        }
+    }
+
+    fn step(&mut self, input: Input, context: &mut Context<Self>) {
+        if self.retired {
+            if !self.requesting {
+                context.stop();
+            }
+            return;
+        }
+        let engine = self.engine.clone();
+        let now = engine.hub.now();
+        let mandate = engine.hub.mandate();
+        let mut step = if self.is_active(&mandate) {
+            self.decide(input, &mandate.policy, now)
+        } else {
+            self.leave_drains();
+            Step {
+                unchecked: !self.dormant || mandate.is_standby(),
+                ..Step::default()
+            }
+        };
+        self.track_create(step.cloud.as_ref());
+        let meta = self.machine.meta();
+        match step.cloud.take() {
+            Some(CloudOrder::Ask(scope, request)) => {
+                let about = About::of(meta, &request);
+                self.doubt.asked(&request);
+                let asker = context.address().recipient();
+                self.receipt = Some(engine.clouds.ask(scope, request, about, asker));
+            }
+            Some(CloudOrder::Revoke) => self.receipt.iter().for_each(Receipt::revoke),
+            None => {}
+        }
+        if let Some(note) = &step.note {
+            logs::about(&meta.key).in_scope(|| info!("{note}"));
+        }
+        self.emit(std::mem::take(&mut step.events));
+        self.declare(&mut step);
+        if step.drain
+            && let Some(deleted) = self.machine.meta().deleted
+        {
+            engine
+                .node_sync
+                .do_send(NodeOrder::Drain(self.machine.meta().uid.clone(), deleted));
+        }
+        if let Some(errand) = step.errand.take() {
+            let recall = self.errand.get_or_insert_default();
+            let control = engine.hub.cluster.until(recall);
+            let mut target = engine.hub.target.until(recall);
+            if self.machine.meta().deleted.is_some() {
+                target = target.stopped_by(Holds::on_deletes);
+            }
+            engine
+                .hub
+                .offload(context.address().recipient(), async move {
+                    Input::Errand(Box::new(run_errand(&control, &target, errand, now).await))
+                });
+        }
+        let wants_request = (self.stale || step.confirm || step.write.is_some())
+            && !self.requesting
+            && !self.dormant;
+        let backing_off = wants_request && now < self.retry_at;
+        if wants_request && !backing_off {
+            self.request(
+                step.write.filter(|_| !self.stale),
+                step.blocked.is_some(),
+                context,
+            );
+        }
+        self.set_timer(
+            Time::earliest(step.wake, backing_off.then_some(self.retry_at)),
+            context,
+        );
+    }
+
+    /// Whether the flow is to be stepped. A Machine that is not ours to change is watched and no
+    /// more, and is taken up afterwards as it would be after a restart.
+    fn is_active(&mut self, mandate: &Mandate) -> bool {
+        let meta = self.machine.meta();
+        if mandate.policy.controllers.machine && !std::mem::replace(&mut self.in_charge, true) {
+            // A standby's watch may not yet show the last leader's work on a VM that comes or goes.
+            let in_motion = meta.deleted.is_some() || F::stored_id(&self.machine).is_none();
+            if in_motion && meta.version < mandate.won_at {
+                (self.stale, self.begun, self.flow) = (true, false, F::default());
+            }
+        }
+        let covered = mandate.covers(F::labels(&self.machine));
+        if !covered && !std::mem::replace(&mut self.dormant, true) {
+            self.receipt.iter().for_each(Receipt::revoke);
+            self.errand.iter().for_each(Recall::call_off);
+            self.flow = F::default();
+        }
+        // A new flow must not hear the answers that the old one was owed.
+        self.dormant &= !covered || self.receipt.is_some() || self.errand.is_some();
+        self.begun && !self.dormant
+    }
+
+    fn leave_drains(&mut self) {
+        if std::mem::take(&mut self.draining) {
+            self.engine.end_drain(&self.machine.meta().uid);
+        }
+    }
+
+    fn decide(&mut self, input: Input, policy: &Policy, now: Time) -> Step {
+        let (engine, meta) = (&*self.engine, self.machine.meta());
+        let world = View::new(engine, meta);
+        let confirmed = now < self.confirmed_until && !self.stale;
+        let situation = Situation {
+            machine: &*self.machine,
+            confirmed,
+            world: &world,
+            policy,
+            now,
+        };
+        let step = self.flow.step(input, &situation);
+        let (draining, topics) = (world.asked_to_drain.get(), world.into_read());
+        engine.related.follow(&meta.uid, &self.topics, &topics);
+        self.topics = topics;
+        match draining {
+            true => self.draining = true,
+            false => self.leave_drains(),
+        }
+        step
+    }
+
+    /// Passes on the standing wishes that have changed.
+    fn declare(&mut self, step: &mut Step) {
+        let (engine, meta) = (&*self.engine, self.machine.meta());
+        if self.claim.as_deref() != step.claim.as_ref() {
+            self.claim = step.claim.take().map(Arc::new);
+            engine
+                .node_sync
+                .do_send(NodeOrder::Claim(meta.uid.clone(), self.claim.clone()));
+        }
+        let suspicion = (step.suspicion, step.terms);
+        if std::mem::replace(&mut self.suspicion, suspicion) != suspicion {
+            engine.fleet.do_send(Suspect {
+                uid: meta.uid.clone(),
+                cause: F::CAUSE,
+                terms: step.terms,
+                suspicion: step.suspicion,
+                asker: None,
+            });
+        }
+        let reason = step.blocked.as_ref().map(|blocked| blocked.reason());
+        let since = self.obstacle.as_ref().filter(|_| self.blocked == reason);
+        let since = since.map_or_else(|| engine.hub.now(), |known| known.1);
+        self.obstacle = step
+            .blocked
+            .clone()
+            .map(|blocked| Box::new((blocked, since)));
+        if self.blocked != reason {
+            engine
+                .hub
+                .metrics
+                .blocked_changed(std::mem::replace(&mut self.blocked, reason), reason);
+            if let Some(blocked) = &step.blocked {
+                logs::about(&meta.key).in_scope(|| warn!("{blocked}"));
+            }
+        }
+        let was_unchecked = std::mem::replace(&mut self.unchecked, step.unchecked);
+        engine
+            .hub
+            .metrics
+            .unchecked
+            .inc_by(i64::from(step.unchecked) - i64::from(was_unchecked));
+    }
+
+    fn emit(&self, events: Vec<Event>) {
+        for event in events {
+            self.engine
+                .hub
+                .emit(F::Machine::RESOURCE, self.machine.meta(), event);
+        }
+    }
+
+    fn set_timer(&mut self, wake: Option<Time>, context: &mut Context<Self>) {
+        if self.timer.map(|(due, _)| due) == wake {
+            return;
+        }
+        if let Some((_, handle)) = self.timer.take() {
+            context.cancel_future(handle);
+        }
+        self.timer = wake.map(|due| {
+            let handle = context.run_later(self.engine.hub.clock.until(due), |actor, context| {
+                actor.timer = None;
+                actor.step(Input::Wake, context);
+            });
+            (due, handle)
+        });
+    }
+}
+
+impl<F: Flow> Handler<Order<F::Machine>> for MachineActor<F> {
+    type Result = ();
+
+    fn handle(&mut self, order: Order<F::Machine>, context: &mut Context<Self>) {
+        match order {
+            Order::Begin => self.begun = true,
+            Order::Reread => self.stale = true,
+            Order::Replied(reply, events) => self.replied(*reply, events),
+            Order::Observe(new) => {
+                let (seen, known) = (new.meta().version, self.machine.meta().version);
+                if seen >= known {
+                    // The echo of our own write is no news, but sharing the watch's copy frees ours.
+                    self.machine = new;
+                }
+                if seen <= known {
+                    return;
+                }
+                self.confirmed_until = self.confirmed_until.min(self.engine.hub.now());
+                self.retry_at = Time::EPOCH;
+            }
+            Order::Retire(removal) => self.retire(removal),
+        }
+        self.step(Input::Wake, context);
+    }
+}
+
+impl<F: Flow> Handler<Input> for MachineActor<F> {
+    type Result = ();
+
+    fn handle(&mut self, input: Input, context: &mut Context<Self>) {
+        match &input {
+            Input::Cloud(answer) => {
+                self.receipt = None;
+                if let Err(error) = answer {
+                    reports::failure(&self.engine, &self.machine, error.class);
+                }
+                if let Some(is_unknown) = self.doubt.heard(answer) {
+                    let uid = &self.machine.meta().uid;
+                    self.engine.hub.metrics.outcome_unknown(uid, is_unknown);
+                }
+            }
+            Input::Errand(_) => self.errand = None,
+            _ => {}
+        }
+        self.step(input, context);
+    }
+}
+
+impl<F: Flow> Drop for MachineActor<F> {
+    fn drop(&mut self) {
+        self.receipt.iter().for_each(Receipt::revoke);
+        self.declare(&mut Step::default());
+        self.leave_drains();
+        let meta = self.machine.meta();
+        self.engine.hub.metrics.outcome_unknown(&meta.uid, false);
+        self.engine.related.follow(&meta.uid, &self.topics, &[]);
+        self.engine.hub.metrics.machines.dec();
+        // The supervisor has already forgotten an actor that it retired.
+        self.engine.supervisor.do_send(Crashed {
+            key: meta.key.clone(),
+            uid: meta.uid.clone(),
+        });
+    }
+}

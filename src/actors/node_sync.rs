@@ -1,0 +1,315 @@
+//! The actor that links Machines to Nodes, and is the only writer of Nodes.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::{Actor, AsyncContext, Context, Handler, Message};
+use tokio::sync::Semaphore;
+use tracing::warn;
+
+use super::hub::{Hub, Vital};
+use super::mirror::Change;
+use crate::api::core::node_patch;
+use crate::api::{Input, Object};
+use crate::cluster::{ClusterError, Lane, Recall, drain_pass};
+use crate::model::{Holds, Meta, Text, Time};
+use crate::node::{Claim, DrainReport, Links, Node, NodeChange, Wish};
+
+/// Drain passes that run at once. The others wait, so that Nodes empty one after another and not
+/// all together at the end. A stuck drain holds no place between its passes.
+const PASSES: usize = 32;
+
+/// Each is about the Machine with this UID.
+pub enum NodeOrder {
+    /// Answered by [`Input::Node`], now and at each change. `None` withdraws it.
+    Claim(Text, Option<Arc<Claim>>),
+    /// One pass for a Machine that was deleted at this time, answered by [`Input::Drained`].
+    Drain(Text, Time),
+    /// The pass with this number has ended.
+    Passed(Text, u64, DrainReport),
+    /// A write to this version of its Node has ended.
+    Wrote(Text, Meta, Result<(), ClusterError>),
+    Retry(Text),
+}
+
+impl Message for NodeOrder {
+    type Result = ();
+}
+
+pub struct NodeSync {
+    hub: Rc<Hub>,
+    links: Rc<RefCell<Option<Links>>>,
+    /// Until the Nodes are listed: those so far, and the claims that wait for the rest.
+    early: (Links, HashMap<Text, Arc<Claim>>),
+    writes: HashMap<Text, Writing>,
+    /// Passes in progress, each with the flag that calls it off.
+    passes: HashMap<Text, (u64, Recall)>,
+    passes_begun: u64,
+    places: Arc<Semaphore>,
+    /// The Machine whose control-plane Node is being drained. The watch shows a cordon too late.
+    control_plane_turn: Option<Text>,
+    _vital: Vital,
+}
+
+/// A Node is written once per version. The watch brings the next, after a success as after a conflict.
+struct Writing {
+    tried: Option<(u64, bool)>,
+    in_flight: bool,
+    failures: u32,
+}
+
+impl Actor for NodeSync {
+    type Context = Context<Self>;
+}
+
+impl NodeSync {
+    pub fn new(hub: Rc<Hub>, links: Rc<RefCell<Option<Links>>>) -> Self {
+        Self {
+            hub,
+            links,
+            early: Default::default(),
+            writes: HashMap::new(),
+            passes: HashMap::new(),
+            passes_begun: 0,
+            places: Arc::new(Semaphore::new(PASSES)),
+            control_plane_turn: None,
+            _vital: Vital,
+        }
+    }
+
+    fn claim(&mut self, uid: Text, claim: Option<Arc<Claim>>, context: &Context<Self>) {
+        if claim.is_none() {
+            self.writes.remove(&uid);
+            self.passes.remove(&uid);
+            self.control_plane_turn.take_if(|turn| *turn == uid);
+        }
+        let concerned = match (self.links.borrow_mut().as_mut(), claim) {
+            (None, Some(claim)) => return drop(self.early.1.insert(uid, claim)),
+            (None, None) => return drop(self.early.1.remove(&uid)),
+            (Some(links), None) => links.withdraw(&uid, self.hub.now()),
+            (Some(links), Some(claim)) => links.claim(&uid, claim),
+        };
+        self.tend(concerned, context);
+    }
+
+    fn end_lingering(&mut self, context: &Context<Self>) {
+        let (links, now) = (self.links.clone(), self.hub.now());
+        for uid in std::iter::from_fn(|| links.borrow_mut().as_mut()?.expired(now)) {
+            self.claim(uid, None, context);
+        }
+    }
+
+    /// Tells these Machines of their Nodes, and carries out their wishes.
+    fn tend(&mut self, uids: Vec<Text>, context: &Context<Self>) {
+        for uid in uids {
+            let Some((claim, node)) = self.link_of(&uid) else {
+                continue;
+            };
+            self.hub
+                .tell(&uid, Input::Node(node.as_deref().map(Node::linked)));
+            if let Some(node) = node {
+                self.write(uid, &claim, node, context);
+            }
+        }
+    }
+
+    fn link_of(&self, uid: &Text) -> Option<(Arc<Claim>, Option<Arc<Node>>)> {
+        let links = self.links.borrow();
+        let links = links.as_ref()?;
+        Some((links.claim_of(uid)?.clone(), links.node_of(uid).cloned()))
+    }
+
+    fn write(&mut self, uid: Text, claim: &Claim, node: Arc<Node>, context: &Context<Self>) {
+        let removing = matches!(claim.wish, Wish::Remove | Wish::RemoveLate(_));
+        let change = NodeChange::needed(&node, claim);
+        if self
+            .writes
+            .get(&uid)
+            .is_some_and(|writing| writing.in_flight)
+        {
+            return;
+        }
+        if node.meta.deleted.is_some() || (!removing && change.is_none()) {
+            self.writes.remove(&uid);
+            return;
+        }
+        let writing = self.writes.entry(uid.clone()).or_insert(Writing {
+            tried: None,
+            in_flight: false,
+            failures: 0,
+        });
+        let attempt = (node.meta.version, removing);
+        if writing.tried.replace(attempt) == Some(attempt) {
+            return;
+        }
+        writing.in_flight = true;
+        let cluster = self.hub.cluster.clone();
+        self.hub.offload(context.address().recipient(), async move {
+            let result = match change {
+                Some(change) => cluster
+                    .patch::<Node>(
+                        Lane::Intake,
+                        &node.meta.key,
+                        false,
+                        &node_patch(&node, &change),
+                    )
+                    .await
+                    .map(drop),
+                None => {
+                    cluster
+                        .stopped_by(Holds::on_deletes)
+                        .delete(Lane::State, Node::RESOURCE, &node.meta)
+                        .await
+                }
+            };
+            NodeOrder::Wrote(uid, node.meta.clone(), result)
+        });
+    }
+
+    fn wrote(
+        &mut self,
+        uid: Text,
+        node: &Meta,
+        result: Result<(), ClusterError>,
+        context: &mut Context<Self>,
+    ) {
+        let Some(writing) = self.writes.get_mut(&uid) else {
+            return;
+        };
+        if let Err(error @ (ClusterError::Refused(_) | ClusterError::Unknown(_))) = result {
+            if self.hub.gate.is_open() {
+                warn!(node = %node.key, "cannot write the Node, and will try again: {error}");
+            }
+            writing.failures = writing.failures.saturating_add(1);
+            let delay = self
+                .hub
+                .policy
+                .timeouts
+                .retry
+                .spread(writing.failures, &uid);
+            // A task of its own, as thousands of timers in one context would slow every message.
+            return self.hub.offload(context.address().recipient(), async move {
+                tokio::time::sleep(delay).await;
+                NodeOrder::Retry(uid)
+            });
+        }
+        writing.in_flight = false;
+        self.tend(vec![uid], context);
+    }
+
+    fn drain(&mut self, uid: Text, deleted: Time, context: &Context<Self>) {
+        let Some(node) = self.link_of(&uid).and_then(|(_, node)| node) else {
+            return self.hub.tell(
+                &uid,
+                Input::Drained(DrainReport::NotBegun("the Node has changed".to_owned())),
+            );
+        };
+        if node.control_plane && !node.cordoned {
+            if let Some(other) = self.control_plane_node_out(&uid) {
+                let reason = format!(
+                    "control-plane Node {other} is cordoned, and only one may be at a time"
+                );
+                return self
+                    .hub
+                    .tell(&uid, Input::Drained(DrainReport::NotBegun(reason)));
+            }
+            self.control_plane_turn = Some(uid.clone());
+        }
+        self.passes_begun += 1;
+        let (number, recall) = (self.passes_begun, Recall::default());
+        let cluster = self
+            .hub
+            .cluster
+            .stopped_by(Holds::on_deletes)
+            .until(&recall);
+        self.passes.insert(uid.clone(), (number, recall));
+        let places = self.places.clone();
+        self.hub.offload(context.address().recipient(), async move {
+            let _place = places.acquire().await;
+            let report = drain_pass(&cluster, &node, deleted).await;
+            NodeOrder::Passed(uid, number, report)
+        });
+    }
+
+    fn passed(&mut self, uid: &Text, number: u64, report: DrainReport) {
+        let report = match self.passes.get(uid) {
+            Some((latest, _)) if *latest == number => report,
+            // Its successor will answer.
+            Some(_) => return,
+            None => DrainReport::called_off(),
+        };
+        self.passes.remove(uid);
+        self.hub.tell(uid, Input::Drained(report));
+    }
+
+    /// Another control-plane Node that is cordoned, or about to be.
+    fn control_plane_node_out(&self, uid: &Text) -> Option<Text> {
+        let links = self.links.borrow();
+        let links = links.as_ref()?;
+        let in_turn = self
+            .control_plane_turn
+            .as_ref()
+            .filter(|turn| *turn != uid)
+            .and_then(|turn| links.node_of(turn));
+        let cordoned = || {
+            links
+                .nodes()
+                .filter(|node| node.control_plane && node.cordoned)
+                .min_by_key(|node| &node.meta.key)
+        };
+        in_turn
+            .or_else(cordoned)
+            .map(|node| node.meta.key.name.clone())
+    }
+}
+
+impl Handler<NodeOrder> for NodeSync {
+    type Result = ();
+
+    fn handle(&mut self, order: NodeOrder, context: &mut Context<Self>) {
+        self.end_lingering(context);
+        match order {
+            NodeOrder::Claim(uid, claim) => self.claim(uid, claim, context),
+            NodeOrder::Drain(uid, deleted) => self.drain(uid, deleted, context),
+            NodeOrder::Passed(uid, number, report) => self.passed(&uid, number, report),
+            NodeOrder::Wrote(uid, node, result) => self.wrote(uid, &node, result, context),
+            NodeOrder::Retry(uid) => {
+                self.writes
+                    .entry(uid.clone())
+                    .and_modify(|writing| (writing.in_flight, writing.tried) = (false, None));
+                self.tend(vec![uid], context);
+            }
+        }
+    }
+}
+
+impl Handler<Change<Node>> for NodeSync {
+    type Result = ();
+
+    fn handle(&mut self, change: Change<Node>, context: &mut Context<Self>) {
+        self.end_lingering(context);
+        let mut shared = self.links.borrow_mut();
+        let links = shared.as_mut().unwrap_or(&mut self.early.0);
+        let concerned = match change {
+            Change::Put { new, .. } => links.put(new),
+            Change::Removed(old, _) => links.remove(&old.meta.key.name),
+            Change::Failing => Vec::new(),
+            Change::Synced => {
+                let (mut links, claims) = std::mem::take(&mut self.early);
+                let mut claims: Vec<_> = claims.into_iter().collect();
+                // Those that already hold a Node go first, so that no search can take it from them.
+                claims.sort_by_key(|(_, claim)| claim.held.is_none());
+                let uids = claims
+                    .into_iter()
+                    .flat_map(|(uid, claim)| links.claim(&uid, claim))
+                    .collect();
+                *shared = Some(links);
+                uids
+            }
+        };
+        drop(shared);
+        self.tend(concerned, context);
+    }
+}

@@ -1,0 +1,127 @@
+//! Objects that Machines refer to, such as Secrets. A kind is watched in a namespace from the first
+//! time that a Machine there asks for one, and never across the cluster.
+
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use super::hub::Hub;
+use super::live::LiveReads;
+use super::mirror::{Change, Mirror};
+use crate::api::{Input, Object, Related};
+use crate::model::{ObjectKey, Shared, Text, Time};
+
+/// An object that some Machine has asked for.
+pub type Topic = Shared<(TypeId, ObjectKey)>;
+
+type Readers = RefCell<HashMap<Topic, HashSet<Text>>>;
+
+pub struct RelatedObjects {
+    hub: Rc<Hub>,
+    mirrors: RefCell<HashMap<(TypeId, Text), Rc<dyn Any>>>,
+    /// The UIDs of the Machines to wake when an object changes.
+    readers: Rc<Readers>,
+    live: Rc<LiveReads>,
+}
+
+impl RelatedObjects {
+    pub fn new(hub: Rc<Hub>) -> Self {
+        let readers = Rc::<Readers>::default();
+        let (teller, waiting) = (hub.clone(), readers.clone());
+        let wake = move |topic: &Topic| {
+            for uid in waiting.borrow().get(topic).into_iter().flatten() {
+                teller.tell(uid, Input::Wake);
+            }
+        };
+        Self {
+            live: LiveReads::new(hub.clone(), wake),
+            hub,
+            mirrors: RefCell::default(),
+            readers,
+        }
+    }
+
+    pub fn get<T: Object>(&self, key: &ObjectKey) -> (Topic, Related<T>) {
+        let mirror = self.mirror::<T>(&key.namespace);
+        let found = mirror.map_or(Related::Loading, |mirror| mirror.get(key));
+        (Topic::new((TypeId::of::<T>(), key.clone())), found)
+    }
+
+    /// The watch that answers [`get`](Self::get).
+    pub fn mirror<T: Object>(&self, namespace: &Text) -> Option<Rc<Mirror<T>>> {
+        let mut mirrors = self.mirrors.borrow_mut();
+        let mirror = mirrors
+            .entry((TypeId::of::<T>(), namespace.clone()))
+            .or_insert_with(|| self.watch::<T>(namespace));
+        mirror.clone().downcast().ok()
+    }
+
+    /// What a live read found, unless the watch has gone past it since.
+    pub fn confirm<T: Object>(&self, key: &ObjectKey, since: Time) -> ([Topic; 2], Related<T>) {
+        let ((watched, by_watch), (read, by_read)) =
+            (self.get::<T>(key), self.live.get::<T>(key, since));
+        let found = match (by_watch, by_read) {
+            (Related::Found(newer), Related::Found(older))
+                if newer.meta().version > older.meta().version =>
+            {
+                Related::Found(newer)
+            }
+            (_, by_read) => by_read,
+        };
+        ([watched, read], found)
+    }
+
+    /// What a recent live read found. It starts no watch.
+    pub fn read<T: Object>(&self, key: &ObjectKey) -> (Topic, Related<T>) {
+        self.live.get(key, Time::EPOCH)
+    }
+
+    /// Changes what a Machine is woken for.
+    pub fn follow(&self, uid: &Text, before: &[Topic], now: &[Topic]) {
+        let mut readers = self.readers.borrow_mut();
+        for topic in before.iter().filter(|topic| !now.contains(topic)) {
+            if readers
+                .get_mut(topic)
+                .is_some_and(|uids| uids.remove(uid) && uids.is_empty())
+            {
+                readers.remove(topic);
+            }
+        }
+        for topic in now.iter().filter(|topic| !before.contains(topic)) {
+            readers
+                .entry(topic.clone())
+                .or_default()
+                .insert(uid.clone());
+        }
+    }
+
+    fn watch<T: Object>(&self, namespace: &Text) -> Rc<dyn Any> {
+        let kind = TypeId::of::<T>();
+        let mirror = Mirror::<T>::watch(
+            &self.hub,
+            (!namespace.is_empty()).then(|| namespace.clone()),
+        );
+        let (hub, readers, namespace) = (self.hub.clone(), self.readers.clone(), namespace.clone());
+        mirror.listen(move |change| {
+            let readers = readers.borrow();
+            let wake =
+                |uids: &HashSet<Text>| uids.iter().for_each(|uid| hub.tell(uid, Input::Wake));
+            match change {
+                Change::Put { new: object, .. } | Change::Removed(object, _) => {
+                    readers
+                        .get(&Topic::new((kind, object.meta().key.clone())))
+                        .into_iter()
+                        .for_each(wake);
+                }
+                Change::Synced | Change::Failing => {
+                    let here = readers
+                        .iter()
+                        .filter(|(topic, _)| topic.0 == kind && topic.1.namespace == namespace);
+                    here.for_each(|(_, uids)| wake(uids));
+                }
+            }
+        });
+        mirror
+    }
+}

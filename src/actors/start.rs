@@ -1,0 +1,257 @@
+//! Starts the engine on this thread.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::System;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::choice::{Choice, choose};
+use super::clouds::{Clouds, Connect};
+use super::engine::Engine;
+use super::hub::{Clock, Hub, Vital};
+use super::mandate::Mandate;
+use super::mirror::Mirror;
+use super::term::{beat, elect, steer, wind_down};
+use super::{companions, custodian, reports, shadow, target};
+use crate::api::Object;
+use crate::api::cluster_api::GcpMachineFlow;
+use crate::api::gardener::GardenerFlow;
+use crate::api::inspect::Inspect;
+use crate::api::openshift::MachineFlow;
+use crate::cloud;
+use crate::cluster::lease::{Elector, Leadership};
+use crate::cluster::{self, Cluster, ConnectError, Events, Gate, Reporter, Shadow};
+use crate::config::Config;
+use crate::model::{Api, Controllers, Kubeconfig, Target, Time};
+use crate::telemetry::Metrics;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Cluster(#[from] ConnectError),
+    #[error("the cluster has the CRDs of {0}; {1}")]
+    UnclearApi(&'static str, &'static str),
+    #[error(
+        "Gardener keeps each cluster's Machines in one namespace; set namespace in the config file"
+    )]
+    NoNamespace,
+    #[error("the config file has [gardener] settings and another api; remove one or the other")]
+    StrayGardenerKeys,
+    #[error("cannot set up HTTPS for cloud calls: {0}")]
+    Http(#[from] reqwest::Error),
+    #[error("stopped after an internal error; the log above has the cause")]
+    Crashed,
+    #[error("cannot begin the leader election: {0}")]
+    Election(String),
+    #[error(
+        "Lease {0} has passed to another holder, so drover stops; it stands by when it is started again"
+    )]
+    LostLease(&'static str),
+}
+
+impl StartError {
+    pub fn is_usage(&self) -> bool {
+        matches!(
+            self,
+            Self::Cluster(ConnectError::NoConfig(_) | ConnectError::BadConfig(..))
+                | Self::UnclearApi(..)
+                | Self::NoNamespace
+                | Self::StrayGardenerKeys
+        )
+    }
+}
+
+/// Blocks until `stop` turns true.
+pub fn run(
+    control: Kubeconfig,
+    shadow: Option<Reporter>,
+    config: watch::Receiver<Arc<Config>>,
+    metrics: Arc<Metrics>,
+    io: Handle,
+    stop: watch::Receiver<bool>,
+) -> Result<(), StartError> {
+    let (settings, mut stopping) = (config.borrow().clone(), stop.clone());
+    let chosen = io.block_on(async {
+        tokio::select! {
+            chosen = choose(&control, &settings) => chosen.map(Some),
+            _ = stopping.wait_for(|stop| *stop) => Ok(None),
+        }
+    });
+    let Some(chosen) = chosen? else { return Ok(()) };
+    let run = Run {
+        control,
+        shadow: shadow.map(|report| Arc::new(Shadow::new(report, &settings.policy.timeouts))),
+        api: chosen.api(),
+        reloads: config,
+        metrics,
+        io,
+        stop,
+    };
+    let per_machine = !settings.aggregate_metrics;
+    match chosen {
+        Choice::ClusterApiV1beta1 => run.flow::<GcpMachineFlow<1>>(|_| {}),
+        Choice::ClusterApiV1beta2 => run.flow::<GcpMachineFlow<2>>(|_| {}),
+        Choice::Gardener => run.flow::<GardenerFlow>(move |engine| {
+            reports::gardener(engine, per_machine);
+            target::start(engine);
+            custodian::start(engine);
+        }),
+        Choice::Openshift => run.flow::<MachineFlow>(move |engine| {
+            reports::openshift(engine, per_machine);
+            companions::start(engine);
+        }),
+    }
+}
+
+struct Run {
+    /// The cluster with the Machines and the Leases.
+    control: Kubeconfig,
+    shadow: Option<Arc<Shadow>>,
+    api: Api,
+    reloads: watch::Receiver<Arc<Config>>,
+    metrics: Arc<Metrics>,
+    io: Handle,
+    stop: watch::Receiver<bool>,
+}
+
+impl Run {
+    /// `companions` starts the API's other controllers.
+    fn flow<F: Inspect>(
+        mut self,
+        companions: impl FnOnce(&Rc<Engine<F>>) + 'static,
+    ) -> Result<(), StartError> {
+        let config = self.reloads.borrow_and_update().clone();
+        let (connect, control) = (connector(config.clone())?, &self.control);
+        let client = self.io.block_on(async {
+            tokio::select! {
+                client = cluster::connect_with(control, F::Machine::RESOURCE) => client.map(Some),
+                _ = self.stop.wait_for(|stop| *stop) => Ok(None),
+            }
+        });
+        let Some(client) = client? else { return Ok(()) };
+        // It is not asked anything yet: VMs must be deletable while their cluster is down.
+        let target = match &config.policy.gardener.target {
+            Target::Apart(kubeconfig) => Some(self.io.block_on(cluster::client(kubeconfig))?.0),
+            Target::Control | Target::None => None,
+        };
+        let hub = hub(
+            client.clone(),
+            target,
+            &config,
+            self.metrics.clone(),
+            self.io.clone(),
+        );
+        self.shadow
+            .iter()
+            .for_each(|ledger| hub.gate.cast(ledger.clone()));
+        let elector =
+            self.io
+                .block_on(elect(&client, control, self.api, &config, hub.gate.clone()))?;
+        let (_unopposed, alone) = watch::channel(Leadership::of(config.policy.controllers));
+        let leadership = elector.as_ref().map_or(alone, |it| it.leadership.clone());
+
+        let (system, (report, outcome)) = (System::new(), std::sync::mpsc::channel());
+        system.runtime().spawn(async move {
+            let _vital = Vital;
+            // Nothing is done until `steer` has heard from the election.
+            hub.mandate.send_replace(Rc::new(Mandate::new(
+                &Config::default(),
+                &Leadership::of(Controllers::NONE),
+            )));
+            let clouds = Clouds::new(hub.clone(), config, connect);
+            let machines = Mirror::watch(&hub, hub.namespace.clone());
+            let nodes = match F::HAS_NODES {
+                true => Mirror::watch(&hub, None),
+                false => Mirror::new(),
+            };
+            let engine = Engine::<F>::start(hub, clouds, machines, nodes);
+            companions(&engine);
+            if let Some(ledger) = self.shadow.clone() {
+                actix::spawn(shadow::compare(engine.clone(), ledger));
+            }
+            actix::spawn(beat(engine.clone()));
+            actix::spawn(super::desk::serve(engine.clone()));
+            let _ = report.send(
+                steer(
+                    &engine.hub,
+                    &engine.clouds,
+                    self.reloads,
+                    self.stop,
+                    leadership,
+                )
+                .await,
+            );
+            wind_down(&engine.hub, &engine.clouds).await;
+            System::current().stop();
+        });
+        let ended = system.run().map_err(|_| StartError::Crashed);
+        elector.into_iter().for_each(Elector::resign);
+        ended.and(outcome.try_recv().unwrap_or(Ok(())))
+    }
+}
+
+pub fn hub(
+    client: kube::Client,
+    target: Option<kube::Client>,
+    config: &Config,
+    metrics: Arc<Metrics>,
+    io: Handle,
+) -> Rc<Hub> {
+    let (gate, limits) = (Gate::default(), config.kubernetes);
+    let limited = |client| {
+        let observed = metrics.clone();
+        let observer = Box::new(move |method: &http::Method, outcome: &'static str, held| {
+            observed.kubernetes_request(method.as_str(), outcome, held)
+        });
+        let timeout = config.policy.timeouts.kubernetes_call;
+        Cluster::new(
+            client,
+            limits.rate,
+            limits.max_in_flight,
+            timeout,
+            gate.clone(),
+            observer,
+        )
+    };
+    let cluster = limited(client);
+    Rc::new(Hub {
+        target: target.map_or_else(|| cluster.clone(), limited),
+        contact: Cell::new(Some(Time::EPOCH)),
+        policy: config.policy.clone(),
+        mandate: watch::Sender::new(Rc::new(Mandate::new(
+            config,
+            &Leadership::of(config.policy.controllers),
+        ))),
+        namespace: config.namespace.clone(),
+        events: Events::start(cluster.clone(), &io),
+        cluster,
+        gate,
+        io,
+        metrics,
+        clock: Clock::start(),
+        directory: RefCell::default(),
+    })
+}
+
+pub fn connector(config: Arc<Config>) -> Result<Connect, StartError> {
+    let http = cloud::client()?;
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.to_str()?.into(), value.into_string().ok()?)));
+    let environment = Arc::new(variables.collect());
+    Ok(Box::new(move |scope| {
+        let settings = config.cloud(scope.place.cloud).settings;
+        let timeout = config.policy.timeouts.cloud_call;
+        cloud::connect(
+            scope,
+            cloud::Context {
+                http: http.clone(),
+                timeout,
+                settings,
+                environment: Arc::clone(&environment),
+            },
+        )
+    }))
+}

@@ -1,0 +1,118 @@
+//! What a GCPMachine is to say. Of its spec, only the providerID is ever written.
+
+use serde_json::{Value, json};
+
+use crate::api::cluster_api::gcp_machine::{FINALIZER, GcpMachine, Status};
+use crate::api::{Event, Write, gce};
+use crate::lifecycle::Intent;
+use crate::model::{Address, Instance, Power, Time, gcp};
+
+const SOURCE: &str = "gcp-controller";
+const REASON: &str = "GCPMachineReconcile";
+/// The time follows, as the status has no other place for it.
+const VANISHED: &str =
+    "The instance no longer exists and is not rebuilt; replace the Machine. Missing since ";
+
+pub fn warning(message: &str) -> Event {
+    Event::warning(SOURCE, REASON, message)
+}
+
+pub fn hold(machine: &GcpMachine, intent: Option<Intent>) -> Write {
+    let mut finalizers = machine.finalizers.to_vec();
+    finalizers.extend((!machine.has_finalizer()).then(|| FINALIZER.into()));
+    let annotations = intent
+        .iter()
+        .map(|intent| (Intent::ANNOTATION, intent.annotation()));
+    object(
+        json!({"metadata": {"finalizers": finalizers, "annotations": Value::from_iter(annotations)}}),
+    )
+}
+
+pub fn release(machine: &GcpMachine) -> Write {
+    let others = machine.finalizers.iter().filter(|each| *each != FINALIZER);
+    object(json!({"metadata": {"finalizers": Vec::from_iter(others)}}))
+}
+
+/// The providerID comes first, because core reads it as soon as the status is ready.
+pub fn record(machine: &GcpMachine, instance: &Instance) -> Option<Write> {
+    if machine.provider_id.is_empty() {
+        return Some(object(
+            json!({"spec": {"providerID": gce::provider_id(instance)}}),
+        ));
+    }
+    let mut new = machine.status.clone();
+    new.instance_state = Some(instance.state.clone());
+    let addresses = [&*instance.addresses, &gcp::internal_names(instance)].concat();
+    // Another controller's order is as good as ours.
+    let covers = |one: &[Address], other: &[Address]| other.iter().all(|each| one.contains(each));
+    if !covers(&addresses, &new.addresses) || !covers(&new.addresses, &addresses) {
+        new.addresses = addresses.into();
+    }
+    match instance.power {
+        Power::Starting => {}
+        Power::Running => (new.ready, new.failure_reason, new.failure_message) = (true, None, None),
+        Power::Stopping | Power::Stopped | Power::Other => {
+            let message = format!("GCPMachine instance state {} is unexpected", instance.state);
+            new = failed(new, "UpdateError", &message);
+        }
+    }
+    status(machine, new)
+}
+
+pub fn invalid(machine: &GcpMachine, faults: &str) -> Option<Write> {
+    status(
+        machine,
+        failed(machine.status.clone(), "InvalidConfiguration", faults),
+    )
+}
+
+pub fn vanished(machine: &GcpMachine, now: Time) -> Option<Write> {
+    let stateless = Status {
+        instance_state: None,
+        ..machine.status.clone()
+    };
+    status(
+        machine,
+        failed(stateless, "UpdateError", &format!("{VANISHED}{now}")),
+    )
+}
+
+pub fn vanished_at(machine: &GcpMachine) -> Option<Time> {
+    let time = machine
+        .status
+        .failure_message
+        .as_ref()?
+        .strip_prefix(VANISHED)?;
+    time.parse::<jiff::Timestamp>().ok().map(Time::from)
+}
+
+fn failed(status: Status, reason: &str, message: &str) -> Status {
+    Status {
+        failure_reason: Some(reason.into()),
+        failure_message: Some(message.into()),
+        ..status
+    }
+}
+
+fn object(patch: Value) -> Write {
+    Write {
+        to_status: false,
+        patch,
+        events: Vec::new(),
+    }
+}
+
+fn status(machine: &GcpMachine, new: Status) -> Option<Write> {
+    let old = &machine.status;
+    let event = match &new.failure_message {
+        _ if new == *old => return None,
+        Some(message) => (new.failure_message != old.failure_message).then(|| warning(message)),
+        None => (new.ready && (!old.ready || old.failure_message.is_some()))
+            .then(|| Event::normal(SOURCE, REASON, "The instance is running")),
+    };
+    Some(Write {
+        to_status: true,
+        patch: json!({"status": new}),
+        events: Vec::from_iter(event),
+    })
+}

@@ -1,0 +1,231 @@
+//! The order of things for a GCPMachine: the gates, then deletion or provisioning.
+
+mod draft;
+mod inspect;
+mod reading;
+
+use self::reading::{Reading, Wait, history};
+use super::GcpMachine;
+use crate::api::{CloudOrder, Flow, Input, Situation, Step, Suspicion, World, gce};
+use crate::fleet::brake::Hold;
+use crate::lifecycle::{Goal, Presence, Subject, Vm};
+use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Scope, Shared, Tags, Text, Time};
+
+type At<'a, W> = Situation<'a, GcpMachine, W>;
+
+/// `BETA` is the version of the core API: 1 for v1beta1, 2 for v1beta2.
+#[derive(Default)]
+pub struct GcpMachineFlow<const BETA: u8> {
+    /// Made when the gates open, from what the object says at that time.
+    vm: Option<Vm>,
+    deletion_seen: Option<Time>,
+    /// What was found invalid. Another spec or scope gets another try.
+    refused: Option<Box<Attempt>>,
+    verdict: Option<Box<Result<(), Hold>>>,
+    /// The latest wait that an Event or the log has told of.
+    told: Option<String>,
+}
+
+type Attempt = (Result<Scope, Blocked>, Result<Shared<LaunchSpec>, Blocked>);
+
+impl<const BETA: u8> Flow for GcpMachineFlow<BETA> {
+    type Machine = GcpMachine;
+
+    const HAS_NODES: bool = false;
+
+    fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
+        let reading = Reading::<BETA>::of(at);
+        match (input, &mut self.vm, &reading) {
+            (Input::Cloud(answer), Some(vm), Ok(reading)) => {
+                vm.hear(answer, &reading.subject(at));
+            }
+            (Input::Cloud(_), ..) => self.vm = None,
+            (Input::Brake(_, verdict), ..) => self.verdict = verdict.map(Box::new),
+            _ => {}
+        }
+        let step = reading.and_then(|reading| match at.machine.meta.deleted {
+            _ if !at.policy.controllers.machine => {
+                Err(Wait::Ordinary("controllers.machine is off".to_owned()))
+            }
+            Some(_) if !at.machine.has_finalizer() => Ok(self.let_go()),
+            Some(_) => self.delete(&reading, at),
+            None => self.provision(&reading, at),
+        });
+        step.unwrap_or_else(|wait| self.stand_by(wait))
+    }
+
+    fn stored_id(machine: &GcpMachine) -> Option<(Place, InstanceId)> {
+        gce::parse_provider_id(&machine.provider_id)
+    }
+
+    fn labels(machine: &GcpMachine) -> &Tags {
+        &machine.labels
+    }
+
+    fn fleet(machine: &GcpMachine) -> Option<Text> {
+        Some(format!("{}/{}", machine.meta.key.namespace, machine.cluster).into())
+    }
+
+    fn lost_at(machine: &GcpMachine) -> Option<Time> {
+        draft::vanished_at(machine)
+    }
+}
+
+impl<const BETA: u8> GcpMachineFlow<BETA> {
+    /// Someone else may act on the VM from now on, so what we know of it is dropped.
+    fn let_go(&mut self) -> Step {
+        self.vm.take_if(|vm| !vm.is_asking());
+        Step {
+            cloud: self.vm.as_ref().map(|_| CloudOrder::Revoke),
+            ..Step::default()
+        }
+    }
+
+    /// Waits with no write, not even an Event.
+    fn stand_by(&mut self, wait: Wait) -> Step {
+        let mut step = self.let_go();
+        match wait {
+            Wait::Loading => step.unchecked = true,
+            Wait::Ordinary(reason) => step.note = self.news(format!("waiting: {reason}")),
+            Wait::Blocked(blocked) => step.blocked = Some(blocked),
+        }
+        step
+    }
+
+    fn delete<W: World>(&mut self, reading: &Reading<BETA>, at: &At<'_, W>) -> Result<Step, Wait> {
+        let seen = *self.deletion_seen.get_or_insert(at.now);
+        let unpaused = match reading.confirm_unpaused(seen, at) {
+            Ok(()) => true,
+            Err(Wait::Loading) => false,
+            Err(wait) => return Err(wait),
+        };
+        let subject = Subject {
+            confirmed: at.confirmed && unpaused,
+            ..reading.subject(at)
+        };
+        let mut step = Step::default();
+        let vm = self.vm(at);
+        step.follow(
+            vm.advance(Goal::Remove { stop_first: false }, &subject),
+            &subject,
+        );
+        // While only the Cluster's read is outstanding, its reply is what wakes us.
+        step.confirm &= !at.confirmed;
+        if unpaused && *vm.presence() == Presence::Gone {
+            step.write = Some(draft::release(at.machine));
+        }
+        step.blocked = vm.blocked().cloned();
+        Ok(self.explain(step))
+    }
+
+    fn provision<W: World>(
+        &mut self,
+        reading: &Reading<BETA>,
+        at: &At<'_, W>,
+    ) -> Result<Step, Wait> {
+        let machine = at.machine;
+        let held = machine.has_finalizer();
+        let (recipe, ordinary) = match reading.recipe(at) {
+            Ok(recipe) => (Ok(recipe), None),
+            Err(Wait::Blocked(blocked)) => (Err(blocked), None),
+            Err(wait) if !held && !machine.is_provisioned() => return Err(wait),
+            // It may have a VM already, which is looked for and tended meanwhile.
+            Err(Wait::Loading | Wait::Ordinary(_)) => {
+                let blocked = Blocked::Missing(String::new());
+                (Err(blocked.clone()), Some(blocked))
+            }
+        };
+        let spec = recipe.as_ref().map(|recipe| recipe.spec.clone());
+        let attempt = (reading.scope.clone(), spec.map_err(Blocked::clone));
+        let mended = self
+            .refused
+            .take()
+            .is_some_and(|refused| *refused != attempt);
+        // A finalizer without our intent is another controller's, which may have sent a create.
+        let taken = held && machine.intent.is_none();
+        self.vm
+            .take_if(|vm| !vm.is_asking() && (mended || (taken && vm.is_fresh())));
+
+        let (mut step, subject) = (Step::default(), reading.subject(at));
+        let goal = Goal::Run {
+            recipe,
+            may_create: held,
+            repair: Tags::new(),
+        };
+        let vm = self.vm(at);
+        let store = step.follow(vm.advance(goal, &subject), &subject);
+        let presence = vm.presence().clone();
+        step.blocked = vm
+            .blocked()
+            .filter(|blocked| Some(*blocked) != ordinary.as_ref())
+            .cloned();
+        step.unchecked =
+            !vm.has_looked() && vm.blocked().is_none() && presence == Presence::Unknown;
+
+        // Until a VM is asked for or found there is nothing for a finalizer to protect.
+        let store = store.or((!held && vm.instance().is_some()).then_some(vm.attempt()));
+        step.write = match (store, presence) {
+            _ if !held && machine.is_provisioned() => Some(draft::hold(machine, None)),
+            (Some(attempt), _) => Some(draft::hold(
+                machine,
+                Some(reading.intent(attempt, vm.account())),
+            )),
+            (None, Presence::Present(instance)) => draft::record(machine, &instance),
+            (None, Presence::Invalid(faults)) => {
+                (self.refused, step.blocked) = (Some(Box::new(attempt)), None);
+                draft::invalid(machine, &faults)
+            }
+            (None, Presence::Missing { proven }) if draft::vanished_at(machine).is_none() => {
+                let released = machine.released && at.policy.hold.on_remediation().is_none();
+                let consent = self.ask_brake(proven, released, &mut step);
+                consent.then(|| draft::vanished(machine, at.now)).flatten()
+            }
+            _ => None,
+        };
+        Ok(self.explain(step))
+    }
+
+    fn vm<W: World>(&mut self, at: &At<'_, W>) -> &mut Vm {
+        self.vm
+            .get_or_insert_with(|| Vm::new(history(at), &at.policy.timeouts, at.now))
+    }
+
+    /// Returns whether the VM may be reported as vanished.
+    fn ask_brake(&self, proven: bool, released: bool, step: &mut Step) -> bool {
+        step.suspicion = if proven {
+            Suspicion::Due
+        } else {
+            Suspicion::Pending
+        };
+        match self.verdict.as_deref() {
+            _ if released => proven,
+            Some(Ok(())) => proven,
+            Some(Err(hold)) => {
+                step.blocked = Some(hold.blocked());
+                false
+            }
+            None => false,
+        }
+    }
+
+    /// A GCPMachine has no conditions, so each new obstacle becomes an Event.
+    fn explain(&mut self, mut step: Step) -> Step {
+        match &step.blocked {
+            Some(Blocked::LagWindow) => {}
+            Some(blocked) => {
+                let news = self.news(blocked.to_string());
+                step.events.extend(news.as_deref().map(draft::warning));
+            }
+            None if step.wake.is_some() || step.write.is_some() => self.told = None,
+            None => {}
+        }
+        step
+    }
+
+    fn news(&mut self, message: String) -> Option<String> {
+        let before = self.told.replace(message);
+        self.told
+            .clone()
+            .filter(|told| Some(told) != before.as_ref())
+    }
+}

@@ -1,0 +1,105 @@
+//! The GCPMachine object.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::template::Template;
+use super::{CLUSTER_LABEL, INFRASTRUCTURE};
+use crate::api::decode::from_json;
+use crate::api::{Object, OwnerReference, Parts, Resource};
+use crate::fleet::brake::is_released;
+use crate::lifecycle::Intent;
+use crate::model::{Address, Meta, Shared, Tags, Text};
+
+pub const FINALIZER: &str = "gcpmachine.infrastructure.cluster.x-k8s.io";
+const PAUSING_ANNOTATIONS: [&str; 2] = [
+    "cluster.x-k8s.io/paused",
+    "clusterctl.cluster.x-k8s.io/delete-for-move",
+];
+
+pub struct GcpMachine {
+    pub meta: Meta,
+    pub labels: Shared<Tags>,
+    pub finalizers: Shared<Vec<Text>>,
+    /// The name of the Machine that owns it.
+    pub owner: Option<Text>,
+    /// By its own label, which serves only to group it for the brake.
+    pub cluster: Text,
+    pub paused: bool,
+    /// Someone has let it past the brake.
+    pub released: bool,
+    pub intent: Option<Box<Intent>>,
+    pub provider_id: Text,
+    pub template: Shared<Template>,
+    pub status: Status,
+}
+
+/// Serialised, it is a merge patch: an absent field is null, which removes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub ready: bool,
+    pub addresses: Box<[Address]>,
+    pub instance_state: Option<Text>,
+    pub failure_reason: Option<Text>,
+    pub failure_message: Option<Text>,
+}
+
+impl Object for GcpMachine {
+    const RESOURCE: Resource = Resource {
+        api_version: INFRASTRUCTURE,
+        kind: "GCPMachine",
+        plural: "gcpmachines",
+    };
+
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let Parts::<Value, Status> {
+            metadata,
+            spec,
+            status,
+        } = from_json(json)?;
+        let (meta, annotations) = (metadata.meta(), &metadata.annotations);
+        let is_machine = |owner: &&OwnerReference| {
+            owner.kind == "Machine" && owner.api_version.starts_with("cluster.x-k8s.io/")
+        };
+        let owner = metadata.owner_references.iter().find(is_machine);
+        let intent = annotations.get(Intent::ANNOTATION);
+        let provider_id = spec.get("providerID").and_then(Value::as_str);
+        Ok(Self {
+            owner: owner.map(|owner| owner.name.clone()),
+            cluster: metadata
+                .labels
+                .get(CLUSTER_LABEL)
+                .cloned()
+                .unwrap_or_default(),
+            paused: PAUSING_ANNOTATIONS
+                .iter()
+                .any(|key| annotations.contains_key(*key)),
+            released: is_released(annotations),
+            intent: intent
+                .and_then(|text| Intent::read(text, &meta.uid))
+                .map(Box::new),
+            provider_id: provider_id.unwrap_or_default().trim().into(),
+            template: Shared::new(Template::parse(&spec)),
+            finalizers: Shared::new(metadata.finalizers),
+            labels: Shared::new(metadata.labels),
+            meta,
+            status,
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl GcpMachine {
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|each| each == FINALIZER)
+    }
+
+    /// Whether it has had a VM.
+    pub fn is_provisioned(&self) -> bool {
+        !self.provider_id.is_empty() || self.status.ready || !self.status.addresses.is_empty()
+    }
+}

@@ -1,0 +1,28 @@
+//! The rules of a PacketMachineClass.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::gardener::class::{Marking, Rules, begin};
+use crate::model::{Fault, Text};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Config {
+    os: Text,
+    machine_type: Text,
+    project_id: Text,
+    facility: Vec<Text>,
+    tags: Vec<Text>,
+}
+
+pub fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
+    let (config, mut check) = begin::<Config>(spec, Rules::Legacy, faults);
+    check.require("OS", &config.os);
+    check.require("machineType", &config.machine_type);
+    check.require("projectID", &config.project_id);
+    let nowhere = config.facility.is_empty();
+    check.refuse("facility", nowhere, "must list a facility");
+    Marking::SLASHED.check(&mut check, config.tags.iter());
+    check.faults
+}

@@ -1,0 +1,242 @@
+//! From a new Machine to `Pending`: the bootstrap token, the VM, and what the autoscaler is told.
+
+use std::time::Duration;
+
+use super::reading::{INVALID, has_target};
+use super::{At, Draft, GardenerFlow, Purpose, Reading};
+use crate::api::World;
+use crate::api::gardener::class::error_code;
+use crate::api::gardener::machine::Phase;
+use crate::api::gardener::token::{Token, fill_in, wants_token};
+use crate::lifecycle::{Goal, Presence, Recipe, Vm};
+use crate::model::{Blocked, ErrorClass, Instance, Tags, Time};
+
+pub const CREATING: &str = "Creating machine on cloud provider";
+
+pub fn creation_timeout<W: World>(at: &At<'_, W>) -> Duration {
+    at.machine
+        .overrides
+        .creation
+        .unwrap_or(at.policy.gardener.creation_timeout)
+}
+
+fn token_life<W: World>(at: &At<'_, W>) -> Duration {
+    creation_timeout(at).clamp(Duration::from_mins(1), Duration::from_hours(24))
+}
+
+impl GardenerFlow {
+    pub(super) fn create<W: World>(
+        &mut self,
+        contact: Time,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        let machine = at.machine;
+        // A finalizer without our intent is another controller's, which may have sent a create.
+        self.vm.take_if(|vm| {
+            vm.is_fresh() && !vm.is_asking() && machine.has_finalizer() && machine.intent.is_none()
+        });
+        let overdue = draft.has_passed(machine.meta.created.max(contact) + creation_timeout(at));
+        if let Some(refusal) = self
+            .vm
+            .as_deref()
+            .and_then(|vm| refusal(vm, reading))
+            .filter(|_| overdue && !machine.is_provisioned())
+        {
+            explain(refusal, reading, draft);
+            return self.fail(None, at, draft);
+        }
+        self.reconsider(reading, draft);
+
+        let needs_token = has_target(at) && reading.user_data.as_ref().is_ok_and(wants_token);
+        let token = self
+            .token
+            .as_ref()
+            .and_then(|token| token.value(token_life(at), at.now));
+        let lacks_token = needs_token && token.is_none();
+        let recipe = match (reading.spec.clone(), &reading.user_data) {
+            (Some(spec), Ok(data)) => Ok(Recipe {
+                spec,
+                user_data: Some(fill_in(data, &machine.meta.key.name, token)),
+            }),
+            (_, faults) => Err(Blocked::Missing(faults.clone().err().unwrap_or_default())),
+        };
+        let may_create = machine.has_finalizer() && !lacks_token;
+        let (vm, attempt) = self.advance(
+            Goal::Run {
+                recipe,
+                may_create,
+                repair: Tags::new(),
+            },
+            reading,
+            at,
+            draft,
+        );
+        let (presence, mut blocked) = (vm.presence().clone(), vm.blocked().cloned());
+        let is_fresh = vm.is_fresh();
+        draft.step.unchecked = !vm.has_looked() && blocked.is_none();
+        // The refusal is news of this step, and nothing else may come to wake the next.
+        if overdue && !machine.is_provisioned() && refusal(vm, reading).is_some() {
+            draft.step.wake = Some(at.now);
+        }
+        if let Some(attempt) = attempt {
+            draft.add_finalizer(Some(reading.intent(attempt, vm.account())));
+        } else if machine.is_provisioned() && !machine.has_finalizer() {
+            draft.add_finalizer(None);
+        }
+        match presence {
+            Presence::Present(instance) => {
+                record(&instance, vm, reading, draft);
+                return announce(Some(&instance), at, draft);
+            }
+            // Its Node decides from here on. A Machine that has had a VM never gets another.
+            Presence::Missing { proven: true } if has_target(at) => {
+                return announce(None, at, draft);
+            }
+            Presence::Absent if lacks_token && !at.policy.hold.creates => {
+                if self.errands.is_ready(draft) {
+                    let groups = &at.policy.gardener.bootstrap_token_groups;
+                    let first = if is_fresh {
+                        Token::default()
+                    } else {
+                        Token::RESUMED
+                    };
+                    let errand = self.token.get_or_insert(first).obtain(
+                        &machine.meta,
+                        groups,
+                        token_life(at),
+                        at.now,
+                    );
+                    self.errands.send(Purpose::Token, errand, draft);
+                }
+                blocked = self
+                    .errands
+                    .failure()
+                    .map(|reason| Blocked::Missing(reason.to_owned()))
+                    .or(blocked);
+            }
+            Presence::Invalid(_) => {
+                let retry_at = at.now + at.policy.timeouts.retry.max;
+                let (_, retry_at) = self.refused.get_or_insert((reading.spec.clone(), retry_at));
+                draft.has_passed(*retry_at);
+            }
+            _ => {}
+        }
+        // The class's own faults say more than what the cloud makes of them.
+        let faults = reading
+            .user_data
+            .as_ref()
+            .err()
+            .filter(|_| blocked.is_some() && !machine.is_provisioned());
+        match faults.cloned().map(Blocked::Invalid).or(blocked) {
+            Some(blocked @ (Blocked::LagWindow | Blocked::Held(_))) => {
+                draft.report("Create", "Processing", blocked.to_string(), None);
+                draft.step.blocked = Some(blocked);
+            }
+            Some(blocked) => {
+                draft.set_phase(Phase::CrashLoopBackOff);
+                explain(blocked, reading, draft);
+            }
+            None => {}
+        }
+    }
+
+    /// Looks for the VM, and makes none. Returns whether the look has ended, well or not.
+    pub(super) fn find<W: World>(
+        &mut self,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> bool {
+        let recipe = Err(Blocked::Missing("no VM is to be made".to_owned()));
+        let (vm, _) = self.advance(
+            Goal::Run {
+                recipe,
+                may_create: false,
+                repair: Tags::new(),
+            },
+            reading,
+            at,
+            draft,
+        );
+        // A stored providerID says that reads show the VM, and they may yet miss one that is starting.
+        if let Some(instance) = vm.instance().filter(|_| *vm.presence() != Presence::Coming) {
+            record(instance, vm, reading, draft);
+        }
+        !vm.is_asking()
+    }
+
+    /// On Gardener no error is final: a network that is missing now may be there in a minute.
+    fn reconsider(&mut self, reading: &Reading<'_>, draft: &mut Draft<'_>) {
+        let due = self
+            .refused
+            .take_if(|(spec, retry_at)| *spec != reading.spec || draft.has_passed(*retry_at));
+        if let Some((vm, _)) = self.vm.as_mut().zip(due) {
+            vm.reconsider();
+        }
+    }
+}
+
+/// Why there is no VM, if the cloud has said so in as many words. Throttling, lost replies, refused
+/// credentials and a broken class are left out: a replacement would fare no better.
+fn refusal(vm: &Vm, reading: &Reading<'_>) -> Option<Blocked> {
+    if vm.is_asking()
+        || vm.may_exist()
+        || !matches!(vm.presence(), Presence::Absent | Presence::Invalid(_))
+    {
+        return None;
+    }
+    let is_definite = |blocked: &&Blocked| match blocked {
+        Blocked::Create(error) => matches!(
+            error.class,
+            ErrorClass::Capacity
+                | ErrorClass::Quota
+                | ErrorClass::InvalidConfig
+                | ErrorClass::TokenMismatch
+                | ErrorClass::Unrecognised
+        ),
+        Blocked::Missing(_) => reading.stranded,
+        other => matches!(other, Blocked::NameTaken(_)),
+    };
+    vm.blocked().filter(is_definite).cloned()
+}
+
+fn explain(blocked: Blocked, reading: &Reading<'_>, draft: &mut Draft<'_>) {
+    let (description, code) = match &blocked {
+        Blocked::Create(error) | Blocked::Lookup(error) => (
+            format!("Cloud provider message - {blocked}"),
+            error_code(reading.cloud, error),
+        ),
+        _ => (blocked.to_string(), INVALID),
+    };
+    draft.report("Create", "Failed", description, Some(code));
+    draft.step.blocked = Some(blocked);
+}
+
+fn record(instance: &Instance, vm: &Vm, reading: &Reading<'_>, draft: &mut Draft<'_>) {
+    draft.add_finalizer(Some(reading.intent(vm.attempt(), vm.account())));
+    draft.set_provider_id(&reading.provider_id(instance));
+    reading
+        .node_name(Some(&instance.id))
+        .inspect(|name| draft.set_node(name));
+}
+
+fn announce<W: World>(instance: Option<&Instance>, at: &At<'_, W>, draft: &mut Draft<'_>) {
+    match instance.filter(|_| !has_target(at)) {
+        Some(instance) => {
+            draft.set_phase(Phase::Available);
+            draft.set_addresses(&instance.addresses);
+            draft.report(
+                "Create",
+                "Successful",
+                "Created machine on cloud provider",
+                None,
+            );
+        }
+        None => {
+            draft.set_phase(Phase::Pending);
+            draft.report("Create", "Processing", CREATING, None);
+        }
+    }
+}

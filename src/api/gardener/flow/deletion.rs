@@ -1,0 +1,232 @@
+//! From `Terminating` to no finalizer. The stage is a phrase in `lastOperation.description`, spelled
+//! as Gardener's own controller spells it, so that either can resume the other's work.
+
+use super::reading::{has_target, is_anothers};
+use super::{At, Draft, GardenerFlow, Reading};
+use crate::api::gardener::class::error_code;
+use crate::api::gardener::machine::{Machine, Phase};
+use crate::api::gardener::node::TargetNode;
+use crate::api::gardener::token::wants_token;
+use crate::api::{Errand, Method, Related, World};
+use crate::lifecycle::{Goal, Presence, Vm};
+use crate::model::{Blocked, Holds, ObjectKey, Time};
+
+/// Kept in the description until the Node has been told, as the phase no longer shows it.
+const HAD_FAILED: &str = "The Machine had failed";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Find,
+    Drain,
+    Detach,
+    DeleteVm,
+    DeleteNode,
+    Release,
+}
+
+const PHRASES: [(Stage, &str); 6] = [
+    (
+        Stage::Find,
+        "Set machine status to termination. Now, getting VM Status",
+    ),
+    (Stage::Drain, "Initiate node drain"),
+    (Stage::Detach, "Delete Volume Attachments"),
+    (Stage::DeleteVm, "Initiate VM deletion"),
+    (Stage::DeleteNode, "Initiate node object deletion"),
+    (Stage::Release, "Initiate machine object finalizer removal"),
+];
+
+impl Stage {
+    pub fn of(machine: &Machine) -> Self {
+        let description = &machine.status.last_operation.description;
+        let found = PHRASES
+            .iter()
+            .find(|(_, phrase)| description.contains(phrase));
+        found.map_or(Self::Find, |(stage, _)| *stage)
+    }
+
+    /// A description of this stage that begins with `note`.
+    pub fn after(self, note: &str) -> String {
+        let phrase = PHRASES
+            .iter()
+            .filter(|(stage, _)| *stage == self)
+            .map(|(_, phrase)| *phrase);
+        let parts: Vec<_> = [note]
+            .into_iter()
+            .filter(|note| !note.is_empty())
+            .chain(phrase)
+            .collect();
+        parts.join(". ")
+    }
+}
+
+pub fn had_failed(machine: &Machine) -> bool {
+    machine.phase() == Phase::Failed
+        || machine
+            .status
+            .last_operation
+            .description
+            .starts_with(HAD_FAILED)
+}
+
+impl GardenerFlow {
+    pub(super) fn delete<W: World>(
+        &mut self,
+        deleted: Time,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        let machine = at.machine;
+        let never_joined = matches!(
+            machine.phase(),
+            Phase::New | Phase::CrashLoopBackOff | Phase::Pending | Phase::Failed
+        );
+        if never_joined && has_target(at) && reading.user_data.as_ref().is_ok_and(wants_token) {
+            self.token.get_or_insert_default();
+        }
+        let tokenless = self.withdraw_token(machine, draft);
+        let seen = self.vm.as_deref().and_then(Vm::instance);
+        let node = reading.node(seen.map(|instance| &instance.id), at);
+        self.saw_node |= matches!(node, Related::Found(_));
+        let node = match node {
+            Related::Found(node) if is_anothers(&node, at) => Related::Missing,
+            Related::Found(_) if self.vm.as_deref().is_some_and(Vm::is_anothers) => {
+                Related::Missing
+            }
+            // With no label to say whose it is, a Node older than the Machine may be the original's.
+            Related::Found(node)
+                if node.machine.is_none() && node.core.meta.created < machine.meta.created =>
+            {
+                Related::Missing
+            }
+            node => node,
+        };
+        // A description from before the deletion is not about it.
+        let stored = (machine.phase() == Phase::Terminating).then(|| Stage::of(machine));
+        let stage = match stored.unwrap_or(Stage::Find) {
+            stage if at.policy.hold.deletes => {
+                self.countdown.pause();
+                self.hold(draft);
+                draft.step.blocked = Some(Holds::DELETES);
+                stage
+            }
+            Stage::Find => self.find_node(&node, reading, at, draft),
+            Stage::Drain => self.drain(deleted, &node, at, draft),
+            Stage::Detach => self.detach(reading.node_name(None), draft),
+            // Whatever the description says, the finalizer stays until the cloud shows no VM.
+            stage if !self.delete_vm(reading, at, draft) => stage,
+            stage => match node {
+                Related::Missing if self.awaits_watch(reading, at, draft) => stage,
+                Related::Missing if tokenless => return draft.remove_finalizer(),
+                Related::Found(node) if self.delete_node(&node, draft) && tokenless => {
+                    return draft.remove_finalizer();
+                }
+                Related::Unreadable(reason) => {
+                    draft.step.blocked =
+                        Some(Blocked::Missing(format!("cannot read Nodes: {reason}")));
+                    Stage::DeleteNode
+                }
+                _ => Stage::DeleteNode,
+            },
+        };
+        draft.set_phase(Phase::Terminating);
+        let (state, code) = match &draft.step.blocked {
+            Some(Blocked::Lookup(error) | Blocked::Delete(error)) => {
+                ("Failed", Some(error_code(reading.cloud, error)))
+            }
+            Some(Blocked::LagWindow | Blocked::Held(_) | Blocked::DrainCap) | None => {
+                ("Processing", None)
+            }
+            Some(_) => ("Failed", None),
+        };
+        let failed = (stage <= Stage::Drain && had_failed(machine)).then(|| HAD_FAILED.to_owned());
+        let notes: Vec<_> = failed
+            .into_iter()
+            .chain(draft.step.blocked.as_ref().map(Blocked::to_string))
+            .collect();
+        draft.report("Delete", state, stage.after(&notes.join(". ")), code);
+    }
+
+    /// A VM that was never recorded may have joined all the same, and be running pods.
+    fn find_node<W: World>(
+        &mut self,
+        node: &Related<TargetNode>,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> Stage {
+        // A copy has no intent, and only the cloud can tell it that an unlabelled Node is not its own.
+        let is_doubtful = at.machine.intent.is_none()
+            && matches!(node, Related::Found(node) if node.machine.is_none());
+        if let Some(name) = reading.node_name(None).filter(|_| !is_doubtful) {
+            self.hold(draft);
+            draft.set_node(&name);
+        } else if !self.find(reading, at, draft) {
+            return Stage::Find;
+        }
+        match node {
+            Related::Missing => Stage::DeleteVm,
+            _ => Stage::Drain,
+        }
+    }
+
+    /// Returns whether no VM is left.
+    fn delete_vm<W: World>(
+        &mut self,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> bool {
+        let (vm, _) = self.advance(Goal::Remove { stop_first: false }, reading, at, draft);
+        draft.step.blocked = vm
+            .blocked()
+            .cloned()
+            .filter(|_| *vm.presence() != Presence::Gone);
+        *vm.presence() == Presence::Gone
+    }
+
+    /// A Node that registered just before its VM went may not have shown yet. A cluster that cannot
+    /// be asked holds nothing up.
+    fn awaits_watch<W: World>(
+        &self,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> bool {
+        let Some(vm) = self
+            .vm
+            .as_deref()
+            .filter(|_| !self.saw_node && has_target(at))
+        else {
+            return false;
+        };
+        let name = reading.node_name(vm.instance().map(|instance| &instance.id));
+        name.is_some_and(|name| {
+            let key = ObjectKey::new("", name);
+            let live = at.world.confirm::<TargetNode>(&key, vm.changed());
+            if matches!(live, Related::Found(_)) {
+                let reason = format!("waiting for the watch on Nodes to show Node {key}");
+                draft.step.blocked = Some(Blocked::Drain(reason));
+            }
+            matches!(live, Related::Loading | Related::Found(_))
+        })
+    }
+
+    /// Returns whether nothing of ours keeps the Node.
+    fn delete_node(&mut self, node: &TargetNode, draft: &mut Draft<'_>) -> bool {
+        if node.has_finalizer() {
+            self.write_node(node, Method::Patch(node.release()), draft);
+        } else if node.core.meta.deleted.is_none() {
+            self.errands
+                .write(Errand::delete::<TargetNode>(&node.core.meta), draft);
+        } else {
+            return true;
+        }
+        draft.step.blocked = self
+            .errands
+            .failure()
+            .map(|reason| Blocked::Drain(reason.to_owned()));
+        false
+    }
+}

@@ -1,0 +1,298 @@
+//! A Machine that has its VM. Only its Node counts from here on, and the cloud is asked nothing.
+
+use std::time::Duration;
+
+use super::creation::{CREATING, creation_timeout};
+use super::reading::{has_target, is_anothers};
+use super::{At, Draft, GardenerFlow, Reading};
+use crate::api::gardener::machine::{Machine, Phase};
+use crate::api::gardener::node::TargetNode;
+use crate::api::gardener::token::wants_token;
+use crate::api::{Errand, Related, Suspicion, Terms, World};
+use crate::model::{ObjectKey, Time};
+
+/// Times are stored in whole seconds, rounded down.
+const ROUNDING: Duration = Duration::from_secs(1);
+
+impl GardenerFlow {
+    /// `contact` is since when both API servers have answered.
+    pub(super) fn tend<W: World>(
+        &mut self,
+        contact: Time,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        let (machine, phase) = (at.machine, at.machine.phase());
+        if !has_target(at) || matches!(phase, Phase::Other | Phase::Terminating | Phase::Available)
+        {
+            return;
+        }
+        let found = match reading.node(None, at) {
+            Related::Found(node) => Some(node),
+            Related::Missing => None,
+            Related::Loading | Related::Unreadable(_) => return draft.step.unchecked = true,
+        };
+        let node = found.as_deref();
+        let ailment = ailment(node, reading, at);
+        if let Some(node) = node {
+            draft.copy_conditions(&node.conditions);
+        }
+        keep_preserved(node, at, draft);
+        if phase != Phase::Pending {
+            self.withdraw_token(machine, draft);
+        }
+        let ours = node.filter(|node| !is_anothers(node, at));
+        let problem = ours.and_then(|node| self.sync(node, reading, at, draft));
+        draft.step.blocked.clone_from(&problem);
+
+        match (phase, ailment) {
+            (Phase::Pending, None) => {
+                if reading.user_data.as_ref().map_or(true, wants_token) {
+                    self.token.get_or_insert_default();
+                }
+                draft.set_phase(Phase::Running);
+                draft.report(
+                    "Create",
+                    "Successful",
+                    "Its Node has joined the cluster",
+                    None,
+                );
+            }
+            (Phase::Pending, Some(ailment)) => {
+                draft.report("Create", "Processing", CREATING, None);
+                if draft.has_passed(joining_deadline(contact, at)) {
+                    self.give_up(
+                        "Create",
+                        &format!("{ailment} at the end of the creation timeout"),
+                        reading,
+                        at,
+                        draft,
+                    );
+                }
+            }
+            (Phase::Running, None) => match problem {
+                Some(problem) => draft.report("Update", "Failed", problem.to_string(), None),
+                None if machine.status.last_operation.state == "Failed" => recover(draft),
+                None => {}
+            },
+            (Phase::Running | Phase::Unknown, Some(ailment)) => {
+                self.suspect(&ailment, contact, reading, at, draft)
+            }
+            (Phase::Unknown, None) => recover(draft),
+            (Phase::Failed, None) if machine.is_preserved(at.now) && machine.is_provisioned() => {
+                recover(draft)
+            }
+            _ => {}
+        }
+        if let Some(node) = ours.filter(|node| takes_machine_along(node, machine)) {
+            let reason = format!("Node {} is being deleted", node.core.meta.key);
+            if self
+                .has_consent("HealthCheck", &reason, false, at, draft)
+                .is_some()
+            {
+                self.errands
+                    .write(Errand::delete::<Machine>(&machine.meta), draft);
+            }
+        }
+    }
+
+    fn suspect<W: World>(
+        &mut self,
+        ailment: &str,
+        contact: Time,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        let machine = at.machine;
+        draft.set_phase(Phase::Unknown);
+        draft.report("HealthCheck", "Processing", ailment, None);
+        if health_timeout(at) == Duration::MAX || !at.policy.controllers.health_check {
+            return;
+        }
+        draft.step.suspicion = Suspicion::Pending;
+        if machine.phase() != Phase::Unknown {
+            return;
+        }
+        if machine.since() + ROUNDING <= contact {
+            // Its kubelet could not report while an API server was away.
+            draft.restart_timer();
+        } else if draft.has_passed(machine.since() + ROUNDING + health_timeout(at)) {
+            self.give_up(
+                "HealthCheck",
+                &format!("{ailment} at the end of the health timeout"),
+                reading,
+                at,
+                draft,
+            );
+        }
+    }
+
+    /// Fails the Machine once the fleet consents, and a read of the Node that began after that agrees.
+    fn give_up<W: World>(
+        &mut self,
+        kind: &str,
+        reason: &str,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        let in_turn = at.machine.phase() == Phase::Unknown;
+        let Some(consented) = self.has_consent(kind, reason, in_turn, at, draft) else {
+            return;
+        };
+        let live = match reading.node_name(None) {
+            Some(name) => at
+                .world
+                .confirm::<TargetNode>(&ObjectKey::new("", name), consented),
+            None => Related::Missing,
+        };
+        let node = match live {
+            Related::Found(node) => Some(node),
+            Related::Missing => None,
+            Related::Loading | Related::Unreadable(_) => return,
+        };
+        if ailment(node.as_deref(), reading, at).is_some() {
+            draft.report(kind, "Failed", reason, None);
+            self.fail(node.as_deref(), at, draft);
+        }
+    }
+
+    /// Asks the fleet, and returns when it consented.
+    fn has_consent<W: World>(
+        &self,
+        kind: &str,
+        reason: &str,
+        in_turn: bool,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> Option<Time> {
+        draft.step.suspicion = Suspicion::Due;
+        draft.step.terms = Terms {
+            calm: health_timeout(at).min(at.policy.brake.window),
+            in_turn,
+            released: at.machine.released,
+        };
+        let wait = match &self.verdict {
+            Some(Ok(consented)) => return Some(*consented),
+            Some(Err(hold)) => {
+                draft.step.blocked.insert(hold.blocked()).to_string()
+            }
+            None if in_turn => "it is replaced in its turn, when no other Machine of its deployment is coming or going".to_owned(),
+            None => return None,
+        };
+        draft.report(kind, "Processing", format!("{reason}; {wait}"), None);
+        None
+    }
+
+    /// The expiry goes in the same write, as the MachineSet would not wait for a second.
+    pub(super) fn fail<W: World>(
+        &self,
+        node: Option<&TargetNode>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        draft.set_phase(Phase::Failed);
+        if matches!(preservation(node, at), "when-failed" | "auto-preserved")
+            && !at.machine.is_preserved(at.now)
+        {
+            draft.preserve_until(Some(preserve_expiry(at)));
+        }
+    }
+}
+
+fn health_timeout<W: World>(at: &At<'_, W>) -> Duration {
+    at.machine
+        .overrides
+        .health
+        .unwrap_or(at.policy.gardener.health_timeout)
+}
+
+/// A VM that was made after the Machine's time was up, as after an outage, gets the whole time.
+fn joining_deadline<W: World>(contact: Time, at: &At<'_, W>) -> Time {
+    let (created, pending, timeout) = (
+        at.machine.meta.created,
+        at.machine.since(),
+        creation_timeout(at),
+    );
+    let start = if pending >= created + timeout {
+        pending
+    } else {
+        created
+    };
+    start.max(contact) + timeout
+}
+
+/// Why the Machine is not healthy, if it is not.
+fn ailment<W: World>(
+    node: Option<&TargetNode>,
+    reading: &Reading<'_>,
+    at: &At<'_, W>,
+) -> Option<String> {
+    let listed = at.machine.overrides.node_conditions.as_ref();
+    let problem = match node {
+        None => "does not exist".to_owned(),
+        Some(node)
+            if matches!(at.machine.phase(), Phase::Pending | Phase::Failed)
+                && node.is_starting() =>
+        {
+            "waits for its critical components".to_owned()
+        }
+        Some(node) => node.ailment(listed.unwrap_or(&at.policy.gardener.node_conditions))?,
+    };
+    Some(format!(
+        "Node {} {problem}",
+        reading.node_name(None).unwrap_or_default()
+    ))
+}
+
+fn recover(draft: &mut Draft<'_>) {
+    draft.set_phase(Phase::Running);
+    draft.report("HealthCheck", "Successful", "Its Node is healthy", None);
+}
+
+/// Deleting a Node deletes its Machine, unless the Node is left over from an earlier one.
+pub fn takes_machine_along(node: &TargetNode, machine: &Machine) -> bool {
+    let left_over =
+        machine.phase() == Phase::Pending && node.core.meta.created < machine.meta.created;
+    node.core.meta.deleted.is_some() && node.has_finalizer() && !left_over
+}
+
+/// The Node's word wins. The legacy CRD has nowhere to keep an expiry.
+fn preservation<'a, W: World>(node: Option<&'a TargetNode>, at: &At<'a, W>) -> &'a str {
+    let word = node
+        .and_then(|node| node.preserve.as_ref())
+        .or(at.machine.preserve.as_ref());
+    word.filter(|_| !at.machine.is_legacy())
+        .map_or("", |word| word.trim())
+}
+
+fn preserve_expiry<W: World>(at: &At<'_, W>) -> Time {
+    at.now
+        + at.machine
+            .overrides
+            .preserve
+            .unwrap_or(at.policy.gardener.preserve_timeout)
+}
+
+/// An expiry that has passed stays, or `now` would begin again.
+fn keep_preserved<W: World>(node: Option<&TargetNode>, at: &At<'_, W>, draft: &mut Draft<'_>) {
+    let (expiry, failed) = (
+        at.machine.status.current_status.preserve_expiry_time,
+        at.machine.phase() == Phase::Failed,
+    );
+    match (preservation(node, at), expiry) {
+        ("false", _) => draft.preserve_until(None),
+        ("", Some(expiry)) if expiry <= at.now => draft.preserve_until(None),
+        ("now", None) => draft.preserve_until(Some(preserve_expiry(at))),
+        ("when-failed" | "auto-preserved", None) if failed => {
+            draft.preserve_until(Some(preserve_expiry(at)))
+        }
+        ("when-failed" | "auto-preserved", Some(_)) if at.machine.phase() == Phase::Running => {
+            draft.preserve_until(None)
+        }
+        (_, Some(expiry)) => drop(draft.has_passed(expiry)),
+        _ => {}
+    }
+}

@@ -1,0 +1,236 @@
+//! The order of things for a Gardener Machine. Its MachineSet deletes it as soon as it is `Failed`,
+//! so only two places write that phase: `creation`, when there is no VM, and `health`, with consent.
+//!
+//! ```text
+//! (new) ⇄ CrashLoopBackOff ─▶ Pending ─▶ Running ⇄ Unknown
+//!                └──────────────┴─▶ Failed ◀─────────┘        any phase ─▶ Terminating
+//! ```
+
+mod creation;
+mod deletion;
+mod draft;
+mod drain;
+mod errands;
+mod health;
+mod inspect;
+mod reading;
+mod sync;
+
+use self::draft::Draft;
+use self::errands::{Errands, Purpose};
+use self::reading::{Absence, Reading};
+use super::class::parse_provider_id;
+use super::machine::{Machine, Phase};
+use super::token::Token;
+use crate::api::{CloudOrder, Flow, Input, Reply, Situation, Step, Suspicion, World};
+use crate::fleet::brake::{Cause, Hold, RELEASE_ANNOTATION};
+use crate::fleet::turns::Standing;
+use crate::lifecycle::{Countdown, Goal, Vm};
+use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Shared, Tags, Text, Time};
+
+type At<'a, W> = Situation<'a, Machine, W>;
+
+#[derive(Default)]
+pub struct GardenerFlow {
+    vm: Option<Box<Vm>>,
+    /// The spec that the cloud called invalid, and when to try it again.
+    refused: Option<(Option<Shared<LaunchSpec>>, Time)>,
+    token: Option<Token>,
+    errands: Errands,
+    /// When the fleet consented to giving the Machine up, or why it does not.
+    verdict: Option<Result<Time, Box<Hold>>>,
+    draining: Option<Box<drain::Draining>>,
+    countdown: Countdown,
+    /// The watch has shown a Node of its name since the Machine was deleted.
+    saw_node: bool,
+    noted: bool,
+}
+
+impl Flow for GardenerFlow {
+    type Machine = Machine;
+
+    /// The link is by name, so each Machine reads its Node as it reads its class.
+    const HAS_NODES: bool = false;
+    const CAUSE: Cause = Cause::Unhealthy;
+
+    fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
+        let mut draft = Draft::new(at.machine, at.now);
+        let reading = Reading::of(at);
+        self.hear(input, reading.as_ref().ok(), at);
+        match &reading {
+            Ok(reading) => self.decide(reading, at, &mut draft),
+            Err(absence) => self.stand_by(absence, at, &mut draft),
+        }
+        if draft.step.suspicion != Suspicion::Due {
+            self.verdict = None;
+        }
+        draft.finish()
+    }
+
+    fn stored_id(machine: &Machine) -> Option<(Place, InstanceId)> {
+        parse_provider_id(&machine.provider_id)
+    }
+
+    fn labels(machine: &Machine) -> &Tags {
+        &machine.labels
+    }
+
+    fn fleet(machine: &Machine) -> Option<Text> {
+        machine
+            .class_kind
+            .map(|_| machine.meta.key.namespace.clone())
+    }
+
+    fn lost_at(machine: &Machine) -> Option<Time> {
+        (machine.phase() == Phase::Failed && machine.is_provisioned()).then(|| machine.since())
+    }
+
+    fn shows_hold(machine: &Machine) -> bool {
+        machine
+            .status
+            .last_operation
+            .description
+            .contains(RELEASE_ANNOTATION)
+    }
+
+    fn standing(machine: &Machine) -> Option<Standing> {
+        let settled = match machine.phase() {
+            Phase::Running | Phase::Unknown => true,
+            Phase::Failed => machine.status.current_status.preserve_expiry_time.is_some(),
+            _ => false,
+        };
+        Some(Standing {
+            group: machine.deployment.clone(),
+            settled: settled && machine.meta.deleted.is_none(),
+        })
+    }
+}
+
+impl GardenerFlow {
+    fn hear<W: World>(&mut self, input: Input, reading: Option<&Reading<'_>>, at: &At<'_, W>) {
+        match input {
+            Input::Cloud(answer) => match (&mut self.vm, reading) {
+                (Some(vm), Some(reading)) => drop(vm.hear(answer, &reading.subject(at))),
+                _ => self.vm = None,
+            },
+            Input::Errand(reply) => self.hear_errand(*reply, at),
+            Input::Brake(_, verdict) => {
+                self.verdict = verdict.map(|verdict| verdict.map(|()| at.now).map_err(Box::new));
+            }
+            Input::Wake | Input::Node(_) | Input::Drained(_) => {}
+        }
+    }
+
+    fn hear_errand<W: World>(&mut self, reply: Reply, at: &At<'_, W>) {
+        let outcome = match (self.errands.close(), &mut self.token, reply) {
+            (Some(Purpose::Token), Some(token), reply) => {
+                let outcome = token.hear(reply, &at.machine.meta);
+                outcome.map_err(|reason| format!("cannot store its bootstrap token: {reason}"))
+            }
+            (Some(Purpose::Drain), _, reply) => {
+                self.draining.get_or_insert_default().hear(reply, at)
+            }
+            (_, _, Reply::Failed(reason)) => {
+                Err(format!("a write for its Node was refused: {reason}"))
+            }
+            _ => Ok(()),
+        };
+        self.errands.record(outcome, at);
+    }
+
+    fn decide<W: World>(&mut self, reading: &Reading<'_>, at: &At<'_, W>, draft: &mut Draft<'_>) {
+        let machine = at.machine;
+        match (
+            machine.meta.deleted,
+            at.world.in_contact_since(),
+            machine.phase(),
+        ) {
+            (Some(deleted), ..) if machine.has_finalizer() => {
+                self.delete(deleted, reading, at, draft)
+            }
+            (Some(_), ..) => self.hold(draft),
+            (None, None, _) => self.hold(draft),
+            (None, Some(contact), Phase::New | Phase::CrashLoopBackOff) => {
+                self.create(contact, reading, at, draft)
+            }
+            (None, Some(contact), phase) => {
+                if machine.is_provisioned() || phase == Phase::Failed {
+                    self.hold(draft);
+                } else {
+                    self.find(reading, at, draft);
+                }
+                if machine.is_provisioned() {
+                    draft.add_finalizer(None);
+                }
+                self.tend(contact, reading, at, draft);
+            }
+        }
+        // The turn is kept until the Machine has gone, as watches show `Failed` too late.
+        let given_up = machine.phase() == Phase::Failed || machine.meta.deleted.is_some();
+        if given_up && matches!(self.verdict, Some(Ok(_))) && !machine.is_preserved(at.now) {
+            draft.step.suspicion = Suspicion::Due;
+        }
+    }
+
+    /// Without a class that it can drive, drover fails, drains and releases nothing.
+    fn stand_by<W: World>(&mut self, absence: &Absence, at: &At<'_, W>, draft: &mut Draft<'_>) {
+        self.hold(draft);
+        match absence {
+            Absence::Loading => draft.step.unchecked = true,
+            Absence::Foreign if std::mem::replace(&mut self.noted, true) => {}
+            Absence::Foreign => {
+                draft.step.note =
+                    Some("left alone: its class is for another controller".to_owned());
+            }
+            Absence::Unusable(_)
+                if at.machine.phase() == Phase::Failed && at.machine.meta.deleted.is_none() => {}
+            Absence::Unusable(blocked) => {
+                let (kind, description) = match (at.machine.meta.deleted, at.machine.phase()) {
+                    (Some(_), _) => (
+                        "Delete",
+                        deletion::Stage::of(at.machine).after(&blocked.to_string()),
+                    ),
+                    (None, Phase::New | Phase::CrashLoopBackOff) => ("Create", blocked.to_string()),
+                    (None, _) => ("HealthCheck", blocked.to_string()),
+                };
+                if at.machine.phase() != Phase::Other {
+                    draft.report(kind, "Failed", description, Some(reading::INVALID));
+                }
+                draft.step.blocked = Some(Blocked::clone(blocked));
+            }
+        }
+    }
+
+    /// Asks the cloud nothing more.
+    fn hold(&mut self, draft: &mut Draft<'_>) {
+        if self.vm.as_ref().is_some_and(|vm| vm.is_asking()) {
+            draft.step.cloud = Some(CloudOrder::Revoke);
+        }
+    }
+
+    /// Moves the VM towards `goal`. Also returns the attempt to store, if one is needed first.
+    fn advance<W: World>(
+        &mut self,
+        goal: Goal,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> (&Vm, Option<u32>) {
+        let subject = reading.subject(at);
+        let begin = || Box::new(Vm::new(reading::history(at), subject.timeouts, at.now));
+        let vm = self.vm.get_or_insert_with(begin);
+        let attempt = draft.step.follow(vm.advance(goal, &subject), &subject);
+        (vm, attempt)
+    }
+
+    /// Returns whether the token has gone.
+    fn withdraw_token(&mut self, machine: &Machine, draft: &mut Draft<'_>) -> bool {
+        if let Some(token) = self.token.as_mut().filter(|_| self.errands.is_idle()) {
+            match token.withdraw(&machine.meta) {
+                Some(errand) => self.errands.send(Purpose::Token, errand, draft),
+                None => return true,
+            }
+        }
+        self.token.is_none()
+    }
+}

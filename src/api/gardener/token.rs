@@ -1,0 +1,301 @@
+//! A Machine's bootstrap token: a Secret in the target cluster with which its kubelet joins.
+
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::api::core::SecretObject;
+use crate::api::{Errand, Method, Object, Reply, Resource};
+use crate::model::{Meta, ObjectKey, Sensitive, Text, Time};
+
+const TOKEN: &str = "<<BOOTSTRAP_TOKEN>>";
+const NAME: &str = "<<MACHINE_NAME>>";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+/// How many IDs a Machine may try.
+const CHOICES: u8 = 3;
+
+#[derive(Debug)]
+pub enum Token {
+    /// Under the ID with this number, as are the others.
+    Creating(u8),
+    Reading(u8),
+    /// Looking for one that an earlier process made, in order to use it.
+    Recalling(u8),
+    Held(u8, Box<Stored>),
+    /// Looking for it, in order to delete it.
+    Seeking(u8),
+    Deleting(Box<Stored>),
+    Gone,
+}
+
+#[derive(Debug)]
+pub struct Stored {
+    meta: Meta,
+    value: Sensitive,
+    description: String,
+    expires: Time,
+}
+
+impl Object for Stored {
+    const RESOURCE: Resource = SecretObject::RESOURCE;
+    const IN_TARGET: bool = true;
+
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let SecretObject { meta, secret, .. } = SecretObject::parse(json)?;
+        let text = |key| {
+            String::from_utf8_lossy(
+                secret
+                    .data
+                    .get(key)
+                    .map(Sensitive::expose)
+                    .unwrap_or_default(),
+            )
+        };
+        Ok(Self {
+            meta,
+            value: Sensitive::new(format!("{}.{}", text("token-id"), text("token-secret"))),
+            description: text("description").into(),
+            expires: text("expiration")
+                .parse::<jiff::Timestamp>()
+                .map_or(Time::EPOCH, Time::from),
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Default for Token {
+    fn default() -> Self {
+        Self::Creating(0)
+    }
+}
+
+impl Token {
+    /// For a Machine whose create may have been sent. A resend must carry the same user data, though
+    /// an ID that was taken then may be free by now.
+    pub const RESUMED: Self = Self::Recalling(0);
+
+    /// The token, if a VM that is made now would have at least half of `life` to use it.
+    pub fn value(&self, life: Duration, now: Time) -> Option<&Sensitive> {
+        match self {
+            Self::Held(_, stored) if stored.expires >= now + life / 2 => Some(&stored.value),
+            _ => None,
+        }
+    }
+
+    /// The next step towards a [`value`](Self::value).
+    pub fn obtain(&mut self, machine: &Meta, groups: &[Text], life: Duration, now: Time) -> Errand {
+        let (choice, method) = match self {
+            Self::Reading(choice) | Self::Recalling(choice) => (*choice, Method::Get),
+            Self::Held(choice, stored) => {
+                let metadata = json!({"uid": stored.meta.uid});
+                (
+                    *choice,
+                    Method::Patch(
+                        json!({"metadata": metadata, "stringData": {"expiration": now + life}}),
+                    ),
+                )
+            }
+            Self::Creating(choice) => {
+                let (id, name) = (id(machine, *choice), &machine.key.name);
+                let secret = json!({
+                    "apiVersion": "v1",
+                    "kind": "Secret",
+                    "metadata": {"name": key(machine, *choice).name},
+                    "type": "bootstrap.kubernetes.io/token",
+                    "stringData": {
+                        "description": format!("Lets the Node of Machine \"{name}\" join."),
+                        "token-id": id,
+                        "token-secret": random_secret(),
+                        "expiration": now + life,
+                        "usage-bootstrap-authentication": "true",
+                        "usage-bootstrap-signing": "true",
+                        "auth-extra-groups": groups.join(","),
+                    },
+                });
+                (*choice, Method::Create(secret))
+            }
+            Self::Seeking(_) | Self::Deleting(_) | Self::Gone => {
+                *self = Self::default();
+                return self.obtain(machine, groups, life, now);
+            }
+        };
+        Errand::call::<Stored>(key(machine, choice), method)
+    }
+
+    /// The next step towards no token, if any is left.
+    pub fn withdraw(&mut self, machine: &Meta) -> Option<Errand> {
+        *self = match std::mem::take(self) {
+            Self::Held(_, stored) => Self::Deleting(stored),
+            Self::Creating(_) | Self::Reading(_) | Self::Recalling(_) => Self::Seeking(0),
+            other => other,
+        };
+        match self {
+            Self::Seeking(choice) => {
+                Some(Errand::call::<Stored>(key(machine, *choice), Method::Get))
+            }
+            Self::Deleting(stored) => Some(Errand::delete::<Stored>(&stored.meta)),
+            _ => None,
+        }
+    }
+
+    /// Takes the reply to the last step. An error is worth a pause before the next.
+    pub fn hear(&mut self, reply: Reply, machine: &Meta) -> Result<(), String> {
+        let ours = match &reply {
+            Reply::Done(body) => Stored::parse(&String::from_utf8_lossy(body.expose())).ok(),
+            _ => None,
+        };
+        let quoted = format!("\"{}\"", machine.key.name);
+        let ours = ours
+            .filter(|stored| stored.description.contains(&quoted))
+            .map(Box::new);
+        *self = match (&*self, ours, reply) {
+            (Self::Seeking(_), Some(stored), _) => Self::Deleting(stored),
+            (Self::Seeking(choice), None, Reply::Done(_) | Reply::NotFound)
+                if choice + 1 < CHOICES =>
+            {
+                Self::Seeking(choice + 1)
+            }
+            // One that cannot be deleted expires by itself.
+            (Self::Seeking(_) | Self::Deleting(_) | Self::Gone, ..) => Self::Gone,
+            (_, _, Reply::Failed(reason)) => return Err(reason),
+            (
+                Self::Creating(choice)
+                | Self::Reading(choice)
+                | Self::Recalling(choice)
+                | Self::Held(choice, _),
+                Some(stored),
+                _,
+            ) => Self::Held(*choice, stored),
+            (Self::Recalling(choice), ..) if choice + 1 < CHOICES => Self::Recalling(choice + 1),
+            (Self::Recalling(_), ..) => Self::default(),
+            (Self::Creating(choice), _, Reply::Conflict) => Self::Reading(*choice),
+            (Self::Creating(_), ..) => {
+                return Err("namespace kube-system does not take it".to_owned());
+            }
+            (Self::Reading(choice), _, Reply::Done(_)) if choice + 1 < CHOICES => {
+                Self::Creating(choice + 1)
+            }
+            (Self::Reading(_), _, Reply::Done(_)) => {
+                *self = Self::default();
+                return Err("other Machines' tokens have every ID that it could take".to_owned());
+            }
+            (Self::Reading(choice) | Self::Held(choice, _), ..) => Self::Creating(*choice),
+        };
+        Ok(())
+    }
+}
+
+/// The first choice is Gardener's. It rests on three letters of the name, so Machines collide, and
+/// the first of them to join would take the token from the rest.
+fn id(machine: &Meta, choice: u8) -> String {
+    let tail = machine.key.name.as_bytes().last_chunk::<5>();
+    let digest = Sha256::digest(format!("{}/{choice}", machine.uid));
+    let bytes = tail
+        .filter(|_| choice == 0)
+        .map_or(digest.as_slice(), |tail| tail);
+    hex::encode(bytes).chars().take(6).collect()
+}
+
+fn key(machine: &Meta, choice: u8) -> ObjectKey {
+    ObjectKey::new(
+        "kube-system",
+        format!("bootstrap-token-{}", id(machine, choice)),
+    )
+}
+
+/// 16 of `[0-9a-z]`, from the system's generator.
+fn random_secret() -> String {
+    let digest = Sha256::digest(uuid::Uuid::new_v4().as_bytes());
+    let (pairs, _) = digest.as_chunks::<2>();
+    let digits = pairs
+        .iter()
+        .map(|pair| u32::from(u16::from_be_bytes(*pair)) % 36);
+    digits
+        .filter_map(|digit| char::from_digit(digit, 36))
+        .collect()
+}
+
+pub fn wants_token(user_data: &Sensitive) -> bool {
+    [TOKEN, &escaped(TOKEN)]
+        .iter()
+        .any(|form| find(user_data.expose(), form).is_some())
+}
+
+pub fn fill_in(user_data: &Sensitive, name: &str, token: Option<&Sensitive>) -> Sensitive {
+    let named = replace(user_data.expose(), NAME, name);
+    Sensitive::new(match token {
+        Some(token) => replace(&named, TOKEN, &String::from_utf8_lossy(token.expose())),
+        None => named,
+    })
+}
+
+/// Ignition files hold their contents URL-escaped. The data may also be no text at all.
+fn replace(mut data: &[u8], placeholder: &str, value: &str) -> Vec<u8> {
+    let (placeholder, value) = match find(data, placeholder) {
+        Some(_) => (placeholder.to_owned(), value.to_owned()),
+        None => (escaped(placeholder), escaped(value)),
+    };
+    let mut filled = Vec::new();
+    while let Some((before, rest)) =
+        find(data, &placeholder).and_then(|at| data.split_at_checked(at))
+    {
+        filled.extend(before.iter().chain(value.as_bytes()));
+        data = rest.get(placeholder.len()..).unwrap_or_default();
+    }
+    filled.extend(data);
+    filled
+}
+
+fn find(data: &[u8], text: &str) -> Option<usize> {
+    data.windows(text.len())
+        .position(|window| window == text.as_bytes())
+}
+
+fn escaped(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn machine(name: &str) -> Meta {
+        Meta {
+            key: ObjectKey::new("n", name),
+            uid: name.into(),
+            ..Meta::default()
+        }
+    }
+
+    #[test]
+    fn the_first_id_is_gardeners_and_a_short_name_has_one_too() {
+        assert_eq!(id(&machine("pool-abcde"), 0), "616263");
+        assert_eq!(id(&machine("a"), 0).len(), 6);
+        assert_ne!(id(&machine("pool-abcde"), 1), id(&machine("pool-abcxy"), 1));
+    }
+
+    #[test]
+    fn placeholders_are_filled_in_plain_or_escaped_and_other_bytes_stay() {
+        let token = Sensitive::new("id.secret");
+        for (data, filled) in [
+            (
+                &b"\xff<<MACHINE_NAME>> <<BOOTSTRAP_TOKEN>><<MACHINE_NAME>>"[..],
+                &b"\xffm-1 id.secretm-1"[..],
+            ),
+            (
+                b"data:,%3C%3CBOOTSTRAP_TOKEN%3E%3E%0A",
+                b"data:,id.secret%0A",
+            ),
+        ] {
+            let data = Sensitive::new(data);
+            assert!(wants_token(&data));
+            assert_eq!(fill_in(&data, "m-1", Some(&token)).expose(), filled);
+        }
+        assert!(!wants_token(&Sensitive::new("<<MACHINE_NAME>>")));
+    }
+}

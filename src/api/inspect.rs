@@ -1,0 +1,120 @@
+//! What an API family gives shadow mode and the commands that only look: a Machine in terms common to all three,
+//! as its flow reads it.
+
+use serde_json::Value;
+
+use super::{Flow, Resource, Situation, World};
+use crate::lifecycle::{Intent, Recipe, Subject};
+use crate::model::{InstanceId, LaunchSpec, Owner, Scope, Shared, Text, Wait};
+
+/// The name of a Machine that is made up to try a template with.
+pub const SAMPLE_NAME: &str = "drover-preflight";
+
+pub trait Inspect: Flow {
+    /// The kinds that say where Machines may be made, and of what.
+    const TEMPLATES: &[Resource];
+
+    fn samples(templates: &[Value]) -> Vec<Sample>;
+
+    fn record(machine: &Self::Machine) -> Record;
+
+    fn identity<W: World>(at: &Situation<'_, Self::Machine, W>) -> Result<Identity, Unread>;
+
+    /// What a create would ask for today, also if the Machine has its VM.
+    fn launch<W: World>(at: &Situation<'_, Self::Machine, W>) -> Option<Shared<LaunchSpec>>;
+
+    /// What a create would be sent with.
+    fn recipe<W: World>(at: &Situation<'_, Self::Machine, W>) -> Option<Result<Recipe, Wait>>;
+}
+
+/// What the Machine object says by itself.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub phase: Text,
+    pub provider_id: Text,
+    pub provisioned: bool,
+    pub node: Option<Text>,
+    /// Whether its deletion is not, or no longer, to wait for pods.
+    pub drained: bool,
+    pub foreign_finalizers: Vec<Text>,
+    /// What its status says that it waits for.
+    pub stated: Option<Wait>,
+}
+
+/// How a Machine's VM is found.
+#[derive(Clone)]
+pub struct Identity {
+    pub owner: Owner,
+    pub scope: Scope,
+    pub stored_id: Option<InstanceId>,
+    pub provisioned: bool,
+    pub intent: Option<Intent>,
+    pub spec: Option<Shared<LaunchSpec>>,
+}
+
+impl Identity {
+    pub fn of(subject: &Subject<'_>) -> Result<Self, Unread> {
+        Ok(Self {
+            owner: subject.owner.clone(),
+            scope: subject
+                .scope
+                .map_err(|blocked| Unread::Waits(blocked.into()))?
+                .clone(),
+            stored_id: subject.stored_id.cloned(),
+            provisioned: subject.provisioned,
+            intent: subject.intent.cloned(),
+            spec: subject.spec.cloned(),
+        })
+    }
+}
+
+/// Why a Machine's VM cannot be looked for.
+#[derive(Clone, Debug)]
+pub enum Unread {
+    /// It is for another controller.
+    Foreign,
+    Waits(Wait),
+}
+
+/// A Machine as a template would make it.
+pub struct Sample {
+    /// The template's kind and name.
+    pub origin: String,
+    pub machine: Value,
+    /// What other controllers would make along with it.
+    pub companions: Vec<(Resource, Value)>,
+    /// It stands for a place alone, and describes no VM.
+    pub is_bare: bool,
+    /// Why the template would make no Machine.
+    pub faults: Vec<String>,
+}
+
+impl Sample {
+    pub fn new(template: &Value, machine: Value) -> Self {
+        let [kind, namespace, name] =
+            ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| text(template, at));
+        Self {
+            origin: format!("{kind} {namespace}/{name}"),
+            machine,
+            companions: Vec::new(),
+            is_bare: false,
+            faults: Vec::new(),
+        }
+    }
+}
+
+/// Empty if there is no text at `pointer`.
+pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
+}
+
+pub fn all_but(finalizers: &[Text], ours: &str) -> Vec<Text> {
+    finalizers
+        .iter()
+        .filter(|each| *each != ours)
+        .cloned()
+        .collect()
+}

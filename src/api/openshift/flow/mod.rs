@@ -1,0 +1,296 @@
+//! The order of things for an OpenShift Machine: the first case of [`MachineFlow::decide`] that
+//! applies is the one acted on.
+
+mod deletion;
+mod draft;
+mod inspect;
+mod provision;
+mod reading;
+
+use self::draft::Draft;
+use self::reading::Reading;
+use super::machine::{CLUSTER_LABEL, Machine};
+use crate::api::core::first_internal_ip;
+use crate::api::{CloudOrder, Event, Flow, Input, Situation, Step, World};
+use crate::fleet::brake::{Cause, Hold};
+use crate::lifecycle::{Countdown, Drain, Goal, Vm};
+use crate::model::{Blocked, InstanceId, Place, Tags, Text, Time, Verb};
+use crate::node::{Claim, Clues, LinkedNode, Wish};
+
+const SOURCE: &str = "machine-controller";
+
+type At<'a, W> = Situation<'a, Machine, W>;
+
+#[derive(Default)]
+pub struct MachineFlow {
+    /// Made when the Machine becomes ours to act on, from what the object says at that time.
+    vm: Option<Vm>,
+    drain: Option<Box<Drain>>,
+    countdown: Countdown,
+    link: Link,
+    /// The watch has shown its Node at some time.
+    saw_node: bool,
+    /// When the Node's readiness last flipped, if the status is still to say so.
+    readiness_flipped: Option<Time>,
+    may_fail: bool,
+    /// The brake's refusals, to fail it and to remediate it.
+    holds: [Option<Box<Hold>>; 2],
+    reported_duplicates: usize,
+    noted: bool,
+}
+
+#[derive(Default)]
+enum Link {
+    #[default]
+    Unanswered,
+    NoNode,
+    Node(LinkedNode),
+}
+
+impl Flow for MachineFlow {
+    type Machine = Machine;
+
+    fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
+        let mut draft = Draft::new(at.machine, at.now);
+        let reading = Reading::of(at);
+        self.hear(input, reading.as_ref(), at, &mut draft);
+        match &reading {
+            Some(reading) => self.decide(reading, at, &mut draft),
+            None => self.pass_over(at, &mut draft),
+        }
+        draft.finish()
+    }
+
+    fn stored_id(machine: &Machine) -> Option<(Place, InstanceId)> {
+        let (place, id) = machine.whereabouts();
+        place.zip(id)
+    }
+
+    fn labels(machine: &Machine) -> &Tags {
+        &machine.labels
+    }
+
+    fn fleet(machine: &Machine) -> Option<Text> {
+        let cluster = machine.cluster().map(Text::as_str).unwrap_or_default();
+        Some(format!("{}/{cluster}", machine.meta.key.namespace).into())
+    }
+
+    fn lost_at(machine: &Machine) -> Option<Time> {
+        let missing = machine
+            .status
+            .conditions
+            .get(draft::INSTANCE_EXISTS)
+            .filter(|exists| exists.reason == draft::INSTANCE_MISSING);
+        missing
+            .and(machine.status.last_updated)
+            .filter(|_| machine.is_failed())
+    }
+
+    fn shows_hold(machine: &Machine) -> bool {
+        let blocked = machine.status.conditions.get(draft::BLOCKED);
+        blocked.is_some_and(|blocked| blocked.reason == Blocked::BRAKE_REASON)
+    }
+}
+
+impl MachineFlow {
+    fn hear<W: World>(
+        &mut self,
+        input: Input,
+        reading: Option<&Reading<'_>>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        match input {
+            Input::Wake | Input::Errand(_) => {}
+            Input::Cloud(answer) => match (&mut self.vm, reading) {
+                (Some(vm), Some(reading)) => {
+                    if vm.hear(answer, &reading.subject(at)) == Some(Verb::Tag) {
+                        draft
+                            .step
+                            .events
+                            .push(reading.event(Verb::Tag, "Restored the instance's look-up tags"));
+                    }
+                }
+                _ => self.vm = None,
+            },
+            Input::Node(node) => {
+                if matches!((&self.link, &node), (Link::Node(old), Some(new)) if old.ready != new.ready)
+                {
+                    self.readiness_flipped = Some(at.now);
+                }
+                self.saw_node |= node.is_some();
+                self.link = node.map_or(Link::NoNode, Link::Node);
+            }
+            Input::Drained(report) => {
+                self.drain.get_or_insert_default().hear(
+                    report,
+                    &at.policy.drain,
+                    &at.machine.meta.uid,
+                    at.now,
+                );
+            }
+            Input::Brake(cause, verdict) => {
+                let [failing, remediating] = &mut self.holds;
+                let hold = match cause {
+                    Cause::MissingInstance => {
+                        self.may_fail = verdict == Some(Ok(()));
+                        failing
+                    }
+                    Cause::Unhealthy => remediating,
+                };
+                *hold = verdict.and_then(Result::err).map(Box::new);
+            }
+        }
+    }
+
+    fn decide<W: World>(&mut self, reading: &Reading<'_>, at: &At<'_, W>, draft: &mut Draft<'_>) {
+        let machine = at.machine;
+        let deleting = machine.meta.deleted.is_some();
+        let in_charge = at.policy.controllers.machine;
+        if machine.is_paused() || (deleting && !machine.has_finalizer()) {
+            self.let_go(reading, at, draft);
+            if in_charge && machine.is_paused() {
+                draft.show_authority();
+            }
+            return;
+        }
+        let mut wish = if at.policy.controllers.node_link && !deleting {
+            Wish::Apply(machine.node_template.clone())
+        } else {
+            Wish::Nothing
+        };
+        if !in_charge {
+            self.record_node(at, draft);
+        } else if reading.is_loading() || self.awaits_nodes(machine) {
+            draft.step.unchecked = true;
+            draft.keep_blocked();
+        } else if let Some(deleted) = machine.meta.deleted {
+            wish = self.delete(deleted, reading, at, draft);
+        } else if machine.is_failed() {
+            self.advance(Goal::Hold, reading, at, draft);
+        } else if machine.cluster().is_none() {
+            let problem =
+                format!("metadata.labels: {CLUSTER_LABEL} is missing; set it to the cluster's ID");
+            self.advance(Goal::Hold, reading, at, draft);
+            draft.block(Blocked::Invalid(problem), Some((SOURCE, "FailedValidate")));
+        } else {
+            self.provision(reading, at, draft);
+        }
+        if let Some(hold) = self.holds.iter().flatten().next().filter(|_| !deleting) {
+            let blocked = hold.blocked();
+            let reason = blocked.reason();
+            draft.block(blocked, Some((SOURCE, reason)));
+        }
+        if in_charge {
+            draft.show_authority();
+            draft.show_hooks();
+        }
+        draft.step.claim = Some(self.claim(wish, reading, at));
+    }
+
+    /// It may be a copy from a namespace that is not watched, which only the VM's Node would show.
+    fn awaits_nodes(&self, machine: &Machine) -> bool {
+        matches!(self.link, Link::Unanswered)
+            && self.vm.is_none()
+            && machine.status.node_ref.is_none()
+            && (machine.is_provisioned() || machine.meta.deleted.is_some())
+    }
+
+    /// The Machine is not for a cloud of ours, or names none.
+    fn pass_over<W: World>(&mut self, at: &At<'_, W>, draft: &mut Draft<'_>) {
+        let machine = at.machine;
+        draft.keep_blocked();
+        if self.vm.as_ref().is_some_and(Vm::is_asking) {
+            draft.step.cloud = Some(CloudOrder::Revoke);
+        }
+        let nobodys = at.policy.controllers.machine
+            && !machine.has_provider_spec
+            && !machine.is_provisioned()
+            && !machine.is_paused();
+        if nobodys && machine.meta.deleted.is_some() {
+            draft.remove_finalizer();
+        } else if !std::mem::replace(&mut self.noted, true) {
+            if nobodys {
+                let problem = "spec.providerSpec.value is missing; describe the instance there";
+                draft
+                    .step
+                    .events
+                    .push(Event::warning(SOURCE, "FailedValidate", problem));
+            }
+            draft.step.note =
+                Some("left alone: its providerSpec is for no cloud that drover drives".to_owned());
+        }
+    }
+
+    /// Someone else may act on the VM from now on, so what we know of it is dropped.
+    fn let_go<W: World>(&mut self, reading: &Reading<'_>, at: &At<'_, W>, draft: &mut Draft<'_>) {
+        draft.keep_blocked();
+        self.advance(Goal::Hold, reading, at, draft);
+        self.vm.take_if(|vm| !vm.is_asking());
+        self.link = Link::Unanswered;
+        if let Some(api) = at
+            .machine
+            .authority()
+            .filter(|_| at.machine.is_paused() && !self.noted)
+        {
+            self.noted = true;
+            draft.step.note = Some(format!("left alone: its authoritativeAPI is {api}"));
+        }
+    }
+
+    /// Moves the VM towards `goal`. Returns the attempt to store, if one is needed first.
+    fn advance<W: World>(
+        &mut self,
+        goal: Goal,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> Option<u32> {
+        let subject = reading.subject(at);
+        let vm = self
+            .vm
+            .get_or_insert_with(|| Vm::new(reading::history(at), subject.timeouts, at.now));
+        draft.step.follow(vm.advance(goal, &subject), &subject)
+    }
+
+    fn record_node<W: World>(&mut self, at: &At<'_, W>, draft: &mut Draft<'_>) {
+        let Link::Node(node) = &self.link else { return };
+        if at.policy.controllers.node_link {
+            draft.link(node);
+            // OpenShift's own MachineSet controller learns of a Node's readiness from this write.
+            let stored = at
+                .machine
+                .status
+                .last_updated
+                .map(|stored| stored + std::time::Duration::from_secs(1));
+            self.readiness_flipped
+                .take_if(|flipped| stored > Some(*flipped));
+            draft.touch |= self.readiness_flipped.is_some();
+        }
+    }
+
+    fn claim<W: World>(&self, wish: Wish, reading: &Reading<'_>, at: &At<'_, W>) -> Claim {
+        let machine = at.machine;
+        let held = machine.status.node_ref.clone();
+        let instance = self.vm.as_ref().and_then(Vm::instance);
+        // A copied manifest has a providerID too, so that alone is no reason to take a Node.
+        let may_search = instance.is_some() || held.is_some() || !at.policy.controllers.machine;
+        let clues = may_search.then(|| Clues {
+            provider_id: instance.map_or_else(
+                || machine.provider_id.clone(),
+                |instance| reading.provider_id(instance),
+            ),
+            internal_ip: instance
+                .and_then(|instance| first_internal_ip(&instance.addresses))
+                .or_else(|| first_internal_ip(&machine.status.addresses)),
+            vm_created: instance.map_or(machine.meta.created, |instance| instance.created),
+            verified: instance.is_some(),
+        });
+        Claim {
+            machine: machine.meta.key.to_string().into(),
+            held,
+            clues,
+            wish,
+        }
+    }
+}

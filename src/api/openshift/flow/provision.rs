@@ -1,0 +1,225 @@
+//! From a new Machine to `Running`, and what keeps it there.
+
+use super::draft::{Draft, INSTANCE_EXISTS, INSTANCE_MISSING};
+use super::{At, MachineFlow, Reading, SOURCE};
+use crate::api::openshift::condition::Wanted;
+use crate::api::{Event, Suspicion, World};
+use crate::fleet::brake::is_released;
+use crate::lifecycle::{Goal, Presence, Vm};
+use crate::model::{Blocked, Instance, Text, Verb};
+
+/// Other tools match on this text.
+const MISSING_MESSAGE: &str = "can't find created instance";
+
+impl MachineFlow {
+    pub(super) fn provision<W: World>(
+        &mut self,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        let machine = at.machine;
+        let Some(recipe) = reading.recipe(at) else {
+            return draft.keep_blocked();
+        };
+        // A finalizer without our intent is another controller's, which may have sent a create.
+        self.vm.take_if(|vm| {
+            vm.is_fresh() && !vm.is_asking() && machine.has_finalizer() && machine.intent.is_none()
+        });
+        let instance = self.vm.as_ref().and_then(Vm::instance);
+        let repair = instance
+            .map(|instance| {
+                reading
+                    .provider
+                    .dialect
+                    .repair_tags(&reading.owner, instance)
+            })
+            .unwrap_or_default();
+        let may_create = machine.has_finalizer() && machine.status.phase == "Provisioning";
+        let attempt = self.advance(
+            Goal::Run {
+                recipe,
+                may_create,
+                repair,
+            },
+            reading,
+            at,
+            draft,
+        );
+        let Some(vm) = &self.vm else { return };
+        let (presence, blocked) = (vm.presence().clone(), vm.blocked().cloned());
+        let checked = vm.has_looked() || blocked.is_some() || presence != Presence::Unknown;
+        draft.step.unchecked = !checked;
+
+        // The first look comes before the finalizer, so that one write stores it, the attempt and
+        // the account. Until then nothing has been made, and there is nothing to protect.
+        if !machine.has_finalizer() && machine.is_provisioned() {
+            return draft.add_finalizer(None);
+        }
+        let recorded = machine
+            .intent
+            .as_ref()
+            .and_then(|intent| intent.account.as_ref());
+        let seen_elsewhere = vm.instance().is_some()
+            && recorded.is_some_and(|recorded| Some(recorded) != vm.account());
+        if attempt.is_some() || seen_elsewhere || (!machine.has_finalizer() && checked) {
+            return draft.add_finalizer(Some(
+                reading.intent(attempt.unwrap_or(vm.attempt()), vm.account()),
+            ));
+        }
+        if !checked {
+            return draft.keep_blocked();
+        }
+        self.report_duplicates(draft);
+        match presence {
+            Presence::Unknown | Presence::Coming | Presence::Gone => {}
+            Presence::Absent => {
+                draft.set_phase("Provisioning");
+                draft.set(
+                    INSTANCE_EXISTS,
+                    Wanted::warning("InstanceNotCreated", "Instance has not been created"),
+                );
+            }
+            Presence::Present(instance) => self.record(&instance, reading, at, draft),
+            // The reason must stand as written, as the brake counts by it after a restart.
+            Presence::Missing { proven } if self.give_up(proven, reading, at, draft) => return,
+            Presence::Missing { .. } => {}
+            Presence::Invalid(faults) => {
+                draft.set_creation(reading.provider.dialect, Err(&faults));
+                draft.on_status(Event::warning(
+                    reading.provider.dialect.event_source(),
+                    "FailedCreate",
+                    &faults,
+                ));
+                return draft.fail(
+                    reading.provider.dialect,
+                    Some("InvalidConfiguration"),
+                    &faults,
+                );
+            }
+        }
+        if let Some(blocked) = blocked {
+            explain(blocked, reading, at, draft);
+        }
+    }
+
+    fn record<W: World>(
+        &mut self,
+        instance: &Instance,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) {
+        let dialect = reading.provider.dialect;
+        let region = reading
+            .place
+            .as_ref()
+            .map(|place| Text::new(place.region()))
+            .unwrap_or_default();
+        draft.describe(instance, &region, reading.provider_id(instance));
+        if !at.machine.is_provisioned()
+            && instance.was_made_for(&reading.owner)
+            && !instance.shielded
+            && let Some(patch) = reading.provider.shielding_off()
+        {
+            draft.amend_spec(patch);
+        }
+        draft.set_instance(dialect, instance);
+        draft.set_creation(dialect, Ok(()));
+        draft.set(INSTANCE_EXISTS, Wanted::TRUE);
+        self.record_node(at, draft);
+        draft.set_phase(if draft.has_node() {
+            "Running"
+        } else {
+            "Provisioned"
+        });
+        if at.machine.status.phase == "Provisioning" {
+            draft.on_status(
+                reading.event(Verb::Create, format!("Created instance {}", instance.id)),
+            );
+        }
+    }
+
+    /// Returns whether the Machine fails now.
+    fn give_up<W: World>(
+        &self,
+        proven: bool,
+        reading: &Reading<'_>,
+        at: &At<'_, W>,
+        draft: &mut Draft<'_>,
+    ) -> bool {
+        draft.step.suspicion = if proven {
+            Suspicion::Due
+        } else {
+            Suspicion::Pending
+        };
+        let on_hold = at.policy.hold.on_remediation().is_some();
+        let released = is_released(&at.machine.annotations);
+        let fails = proven && !on_hold && (self.may_fail || released);
+        if fails {
+            draft.set(
+                INSTANCE_EXISTS,
+                Wanted::warning(INSTANCE_MISSING, "Instance not found on provider"),
+            );
+            draft.fail(reading.provider.dialect, None, MISSING_MESSAGE);
+        }
+        fails
+    }
+
+    fn report_duplicates(&mut self, draft: &mut Draft<'_>) {
+        let ids: Vec<&str> = self
+            .vm
+            .iter()
+            .flat_map(Vm::duplicates)
+            .map(|id| id.as_str())
+            .collect();
+        if ids.len() > std::mem::replace(&mut self.reported_duplicates, ids.len()) {
+            let message = format!(
+                "More instances carry this Machine's name: {}. Deleting the Machine deletes them all",
+                ids.join(", ")
+            );
+            draft.step.note = Some(message.clone());
+            draft
+                .step
+                .events
+                .push(Event::warning(SOURCE, "DuplicateInstance", message));
+        }
+    }
+}
+
+/// Also shows the obstacle where OpenShift's tools look for it.
+fn explain<W: World>(
+    blocked: Blocked,
+    reading: &Reading<'_>,
+    at: &At<'_, W>,
+    draft: &mut Draft<'_>,
+) {
+    if matches!(blocked, Blocked::Held(_)) {
+        return draft.block(blocked, None);
+    }
+    let message = blocked.to_string();
+    let unseen = reading.subject(at).scope.is_err()
+        || matches!(
+            blocked,
+            Blocked::Lookup(_)
+                | Blocked::WrongAccount(_)
+                | Blocked::Foreign(_)
+                | Blocked::Disputed(_)
+        );
+    if unseen {
+        draft.set(
+            INSTANCE_EXISTS,
+            Wanted::because("Unknown", "ErrorCheckingProvider", &message),
+        );
+    } else if !at.machine.is_provisioned() && blocked != Blocked::LagWindow {
+        draft.set_creation(reading.provider.dialect, Err(&message));
+    }
+    let reason = if at.machine.is_provisioned() {
+        "FailedUpdate"
+    } else {
+        "FailedCreate"
+    };
+    let event =
+        (blocked != Blocked::LagWindow).then(|| (reading.provider.dialect.event_source(), reason));
+    draft.block(blocked, event);
+}

@@ -1,0 +1,224 @@
+//! The Machine object.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::condition::Conditions;
+use super::provider::{Provider, parse_provider_id};
+use crate::api::decode::{decode, from_json};
+use crate::api::{Object, OwnerReference, Parts, Resource};
+use crate::lifecycle::Intent;
+use crate::model::{Address, InstanceId, Meta, Place, Shared, Tags, Text, Time};
+use crate::node::{NodeRef, NodeTemplate, Taint};
+
+pub const API_VERSION: &str = "machine.openshift.io/v1beta1";
+pub const FINALIZER: &str = "machine.machine.openshift.io";
+pub const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
+const LEGACY_CLUSTER_LABEL: &str = "sigs.k8s.io/cluster-api-cluster";
+/// Annotations under other prefixes mean nothing to drover, and can be large.
+const KEPT_ANNOTATIONS: [&str; 3] = ["machine.openshift.io/", "drover.io/", "host.metal3.io/"];
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub meta: Meta,
+    pub labels: Shared<Tags>,
+    pub annotations: Shared<Tags>,
+    pub finalizers: Shared<Vec<Text>>,
+    pub owners: Shared<Vec<OwnerReference>>,
+    pub intent: Option<Box<Intent>>,
+    /// `None` for a cloud that drover does not drive, or with no providerSpec.
+    pub provider: Option<Shared<Provider>>,
+    pub has_provider_spec: bool,
+    pub provider_id: Text,
+    pub node_template: Shared<NodeTemplate>,
+    pub hooks: Shared<Hooks>,
+    /// What the spec asks for. `status.authoritative_api` is what holds.
+    pub authoritative_api: Text,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Hooks {
+    pub pre_drain: Vec<Hook>,
+    pub pre_terminate: Vec<Hook>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Hook {
+    pub name: Text,
+    pub owner: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub phase: Text,
+    pub addresses: Box<[Address]>,
+    pub conditions: Conditions,
+    pub error_reason: Option<Text>,
+    pub error_message: Option<Text>,
+    pub node_ref: Option<NodeRef>,
+    pub last_updated: Option<Time>,
+    #[serde(deserialize_with = "leniently")]
+    pub provider_status: ProviderStatus,
+    #[serde(rename = "authoritativeAPI")]
+    pub authoritative_api: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProviderStatus {
+    pub instance_id: Text,
+    pub instance_state: Text,
+    /// The oldest Alibaba controller's name for the state.
+    pub instance_status: Text,
+    pub conditions: Conditions,
+}
+
+/// No schema guards providerStatus, and a field that makes no sense must not hide the Machine.
+fn leniently<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<ProviderStatus, D::Error> {
+    Ok(decode(&Value::deserialize(deserializer)?, "status.providerStatus").0)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    metadata: SpecMetadata,
+    taints: Vec<Taint>,
+    lifecycle_hooks: Hooks,
+    provider_spec: ProviderSpec,
+    #[serde(rename = "providerID")]
+    provider_id: Option<Text>,
+    #[serde(rename = "authoritativeAPI")]
+    authoritative_api: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SpecMetadata {
+    labels: Tags,
+    annotations: Tags,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ProviderSpec {
+    value: Value,
+}
+
+impl Object for Machine {
+    const RESOURCE: Resource = Resource {
+        api_version: API_VERSION,
+        kind: "Machine",
+        plural: "machines",
+    };
+
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let Parts::<Spec, Status> {
+            mut metadata,
+            spec,
+            mut status,
+        } = from_json(json)?;
+        let meta = metadata.meta();
+        let intent = metadata
+            .annotations
+            .remove(Intent::ANNOTATION)
+            .and_then(|text| Intent::read(&text, &meta.uid));
+        metadata.annotations.retain(|key, _| {
+            KEPT_ANNOTATIONS
+                .iter()
+                .any(|prefix| key.starts_with(prefix))
+        });
+        let provider_id = spec.provider_id.unwrap_or_default();
+        let pinned = parse_provider_id(&provider_id)
+            .map(|(place, _)| place)
+            .or_else(|| intent.as_ref()?.place.clone());
+        let value = &spec.provider_spec.value;
+        status.conditions.shrink_to_fit();
+        status.provider_status.conditions.shrink_to_fit();
+        Ok(Self {
+            meta,
+            labels: Shared::new(metadata.labels),
+            annotations: Shared::new(metadata.annotations),
+            finalizers: Shared::new(metadata.finalizers),
+            owners: Shared::new(metadata.owner_references),
+            intent: intent.map(Box::new),
+            provider: Provider::parse(value, pinned.map(|place| place.cloud)).map(Shared::new),
+            has_provider_spec: !value.is_null(),
+            provider_id,
+            node_template: Shared::new(NodeTemplate {
+                labels: spec.metadata.labels,
+                annotations: spec.metadata.annotations,
+                taints: spec.taints,
+            }),
+            hooks: Shared::new(spec.lifecycle_hooks),
+            authoritative_api: spec.authoritative_api,
+            status,
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Machine {
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers
+            .iter()
+            .any(|finalizer| finalizer == FINALIZER)
+    }
+
+    pub fn is_failed(&self) -> bool {
+        self.status.phase == "Failed"
+    }
+
+    /// Whether it has had a VM.
+    pub fn is_provisioned(&self) -> bool {
+        !self.provider_id.is_empty()
+            || !self.status.addresses.is_empty()
+            || !self.status.provider_status.instance_id.is_empty()
+    }
+
+    /// The API that is in charge, where the cluster has that notion.
+    pub fn authority(&self) -> Option<&Text> {
+        [&self.status.authoritative_api, &self.authoritative_api]
+            .into_iter()
+            .find(|api| !api.is_empty())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.authority().is_some_and(|api| api != "MachineAPI")
+    }
+
+    pub fn cluster(&self) -> Option<&Text> {
+        let labelled = [CLUSTER_LABEL, LEGACY_CLUSTER_LABEL]
+            .into_iter()
+            .filter_map(|label| self.labels.get(label));
+        let pinned = self.pinned().and_then(|intent| intent.cluster.as_ref());
+        pinned
+            .into_iter()
+            .chain(labelled)
+            .find(|cluster| !cluster.is_empty())
+    }
+
+    /// Where its VM is, and which. What is stored outranks the spec, which anyone may have edited.
+    pub fn whereabouts(&self) -> (Option<Place>, Option<InstanceId>) {
+        if let Some((place, id)) = parse_provider_id(&self.provider_id) {
+            return (Some(place), Some(id));
+        }
+        let pinned = self.pinned().and_then(|intent| intent.place.clone());
+        let place = pinned.or_else(|| self.provider.as_ref()?.place.clone());
+        let id = &self.status.provider_status.instance_id;
+        (place, (!id.is_empty()).then(|| id.clone()))
+    }
+
+    /// The intent, once a create may have gone out under it.
+    fn pinned(&self) -> Option<&Intent> {
+        self.intent.as_deref().filter(|intent| intent.attempt > 0)
+    }
+}

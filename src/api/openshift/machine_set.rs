@@ -1,0 +1,406 @@
+//! The MachineSet object, and what is written for it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::condition::{Conditions, Wanted};
+use super::machine::{API_VERSION, Machine};
+use super::provider::Provider;
+use crate::api::decode::from_json;
+use crate::api::{Event, Object, OwnerReference, Parts, Resource, Write};
+use crate::fleet::machine_set::{DeletePolicy, SetSpec, Tally};
+use crate::fleet::selector::{Selector, Stated};
+use crate::model::gcp::Shielding;
+use crate::model::{Capacity, Fault, LaunchSpec, Meta, Tags, Text, Time};
+
+pub const SOURCE: &str = "machineset_controller";
+const NODE_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
+const ARCHITECTURE: &str = "kubernetes.io/arch=";
+/// Those that Kubernetes uses in generated names, as they spell no words.
+const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+
+pub struct MachineSet {
+    pub meta: Meta,
+    pub generation: i64,
+    pub spec: Result<SetSpec, Vec<Fault>>,
+    /// Of the template. `None` for a cloud that drover does not drive.
+    pub provider: Option<Provider>,
+    annotations: Tags,
+    template: Template,
+    /// The API that is in charge, where the cluster has that notion.
+    authority: Option<Text>,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Option<i64>,
+    min_ready_seconds: i64,
+    delete_policy: Text,
+    selector: Stated,
+    template: Template,
+    #[serde(rename = "authoritativeAPI")]
+    authoritative_api: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: TemplateMetadata,
+    spec: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateMetadata {
+    labels: Tags,
+    annotations: Tags,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    replicas: i64,
+    fully_labeled_replicas: i64,
+    ready_replicas: i64,
+    available_replicas: i64,
+    observed_generation: i64,
+    /// Older CRDs prune it, so it is written along with the rest but never on its own account.
+    #[serde(skip_deserializing, skip_serializing_if = "String::is_empty")]
+    label_selector: String,
+    error_reason: Option<Text>,
+    error_message: Option<String>,
+    conditions: Conditions,
+    #[serde(rename = "authoritativeAPI", skip_serializing_if = "Option::is_none")]
+    authoritative_api: Option<Text>,
+}
+
+impl Object for MachineSet {
+    const RESOURCE: Resource = Resource {
+        api_version: API_VERSION,
+        kind: "MachineSet",
+        plural: "machinesets",
+    };
+
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let Parts::<Spec, Status> {
+            metadata,
+            mut spec,
+            status,
+        } = from_json(json)?;
+        let meta = metadata.meta();
+        let provider = spec.template.spec.pointer("/providerSpec/value");
+        let authorities = [
+            status.authoritative_api.clone(),
+            spec.authoritative_api.take(),
+        ];
+        Ok(Self {
+            provider: provider.and_then(|value| Provider::parse(value, None)),
+            spec: check(&mut spec, &meta),
+            meta,
+            generation: metadata.generation,
+            annotations: metadata.annotations,
+            template: spec.template,
+            authority: authorities
+                .into_iter()
+                .flatten()
+                .find(|api| !api.is_empty()),
+            status,
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+fn check(spec: &mut Spec, meta: &Meta) -> Result<SetSpec, Vec<Fault>> {
+    let mut faults = Vec::new();
+    let mut require = |holds: bool, field: &str, problem: &str| {
+        faults.extend((!holds).then(|| Fault::new(field, problem)));
+    };
+    let labels = spec.template.metadata.labels.clone();
+    let selector = Selector::new(std::mem::take(&mut spec.selector), "spec.selector");
+    if let Ok(selector) = &selector {
+        let empty = "is empty and would claim every Machine; select the template's labels";
+        require(!selector.is_empty(), "spec.selector", empty);
+        let astray = "does not match spec.template.metadata.labels; make the two agree";
+        require(selector.matches(&labels), "spec.selector", astray);
+    }
+    let replicas = usize::try_from(spec.replicas.unwrap_or(1));
+    require(replicas.is_ok(), "spec.replicas", "must be 0 or more");
+    let delete_policy = match spec.delete_policy.as_str() {
+        "" | "Random" => Some(DeletePolicy::Random),
+        "Oldest" => Some(DeletePolicy::Oldest),
+        "Newest" => Some(DeletePolicy::Newest),
+        _ => None,
+    };
+    require(
+        delete_policy.is_some(),
+        "spec.deletePolicy",
+        "must be Random, Oldest or Newest",
+    );
+    let described = spec.template.spec.pointer("/providerSpec/value").is_some();
+    require(
+        described,
+        "spec.template.spec.providerSpec.value",
+        "is missing; describe the instances there",
+    );
+    let shared_vm = spec
+        .template
+        .spec
+        .get("providerID")
+        .is_some_and(|id| id != "");
+    require(
+        !shared_vm,
+        "spec.template.spec.providerID",
+        "would give every Machine the same instance; remove it",
+    );
+    let set = SetSpec {
+        uid: meta.uid.clone(),
+        replicas: replicas.unwrap_or_default(),
+        selector: selector
+            .map_err(|fault| faults.push(fault))
+            .unwrap_or_default(),
+        labels,
+        min_ready: Duration::from_secs(spec.min_ready_seconds.try_into().unwrap_or(0)),
+        delete_policy: delete_policy.unwrap_or_default(),
+    };
+    if faults.is_empty() {
+        Ok(set)
+    } else {
+        Err(faults)
+    }
+}
+
+impl MachineSet {
+    pub fn template_labels(&self) -> &Tags {
+        &self.template.metadata.labels
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.authority
+            .as_ref()
+            .is_some_and(|api| api != "MachineAPI")
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.provider.is_none() && self.template.spec.pointer("/providerSpec/value").is_some()
+    }
+
+    /// A name for a new Machine, short enough to be a host name.
+    pub fn machine_name(&self, random: &mut fastrand::Rng) -> Text {
+        let stem: String = self.meta.key.name.chars().take(57).collect();
+        let suffix = (0..5)
+            .filter_map(|_| random.choice(NAME_LETTERS))
+            .map(|letter| char::from(*letter));
+        format!(
+            "{}-{}",
+            stem.trim_end_matches('.'),
+            String::from_iter(suffix)
+        )
+        .into()
+    }
+
+    pub fn machine(&self, name: &str) -> Value {
+        json!({
+            "apiVersion": API_VERSION,
+            "kind": Machine::RESOURCE.kind,
+            "metadata": {
+                "name": name,
+                "namespace": self.meta.key.namespace,
+                "generateName": format!("{}-", self.meta.key.name),
+                "labels": self.template.metadata.labels,
+                "annotations": self.template.metadata.annotations,
+                "ownerReferences": [self.as_controller()],
+            },
+            "spec": self.template.spec,
+        })
+    }
+
+    /// The list is replaced whole, so the version protects an owner that someone else has added.
+    pub fn adoption(&self, orphan: &Machine) -> Value {
+        let others = orphan
+            .owners
+            .iter()
+            .filter(|owner| owner.uid != self.meta.uid);
+        let owners = Vec::from_iter(others.cloned().chain([self.as_controller()]));
+        json!({"metadata": {"resourceVersion": orphan.meta.version.to_string(), "ownerReferences": owners}})
+    }
+
+    fn as_controller(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: API_VERSION.into(),
+            kind: Self::RESOURCE.kind.into(),
+            name: self.meta.key.name.clone(),
+            uid: self.meta.uid.clone(),
+            controller: true,
+            block_owner_deletion: true,
+        }
+    }
+
+    /// `tally` is `None` for a set that is paused or invalid.
+    pub fn status_write(&self, tally: Option<Tally>, now: Time) -> Option<Write> {
+        let (mut status, mut events) = (self.status.clone(), Vec::new());
+        if let Some(api) = &self.authority {
+            let (paused, reason) = match self.is_paused() {
+                true => ("True", "AuthoritativeAPINotMachineAPI"),
+                false => ("False", "AuthoritativeAPIMachineAPI"),
+            };
+            let message = format!("The authoritative API is {api}");
+            let severity = if self.is_paused() { "" } else { "Info" };
+            status.conditions.set(
+                "Paused",
+                Wanted {
+                    severity,
+                    ..Wanted::because(paused, reason, &message)
+                },
+                now,
+            );
+            status.authoritative_api = Some(api.clone());
+        }
+        if !self.is_paused() {
+            let problem = self.spec.as_ref().err().map(|faults| Fault::list(faults));
+            let news = problem.as_ref().filter(|_| problem != status.error_message);
+            events.extend(news.map(|problem| Event::warning(SOURCE, "ReconcileError", problem)));
+            status.error_reason = problem.as_ref().map(|_| "InvalidConfiguration".into());
+            status.error_message = problem;
+            status.observed_generation = self.generation;
+        }
+        if let Some(tally) = tally {
+            status.replicas = tally.replicas as i64;
+            status.fully_labeled_replicas = tally.fully_labeled as i64;
+            status.ready_replicas = tally.ready as i64;
+            status.available_replicas = tally.available as i64;
+        }
+        (status != self.status).then(|| {
+            status.label_selector = self
+                .spec
+                .iter()
+                .map(|spec| spec.selector.to_string())
+                .collect();
+            Write {
+                to_status: true,
+                patch: json!({"status": status}),
+                events,
+            }
+        })
+    }
+
+    /// Turns shielding off in the template, if that is how its spec was resolved.
+    pub fn shielding_write(&self, resolved: &LaunchSpec) -> Option<Write> {
+        let off = matches!(resolved, LaunchSpec::Gcp(spec) if spec.shielding == Shielding::OFF);
+        let spec = self.provider.as_ref()?.shielding_off().filter(|_| off)?;
+        Some(Write {
+            to_status: false,
+            patch: json!({"spec": {"template": {"spec": spec}}}),
+            events: Vec::new(),
+        })
+    }
+
+    /// The annotations that let an autoscaler scale from zero, if any is out of date.
+    pub fn capacity_write(&self, capacity: &Capacity) -> Option<Write> {
+        let attached = self.provider.as_ref().map_or(0, Provider::attached_gpus);
+        let gpus = capacity.gpus.saturating_add(attached);
+        let mut wanted = vec![
+            ("machine.openshift.io/vCPU", capacity.cpus.to_string()),
+            (
+                "machine.openshift.io/memoryMb",
+                capacity.memory_mib.to_string(),
+            ),
+            ("machine.openshift.io/GPU", gpus.to_string()),
+        ];
+        if let Some(architecture) = &capacity.architecture {
+            let own = format!("{ARCHITECTURE}{architecture}");
+            let stated = self.annotations.get(NODE_LABELS).map_or("", Text::as_str);
+            let mut labels: Vec<&str> = stated.split(',').map(str::trim).collect();
+            if !labels.contains(&own.as_str()) {
+                labels.retain(|label| !label.is_empty() && !label.starts_with(ARCHITECTURE));
+                labels.push(&own);
+                wanted.push((NODE_LABELS, labels.join(",")));
+            }
+        }
+        wanted.retain(|(key, value)| self.annotations.get(*key).is_none_or(|old| old != value));
+        (!wanted.is_empty()).then(|| Write {
+            to_status: false,
+            patch: json!({"metadata": {"annotations": Value::from_iter(wanted)}}),
+            events: Vec::new(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(edit: impl FnOnce(&mut Value)) -> MachineSet {
+        let mut set = json!({"metadata": {"name": "s".repeat(100)}, "spec": {
+            "selector": {"matchLabels": {"a": "b"}},
+            "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"providerSpec": {"value": {}}}}}});
+        edit(&mut set);
+        MachineSet::parse(&set.to_string()).unwrap()
+    }
+
+    #[test]
+    fn every_fault_of_a_set_is_named() {
+        assert_eq!(set(|_| {}).spec.unwrap().replicas, 1);
+        let broken = set(|set| {
+            set["spec"]["selector"] = json!({});
+            set["spec"]["replicas"] = json!(-1);
+            set["spec"]["deletePolicy"] = json!("Largest");
+        });
+        let fields = Vec::from_iter(
+            broken
+                .spec
+                .unwrap_err()
+                .into_iter()
+                .map(|fault| fault.field),
+        );
+        assert_eq!(
+            fields,
+            ["spec.selector", "spec.replicas", "spec.deletePolicy"]
+        );
+    }
+
+    #[test]
+    fn a_long_set_name_still_gives_host_names() {
+        assert_eq!(
+            set(|_| {})
+                .machine_name(&mut fastrand::Rng::with_seed(1))
+                .len(),
+            63
+        );
+    }
+
+    #[test]
+    fn a_paused_set_says_so_once() {
+        let paused = set(|set| set["spec"]["authoritativeAPI"] = json!("ClusterAPI"));
+        let status = paused.status_write(None, Time::EPOCH).unwrap().patch["status"].take();
+        assert_eq!(
+            status["conditions"][0]["reason"],
+            "AuthoritativeAPINotMachineAPI"
+        );
+        let stored = set(|set| set["status"] = status);
+        assert!(stored.is_paused() && stored.status_write(None, Time::EPOCH).is_none());
+    }
+
+    #[test]
+    fn the_architecture_joins_the_labels_written_by_hand() {
+        let capacity = Capacity {
+            cpus: 2,
+            memory_mib: 1024,
+            gpus: 0,
+            architecture: Some("arm64".into()),
+        };
+        let annotated = |annotations| {
+            set(|set| set["metadata"]["annotations"] = annotations).capacity_write(&capacity)
+        };
+        let mut write = annotated(json!({NODE_LABELS: "kubernetes.io/arch=amd64, a=b"})).unwrap();
+        let annotations = write.patch["metadata"]["annotations"].take();
+        assert_eq!(annotations[NODE_LABELS], "a=b,kubernetes.io/arch=arm64");
+        assert_eq!(annotated(annotations), None);
+    }
+}

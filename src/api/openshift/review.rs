@@ -1,0 +1,130 @@
+//! The verdict on a manifest of a Machine, a MachineSet or a MachineHealthCheck.
+
+use serde_json::{Value, json};
+
+use super::crd;
+use super::health_check::HealthCheck;
+use super::machine::{CLUSTER_LABEL, Machine};
+use super::machine_set::MachineSet;
+use super::provider::{Platform, Provider, parse_provider_id};
+use crate::api::Object;
+use crate::api::decode::field;
+use crate::api::review::{Review, Reviewer, Secrets, schema_in};
+use crate::api::schema::with;
+use crate::api::shape::{self, ANY_CASE};
+use crate::model::{Fault, ObjectKey};
+
+const VALUE: &str = "spec.providerSpec.value";
+const TEMPLATE_VALUE: &str = "spec.template.spec.providerSpec.value";
+
+pub fn reviewers() -> Vec<Reviewer> {
+    vec![
+        reviewer::<Machine>(VALUE, machine),
+        reviewer::<MachineSet>(TEMPLATE_VALUE, machine_set),
+        reviewer::<HealthCheck>(VALUE, |manifest, _| {
+            Review::of(manifest, |check: HealthCheck| {
+                Review::faulty(check.spec.err().unwrap_or_default())
+            })
+        }),
+    ]
+}
+
+fn reviewer<T: Object>(path: &'static str, review: fn(&Value, &Secrets) -> Review) -> Reviewer {
+    let schema = schema_in(&crd::all(), T::RESOURCE);
+    Reviewer {
+        resource: T::RESOURCE,
+        schema: Box::new(move |manifest| {
+            let Some(fields) = provider_spec(manifest, path).and_then(Provider::shape) else {
+                return schema.clone();
+            };
+            let fields = shape::also(fields, &["apiVersion", "kind", "metadata"]);
+            shape::graft(
+                schema.clone(),
+                path,
+                with(fields, json!({ ANY_CASE: true })),
+            )
+        }),
+        review: Box::new(review),
+    }
+}
+
+fn provider_spec<'a>(manifest: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.')
+        .try_fold(manifest, |value, key| value.get(key))
+}
+
+fn machine_set(manifest: &Value, secrets: &Secrets) -> Review {
+    Review::of(manifest, |set: MachineSet| {
+        let name = set.machine_name(&mut fastrand::Rng::with_seed(0));
+        let mut review = machine(&set.machine(&name), secrets).in_template();
+        review
+            .faults
+            .splice(..0, set.spec.err().unwrap_or_default());
+        review
+    })
+}
+
+fn machine(manifest: &Value, secrets: &Secrets) -> Review {
+    Review::of(manifest, |machine: Machine| match &machine.provider {
+        Some(provider) => driven(&machine, provider, secrets),
+        None => undriven(provider_spec(manifest, VALUE)),
+    })
+}
+
+fn driven(machine: &Machine, provider: &Provider, secrets: &Secrets) -> Review {
+    let launch = match machine.cluster() {
+        Some(cluster) => provider.launch_in(cluster, &Platform::default(), &machine.labels),
+        None => provider.launch.clone(),
+    };
+    let mut review = Review::faulty(launch.err().unwrap_or_default());
+    let key = &machine.meta.key;
+    if !machine.is_provisioned() {
+        review.faults.extend(provider.name_faults(&key.name));
+    }
+    if machine.cluster().is_none() {
+        let problem = format!("{CLUSTER_LABEL} is missing; set it to the cluster's ID");
+        review.faults.push(Fault::new("metadata.labels", problem));
+    }
+    if !machine.provider_id.is_empty() && parse_provider_id(&machine.provider_id).is_none() {
+        let problem = "names no instance, yet keeps one from being made; correct or remove it";
+        review.faults.push(Fault::new("spec.providerID", problem));
+    }
+    let user_data = provider.user_data_secret.clone();
+    let user_data = user_data.map(|name| ObjectKey::new(key.namespace.clone(), name));
+    if let Some(secret) = user_data.and_then(|key| secrets.get(&key))
+        && let Err(problem) = provider.user_data(secret)
+    {
+        review
+            .warnings
+            .push(Fault::new(format!("{VALUE}.userDataSecret"), problem));
+    }
+    review
+}
+
+fn undriven(value: Option<&Value>) -> Review {
+    let Some(value) = value else {
+        return Review::faulty([Fault::new(VALUE, "is missing; describe the instance there")]);
+    };
+    let (path, ours) = (format!("{VALUE}.kind"), Provider::KINDS);
+    let kind = field(value, "kind")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
+    let start: String = kind.chars().take(64).collect();
+    let slip = ours.iter().find(|ours| {
+        let same_cloud = ours.get(..3).zip(kind.get(..3));
+        same_cloud.is_some_and(|(one, other)| one.eq_ignore_ascii_case(other))
+            || strsim::levenshtein(ours, &start) <= 2
+    });
+    let problem = match slip {
+        Some(meant) => format!("names no cloud; did you mean {meant}?"),
+        None if kind.is_empty() => format!("is required; use {}", ours.join(" or ")),
+        None => {
+            let problem = "is for a cloud that drover does not drive, so the Machine is left alone";
+            return Review {
+                faults: Vec::new(),
+                warnings: vec![Fault::new(path, problem)],
+            };
+        }
+    };
+    Review::faulty([Fault::new(path, problem)])
+}

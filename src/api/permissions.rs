@@ -1,0 +1,210 @@
+//! Every Kubernetes permission that drover uses, by job. The roles in `config/rbac` are held to it.
+//!
+//! Two things are left out: discovery, which every account may use, and a health check's
+//! remediation template, whose kind only that health check names.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::model::Controllers;
+
+/// One verb on one resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Permission {
+    /// Whether it is needed where Gardener's Nodes are, which may be a cluster of its own.
+    pub in_target: bool,
+    pub reach: Reach,
+    /// Empty for the core group.
+    pub group: &'static str,
+    pub resource: &'static str,
+    /// Empty for the object itself.
+    pub subresource: &'static str,
+    pub verb: &'static str,
+}
+
+/// Where a permission must hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// In the config's `namespace`, or in all if it has none.
+    Watched,
+    /// In each namespace that has Machines, and any other that they refer to.
+    Referred,
+    /// In the namespace of the Leases.
+    Leases,
+    KubeSystem,
+    Cluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    OpenshiftMachine,
+    OpenshiftNodeLink,
+    OpenshiftMachineSet,
+    OpenshiftHealthCheck,
+    GardenerControl,
+    GardenerTarget,
+    ClusterApi,
+    LeaderElection,
+}
+
+impl Job {
+    /// Those of OpenShift's jobs that are switched on.
+    pub fn of_openshift(on: Controllers) -> Vec<Self> {
+        let all = [
+            (on.machine, Self::OpenshiftMachine),
+            (on.node_link, Self::OpenshiftNodeLink),
+            (on.machine_set, Self::OpenshiftMachineSet),
+            (on.health_check, Self::OpenshiftHealthCheck),
+        ];
+        all.into_iter()
+            .filter_map(|(on, job)| on.then_some(job))
+            .collect()
+    }
+
+    #[rustfmt::skip]
+    fn rules(self) -> &'static [Rule] {
+        use Reach::*;
+        match self {
+            Self::OpenshiftMachine => &[
+                (Watched, OPENSHIFT, "machines", "get list watch patch"),
+                (Watched, OPENSHIFT, "machines/status", "patch"),
+                // Capacity annotations, and shielding.
+                (Watched, OPENSHIFT, "machinesets", "get list watch patch"),
+                (Watched, CORE, "events", "create"),
+                (Referred, CORE, "secrets", "list watch"),
+                (Cluster, CORE, "nodes", "get list watch patch delete"),
+                (Cluster, CORE, "pods", "list"),
+                (Cluster, CORE, "pods/eviction", "create"),
+                (Cluster, "config.openshift.io", "infrastructures", "list watch"),
+            ],
+            Self::OpenshiftNodeLink => &[
+                (Watched, OPENSHIFT, "machines", "get list watch"),
+                (Watched, OPENSHIFT, "machines/status", "patch"),
+                (Cluster, CORE, "nodes", "list watch patch"),
+            ],
+            Self::OpenshiftMachineSet => &[
+                (Watched, OPENSHIFT, "machinesets", "get list watch"),
+                (Watched, OPENSHIFT, "machinesets/status", "patch"),
+                // Never sent. OpenShift asks it of whoever sets `blockOwnerDeletion` on a Machine.
+                (Watched, OPENSHIFT, "machinesets/finalizers", "update"),
+                (Watched, OPENSHIFT, "machines", "list watch create patch delete"),
+                (Watched, CORE, "events", "create"),
+                (Cluster, CORE, "nodes", "list watch"),
+            ],
+            Self::OpenshiftHealthCheck => &[
+                (Watched, OPENSHIFT, "machinehealthchecks", "get list watch"),
+                (Watched, OPENSHIFT, "machinehealthchecks/status", "patch"),
+                (Watched, OPENSHIFT, "machines", "get list watch patch delete"),
+                (Watched, CORE, "events", "create"),
+                (Cluster, CORE, "nodes", "get list watch"),
+            ],
+            Self::GardenerControl => &[
+                (Watched, GARDENER, "machines", "get list watch patch delete"),
+                (Watched, GARDENER, "machines/status", "patch"),
+                (Referred, GARDENER, GARDENER_CLASSES, "list watch patch"),
+                (Referred, CORE, "secrets", "list watch"),
+                // Their finalizers.
+                (Watched, CORE, "secrets", "patch"),
+            ],
+            Self::GardenerTarget => &[
+                (Cluster, CORE, "nodes", "get list watch patch delete"),
+                (Cluster, CORE, "nodes/status", "patch"),
+                (Cluster, CORE, "pods", "list delete"),
+                (Cluster, CORE, "pods/eviction", "create"),
+                (Cluster, CORE, "persistentvolumeclaims", "get"),
+                (Cluster, "policy", "poddisruptionbudgets", "get"),
+                (Cluster, "storage.k8s.io", "volumeattachments", "list delete"),
+                // Bootstrap tokens.
+                (KubeSystem, CORE, "secrets", "get create patch delete"),
+            ],
+            Self::ClusterApi => &[
+                (Watched, INFRASTRUCTURE, "gcpmachines", "get list watch patch"),
+                (Watched, INFRASTRUCTURE, "gcpmachines/status", "patch"),
+                (Watched, INFRASTRUCTURE, "gcpclusters", "list watch"),
+                (Watched, CLUSTER_API, "machines", "list watch"),
+                (Watched, CLUSTER_API, "clusters", "get list watch"),
+                (Watched, CORE, "events", "create"),
+                (Referred, CORE, "secrets", "list watch"),
+            ],
+            Self::LeaderElection => &[
+                (Leases, "coordination.k8s.io", "leases", "get create update"),
+            ],
+        }
+    }
+}
+
+/// Reach, group, resources and verbs; the last two are lists of words.
+type Rule = (Reach, &'static str, &'static str, &'static str);
+
+const CORE: &str = "";
+const OPENSHIFT: &str = "machine.openshift.io";
+const GARDENER: &str = "machine.sapcloud.io";
+const CLUSTER_API: &str = "cluster.x-k8s.io";
+const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
+/// A kind that the cluster does not serve is never asked for.
+const GARDENER_CLASSES: &str = "machineclasses alicloudmachineclasses awsmachineclasses \
+    azuremachineclasses gcpmachineclasses openstackmachineclasses packetmachineclasses";
+
+/// What these jobs need between them.
+pub fn needed(jobs: &[Job]) -> BTreeSet<Permission> {
+    let mut all = BTreeSet::new();
+    for job in jobs {
+        for &(reach, group, resources, verbs) in job.rules() {
+            for path in resources.split_whitespace() {
+                let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+                all.extend(verbs.split_whitespace().map(|verb| Permission {
+                    in_target: *job == Job::GardenerTarget,
+                    reach,
+                    group,
+                    resource,
+                    subresource,
+                    verb,
+                }));
+            }
+        }
+    }
+    all
+}
+
+/// Such as `patch machines.machine.openshift.io/status`.
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        for (separator, part) in [('.', self.group), ('/', self.subresource)] {
+            if !part.is_empty() {
+                write!(f, "{separator}{part}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::gardener::class::ClassKind;
+
+    fn names(jobs: &[Job]) -> Vec<String> {
+        needed(jobs).iter().map(Permission::to_string).collect()
+    }
+
+    #[test]
+    fn a_job_that_is_off_needs_nothing() {
+        let only_links = Controllers {
+            machine: false,
+            machine_set: false,
+            health_check: false,
+            node_link: true,
+        };
+        let names = names(&Job::of_openshift(only_links));
+        assert!(names.contains(&"patch machines.machine.openshift.io/status".to_owned()));
+        assert!(names.contains(&"patch nodes".to_owned()));
+        assert!(!names.iter().any(|name| name.contains("secrets")));
+    }
+
+    #[test]
+    fn every_kind_of_class_is_listed() {
+        let plurals = ClassKind::ALL.map(|kind| kind.resource().plural);
+        assert!(GARDENER_CLASSES.split_whitespace().eq(plurals));
+    }
+}

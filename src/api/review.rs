@@ -1,0 +1,80 @@
+//! What an API family gives `drover validate`: for each kind, its fields and its parser's verdict.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{Object, Resource, cluster_api, gardener, openshift};
+use crate::model::{Fault, ObjectKey, Secret, Shared};
+
+/// The Secrets that came with the manifests. One that is not here may well be in the cluster.
+pub type Secrets = HashMap<ObjectKey, Shared<Secret>>;
+
+pub struct Reviewer {
+    pub resource: Resource,
+    /// The schema for a manifest, whose cloud decides a part of it.
+    pub schema: Box<dyn Fn(&Value) -> Value>,
+    pub review: Box<Judge>,
+}
+
+/// Takes a manifest that fits the schema.
+type Judge = dyn Fn(&Value, &Secrets) -> Review;
+
+pub fn reviewers() -> Vec<Reviewer> {
+    let families = [
+        openshift::review::reviewers(),
+        gardener::review::reviewers(),
+        cluster_api::review::reviewers(),
+    ];
+    families.into_iter().flatten().collect()
+}
+
+#[derive(Default)]
+pub struct Review {
+    pub faults: Vec<Fault>,
+    pub warnings: Vec<Fault>,
+}
+
+impl Review {
+    /// What `judge` says of the object that the controller would read from this manifest.
+    pub fn of<T: Object>(manifest: &Value, judge: impl FnOnce(T) -> Self) -> Self {
+        T::parse(&manifest.to_string()).map_or_else(Self::unreadable, judge)
+    }
+
+    pub fn unreadable(error: serde_json::Error) -> Self {
+        // The position is in our own rendering of the manifest.
+        let text = error.to_string();
+        let cause = text
+            .rsplit_once(" at line ")
+            .map_or(&*text, |(cause, _)| cause);
+        Self::faulty([Fault::new("", format!("cannot be read: {cause}"))])
+    }
+
+    pub fn faulty(faults: impl IntoIterator<Item = Fault>) -> Self {
+        Self {
+            faults: Vec::from_iter(faults),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The same remarks on a Machine, as they apply to the template that it was made from.
+    pub fn in_template(mut self) -> Self {
+        for remark in self.faults.iter_mut().chain(&mut self.warnings) {
+            if !matches!(remark.field.as_str(), "" | "metadata.name") {
+                remark.field.insert_str(0, "spec.template.");
+            }
+        }
+        self
+    }
+}
+
+/// The schema that one of these CustomResourceDefinitions has for a kind.
+pub fn schema_in(definitions: &[Value], resource: Resource) -> Value {
+    let is_it = |crd: &&Value| {
+        crd.pointer("/spec/names/kind")
+            .is_some_and(|k| k == resource.kind)
+    };
+    let found = definitions.iter().find(is_it);
+    let schema = found.and_then(|crd| crd.pointer("/spec/versions/0/schema/openAPIV3Schema"));
+    schema.cloned().unwrap_or_default()
+}

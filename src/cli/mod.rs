@@ -1,0 +1,117 @@
+//! The command line. Exit codes: 0 success, 1 the job failed, 2 bad usage or configuration.
+
+mod inspect;
+mod invocation;
+#[cfg(feature = "sim")]
+mod loadtest;
+mod output;
+mod run;
+#[cfg(feature = "sim")]
+mod sandbox;
+#[cfg(feature = "sim")]
+mod simtest;
+#[cfg(feature = "sim")]
+mod simulate;
+mod validate;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// A Kubernetes machine controller: Machine objects in, cloud VMs out.
+#[derive(Parser)]
+#[command(name = "drover", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Manage the Machines of the cluster in KUBECONFIG, or of the cluster that drover runs in
+    Run(run::Arguments),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// List the faults of manifests, and the fields that would be ignored. Needs no cluster
+    Validate(validate::Arguments),
+    /// Check a config file, or print the default one
+    #[command(subcommand)]
+    Config(validate::ConfigCommand),
+    /// Check that drover could take over: CRDs, permissions, Leases, Secrets and a dry-run create
+    Preflight(inspect::Preflight),
+    /// Show a Machine beside its VM and Node, what it waits for, and what would release it
+    Explain(inspect::Explain),
+    /// List orphan, duplicate and missing VMs, Nodes without a Machine, and stuck deletions
+    Audit(inspect::Audit),
+    /// Try drover on this computer, with a real API server and a simulated cloud
+    #[cfg(feature = "sim")]
+    Sandbox(sandbox::Arguments),
+    /// Measure a controller on a local API server and a simulated cloud
+    #[cfg(feature = "sim")]
+    Loadtest(Box<loadtest::Arguments>),
+    /// Try drover's decisions against faults and edits, on simulated time, from a seed
+    #[cfg(feature = "sim")]
+    Simtest(simtest::Arguments),
+    /// Print the address and keys of a simulated cloud as JSON, and serve until stdin closes
+    #[cfg(feature = "sim")]
+    #[command(hide = true)]
+    Simulate(simulate::Arguments),
+}
+
+/// Why a command ended badly: what to tell the user, and the exit code.
+struct Failure {
+    message: String,
+    code: u8,
+}
+
+impl Failure {
+    fn job(error: impl Display) -> Self {
+        Self {
+            message: error.to_string(),
+            code: 1,
+        }
+    }
+
+    fn usage(error: impl Display) -> Self {
+        Self {
+            message: error.to_string(),
+            code: 2,
+        }
+    }
+}
+
+/// Runs the `drover` command with the arguments of this process.
+pub fn main() -> ExitCode {
+    let (arguments, flags) = invocation::read(std::env::args_os());
+    let outcome = match Arguments::parse_from(arguments).command {
+        Command::Run(arguments) => run::run(arguments, flags),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "drover", &mut script);
+            io::stdout().write_all(&script).map_err(Failure::job)
+        }
+        Command::Validate(arguments) => validate::run(&arguments),
+        Command::Preflight(arguments) => inspect::preflight(&arguments),
+        Command::Explain(arguments) => inspect::explain(&arguments),
+        Command::Audit(arguments) => inspect::audit(&arguments),
+        Command::Config(command) => validate::config(&command),
+        #[cfg(feature = "sim")]
+        Command::Sandbox(arguments) => sandbox::run(arguments),
+        #[cfg(feature = "sim")]
+        Command::Loadtest(arguments) => loadtest::run(&arguments),
+        #[cfg(feature = "sim")]
+        Command::Simtest(arguments) => simtest::run(&arguments),
+        #[cfg(feature = "sim")]
+        Command::Simulate(arguments) => simulate::run(arguments),
+    };
+    let Err(Failure { message, code }) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    for line in message.lines() {
+        // With stderr closed, the exit code is all that can be said.
+        let _ = writeln!(io::stderr(), "error: {line}");
+    }
+    ExitCode::from(code)
+}

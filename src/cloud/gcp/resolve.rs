@@ -1,0 +1,220 @@
+//! What is looked up once for all the Machines that share a spec.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::client::Zone;
+use super::errors::{invalid, optional};
+use super::insert::image_path;
+use super::wire::{last_segment, relative};
+use crate::model::gcp::{self, Gpu, ResourceTag, Shielding, Spec};
+use crate::model::{Capacity, CloudError, ErrorClass, Text};
+
+pub async fn spec(zone: &Zone<'_>, spec: &Spec) -> Result<Spec, CloudError> {
+    let mut resolved = spec.clone();
+    check_gpus(zone, spec).await?;
+    if spec.shielding == Shielding::ByImage {
+        resolved.shielding = shielding(zone, spec).await?;
+    }
+    for tag in &mut resolved.resource_tags {
+        if let ResourceTag::Named { parent, key, value } = tag {
+            *tag = tag_ids(zone, &format!("{parent}/{key}/{value}")).await?;
+        }
+    }
+    Ok(resolved)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MachineType {
+    guest_cpus: u32,
+    memory_mb: u64,
+    #[serde(default)]
+    architecture: Text,
+    #[serde(default)]
+    accelerators: Vec<Accelerator>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Accelerator {
+    guest_accelerator_type: Text,
+    guest_accelerator_count: u32,
+}
+
+pub async fn capacity(zone: &Zone<'_>, name: &str) -> Result<Capacity, CloudError> {
+    let found = machine_type(zone, name).await?;
+    let arm = match found.architecture.as_str() {
+        "ARM64" => true,
+        "X86_64" => false,
+        // The field is recent, and not every type has it.
+        _ => matches!(name.split('-').next(), Some("t2a" | "c4a" | "n4a" | "a4x")),
+    };
+    let gpus = found.accelerators.iter();
+    Ok(Capacity {
+        cpus: found.guest_cpus,
+        memory_mib: found.memory_mb,
+        gpus: gpus.fold(0, |sum, gpu| {
+            sum.saturating_add(gpu.guest_accelerator_count)
+        }),
+        architecture: Some(if arm { "arm64" } else { "amd64" }.into()),
+    })
+}
+
+async fn machine_type(zone: &Zone<'_>, name: &str) -> Result<MachineType, CloudError> {
+    let path = zone.zonal(["machineTypes", last_segment(name)])?;
+    let found = optional(zone.get("machineTypes.get", &path).send().await)?;
+    found.ok_or_else(|| not_offered(zone, "machine type", name))
+}
+
+fn not_offered(zone: &Zone<'_>, what: &str, name: &str) -> CloudError {
+    invalid(format!(
+        "{what} {name:?} is not offered in zone {:?} of project {:?}",
+        zone.name, zone.project
+    ))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Region {
+    quotas: Vec<Quota>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Quota {
+    metric: Text,
+    limit: f64,
+    usage: f64,
+}
+
+async fn check_gpus(zone: &Zone<'_>, spec: &Spec) -> Result<(), CloudError> {
+    let mut gpus = spec.gpus.clone();
+    for gpu in &gpus {
+        let path = zone.zonal(["acceleratorTypes", last_segment(&gpu.kind)])?;
+        let request = zone.get("acceleratorTypes.get", &path);
+        let found = optional(request.send::<IgnoredAny>().await)?;
+        found.ok_or_else(|| not_offered(zone, "GPU type", &gpu.kind))?;
+    }
+    let family = last_segment(&spec.machine_type).split('-').next();
+    if gpus.is_empty() && matches!(family, Some("a2" | "a3" | "g2")) {
+        let built_in = machine_type(zone, &spec.machine_type).await?.accelerators;
+        gpus.extend(built_in.into_iter().map(|each| Gpu {
+            kind: each.guest_accelerator_type,
+            count: each.guest_accelerator_count,
+        }));
+    }
+    if gpus.is_empty() {
+        return Ok(());
+    }
+    let region: Region = zone.get("regions.get", &zone.regional([])?).send().await?;
+    for gpu in gpus {
+        // A type whose quota is not listed is left for the insert to judge.
+        let quota = |metric: String| region.quotas.iter().find(|quota| quota.metric == metric);
+        let metric = quota_metric(last_segment(&gpu.kind));
+        // A project with no preemptible quota spends its ordinary one.
+        let spot = quota(format!("PREEMPTIBLE_{metric}"))
+            .filter(|quota| spec.scheduling.is_interruptible() && quota.limit > 0.0);
+        if let Some(quota) = spot.or_else(|| quota(metric))
+            && quota.limit >= 0.0
+            && quota.usage + f64::from(gpu.count) > quota.limit
+        {
+            let message = format!(
+                "quota {} in {} has {} of {} in use, and the VM needs {}",
+                quota.metric,
+                zone.region(),
+                quota.usage,
+                quota.limit,
+                gpu.count
+            );
+            return Err(CloudError::new(
+                ErrorClass::Quota,
+                "QUOTA_EXCEEDED",
+                message,
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// `NVIDIA_T4_GPUS` for `nvidia-tesla-t4`.
+fn quota_metric(gpu: &str) -> String {
+    let model = match gpu {
+        "nvidia-h100-80gb" | "nvidia-h100-mega-80gb" => "nvidia-h100".into(),
+        _ => gpu.replace("tesla-", ""),
+    };
+    format!("{}_GPUS", model.replace('-', "_").to_uppercase())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Image {
+    guest_os_features: Vec<Feature>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Feature {
+    r#type: Text,
+}
+
+async fn shielding(zone: &Zone<'_>, spec: &Spec) -> Result<Shielding, CloudError> {
+    let Some(boot) = spec.disks.iter().find(|disk| disk.boot) else {
+        return Ok(Shielding::Unset);
+    };
+    let link = image_path(zone.project, &boot.image);
+    let path = match relative(&link) {
+        own if own.starts_with("global/") => format!("projects/{}/{own}", zone.project),
+        whole => whole.into(),
+    };
+    let named = |project, name| gcp::is_project(project) && gcp::is_name(name);
+    let action = match path.split('/').collect::<Vec<_>>().as_slice() {
+        ["projects", project, "global", "images", name] if named(project, name) => "images.get",
+        ["projects", project, "global", "images", "family", name] if named(project, name) => {
+            "images.getFromFamily"
+        }
+        _ => return Ok(Shielding::Unset),
+    };
+    match zone.get(action, &path).send::<Image>().await {
+        Ok(image) => {
+            let mut features = image.guest_os_features.iter();
+            let uefi = features.any(|feature| feature.r#type == "UEFI_COMPATIBLE");
+            Ok(if uefi {
+                Shielding::USUAL
+            } else {
+                Shielding::OFF
+            })
+        }
+        Err(error) if error.class == ErrorClass::NotFound => {
+            Err(invalid(format!("image {path:?} does not exist")))
+        }
+        // An account may be allowed to boot from an image that it cannot read.
+        Err(error) if error.code == "forbidden" => Ok(Shielding::Unset),
+        Err(error) => Err(error),
+    }
+}
+
+#[derive(Deserialize)]
+struct TagValue {
+    name: Text,
+    parent: Text,
+}
+
+async fn tag_ids(zone: &Zone<'_>, name: &str) -> Result<ResourceTag, CloudError> {
+    match zone.tag_value(name).send::<TagValue>().await {
+        Ok(found) => Ok(ResourceTag::Ids {
+            key: found.parent,
+            value: found.name,
+        }),
+        // Resource Manager answers alike for a tag that is missing and one that is hidden.
+        Err(error)
+            if error.class == ErrorClass::NotFound
+                || matches!(&*error.code, "PERMISSION_DENIED" | "IAM_PERMISSION_DENIED") =>
+        {
+            Err(invalid(format!(
+                "resource tag {name:?} does not exist, or the credentials may not use it"
+            )))
+        }
+        Err(error) => Err(error),
+    }
+}

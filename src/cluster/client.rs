@@ -1,0 +1,441 @@
+//! Requests to the API server, behind drover's own rate limit.
+//!
+//! Callers wait for a slot without bound, each with one request at most. A lane may hold only a
+//! share of the slots, so a backlog in one never delays another by more than that share.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use http::{Method, Request, StatusCode, header};
+use parking_lot::{Mutex, RwLock};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::connect::root_cause;
+use super::forbidden::Forbidden;
+use super::gate::StoppedBy;
+use super::recall::Recalled;
+use super::{Gate, Recall, Shut};
+use crate::api::{Metadata, Object, Resource};
+use crate::model::{Meta, ObjectKey, RateLimit};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+/// The one POST that changes nothing.
+const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Work on Machines and Nodes that is under way.
+    State,
+    /// Work that makes more work, such as taking on a new Machine. Holding it back lets the first
+    /// VMs boot while the last Machines are still being read.
+    Intake,
+    Drain,
+    Events,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ClusterError {
+    #[error("{0}")]
+    NotFound(String),
+    /// A precondition failed, or the name is taken.
+    #[error("{0}")]
+    Conflict(String),
+    /// Certainly not carried out.
+    #[error("{0}")]
+    Refused(String),
+    /// It may have been carried out.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+/// Told of each request: its method, how it ended, and how long the rate limit held it.
+pub type Observer = Box<dyn Fn(&Method, &'static str, Duration) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub(super) client: kube::Client,
+    stopped_by: StoppedBy,
+    recalled: Recalled,
+    inner: Arc<Inner>,
+}
+
+struct Inner {
+    limits: RwLock<Arc<Limits>>,
+    last_busy: Mutex<Instant>,
+    timeout: Duration,
+    gate: Gate,
+    observer: Observer,
+    forbidden: Forbidden,
+}
+
+struct Limits {
+    configured: (RateLimit, usize),
+    rate: DefaultDirectRateLimiter,
+    /// Callers line up here for the rate limit, so that only one of them polls it.
+    next_in_line: tokio::sync::Mutex<()>,
+    slots: Semaphore,
+    state: Semaphore,
+    intake: Semaphore,
+    drain: Semaphore,
+    events: Semaphore,
+}
+
+impl Limits {
+    fn new(rate: RateLimit, slots: usize) -> Self {
+        let quota =
+            Quota::with_period(rate.interval()).unwrap_or(Quota::per_second(NonZeroU32::MAX));
+        let share = |parts: usize| Semaphore::new((slots / parts).max(1));
+        Self {
+            configured: (rate, slots),
+            rate: RateLimiter::direct(
+                quota.allow_burst(NonZeroU32::new(rate.burst).unwrap_or(NonZeroU32::MIN)),
+            ),
+            next_in_line: tokio::sync::Mutex::new(()),
+            slots: share(1),
+            state: share(1),
+            intake: share(4),
+            drain: share(2),
+            events: share(4),
+        }
+    }
+
+    fn of(&self, lane: Lane) -> &Semaphore {
+        match lane {
+            Lane::State => &self.state,
+            Lane::Intake => &self.intake,
+            Lane::Drain => &self.drain,
+            Lane::Events => &self.events,
+        }
+    }
+
+    /// Returns how long the rate limit held the whole line up for this request.
+    async fn pace(&self) -> Duration {
+        let _first = self.next_in_line.lock().await;
+        if self.rate.check().is_ok() {
+            return Duration::ZERO;
+        }
+        let began = Instant::now();
+        self.rate.until_ready().await;
+        began.elapsed()
+    }
+}
+
+impl Cluster {
+    pub fn new(
+        client: kube::Client,
+        rate: RateLimit,
+        max_in_flight: usize,
+        timeout: Duration,
+        gate: Gate,
+        observer: Observer,
+    ) -> Self {
+        let limits = RwLock::new(Arc::new(Limits::new(rate, max_in_flight)));
+        Self {
+            client,
+            stopped_by: |_| None,
+            recalled: Recalled::default(),
+            inner: Arc::new(Inner {
+                limits,
+                last_busy: Mutex::new(Instant::now()),
+                timeout,
+                gate,
+                observer,
+                forbidden: Forbidden::default(),
+            }),
+        }
+    }
+
+    /// A handle whose changes a hold stops, also those that are already in line.
+    pub fn stopped_by(&self, stopped_by: StoppedBy) -> Self {
+        Self {
+            stopped_by,
+            ..self.clone()
+        }
+    }
+
+    /// A handle whose changes end when `recall` calls them off.
+    pub fn until(&self, recall: &Recall) -> Self {
+        Self {
+            recalled: recall.listener(),
+            ..self.clone()
+        }
+    }
+
+    pub fn read_only(&self) -> Self {
+        self.until(&Recall::default())
+    }
+
+    pub(super) fn is_called_off(&self) -> bool {
+        self.recalled.is_called_off()
+    }
+
+    /// Requests that already wait for a slot keep the old cap, and get the new rate.
+    pub fn set_limits(&self, rate: RateLimit, max_in_flight: usize) {
+        let mut limits = self.inner.limits.write();
+        if limits.configured != (rate, max_in_flight) {
+            *limits = Arc::new(Limits::new(rate, max_in_flight));
+        }
+    }
+
+    /// How long ago a request other than an Event was last sent.
+    pub fn quiet_for(&self) -> Duration {
+        self.inner.last_busy.lock().elapsed()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let limits = self.limits();
+        limits.slots.available_permits() == limits.configured.1
+    }
+
+    pub async fn get<T: Object>(&self, lane: Lane, key: &ObjectKey) -> Result<T, ClusterError> {
+        parse(
+            &self
+                .send(lane, Method::GET, path(T::RESOURCE, key, None), None)
+                .await?,
+        )
+    }
+
+    /// Every object of the cluster with `field` equal to `value`.
+    pub async fn list_where<T: Object>(
+        &self,
+        lane: Lane,
+        field: &str,
+        value: &str,
+    ) -> Result<Vec<T>, ClusterError> {
+        Ok(self.select(lane, field, value, "").await?.0)
+    }
+
+    /// As `list_where`, from the API server's cache, with the version that the cache has reached.
+    pub async fn list_cached_where<T: Object>(
+        &self,
+        lane: Lane,
+        field: &str,
+        value: &str,
+    ) -> Result<(Vec<T>, u64), ClusterError> {
+        self.select(lane, field, value, "&resourceVersion=0").await
+    }
+
+    async fn select<T: Object>(
+        &self,
+        lane: Lane,
+        field: &str,
+        value: &str,
+        options: &str,
+    ) -> Result<(Vec<T>, u64), ClusterError> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: Metadata,
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
+        }
+        let all = path(T::RESOURCE, &ObjectKey::default(), None);
+        let url = format!(
+            "{all}?fieldSelector={field}%3D{}{options}",
+            utf8_percent_encode(value, ESCAPED)
+        );
+        let body = self.send(lane, Method::GET, url, None).await?;
+        let list: List<'_> = serde_json::from_str(&body).map_err(unreadable)?;
+        let items = list.items.iter().map(|item| parse(item.get()));
+        Ok((
+            items.collect::<Result<_, _>>()?,
+            list.metadata.meta().version,
+        ))
+    }
+
+    /// A merge patch of the object, or of its status.
+    pub async fn patch<T: Object>(
+        &self,
+        lane: Lane,
+        key: &ObjectKey,
+        to_status: bool,
+        patch: &Value,
+    ) -> Result<T, ClusterError> {
+        // Looking for unknown fields costs the API server a second pass, and only yields warnings.
+        let url = path(T::RESOURCE, key, to_status.then_some("status")) + "?fieldValidation=Ignore";
+        parse(&self.send(lane, Method::PATCH, url, Some(patch)).await?)
+    }
+
+    /// Deletes this object, and not a later one of its name. One that is gone counts as deleted.
+    pub async fn delete(
+        &self,
+        lane: Lane,
+        resource: Resource,
+        meta: &Meta,
+    ) -> Result<(), ClusterError> {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": meta.uid}});
+        match self
+            .send(
+                lane,
+                Method::DELETE,
+                path(resource, &meta.key, None),
+                Some(&options),
+            )
+            .await
+        {
+            Ok(_) | Err(ClusterError::NotFound(_) | ClusterError::Conflict(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether this user may do what these `resourceAttributes` describe.
+    pub async fn allows(&self, attributes: Value) -> Result<bool, ClusterError> {
+        let review = json!({ "spec": { "resourceAttributes": attributes } });
+        let asking = self.send(
+            Lane::State,
+            Method::POST,
+            ACCESS_REVIEWS.into(),
+            Some(&review),
+        );
+        let reply: Value = serde_json::from_str(&asking.await?).map_err(unreadable)?;
+        Ok(reply.pointer("/status/allowed") == Some(&Value::Bool(true)))
+    }
+
+    /// Returns the reply's body.
+    pub async fn send(
+        &self,
+        lane: Lane,
+        method: Method,
+        url: String,
+        body: Option<&Value>,
+    ) -> Result<String, ClusterError> {
+        let is_change = method != Method::GET && url != ACCESS_REVIEWS;
+        if let Some(shadow) = self.inner.gate.shadow().filter(|_| is_change) {
+            shadow.would_send(&method, &url, body);
+            return Err(ClusterError::Refused(Shut::Shadow.to_string()));
+        }
+        let refuse = |shut: Shut| ClusterError::Refused(shut.to_string());
+        let still_wanted = || match is_change && self.is_called_off() {
+            true => Err(refuse(Shut::CalledOff)),
+            false => Ok(()),
+        };
+        still_wanted()?;
+        let limits = self.limits();
+        let _lane = limits.of(lane).acquire().await;
+        let _slot = limits.slots.acquire().await;
+        let held = self.limits().pace().await;
+        still_wanted()?;
+        if is_change {
+            self.inner
+                .gate
+                .check_work(self.stopped_by)
+                .map_err(refuse)?;
+        }
+        if lane != Lane::Events {
+            *self.inner.last_busy.lock() = Instant::now();
+        }
+        let content_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let request = Request::builder()
+            .method(method.clone())
+            .uri(url)
+            .header(header::CONTENT_TYPE, content_type)
+            .header(
+                header::USER_AGENT,
+                concat!("drover/", env!("CARGO_PKG_VERSION")),
+            )
+            .body(
+                body.map(|body| body.to_string().into_bytes())
+                    .unwrap_or_default()
+                    .into(),
+            )
+            .map_err(|error| ClusterError::Refused(error.to_string()))?;
+        let result = tokio::time::timeout(self.inner.timeout, self.exchange(request)).await;
+        let result = result.unwrap_or_else(|_| {
+            Err(ClusterError::Unknown(
+                "the API server did not answer in time".to_owned(),
+            ))
+        });
+        if let Err(ClusterError::Refused(refusal)) = &result {
+            self.inner.forbidden.note(refusal);
+        }
+        let outcome = match &result {
+            Ok(_) => "ok",
+            Err(ClusterError::NotFound(_)) => "not_found",
+            Err(ClusterError::Conflict(_)) => "conflict",
+            Err(ClusterError::Refused(_)) => "refused",
+            Err(ClusterError::Unknown(_)) => "unknown",
+        };
+        (self.inner.observer)(&method, outcome, held);
+        result
+    }
+
+    async fn exchange(&self, request: Request<kube::client::Body>) -> Result<String, ClusterError> {
+        let lost = |error: kube::Error| ClusterError::Unknown(root_cause(&error));
+        let response = self.client.send(request).await.map_err(lost)?;
+        let status = response.status();
+        let body = response.into_body().collect_bytes().await.map_err(lost)?;
+        let body = String::from_utf8(body.into()).map_err(unreadable)?;
+        if status.is_success() {
+            Ok(body)
+        } else {
+            Err(refusal(status, &body))
+        }
+    }
+
+    fn limits(&self) -> Arc<Limits> {
+        self.inner.limits.read().clone()
+    }
+}
+
+/// The URL of an object, or of its collection if the name is empty.
+pub fn path(resource: Resource, key: &ObjectKey, subresource: Option<&str>) -> String {
+    let root = if resource.api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    };
+    let segment = |prefix: &str, name: &str| match name {
+        "" => String::new(),
+        name => format!("{prefix}/{}", utf8_percent_encode(name, ESCAPED)),
+    };
+    let (namespace, name) = (
+        segment("/namespaces", &key.namespace),
+        segment("", &key.name),
+    );
+    format!(
+        "/{root}/{}{namespace}/{}{name}{}",
+        resource.api_version,
+        resource.plural,
+        segment("", subresource.unwrap_or_default())
+    )
+}
+
+fn parse<T: Object>(json: &str) -> Result<T, ClusterError> {
+    T::parse(json).map_err(unreadable)
+}
+
+pub(super) fn unreadable(error: impl std::fmt::Display) -> ClusterError {
+    ClusterError::Unknown(format!("the API server's reply is unreadable: {error}"))
+}
+
+fn refusal(code: StatusCode, body: &str) -> ClusterError {
+    let status: Option<kube::core::Status> = serde_json::from_str(body).ok();
+    // Only the cause of a refused eviction names the budget.
+    let causes = status
+        .iter()
+        .flat_map(|status| &status.details)
+        .flat_map(|details| &details.causes);
+    let budget = causes
+        .into_iter()
+        .find(|cause| cause.reason == "DisruptionBudget")
+        .map(|cause| cause.message.clone());
+    let message = budget
+        .or(status.map(|status| status.message))
+        .unwrap_or_else(|| code.to_string());
+    match code {
+        StatusCode::NOT_FOUND => ClusterError::NotFound(message),
+        StatusCode::CONFLICT => ClusterError::Conflict(message),
+        _ if code.is_client_error() => ClusterError::Refused(message),
+        _ => ClusterError::Unknown(message),
+    }
+}

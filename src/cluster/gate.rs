@@ -1,0 +1,93 @@
+//! The one gate before every mutation, of the cluster and of the cloud, queued ones included.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Shadow;
+use crate::model::{Blocked, Call, Holds};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Shut {
+    #[error("drover is stopping")]
+    Stopping,
+    #[error("drover cannot be sure that it holds its Lease")]
+    NoLease,
+    #[error("drover runs in shadow mode")]
+    Shadow,
+    #[error("the work was called off")]
+    CalledOff,
+    #[error("{0}")]
+    Held(Blocked),
+}
+
+/// Which of the holds, if any, stops a kind of work.
+pub type StoppedBy = fn(Holds) -> Option<&'static str>;
+
+/// A new one is open.
+#[derive(Clone, Default)]
+pub struct Gate(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    stopping: bool,
+    /// `None` if no Lease is needed.
+    lease_until: Option<Instant>,
+    holds: Holds,
+    shadow: Option<Arc<Shadow>>,
+}
+
+impl Gate {
+    /// The clock is read here, so the gate shuts on time even if the elector is stuck.
+    pub fn check(&self) -> Result<(), Shut> {
+        let state = self.0.lock();
+        if state.stopping {
+            Err(Shut::Stopping)
+        } else if state.shadow.is_some() {
+            Err(Shut::Shadow)
+        } else if state.lease_until.is_some_and(|end| end <= Instant::now()) {
+            Err(Shut::NoLease)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn check_call(&self, call: &Call) -> Result<(), Shut> {
+        self.check()?;
+        let held = self.0.lock().holds.on_call(call);
+        held.map(Shut::Held).map_or(Ok(()), Err)
+    }
+
+    pub fn check_work(&self, stopped_by: StoppedBy) -> Result<(), Shut> {
+        self.check()?;
+        let hold = stopped_by(self.0.lock().holds);
+        hold.map_or(Ok(()), |hold| Err(Shut::Held(Blocked::Held(hold))))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.check().is_ok()
+    }
+
+    pub fn lease_until(&self, end: Instant) {
+        self.0.lock().lease_until = Some(end);
+    }
+
+    pub fn hold(&self, holds: Holds) {
+        self.0.lock().holds = holds;
+    }
+
+    /// Shuts it for good, and has what it refuses noted there.
+    pub fn cast(&self, shadow: Arc<Shadow>) {
+        self.0.lock().shadow = Some(shadow);
+    }
+
+    pub fn shadow(&self) -> Option<Arc<Shadow>> {
+        self.0.lock().shadow.clone()
+    }
+
+    /// For good.
+    pub fn close(&self) {
+        self.0.lock().stopping = true;
+    }
+}

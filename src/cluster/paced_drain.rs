@@ -1,0 +1,182 @@
+//! Carries out one pass of a paced drain. See [`Pacing`] for the rules.
+
+use http::Method;
+use serde_json::json;
+
+use super::drain::{cordon, evict};
+use super::{Cluster, ClusterError, Lane, path};
+use crate::api::Object;
+use crate::api::volumes::{Budget, VolumeClaim};
+use crate::model::{ObjectKey, Text, Time};
+use crate::node::{Attachment, ClaimingPod, DrainPlan, DrainReport, Node, Pacing, Pod, Refused};
+
+type Result<T> = std::result::Result<T, ClusterError>;
+
+pub async fn paced_pass(
+    cluster: &Cluster,
+    node: &Node,
+    pacing: &mut Pacing,
+    now: Time,
+) -> DrainReport {
+    let mut pass = Pass {
+        cluster,
+        node,
+        pacing,
+        now,
+        refused: Vec::new(),
+    };
+    let report = pass.run().await;
+    report.unwrap_or_else(|error| {
+        DrainReport::Blocked(format!("cannot drain Node {}: {error}", node.meta.key))
+    })
+}
+
+/// Deletes the VolumeAttachments of a Node.
+pub async fn detach(cluster: &Cluster, node: &str) -> Result<()> {
+    for attachment in attachments(cluster).await? {
+        if attachment.node == node && attachment.meta.deleted.is_none() {
+            cluster
+                .delete(Lane::Drain, Attachment::RESOURCE, &attachment.meta)
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+async fn attachments(cluster: &Cluster) -> Result<Vec<Attachment>> {
+    let url = path(Attachment::RESOURCE, &ObjectKey::default(), None);
+    cluster
+        .list_labelled(Lane::Drain, &url, "", Attachment::parse)
+        .await
+}
+
+struct Pass<'a> {
+    cluster: &'a Cluster,
+    node: &'a Node,
+    pacing: &'a mut Pacing,
+    now: Time,
+    refused: Vec<Refused>,
+}
+
+impl Pass<'_> {
+    async fn run(&mut self) -> Result<DrainReport> {
+        let (cluster, name) = (self.cluster, &self.node.meta.key.name);
+        if !self.node.cordoned {
+            cordon(cluster, self.node).await?;
+        }
+        let pods: Vec<ClaimingPod> = cluster
+            .list_where(Lane::Drain, "spec.nodeName", name)
+            .await?;
+        let plan = DrainPlan::new(
+            pods.iter().map(|each| each.pod.clone()).collect(),
+            self.pacing.pace.unreachable,
+            self.pacing.pace.deleted,
+        );
+        let movable = pods.iter().filter(|each| !each.pod.bound_to_node);
+        if self.pacing.pace.forced {
+            for each in movable {
+                let result = self.delete(&each.pod).await;
+                self.note(&each.pod, result);
+            }
+            return Ok(plan.report(&self.refused));
+        }
+        for each in movable.filter(|each| each.claims.is_empty() && each.pod.meta.deleted.is_none())
+        {
+            self.send_away(&each.pod).await;
+        }
+        let awaited = self.move_volumes(&pods).await?;
+        Ok(match (plan.report(&self.refused), awaited) {
+            (DrainReport::Empty | DrainReport::Leaving(_), Some(volume)) => {
+                DrainReport::Leaving(volume)
+            }
+            (report, _) => report,
+        })
+    }
+
+    /// Returns what the pods with volumes are waiting for.
+    async fn move_volumes(&mut self, pods: &[ClaimingPod]) -> Result<Option<String>> {
+        if !self.pacing.is_moving() && self.pacing.queue(pods).is_empty() {
+            return Ok(None);
+        }
+        let (name, attachments) = (&self.node.meta.key.name, attachments(self.cluster).await?);
+        let awaited = self.pacing.follow(name, &attachments, self.now);
+        for next in self.pacing.queue(pods) {
+            let mut volumes = self.own_volumes(next, pods).await?;
+            volumes.retain(|volume| {
+                attachments
+                    .iter()
+                    .any(|each| each.volume == *volume && each.node == *name)
+            });
+            if self.send_away(&next.pod).await {
+                self.pacing.begin_move(volumes, self.now);
+                break;
+            }
+        }
+        Ok(awaited)
+    }
+
+    /// A volume that another pod here uses too will not detach yet.
+    async fn own_volumes(&self, owner: &ClaimingPod, pods: &[ClaimingPod]) -> Result<Vec<Text>> {
+        let is_shared = |claim| {
+            pods.iter()
+                .any(|other| other != owner && other.claims.contains(claim))
+        };
+        let mut volumes = Vec::new();
+        for claim in &owner.claims {
+            if is_shared(claim) {
+                continue;
+            }
+            match self.cluster.get::<VolumeClaim>(Lane::Drain, claim).await {
+                Ok(claim) => volumes.extend(claim.volume),
+                Err(ClusterError::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(volumes)
+    }
+
+    /// Returns whether the pod is on its way.
+    async fn send_away(&mut self, pod: &Pod) -> bool {
+        let mut result = evict(self.cluster, pod, None).await;
+        if let Err(ClusterError::Refused(reason)) = &result
+            && let Some(budget) = budget_named_in(reason)
+            && self.pacing.runs_out_for(pod, self.now)
+        {
+            let key = ObjectKey::new(pod.meta.key.namespace.clone(), budget);
+            // Such a budget says that the pod must stay, and only a forced drain overrules it.
+            let budget = self.cluster.get::<Budget>(Lane::Drain, &key).await;
+            if budget.is_ok_and(|budget| !budget.never_allows) {
+                result = self.delete(pod).await;
+            }
+        }
+        self.note(pod, result)
+    }
+
+    async fn delete(&self, pod: &Pod) -> Result<String> {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "gracePeriodSeconds": 0, "preconditions": {"uid": pod.meta.uid}});
+        let url = path(Pod::RESOURCE, &pod.meta.key, None);
+        self.cluster
+            .send(Lane::Drain, Method::DELETE, url, Some(&options))
+            .await
+    }
+
+    fn note(&mut self, pod: &Pod, result: Result<String>) -> bool {
+        match result {
+            Ok(_) | Err(ClusterError::NotFound(_) | ClusterError::Conflict(_)) => true,
+            Err(error) => {
+                self.refused.push(Refused {
+                    pod: pod.meta.key.clone(),
+                    reason: error.to_string(),
+                });
+                false
+            }
+        }
+    }
+}
+
+fn budget_named_in(refusal: &str) -> Option<&str> {
+    refusal
+        .strip_prefix("The disruption budget ")?
+        .split(' ')
+        .next()
+}

@@ -1,0 +1,155 @@
+//! The command lines that the Go controllers are really started with.
+
+use std::time::Duration;
+
+use super::names::GARDENER;
+use super::*;
+use crate::model::{Controllers, Kubeconfig, Target};
+
+fn read(program: &str, line: &str) -> (Flags, Vec<String>) {
+    let mut arguments = line.split_whitespace().map(String::from).collect();
+    (
+        Flags::extract(program, &mut arguments, &["config"]),
+        arguments,
+    )
+}
+
+#[test]
+fn openshifts_arguments_leave_the_other_jobs_to_its_containers() {
+    let line = "--logtostderr=true --v=3 --leader-elect=true --leader-elect-lease-duration=120s \
+                --namespace=ns --feature-gates=A=true,B=false --max-concurrent-reconciles=10 --novel 1";
+    let (flags, rest) = read("drover", line);
+    let config = flags.over(None).unwrap();
+    assert!(rest.is_empty());
+    assert_eq!(
+        flags.ignored,
+        [
+            "feature-gates",
+            "logtostderr",
+            "max-concurrent-reconciles",
+            "novel",
+            "v"
+        ]
+    );
+    assert_eq!(
+        (config.api, config.namespace.as_deref()),
+        (OPENSHIFT, Some("ns"))
+    );
+    assert_eq!(
+        config.policy.controllers,
+        Controllers {
+            machine: true,
+            ..Controllers::NONE
+        }
+    );
+    assert_eq!(
+        config.leader_election.renew_deadline(),
+        Duration::from_secs(80)
+    );
+    assert_eq!(config.health_address.unwrap().port(), 9440);
+}
+
+#[test]
+fn gardeners_arguments_name_two_clusters_or_one() {
+    let line = "--control-kubeconfig=inClusterConfig --target-kubeconfig=/t --namespace=ns --port=10259 \
+                --machine-drain-timeout=3h0m0s --machine-safety-orphan-vms-period=30m --v=3 --logtostderr";
+    let config = read("drover", line).0.over(None).unwrap();
+    let gardener = &config.policy.gardener;
+    assert_eq!(
+        (config.api, &gardener.control),
+        (GARDENER, &Kubeconfig::InCluster)
+    );
+    assert_eq!(
+        gardener.target,
+        Target::Apart(Kubeconfig::File("/t".into()))
+    );
+    assert_eq!(gardener.drain_timeout, Duration::from_hours(3));
+    assert_eq!(config.metrics_address.unwrap().to_string(), "0.0.0.0:10259");
+
+    let one = read("drover", "-target-kubeconfig /t")
+        .0
+        .over(None)
+        .unwrap()
+        .policy
+        .gardener;
+    assert_eq!(
+        (one.control, one.target),
+        (Kubeconfig::File("/t".into()), Target::Control)
+    );
+}
+
+#[test]
+fn capgs_secure_diagnostics_port_is_not_served_in_the_clear() {
+    let line =
+        "--leader-elect --diagnostics-address=:8443 --insecure-diagnostics=false --watch-filter a";
+    let (flags, _) = read("manager", line);
+    let config = flags.over(None).unwrap();
+    assert_eq!((config.api, config.metrics_address), (CAPG, None));
+    assert_eq!(flags.ignored, ["diagnostics-address"]);
+    assert_eq!(
+        config.act_on.to_string(),
+        "cluster.x-k8s.io/watch-filter in (a)"
+    );
+}
+
+#[test]
+fn a_flag_outranks_the_file_which_outranks_the_controllers_defaults() {
+    let (flags, rest) = read("machine-controller-manager", "--config f --namespace=flag");
+    let file = ConfigFile {
+        path: "f".into(),
+        text: "namespace = 'file'\ncontrollers.node-link = true".into(),
+    };
+    let config = flags.over(Some(&file)).unwrap();
+    assert_eq!(rest, ["--config", "f"]);
+    assert_eq!(config.namespace.as_deref(), Some("flag"));
+    assert!(config.policy.controllers.node_link && !config.policy.controllers.machine_set);
+}
+
+#[test]
+fn a_shadows_low_rate_survives_a_file_that_sets_no_rate() {
+    let mut flags = Flags::default();
+    flags.go_gently();
+    let file = ConfigFile {
+        path: "f".into(),
+        text: "clouds.alibaba.signature = 'v3'\nclouds.gcp.rate_limit.per_second = 7".into(),
+    };
+    let config = flags.over(Some(&file)).unwrap();
+    let rates = config
+        .clouds
+        .values()
+        .map(|it| it.limits.usual.overall.per_second);
+    assert_eq!(Vec::from_iter(rates), [2.0, 7.0]);
+}
+
+#[test]
+fn a_bad_value_names_its_flag_and_a_lone_typo_is_left_to_be_refused() {
+    let error = read("drover", "--namespace=a\"b").0.over(None).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .starts_with("--namespace: must be one namespace"),
+        "{error}"
+    );
+    assert_eq!(read("drover", "--confg f").1, ["--confg", "f"]);
+}
+
+#[test]
+fn an_unknown_flag_is_ignored_only_in_a_go_controllers_place_and_if_it_is_harmless() {
+    assert_eq!(read("drover", "--namespace x --shadw").1, ["--shadw"]);
+    let (flags, rest) = read("manager", "--novel --master m --dry-run");
+    assert_eq!(flags.ignored, ["novel"]);
+    assert_eq!(rest, ["--master", "m", "--dry-run"]);
+}
+
+#[test]
+fn a_watch_filter_narrows_the_canary() {
+    let file = ConfigFile {
+        path: "f".into(),
+        text: "act_on = 'canary'".into(),
+    };
+    let config = read("manager", "--watch-filter a").0.over(Some(&file));
+    assert_eq!(
+        config.unwrap().act_on.to_string(),
+        "cluster.x-k8s.io/watch-filter in (a),canary"
+    );
+}

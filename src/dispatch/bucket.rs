@@ -1,0 +1,79 @@
+//! A governor token bucket that is told the time, and can be asked without being spent.
+
+use std::cell::Cell;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use governor::clock::{Clock, FakeRelativeClock};
+use governor::middleware::NoOpMiddleware;
+use governor::nanos::Nanos;
+use governor::state::StateStore;
+use governor::{Quota, RateLimiter};
+
+use crate::model::{RateLimit, Time};
+
+/// A call must pass several buckets, and may spend from none of them unless it passes all.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Peek,
+    Take,
+}
+
+#[derive(Default)]
+struct State(Cell<Option<Nanos>>);
+
+impl StateStore for State {
+    type Key = Purpose;
+
+    fn measure_and_replace<T, F, E>(&self, purpose: &Purpose, decide: F) -> Result<T, E>
+    where
+        F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
+    {
+        let (decision, next) = decide(self.0.get())?;
+        if *purpose == Purpose::Take {
+            self.0.set(Some(next));
+        }
+        Ok(decision)
+    }
+}
+
+pub struct Bucket {
+    limit: RateLimit,
+    governor: RateLimiter<Purpose, State, FakeRelativeClock, NoOpMiddleware<Nanos>>,
+    clock_shows: Time,
+}
+
+impl Bucket {
+    pub fn new(limit: RateLimit, now: Time) -> Self {
+        let quota = Quota::with_period(limit.interval())
+            .unwrap_or(Quota::per_second(NonZeroU32::MAX))
+            .allow_burst(NonZeroU32::new(limit.burst).unwrap_or(NonZeroU32::MIN));
+        let governor = RateLimiter::new(quota, State::default(), FakeRelativeClock::default());
+        Self {
+            limit,
+            governor,
+            clock_shows: now,
+        }
+    }
+
+    pub fn limit(&self) -> RateLimit {
+        self.limit
+    }
+
+    /// How long until there is a token, if there is none now.
+    pub fn wait(&mut self, now: Time) -> Option<Duration> {
+        self.check(Purpose::Peek, now)
+    }
+
+    pub fn take(&mut self, now: Time) {
+        self.check(Purpose::Take, now);
+    }
+
+    fn check(&mut self, purpose: Purpose, now: Time) -> Option<Duration> {
+        let clock = self.governor.clock();
+        clock.advance(now - self.clock_shows);
+        self.clock_shows = self.clock_shows.max(now);
+        let refusal = self.governor.check_key(&purpose).err()?;
+        Some(refusal.wait_time_from(clock.now()))
+    }
+}

@@ -1,0 +1,211 @@
+//! The rate limit of one account in one region: the configured ceilings, and below them a pace
+//! per action that the cloud's throttling sets.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::bucket::Bucket;
+use crate::model::{Action, Limits, RateLimit, Text, Time};
+
+/// Stands for the limit over all actions, where an action's name is expected.
+pub const OVERALL: Action = "all";
+
+/// A throttled action goes on at this share of the rate that the cloud just accepted.
+const EASE: f64 = 0.85;
+const SLOWEST_PER_SECOND: f64 = 0.5;
+/// The pace first doubles this many seconds after throttling. It rises slowly while it is near the
+/// rate that was refused, and ever faster once that proves to be no longer the limit.
+const DOUBLING_SECONDS: f64 = 6.0;
+const LONGEST_HINT: Duration = Duration::from_mins(10);
+const SECOND: Duration = Duration::from_secs(1);
+/// A slot may be freed by another scope, which does not wake this one.
+const SLOT_RECHECK: Duration = Duration::from_millis(50);
+
+/// Why a call must wait, and until when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Refusal {
+    pub until: Time,
+    /// [`OVERALL`], an action, `in_flight` or `throttled`.
+    pub limit: &'static str,
+}
+
+pub struct Limiter {
+    overall: Bucket,
+    actions: BTreeMap<Text, Bucket>,
+    paces: BTreeMap<Action, Pace>,
+    max_in_flight: usize,
+    in_flight: usize,
+}
+
+impl Limiter {
+    pub fn new(limits: &Limits, now: Time) -> Self {
+        let mut limiter = Self {
+            overall: Bucket::new(limits.overall, now),
+            actions: BTreeMap::new(),
+            paces: BTreeMap::new(),
+            max_in_flight: 0,
+            in_flight: 0,
+        };
+        limiter.configure(limits, now);
+        limiter
+    }
+
+    /// An unchanged bucket keeps its level, so that a reload hands out no extra burst.
+    pub fn configure(&mut self, limits: &Limits, now: Time) {
+        if self.overall.limit() != limits.overall {
+            self.overall = Bucket::new(limits.overall, now);
+        }
+        self.actions
+            .retain(|action, bucket| limits.actions.get(action) == Some(&bucket.limit()));
+        for (action, limit) in &limits.actions {
+            self.actions
+                .entry(action.clone())
+                .or_insert_with(|| Bucket::new(*limit, now));
+        }
+        self.max_in_flight = limits.max_in_flight;
+    }
+
+    /// Takes a slot for a job, and the token for its first call if that is known.
+    pub fn begin(&mut self, action: Option<Action>, now: Time) -> Result<(), Refusal> {
+        if self.in_flight >= self.max_in_flight {
+            return Err(Refusal {
+                until: now + SLOT_RECHECK,
+                limit: "in_flight",
+            });
+        }
+        if let Some(action) = action {
+            self.admit(action, now)?;
+        }
+        self.in_flight += 1;
+        Ok(())
+    }
+
+    pub fn end(&mut self) {
+        self.in_flight = self.in_flight.saturating_sub(1);
+    }
+
+    /// Takes the token for one call.
+    pub fn admit(&mut self, action: Action, now: Time) -> Result<(), Refusal> {
+        let pace = self.paces.entry(action).or_default();
+        let mut own = self.actions.get_mut(action);
+        let waits = [
+            (self.overall.wait(now), OVERALL),
+            (own.as_mut().and_then(|bucket| bucket.wait(now)), action),
+            (pace.wait(now), "throttled"),
+        ];
+        let refusals = waits.into_iter().filter_map(|(wait, limit)| {
+            Some(Refusal {
+                until: now + wait?,
+                limit,
+            })
+        });
+        if let Some(refusal) = refusals.max() {
+            return Err(refusal);
+        }
+        self.overall.take(now);
+        if let Some(bucket) = own {
+            bucket.take(now);
+        }
+        pace.take(now);
+        Ok(())
+    }
+
+    /// The cloud throttled a call that was admitted at `sent`.
+    pub fn throttled(&mut self, action: Action, sent: Time, hint: Option<Duration>, now: Time) {
+        let ceiling = self.ceiling(action).per_second;
+        self.paces
+            .entry(action)
+            .or_default()
+            .slow(ceiling, sent, hint, now);
+    }
+
+    /// Calls a second, configured and current, for [`OVERALL`] and each action that was used.
+    pub fn rates(&self, now: Time) -> Vec<(Action, f64, f64)> {
+        let each = self.paces.iter().map(|(&action, pace)| {
+            let ceiling = self.ceiling(action).per_second;
+            (action, ceiling, pace.rate(now).min(ceiling))
+        });
+        let overall = self.overall.limit().per_second;
+        each.chain([(OVERALL, overall, overall)]).collect()
+    }
+
+    fn ceiling(&self, action: Action) -> RateLimit {
+        let overall = self.overall.limit();
+        let own = self.actions.get(action).map(Bucket::limit);
+        own.filter(|own| own.per_second < overall.per_second)
+            .unwrap_or(overall)
+    }
+}
+
+#[derive(Default)]
+struct Pace {
+    last_second: VecDeque<Time>,
+    slowed: Option<Slowed>,
+}
+
+struct Slowed {
+    at: Time,
+    per_second: f64,
+    /// The end of the cloud's retry hint, from which the rate recovers.
+    resumes: Time,
+    last_call: Time,
+}
+
+impl Pace {
+    fn rate(&self, now: Time) -> f64 {
+        self.slowed.as_ref().map_or(f64::INFINITY, |slowed| {
+            let doublings = ((now - slowed.resumes).as_secs_f64() / DOUBLING_SECONDS).powi(2);
+            slowed.per_second * doublings.exp2()
+        })
+    }
+
+    fn interval(&self, now: Time) -> Duration {
+        Duration::try_from_secs_f64(self.rate(now).recip()).unwrap_or_default()
+    }
+
+    fn wait(&self, now: Time) -> Option<Duration> {
+        let slowed = self.slowed.as_ref()?;
+        let next = slowed.resumes.max(slowed.last_call + self.interval(now));
+        (next > now).then(|| next - now)
+    }
+
+    fn take(&mut self, now: Time) {
+        while self
+            .last_second
+            .pop_front_if(|sent| *sent + SECOND < now)
+            .is_some()
+        {}
+        self.last_second.push_back(now);
+        let interval = self.interval(now);
+        if let Some(slowed) = &mut self.slowed {
+            // Keeping to the schedule makes up for a timer that fired a little late.
+            let due = slowed.last_call + interval;
+            slowed.last_call = if now - due < interval { due } else { now };
+        }
+    }
+
+    fn slow(&mut self, ceiling: f64, sent: Time, hint: Option<Duration>, now: Time) {
+        // What remains of the last second is what the cloud accepted.
+        self.last_second.pop_back();
+        let accepted = self.last_second.len() as f64;
+        let resumes = now + hint.unwrap_or_default().min(LONGEST_HINT);
+        let lowered = |rate: f64| (EASE * rate).max(SLOWEST_PER_SECOND.min(ceiling / 2.0));
+        let current = self.rate(now).min(ceiling);
+        match &mut self.slowed {
+            // This call left before the pace fell, so it is no sign that the new pace is too high.
+            Some(slowed) if sent <= slowed.at => {
+                slowed.per_second = slowed.per_second.min(lowered(accepted));
+                slowed.resumes = slowed.resumes.max(resumes);
+            }
+            _ => {
+                let per_second = lowered(current.min(accepted));
+                self.slowed = Some(Slowed {
+                    at: now,
+                    per_second,
+                    resumes,
+                    last_call: now,
+                });
+            }
+        }
+    }
+}

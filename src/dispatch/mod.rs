@@ -1,0 +1,25 @@
+//! Turns many Machines' requests into few cloud calls. Pure: it is told the time and the results,
+//! and says what to send and when to wake.
+//!
+//! ```text
+//! Request ─▶ inventory, memo ─▶ queue per verb ─▶ batch ─▶ limiter ─▶ Call
+//!    ◀─────────── Answer ◀─────────── operations ◀──────────────────── Reply
+//! ```
+
+mod bucket;
+mod dispatcher;
+mod inventory;
+mod limiter;
+mod locate;
+mod memo;
+mod operations;
+mod queue;
+mod replies;
+mod routing;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+pub use dispatcher::{Dispatcher, JobId, Output};
+pub use limiter::Limiter;
+pub use queue::Ticket;

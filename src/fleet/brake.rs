@@ -1,0 +1,384 @@
+//! The fleet brake. Many losses at once are more likely drover's mistake than the cloud's, so past
+//! a share of a fleet it holds back what drover itself would fail or delete.
+//!
+//! Suspects count before they ask. A partition therefore holds everything, where counting only
+//! grants would let a window's worth of healthy Machines go, window after window.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::model::{Blocked, BrakePolicy, Tags, Text, Time};
+
+pub const RELEASE_ANNOTATION: &str = "drover.io/release-brake";
+
+/// Whether an operator lets the Machine with these annotations past the brake.
+pub fn is_released(annotations: &Tags) -> bool {
+    let value = annotations.get(RELEASE_ANNOTATION);
+    value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
+
+/// Why drover would fail or remediate a Machine, now or when a running timer ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    MissingInstance,
+    Unhealthy,
+}
+
+/// A refusal. It carries no count, so that a condition that shows it is written once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Fleet(Text),
+    /// By the name of the operator's hold.
+    Operator(&'static str),
+}
+
+impl Hold {
+    pub fn blocked(&self) -> Blocked {
+        match self {
+            Self::Fleet(fleet) => Blocked::Brake(format!(
+                "the fleet brake is holding this Machine, because too many Machines of {fleet} look lost at \
+                 once; it lets go when enough recover, or annotate the Machine with {RELEASE_ANNOTATION}=true"
+            )),
+            Self::Operator(what) => Blocked::Held(what),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Brake {
+    /// The fleet of each Machine, by UID.
+    members: BTreeMap<Text, Text>,
+    fleets: BTreeMap<Text, Fleet>,
+}
+
+#[derive(Debug, Default)]
+struct Fleet {
+    size: usize,
+    /// What counts against the allowance: suspects, and grants within the window.
+    losses: BTreeMap<Text, Loss>,
+    /// Oldest first. A grant outlives its Machine, as deleting that is what was granted.
+    grants: BTreeSet<(Time, Text)>,
+    held: BTreeSet<Text>,
+    /// When it was last found past its allowance.
+    exceeded: Option<Time>,
+    was_exceeded_at_last_tick: bool,
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Loss {
+    missing: bool,
+    unhealthy: bool,
+    granted: Option<Time>,
+}
+
+impl Brake {
+    pub fn enrol(&mut self, fleet: &Text, uid: &Text) {
+        if self.members.get(uid) == Some(fleet) {
+            return;
+        }
+        let carried = self.fleet_of(uid).and_then(|old| old.losses.get(uid));
+        let (missing, unhealthy) = carried.map_or((false, false), |l| (l.missing, l.unhealthy));
+        self.forget(uid);
+        self.members.insert(uid.clone(), fleet.clone());
+        let fleet = self.fleets.entry(fleet.clone()).or_default();
+        fleet.size += 1;
+        fleet.edit(uid, |loss| {
+            (loss.missing, loss.unhealthy) = (missing, unhealthy)
+        });
+    }
+
+    pub fn forget(&mut self, uid: &Text) {
+        self.clear(uid, Cause::MissingInstance);
+        self.clear(uid, Cause::Unhealthy);
+        let Some(name) = self.members.remove(uid) else {
+            return;
+        };
+        let Some(fleet) = self.fleets.get_mut(&name) else {
+            return;
+        };
+        fleet.size -= 1;
+        if fleet.size == 0 && fleet.grants.is_empty() {
+            self.fleets.remove(&name);
+        }
+    }
+
+    pub fn suspect(&mut self, uid: &Text, cause: Cause) {
+        self.mark(uid, cause, true);
+    }
+
+    pub fn clear(&mut self, uid: &Text, cause: Cause) {
+        self.mark(uid, cause, false);
+    }
+
+    /// Counts a grant that was made before a restart.
+    pub fn remember(&mut self, uid: &Text, at: Time) {
+        if let Some(fleet) = self.fleet_of(uid) {
+            fleet.grant(uid, at);
+        }
+    }
+
+    /// Takes up a hold from before a restart. How calm the fleet has been since is not known.
+    pub fn resume_hold(&mut self, uid: &Text, now: Time) {
+        if let Some(fleet) = self.fleet_of(uid) {
+            fleet.exceeded = Some(now);
+        }
+    }
+
+    /// Whether drover may fail or remediate this Machine. One that is not enrolled has to wait.
+    ///
+    /// A hold lasts until the fleet has been within its allowance for
+    /// `calm`. Nodes return from a partition one by one, and the last are not dead.
+    pub fn ask(
+        &mut self,
+        uid: &Text,
+        calm: Duration,
+        now: Time,
+        policy: &BrakePolicy,
+    ) -> Result<(), Hold> {
+        if policy.max_percent >= 100 {
+            return Ok(());
+        }
+        let name = self.members.get(uid).cloned();
+        let name = name.unwrap_or(Text::new("its fleet"));
+        let Some(fleet) = self.fleet_of(uid) else {
+            return Err(Hold::Fleet(name));
+        };
+        fleet.expire(now, policy);
+        let own = fleet.losses.get(uid);
+        let granted = own.is_some_and(|loss| loss.granted.is_some());
+        let exceeded = fleet.is_exceeded_with(uid, policy);
+        if exceeded {
+            fleet.exceeded = Some(now);
+        }
+        if !granted && (exceeded || fleet.exceeded.is_some_and(|at| now - at < calm)) {
+            fleet.held.insert(uid.clone());
+            return Err(Hold::Fleet(name));
+        }
+        fleet.held.remove(uid);
+        fleet.grant(uid, now);
+        Ok(())
+    }
+
+    /// Whether losing this Machine would take its fleet past the allowance. It grants nothing.
+    pub fn is_exceeded(&mut self, uid: &Text, policy: &BrakePolicy) -> bool {
+        self.fleet_of(uid)
+            .is_some_and(|fleet| fleet.is_exceeded_with(uid, policy))
+    }
+
+    /// Drops old grants, and the fleets that only they kept. Notes which fleets are past their
+    /// allowance, as in a partition it may be that nothing asks.
+    pub fn tick(&mut self, now: Time, policy: &BrakePolicy) {
+        self.fleets.retain(|_, fleet| {
+            fleet.expire(now, policy);
+            let is_exceeded = fleet.losses.len() > fleet.allowance(policy);
+            // Calm counts from when it is first seen, as the process may have stood still till now.
+            if is_exceeded || fleet.was_exceeded_at_last_tick {
+                fleet.exceeded = Some(now);
+            }
+            fleet.was_exceeded_at_last_tick = is_exceeded;
+            fleet.size > 0 || !fleet.grants.is_empty()
+        });
+    }
+
+    /// How many Machines were refused and are still waiting.
+    pub fn held(&self) -> usize {
+        self.fleets.values().map(|fleet| fleet.held.len()).sum()
+    }
+
+    fn mark(&mut self, uid: &Text, cause: Cause, suspect: bool) {
+        let Some(fleet) = self.fleet_of(uid) else {
+            return;
+        };
+        fleet.edit(uid, |loss| match cause {
+            Cause::MissingInstance => loss.missing = suspect,
+            Cause::Unhealthy => loss.unhealthy = suspect,
+        });
+        if !fleet.losses.contains_key(uid) {
+            fleet.held.remove(uid);
+        }
+    }
+
+    fn fleet_of(&mut self, uid: &Text) -> Option<&mut Fleet> {
+        self.fleets.get_mut(self.members.get(uid)?)
+    }
+}
+
+impl Fleet {
+    fn is_exceeded_with(&self, uid: &Text, policy: &BrakePolicy) -> bool {
+        let losses = self.losses.len() + usize::from(!self.losses.contains_key(uid));
+        losses > self.allowance(policy)
+    }
+
+    fn allowance(&self, policy: &BrakePolicy) -> usize {
+        (self.size * policy.max_percent as usize / 100).max(policy.min_machines)
+    }
+
+    fn edit(&mut self, uid: &Text, change: impl FnOnce(&mut Loss)) {
+        let mut loss = self.losses.remove(uid).unwrap_or_default();
+        change(&mut loss);
+        if loss != Loss::default() {
+            self.losses.insert(uid.clone(), loss);
+        }
+    }
+
+    fn grant(&mut self, uid: &Text, at: Time) {
+        let loss = self.losses.entry(uid.clone()).or_default();
+        self.grants
+            .insert((*loss.granted.get_or_insert(at), uid.clone()));
+    }
+
+    fn expire(&mut self, now: Time, policy: &BrakePolicy) {
+        while self
+            .grants
+            .first()
+            .is_some_and(|(at, _)| *at + policy.window <= now)
+        {
+            if let Some((_, uid)) = self.grants.pop_first() {
+                self.edit(&uid, |loss| loss.granted = None);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn uid(n: usize) -> Text {
+        n.to_string().into()
+    }
+
+    fn fleet_of(size: usize, suspects: usize) -> Brake {
+        let mut brake = Brake::default();
+        (0..size).for_each(|n| brake.enrol(&"a".into(), &uid(n)));
+        (0..suspects).for_each(|n| brake.suspect(&uid(n), Cause::Unhealthy));
+        brake
+    }
+
+    fn ask(brake: &mut Brake, n: usize, minute: u64) -> bool {
+        let now = Time::EPOCH + Duration::from_mins(minute);
+        brake
+            .ask(&uid(n), Duration::ZERO, now, &BrakePolicy::default())
+            .is_ok()
+    }
+
+    #[test]
+    fn a_partition_holds_everything_until_enough_recover() {
+        let mut brake = fleet_of(300, 100);
+        for minute in [0, 600] {
+            assert!((0..100).all(|n| !ask(&mut brake, n, minute)));
+        }
+        assert_eq!(brake.held(), 100);
+        (60..100).for_each(|n| brake.clear(&uid(n), Cause::Unhealthy));
+        assert!((0..60).all(|n| ask(&mut brake, n, 601)));
+        assert_eq!(brake.held(), 0);
+    }
+
+    #[test]
+    fn a_grant_counts_for_the_window_even_once_its_machine_is_gone() {
+        let mut brake = fleet_of(3, 0);
+        brake.remember(&uid(0), Time::EPOCH);
+        assert!(ask(&mut brake, 1, 10) && ask(&mut brake, 1, 11));
+        brake.forget(&uid(0));
+        brake.forget(&uid(1));
+        assert!(!ask(&mut brake, 2, 29));
+        assert!(ask(&mut brake, 2, 30));
+    }
+
+    #[test]
+    fn the_last_to_return_from_a_partition_are_given_time() {
+        let mut brake = fleet_of(10, 10);
+        assert!(!ask(&mut brake, 0, 0));
+        assert_the_last_waits_for_calm(brake);
+    }
+
+    #[test]
+    fn a_partition_in_which_nothing_asks_is_followed_by_calm_too() {
+        let mut brake = fleet_of(10, 10);
+        brake.tick(Time::EPOCH, &BrakePolicy::default());
+        assert_the_last_waits_for_calm(brake);
+    }
+
+    #[test]
+    fn a_hold_from_before_a_restart_begins_the_calm_again() {
+        let mut brake = fleet_of(10, 1);
+        brake.resume_hold(&uid(0), Time::EPOCH);
+        assert_the_last_waits_for_calm(brake);
+    }
+
+    #[test]
+    fn time_in_which_the_process_stood_still_is_no_calm() {
+        let (mut brake, policy) = (fleet_of(10, 10), BrakePolicy::default());
+        brake.tick(Time::EPOCH, &policy);
+        (1..10).for_each(|n| brake.clear(&uid(n), Cause::Unhealthy));
+        let calm = Duration::from_mins(5);
+        let resumed = Time::EPOCH + calm * 2;
+        for (now, granted) in [(resumed, false), (resumed + calm, true)] {
+            brake.tick(now, &policy);
+            assert_eq!(brake.ask(&uid(0), calm, now, &policy).is_ok(), granted);
+        }
+    }
+
+    #[test]
+    fn only_true_releases() {
+        for (value, released) in [
+            ("true", true),
+            ("True", true),
+            ("false", false),
+            ("", false),
+        ] {
+            let annotations = Tags::from([(RELEASE_ANNOTATION.into(), value.into())]);
+            assert_eq!(is_released(&annotations), released, "{value}");
+        }
+    }
+
+    fn assert_the_last_waits_for_calm(mut brake: Brake) {
+        let calm = Duration::from_mins(5);
+        (1..10).for_each(|n| brake.clear(&uid(n), Cause::Unhealthy));
+        for (now, granted) in [(calm / 2, false), (calm, true)] {
+            let answer = brake.ask(&uid(0), calm, Time::EPOCH + now, &BrakePolicy::default());
+            assert_eq!(answer.is_ok(), granted);
+        }
+    }
+
+    #[test]
+    fn fleets_do_not_hold_each_other() {
+        let mut brake = fleet_of(10, 10);
+        brake.enrol(&"b".into(), &uid(10));
+        assert!(ask(&mut brake, 10, 0) && !ask(&mut brake, 0, 0));
+    }
+
+    #[test]
+    fn random_use_never_grants_past_the_allowance_and_leaves_nothing_behind() {
+        for seed in 0..50 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut brake = fleet_of(20, 0);
+            let mut granted = BTreeMap::new();
+            for minute in 0..400 {
+                let n = random.usize(..20);
+                let cause = random
+                    .choice([Cause::MissingInstance, Cause::Unhealthy])
+                    .unwrap();
+                granted.retain(|_, at| *at + 30 > minute);
+                match random.u8(..16) {
+                    0 => brake.suspect(&uid(n), cause),
+                    1 => brake.forget(&uid(n)),
+                    2..5 => brake.enrol(&"a".into(), &uid(n)),
+                    5..10 => brake.clear(&uid(n), cause),
+                    _ if ask(&mut brake, n, minute) => _ = granted.entry(n).or_insert(minute),
+                    _ => {}
+                }
+                assert!(granted.len() <= 4, "seed {seed}");
+            }
+            (0..20).for_each(|n| brake.forget(&uid(n)));
+            brake.tick(
+                Time::EPOCH + Duration::from_hours(24),
+                &BrakePolicy::default(),
+            );
+            assert!(
+                brake.fleets.is_empty() && brake.members.is_empty(),
+                "seed {seed}"
+            );
+        }
+    }
+}

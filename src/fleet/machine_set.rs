@@ -1,0 +1,158 @@
+//! What a set of Machines wants, who belongs to it, and who goes first.
+
+use std::time::Duration;
+
+use super::member::Member;
+use super::selector::Selector;
+use crate::model::{Tags, Text, Time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SetSpec {
+    pub uid: Text,
+    pub replicas: usize,
+    pub selector: Selector,
+    /// The labels of the template.
+    pub labels: Tags,
+    pub min_ready: Duration,
+    pub delete_policy: DeletePolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeletePolicy {
+    /// Those without a Node first.
+    #[default]
+    Random,
+    Oldest,
+    Newest,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub replicas: usize,
+    pub fully_labeled: usize,
+    pub ready: usize,
+    pub available: usize,
+    /// When the next Ready Machine becomes available.
+    pub changes_at: Option<Time>,
+}
+
+impl SetSpec {
+    /// An orphan counts before it is adopted, and so does a Failed Machine.
+    pub fn includes(&self, machine: &Member) -> bool {
+        machine.meta.deleted.is_none()
+            && machine
+                .controller
+                .as_ref()
+                .is_none_or(|owner| *owner == self.uid)
+            && self.selector.matches(&machine.labels)
+    }
+
+    pub fn tally(
+        &self,
+        members: &[&Member],
+        ready_since: impl Fn(&Member) -> Option<Time>,
+        now: Time,
+    ) -> Tally {
+        let mut tally = Tally {
+            replicas: members.len(),
+            ..Tally::default()
+        };
+        for member in members {
+            let has = |(key, value)| member.labels.get(key) == Some(value);
+            tally.fully_labeled += usize::from(self.labels.iter().all(has));
+            let Some(since) = ready_since(member) else {
+                continue;
+            };
+            tally.ready += 1;
+            let available = since + self.min_ready;
+            if self.min_ready.is_zero() || available <= now {
+                tally.available += 1;
+            } else {
+                tally.changes_at = Time::earliest(tally.changes_at, Some(available));
+            }
+        }
+        tally
+    }
+
+    /// The UIDs of the members that must go, given every Machine of the namespace.
+    pub fn surplus(&self, machines: &[Member]) -> Vec<Text> {
+        let mut members: Vec<&Member> = machines.iter().filter(|m| self.includes(m)).collect();
+        let surplus = members.len().saturating_sub(self.replicas);
+        members.retain(|member| !member.hands_off);
+        members.sort_by(|one, other| {
+            let by_policy = match self.delete_policy {
+                DeletePolicy::Random => one.node.is_some().cmp(&other.node.is_some()),
+                DeletePolicy::Oldest => one.meta.created.cmp(&other.meta.created),
+                DeletePolicy::Newest => other.meta.created.cmp(&one.meta.created),
+            };
+            // UIDs are random, and unlike a coin they choose the same again after a restart.
+            (other.marked.cmp(&one.marked))
+                .then(by_policy)
+                .then_with(|| one.meta.uid.cmp(&other.meta.uid))
+        });
+        members
+            .iter()
+            .take(surplus)
+            .map(|member| member.meta.uid.clone())
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::member::samples::{at, born, deleting};
+    use super::*;
+
+    #[test]
+    fn marks_outrank_every_policy_and_strangers_are_never_surplus() {
+        let machines = [
+            born("old", 1),
+            Member {
+                node: None,
+                ..born("without-node", 2)
+            },
+            Member {
+                marked: true,
+                ..born("z-marked", 3)
+            },
+            born("new", 4),
+            Member {
+                marked: true,
+                hands_off: true,
+                ..born("paused", 0)
+            },
+            deleting(born("going", 0)),
+            Member {
+                marked: true,
+                controller: Some("other".into()),
+                ..born("stranger", 0)
+            },
+        ];
+        for (delete_policy, second) in [
+            (DeletePolicy::Random, "without-node"),
+            (DeletePolicy::Oldest, "old"),
+            (DeletePolicy::Newest, "new"),
+        ] {
+            let set = SetSpec {
+                uid: "set".into(),
+                replicas: 3,
+                delete_policy,
+                ..SetSpec::default()
+            };
+            assert_eq!(set.surplus(&machines), ["z-marked", second]);
+        }
+    }
+
+    #[test]
+    fn a_machine_is_available_once_ready_for_long_enough() {
+        let set = SetSpec {
+            min_ready: Duration::from_secs(10),
+            ..SetSpec::default()
+        };
+        let machines = [0, 5, 99].map(|second| born("m", second));
+        let ready = |member: &Member| Some(member.meta.created).filter(|since| *since < at(99));
+        let tally = set.tally(&machines.each_ref(), ready, at(10));
+        assert_eq!((tally.replicas, tally.ready, tally.available), (3, 2, 1));
+        assert_eq!(tally.changes_at, Some(at(15)));
+    }
+}

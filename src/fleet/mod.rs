@@ -1,0 +1,11 @@
+//! Decisions that span Machines: sets, health checks and the brake. No I/O and no clock.
+
+pub mod brake;
+pub mod health_check;
+pub mod machine_set;
+pub mod member;
+pub mod scaler;
+pub mod selector;
+pub mod slots;
+pub mod turns;
+pub mod ward;

@@ -1,0 +1,125 @@
+//! One health check's memory of its unwell Machines, so that each is announced and treated once.
+
+use std::collections::BTreeMap;
+
+use super::health_check::{Census, CheckSpec, Remedy, Symptom, Verdict};
+use super::member::Member;
+use crate::model::{Text, Time};
+use crate::node::NodeCondition;
+
+#[derive(Debug, Default)]
+pub struct Ward {
+    /// By UID.
+    cases: BTreeMap<Text, Case>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Case {
+    Detected,
+    Skipped,
+    Treated,
+}
+
+#[derive(Debug, Default)]
+pub struct Round<'a> {
+    pub census: Census,
+    pub healthy: Vec<&'a Member>,
+    /// Those that would be remediated, now or later. `true` if only the brake stands in the way.
+    pub suspects: Vec<(&'a Member, bool)>,
+    /// Those with a new symptom.
+    pub detected: Vec<(&'a Member, Symptom)>,
+    /// Those newly found unhealthy that nothing would replace.
+    pub skipped: Vec<&'a Member>,
+    pub wake: Option<Time>,
+}
+
+impl Ward {
+    /// Each target comes with the conditions of its Node, if that exists.
+    pub fn round<'a, 'n>(
+        &mut self,
+        check: &CheckSpec,
+        targets: impl IntoIterator<Item = (&'a Member, Option<&'n [NodeCondition]>)>,
+        now: Time,
+    ) -> Round<'a> {
+        let (mut round, mut expected) = (Round::default(), 0);
+        let mut earlier = std::mem::take(&mut self.cases);
+        for (machine, node) in targets {
+            expected += 1;
+            let verdict = check.judge(machine, node, now);
+            round.wake = Time::earliest(round.wake, verdict.changes_at());
+            round
+                .healthy
+                .extend((verdict == Verdict::Healthy).then_some(machine));
+            let Some(symptom) = verdict.symptom().filter(|_| !machine.hands_off) else {
+                continue;
+            };
+            let mut case = earlier.remove(&machine.meta.uid).unwrap_or_else(|| {
+                round.detected.push((machine, symptom.clone()));
+                Case::Detected
+            });
+            let unhealthy = matches!(verdict, Verdict::Unhealthy(_));
+            match check.remedy_for(machine) {
+                Some(Remedy::HandOver) if machine.in_repair => {
+                    // If the repair fails the Machine, it is deleted after all.
+                    case = Case::Detected;
+                    round.suspects.push((machine, false));
+                }
+                Some(_) => round
+                    .suspects
+                    .push((machine, unhealthy && case != Case::Treated)),
+                None if unhealthy && case < Case::Skipped => {
+                    case = Case::Skipped;
+                    round.skipped.push(machine);
+                }
+                None => {}
+            }
+            self.cases.insert(machine.meta.uid.clone(), case);
+        }
+        round.census = check.census(expected, round.healthy.len());
+        if round.census.headroom.is_none() {
+            round.suspects.iter_mut().for_each(|(_, due)| *due = false);
+        }
+        round
+    }
+
+    pub fn treated(&mut self, uid: Text) {
+        self.cases.insert(uid, Case::Treated);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::health_check::MaxUnhealthy;
+    use super::super::health_check::tests::check;
+    use super::super::member::samples::{at, member};
+    use super::*;
+
+    #[test]
+    fn only_replaceable_machines_within_the_limit_are_due_and_only_once() {
+        let machines = [
+            member("lost"),
+            Member {
+                controller: None,
+                ..member("alone")
+            },
+            Member {
+                hands_off: true,
+                ..member("paused")
+            },
+            Member {
+                node: None,
+                ..member("booting")
+            },
+        ];
+        let round = |ward: &mut Ward, limit| {
+            let targets = machines.iter().map(|machine| (machine, None));
+            let round = ward.round(&check(MaxUnhealthy::Count(limit)), targets, at(0));
+            (round.suspects, round.detected.len(), round.skipped.len())
+        };
+        let (mut ward, lost) = (Ward::default(), &machines[0]);
+        assert_eq!(round(&mut ward, 3), (vec![(lost, false)], 2, 1));
+        assert_eq!(round(&mut ward, 4), (vec![(lost, true)], 0, 0));
+        ward.treated("lost".into());
+        assert_eq!(round(&mut ward, 4), (vec![(lost, false)], 0, 0));
+    }
+}

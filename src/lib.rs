@@ -1,0 +1,23 @@
+//! drover turns Kubernetes Machine objects into cloud VMs, links them to Nodes, and drains and
+//! removes them. The product is the `drover` command; `docs/architecture.md` maps the folders.
+
+mod actors;
+mod api;
+mod cli;
+mod cloud;
+mod cluster;
+mod config;
+mod dispatch;
+mod fleet;
+mod lifecycle;
+mod model;
+mod node;
+mod telemetry;
+mod tools;
+
+/// Simulated clouds and a local control plane, for this crate's own tests. Not a stable interface.
+#[cfg(feature = "sim")]
+#[doc(hidden)]
+pub mod sim;
+
+pub use cli::main;

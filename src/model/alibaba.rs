@@ -1,0 +1,150 @@
+//! The launch spec of an Alibaba ECS instance, whichever API described it, and ECS's limits.
+
+use super::{Cloud, Place, Sensitive, Tags, Text};
+
+/// The tag that carries a Machine's name.
+pub const NAME_TAG: &str = "Name";
+/// The tag that carries the UID of the Machine that drover made a VM for.
+pub const UID_TAG: &str = "drover.io/machine-uid";
+
+pub const MAX_TAGS: usize = 20;
+pub const MAX_DATA_DISKS: usize = 16;
+pub const MAX_USER_DATA_BYTES: usize = 32 * 1024;
+
+/// Empty text and zero leave a setting to ECS.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Spec {
+    pub instance_type: Text,
+    pub image_id: Text,
+    pub resource_group: Option<Reference>,
+    /// The Machine's name if empty.
+    pub instance_name: Text,
+    pub host_name: HostName,
+    pub description: Text,
+    /// Without those that name the owner, which the driver adds.
+    pub tags: Tags,
+    pub network: Network,
+    pub system_disk: Disk,
+    pub data_disks: Vec<Disk>,
+    /// Whether a data disk is called `<machine>-<name>-data-disk` instead of `<name>`.
+    pub data_disks_named_after_machine: bool,
+    pub io_optimized: Text,
+    pub ram_role_name: Text,
+    pub key_pair_name: Text,
+    pub password: Option<Sensitive>,
+    /// Used when the launch brings none from a Secret.
+    pub user_data: Option<Sensitive>,
+    pub security_enhancement_strategy: Text,
+    pub deletion_protection: bool,
+    pub tenancy: Text,
+    pub dedicated_host_id: Text,
+    pub affinity: Text,
+    pub billing: Billing,
+}
+
+/// A resource that the instance uses. A resolved spec holds IDs only.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reference {
+    Id(Text),
+    Name(Text),
+    Tags(Tags),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum HostName {
+    #[default]
+    OfMachine,
+    Fixed(Text),
+    /// ECS derives one from the instance ID.
+    Generated,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Network {
+    /// Narrows look-ups by name or tags.
+    pub vpc_id: Text,
+    /// Chooses among matching vSwitches. Where the two disagree, the vSwitch decides.
+    pub zone_id: Text,
+    pub v_switch: Option<Reference>,
+    pub security_groups: Vec<Reference>,
+    pub private_ip_address: Text,
+    /// In Mbit/s.
+    pub bandwidth_in: u32,
+    /// In Mbit/s. Above zero, the instance gets a public address.
+    pub bandwidth_out: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Disk {
+    pub name: Text,
+    pub description: Text,
+    pub category: Text,
+    pub performance_level: Text,
+    pub size_gib: u32,
+    pub snapshot_id: Text,
+    pub device: Text,
+    pub encrypted: bool,
+    pub kms_key_id: Text,
+    pub delete_with_instance: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Billing {
+    pub instance_charge_type: Text,
+    pub internet_charge_type: Text,
+    pub spot_strategy: Text,
+    pub period: u32,
+    pub period_unit: Text,
+    pub auto_renew: bool,
+    pub auto_renew_period: u32,
+}
+
+/// A region as people write it.
+pub fn place(region: &str) -> Option<Place> {
+    let region = region.trim().to_ascii_lowercase();
+    is_region(&region).then(|| Place {
+        cloud: Cloud::Alibaba,
+        location: region.into(),
+        project: Text::default(),
+    })
+}
+
+/// Whether this has the form of a region ID, and so is safe as one label of a host name.
+pub fn is_region(text: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'))
+    };
+    text.len() <= 63 && text.split('-').all(is_word)
+}
+
+/// The rule that a tag breaks, if any.
+pub fn tag_problem(key: &str, value: &str) -> Option<&'static str> {
+    let has_url = |text: &str| text.contains("http://") || text.contains("https://");
+    if !(1..=128).contains(&key.chars().count()) {
+        Some("a tag's key must have 1 to 128 characters")
+    } else if key.starts_with("aliyun") || key.starts_with("acs:") {
+        Some("a tag's key must not start with \"aliyun\" or \"acs:\"")
+    } else if value.chars().count() > 128 {
+        Some("a tag's value must have at most 128 characters")
+    } else if has_url(key) || has_url(value) {
+        Some("a tag must not contain \"http://\" or \"https://\"")
+    } else {
+        None
+    }
+}
+
+pub fn instance_name_problem(name: &str) -> Option<&'static str> {
+    let fits = (2..=128).contains(&name.chars().count())
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || ":_.-".contains(c));
+    (!fits).then_some("an ECS instance name must have 2 to 128 letters, digits or \":_.-\"")
+}
+
+pub fn host_name_problem(name: &str) -> Option<&'static str> {
+    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric());
+    let fits = (2..=64).contains(&name.len()) && name.split(['.', '-']).all(is_word);
+    (!fits).then_some(
+        "an ECS host name must have 2 to 64 characters: letters and digits, joined by single dots or hyphens",
+    )
+}

@@ -1,0 +1,130 @@
+//! The calls that every driver answers.
+
+use std::sync::Arc;
+
+use super::{
+    Account, Capacity, CloudError, Instance, InstanceId, Launch, LaunchSpec, Owner, Shared, Tags,
+    Text,
+};
+
+/// The cloud's name for one kind of HTTP call, as used in rate limits and metrics.
+pub type Action = &'static str;
+
+/// A mutation that the cloud has accepted and will finish later.
+pub type OperationId = Text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Call {
+    /// Always a scope's first call. Answered by [`Reply::Account`].
+    Identify,
+    /// One page of every VM in the scope, given the page before's token. [`Reply::Instances`].
+    List(Option<String>),
+    /// Those of these VMs that exist. [`Reply::Instances`], complete.
+    Find(Vec<InstanceId>),
+    /// Every VM that answers to this owner; more do no harm. [`Reply::Instances`], complete.
+    Search(Owner),
+    /// Checks a spec and replaces names and tags in it by IDs. [`Reply::Resolved`].
+    Resolve(Shared<LaunchSpec>),
+    /// A launch and its resolved spec. [`Reply::Created`] or [`Reply::Accepted`].
+    Create(Arc<Launch>, Shared<LaunchSpec>),
+    /// [`Reply::Changed`] or [`Reply::Accepted`].
+    Change(Change, Vec<InstanceId>),
+    /// Asks after accepted operations. [`Reply::Finished`].
+    Follow(Vec<OperationId>),
+    /// The size of an instance type. [`Reply::Capacity`].
+    Measure(Text),
+}
+
+/// A mutation that can be applied to many VMs at once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Change {
+    Stop,
+    /// Removes the VM, running or not.
+    Delete,
+    /// Adds these tags and keeps the others.
+    Tag(Tags),
+    /// Makes the VMs members. It may take several steps: when an accepted operation has ended
+    /// well, send the change again, until the answer is [`Reply::Changed`].
+    Join(Group),
+    /// Repeated like `Join`. A VM has left a group that does not exist.
+    Leave(Group),
+}
+
+/// A set of VMs that a load balancer sends traffic to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Group {
+    /// A target pool of the scope's region.
+    TargetPool(Text),
+    /// An instance group of the scope's zone.
+    Instances {
+        name: Text,
+        /// The regional backend service that the group must serve. With one, joining also
+        /// creates a missing group; without, the group is somebody else's to create.
+        backend_service: Option<Text>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Account(Account),
+    /// If empty, the driver has made sure that the credentials are allowed to see VMs.
+    Instances {
+        found: Vec<Instance>,
+        next_page: Option<String>,
+    },
+    /// A `Find` that takes a call for each VM broke off. The answer holds for all but `unsettled`.
+    Partly {
+        found: Vec<Instance>,
+        unsettled: Vec<InstanceId>,
+        error: CloudError,
+    },
+    Resolved(Shared<LaunchSpec>),
+    Created(InstanceId),
+    /// Done for every VM of the batch except these.
+    Changed {
+        refused: Vec<(InstanceId, CloudError)>,
+    },
+    Accepted(OperationId),
+    /// The operations that have ended, with the VM that each was about.
+    Finished(Vec<(OperationId, Result<InstanceId, CloudError>)>),
+    Capacity(Capacity),
+}
+
+/// A kind of [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Verb {
+    Identify,
+    List,
+    Find,
+    Search,
+    Resolve,
+    Create,
+    Stop,
+    Delete,
+    Tag,
+    Join,
+    Leave,
+    Follow,
+    Measure,
+}
+
+impl Change {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Stop => Verb::Stop,
+            Self::Delete => Verb::Delete,
+            Self::Tag(_) => Verb::Tag,
+            Self::Join(_) => Verb::Join,
+            Self::Leave(_) => Verb::Leave,
+        }
+    }
+}
+
+/// What a verb costs on one cloud.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cost {
+    /// The HTTP call that carries it out. `None` if that varies or there may be none.
+    pub action: Option<Action>,
+    /// How many VMs or operations one call takes; for [`Verb::List`], the page size.
+    pub batch: usize,
+}

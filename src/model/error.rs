@@ -1,0 +1,69 @@
+//! Cloud errors, classified by the cloud's code and never by the HTTP status alone.
+
+use std::time::Duration;
+
+use super::Text;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{code}: {message}")]
+pub struct CloudError {
+    pub class: ErrorClass,
+    /// The cloud's code, or a word of ours such as `NoReply`.
+    pub code: Text,
+    /// Safe to show on an object: no URL, secret or request ID, so a repeat reads the same.
+    pub message: String,
+}
+
+impl CloudError {
+    pub fn new(class: ErrorClass, code: impl Into<Text>, message: impl Into<String>) -> Self {
+        Self {
+            class,
+            code: code.into(),
+            message: message.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorClass {
+    /// Refused for now, perhaps with a hint of how long to wait.
+    Throttled(Option<Duration>),
+    /// The call may or may not have taken effect: no reply, a 5xx, an unreadable body.
+    OutcomeUnknown,
+    /// Certainly not carried out, and worth another try: a busy resource, a call never sent.
+    Busy,
+    Capacity,
+    Quota,
+    /// The credentials are malformed, refused or lack permission.
+    Auth,
+    /// The request names something that does not exist or cannot be. Only this fails a Machine.
+    InvalidConfig,
+    DeleteBlocked,
+    /// The name is taken, so something may exist. The cloud never gives a name out twice.
+    AlreadyUsed,
+    /// The token came before with other parameters, and that call may have made something.
+    TokenMismatch,
+    NotFound,
+    /// Refused with a code that drover does not know.
+    Unrecognised,
+}
+
+impl ErrorClass {
+    /// A bounded metric label.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Throttled(_) => "throttled",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::Busy => "busy",
+            Self::Capacity => "capacity",
+            Self::Quota => "quota",
+            Self::Auth => "auth",
+            Self::InvalidConfig => "invalid_config",
+            Self::DeleteBlocked => "delete_blocked",
+            Self::AlreadyUsed => "already_used",
+            Self::TokenMismatch => "token_mismatch",
+            Self::NotFound => "not_found",
+            Self::Unrecognised => "unrecognised",
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The operator's stop button.
+
+use super::{Blocked, Call, Change, Request};
+
+/// What an operator has told drover not to do for now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Holds {
+    pub creates: bool,
+    pub deletes: bool,
+    pub remediation: bool,
+}
+
+impl Holds {
+    pub const CREATES: Blocked = Blocked::Held("creates");
+    pub const DELETES: Blocked = Blocked::Held("deletes");
+
+    /// Each by its name in the config.
+    pub fn each(self) -> [(&'static str, bool); 3] {
+        [
+            ("creates", self.creates),
+            ("deletes", self.deletes),
+            ("remediation", self.remediation),
+        ]
+    }
+
+    /// Remediation deletes a Machine so that another is created, so every hold stops it.
+    pub fn on_remediation(self) -> Option<&'static str> {
+        self.each()
+            .into_iter()
+            .rfind(|(_, on)| *on)
+            .map(|(name, _)| name)
+    }
+
+    pub fn on_deletes(self) -> Option<&'static str> {
+        self.deletes.then_some("deletes")
+    }
+
+    pub fn on_request(self, request: &Request) -> Option<Blocked> {
+        match request {
+            Request::Create(_) => self.creates.then_some(Self::CREATES),
+            Request::Update(_, change) => self.on_change(change),
+            Request::Delete(_) => self.on_change(&Change::Delete),
+            _ => None,
+        }
+    }
+
+    pub fn on_call(self, call: &Call) -> Option<Blocked> {
+        match call {
+            Call::Create(..) => self.creates.then_some(Self::CREATES),
+            Call::Change(change, _) => self.on_change(change),
+            _ => None,
+        }
+    }
+
+    fn on_change(self, change: &Change) -> Option<Blocked> {
+        let takes_down = matches!(change, Change::Stop | Change::Delete | Change::Leave(_));
+        (self.deletes && takes_down).then_some(Self::DELETES)
+    }
+}

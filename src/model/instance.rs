@@ -1,0 +1,119 @@
+//! A VM, as much of it as drover needs.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Naming, Owner, Place, Shared, Tags, Text, Time};
+
+/// What the cloud's calls take to address a VM within a place.
+pub type InstanceId = Text;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub name: Text,
+    /// The tag `Name`. It and the UID tag stand apart so that a set's VMs can share `tags`.
+    pub name_tag: Option<Text>,
+    /// The UID of the Machine that drover made this VM for.
+    pub uid_tag: Option<Text>,
+    pub tags: Shared<Tags>,
+    pub power: Power,
+    /// The cloud's own word for the state.
+    pub state: Text,
+    pub project: Text,
+    pub zone: Text,
+    pub instance_type: Text,
+    /// Internal addresses first, the primary one leading.
+    pub addresses: Box<[Address]>,
+    pub created: Time,
+    pub started: Time,
+    pub interruptible: bool,
+    pub deletion_protected: bool,
+    /// It has secure boot or a virtual TPM, where the cloud says.
+    pub shielded: bool,
+    /// More of what it was made with, by the cloud's names, for [`drift`](super::drift).
+    pub settings: Shared<Tags>,
+}
+
+impl Instance {
+    /// The name of the Machine that this VM says it belongs to.
+    pub fn machine_name(&self, naming: Naming) -> Option<&Text> {
+        match naming {
+            Naming::NameTag => self.name_tag.as_ref(),
+            Naming::InstanceName => Some(&self.name),
+        }
+    }
+
+    /// Whether this is the VM that `id` names in `place`. Where IDs are names, they recur in other
+    /// projects and zones.
+    pub fn is_at(&self, place: &Place, id: &InstanceId) -> bool {
+        let same_place = self.zone == place.location
+            && (place.project.is_empty() || self.project == place.project);
+        self.id == *id && (self.id != self.name || same_place)
+    }
+
+    pub fn has_marks(&self, marks: &Tags) -> bool {
+        !marks.is_empty()
+            && marks
+                .iter()
+                .all(|(key, value)| self.tags.get(key) == Some(value))
+    }
+
+    pub fn was_made_for(&self, owner: &Owner) -> bool {
+        self.uid_tag.as_ref() == Some(&owner.uid)
+    }
+
+    /// Whether this VM, whoever's it is, keeps another of the owner's name from being made.
+    pub fn holds_name_of(&self, owner: &Owner) -> bool {
+        owner.naming == Naming::InstanceName && self.id == owner.name
+    }
+
+    /// Whether a look-up by name should return this VM.
+    pub fn answers_to(&self, owner: &Owner) -> bool {
+        self.was_made_for(owner)
+            || self.holds_name_of(owner)
+            || (self.machine_name(owner.naming) == Some(&owner.name)
+                && self.has_marks(&owner.marks))
+    }
+}
+
+/// What the cloud's state means to the lifecycle. In every one of these the VM exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Power {
+    Starting,
+    Running,
+    Stopping,
+    Stopped,
+    /// A state that drover does not know; clouds add new ones.
+    #[default]
+    Other,
+}
+
+/// A Kubernetes `NodeAddress`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Address {
+    #[serde(rename = "type")]
+    pub kind: AddressKind,
+    pub address: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum AddressKind {
+    #[serde(rename = "InternalIP")]
+    InternalIp,
+    #[serde(rename = "ExternalIP")]
+    ExternalIp,
+    #[serde(rename = "InternalDNS")]
+    InternalDns,
+    #[serde(other)]
+    Other,
+}
+
+/// The size of an instance type, for an autoscaler that scales from zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Capacity {
+    pub cpus: u32,
+    pub memory_mib: u64,
+    pub gpus: u32,
+    /// As in the label `kubernetes.io/arch`, where the cloud says.
+    pub architecture: Option<Text>,
+}

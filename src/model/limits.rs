@@ -1,0 +1,58 @@
+//! Rate limits, as configured.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Text;
+
+/// A token bucket. The config reader keeps `per_second` within 0.001 to 1,000,000, and `burst`
+/// within 1 to 1,000,000.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RateLimit {
+    pub per_second: f64,
+    pub burst: u32,
+}
+
+impl RateLimit {
+    /// The time that one token takes to come back.
+    pub fn interval(&self) -> Duration {
+        Duration::try_from_secs_f64(self.per_second.recip()).unwrap_or(Duration::from_secs(1000))
+    }
+}
+
+/// The limits of one account in one region.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limits {
+    /// Over all actions.
+    pub overall: RateLimit,
+    /// Tighter limits, by the cloud's name for the action.
+    pub actions: BTreeMap<Text, RateLimit>,
+    pub max_in_flight: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            overall: RateLimit {
+                per_second: 20.0,
+                burst: 40,
+            },
+            actions: BTreeMap::new(),
+            max_in_flight: 64,
+        }
+    }
+}
+
+/// The limits of one cloud.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CloudLimits {
+    pub usual: Limits,
+    /// By account ID. Each is whole: what an override left out is already filled from `usual`.
+    pub accounts: BTreeMap<Text, Limits>,
+}
+
+impl CloudLimits {
+    pub fn of(&self, account: &str) -> &Limits {
+        self.accounts.get(account).unwrap_or(&self.usual)
+    }
+}

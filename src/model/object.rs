@@ -1,0 +1,99 @@
+//! What is common to Kubernetes objects of every API.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Text, Time};
+
+/// Names an object. The namespace is empty for a cluster-scoped one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub namespace: Text,
+    pub name: Text,
+}
+
+impl ObjectKey {
+    pub fn new(namespace: impl Into<Text>, name: impl Into<Text>) -> Self {
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// Which object this is, and which version of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Meta {
+    pub key: ObjectKey,
+    pub uid: Text,
+    /// The `resourceVersion`, which rises with each write.
+    pub version: u64,
+    pub created: Time,
+    pub deleted: Option<Time>,
+}
+
+/// Bytes that must never be printed: keys, passwords, user data.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Sensitive(std::sync::Arc<[u8]>);
+
+impl Sensitive {
+    pub fn new(bytes: impl AsRef<[u8]>) -> Self {
+        Self(bytes.as_ref().into())
+    }
+
+    pub fn expose(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Sensitive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[hidden]")
+    }
+}
+
+/// The decoded contents of a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Secret {
+    pub key: ObjectKey,
+    pub data: BTreeMap<Text, Sensitive>,
+}
+
+/// One thing wrong with an object: the field's path, and what is wrong with the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct Fault {
+    pub field: String,
+    pub problem: String,
+}
+
+impl Fault {
+    const MAX_LIST: usize = 8000;
+
+    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self {
+            field: field.into(),
+            problem: problem.into(),
+        }
+    }
+
+    /// The faults in one line, cut to a length that a status message can hold.
+    pub fn list(faults: &[Self]) -> String {
+        let each: Vec<String> = faults.iter().map(Self::to_string).collect();
+        let mut line = each.join("; ");
+        if line.len() > Self::MAX_LIST {
+            line.truncate(line.floor_char_boundary(Self::MAX_LIST));
+            line.push_str(" (and more)");
+        }
+        line
+    }
+}

@@ -1,0 +1,158 @@
+//! The settings that decisions depend on.
+
+use std::time::Duration;
+
+use super::{Backoff, GardenerPolicy, Holds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[allow(clippy::enum_variant_names, reason = "it is that project's name")]
+pub enum Api {
+    Openshift,
+    Gardener,
+    ClusterApi,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub timeouts: Timeouts,
+    pub drain: DrainPolicy,
+    pub brake: BrakePolicy,
+    pub controllers: Controllers,
+    pub gardener: GardenerPolicy,
+    pub hold: Holds,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Timeouts {
+    /// How often settled Machines are checked against the cloud.
+    pub refresh_period: Duration,
+    /// How long after a create its VM may still be missing from reads.
+    pub lag_window: Duration,
+    /// How long a new VM may take to start before it is recorded as it is.
+    pub boot: Duration,
+    /// How long a VM may take to stop before it is deleted as it is.
+    pub stop: Duration,
+    /// How often a VM that is changing state is looked at.
+    pub poll: Duration,
+    /// How long a batch waits to fill.
+    pub batch_window: Duration,
+    /// How long looked-up images, networks and instance types are remembered.
+    pub lookup_cache: Duration,
+    pub retry: Backoff,
+    pub cloud_call: Duration,
+    pub kubernetes_call: Duration,
+    /// How long calls in flight may take to finish after SIGTERM.
+    pub shutdown: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            refresh_period: Duration::from_secs(60),
+            lag_window: Duration::from_mins(5),
+            boot: Duration::from_secs(30),
+            stop: Duration::from_mins(5),
+            poll: Duration::from_secs(1),
+            batch_window: Duration::from_millis(500),
+            lookup_cache: Duration::from_mins(10),
+            retry: Backoff {
+                min: Duration::from_secs(1),
+                max: Duration::from_mins(2),
+            },
+            cloud_call: Duration::from_secs(30),
+            kubernetes_call: Duration::from_secs(30),
+            shutdown: Duration::from_secs(3),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DrainPolicy {
+    /// Counted from the Machine's deletion. With none, a blocked drain waits for ever.
+    pub deadline: Option<Duration>,
+    /// How long to wait for volumes to detach once the pods have left.
+    pub volume_wait: Option<Duration>,
+    /// How many Nodes may be draining at once.
+    pub max_concurrent: Option<usize>,
+    pub retry: Backoff,
+}
+
+impl Default for DrainPolicy {
+    fn default() -> Self {
+        let retry = Backoff {
+            min: Duration::from_secs(1),
+            max: Duration::from_secs(60),
+        };
+        Self {
+            deadline: None,
+            volume_wait: None,
+            max_concurrent: None,
+            retry,
+        }
+    }
+}
+
+/// How much of a fleet drover may fail or remediate before it suspects itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BrakePolicy {
+    /// 0 to 100. At 100 the brake never holds.
+    pub max_percent: u32,
+    /// Allowed whatever the percentage, so that a small fleet can replace a Machine.
+    pub min_machines: usize,
+    pub window: Duration,
+}
+
+impl Default for BrakePolicy {
+    fn default() -> Self {
+        Self {
+            max_percent: 20,
+            min_machines: 2,
+            window: Duration::from_mins(30),
+        }
+    }
+}
+
+/// Which jobs this process does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Controllers {
+    pub machine: bool,
+    pub node_link: bool,
+    pub machine_set: bool,
+    pub health_check: bool,
+}
+
+impl Default for Controllers {
+    fn default() -> Self {
+        Self::all(true)
+    }
+}
+
+impl Controllers {
+    pub const NONE: Self = Self::all(false);
+
+    const fn all(on: bool) -> Self {
+        Self {
+            machine: on,
+            node_link: on,
+            machine_set: on,
+            health_check: on,
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        self.zip(other, |one, other| one && other)
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        self.zip(other, |one, other| one || other)
+    }
+
+    fn zip(self, other: Self, join: fn(bool, bool) -> bool) -> Self {
+        Self {
+            machine: join(self.machine, other.machine),
+            node_link: join(self.node_link, other.node_link),
+            machine_set: join(self.machine_set, other.machine_set),
+            health_check: join(self.health_check, other.health_check),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What a Machine asks of its cloud. It asks about itself alone, and never learns of batching.
+
+use std::sync::Arc;
+
+use super::{
+    Capacity, Change, CloudError, Instance, InstanceId, Launch, LaunchSpec, Owner, Shared, Tags,
+    Text, Time,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Exists(Lookup),
+    /// Every VM with these marks, in a routine sweep begun after this time.
+    Census(Shared<Tags>, Time),
+    Create(Arc<Launch>),
+    Update(InstanceId, Change),
+    Delete(InstanceId),
+    /// Whether the networks and image of this spec exist in the account.
+    Check(Shared<LaunchSpec>),
+    /// The size of an instance type.
+    Measure(Text),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lookup {
+    pub owner: Owner,
+    pub ids: Vec<InstanceId>,
+    pub way: Way,
+}
+
+/// How to look, from the cheapest to the dearest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// By ID and name, in a routine sweep begun after this time. Proves presence only.
+    Sweep(Time),
+    /// By name and soon: in a sweep begun after this time, or directly if that is cheaper.
+    Survey(Time),
+    ById,
+    ByName,
+}
+
+pub type Answer = Result<Outcome, CloudError>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Seen(Sighting),
+    Created(InstanceId),
+    Done,
+    /// The delete has run to its end, which proves that the VM is gone.
+    Deleted,
+    Resolved(Shared<LaunchSpec>),
+    Measured(Capacity),
+    /// Withdrawn before it took effect.
+    Revoked,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub instances: Vec<Arc<Instance>>,
+    /// When the look began. It says nothing of what happened later.
+    pub as_of: Time,
+    pub account: Text,
+    /// Whether these credentials have seen any VM of the owner's cluster.
+    pub knows_cluster: bool,
+}

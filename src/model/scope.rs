@@ -1,0 +1,94 @@
+//! Where a VM lives and whose it is. None of this depends on a valid launch spec.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Secret, Shared, Tags, Text};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Cloud {
+    Alibaba,
+    Gcp,
+}
+
+impl Cloud {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Alibaba => "alibaba",
+            Self::Gcp => "gcp",
+        }
+    }
+}
+
+impl fmt::Display for Cloud {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// The part of a cloud that one listing covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub cloud: Cloud,
+    /// A region, or a zone where the cloud lists by zone.
+    pub location: Text,
+    /// Empty where the cloud has no projects, or to take the credentials' own.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub project: Text,
+}
+
+impl Place {
+    pub fn region(&self) -> &str {
+        match self.cloud {
+            Cloud::Alibaba => &self.location,
+            Cloud::Gcp => super::gcp::region_of(&self.location),
+        }
+    }
+}
+
+/// A place as one credential sees it. Batches and inventories never span two scopes, and a
+/// changed Secret makes a new one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scope {
+    pub place: Place,
+    /// `None` takes credentials from the environment of the process.
+    pub credentials: Option<Shared<Secret>>,
+}
+
+/// Whose quota a call spends. Scopes of one account and region share a rate limit.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Account {
+    pub id: Text,
+    pub region: Text,
+}
+
+/// How a VM is known as a Machine's before its ID is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub name: Text,
+    pub uid: Text,
+    pub naming: Naming,
+    /// The tags that every VM of the cluster carries. If empty, only the UID tag can match.
+    pub marks: Shared<Tags>,
+}
+
+/// Where a VM carries its Machine's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Naming {
+    NameTag,
+    InstanceName,
+}

@@ -1,0 +1,46 @@
+//! Waiting, as it is told to an operator.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Blocked, Text, Time};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// That of a [`Blocked`], or a word like one.
+    pub reason: Text,
+    pub message: String,
+    pub since: Option<Time>,
+}
+
+impl Wait {
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            message: message.into(),
+            since: None,
+        }
+    }
+
+    pub fn since(self, since: Option<Time>) -> Self {
+        Self { since, ..self }
+    }
+}
+
+impl From<&Blocked> for Wait {
+    fn from(blocked: &Blocked) -> Self {
+        Self::new(blocked.reason(), blocked.to_string())
+    }
+}
+
+/// Where a request to a cloud stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queued {
+    /// The cloud's name for the call.
+    pub action: Text,
+    pub since: Time,
+    /// Its place in the queue for that call, from 1. `None` once it is sent, or while it waits for
+    /// a call that many requests share.
+    pub place: Option<usize>,
+    /// The limit that is holding the scope's calls back.
+    pub limited_by: Option<Text>,
+}

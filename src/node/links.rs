@@ -1,0 +1,337 @@
+//! Which Node is which Machine's. Each change touches only the Machines that it can concern.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Node, NodeRef, NodeTemplate};
+use crate::model::{AddressKind, Instance, Shared, Text, Time};
+
+/// A Node's creation time is cut to whole seconds, and a VM's need not be.
+const ROUNDING: Duration = Duration::from_secs(1);
+/// How long after a Machine has gone a Node of its VM is still looked out for.
+const LINGER: Duration = Duration::from_mins(5);
+/// How long after that a registration that was under way may still be stored.
+const LAST_REGISTRATION: Duration = Duration::from_secs(10);
+
+/// A Machine's standing request for its Node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// `namespace/name`.
+    pub machine: Text,
+    pub held: Option<NodeRef>,
+    /// How to find a Node when none is held, or the held one has gone.
+    pub clues: Option<Clues>,
+    pub wish: Wish,
+}
+
+impl Claim {
+    fn is_lingering(&self) -> bool {
+        matches!(self.wish, Wish::RemoveLate(_))
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        self.machine.rsplit('/').next() == Some(name)
+    }
+}
+
+/// What is to become of the Node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wish {
+    Nothing,
+    Apply(Shared<NodeTemplate>),
+    Remove,
+    /// The Machine went at this time, before a Node of its VM showed.
+    RemoveLate(Time),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clues {
+    pub provider_id: Text,
+    pub internal_ip: Option<Text>,
+    /// A Node older than this was registered by an earlier VM.
+    pub vm_created: Time,
+    /// The cloud has shown that the VM is this Machine's. A copied manifest has a providerID too.
+    pub verified: bool,
+}
+
+#[derive(Default)]
+pub struct Links {
+    nodes: HashMap<Text, Arc<Node>>,
+    /// Node names by instance and by IP address.
+    nodes_by_clue: Index,
+    /// By Machine UID, with the name of the linked Node.
+    claims: HashMap<Text, (Arc<Claim>, Option<Text>)>,
+    /// The UIDs of Machines that have no Node, by each thing that would lead to one.
+    seekers: Index,
+    /// Machine UIDs by Node name.
+    holders: HashMap<Text, Text>,
+    /// When each claim that has outlived its Machine ends, soonest first.
+    lingering: VecDeque<(Time, Text)>,
+}
+
+impl Links {
+    /// Returns the Machines whose Node may have changed, as do `release`, `put` and `remove`.
+    pub fn claim(&mut self, uid: &Text, claim: Arc<Claim>) -> Vec<Text> {
+        let before = self.node_of(uid).cloned();
+        self.unlink(uid);
+        self.claims.insert(uid.clone(), (claim, None));
+        self.link(uid);
+        let freed = before.filter(|node| !self.holders.contains_key(&node.meta.key.name));
+        let mut concerned = freed.map(|node| self.relink(&node)).unwrap_or_default();
+        concerned.push(uid.clone());
+        concerned
+    }
+
+    pub fn release(&mut self, uid: &Text) -> Vec<Text> {
+        let freed = self.node_of(uid).cloned();
+        self.unlink(uid);
+        self.claims.remove(uid);
+        freed.map(|node| self.relink(&node)).unwrap_or_default()
+    }
+
+    /// As `release`, but a Node that is registered or shown just after its VM went is still removed.
+    pub fn withdraw(&mut self, uid: &Text, now: Time) -> Vec<Text> {
+        let is_unmet = |claim: &&Arc<Claim>| {
+            let knows_vm = claim.clues.as_ref().is_some_and(|clues| clues.verified);
+            claim.wish == Wish::Remove && claim.held.is_none() && knows_vm
+        };
+        let Some(claim) = self.claim_of(uid).filter(is_unmet) else {
+            return self.release(uid);
+        };
+        let late = Claim {
+            wish: Wish::RemoveLate(now),
+            ..Claim::clone(claim)
+        };
+        self.lingering.push_back((now + LINGER, uid.clone()));
+        self.claim(uid, Arc::new(late))
+    }
+
+    /// A claim that has lingered for long enough, and is now to be withdrawn.
+    pub fn expired(&mut self, now: Time) -> Option<Text> {
+        loop {
+            let (_, uid) = self.lingering.pop_front_if(|(until, _)| *until <= now)?;
+            if self
+                .claim_of(&uid)
+                .is_some_and(|claim| claim.is_lingering())
+            {
+                return Some(uid);
+            }
+        }
+    }
+
+    pub fn put(&mut self, node: Arc<Node>) -> Vec<Text> {
+        let name = &node.meta.key.name;
+        if let Some(old) = self.nodes.insert(name.clone(), node.clone()) {
+            node_clues(&old).for_each(|clue| self.nodes_by_clue.remove(&clue, name));
+        }
+        node_clues(&node).for_each(|clue| self.nodes_by_clue.insert(clue, name));
+        self.relink(&node)
+    }
+
+    pub fn remove(&mut self, name: &Text) -> Vec<Text> {
+        let Some(old) = self.nodes.remove(name) else {
+            return Vec::new();
+        };
+        node_clues(&old).for_each(|clue| self.nodes_by_clue.remove(&clue, name));
+        self.relink(&old)
+    }
+
+    pub fn claim_of(&self, uid: &Text) -> Option<&Arc<Claim>> {
+        Some(&self.claims.get(uid)?.0)
+    }
+
+    pub fn node_of(&self, uid: &Text) -> Option<&Arc<Node>> {
+        self.nodes.get(self.claims.get(uid)?.1.as_ref()?)
+    }
+
+    /// Whether this version of a Node has been considered, and the Machine is still without one.
+    pub fn rules_out(&self, node: &Node, uid: &Text) -> bool {
+        let known = self.nodes.get(&node.meta.key.name);
+        known.is_some_and(|known| known.meta.version >= node.meta.version)
+            && self.node_of(uid).is_none()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.nodes.values()
+    }
+
+    pub fn has_node_on(&self, instance: &Instance) -> bool {
+        let ips = instance
+            .addresses
+            .iter()
+            .filter(|each| each.kind == AddressKind::InternalIp);
+        let mut clues = ips.map(|each| &each.address).chain([&instance.id]);
+        clues.any(|clue| !self.nodes_by_clue.get(clue).is_empty())
+    }
+
+    /// The Machine that the VM's Node names.
+    pub fn machine_on(&self, instance: &Instance) -> Option<Text> {
+        let names = self.nodes_by_clue.get(&instance.id).iter();
+        let nodes = names.filter_map(|name| self.nodes.get(name));
+        let mut nodes = nodes.filter(|node| node.meta.created + ROUNDING > instance.created);
+        nodes.find_map(|node| node.machine.clone())
+    }
+
+    fn relink(&mut self, node: &Node) -> Vec<Text> {
+        let name = &node.meta.key.name;
+        let mut concerned: Vec<Text> = self.holders.get(name).cloned().into_iter().collect();
+        for clue in node_clues(node).chain([name.clone()]) {
+            concerned.extend(self.seekers.get(&clue).iter().cloned());
+        }
+        concerned.dedup();
+        for uid in &concerned {
+            self.unlink(uid);
+            self.link(uid);
+        }
+        concerned
+    }
+
+    fn unlink(&mut self, uid: &Text) {
+        let Some((claim, linked)) = self.claims.get_mut(uid) else {
+            return;
+        };
+        match linked.take() {
+            Some(name) => drop(self.holders.remove(&name)),
+            None => claim_clues(claim).for_each(|clue| self.seekers.remove(&clue, uid)),
+        }
+    }
+
+    fn link(&mut self, uid: &Text) {
+        let Some(claim) = self.claim_of(uid).cloned() else {
+            return;
+        };
+        let name = self.find(&claim).map(|node| node.meta.key.name.clone());
+        match &name {
+            Some(name) => drop(self.holders.insert(name.clone(), uid.clone())),
+            None => claim_clues(&claim).for_each(|clue| self.seekers.insert(clue, uid)),
+        }
+        self.claims.insert(uid.clone(), (claim, name));
+    }
+
+    fn find(&self, claim: &Claim) -> Option<&Arc<Node>> {
+        let free = |node: &&Arc<Node>| !self.holders.contains_key(&node.meta.key.name);
+        let unmarked = |node: &&Arc<Node>| {
+            node.machine
+                .as_ref()
+                .is_none_or(|machine| *machine == claim.machine)
+        };
+        let held = claim.held.as_ref().and_then(|held| {
+            self.nodes
+                .get(&held.name)
+                .filter(|node| held.uid.is_empty() || node.meta.uid == held.uid)
+        });
+        if let Some(node) = held.filter(free).filter(unmarked) {
+            return Some(node);
+        }
+        let clues = claim.clues.as_ref()?;
+        // Until the VM is seen, its age is a guess, and wrong for a Machine restored from a backup.
+        let vouched_for = |node: &Node| {
+            !clues.verified
+                && !clues.provider_id.is_empty()
+                && node.provider_id == clues.provider_id
+                && node.machine.as_ref() == Some(&claim.machine)
+        };
+        let candidates = |clue: &Text| {
+            let nodes = self
+                .nodes_by_clue
+                .get(clue)
+                .iter()
+                .filter_map(|name| self.nodes.get(name));
+            nodes
+                .filter(free)
+                .filter(|node| node.meta.created + ROUNDING > clues.vm_created || vouched_for(node))
+        };
+        let instance = instance_in(&clues.provider_id);
+        if let Wish::RemoveLate(gone) = claim.wish {
+            // The address may be another VM's by now, and so may an ID that is a Machine's name.
+            let is_the_vms = |node: &&Arc<Node>| {
+                node.meta.created <= gone + LAST_REGISTRATION
+                    && (!claim.is_named(&instance) || node.provider_id == clues.provider_id)
+            };
+            let node = only(candidates(&instance).filter(unmarked).filter(is_the_vms));
+            return node.filter(|_| !self.has_live_machine_named(&instance));
+        }
+        let by_id = only(
+            candidates(&instance)
+                .filter(|node| node.provider_id == clues.provider_id)
+                .filter(|node| clues.verified || unmarked(node)),
+        );
+        // Addresses are recycled, so one counts only while nothing says that the Node is another's.
+        let by_ip = || {
+            let nodes = candidates(clues.internal_ip.as_ref()?).filter(unmarked);
+            only(nodes.filter(|node| {
+                let named = instance_in(&node.provider_id);
+                if named.is_empty() || instance.is_empty() {
+                    claim.held.is_none()
+                } else {
+                    named == instance
+                }
+            }))
+        };
+        by_id.or_else(by_ip)
+    }
+
+    fn has_live_machine_named(&self, name: &str) -> bool {
+        let mut claims = self.claims.values();
+        claims.any(|(claim, _)| !claim.is_lingering() && claim.is_named(name))
+    }
+}
+
+/// Several matches are no match.
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}
+
+/// The last part of a providerID, which all of its spellings share.
+pub fn instance_in(provider_id: &str) -> Text {
+    provider_id
+        .rsplit(['/', '.'])
+        .next()
+        .unwrap_or_default()
+        .into()
+}
+
+fn node_clues(node: &Node) -> impl Iterator<Item = Text> {
+    let clues = [
+        Some(instance_in(&node.provider_id)),
+        node.internal_ip.clone(),
+    ];
+    clues.into_iter().flatten().filter(|clue| !clue.is_empty())
+}
+
+fn claim_clues(claim: &Claim) -> impl Iterator<Item = Text> {
+    let clues = claim.clues.as_ref();
+    let all = [
+        claim.held.as_ref().map(|held| held.name.clone()),
+        clues.map(|clues| instance_in(&clues.provider_id)),
+        clues.and_then(|clues| clues.internal_ip.clone()),
+    ];
+    all.into_iter().flatten().filter(|clue| !clue.is_empty())
+}
+
+/// A map from one text to a few.
+#[derive(Default)]
+struct Index(HashMap<Text, Vec<Text>>);
+
+impl Index {
+    fn get(&self, key: &Text) -> &[Text] {
+        self.0.get(key).map(Vec::as_slice).unwrap_or_default()
+    }
+
+    fn insert(&mut self, key: Text, value: &Text) {
+        let values = self.0.entry(key).or_insert_with(|| Vec::with_capacity(1));
+        if !values.contains(value) {
+            values.push(value.clone());
+        }
+    }
+
+    fn remove(&mut self, key: &Text, value: &Text) {
+        if let Some(values) = self.0.get_mut(key) {
+            values.retain(|each| each != value);
+            if values.is_empty() {
+                self.0.remove(key);
+            }
+        }
+    }
+}

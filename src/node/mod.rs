@@ -1,0 +1,15 @@
+//! Pure decisions about Nodes: which is whose, what to put on it, and which pods to evict.
+
+mod drain;
+mod links;
+mod metadata;
+mod object;
+mod pacing;
+#[cfg(test)]
+mod tests;
+
+pub use drain::{DrainPlan, DrainReport, Pod, Refused};
+pub use links::{Claim, Clues, Links, Wish, instance_in};
+pub use metadata::{NodeChange, NodeTemplate, Taint};
+pub use object::{Fingerprints, LinkedNode, Node, NodeCondition, NodeRef};
+pub use pacing::{Attachment, ClaimingPod, Pace, Pacing};

@@ -1,0 +1,210 @@
+//! A paced drain, as Gardener's: pods with volumes leave one at a time, and a budget's refusals are
+//! borne for a limited time. [`Pacing`] is what one pass leaves for the next.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Pod;
+use crate::model::{Meta, ObjectKey, Text, Time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pacing {
+    pub pace: Pace,
+    /// When a budget first refused each pod, by UID.
+    refused: BTreeMap<Text, Time>,
+    moving: Option<Move>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pace {
+    /// When the Machine was deleted.
+    pub deleted: Time,
+    /// Every pod is deleted at once, with no grace.
+    pub forced: bool,
+    /// No kubelet will confirm that a pod has ended.
+    pub unreachable: bool,
+    /// How long a budget may refuse a pod before it is deleted.
+    pub patience: Duration,
+    pub detach: Duration,
+    pub reattach: Duration,
+}
+
+/// The volumes of the pod that left last.
+#[derive(Clone, Debug, PartialEq)]
+struct Move {
+    volumes: Vec<Text>,
+    detached: bool,
+    since: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClaimingPod {
+    pub pod: Pod,
+    pub priority: i64,
+    /// Its PersistentVolumeClaims.
+    pub claims: Vec<ObjectKey>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attachment {
+    pub meta: Meta,
+    pub node: Text,
+    pub volume: Text,
+    pub attached: bool,
+}
+
+impl Pacing {
+    /// The pods with volumes, in the order in which they are asked to leave. None is while another
+    /// is still on its way.
+    pub fn queue<'a>(&self, pods: &'a [ClaimingPod]) -> Vec<&'a ClaimingPod> {
+        let mut queue: Vec<_> = pods
+            .iter()
+            .filter(|each| !each.pod.bound_to_node && !each.claims.is_empty())
+            .collect();
+        if self.moving.is_some() {
+            return Vec::new();
+        }
+        queue.retain(|each| each.pod.meta.deleted.is_none());
+        queue.sort_by_key(|each| (Reverse(each.priority), &each.pod.meta.key));
+        queue
+    }
+
+    /// Notes a budget's refusal, and says whether it has gone on for too long.
+    pub fn runs_out_for(&mut self, pod: &Pod, now: Time) -> bool {
+        let first = *self.refused.entry(pod.meta.uid.clone()).or_insert(now);
+        now >= first + self.pace.patience
+    }
+
+    pub fn begin_move(&mut self, volumes: Vec<Text>, now: Time) {
+        self.moving = Some(Move {
+            volumes,
+            detached: false,
+            since: now,
+        });
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.moving.is_some()
+    }
+
+    /// Follows the volumes that are moving off `node`. Returns what is still awaited.
+    pub fn follow(&mut self, node: &str, attachments: &[Attachment], now: Time) -> Option<String> {
+        let Move {
+            volumes,
+            detached,
+            since,
+        } = self.moving.as_mut()?;
+        let of = |volume: &Text| {
+            attachments
+                .iter()
+                .filter(|each| each.volume == *volume)
+                .collect::<Vec<_>>()
+        };
+        if !*detached {
+            let held = volumes
+                .iter()
+                .find(|volume| of(volume).iter().any(|each| each.node == node));
+            match held {
+                Some(volume) if now < *since + self.pace.detach => {
+                    return Some(format!("waiting for volume {volume} to detach"));
+                }
+                // It cannot attach elsewhere while it is stuck here.
+                Some(_) => volumes.clear(),
+                None => (*detached, *since) = (true, now),
+            }
+        }
+        let loose = volumes.iter().find(|volume| {
+            !of(volume)
+                .iter()
+                .any(|each| each.attached && each.node != node)
+        });
+        match loose.filter(|_| now < *since + self.pace.reattach) {
+            Some(volume) => Some(format!(
+                "waiting for volume {volume} to attach to another Node"
+            )),
+            None => {
+                self.moving = None;
+                None
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_mins(1);
+
+    fn pacing() -> Pacing {
+        let pace = Pace {
+            deleted: Time::EPOCH,
+            forced: false,
+            unreachable: false,
+            patience: MINUTE,
+            detach: MINUTE,
+            reattach: MINUTE,
+        };
+        Pacing {
+            pace,
+            ..Pacing::default()
+        }
+    }
+
+    fn on(node: &str) -> [Attachment; 1] {
+        [Attachment {
+            node: node.into(),
+            volume: "pv".into(),
+            attached: true,
+            ..Attachment::default()
+        }]
+    }
+
+    #[test]
+    fn the_next_pod_waits_until_the_volume_has_detached_and_attached_elsewhere() {
+        let pods = [1, 9].map(|priority| ClaimingPod {
+            priority,
+            claims: vec![ObjectKey::default()],
+            ..ClaimingPod::default()
+        });
+        let (mut pacing, now) = (pacing(), Time::EPOCH);
+        assert_eq!(pacing.queue(&pods)[0].priority, 9);
+        pacing.begin_move(vec!["pv".into()], now);
+        assert!(
+            pacing
+                .follow("here", &on("here"), now)
+                .unwrap()
+                .contains("detach")
+        );
+        assert!(
+            pacing
+                .follow("here", &[], now)
+                .unwrap()
+                .contains("another Node")
+        );
+        assert!(pacing.queue(&pods).is_empty());
+        assert_eq!(pacing.follow("here", &on("there"), now), None);
+        assert_eq!(pacing.queue(&pods).len(), 2);
+    }
+
+    #[test]
+    fn a_volume_that_is_stuck_or_never_wanted_again_holds_the_drain_for_its_timeout_only() {
+        for attachments in [&on("here")[..], &[]] {
+            let mut pacing = pacing();
+            pacing.begin_move(vec!["pv".into()], Time::EPOCH);
+            assert!(pacing.follow("here", attachments, Time::EPOCH).is_some());
+            assert_eq!(
+                pacing.follow("here", attachments, Time::EPOCH + MINUTE),
+                None
+            );
+        }
+    }
+
+    #[test]
+    fn patience_counts_from_the_first_refusal_however_many_follow() {
+        let (mut pacing, pod) = (pacing(), Pod::default());
+        assert!((0..100).all(|_| !pacing.runs_out_for(&pod, Time::EPOCH + MINUTE)));
+        assert!(pacing.runs_out_for(&pod, Time::EPOCH + MINUTE * 2));
+    }
+}

@@ -1,0 +1,234 @@
+//! What every simulated cloud shares: VMs and their timing, latency, rate limits, faults and a
+//! record of calls. A cloud adds its wire format and passes each request through [`Core::call`].
+//! Everything can be changed while it runs.
+
+mod calls;
+mod faults;
+mod limiter;
+mod server;
+mod store;
+mod vm;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use self::calls::Record;
+pub use self::calls::{Call, Count, Outcome, Refusal};
+use self::faults::Script;
+pub use self::faults::{Fault, FaultRates, Gate, LONGEST_HANG};
+pub use self::limiter::Limit;
+use self::limiter::Limiter;
+pub use self::server::{Handler, Request, Response, Server, json_response, serve_connection};
+pub use self::store::{Key, Store, Timing};
+pub use self::vm::{Vm, VmEvent, VmState};
+
+/// How late a VM's event may be when no call comes to move time on.
+const TICK: Duration = Duration::from_millis(20);
+
+/// The default is an instant cloud with no limit and no faults.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Half passes before a call takes effect, and half after.
+    pub latency: Duration,
+    pub timing: Timing,
+    pub limits: Vec<Limit>,
+    /// Whether a throttled caller is told how long to wait.
+    pub retry_hint: bool,
+    pub fault_rates: FaultRates,
+    /// Count calls without logging them, so that a long run does not grow.
+    pub counts_only: bool,
+}
+
+/// A cloud's own words for the refusals that the core makes up.
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    pub throttled: Refusal,
+    pub unavailable: Refusal,
+}
+
+/// A handle on one simulated cloud. Clones share it.
+#[derive(Clone)]
+pub struct Core(Arc<Mutex<State>>);
+
+struct State {
+    settings: Settings,
+    dialect: Dialect,
+    store: Store,
+    limiter: Limiter,
+    script: Script,
+    record: Record,
+}
+
+impl Core {
+    /// Must be called within a tokio runtime.
+    pub fn new(settings: Settings, dialect: Dialect) -> Self {
+        let state = Arc::new(Mutex::new(State {
+            store: Store::new(settings.timing),
+            settings,
+            dialect,
+            limiter: Limiter::default(),
+            script: Script::default(),
+            record: Record::default(),
+        }));
+        tokio::spawn(keep_time(Arc::downgrade(&state)));
+        Self(state)
+    }
+
+    /// Serves one call: `work` is its effect, and is skipped if the call is refused first. `None`
+    /// means that the connection must be closed with no reply.
+    pub async fn call<T>(
+        &self,
+        call: Call,
+        work: impl FnOnce(&mut Store) -> Result<T, Refusal>,
+    ) -> Option<Result<T, Refusal>> {
+        let (ticket, fault, one_way) = {
+            let state = &mut *self.0.lock();
+            let fault = state.fault_for(&call);
+            let ticket = state.record.open(call, !state.settings.counts_only);
+            (ticket, fault, state.settings.latency / 2)
+        };
+        pause(one_way).await;
+        let work = || self.store(work);
+        let answer = match fault {
+            None => Some(work()),
+            Some(fault) => fault.around(work).await,
+        };
+        self.0.lock().record.close(ticket, Outcome::of(&answer));
+        pause(one_way).await;
+        answer
+    }
+
+    pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
+        let state = &mut *self.0.lock();
+        change(&mut state.settings);
+        state.store.timing = state.settings.timing;
+    }
+
+    /// The next `times` calls of `action` meet `fault`. `"*"` is every action, and `usize::MAX`
+    /// lasts until [`clear_faults`](Self::clear_faults).
+    pub fn script(&self, action: &str, times: usize, fault: Fault) {
+        self.script_matching(action, "", times, fault);
+    }
+
+    /// As [`script`](Self::script), for calls whose parameters contain `text`.
+    pub fn script_matching(&self, action: &str, text: &str, times: usize, fault: Fault) {
+        self.0.lock().script.add(action, text, times, fault);
+    }
+
+    pub fn clear_faults(&self) {
+        self.0.lock().script = Script::default();
+    }
+
+    /// Every call so far, in order of arrival.
+    pub fn calls(&self) -> Vec<Call> {
+        self.0.lock().record.log.clone()
+    }
+
+    pub fn calls_of(&self, action: &str) -> Vec<Call> {
+        let state = self.0.lock();
+        let log = state.record.log.iter();
+        log.filter(|call| call.action == action).cloned().collect()
+    }
+
+    /// Calls so far by action, refused ones included.
+    pub fn counts(&self) -> BTreeMap<String, Count> {
+        self.0.lock().record.counts.clone()
+    }
+
+    pub fn count(&self, action: &str) -> usize {
+        self.counts().get(action).map_or(0, |count| count.calls)
+    }
+
+    /// Reads or changes VMs from outside, as another user of the account would.
+    pub fn store<T>(&self, visit: impl FnOnce(&mut Store) -> T) -> T {
+        let store = &mut self.0.lock().store;
+        store.advance();
+        visit(store)
+    }
+
+    /// The VMs that exist, oldest first, whether or not reads show them yet.
+    pub fn vms(&self) -> Vec<Vm> {
+        self.store(|store| store.iter().cloned().collect())
+    }
+
+    pub fn vm(&self, id: &str) -> Option<Vm> {
+        self.store(|store| store.get(id).cloned())
+    }
+
+    pub fn vm_count(&self) -> usize {
+        self.store(|store| store.count())
+    }
+
+    /// How many VMs calls have ever made. Planted ones do not count.
+    pub fn ever_made(&self) -> usize {
+        self.store(|store| store.ever_made())
+    }
+
+    /// Adds a VM that is already Running and that reads show at once.
+    pub fn plant(&self, vm: Vm) -> Vm {
+        self.store(|store| store.plant(vm.clone()));
+        Vm {
+            state: VmState::Running,
+            ..vm
+        }
+    }
+
+    /// Puts a VM in `state` at once. Like its neighbours, it returns whether the VM exists.
+    pub fn set_state(&self, id: &str, state: VmState) -> bool {
+        self.store(|store| store.set_state(id, state))
+    }
+
+    /// Changes a VM's tags, protection or the like.
+    pub fn edit(&self, id: &str, change: impl FnOnce(&mut Vm)) -> bool {
+        self.store(|store| store.edit(id, change))
+    }
+
+    pub fn remove(&self, id: &str) -> bool {
+        self.store(|store| store.remove(id))
+    }
+
+    /// Every change of a VM from now on, after a `Running` event for each that is Running now.
+    pub fn events(&self) -> UnboundedReceiver<VmEvent> {
+        self.store(Store::subscribe)
+    }
+
+    /// Marks every VM that exists as unread.
+    pub fn mark_unread(&self) {
+        self.store(Store::mark_unread);
+    }
+
+    /// How many of the VMs marked by [`mark_unread`](Self::mark_unread) no reply has shown since.
+    pub fn unread(&self) -> usize {
+        self.store(|store| store.unread())
+    }
+}
+
+impl State {
+    fn fault_for(&mut self, call: &Call) -> Option<Fault> {
+        if let Err(wait) = self.limiter.admit(&self.settings.limits, call) {
+            return Some(Fault::Refuse(Refusal {
+                retry_after: self.settings.retry_hint.then_some(wait),
+                ..self.dialect.throttled.clone()
+            }));
+        }
+        let scripted = self.script.take(call);
+        scripted.or_else(|| self.settings.fault_rates.draw(&self.dialect))
+    }
+}
+
+async fn keep_time(state: Weak<Mutex<State>>) {
+    while let Some(()) = state.upgrade().map(|state| state.lock().store.advance()) {
+        tokio::time::sleep(TICK).await;
+    }
+}
+
+/// Even a sleep of zero waits for the timer's next millisecond.
+async fn pause(duration: Duration) {
+    if !duration.is_zero() {
+        tokio::time::sleep(duration).await;
+    }
+}

@@ -1,0 +1,104 @@
+//! A simulated VM.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VmState {
+    Pending,
+    Starting,
+    Running,
+    Stopping,
+    Stopped,
+    /// Still listed, and soon gone.
+    Deleting,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Vm {
+    /// Rises with each VM, so it serves as a page cursor.
+    pub serial: u64,
+    pub id: String,
+    pub name: String,
+    /// What its kubelet calls the Node.
+    pub host_name: String,
+    /// What its kubelet writes on the Node.
+    pub provider_id: String,
+    pub account: String,
+    pub region: String,
+    pub zone: String,
+    pub instance_type: String,
+    pub ip: Ipv4Addr,
+    pub public_ip: Option<Ipv4Addr>,
+    pub tags: BTreeMap<String, String>,
+    pub state: VmState,
+    /// Deletion protection.
+    pub protected: bool,
+    /// The cloud has given notice that it will take this spot VM back.
+    pub interrupted: bool,
+    pub created: Timestamp,
+    /// The parameters that it was created with, in the cloud's own shape.
+    pub parameters: Arc<Value>,
+}
+
+impl Vm {
+    /// A VM whose serial, ID and address are unique among all the simulators of this process.
+    /// They start at random, so another process is unlikely to meet them either.
+    pub fn new(account: &str, region: &str, name: &str) -> Self {
+        static NEXT: LazyLock<AtomicU64> =
+            LazyLock::new(|| AtomicU64::new(fastrand::u64(1 << 48..1 << 52)));
+        let serial = NEXT.fetch_add(1, Ordering::Relaxed);
+        let [.., second, third, fourth] = serial.to_be_bytes();
+        Self {
+            serial,
+            id: serial.to_string(),
+            name: name.into(),
+            host_name: name.into(),
+            provider_id: String::new(),
+            account: account.into(),
+            region: region.into(),
+            zone: String::new(),
+            instance_type: String::new(),
+            ip: Ipv4Addr::new(10, second, third, fourth),
+            public_ip: None,
+            tags: BTreeMap::new(),
+            state: VmState::Pending,
+            protected: false,
+            interrupted: false,
+            created: Timestamp::now(),
+            parameters: Arc::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn with_tag(mut self, key: &str, value: &str) -> Self {
+        self.tags.insert(key.into(), value.into());
+        self
+    }
+
+    /// Adds a public address, as unique as the private one, from a reserved range.
+    #[must_use]
+    pub fn with_public_ip(mut self) -> Self {
+        let [_, second, third, fourth] = self.ip.octets();
+        self.public_ip = Some(Ipv4Addr::new(240, second, third, fourth));
+        self
+    }
+
+    /// A top-level text parameter of the call that made it, such as `SystemDisk.Size` on ECS.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.get(name)?.as_str()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum VmEvent {
+    Running(Arc<Vm>),
+    /// It was Running, and is no longer.
+    Stopped(Arc<Vm>),
+    Gone(Arc<Vm>),
+}

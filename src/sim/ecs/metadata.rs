@@ -1,0 +1,76 @@
+//! The instance metadata service, in its hardened mode: every read needs a token.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+
+use super::service::Service;
+use super::signature::header;
+use super::{ACCOUNT, REGION, ROLE};
+use crate::sim::cloud::{Call, Refusal, Request, Response};
+
+const TOKEN: &str = "simulated-metadata-token";
+const ROLES: &str = "/latest/meta-data/ram/security-credentials/";
+const KEY_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+
+/// Calls are logged as the actions `MetadataToken` and `MetadataCredentials`.
+pub async fn serve(service: &Service, request: &Request) -> Option<Response> {
+    let wants_token = request.uri().path() == "/latest/api/token";
+    let action = if wants_token {
+        "MetadataToken"
+    } else {
+        "MetadataCredentials"
+    };
+    let call = Call::new(action, "", "", Arc::default());
+    let work = |_: &mut _| {
+        if wants_token {
+            token(request)
+        } else {
+            read(service, request)
+        }
+    };
+    Some(match service.core.call(call, work).await? {
+        Ok(text) => Response::new(text.into()),
+        Err(refusal) => {
+            let mut response = Response::new(refusal.message.into());
+            *response.status_mut() = StatusCode::from_u16(refusal.status).ok()?;
+            response
+        }
+    })
+}
+
+fn token(request: &Request) -> Result<String, Refusal> {
+    let seconds = header(request, "x-aliyun-ecs-metadata-token-ttl-seconds");
+    match seconds.and_then(|seconds| seconds.parse().ok()) {
+        Some(1..=21_600) if request.method() == Method::PUT => Ok(TOKEN.into()),
+        _ => Err(Refusal::new(
+            400,
+            "BadRequest",
+            "PUT with a lifetime of 1 to 21600 seconds",
+        )),
+    }
+}
+
+fn read(service: &Service, request: &Request) -> Result<String, Refusal> {
+    if header(request, "x-aliyun-ecs-metadata-token") != Some(TOKEN) {
+        return Err(Refusal::new(
+            403,
+            "Forbidden",
+            "a metadata token is required",
+        ));
+    }
+    match request.uri().path() {
+        "/latest/meta-data/region-id" => Ok(REGION.into()),
+        ROLES => Ok(ROLE.into()),
+        path if path.strip_prefix(ROLES) == Some(ROLE) => {
+            let state = &mut *service.state.lock();
+            let mut fields = state.keys.issue(ACCOUNT, KEY_LIFETIME, &state.options);
+            if let Some(fields) = fields.as_object_mut() {
+                fields.insert("Code".into(), "Success".into());
+            }
+            Ok(fields.to_string())
+        }
+        _ => Err(Refusal::new(404, "NotFound", "not found")),
+    }
+}

@@ -1,0 +1,129 @@
+//! The sample fleet in Cluster API, as core and the GCPCluster controller would have left it.
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
+use crate::api::cluster_api::crd;
+use crate::sim::gce;
+use crate::sim::objects::text;
+
+const CORE: &str = "cluster.x-k8s.io/v1beta2";
+const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
+
+pub struct ClusterApi;
+
+impl Family for ClusterApi {
+    fn name(&self) -> &'static str {
+        "cluster-api"
+    }
+
+    fn usual_namespace(&self) -> &'static str {
+        "default"
+    }
+
+    fn api_version(&self) -> &'static str {
+        INFRASTRUCTURE
+    }
+
+    fn machine_kind(&self) -> &'static str {
+        "GCPMachine"
+    }
+
+    fn crds(&self) -> Vec<Value> {
+        crd::all()
+    }
+
+    fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
+        let Simulator::Gcp(gce) = &scenario.simulator else {
+            return Vec::new();
+        };
+        let cluster = json!({
+            "apiVersion": CORE,
+            "kind": "Cluster",
+            "metadata": metadata(scenario, CLUSTER),
+            "spec": { "infrastructureRef": reference("GCPCluster", CLUSTER) },
+            "status": { "initialization": { "infrastructureProvisioned": true } },
+        });
+        let infrastructure = json!({
+            "apiVersion": INFRASTRUCTURE,
+            "kind": "GCPCluster",
+            "metadata": metadata(scenario, CLUSTER),
+            "spec": {
+                "project": gce::PROJECT,
+                "region": gce::REGION,
+                "credentialsRef": { "name": CREDENTIALS, "namespace": scenario.namespace },
+            },
+            "status": { "ready": true, "failureDomains": { gce::ZONE: { "controlPlane": true } } },
+        });
+        vec![
+            scenario.secret(CREDENTIALS, "credentials", &gce.credentials()),
+            scenario.secret(USER_DATA, "value", "#cloud-config\n"),
+            cluster,
+            infrastructure,
+        ]
+    }
+
+    fn machine(&self, scenario: &Scenario, name: &str) -> Value {
+        // No garbage collector runs here, so the owner's UID need not be the real one.
+        let owner = json!({ "apiVersion": CORE, "kind": "Machine", "name": name, "uid": Uuid::nil().to_string() });
+        json!({
+            "apiVersion": INFRASTRUCTURE,
+            "kind": "GCPMachine",
+            "metadata": {
+                "name": name,
+                "namespace": scenario.namespace,
+                "labels": labels(),
+                "ownerReferences": [owner],
+            },
+            "spec": {
+                "instanceType": gce::MACHINE_TYPE,
+                "image": format!("projects/{}/global/images/{}", gce::PROJECT, gce::IMAGE),
+                "additionalLabels": { "team": "platform" },
+            },
+        })
+    }
+
+    fn owner(&self, scenario: &Scenario, name: &str) -> Option<Value> {
+        Some(json!({
+            "apiVersion": CORE,
+            "kind": "Machine",
+            "metadata": metadata(scenario, name),
+            "spec": {
+                "clusterName": CLUSTER,
+                "bootstrap": { "dataSecretName": USER_DATA },
+                "infrastructureRef": reference("GCPMachine", name),
+            },
+        }))
+    }
+
+    fn machine_set(&self, _: &Scenario, _: &str, _: usize) -> Option<Value> {
+        None
+    }
+
+    fn health_check(&self, _: &Scenario, _: &str) -> Option<Value> {
+        None
+    }
+
+    fn stage(&self, status: &Value) -> Stage {
+        if !text(status, "/failureReason").is_empty() {
+            Stage::Failed
+        } else if status.get("ready") == Some(&Value::Bool(true)) {
+            Stage::Running
+        } else {
+            Stage::Provisioning
+        }
+    }
+}
+
+fn labels() -> Value {
+    json!({ "cluster.x-k8s.io/cluster-name": CLUSTER })
+}
+
+fn metadata(scenario: &Scenario, name: &str) -> Value {
+    json!({ "name": name, "namespace": scenario.namespace, "labels": labels() })
+}
+
+fn reference(kind: &str, name: &str) -> Value {
+    json!({ "apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": name })
+}

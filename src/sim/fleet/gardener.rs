@@ -1,0 +1,191 @@
+//! The sample fleet in Gardener's API.
+
+use serde_json::{Value, json};
+
+use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
+use crate::api::gardener::crd;
+use crate::sim::cloud::Vm;
+use crate::sim::objects::text;
+use crate::sim::{ecs, gce};
+
+pub use crate::api::gardener::crd::legacy as legacy_crds;
+
+const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
+/// The MachineClass of the sample Machines, and the MachineDeployment that they say they are of.
+pub const CLASS: &str = "workers";
+const BOOT_SCRIPT: &str = "#!/bin/sh\njoin <<MACHINE_NAME>> <<BOOTSTRAP_TOKEN>>\n";
+
+pub(super) struct Gardener;
+
+impl Family for Gardener {
+    fn name(&self) -> &'static str {
+        "gardener"
+    }
+
+    fn usual_namespace(&self) -> &'static str {
+        "shoot--sample"
+    }
+
+    fn api_version(&self) -> &'static str {
+        API_VERSION
+    }
+
+    fn crds(&self) -> Vec<Value> {
+        crd::current()
+    }
+
+    fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
+        let keys = match &scenario.simulator {
+            Simulator::Alibaba(_) => {
+                json!({ "accessKeyID": ecs::KEY_ID, "accessKeySecret": ecs::KEY_SECRET })
+            }
+            Simulator::Gcp(gce) => json!({ "serviceaccount.json": gce.credentials() }),
+        };
+        let credentials = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": named(scenario, CREDENTIALS),
+            "stringData": keys,
+        });
+        let user_data = scenario.secret(USER_DATA, "userData", BOOT_SCRIPT);
+        vec![credentials, user_data, class(scenario, CLASS)]
+    }
+
+    fn machine(&self, scenario: &Scenario, name: &str) -> Value {
+        json!({
+            "apiVersion": API_VERSION,
+            "kind": "Machine",
+            "metadata": { "name": name, "namespace": scenario.namespace, "labels": { "name": CLASS } },
+            "spec": {
+                "class": { "kind": "MachineClass", "name": CLASS },
+                "nodeTemplate": { "metadata": { "labels": { "worker.gardener.cloud/pool": CLASS } } },
+            },
+        })
+    }
+
+    fn machine_set(&self, _: &Scenario, _: &str, _: usize) -> Option<Value> {
+        None
+    }
+
+    fn health_check(&self, _: &Scenario, _: &str) -> Option<Value> {
+        None
+    }
+
+    fn stage(&self, status: &Value) -> Stage {
+        match text(status, "/currentStatus/phase") {
+            "Pending" | "Available" | "Unknown" => Stage::Provisioned,
+            "Running" => Stage::Running,
+            "Terminating" => Stage::Deleting,
+            "Failed" => Stage::Failed,
+            _ => Stage::Provisioning,
+        }
+    }
+}
+
+pub fn class(scenario: &Scenario, name: &str) -> Value {
+    let (provider, spec) = provider(scenario);
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": "MachineClass",
+        "metadata": named(scenario, name),
+        "provider": provider,
+        "providerSpec": spec,
+        "secretRef": named(scenario, USER_DATA),
+        "credentialsSecretRef": named(scenario, CREDENTIALS),
+    })
+}
+
+/// An AlicloudMachineClass or a GCPMachineClass for the same VM as [`class`].
+pub fn legacy_class(scenario: &Scenario, name: &str) -> Value {
+    let (provider, mut spec) = provider(scenario);
+    if let Some(spec) = spec.as_object_mut() {
+        spec.insert("secretRef".into(), named(scenario, USER_DATA));
+        spec.insert("credentialsSecretRef".into(), named(scenario, CREDENTIALS));
+    }
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": format!("{provider}MachineClass"),
+        "metadata": named(scenario, name),
+        "spec": spec,
+    })
+}
+
+/// The VM that Gardener's own controller would make for a sample Machine, to plant.
+pub fn vm(scenario: &Scenario, name: &str) -> Vm {
+    match scenario.simulator {
+        Simulator::Alibaba(_) => {
+            let vm = ecs::instance(name)
+                .with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "1")
+                .with_tag("kubernetes.io/role/node", "1");
+            Vm {
+                host_name: ecs::default_host_name(&vm.id),
+                ..vm
+            }
+        }
+        Simulator::Gcp(_) => Vm {
+            parameters: json!({ "tags": { "items": network_tags() } }).into(),
+            ..gce::instance(name)
+        },
+    }
+}
+
+/// As Gardener's own controller stores it in a Machine.
+pub fn provider_id(scenario: &Scenario, vm: &Vm) -> String {
+    match scenario.simulator {
+        Simulator::Alibaba(_) => format!("{}.{}", vm.region, vm.id),
+        Simulator::Gcp(_) => format!("gce:///{}/{}/{}", vm.account, vm.zone, vm.name),
+    }
+}
+
+fn named(scenario: &Scenario, name: &str) -> Value {
+    json!({ "name": name, "namespace": scenario.namespace })
+}
+
+fn provider(scenario: &Scenario) -> (&'static str, Value) {
+    match scenario.simulator {
+        Simulator::Alibaba(_) => ("Alicloud", alicloud()),
+        Simulator::Gcp(_) => ("GCP", gcp()),
+    }
+}
+
+fn alicloud() -> Value {
+    json!({
+        "imageID": ecs::IMAGE,
+        "instanceType": ecs::INSTANCE_TYPE,
+        "region": ecs::REGION,
+        "zoneID": ecs::ZONE,
+        "securityGroupID": ecs::SECURITY_GROUP,
+        "vSwitchID": ecs::VSWITCH,
+        "keyPairName": CLUSTER,
+        "systemDisk": { "category": "cloud_essd", "size": 50 },
+        "tags": { format!("kubernetes.io/cluster/{CLUSTER}"): "1", "kubernetes.io/role/node": "1" },
+    })
+}
+
+fn gcp() -> Value {
+    json!({
+        "region": gce::REGION,
+        "zone": gce::ZONE,
+        "machineType": gce::MACHINE_TYPE,
+        "canIpForward": true,
+        "deletionProtection": false,
+        "disks": [{
+            "boot": true, "autoDelete": true, "image": gce::IMAGE, "sizeGb": 50, "type": "pd-ssd",
+            "interface": "", "labels": { "name": CLUSTER },
+        }],
+        "networkInterfaces": [{ "network": gce::NETWORK, "subnetwork": gce::SUBNETWORK, "disableExternalIP": true }],
+        "scheduling": { "automaticRestart": true, "onHostMaintenance": "MIGRATE", "preemptible": false },
+        "serviceAccounts": [{
+            "email": gce::SERVICE_ACCOUNT,
+            "scopes": ["https://www.googleapis.com/auth/compute"],
+        }],
+        "tags": network_tags(),
+    })
+}
+
+fn network_tags() -> Value {
+    json!([
+        format!("kubernetes-io-cluster-{CLUSTER}"),
+        "kubernetes-io-role-node"
+    ])
+}

@@ -1,0 +1,147 @@
+//! The sample fleet in the OpenShift Machine API.
+
+use serde_json::{Value, json};
+
+use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
+use crate::api::openshift::crd;
+use crate::sim::objects::text;
+use crate::sim::{ecs, gce};
+
+const API_VERSION: &str = "machine.openshift.io/v1beta1";
+const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
+const ROLE_LABEL: &str = "machine.openshift.io/cluster-api-machine-role";
+const SET_LABEL: &str = "machine.openshift.io/cluster-api-machineset";
+
+pub struct Openshift;
+
+impl Family for Openshift {
+    fn name(&self) -> &'static str {
+        "openshift"
+    }
+
+    fn usual_namespace(&self) -> &'static str {
+        "openshift-machine-api"
+    }
+
+    fn api_version(&self) -> &'static str {
+        API_VERSION
+    }
+
+    fn crds(&self) -> Vec<Value> {
+        crd::all()
+    }
+
+    fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
+        let (key, credentials) = match &scenario.simulator {
+            Simulator::Alibaba(ecs) => ("credentials", ecs.credentials()),
+            Simulator::Gcp(gce) => ("service_account.json", gce.credentials()),
+        };
+        vec![
+            scenario.secret(CREDENTIALS, key, &credentials),
+            scenario.secret(USER_DATA, "userData", r#"{"ignition":{"version":"3.2.0"}}"#),
+        ]
+    }
+
+    fn machine(&self, scenario: &Scenario, name: &str) -> Value {
+        let labels = json!({ CLUSTER_LABEL: CLUSTER, ROLE_LABEL: "worker" });
+        object(scenario, "Machine", name, labels, machine_spec(scenario))
+    }
+
+    fn machine_set(&self, scenario: &Scenario, name: &str, replicas: usize) -> Option<Value> {
+        let labels = json!({ CLUSTER_LABEL: CLUSTER, ROLE_LABEL: "worker", SET_LABEL: name });
+        let spec = json!({
+            "replicas": replicas,
+            "selector": { "matchLabels": { CLUSTER_LABEL: CLUSTER, SET_LABEL: name } },
+            "template": { "metadata": { "labels": labels }, "spec": machine_spec(scenario) },
+        });
+        Some(object(
+            scenario,
+            "MachineSet",
+            name,
+            json!({ CLUSTER_LABEL: CLUSTER }),
+            spec,
+        ))
+    }
+
+    fn health_check(&self, scenario: &Scenario, set: &str) -> Option<Value> {
+        let not_ready = |status| json!({ "type": "Ready", "status": status, "timeout": "10s" });
+        let spec = json!({
+            "selector": { "matchLabels": { SET_LABEL: set } },
+            "unhealthyConditions": (["False", "Unknown"].map(not_ready)),
+        });
+        Some(object(scenario, "MachineHealthCheck", set, json!({}), spec))
+    }
+
+    fn stage(&self, status: &Value) -> Stage {
+        match text(status, "/phase") {
+            "Provisioned" => Stage::Provisioned,
+            "Running" => Stage::Running,
+            "Deleting" => Stage::Deleting,
+            "Failed" => Stage::Failed,
+            _ => Stage::Provisioning,
+        }
+    }
+}
+
+fn object(scenario: &Scenario, kind: &str, name: &str, labels: Value, spec: Value) -> Value {
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": kind,
+        "metadata": { "name": name, "namespace": scenario.namespace, "labels": labels },
+        "spec": spec,
+    })
+}
+
+fn machine_spec(scenario: &Scenario) -> Value {
+    let provider = match scenario.simulator {
+        Simulator::Alibaba(_) => alibaba(),
+        Simulator::Gcp(_) => gcp(),
+    };
+    json!({
+        "metadata": { "labels": { "node-role.kubernetes.io/worker": "" } },
+        "providerSpec": { "value": provider },
+    })
+}
+
+/// Networks go by tag and the resource group by name, as OpenShift's installer writes them.
+fn alibaba() -> Value {
+    let named = |name| json!({ "type": "Tags", "tags": [{ "Key": "Name", "Value": name }] });
+    json!({
+        "apiVersion": "machine.openshift.io/v1",
+        "kind": "AlibabaCloudMachineProviderConfig",
+        "credentialsSecret": { "name": CREDENTIALS },
+        "userDataSecret": { "name": USER_DATA },
+        "imageId": ecs::IMAGE,
+        "instanceType": ecs::INSTANCE_TYPE,
+        "ramRoleName": ecs::ROLE,
+        "regionId": ecs::REGION,
+        "zoneId": ecs::ZONE,
+        "resourceGroup": { "type": "Name", "name": ecs::RESOURCE_GROUP_NAME },
+        "securityGroups": [named(ecs::SECURITY_GROUP)],
+        "systemDisk": { "category": "cloud_essd", "size": 120 },
+        "tag": [{ "Key": "team", "Value": "platform" }],
+        "vSwitch": named(ecs::VSWITCH),
+        "vpcId": ecs::VPC,
+    })
+}
+
+fn gcp() -> Value {
+    json!({
+        "apiVersion": "machine.openshift.io/v1beta1",
+        "kind": "GCPMachineProviderSpec",
+        "credentialsSecret": { "name": CREDENTIALS },
+        "userDataSecret": { "name": USER_DATA },
+        "projectID": gce::PROJECT,
+        "region": gce::REGION,
+        "zone": gce::ZONE,
+        "machineType": gce::MACHINE_TYPE,
+        "disks": [{ "boot": true, "autoDelete": true, "image": gce::IMAGE, "sizeGb": 128, "type": "pd-ssd" }],
+        "networkInterfaces": [{ "network": gce::NETWORK, "subnetwork": gce::SUBNETWORK }],
+        "serviceAccounts": [{
+            "email": gce::SERVICE_ACCOUNT,
+            "scopes": ["https://www.googleapis.com/auth/cloud-platform"],
+        }],
+        "labels": { "team": "platform" },
+        "tags": [format!("{CLUSTER}-worker")],
+    })
+}

@@ -1,0 +1,274 @@
+//! The real drivers, with a meddler between them and the simulated clouds.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fastrand::Rng;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{damage, damage_text, for_each_seed};
+use crate::api::Object;
+use crate::api::openshift::machine::Machine;
+use crate::api::openshift::provider::Platform;
+use crate::cloud::{self, Context, Driver, Settings, Turn};
+use crate::model::{
+    Action, Call, Change, Cloud, CloudError, ErrorClass, Group, Launch, ObjectKey, Owner, Reply,
+    Scope, Secret, Sensitive, Shared,
+};
+use crate::sim::cloud::{Handler, Request, Response, Server};
+use crate::sim::fleet::{Api, Scenario, Simulator};
+use crate::sim::objects::text;
+
+/// Gives a body in place of the cloud's.
+type Meddle = Box<dyn FnMut(String) -> String + Send>;
+
+struct Meddler {
+    cloud: Arc<dyn Handler>,
+    meddle: Mutex<Option<Meddle>>,
+}
+
+#[async_trait]
+impl Handler for Meddler {
+    async fn handle(&self, request: Request) -> Option<Response> {
+        let (head, body) = self.cloud.handle(request).await?.into_parts();
+        let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+        let mut body = String::from_utf8(body.into()).unwrap();
+        if let Some(meddle) = self.meddle.lock().as_mut() {
+            body = meddle(body);
+        }
+        Some(Response::from_parts(head, body.into()))
+    }
+}
+
+pub struct Bench {
+    scenario: Scenario,
+    meddler: Arc<Meddler>,
+    server: Server,
+    http: reqwest::Client,
+    machine: Machine,
+    requests: AtomicUsize,
+}
+
+#[async_trait]
+impl Turn for Bench {
+    async fn wait(&self, _: Action) -> Result<(), CloudError> {
+        let requests = self.requests.fetch_add(1, Ordering::Relaxed);
+        assert!(requests < 100, "one call makes requests without end");
+        Ok(())
+    }
+
+    fn report(&self, _: Action, _: Option<&str>, _: Option<&CloudError>) {}
+}
+
+impl Bench {
+    pub fn new(cloud: Cloud) -> Self {
+        let scenario = Scenario::start(Api::Openshift, cloud, "ns", Default::default()).unwrap();
+        let meddler = Arc::new(Meddler {
+            cloud: scenario.simulator.handler(),
+            meddle: Mutex::default(),
+        });
+        Self {
+            server: Server::start(meddler.clone()).unwrap(),
+            meddler,
+            http: cloud::client().unwrap(),
+            machine: Machine::parse(&scenario.machine("vm").to_string()).unwrap(),
+            scenario,
+            requests: AtomicUsize::new(0),
+        }
+    }
+
+    /// The key and the value of the sound credentials Secret.
+    pub fn credentials(&self) -> (String, String) {
+        let secret = &self.scenario.prerequisites()[0];
+        let (key, file) = secret["stringData"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap();
+        let file = match &self.scenario.simulator {
+            Simulator::Gcp(gce) => text(file, "").replace(&gce.endpoint(), &self.server.endpoint()),
+            Simulator::Alibaba(_) => text(file, "").to_owned(),
+        };
+        (key.clone(), file)
+    }
+
+    pub fn connect(&self, key: &str, file: &[u8]) -> Result<Arc<dyn Driver>, CloudError> {
+        let secret = Secret {
+            key: ObjectKey::new("ns", "keys"),
+            data: [(key.into(), Sensitive::new(file))].into(),
+        };
+        let scope = Scope {
+            place: self.machine.whereabouts().0.unwrap(),
+            credentials: Some(Shared::new(secret)),
+        };
+        let endpoint = self.server.endpoint().parse().ok();
+        let context = Context {
+            http: self.http.clone(),
+            timeout: Duration::from_secs(60),
+            settings: Settings {
+                token_endpoint: endpoint.clone(),
+                metadata_endpoint: endpoint.clone(),
+                endpoint,
+                ..Settings::default()
+            },
+            environment: Arc::default(),
+        };
+        cloud::connect(&scope, context)
+    }
+
+    pub async fn call(&self, driver: &dyn Driver, call: &Call) -> Result<Reply, CloudError> {
+        self.requests.store(0, Ordering::Relaxed);
+        driver.call(call, self).await
+    }
+
+    /// Makes a VM. Returns the driver, and a call of each kind about the VM, the reads first.
+    async fn calls(&self) -> (Arc<dyn Driver>, Vec<Call>) {
+        let (key, file) = self.credentials();
+        let driver = self.connect(&key, file.as_bytes()).unwrap();
+        let call = async |call: &Call| self.call(&*driver, call).await.unwrap();
+        let provider = self.machine.provider.as_ref().unwrap();
+        let owner = Owner {
+            name: "vm".into(),
+            uid: "uid".into(),
+            naming: provider.dialect.naming(),
+            marks: provider.dialect.marks("c").into(),
+        };
+        let spec = provider
+            .launch_in("c", &Platform::default(), &self.machine.labels)
+            .unwrap();
+        let resolve = Call::Resolve(spec.clone());
+        let Reply::Resolved(resolved) = call(&resolve).await else {
+            panic!("not resolved");
+        };
+        let launch = Launch {
+            owner: owner.clone(),
+            spec,
+            user_data: None,
+            token: uuid::Uuid::max(),
+        };
+        let create = Call::Create(launch.into(), resolved);
+        let (id, operation) = match call(&create).await {
+            Reply::Created(id) => (id, None),
+            Reply::Accepted(operation) => (owner.name.clone(), Some(operation)),
+            other => panic!("{other:?}"),
+        };
+        let change = |change| Call::Change(change, vec![id.clone()]);
+        let mut calls = vec![
+            Call::List(None),
+            Call::Find(vec![id.clone(), "other".into()]),
+            Call::Search(owner),
+            Call::Identify,
+            Call::Measure(provider.instance_type.clone()),
+            resolve,
+            create,
+            change(Change::Stop),
+            change(Change::Tag([("a".into(), "b".into())].into())),
+            Call::Change(Change::Delete, vec!["other".into()]),
+        ];
+        if let Simulator::Gcp(gce) = &self.scenario.simulator {
+            gce.add_target_pool("pool");
+            gce.add_instance_group(crate::sim::gce::ZONE, "group");
+            calls.push(Call::Follow(Vec::from_iter(operation)));
+            calls.push(change(Change::Join(Group::TargetPool("pool".into()))));
+            let name = "group".into();
+            calls.push(change(Change::Leave(Group::Instances {
+                name,
+                backend_service: None,
+            })));
+        }
+        (driver, calls)
+    }
+
+    fn meddle(&self, meddle: impl FnMut(String) -> String + Send + 'static) {
+        *self.meddler.meddle.lock() = Some(Box::new(meddle));
+    }
+}
+
+/// Runs `case` with a bench, its driver and its calls.
+fn on_either_cloud(case: impl AsyncFn(&Bench, &dyn Driver, &[Call], &mut Rng)) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let benches = [Cloud::Alibaba, Cloud::Gcp].map(|cloud| {
+        runtime.block_on(async {
+            let bench = Bench::new(cloud);
+            let (driver, calls) = bench.calls().await;
+            (bench, driver, calls)
+        })
+    });
+    for_each_seed(|rng| {
+        let (bench, driver, calls) = rng.choice(&benches).unwrap();
+        runtime.block_on(case(bench, &**driver, calls, rng));
+    });
+}
+
+#[test]
+fn any_reply_ends_the_call_with_an_answer_or_a_short_error() {
+    on_either_cloud(async |bench, driver, calls, rng| {
+        let mut chance = rng.fork();
+        bench.meddle(move |body| {
+            let mut reply: Value = serde_json::from_str(&body).unwrap();
+            let keys = ["Code", "Message", "NextToken", "nextPageToken", "error"].map(String::from);
+            (0..chance.u8(..6)).for_each(|_| damage(&mut reply, &keys, &mut chance));
+            match chance.u8(..8) {
+                0 => damage_text(&body, &mut chance),
+                _ => reply.to_string(),
+            }
+        });
+        if let Err(error) = bench.call(driver, rng.choice(calls).unwrap()).await {
+            assert!(
+                !error.code.is_empty() && error.to_string().len() < 5_000,
+                "{error}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_body_that_is_cut_short_or_is_not_the_clouds_is_an_error_that_proves_nothing() {
+    on_either_cloud(async |bench, driver, calls, rng| {
+        let (share, kind) = (rng.f64(), rng.u8(..4));
+        bench.meddle(move |mut body| match kind {
+            0 => "<!DOCTYPE html><title>Sign in</title>".into(),
+            1 => json!({"message": "no route"}).to_string(),
+            _ => {
+                body.truncate((body.len() as f64 * share) as usize);
+                body
+            }
+        });
+        let call = rng.choice(&calls[..3]).unwrap();
+        let error = bench.call(driver, call).await.unwrap_err();
+        let proves_nothing = [ErrorClass::OutcomeUnknown, ErrorClass::Unrecognised];
+        assert!(proves_nothing.contains(&error.class), "{call:?}: {error:?}");
+    });
+}
+
+#[tokio::test]
+async fn no_call_follows_page_tokens_for_ever() {
+    for cloud in [Cloud::Alibaba, Cloud::Gcp] {
+        let bench = Bench::new(cloud);
+        let (driver, calls) = bench.calls().await;
+        let mut serial = 0..;
+        bench.meddle(move |body| {
+            let mut reply: Value = serde_json::from_str(&body).unwrap();
+            let token = serial.next().unwrap().to_string();
+            match cloud {
+                Cloud::Alibaba => json!({"Instances": {"Instance": []}, "NextToken": token}),
+                Cloud::Gcp if reply.get("name").is_some() => reply.take(),
+                Cloud::Gcp => json!({"nextPageToken": token}),
+            }
+            .to_string()
+        });
+        let mut endless = 0;
+        for call in &calls {
+            let reply = bench.call(&*driver, call).await;
+            endless += usize::from(reply.is_err_and(|error| error.message.contains("last page")));
+        }
+        assert!(endless > 0, "{cloud}");
+    }
+}

@@ -1,0 +1,113 @@
+//! The services that grant access tokens: OAuth, token exchange, impersonation and metadata.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::Timestamp;
+use ring::signature::{KeyPair, RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::route::{Answer, Asked, items, last, text};
+use super::service::State;
+use super::{PRIVATE_KEY, PROJECT, SERVICE_ACCOUNT, SUBJECT_TOKEN};
+use crate::sim::cloud::{Refusal, Store};
+
+pub fn grant(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
+    let proven = match asked.parameter("grant_type") {
+        "urn:ietf:params:oauth:grant-type:jwt-bearer" => {
+            verified_claims(asked.parameter("assertion")).is_some_and(|claims| are_sound(&claims))
+        }
+        "refresh_token" => asked.parameter("refresh_token") == SUBJECT_TOKEN,
+        _ => false,
+    };
+    oauth_reply(state, proven)
+}
+
+pub fn exchange(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
+    let wanted = [
+        (
+            "grant_type",
+            "urn:ietf:params:oauth:grant-type:token-exchange",
+        ),
+        (
+            "requested_token_type",
+            "urn:ietf:params:oauth:token-type:access_token",
+        ),
+        ("subject_token", SUBJECT_TOKEN),
+    ];
+    let needed = ["audience", "scope", "subject_token_type"];
+    let proven = wanted
+        .iter()
+        .all(|(name, value)| asked.parameter(name) == *value)
+        && needed.iter().all(|name| !asked.parameter(name).is_empty());
+    oauth_reply(state, proven)
+}
+
+pub fn impersonate(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
+    let account = last(asked.parameter("path")).strip_suffix(":generateAccessToken");
+    if account != Some(SERVICE_ACCOUNT) || items(asked.body(), "/scope").is_empty() {
+        let message = "Permission 'iam.serviceAccounts.getAccessToken' denied.";
+        return Err(Refusal::new(403, "PERMISSION_DENIED", message));
+    }
+    let expiry = Timestamp::now().checked_add(state.options.token_lifetime);
+    let expiry = format!("{:.0}", expiry.unwrap_or(Timestamp::MAX));
+    Ok(json!({"accessToken": issue(state), "expireTime": expiry}))
+}
+
+pub fn metadata_token(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
+    check_flavor(asked)?;
+    oauth_reply(state, true)
+}
+
+pub fn metadata_project(_: &mut State, _: &mut Store, asked: &Asked) -> Answer {
+    check_flavor(asked).map(|()| PROJECT.into())
+}
+
+fn check_flavor(asked: &Asked) -> Result<(), Refusal> {
+    let missing = || Refusal::new(403, "forbidden", "Missing Metadata-Flavor:Google header.");
+    asked.metadata_flavor.then_some(()).ok_or_else(missing)
+}
+
+fn oauth_reply(state: &mut State, proven: bool) -> Answer {
+    if !proven {
+        return Err(Refusal::new(
+            400,
+            "invalid_grant",
+            "The grant is not valid.",
+        ));
+    }
+    let lifetime = state.options.token_lifetime.as_secs();
+    Ok(json!({"access_token": issue(state), "expires_in": lifetime, "token_type": "Bearer"}))
+}
+
+fn issue(state: &mut State) -> String {
+    let token = format!("simulated.{}", uuid::Uuid::new_v4().simple());
+    let expiry = Instant::now() + state.options.token_lifetime;
+    state.tokens.insert(token.clone(), expiry);
+    token
+}
+
+fn verified_claims(jwt: &str) -> Option<Value> {
+    let decode = |part: &str| URL_SAFE_NO_PAD.decode(part.trim_end_matches('=')).ok();
+    let json = |part| serde_json::from_slice::<Value>(&decode(part)?).ok();
+    let (signed, signature) = jwt.rsplit_once('.')?;
+    let (header, claims) = signed.split_once('.')?;
+    let der = PrivatePkcs8KeyDer::from_pem_slice(PRIVATE_KEY.as_bytes()).ok()?;
+    let key = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok()?;
+    let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key.public_key());
+    public.verify(signed.as_bytes(), &decode(signature)?).ok()?;
+    json(claims).filter(|_| json(header).is_some_and(|header| text(&header, "/alg") == "RS256"))
+}
+
+fn are_sound(claims: &Value) -> bool {
+    let time = |name| claims.get(name).and_then(Value::as_i64).unwrap_or(0);
+    let now = Timestamp::now().as_second();
+    let mut scopes = text(claims, "/scope").split(' ');
+    text(claims, "/iss") == SERVICE_ACCOUNT
+        && text(claims, "/aud") == "https://oauth2.googleapis.com/token"
+        && scopes.any(|scope| matches!(last(scope), "compute" | "cloud-platform"))
+        && (time("iat")..time("exp")).contains(&now)
+        && time("exp").saturating_sub(time("iat")) <= 3600
+}

@@ -1,0 +1,202 @@
+//! Reads a request's URL and body, and finds the method that it calls.
+
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value};
+
+use super::service::State;
+use super::{catalog, groups, identity, insert, instances, operations};
+use crate::sim::cloud::{Refusal, Request, Store};
+
+pub type Answer = Result<Value, Refusal>;
+pub type Method = fn(&mut State, &mut Store, &Asked) -> Answer;
+
+/// Action, HTTP method, and path below a project's zone, region or `global`.
+#[rustfmt::skip]
+const COMPUTE: &[(&str, &str, &str, Method)] = &[
+    ("instances.insert", "POST", "zones/*/instances", insert::insert),
+    ("instances.list", "GET", "zones/*/instances", instances::list),
+    ("instances.get", "GET", "zones/*/instances/*", instances::get),
+    ("instances.delete", "DELETE", "zones/*/instances/*", instances::delete),
+    ("instances.stop", "POST", "zones/*/instances/*/stop", instances::stop),
+    ("instances.setLabels", "POST", "zones/*/instances/*/setLabels", instances::set_labels),
+    ("zoneOperations.list", "GET", "zones/*/operations", operations::list),
+    ("zoneOperations.get", "GET", "zones/*/operations/*", operations::get),
+    ("zoneOperations.wait", "POST", "zones/*/operations/*/wait", operations::get),
+    ("regionOperations.list", "GET", "regions/*/operations", operations::list),
+    ("regionOperations.get", "GET", "regions/*/operations/*", operations::get),
+    ("regionOperations.wait", "POST", "regions/*/operations/*/wait", operations::get),
+    ("instanceGroups.insert", "POST", "zones/*/instanceGroups", groups::insert),
+    ("instanceGroups.get", "GET", "zones/*/instanceGroups/*", groups::get),
+    ("instanceGroups.listInstances", "POST", "zones/*/instanceGroups/*/listInstances", groups::list),
+    ("instanceGroups.addInstances", "POST", "zones/*/instanceGroups/*/addInstances", groups::add),
+    ("instanceGroups.removeInstances", "POST", "zones/*/instanceGroups/*/removeInstances", groups::remove),
+    ("targetPools.get", "GET", "regions/*/targetPools/*", groups::get_pool),
+    ("targetPools.addInstance", "POST", "regions/*/targetPools/*/addInstance", groups::add),
+    ("targetPools.removeInstance", "POST", "regions/*/targetPools/*/removeInstance", groups::remove),
+    ("regionBackendServices.get", "GET", "regions/*/backendServices/*", groups::get_service),
+    ("regionBackendServices.patch", "PATCH", "regions/*/backendServices/*", groups::patch_service),
+    ("machineTypes.get", "GET", "zones/*/machineTypes/*", catalog::machine_type),
+    ("acceleratorTypes.get", "GET", "zones/*/acceleratorTypes/*", catalog::accelerator_type),
+    ("regions.get", "GET", "regions/*", catalog::region),
+    ("images.get", "GET", "global/images/*", catalog::image),
+    ("images.getFromFamily", "GET", "global/images/family/*", catalog::image),
+];
+
+#[rustfmt::skip]
+const OTHERS: &[(&str, &str, &str, Method)] = &[
+    ("token", "POST", "token", identity::grant),
+    ("token", "POST", "v1/token", identity::exchange),
+    ("generateAccessToken", "POST", "v1/projects/-/serviceAccounts/*", identity::impersonate),
+    ("metadata", "GET", "computeMetadata/v1/instance/service-accounts/default/token", identity::metadata_token),
+    ("metadata", "GET", "computeMetadata/v1/project/project-id", identity::metadata_project),
+    ("tagValues.getNamespaced", "GET", "v3/tagValues/namespaced", catalog::tag_value),
+];
+
+#[derive(Default)]
+pub struct Asked {
+    pub action: &'static str,
+    pub project: String,
+    /// Empty for a regional or global call.
+    pub zone: String,
+    pub region: String,
+    /// Such as `projects/p/zones/z`.
+    pub place: String,
+    /// The collection or resource, without any verb after it.
+    pub resource: String,
+    pub bearer: String,
+    pub metadata_flavor: bool,
+    /// The query or form, with `path` and `body`.
+    pub parameters: Arc<Value>,
+}
+
+impl Asked {
+    pub fn parameter(&self, name: &str) -> &str {
+        text(&self.parameters, &format!("/{name}"))
+    }
+
+    pub fn body(&self) -> &Value {
+        self.parameters.get("body").unwrap_or(&Value::Null)
+    }
+
+    pub fn is_read(&self) -> bool {
+        let verb = self.action.rsplit('.').next().unwrap_or_default();
+        ["get", "list", "wait"].iter().any(|v| verb.starts_with(v))
+    }
+}
+
+pub fn route(request: &Request) -> Option<(Asked, Method)> {
+    let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
+    let steps: Vec<&str> = path.split('/').skip(1).collect();
+    let (table, project, below) = match steps.as_slice() {
+        ["compute", "v1", "projects", project, below @ ..] => (COMPUTE, *project, below),
+        all => (OTHERS, "", all),
+    };
+    let (action, _, _, method) = table.iter().find(|(_, verb, pattern, _)| {
+        let mut pairs = pattern.split('/').zip(below);
+        request.method() == *verb
+            && pattern.split('/').count() == below.len()
+            && pairs.all(|(wanted, step)| wanted == "*" || wanted == *step)
+    })?;
+    let (zone, region) = match below {
+        ["zones", zone, ..] => (*zone, region_of(zone)),
+        ["regions", region, ..] => ("", *region),
+        _ => ("", ""),
+    };
+    let up_to = |count| {
+        let steps = below.get(..count).unwrap_or(below);
+        format!("projects/{project}/{}", steps.join("/"))
+    };
+    let header = |name| Some(request.headers().get(name)?.to_str().unwrap_or_default());
+    let bearer = header("authorization").and_then(|value| value.strip_prefix("Bearer "));
+    let is_form = header("content-type").is_some_and(|kind| kind.contains("urlencoded"));
+    let query = request.uri().query().unwrap_or_default().as_bytes();
+    let pairs = url::form_urlencoded::parse(if is_form { request.body() } else { query });
+    let mut parameters: Map<_, _> = pairs.map(|(k, v)| (k.into(), v.into())).collect();
+    parameters.insert("path".into(), path.as_ref().into());
+    let body = serde_json::from_slice(request.body()).ok();
+    parameters.extend(body.map(|body| ("body".into(), body)));
+    let asked = Asked {
+        action,
+        project: project.into(),
+        zone: zone.into(),
+        region: region.into(),
+        place: up_to(2),
+        resource: up_to(4),
+        bearer: bearer.unwrap_or_default().into(),
+        metadata_flavor: header("metadata-flavor") == Some("Google"),
+        parameters: Arc::new(parameters.into()),
+    };
+    Some((asked, *method))
+}
+
+pub fn region_of(zone: &str) -> &str {
+    zone.rsplit_once('-').map_or("", |(region, _)| region)
+}
+
+pub fn last(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+/// Links in replies name Google's host, wherever the call went.
+pub fn link(path: &str) -> String {
+    format!("https://www.googleapis.com/compute/v1/{path}")
+}
+
+pub fn unlink(link: &str) -> &str {
+    link.split_once("/compute/v1/")
+        .map_or(link, |(_, path)| path)
+}
+
+pub fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
+}
+
+pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    let items = value.pointer(pointer).and_then(Value::as_array);
+    items.map_or(&[], Vec::as_slice)
+}
+
+pub fn not_found(path: &str) -> Refusal {
+    Refusal::new(
+        404,
+        "notFound",
+        format!("The resource '{path}' was not found"),
+    )
+}
+
+pub fn already_exists(path: &str) -> Refusal {
+    Refusal::new(
+        409,
+        "alreadyExists",
+        format!("The resource '{path}' already exists"),
+    )
+}
+
+pub fn invalid(field: &str, value: &str) -> Refusal {
+    Refusal::new(
+        400,
+        "invalid",
+        format!("Invalid value for field '{field}': '{value}'."),
+    )
+}
+
+pub fn stale_fingerprint() -> Refusal {
+    Refusal::new(
+        412,
+        "conditionNotMet",
+        "The fingerprint is not the current one.",
+    )
+}
+
+pub fn fingerprint(of: &impl std::hash::Hash) -> String {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    format!(
+        "{:016x}",
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(of)
+    )
+}

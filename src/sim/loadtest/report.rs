@@ -1,0 +1,262 @@
+//! What a load test found, and its form as a table.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
+
+use super::Stage;
+use super::chaos::Toll;
+use super::limit::Bottleneck;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    pub controller: String,
+    pub api: String,
+    pub cloud: String,
+    pub machines: usize,
+    pub cores: usize,
+    pub latency_seconds: f64,
+    pub boot_seconds: f64,
+    pub stages: Vec<StageReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chaos: Option<Toll>,
+    /// Why the run counts as failed; empty if it does not.
+    pub faults: Vec<String>,
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct StageReport {
+    pub stage: Stage,
+    /// On the clock of the samples.
+    #[serde(skip)]
+    pub began: f64,
+    pub seconds: f64,
+    pub machines_done: usize,
+    pub machines_failed: usize,
+    pub machines_per_second: Option<f64>,
+    pub share_of_floor: Option<f64>,
+    pub per_machine_seconds: Option<Percentiles>,
+    pub cloud_calls: usize,
+    pub cloud_calls_per_machine: f64,
+    pub cloud_calls_by_action: BTreeMap<String, usize>,
+    pub throttled_calls: usize,
+    /// Calls served, as a share of what the cloud's limit allowed.
+    pub allowance_used: Option<f64>,
+    pub api_writes: usize,
+    pub api_writes_per_machine: f64,
+    pub api_writes_by_request: BTreeMap<String, usize>,
+    pub cpu_seconds: Option<f64>,
+    pub cpu_ms_per_machine: Option<f64>,
+    pub peak_memory_mib: Option<f64>,
+    pub control_plane_cpu_seconds: Option<f64>,
+    pub harness_cpu_seconds: Option<f64>,
+    /// The share of all cores that any program at all kept busy.
+    pub computer_busy: Option<f64>,
+    pub vms_made: usize,
+    pub duplicate_vms: usize,
+    pub leaked_vms: usize,
+    pub lost_vms: usize,
+    pub limit: Bottleneck,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Percentiles {
+    pub p50: f64,
+    pub p95: f64,
+    pub p99: f64,
+}
+
+impl Percentiles {
+    /// By nearest rank.
+    pub fn of(mut values: Vec<f64>) -> Option<Self> {
+        values.sort_by(f64::total_cmp);
+        let at = |percent: usize| {
+            values
+                .get((values.len() * percent).div_ceil(100).checked_sub(1)?)
+                .copied()
+        };
+        Some(Self {
+            p50: at(50)?,
+            p95: at(95)?,
+            p99: at(99)?,
+        })
+    }
+}
+
+/// One moment of the run, for the charts.
+#[derive(Debug)]
+pub struct Sample {
+    pub at: f64,
+    pub phases: BTreeMap<String, usize>,
+    /// Since the run began, by action and as `throttled`.
+    pub calls: BTreeMap<String, usize>,
+    /// Only drover tells.
+    pub queue_depth: Option<f64>,
+}
+
+impl Report {
+    /// Fills in what follows from the stages as a whole.
+    pub(super) fn conclude(&mut self) {
+        let floor = self
+            .stages
+            .iter()
+            .find(|report| report.stage == Stage::Floor);
+        let floor = floor.and_then(|report| report.machines_per_second);
+        for report in self
+            .stages
+            .iter_mut()
+            .filter(|report| report.stage == Stage::Create)
+        {
+            report.share_of_floor = report
+                .machines_per_second
+                .zip(floor)
+                .map(|(rate, floor)| rate / floor);
+        }
+        let most =
+            |count: fn(&StageReport) -> usize| self.stages.iter().map(count).max().unwrap_or(0);
+        let faults = [
+            ("duplicate VMs", most(|report| report.duplicate_vms)),
+            ("leaked VMs", most(|report| report.leaked_vms)),
+            ("lost VMs", most(|report| report.lost_vms)),
+            (
+                "failed Machines",
+                self.stages
+                    .iter()
+                    .map(|report| report.machines_failed)
+                    .sum(),
+            ),
+        ];
+        let found = faults.into_iter().filter(|(_, count)| *count > 0);
+        self.faults
+            .extend(found.map(|(what, count)| format!("{what}: {count}")));
+    }
+
+    pub fn heading(&self) -> String {
+        let Self {
+            controller,
+            machines,
+            api,
+            cloud,
+            cores,
+            ..
+        } = self;
+        let (latency, boot) = (self.latency_seconds * 1000.0, self.boot_seconds);
+        format!(
+            "{controller}: {machines} Machines, {api} on {cloud}, {latency:.0} ms latency, {boot} s boot, {cores} cores"
+        )
+    }
+
+    /// A header, then one row a figure and one column a stage. Rows with no figure are left out.
+    pub fn rows(&self) -> Vec<Vec<String>> {
+        let mut rows = Vec::new();
+        let mut row = |name: &str, cell: &dyn Fn(&StageReport) -> Option<String>| {
+            let cells: Vec<_> = self.stages.iter().map(cell).collect();
+            if cells.iter().any(Option::is_some) {
+                rows.push(
+                    [name.into()]
+                        .into_iter()
+                        .chain(cells.into_iter().map(Option::unwrap_or_default))
+                        .collect(),
+                );
+            }
+        };
+        let count = |count: usize| Some(count.to_string());
+        let fixed =
+            |value: Option<f64>, places: usize| value.map(|value| format!("{value:.places$}"));
+        let percent = |share: Option<f64>| share.map(|share| format!("{:.0}%", share * 100.0));
+        row("", &|s| Some(s.stage.to_string()));
+        row("Time (s)", &|s| fixed(Some(s.seconds), 2));
+        row("Machines done", &|s| count(s.machines_done));
+        row("Machines failed", &|s| count(s.machines_failed));
+        row("Machines a second", &|s| fixed(s.machines_per_second, 1));
+        row("Share of the floor's rate", &|s| percent(s.share_of_floor));
+        row("Per Machine, p50 (s)", &|s| {
+            fixed(s.per_machine_seconds.map(|p| p.p50), 2)
+        });
+        row("Per Machine, p95 (s)", &|s| {
+            fixed(s.per_machine_seconds.map(|p| p.p95), 2)
+        });
+        row("Per Machine, p99 (s)", &|s| {
+            fixed(s.per_machine_seconds.map(|p| p.p99), 2)
+        });
+        row("Cloud calls per Machine", &|s| {
+            fixed(Some(s.cloud_calls_per_machine), 2)
+        });
+        row("Cloud calls", &|s| count(s.cloud_calls));
+        for action in BTreeSet::from_iter(
+            self.stages
+                .iter()
+                .flat_map(|s| s.cloud_calls_by_action.keys()),
+        ) {
+            row(&format!("  {action}"), &|s| {
+                count(*s.cloud_calls_by_action.get(action)?)
+            });
+        }
+        row("Throttled calls", &|s| count(s.throttled_calls));
+        row("Cloud's allowance used", &|s| percent(s.allowance_used));
+        row("API writes per Machine", &|s| {
+            fixed(Some(s.api_writes_per_machine), 2)
+        });
+        row("CPU (s)", &|s| fixed(s.cpu_seconds, 2));
+        row("CPU per Machine (ms)", &|s| fixed(s.cpu_ms_per_machine, 2));
+        row("Peak memory (MiB)", &|s| fixed(s.peak_memory_mib, 1));
+        row("VMs made", &|s| count(s.vms_made));
+        row("Duplicate VMs", &|s| count(s.duplicate_vms));
+        row("Leaked VMs", &|s| count(s.leaked_vms));
+        row("Lost VMs", &|s| count(s.lost_vms));
+        rows
+    }
+
+    /// A sentence for each stage that had a limit, or one for the chaos that was the limit; then the notes.
+    pub fn findings(&self) -> impl Iterator<Item = String> {
+        let limited = self
+            .stages
+            .iter()
+            .filter(|report| report.stage != Stage::Idle && self.chaos.is_none());
+        let sentence = |StageReport { stage, limit, .. }: &StageReport| {
+            format!(
+                "The {stage} stage was limited by {}: {}.",
+                limit.name, limit.evidence
+            )
+        };
+        let chaos = self.chaos.map(|toll| toll.to_string());
+        limited
+            .map(sentence)
+            .chain(chaos)
+            .chain(self.notes.iter().cloned())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut table, mut rows) = (Table::new(), self.rows().into_iter());
+        table
+            .load_style(presets::NOTHING)
+            .set_header(rows.next().unwrap_or_default())
+            .add_rows(rows);
+        for column in table.column_iter_mut().skip(1) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+        writeln!(f, "{}\n\n{}\n", self.heading(), table.trim_fmt())?;
+        self.findings()
+            .try_for_each(|finding| writeln!(f, "{finding}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentiles_go_by_nearest_rank() {
+        let hundred = Percentiles::of((1..=100).rev().map(f64::from).collect()).unwrap();
+        assert_eq!((hundred.p50, hundred.p95, hundred.p99), (50.0, 95.0, 99.0));
+        assert_eq!(Percentiles::of(vec![7.0]).unwrap().p50, 7.0);
+        assert_eq!(Percentiles::of(Vec::new()), None);
+    }
+}

@@ -1,0 +1,206 @@
+//! The test bench: a control plane, a cloud, a watch on the Machines and the controller.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use tokio::time::{Instant, sleep};
+
+use super::chaos::Chaos;
+use super::ledger::{Ledger, resource_of};
+use super::progress::say;
+use super::report::Sample;
+use super::scrape::Scrape;
+use super::subject::Subject;
+use super::{Plan, machine_name};
+use crate::sim::control_plane::{ADMIN, Binaries, ControlPlane, Options, Relay};
+use crate::sim::fleet::{self, Scenario};
+use crate::sim::objects::{create_all, install_crds};
+use crate::sim::process::Scratch;
+use crate::sim::{Error, Result};
+
+/// The user that the controller acts as.
+pub const CONTROLLER: &str = "controller";
+/// For this long after a CRD is established, the API server holds up each create of its kind.
+const CRD_HOLD: Duration = Duration::from_millis(5500);
+const POLL: Duration = Duration::from_millis(100);
+const SETUP_TIMEOUT: Duration = Duration::from_mins(10);
+
+pub struct Rig<'a> {
+    // Fields drop in this order: the clients go before their server.
+    pub subject: Option<Subject>,
+    /// False for the floor, where the load test makes the Machines whatever the plan.
+    pub had_subject: bool,
+    pub chaos: Option<Chaos>,
+    pub ledger: Ledger,
+    pub client: Client,
+    pub scenario: Arc<Scenario>,
+    pub plane: ControlPlane,
+    pub plan: &'a Plan,
+    pub samples: Vec<Sample>,
+    /// When the first stage began.
+    origin: Option<Instant>,
+    /// The controller's.
+    kubeconfig: PathBuf,
+    _scratch: Scratch,
+}
+
+impl<'a> Rig<'a> {
+    pub async fn start(plan: &'a Plan, binaries: &Binaries) -> Result<Self> {
+        say("starting etcd and kube-apiserver");
+        let options = Options {
+            users: vec![CONTROLLER.into()],
+            ..Options::default()
+        };
+        let plane = ControlPlane::start(binaries, &options).await?;
+        let client = plane.client(ADMIN).await?;
+        install_crds(&client, &fleet::crds(plan.api)).await?;
+        let hold = sleep(CRD_HOLD);
+        let namespace = fleet::usual_namespace(plan.api);
+        let scenario = Arc::new(Scenario::start(
+            plan.api,
+            plan.cloud,
+            namespace,
+            plan.settings.clone(),
+        )?);
+        scenario.install(&client).await?;
+        let ledger = Ledger::start(&client, scenario.clone());
+        hold.await;
+        let owners = (0..plan.machines).filter_map(|number| scenario.owner(&machine_name(number)));
+        create_all(&client, owners).await?;
+        let scratch = Scratch::new()?;
+        let (kubeconfig, chaos) = if plan.chaos {
+            let relay = Relay::start(&plane, CONTROLLER, namespace, Duration::ZERO).await?;
+            let kubeconfig = scratch.write("kubeconfig", &relay.kubeconfig)?;
+            (kubeconfig, Some(Chaos::new(relay)))
+        } else {
+            (plane.kubeconfig(CONTROLLER, namespace)?, None)
+        };
+        let mut rig = Self {
+            chaos,
+            kubeconfig,
+            _scratch: scratch,
+            subject: None,
+            had_subject: false,
+            ledger,
+            client,
+            scenario,
+            plane,
+            plan,
+            samples: Vec::new(),
+            origin: None,
+        };
+        rig.until("the first list of Machines", async |rig| {
+            Ok(rig.ledger.book.lock().listed)
+        })
+        .await?;
+        Ok(rig)
+    }
+
+    pub fn start_controller(&mut self) -> Result<()> {
+        self.subject = Some(Subject::start(self.plan, &self.scenario, &self.kubeconfig)?);
+        self.had_subject = true;
+        Ok(())
+    }
+
+    /// Returns once the controller watches Machines, so that its start is in no stage's time.
+    pub async fn ensure_controller(&mut self) -> Result<()> {
+        if self.subject.is_some() {
+            return Ok(());
+        }
+        let before = self.watchers().await?;
+        self.start_controller()?;
+        self.until("the controller to watch Machines", async |rig| {
+            Ok(rig.watchers().await? > before)
+        })
+        .await?;
+        // Its other caches may still be filling.
+        sleep(Duration::from_millis(500)).await;
+        Ok(())
+    }
+
+    pub async fn stop_controller(&mut self) -> Result<()> {
+        let Some(subject) = self.subject.take() else {
+            return Ok(());
+        };
+        subject.stop().await;
+        // Calls that it had sent still take effect.
+        sleep(self.plan.settings.latency + POLL).await;
+        self.check_running()
+    }
+
+    pub fn check_running(&mut self) -> Result<()> {
+        self.plane.check_running()?;
+        let Some(process) = self.subject.as_mut().map(Subject::process) else {
+            return Ok(());
+        };
+        process
+            .check_running()
+            .map_err(|error| Error(format!("the controller ended: {error}")))
+    }
+
+    /// Waits for something that is not measured.
+    pub async fn until(
+        &mut self,
+        what: &str,
+        ready: impl AsyncFn(&Self) -> Result<bool>,
+    ) -> Result<()> {
+        let deadline = Instant::now() + SETUP_TIMEOUT;
+        while !ready(self).await? {
+            self.check_running()?;
+            if Instant::now() > deadline {
+                return Err(Error(format!("gave up waiting for {what}")));
+            }
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// drover's own metrics, if it is the controller.
+    pub async fn metrics(&self) -> Option<Scrape> {
+        self.subject.as_ref()?.metrics().await
+    }
+
+    /// Seconds since the first stage began.
+    pub fn clock(&mut self) -> f64 {
+        self.origin
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            .as_secs_f64()
+    }
+
+    pub fn sample(&mut self, queue_depth: Option<f64>) {
+        let counts = self.scenario.cloud().counts();
+        let throttled: usize = counts.values().map(|count| count.throttled).sum();
+        let calls = counts
+            .into_iter()
+            .map(|(action, count)| (action, count.calls));
+        let calls = calls
+            .chain((throttled > 0).then(|| ("throttled".into(), throttled)))
+            .collect();
+        let phases = self
+            .ledger
+            .book
+            .lock()
+            .phases
+            .iter()
+            .map(|(phase, &count)| (format!("{phase:?}"), count))
+            .collect();
+        let at = self.clock();
+        self.samples.push(Sample {
+            at,
+            phases,
+            calls,
+            queue_depth,
+        });
+    }
+
+    /// The watches on Machines, of which the ledger has one.
+    pub async fn watchers(&self) -> Result<usize> {
+        let plural = resource_of(&self.scenario.machine("")).plural;
+        Ok(Scrape::of_api_server(&self.client)
+            .await?
+            .watches_of(&plural))
+    }
+}

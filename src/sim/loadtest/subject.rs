@@ -1,0 +1,136 @@
+//! The controller under test, as a process: drover itself, or any other behind the proxy.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use toml::{Table, toml};
+
+use super::scrape::Scrape;
+use super::usage::Family;
+use super::{Plan, chaos, lower_case};
+use crate::sim::fleet::{Controller, Outsider, Scenario, merge};
+use crate::sim::process::Process;
+use crate::sim::{Context, Result};
+
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+const SCRAPE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub enum Contender {
+    /// With no `config`, its rate limits are lifted.
+    Drover {
+        program: PathBuf,
+        config: Option<Table>,
+    },
+    /// A shell command line.
+    Other(String),
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Drover { .. } => "drover",
+            Self::Other(command) => command,
+        })
+    }
+}
+
+/// Killed when dropped.
+pub enum Subject {
+    Drover(Controller, reqwest::Client),
+    Other(Outsider),
+}
+
+impl Subject {
+    pub fn start(plan: &Plan, scenario: &Scenario, kubeconfig: &Path) -> Result<Self> {
+        match &plan.contender {
+            Contender::Drover { program, config } => {
+                let chosen = config.clone();
+                let chosen = chosen.unwrap_or_else(|| no_limits(&lower_case(plan.cloud)));
+                let mut config = plan.chaos.then(chaos::config).unwrap_or_default();
+                merge(&mut config, chosen);
+                drop_endpoints(&mut config);
+                merge(&mut config, scenario.config());
+                // Loading the system's CAs would take longer than drover takes to start.
+                let http = reqwest::Client::builder()
+                    .no_proxy()
+                    .tls_certs_only([])
+                    .timeout(SCRAPE_TIMEOUT);
+                let http = http.build().cannot("make an HTTP client")?;
+                Ok(Self::Drover(
+                    Controller::start(program, kubeconfig, &config)?,
+                    http,
+                ))
+            }
+            Contender::Other(line) => Outsider::start(line, scenario, kubeconfig).map(Self::Other),
+        }
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        match self {
+            Self::Drover(controller, _) => controller,
+            Self::Other(outsider) => &mut outsider.process,
+        }
+    }
+
+    pub fn family(&mut self) -> Option<Family> {
+        Family::of(self.process().pid())
+    }
+
+    /// `None` for another controller, and empty while drover does not answer.
+    pub async fn metrics(&self) -> Option<Scrape> {
+        let Self::Drover(controller, http) = self else {
+            return None;
+        };
+        let text = async {
+            http.get(controller.metrics_url())
+                .send()
+                .await?
+                .text()
+                .await
+        };
+        Some(Scrape(text.await.unwrap_or_default()))
+    }
+
+    /// Gives it the chance to release its Lease.
+    pub async fn stop(mut self) {
+        let _ = tokio::time::timeout(STOP_TIMEOUT, self.process().terminate()).await;
+    }
+}
+
+/// The cap on Kubernetes requests in flight stays: it spares the API server and costs no speed.
+fn no_limits(cloud: &str) -> Table {
+    let mut config = toml! { [kubernetes.rate_limit] per_second = 1_000_000 burst = 1_000_000 };
+    let limits =
+        toml! { [rate_limit] per_second = 1_000_000 burst = 1_000_000 max_in_flight = 1024 };
+    config.insert(
+        "clouds".into(),
+        Table::from_iter([(cloud.into(), limits.into())]).into(),
+    );
+    config
+}
+
+/// A user's config may name real token and metadata services.
+fn drop_endpoints(config: &mut Table) {
+    config.retain(|key, _| !key.to_lowercase().ends_with("endpoint"));
+    config
+        .iter_mut()
+        .filter_map(|(_, value)| value.as_table_mut())
+        .for_each(drop_endpoints);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_limits_are_kept_and_their_endpoints_are_not() {
+        let mut config = toml! {
+            [clouds.alibaba]
+            token_endpoint = "https://sts.invalid"
+            rate_limit = { per_second = 5 }
+        };
+        drop_endpoints(&mut config);
+        assert_eq!(config, toml! { [clouds.alibaba.rate_limit] per_second = 5 });
+    }
+}

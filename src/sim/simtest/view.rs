@@ -1,0 +1,133 @@
+//! The world as one Machine sees it during one step: the process's watches and live reads.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use url::Url;
+
+use super::process::Process;
+use super::store::{Kind, Stored};
+use crate::api::{Absence, Flow, Object, Related, World};
+use crate::cluster::ClusterError;
+use crate::lifecycle::{Neighbour, Neighbours};
+use crate::model::{Cloud, Instance, Meta, ObjectKey, Text, Time};
+use crate::node::Node;
+
+pub type Topic = (Kind, ObjectKey);
+
+pub struct View<'a, F: Flow> {
+    process: &'a Process<F>,
+    asker: &'a Stored,
+    topics: RefCell<Vec<Topic>>,
+    live_reads: RefCell<Vec<Topic>>,
+}
+
+impl<'a, F: Flow> View<'a, F> {
+    pub fn new(process: &'a Process<F>, asker: &'a Stored) -> Self {
+        Self {
+            process,
+            asker,
+            topics: RefCell::default(),
+            live_reads: RefCell::default(),
+        }
+    }
+
+    /// What the Machine is to be woken for, and the live reads to begin.
+    pub fn into_read(self) -> (Vec<Topic>, Vec<Topic>) {
+        (self.topics.into_inner(), self.live_reads.into_inner())
+    }
+
+    fn live<T: Object>(&self, key: &ObjectKey, since: Time) -> Related<T> {
+        let topic = (T::RESOURCE.kind, key.clone());
+        self.topics.borrow_mut().push(topic.clone());
+        match self.process.live.get(&topic) {
+            Some((_, None)) => Related::Loading,
+            Some((begun, Some(reply))) if *begun >= since => match reply {
+                Ok(object) => project(Some(object)),
+                Err(ClusterError::NotFound(_)) => Related::Missing,
+                Err(error) => Related::Unreadable(error.to_string()),
+            },
+            _ => {
+                self.live_reads.borrow_mut().push(topic);
+                Related::Loading
+            }
+        }
+    }
+
+    fn machines(&self) -> impl Iterator<Item = &Rc<Stored>> {
+        let watch = self.process.watches.get(self.asker.kind);
+        watch.into_iter().flat_map(|watch| watch.objects.values())
+    }
+}
+
+fn project<T: Object>(object: Option<&Rc<Stored>>) -> Related<T> {
+    let parsed = object.and_then(|object| object.parse());
+    parsed.map_or(Related::Missing, Related::Found)
+}
+
+impl<F: Flow> World for View<'_, F> {
+    fn get<T: Object>(&self, key: &ObjectKey) -> Related<T> {
+        self.topics
+            .borrow_mut()
+            .push((T::RESOURCE.kind, key.clone()));
+        match self.process.watches.get(T::RESOURCE.kind) {
+            Some(watch) if !watch.synced => Related::Loading,
+            watch => project(watch.and_then(|watch| watch.objects.get(key))),
+        }
+    }
+
+    fn confirm<T: Object>(&self, key: &ObjectKey, since: Time) -> Related<T> {
+        match (self.get::<T>(key), self.live::<T>(key, since)) {
+            (Related::Found(watched), Related::Found(read)) => {
+                Related::Found(std::cmp::max_by_key(watched, read, |each| {
+                    each.meta().version
+                }))
+            }
+            (_, read) => read,
+        }
+    }
+
+    fn confirm_no_node(&self, name: &Text) -> Absence {
+        let links = self.process.links.as_ref();
+        let is_ruled_out =
+            |node| links.is_some_and(|all| all.rules_out(node, &self.asker.meta.uid));
+        match &self.live::<Node>(&ObjectKey::new("", name.clone()), Time::EPOCH) {
+            Related::Loading => Absence::Loading,
+            Related::Missing => Absence::Confirmed,
+            Related::Found(node) if is_ruled_out(node) => Absence::Confirmed,
+            _ => Absence::Doubtful(format!("Node {name} may exist")),
+        }
+    }
+
+    fn endpoint(&self, _: Cloud) -> Option<Url> {
+        None
+    }
+}
+
+impl<F: Flow> Neighbours for View<'_, F> {
+    fn asker(&self) -> &Meta {
+        &self.asker.meta
+    }
+
+    /// There is one namespace, where a name is claim enough.
+    fn named(&self, name: &Text) -> Vec<Neighbour> {
+        let namesakes = self.machines().filter(|each| each.meta.key.name == *name);
+        Vec::from_iter(namesakes.map(|each| Neighbour {
+            meta: each.meta.clone(),
+            stored: None,
+        }))
+    }
+
+    fn has_machine_with_uid(&self, uid: &str) -> bool {
+        self.machines().any(|each| each.meta.uid == uid)
+    }
+
+    fn machine_of_node_on(&self, instance: &Instance) -> Option<Text> {
+        self.process.links.as_ref()?.machine_on(instance)
+    }
+
+    fn has_node_on(&self, instance: &Instance) -> bool {
+        let links = self.process.links.as_ref();
+        links.is_none_or(|links| links.has_node_on(instance))
+    }
+}

@@ -1,0 +1,134 @@
+//! The manifests, held to the code.
+
+use drover::sim::fleet::Api;
+use drover::sim::permissions::Reach;
+
+use super::*;
+use crate::support::name;
+
+/// With `DROVER_WRITE_CRDS` set, it first writes the files afresh.
+#[tokio::test]
+async fn the_crds_are_those_of_the_code() {
+    for api in [Api::Openshift, Api::Gardener, Api::ClusterApi] {
+        let (folder, mut crds) = (format!("crd/{}", fleet::name(api)), fleet::crds(api));
+        crds.sort_by_key(|crd| name(crd).to_owned());
+        if std::env::var_os("DROVER_WRITE_CRDS").is_some() {
+            let each = crds.iter().map(|crd| serde_saphyr::to_string(crd).unwrap());
+            let header = "# Generated: DROVER_WRITE_CRDS=1 cargo test --test it the_crds_are\n";
+            let file = repository(&format!("config/{folder}/crds.yaml"));
+            let documents = each.collect::<Vec<_>>().join("---\n");
+            std::fs::write(file, header.to_owned() + &documents).unwrap();
+        }
+        assert!(
+            objects(&render(&folder).await) == crds,
+            "config/{folder} has drifted; run this test with DROVER_WRITE_CRDS=1"
+        );
+    }
+}
+
+/// Namespace (empty for all), group, resource and verb.
+type Grant = [String; 4];
+
+fn words<'a>(rule: &'a Value, field: &str) -> impl Iterator<Item = &'a str> {
+    let words = rule[field].as_array().unwrap().iter();
+    words.map(|word| word.as_str().unwrap())
+}
+
+fn granted(objects: &[Value]) -> BTreeSet<Grant> {
+    let account = &of_kind(objects, "ServiceAccount")["metadata"];
+    let subjects = json!([
+        {"kind": "ServiceAccount", "name": account["name"], "namespace": account["namespace"]}
+    ]);
+    let mut grants = BTreeSet::new();
+    for binding in objects.iter().filter(|each| each["roleRef"].is_object()) {
+        assert_eq!(binding["subjects"], subjects);
+        let wanted = &binding["roleRef"];
+        let is_it = |role: &&Value| role["kind"] == wanted["kind"] && wanted["name"] == name(role);
+        let role = objects.iter().find(is_it).unwrap();
+        let namespace = text(binding, "/metadata/namespace");
+        for rule in role["rules"].as_array().unwrap() {
+            for group in words(rule, "apiGroups") {
+                for resource in words(rule, "resources") {
+                    let grant = |verb| [namespace, group, resource, verb].map(str::to_owned);
+                    grants.extend(words(rule, "verbs").map(grant));
+                }
+            }
+        }
+    }
+    grants
+}
+
+#[tokio::test]
+async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
+    let openshift = [
+        Job::of_openshift(Default::default()),
+        vec![Job::LeaderElection],
+    ]
+    .concat();
+    for (overlay, jobs) in [
+        ("openshift", &openshift[..]),
+        ("gardener", &[Job::GardenerControl, Job::LeaderElection]),
+        ("gardener-target", &[Job::GardenerTarget]),
+        ("cluster-api", &[Job::ClusterApi, Job::LeaderElection]),
+    ] {
+        let objects = objects(&render(&format!("overlays/{overlay}")).await);
+        let watched = || {
+            let namespace = settings(&objects).remove("namespace")?;
+            namespace.as_str().map(str::to_owned)
+        };
+        let needs = needed(jobs).into_iter().map(|need| {
+            let namespace = match need.reach {
+                Reach::Watched => watched().unwrap_or_default(),
+                Reach::Referred => watched().unwrap_or("default".into()),
+                Reach::Leases => {
+                    let namespace = &settings(&objects)["leader_election"]["namespace"];
+                    namespace.as_str().unwrap().into()
+                }
+                Reach::KubeSystem => "kube-system".into(),
+                Reach::Cluster => String::new(),
+            };
+            let resource = format!("{}/{}", need.resource, need.subresource);
+            let resource = resource.trim_end_matches('/');
+            [&namespace, need.group, resource, need.verb].map(str::to_owned)
+        });
+        let (needs, grants) = (needs.collect::<BTreeSet<_>>(), granted(&objects));
+        let lacking: Vec<_> = needs.difference(&grants).collect();
+        let surplus: Vec<_> = grants.difference(&needs).collect();
+        assert!(
+            lacking.is_empty() && surplus.is_empty(),
+            "{overlay} lacks {lacking:?} and has no use for {surplus:?}"
+        );
+        let reads_all_secrets =
+            |[within, _, what, _]: &Grant| within.is_empty() && what == "secrets";
+        assert!(!grants.iter().any(reads_all_secrets), "{overlay}");
+    }
+}
+
+/// No kubelet runs here, so this is what shows that the pod finds its files and its port.
+#[tokio::test]
+async fn each_deployment_agrees_with_its_settings() {
+    for overlay in ["openshift", "gardener", "cluster-api"] {
+        let objects = objects(&render(&format!("overlays/{overlay}")).await);
+        let pod = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"];
+        let (container, settings) = (&pod["containers"][0], json!(settings(&objects)));
+        let volume_of = |file: &str| {
+            let folder = Path::new(file).parent().unwrap().to_str().unwrap();
+            let mut mounts = container["volumeMounts"].as_array().unwrap().iter();
+            let mount = mounts.find(|mount| mount["mountPath"] == folder).unwrap();
+            let mut volumes = pod["volumes"].as_array().unwrap().iter();
+            volumes
+                .find(|volume| volume["name"] == mount["name"])
+                .unwrap()
+        };
+        let config = text(container, "/args/2");
+        assert!(config.ends_with("/drover.toml"));
+        let map = name(of_kind(&objects, "ConfigMap"));
+        assert_eq!(volume_of(config)["configMap"]["name"], map);
+        if let Some(target) = settings["gardener"]["target_kubeconfig"].as_str() {
+            assert!(volume_of(target)["projected"].is_object());
+        }
+        let port = &container["ports"][0]["containerPort"];
+        assert_eq!(settings["metrics"]["address"], format!("0.0.0.0:{port}"));
+        assert_eq!(settings["api"], overlay);
+    }
+}

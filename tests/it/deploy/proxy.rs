@@ -1,0 +1,36 @@
+//! The proxy variables and the CA bundle.
+
+use drover::sim::fleet::{Proxy, Stage, merge};
+use toml::{Table, toml};
+
+use crate::support::{OPENSHIFT, World, on_each};
+
+#[tokio::test]
+async fn cloud_calls_go_through_the_proxy_once_its_ca_is_trusted() {
+    on_each(OPENSHIFT, async |pair| {
+        let mut world = World::prepare(pair.setup(Table::new())).await;
+        let proxy = Proxy::start(world.scenario.simulator.handler()).unwrap();
+        // Only the proxy can answer for a name that is reserved never to resolve.
+        let behind_it = pair.pick(
+            toml! { clouds.alibaba.endpoint = "https://cloud.invalid" },
+            toml! { clouds.gcp.endpoint = "https://cloud.invalid" },
+        );
+        merge(&mut world.config, behind_it);
+        world.environment = vec![
+            ("HTTPS_PROXY", proxy.server.endpoint().to_string().into()),
+            ("NO_PROXY", "127.0.0.1".into()),
+        ];
+        world.start_controller();
+        let name = world.add_machine("a").await;
+        world.until_logged("UnknownIssuer").await;
+        assert_eq!(world.cloud().count(pair.list()), 0);
+
+        let bundle = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&bundle, &proxy.authority).unwrap();
+        let trust = ("SSL_CERT_FILE", bundle.path().into());
+        world.environment.push(trust);
+        world.start_controller();
+        world.reaches(&name, Stage::Running).await;
+    })
+    .await;
+}

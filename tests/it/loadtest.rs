@@ -1,0 +1,174 @@
+//! `drover loadtest`.
+
+use std::process::Output;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::support::{drover, eventually, name};
+
+async fn loadtest(flags: &str, more: &[&str]) -> Output {
+    let mut command = Command::new(drover());
+    command.arg("loadtest").args(flags.split(' ')).args(more);
+    command.kill_on_drop(true).output().await.unwrap()
+}
+
+fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+fn stages(output: &Output) -> Vec<Value> {
+    let report: Value =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", stderr(output)));
+    report["stages"].as_array().unwrap().clone()
+}
+
+#[tokio::test]
+async fn every_stage_is_measured_and_charted() {
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("report.html");
+    let flags = "--machines 10 --latency 0s --boot 0s --stop 0s --idle 1s --stall-timeout 2m --output json --report";
+    let output = loadtest(flags, &[page.to_str().unwrap()]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+
+    let stages = stages(&output);
+    let column = |key: &str| Value::from_iter(stages.iter().map(|stage| stage[key].clone()));
+    assert_eq!(
+        column("stage"),
+        json!(["floor", "create", "join", "restart", "idle", "delete"])
+    );
+    assert_eq!(column("machines_done"), json!([10, 10, 10, 10, 0, 10]));
+    assert_eq!(column("vms_made"), json!([0, 10, 0, 0, 0, 0]));
+    assert_eq!(stages[0]["api_writes"], 50);
+    assert_eq!(stages[1]["cloud_calls_by_action"]["RunInstances"], 10);
+    assert_eq!(
+        std::fs::read_to_string(page)
+            .unwrap()
+            .matches("<svg")
+            .count(),
+        3
+    );
+}
+
+#[tokio::test]
+async fn a_restart_on_the_incumbents_fleet_needs_no_write() {
+    let output = loadtest(
+        "--machines 70 --stages restart --stall-timeout 2m --output json",
+        &[],
+    )
+    .await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let restart = &stages(&output)[0];
+    assert_eq!(restart["machines_done"], 70);
+    assert_eq!(restart["api_writes_by_request"], json!({}));
+}
+
+#[tokio::test]
+async fn a_fleet_that_gardener_made_needs_no_write_to_a_machine_or_node_and_can_be_deleted() {
+    let flags =
+        "--api gardener --machines 10 --stages restart,delete --stall-timeout 2m --output json";
+    let output = loadtest(flags, &[]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let stages = stages(&output);
+    assert_eq!(
+        stages[0]["api_writes_by_request"],
+        json!({ "PATCH machineclasses": 1, "PATCH secrets": 2 })
+    );
+    assert_eq!(stages[1]["machines_done"], 10);
+}
+
+#[tokio::test]
+async fn a_set_with_pods_makes_exactly_its_vms_and_leaves_none() {
+    let flags = "--machines 5 --machine-set --pods-per-node 2 --stages create,delete --latency 0s --boot 0s --stop 0s --stall-timeout 2m --output json";
+    let output = loadtest(flags, &[]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let stages = stages(&output);
+    let column = |key: &str| Value::from_iter(stages.iter().map(|stage| stage[key].clone()));
+    assert_eq!(column("stage"), json!(["create", "join", "delete"]));
+    assert_eq!(column("machines_done"), json!([5, 5, 5]));
+    assert_eq!(column("vms_made"), json!([5, 0, 0]));
+    assert_eq!(stages[2]["leaked_vms"], 0);
+}
+
+#[tokio::test]
+async fn chaos_costs_no_duplicate_no_leak_and_no_failed_machine() {
+    // A hang would only make the test wait.
+    let flags = "--chaos --machines 20 --hang-rate 0 --boot 1s --stop 0s --read-lag 1s --stall-timeout 2m --output json";
+    let output = loadtest(flags, &[]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let stages = stages(&output);
+    let column = |key: &str| Value::from_iter(stages.iter().map(|stage| stage[key].clone()));
+    assert_eq!(column("machines_done"), json!([20, 20, 20]));
+    assert_eq!(column("vms_made"), json!([20, 0, 0]));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let toll = json!({ "controller_kills": 6, "api_server_restarts": 2, "watch_expiries": 4 });
+    assert_eq!(report["chaos"], toll);
+}
+
+/// The test is the faulty controller: it lets Machines go and never deletes a VM.
+#[tokio::test]
+async fn a_leaked_vm_fails_the_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let kubeconfig = folder.path().join("kubeconfig");
+    let command = format!(
+        "ln -s \"$KUBECONFIG\" '{}'; sleep 600",
+        kubeconfig.display()
+    );
+    let controller = async {
+        let found = eventually("the controller is started", async || {
+            Kubeconfig::read_from(&kubeconfig).ok()
+        })
+        .await;
+        let mut config = kube::Config::from_custom_kubeconfig(found, &KubeConfigOptions::default())
+            .await
+            .unwrap();
+        config.proxy_url = None;
+        let client = kube::Client::try_from(config).unwrap();
+        let namespace = Some(client.default_namespace());
+        let machines = drover::sim::objects::Objects::new(
+            &client,
+            "machine.openshift.io/v1beta1",
+            "Machine",
+            namespace,
+        );
+        let _watch = machines
+            .api()
+            .watch(&Default::default(), "0")
+            .await
+            .unwrap();
+        for machine in machines.list().await.unwrap() {
+            machines
+                .patch(name(&machine), &json!({ "metadata": { "finalizers": [] } }))
+                .await
+                .unwrap();
+        }
+        std::future::pending().await
+    };
+    let more = [command.as_str()];
+    let output = tokio::select! {
+        output = loadtest("--machines 3 --stages delete --stall-timeout 2m --output json --controller", &more) => output,
+        never = controller => never,
+    };
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(stages(&output)[0]["leaked_vms"], 3);
+    assert!(stderr(&output).contains("error: leaked VMs: 3"));
+}
+
+#[tokio::test]
+async fn bad_flags_are_refused_by_name() {
+    for (flags, named) in [
+        ("--machines 0", "--machines"),
+        ("--boot 10", "--boot"),
+        ("--cloud-limit NaN", "--cloud-limit"),
+        ("--error-rate 60% --throttle-rate 0.4", "--error-rate"),
+        ("--machine-set --stages restart", "--machine-set"),
+        ("--chaos --stages idle", "--chaos"),
+        ("--config no-such.toml", "no-such.toml"),
+        ("--report no-such-folder/report.html", "--report"),
+    ] {
+        let output = loadtest(flags, &[]).await;
+        assert_eq!(output.status.code(), Some(2), "{flags}");
+        assert!(stderr(&output).contains(named), "{}", stderr(&output));
+    }
+}

@@ -1,0 +1,39 @@
+//! drover as its users meet it: the real binary, a real API server and a simulated cloud.
+
+#![cfg(feature = "sim")]
+// A panic is how a test and its helpers fail.
+#![allow(
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod bad_specs;
+mod cluster_api;
+mod control_plane;
+mod controls;
+mod credentials;
+mod deploy;
+mod drain;
+mod gardener;
+mod gardener_classes;
+mod gcp;
+mod health_check;
+mod layers;
+mod leases;
+#[cfg(target_os = "linux")]
+mod limits;
+mod loadtest;
+mod machine_set;
+mod main_job;
+mod node_sync;
+mod older_configs;
+mod ownership;
+mod reload;
+mod run;
+mod sandbox;
+mod scenarios;
+mod shadow;
+mod support;
+mod tools;

@@ -1,0 +1,166 @@
+//! Credentials and user data reach the cloud, and nothing that people read.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use drover::sim::cloud::{Fault, Refusal};
+use drover::sim::ecs::{self, AccessKey};
+use drover::sim::fleet::{Api, Cloud, Stage, USER_DATA};
+use futures::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+use toml::toml;
+
+use super::{set_credentials, set_secret, use_key};
+use crate::support::{PAIRS, World, on_each, text};
+
+/// Starts everything secret that the test plants. Its length suits base64.
+const MARKER: &str = "MARKEDsecret";
+
+/// Files that cannot be used, each failing at another step.
+fn bad_credentials(world: &World) -> Vec<String> {
+    if world.pair.cloud == Cloud::Alibaba {
+        return vec![
+            format!("[{MARKER}"),
+            format!("[default]\ntype = access_key\n{MARKER}\n"),
+            format!("[default]\ntype = access_key\naccess_key_secret = {MARKER}\n"),
+            // A sound file, whose signature the cloud refuses.
+            AccessKey::new(ecs::KEY_ID, MARKER, ecs::ACCOUNT).credentials(),
+        ];
+    }
+    let sound = world.gce().credentials();
+    let with = |fields: Value| {
+        let mut key: Value = sound.parse().unwrap();
+        let fields = fields.as_object().unwrap().clone();
+        key.as_object_mut().unwrap().extend(fields);
+        key.to_string()
+    };
+    vec![
+        format!("\"{MARKER}\""),
+        sound.chars().take(sound.len() / 2).collect(),
+        with(json!({ "private_key": MARKER })),
+        with(json!({ "private_key": [MARKER] })),
+        with(json!({ "type": "impersonated_service_account", "source_credentials": MARKER })),
+        with(
+            json!({ "type": "authorized_user", "client_id": "a", "client_secret": MARKER, "refresh_token": MARKER }),
+        ),
+    ]
+}
+
+async fn set_user_data(world: &World, data: &[u8]) {
+    let key = match world.pair.api {
+        Api::ClusterApi => "value",
+        _ => "userData",
+    };
+    set_secret(world, USER_DATA, key, data).await;
+}
+
+/// Starts a controller afresh, so that it has certainly read the Secrets as they are now, and
+/// returns all that it showed up to a new Machine's complaint.
+async fn provoke(world: &World, suffix: String) -> String {
+    world.start_controller();
+    let name = world.add_machine(&suffix).await;
+    let complaint = async || {
+        let status = world.machine(&name).await["status"].to_string();
+        let shown = format!("{status}{}", json!(world.events(&name).await));
+        let signs = ["Blocked", "Failed", "CrashLoop", "failureReason", "Warning"];
+        signs.iter().any(|sign| shown.contains(sign)).then_some(())
+    };
+    world.until("the Machine complains", complaint).await;
+    let shown = world.scrape().await.0;
+    world.controller().kill();
+    world.machines().delete(&name).await.unwrap();
+    let release = json!({ "metadata": { "finalizers": null } });
+    let _ = world.machines().patch(&name, &release).await;
+    shown + &world.controller().log()
+}
+
+/// Also those that the controller came by itself.
+fn secrets(world: &World) -> Vec<String> {
+    let mut secrets = vec![MARKER.into(), BASE64_STANDARD.encode(MARKER)];
+    if world.pair.cloud == Cloud::Gcp {
+        let key: Value = world.gce().credentials().parse().unwrap();
+        secrets.extend(text(&key, "/private_key").lines().nth(1).map(String::from));
+        // How every access token begins, and every signed assertion.
+        secrets.extend(["simulated.", "eyJ"].map(String::from));
+    }
+    for vm in world.cloud().vms() {
+        let on_ecs = BASE64_STANDARD.decode(text(&vm.parameters, "/UserData"));
+        let on_gce = text(&vm.parameters, "/metadata/items/0/value");
+        let data = String::from_utf8(on_ecs.unwrap()).unwrap() + on_gce;
+        assert!(data.starts_with(MARKER), "{data}");
+        // Gardener's bootstrap token, after its public ID.
+        secrets.extend(data.split_once('.').map(|(_, secret)| secret.into()));
+    }
+    secrets
+}
+
+#[tokio::test]
+async fn no_credential_or_user_data_reaches_a_log_event_status_or_metric() {
+    on_each(PAIRS, async |pair| {
+        // The older signature puts the request in the URL, and so in more error messages.
+        let signature = if pair.is_gardener() {
+            "hmac-sha1"
+        } else {
+            "v3"
+        };
+        let config = toml! { clouds.alibaba.signature = signature };
+        let mut world = World::prepare(pair.setup(config)).await;
+        world.environment.push(("RUST_LOG", "trace".into()));
+        let (machines, all) = (world.machines(), Default::default());
+        let mut history = machines.api().watch(&all, "0").await.unwrap().boxed();
+        let user_data = format!("{MARKER} <<BOOTSTRAP_TOKEN>>");
+        set_user_data(&world, user_data.as_bytes()).await;
+        let mut shown = String::new();
+
+        for (n, file) in bad_credentials(&world).iter().enumerate() {
+            set_credentials(&world, file).await;
+            shown += &provoke(&world, format!("key{n}")).await;
+        }
+        if pair.cloud == Cloud::Alibaba {
+            let key = AccessKey::new("LTAImarked", MARKER, ecs::ACCOUNT);
+            world.ecs().add_key(key.clone());
+            use_key(&world, &key).await;
+        } else {
+            set_credentials(&world, &world.gce().credentials()).await;
+        }
+
+        set_user_data(&world, MARKER.repeat(30_000).as_bytes()).await;
+        shown += &provoke(&world, "long".into()).await;
+        // A cloud may quote a value that it refuses.
+        let plain = format!("{MARKER}\n{MARKER}");
+        set_user_data(&world, plain.as_bytes()).await;
+        let quote = pair.pick(BASE64_STANDARD.encode(&plain), plain);
+        let code = pair.pick("InvalidUserData.NotSupported", "invalid");
+        let refusal = Refusal::new(400, code, format!("Invalid value: '{quote}'."));
+        for (suffix, fault) in [
+            ("quoted", Fault::Refuse(refusal)),
+            ("lost", Fault::DropRequest),
+        ] {
+            world.cloud().script(pair.create(), usize::MAX, fault);
+            shown += &provoke(&world, suffix.into()).await;
+            world.cloud().clear_faults();
+        }
+
+        set_user_data(&world, user_data.as_bytes()).await;
+        world.start_controller();
+        let name = world.add_machine("sound").await;
+        world.reaches(&name, Stage::Running).await;
+        let secrets = secrets(&world);
+        world.remove(&name).await;
+        shown += &world.scrape().await.0;
+        shown += &world.controller().log();
+        shown += &json!(world.core("Event").list().await.unwrap()).to_string();
+        while let Some(event) = history.try_next().await.unwrap() {
+            let event = json!(event);
+            shown += &format!("\n{event}");
+            if event["type"] == "DELETED" && event["object"]["metadata"]["name"] == name {
+                break;
+            }
+        }
+
+        assert!(shown.contains("DEBUG"), "the log level had no effect");
+        for secret in secrets {
+            let line = shown.lines().find(|line| line.contains(&secret));
+            assert_eq!(line, None, "{secret} is shown");
+        }
+    })
+    .await;
+}

@@ -1,0 +1,88 @@
+//! What the tests share. Most need only a [`World`].
+
+mod admission;
+mod observe;
+mod pairs;
+mod plane;
+mod world;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+pub use drover::sim::objects::{Objects, condition, text};
+pub use pairs::{GARDENER, OPENSHIFT, PAIRS, Pair, WITH_NODES, on_each};
+pub use plane::{Crds, own_plane};
+pub use world::{REFRESH, Setup, Target, World};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub fn drover() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_drover"))
+}
+
+/// The folder of other projects' CRDs and manifests, if the tests were given one.
+pub fn upstream() -> Option<PathBuf> {
+    std::env::var_os("DROVER_UPSTREAM")
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from)
+}
+
+fn install_crypto() {
+    #[expect(deprecated, reason = "ring is the provider that drover is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+/// Polls until `probe` gives a value, and fails the test if it never does.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        let asked = Instant::now();
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        // A costly probe, such as a long list, must leave the CPU to what it waits for.
+        sleep(Duration::from_millis(50).max(asked.elapsed() * 3)).await;
+    }
+}
+
+pub fn phase(machine: &Value) -> &str {
+    match text(machine, "/status/phase") {
+        "" => text(machine, "/status/currentStatus/phase"),
+        phase => phase,
+    }
+}
+
+pub fn name(object: &Value) -> &str {
+    text(object, "/metadata/name")
+}
+
+/// A condition's status and reason, such as `("False", "InstanceMissing")`; empty if it is absent.
+pub fn verdict<'a>(object: &'a Value, kind: &str) -> (&'a str, &'a str) {
+    condition(object, kind).map_or(("", ""), |found| {
+        (text(found, "/status"), text(found, "/reason"))
+    })
+}
+
+/// Whether `words` appear anywhere in the object's status.
+pub fn says(object: &Value, words: &str) -> bool {
+    object["status"].to_string().contains(words)
+}
+
+/// The providerSpec of an OpenShift Machine or MachineSet manifest.
+pub fn provider_spec(manifest: &mut Value) -> &mut Value {
+    let template = if manifest["kind"] == "MachineSet" {
+        &mut manifest["spec"]["template"]
+    } else {
+        manifest
+    };
+    &mut template["spec"]["providerSpec"]["value"]
+}

@@ -1,0 +1,169 @@
+//! `drover preflight`.
+
+use drover::sim::cloud::Fault;
+use drover::sim::fleet::{CREDENTIALS, Cloud, USER_DATA};
+use serde_json::json;
+
+use super::{cluster_api, tool, without_changes};
+use crate::support::{Setup, World};
+
+#[tokio::test]
+async fn a_sound_cluster_is_ready_and_each_obstacle_is_named() {
+    let mut world = World::prepare(Setup::default()).await;
+    world.config.remove("leader_election");
+    let (set, space) = (world.name("set"), world.namespace.clone());
+    world.create(&world.scenario.machine_set(&set, 0)).await;
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": { "name": "cluster-api-provider-alibaba-leader", "namespace": space },
+        "spec": {
+            "holderIdentity": "go-controller",
+            "leaseDurationSeconds": 3600,
+            "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+        },
+    });
+    world.create(&lease).await;
+    let ran = without_changes(&world, &["preflight"]).await;
+    let passed = [
+        "serves machinehealthchecks, machines, machinesets",
+        "a dry run of its create passed",
+    ];
+    ran.expect(0, &passed)
+        .expect(0, &["held by go-controller", "Ready: ", "1 warning"]);
+    let creates = world.cloud().calls_of("RunInstances");
+    assert!(matches!(&*creates, [only] if only.parameter("DryRun") == Some("true")));
+
+    let role = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "Role",
+        "metadata": { "name": "reader", "namespace": space },
+        "rules": [{ "apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"] }],
+    });
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleBinding",
+        "metadata": role["metadata"],
+        "roleRef": { "kind": "Role", "name": "reader" },
+        "subjects": [{ "kind": "User", "name": "reader" }],
+    });
+    world.create(&role).await;
+    world.create(&binding).await;
+    let as_reader = async || Some(tool(&world, &["preflight", "--as", "reader"]).await);
+    let granted = async || as_reader().await.filter(|ran| ran.out.contains(passed[1]));
+    let ran = crate::support::eventually("the role applies", granted).await;
+    let lacking = format!("may not create, delete, patch in namespace {space}");
+    ran.expect(
+        1,
+        &[
+            &lacking,
+            "pods/eviction",
+            "may not create, update",
+            "Not ready",
+        ],
+    );
+
+    let preflight = async || tool(&world, &["preflight"]).await;
+    let sets = world.scenario.objects(&world.client, "MachineSet");
+    let mismatch = json!({"spec": {"selector": {"matchLabels": {"pool": "other"}}}});
+    sets.patch(&set, &mismatch).await.unwrap();
+    preflight().await.expect(1, &[&set, "spec.selector"]);
+    world
+        .cloud()
+        .script("RunInstances", 1, Fault::code(403, "Forbidden.RAM"));
+    preflight()
+        .await
+        .expect(1, &[&format!("MachineSet {space}/{set}"), "Forbidden.RAM"]);
+    world.core("Secret").delete(USER_DATA).await.unwrap();
+    preflight()
+        .await
+        .expect(1, &[&format!("secret {space}/{USER_DATA} does not exist")]);
+    world.ecs().revoke_key(drover::sim::ecs::KEY_ID);
+    preflight().await.expect(
+        1,
+        &[&format!("Secret {space}/{CREDENTIALS}: InvalidAccessKeyId")],
+    );
+    assert_eq!(world.cloud().ever_made(), 0);
+}
+
+#[tokio::test]
+async fn each_gardener_class_gets_a_dry_run() {
+    let world = World::prepare(Setup::gardener(Cloud::Alibaba)).await;
+    let mut broken = drover::sim::fleet::gardener::class(&world.scenario, "broken");
+    broken["providerSpec"]["vSwitchID"] = json!("vsw-none");
+    world.add_machine("a").await;
+    without_changes(&world, &["preflight"])
+        .await
+        .expect(0, &["serves machineclasses, machines"]);
+    assert_eq!(
+        world.cloud().count("RunInstances"),
+        1,
+        "the Machine's is its class's"
+    );
+    world.create(&broken).await;
+    let report = tool(&world, &["preflight", "-o", "json"]).await.json();
+    let failed = report["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["result"] == "failed");
+    let subjects = Vec::from_iter(failed.map(|it| it["subject"].as_str().unwrap()));
+    assert_eq!(
+        subjects,
+        [format!("MachineClass {}/broken", world.namespace)]
+    );
+}
+
+#[tokio::test]
+async fn compute_engine_is_sent_no_create_and_missing_crds_are_named() {
+    let mut world = World::prepare(Setup {
+        own_plane: true,
+        ..cluster_api()
+    })
+    .await;
+    world.add_machine("a").await;
+    let ran = without_changes(&world, &["preflight"]).await;
+    ran.expect(
+        0,
+        &[
+            "serves gcpclusters, gcpmachines",
+            "may read the VMs",
+            "has no dry run",
+        ],
+    );
+    assert_eq!(world.cloud().count("instances.insert"), 0);
+
+    // The upstream CRDs that the tests have, and drover's own, leave templates out.
+    let mut crd = drover::sim::fleet::crds(world.scenario.api).remove(0);
+    crd["metadata"]["name"] = json!("gcpmachinetemplates.infrastructure.cluster.x-k8s.io");
+    crd["spec"]["names"] = json!({ "kind": "GCPMachineTemplate", "plural": "gcpmachinetemplates" });
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+    drover::sim::objects::install_crds(&world.client, &[crd])
+        .await
+        .unwrap();
+    for (name, kind) in [("sound", drover::sim::gce::MACHINE_TYPE), ("blank", "")] {
+        let mut template = world.scenario.machine(name);
+        template["kind"] = json!("GCPMachineTemplate");
+        template["spec"] = json!({ "template": { "spec": { "instanceType": kind } } });
+        world.create(&template).await;
+    }
+    let ran = tool(&world, &["preflight"]).await;
+    let line = |name| {
+        ran.out
+            .lines()
+            .find(|line| line.contains(name))
+            .unwrap_or(&ran.out)
+    };
+    assert!(line("/sound").starts_with("ok"), "{ran:?}");
+    assert!(
+        line("/blank").ends_with("spec.instanceType: is required"),
+        "{ran:?}"
+    );
+
+    // This world's cluster has the CRDs of Cluster API alone.
+    world.config.insert("api".into(), "openshift".into());
+    tool(&world, &["preflight"])
+        .await
+        .expect(1, &["machinesets is not served"]);
+}
