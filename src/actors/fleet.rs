@@ -6,7 +6,7 @@ use std::rc::Rc;
 use actix::{Actor, AsyncContext, Context, Handler, Message, Recipient};
 
 use super::hub::{Hub, Vital};
-use crate::api::{Input, Suspicion, Terms};
+use crate::api::{FleetMember, Input, Object, Suspicion, Terms};
 use crate::fleet::brake::{Brake, Cause, Hold};
 use crate::fleet::turns::{Standing, Turns};
 use crate::model::{Text, Time};
@@ -19,6 +19,31 @@ pub struct Membership {
     pub standing: Option<Standing>,
     /// An earlier process left it held by the brake.
     pub was_held: bool,
+}
+
+impl Membership {
+    /// `None` if nothing has changed that the brake counts by.
+    pub fn news<M: Object + FleetMember>(old: Option<&M>, new: &M) -> Option<Self> {
+        let place = |machine: &M| (machine.fleet(), machine.lost_at(), machine.standing());
+        old.is_none_or(|old| place(old) != place(new))
+            .then(|| Self {
+                uid: new.meta().uid.clone(),
+                fleet: new.fleet(),
+                lost_at: new.lost_at(),
+                standing: new.standing(),
+                was_held: old.is_none() && new.shows_hold(),
+            })
+    }
+
+    pub fn gone(uid: &Text) -> Self {
+        Self {
+            uid: uid.clone(),
+            fleet: None,
+            lost_at: None,
+            standing: None,
+            was_held: false,
+        }
+    }
 }
 
 /// How near drover is to giving a Machine up. While it is due, the Machine's actor hears each new

@@ -42,7 +42,7 @@ pub async fn patrol(classes: &Classes) {
         let has_node = |vm: &Listed| may_have_node(engine, vm);
         let findings = memory.judge(&all, &orphans, has_node, &hub.policy, hub.now());
         join_all(findings.iter().map(|finding| act(classes, finding))).await;
-        sleep(hub.policy.gardener.orphans.period).await;
+        sleep(hub.policy.orphans.period).await;
     }
 }
 

@@ -64,16 +64,8 @@ impl<F: Flow> Supervisor<F> {
 
     fn observe(&mut self, old: Option<&F::Machine>, new: Arc<F::Machine>) {
         let uid = &new.meta().uid;
-        let place = |machine| (F::fleet(machine), F::lost_at(machine), F::standing(machine));
-        if old.is_none_or(|old| place(old) != place(&new)) {
-            let (fleet, lost_at, standing) = place(&new);
-            self.engine.fleet.do_send(Membership {
-                uid: uid.clone(),
-                fleet,
-                lost_at,
-                standing,
-                was_held: old.is_none() && F::shows_hold(&new),
-            });
+        if let Some(news) = Membership::news(old, &*new) {
+            self.engine.fleet.do_send(news);
         }
         match self.actors.get(uid) {
             // Versions go back when etcd is restored, and the actor would take the news for stale.
@@ -91,13 +83,7 @@ impl<F: Flow> Supervisor<F> {
         }
         self.crashes.remove(uid);
         self.engine.hub.directory.borrow_mut().remove(uid);
-        self.engine.fleet.do_send(Membership {
-            uid: uid.clone(),
-            fleet: None,
-            lost_at: None,
-            standing: None,
-            was_held: false,
-        });
+        self.engine.fleet.do_send(Membership::gone(uid));
     }
 }
 

@@ -52,12 +52,14 @@ impl Flow for Fragile {
     fn stored_id(_: &Pod) -> Option<(Place, Text)> {
         None
     }
+}
 
-    fn fleet(_: &Pod) -> Option<Text> {
+impl crate::api::FleetMember for Pod {
+    fn fleet(&self) -> Option<Text> {
         None
     }
 
-    fn lost_at(_: &Pod) -> Option<Time> {
+    fn lost_at(&self) -> Option<Time> {
         None
     }
 }

@@ -1,14 +1,12 @@
 //! What an API family gives the engine: one pure function from a Machine to its next step.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Errand, Object, Reply};
+use super::{Errand, FleetMember, Object, Reply, Suspicion, Terms};
 use crate::fleet::brake::{Cause, Hold};
-use crate::fleet::turns::Standing;
 use crate::lifecycle::{Neighbours, Next, Subject};
 use crate::model::{
     Answer, Blocked, Cloud, InstanceId, ObjectKey, Place, Policy, Request, Scope, Tags, Text, Time,
@@ -17,7 +15,7 @@ use crate::node::{Claim, DrainReport, LinkedNode};
 
 /// One Machine's memory between steps. All of it can be rebuilt from the object and the cloud.
 pub trait Flow: Default + Unpin + 'static {
-    type Machine: Object;
+    type Machine: Object + FleetMember;
 
     /// Whether the node-sync actor finds its Machines' Nodes. If not, it does not even watch them.
     const HAS_NODES: bool = true;
@@ -32,22 +30,6 @@ pub trait Flow: Default + Unpin + 'static {
     /// What `act_on` selects by.
     fn labels(_: &Self::Machine) -> &Tags {
         const { &Tags::new() }
-    }
-
-    /// The group of Machines that the brake counts this one in, if it is ours.
-    fn fleet(machine: &Self::Machine) -> Option<Text>;
-
-    /// When drover failed or remediated it, if it did.
-    fn lost_at(machine: &Self::Machine) -> Option<Time>;
-
-    /// Its place among the Machines that are replaced one at a time.
-    fn standing(_: &Self::Machine) -> Option<Standing> {
-        None
-    }
-
-    /// Whether the Machine has stored that the brake holds it.
-    fn shows_hold(_: &Self::Machine) -> bool {
-        false
     }
 }
 
@@ -205,26 +187,4 @@ impl Event {
             ..Self::normal(source, reason, message)
         }
     }
-}
-
-/// How near drover is to giving a Machine up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Suspicion {
-    #[default]
-    None,
-    /// It will ask when a timer ends.
-    Pending,
-    /// It asks the brake for consent.
-    Due,
-}
-
-/// On what terms a Machine that is due may be given up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
-    /// How long the fleet must have been calm before a hold ends.
-    pub calm: Duration,
-    /// Only while no other Machine of its group is coming or going.
-    pub in_turn: bool,
-    /// An operator has let it past the brake.
-    pub released: bool,
 }

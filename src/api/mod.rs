@@ -1,5 +1,6 @@
 //! One folder per API family: objects in, patches out, and no I/O.
 
+mod brake;
 mod check;
 pub mod cluster_api;
 pub mod core;
@@ -17,6 +18,7 @@ pub mod schema;
 pub mod shape;
 pub mod volumes;
 
+pub use brake::*;
 pub use errand::*;
 pub use flow::*;
 pub use object::*;

@@ -4,9 +4,10 @@ use toml::de::DeValue;
 
 use super::table::{Table, same_word};
 use super::values::{duration, duration_or_zero, switch, text, whole, words};
-use crate::model::{GardenerPolicy, Kubeconfig, Target};
+use crate::model::{Kubeconfig, Policy, Target};
 
-pub fn read(table: &mut Table<'_>, into: &mut GardenerPolicy) {
+pub fn read(table: &mut Table<'_>, policy: &mut Policy) {
+    let into = &mut policy.gardener;
     table.set("control_kubeconfig", &mut into.control, kubeconfig);
     table.set("target_kubeconfig", &mut into.target, target);
     table.set("creation_timeout", &mut into.creation_timeout, duration);
@@ -34,9 +35,9 @@ pub fn read(table: &mut Table<'_>, into: &mut GardenerPolicy) {
         words,
     );
     table.section("orphans", |table| {
-        table.set("delete", &mut into.orphans.delete, switch);
-        table.set("period", &mut into.orphans.period, duration);
-        table.set("min_age", &mut into.orphans.min_age, duration_or_zero);
+        table.set("delete", &mut policy.orphans.delete, switch);
+        table.set("period", &mut policy.orphans.period, duration);
+        table.set("min_age", &mut policy.orphans.min_age, duration_or_zero);
     });
 }
 

@@ -10,7 +10,7 @@ use super::values::{
     address, cap, duration, duration_or_none, duration_or_zero, endpoint, namespace, one_of,
     switch, text, whole, words,
 };
-use super::{Api, CloudConfig, Config, LogFormat, gardener, limits};
+use super::{Api, CloudConfig, Config, LogFormat, gardener, limits, orphans};
 use crate::cloud::Signature;
 use crate::fleet::selector::Selector;
 use crate::model::{
@@ -51,9 +51,8 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     root.section("timeouts", |table| timeouts(table, &mut policy.timeouts));
     root.section("drain", |table| drain(table, &mut policy.drain));
     root.section("brake", |table| brake(table, &mut policy.brake));
-    root.section("gardener", |table| {
-        gardener::read(table, &mut policy.gardener)
-    });
+    root.section("gardener", |table| gardener::read(table, policy));
+    root.section("orphans", |table| orphans::read(table, &mut policy.orphans));
     root.section("metrics", |table| {
         table.set("address", &mut config.metrics_address, address);
         table.set("per_machine", &mut config.aggregate_metrics, |value| {

@@ -5,6 +5,7 @@ mod flags;
 mod gardener;
 mod keys;
 mod limits;
+mod orphans;
 #[cfg(test)]
 mod reference;
 pub mod reload;

@@ -25,15 +25,6 @@ pub struct GardenerPolicy {
     /// How long an API server may be unreachable before all but deletion stops.
     pub api_check_timeout: Duration,
     pub bootstrap_token_groups: Vec<Text>,
-    pub orphans: OrphanPolicy,
-}
-
-/// What becomes of a VM that has a class's tags and no Machine.
-#[derive(Clone, Debug, PartialEq)]
-pub struct OrphanPolicy {
-    pub delete: bool,
-    pub period: Duration,
-    pub min_age: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -82,11 +73,6 @@ impl Default for GardenerPolicy {
             api_check_period: Duration::from_secs(15),
             api_check_timeout: Duration::from_secs(30),
             bootstrap_token_groups: Vec::new(),
-            orphans: OrphanPolicy {
-                delete: false,
-                period: Duration::from_mins(15),
-                min_age: Duration::from_mins(30),
-            },
         }
     }
 }

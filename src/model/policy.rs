@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Backoff, GardenerPolicy, Holds};
+use super::{Backoff, GardenerPolicy, Holds, OrphanPolicy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[allow(clippy::enum_variant_names, reason = "it is that project's name")]
@@ -19,6 +19,7 @@ pub struct Policy {
     pub brake: BrakePolicy,
     pub controllers: Controllers,
     pub gardener: GardenerPolicy,
+    pub orphans: OrphanPolicy,
     pub hold: Holds,
 }
 

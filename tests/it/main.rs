@@ -9,7 +9,10 @@
     clippy::unwrap_used
 )]
 
+mod access;
 mod bad_specs;
+mod blind;
+mod brake;
 mod cluster_api;
 mod control_plane;
 mod controls;
@@ -20,6 +23,7 @@ mod gardener;
 mod gardener_classes;
 mod gcp;
 mod health_check;
+mod inputs;
 mod layers;
 mod leases;
 #[cfg(target_os = "linux")]
@@ -29,6 +33,8 @@ mod machine_set;
 mod main_job;
 mod node_sync;
 mod older_configs;
+mod orphans;
+mod outcomes;
 mod ownership;
 mod reload;
 mod run;
@@ -37,3 +43,5 @@ mod scenarios;
 mod shadow;
 mod support;
 mod tools;
+mod upgrade;
+mod upstream;

@@ -23,7 +23,7 @@ use crate::api::{Flow, Input, Situation, Step, World};
 use crate::cloud::{Driver, Turn};
 use crate::cluster::Update;
 use crate::config::Config;
-use crate::model::{Account, Call, CloudError, Cost, Place, Reply, Text, Time, Verb};
+use crate::model::{Account, Call, CloudError, Cost, Place, Reply, Text, Verb};
 
 const PAGE: usize = 100;
 
@@ -47,14 +47,6 @@ impl Flow for Counted {
 
     fn stored_id(machine: &Machine) -> Option<(Place, Text)> {
         MachineFlow::stored_id(machine)
-    }
-
-    fn fleet(machine: &Machine) -> Option<Text> {
-        MachineFlow::fleet(machine)
-    }
-
-    fn lost_at(machine: &Machine) -> Option<Time> {
-        MachineFlow::lost_at(machine)
     }
 }
 

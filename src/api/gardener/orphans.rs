@@ -122,7 +122,7 @@ impl Orphans {
     ) -> Vec<Finding<'a>> {
         self.count(all, orphans);
         self.brake.tick(now, &policy.brake);
-        let (earlier, rules) = (std::mem::take(&mut self.verdicts), &policy.gardener.orphans);
+        let (earlier, rules) = (std::mem::take(&mut self.verdicts), &policy.orphans);
         let judge = |orphan: &'a Listed| {
             let (key, instance) = (orphan.key(), &orphan.instance);
             let verdict = if !rules.delete {
@@ -194,7 +194,7 @@ mod tests {
     /// The verdict on the first of `orphans`, in a fleet of 20, after `rounds` at this many minutes.
     fn verdict(orphans: &[Listed], delete: bool, node: bool, rounds: &[u64]) -> Result<(), Kept> {
         let (mut memory, mut policy) = (Orphans::default(), Policy::default());
-        policy.gardener.orphans.delete = delete;
+        policy.orphans.delete = delete;
         let all: Vec<_> = (0..20).map(vm).collect();
         let each = rounds.iter().map(|minutes| {
             let now = Time::EPOCH + Duration::from_mins(*minutes);

@@ -84,6 +84,8 @@ impl Flags {
             Some(Api::Gardener) => {
                 default("api", "gardener");
                 default("metrics.address", ":10259");
+                // The sidecar that drover replaces deletes every VM with a class's tags and no Machine.
+                default("gardener.orphans.delete", "true");
                 given.extend(gardener(&mut found));
             }
             Some(Api::ClusterApi) => {

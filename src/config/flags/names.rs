@@ -26,7 +26,7 @@ pub const KEYS: &[(&str, &str, Option<Api>)] = &[
     ("machine-pv-reattach-timeout", "gardener.pv_reattach_timeout", GARDENER),
     ("machine-safety-apiserver-statuscheck-period", "gardener.api_check_period", GARDENER),
     ("machine-safety-apiserver-statuscheck-timeout", "gardener.api_check_timeout", GARDENER),
-    ("machine-safety-orphan-vms-period", "gardener.orphans.period", GARDENER),
+    ("machine-safety-orphan-vms-period", "orphans.period", GARDENER),
     ("node-conditions", "gardener.node_conditions", GARDENER),
     ("bootstrap-token-auth-extra-groups", "gardener.bootstrap_token_groups", GARDENER),
 ];

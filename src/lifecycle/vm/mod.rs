@@ -276,6 +276,11 @@ impl Vm {
         self.last.as_ref()
     }
 
+    /// All of the Machine's VMs, as last seen.
+    pub fn found(&self) -> &[Arc<Instance>] {
+        &self.found
+    }
+
     /// When the VM was last seen to change.
     pub fn changed(&self) -> Time {
         self.changed
@@ -284,7 +289,7 @@ impl Vm {
     /// The Machine's other VMs.
     pub fn duplicates(&self) -> impl Iterator<Item = &InstanceId> {
         let chosen = self.last.as_ref().map(|last| &last.id);
-        self.found
+        self.found()
             .iter()
             .map(|each| &each.id)
             .filter(move |id| Some(*id) != chosen)

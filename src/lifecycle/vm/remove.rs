@@ -86,6 +86,13 @@ impl Vm {
                 return self.look(Way::ById, subject);
             }
         }
+        if !self
+            .found
+            .iter()
+            .all(|each| subject.neighbours.may_remove(each))
+        {
+            return Next::Idle;
+        }
         if let Some(request) = self
             .found
             .iter()

@@ -18,7 +18,7 @@ use super::store::{Change, Kind, Objects, Replied, Store, Stored};
 use super::trial::Trial;
 use super::view::Topic;
 use crate::api::core::node_patch;
-use crate::api::{Flow, Input, Suspicion, Terms};
+use crate::api::{FleetMember, Flow, Input, Suspicion, Terms};
 use crate::dispatch::Limiter;
 use crate::fleet::brake::{Brake, Hold};
 use crate::fleet::turns::Turns;
@@ -153,14 +153,14 @@ impl<F: Flow> Trial<F> {
     fn supervise(&mut self, old: Option<&Stored>, new: Rc<Stored>) {
         let (uid, process) = (&new.meta.uid, &mut self.process);
         if let Some(machine) = new.parse::<F::Machine>() {
-            process.turns.observe(uid, F::standing(&machine));
+            process.turns.observe(uid, machine.standing());
             process
                 .brake
-                .enrol(&F::fleet(&machine).unwrap_or_default(), uid);
-            if old.is_none() && F::shows_hold(&machine) {
+                .enrol(&machine.fleet().unwrap_or_default(), uid);
+            if old.is_none() && machine.shows_hold() {
                 process.brake.resume_hold(uid, self.now);
             }
-            let lost = F::lost_at(&machine).into_iter();
+            let lost = machine.lost_at().into_iter();
             lost.for_each(|at| process.brake.remember(uid, at));
         }
         let goes_back = old.is_some_and(|old| old.meta.version > new.meta.version);

@@ -6,7 +6,7 @@ mod reading;
 
 use self::reading::{Reading, Wait, history};
 use super::GcpMachine;
-use crate::api::{CloudOrder, Flow, Input, Situation, Step, Suspicion, World, gce};
+use crate::api::{CloudOrder, FleetMember, Flow, Input, Situation, Step, Suspicion, World, gce};
 use crate::fleet::brake::Hold;
 use crate::lifecycle::{Goal, Presence, Subject, Vm};
 use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Scope, Shared, Tags, Text, Time};
@@ -61,13 +61,15 @@ impl<const BETA: u8> Flow for GcpMachineFlow<BETA> {
     fn labels(machine: &GcpMachine) -> &Tags {
         &machine.labels
     }
+}
 
-    fn fleet(machine: &GcpMachine) -> Option<Text> {
-        Some(format!("{}/{}", machine.meta.key.namespace, machine.cluster).into())
+impl FleetMember for GcpMachine {
+    fn fleet(&self) -> Option<Text> {
+        Some(format!("{}/{}", self.meta.key.namespace, self.cluster).into())
     }
 
-    fn lost_at(machine: &GcpMachine) -> Option<Time> {
-        draft::vanished_at(machine)
+    fn lost_at(&self) -> Option<Time> {
+        draft::vanished_at(self)
     }
 }
 

@@ -53,8 +53,7 @@ impl<'a> Draft<'a> {
         }
         if let Some(intent) = intent.filter(|intent| self.machine.intent.as_deref() != Some(intent))
         {
-            self.annotations
-                .insert(Intent::ANNOTATION.into(), intent.annotation().into());
+            self.annotate(Intent::ANNOTATION, Some(&intent.annotation()));
         }
     }
 
@@ -72,6 +71,11 @@ impl<'a> Draft<'a> {
             self.annotations
                 .insert(PRIORITY_ANNOTATION.into(), "3".into());
         }
+    }
+
+    /// `None` removes it. The Machine keeps few annotations, so the caller knows if this is a change.
+    pub fn annotate(&mut self, key: &str, value: Option<&str>) {
+        self.annotations.insert(key.into(), json!(value));
     }
 
     pub fn set_node(&mut self, name: &Text) {

@@ -8,11 +8,42 @@ use super::{At, Draft, GardenerFlow, Reading};
 use crate::api::gardener::machine::{Machine, Phase};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::token::wants_token;
-use crate::api::{Errand, Related, Suspicion, Terms, World};
-use crate::model::{ObjectKey, Time};
+use crate::api::{Errand, FleetMember, Related, Suspicion, Terms, World};
+use crate::fleet::brake::RELEASE_ANNOTATION;
+use crate::fleet::turns::Standing;
+use crate::model::{ObjectKey, Text, Time};
 
 /// Times are stored in whole seconds, rounded down.
 const ROUNDING: Duration = Duration::from_secs(1);
+
+impl FleetMember for Machine {
+    fn fleet(&self) -> Option<Text> {
+        self.class_kind.map(|_| self.meta.key.namespace.clone())
+    }
+
+    fn lost_at(&self) -> Option<Time> {
+        (self.phase() == Phase::Failed && self.is_provisioned()).then(|| self.since())
+    }
+
+    fn shows_hold(&self) -> bool {
+        self.status
+            .last_operation
+            .description
+            .contains(RELEASE_ANNOTATION)
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        let settled = match self.phase() {
+            Phase::Running | Phase::Unknown => true,
+            Phase::Failed => self.status.current_status.preserve_expiry_time.is_some(),
+            _ => false,
+        };
+        Some(Standing {
+            group: self.deployment.clone(),
+            settled: settled && self.meta.deleted.is_none(),
+        })
+    }
+}
 
 impl GardenerFlow {
     /// `contact` is since when both API servers have answered.

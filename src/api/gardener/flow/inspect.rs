@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::creation::CREATING;
 use super::deletion::Stage;
 use super::{Absence, At, GardenerFlow, Reading};
+use crate::api::FleetMember;
 use crate::api::gardener::class::{ClassKind, node_name};
 use crate::api::gardener::machine::{MACHINE_FINALIZER, Machine, Phase};
 use crate::api::gardener::token::fill_in;
@@ -75,7 +76,7 @@ fn stated(machine: &Machine) -> Option<Wait> {
     let last = &machine.status.last_operation;
     let reason = match (machine.phase(), last.kind.as_str(), last.state.as_str()) {
         (Phase::Failed, ..) => "Failed",
-        _ if GardenerFlow::shows_hold(machine) => Blocked::BRAKE_REASON,
+        _ if machine.shows_hold() => Blocked::BRAKE_REASON,
         (Phase::Unknown, ..) => "Unhealthy",
         (_, "Delete", "Failed") if Stage::of(machine) == Stage::Drain => "Drain",
         (_, "Delete", "Failed") => "DeleteFailed",

@@ -23,10 +23,9 @@ use super::class::parse_provider_id;
 use super::machine::{Machine, Phase};
 use super::token::Token;
 use crate::api::{CloudOrder, Flow, Input, Reply, Situation, Step, Suspicion, World};
-use crate::fleet::brake::{Cause, Hold, RELEASE_ANNOTATION};
-use crate::fleet::turns::Standing;
+use crate::fleet::brake::{Cause, Hold};
 use crate::lifecycle::{Countdown, Goal, Vm};
-use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Shared, Tags, Text, Time};
+use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Shared, Tags, Time};
 
 type At<'a, W> = Situation<'a, Machine, W>;
 
@@ -73,36 +72,6 @@ impl Flow for GardenerFlow {
 
     fn labels(machine: &Machine) -> &Tags {
         &machine.labels
-    }
-
-    fn fleet(machine: &Machine) -> Option<Text> {
-        machine
-            .class_kind
-            .map(|_| machine.meta.key.namespace.clone())
-    }
-
-    fn lost_at(machine: &Machine) -> Option<Time> {
-        (machine.phase() == Phase::Failed && machine.is_provisioned()).then(|| machine.since())
-    }
-
-    fn shows_hold(machine: &Machine) -> bool {
-        machine
-            .status
-            .last_operation
-            .description
-            .contains(RELEASE_ANNOTATION)
-    }
-
-    fn standing(machine: &Machine) -> Option<Standing> {
-        let settled = match machine.phase() {
-            Phase::Running | Phase::Unknown => true,
-            Phase::Failed => machine.status.current_status.preserve_expiry_time.is_some(),
-            _ => false,
-        };
-        Some(Standing {
-            group: machine.deployment.clone(),
-            settled: settled && machine.meta.deleted.is_none(),
-        })
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Draft<'a> {
     keeps_blocked: bool,
     shows_hooks: bool,
     labels: Tags,
-    annotations: Tags,
+    annotations: Map<String, Value>,
     finalizers: Option<Vec<Text>>,
     spec: Map<String, Value>,
     metadata_events: Vec<Event>,
@@ -50,7 +50,7 @@ impl<'a> Draft<'a> {
             keeps_blocked: false,
             shows_hooks: false,
             labels: Tags::new(),
-            annotations: Tags::new(),
+            annotations: Map::new(),
             finalizers: None,
             spec: Map::new(),
             metadata_events: Vec::new(),
@@ -136,14 +136,23 @@ impl<'a> Draft<'a> {
     }
 
     pub fn annotate_state(&mut self, state: &str) {
+        self.annotate(STATE_ANNOTATION, state);
+    }
+
+    pub fn annotate(&mut self, key: &str, value: &str) {
         if self
             .machine
             .annotations
-            .get(STATE_ANNOTATION)
-            .is_none_or(|old| old != state)
+            .get(key)
+            .is_none_or(|old| old != value)
         {
-            self.annotations
-                .insert(STATE_ANNOTATION.into(), state.into());
+            self.annotations.insert(key.into(), value.into());
+        }
+    }
+
+    pub fn drop_annotation(&mut self, key: &str) {
+        if self.machine.annotations.contains_key(key) {
+            self.annotations.insert(key.into(), Value::Null);
         }
     }
 
@@ -271,8 +280,11 @@ impl<'a> Draft<'a> {
 
     fn metadata_write(&mut self) -> Option<Write> {
         let mut metadata = Map::new();
-        for (field, entries) in [("labels", &self.labels), ("annotations", &self.annotations)] {
-            metadata.extend((!entries.is_empty()).then(|| (field.to_owned(), json!(entries))));
+        if !self.labels.is_empty() {
+            metadata.insert("labels".into(), json!(self.labels));
+        }
+        if !self.annotations.is_empty() {
+            metadata.insert("annotations".into(), json!(self.annotations));
         }
         metadata.extend(
             self.finalizers

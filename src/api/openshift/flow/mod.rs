@@ -1,6 +1,7 @@
 //! The order of things for an OpenShift Machine: the first case of [`MachineFlow::decide`] that
 //! applies is the one acted on.
 
+mod brake;
 mod deletion;
 mod draft;
 mod inspect;
@@ -12,9 +13,8 @@ use self::reading::Reading;
 use super::machine::{CLUSTER_LABEL, Machine};
 use crate::api::core::first_internal_ip;
 use crate::api::{CloudOrder, Event, Flow, Input, Situation, Step, World};
-use crate::fleet::brake::{Cause, Hold};
 use crate::lifecycle::{Countdown, Drain, Goal, Vm};
-use crate::model::{Blocked, InstanceId, Place, Tags, Text, Time, Verb};
+use crate::model::{Blocked, InstanceId, Place, Tags, Time, Verb};
 use crate::node::{Claim, Clues, LinkedNode, Wish};
 
 const SOURCE: &str = "machine-controller";
@@ -32,9 +32,7 @@ pub struct MachineFlow {
     saw_node: bool,
     /// When the Node's readiness last flipped, if the status is still to say so.
     readiness_flipped: Option<Time>,
-    may_fail: bool,
-    /// The brake's refusals, to fail it and to remediate it.
-    holds: [Option<Box<Hold>>; 2],
+    verdicts: brake::Verdicts,
     reported_duplicates: usize,
     noted: bool,
 }
@@ -68,27 +66,6 @@ impl Flow for MachineFlow {
 
     fn labels(machine: &Machine) -> &Tags {
         &machine.labels
-    }
-
-    fn fleet(machine: &Machine) -> Option<Text> {
-        let cluster = machine.cluster().map(Text::as_str).unwrap_or_default();
-        Some(format!("{}/{cluster}", machine.meta.key.namespace).into())
-    }
-
-    fn lost_at(machine: &Machine) -> Option<Time> {
-        let missing = machine
-            .status
-            .conditions
-            .get(draft::INSTANCE_EXISTS)
-            .filter(|exists| exists.reason == draft::INSTANCE_MISSING);
-        missing
-            .and(machine.status.last_updated)
-            .filter(|_| machine.is_failed())
-    }
-
-    fn shows_hold(machine: &Machine) -> bool {
-        let blocked = machine.status.conditions.get(draft::BLOCKED);
-        blocked.is_some_and(|blocked| blocked.reason == Blocked::BRAKE_REASON)
     }
 }
 
@@ -129,17 +106,7 @@ impl MachineFlow {
                     at.now,
                 );
             }
-            Input::Brake(cause, verdict) => {
-                let [failing, remediating] = &mut self.holds;
-                let hold = match cause {
-                    Cause::MissingInstance => {
-                        self.may_fail = verdict == Some(Ok(()));
-                        failing
-                    }
-                    Cause::Unhealthy => remediating,
-                };
-                *hold = verdict.and_then(Result::err).map(Box::new);
-            }
+            Input::Brake(cause, verdict) => self.verdicts.hear(cause, verdict),
         }
     }
 
@@ -176,11 +143,7 @@ impl MachineFlow {
         } else {
             self.provision(reading, at, draft);
         }
-        if let Some(hold) = self.holds.iter().flatten().next().filter(|_| !deleting) {
-            let blocked = hold.blocked();
-            let reason = blocked.reason();
-            draft.block(blocked, Some((SOURCE, reason)));
-        }
+        self.verdicts.show(at, draft);
         if in_charge {
             draft.show_authority();
             draft.show_hooks();

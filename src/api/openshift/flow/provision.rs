@@ -1,15 +1,11 @@
 //! From a new Machine to `Running`, and what keeps it there.
 
-use super::draft::{Draft, INSTANCE_EXISTS, INSTANCE_MISSING};
+use super::draft::{Draft, INSTANCE_EXISTS};
 use super::{At, MachineFlow, Reading, SOURCE};
 use crate::api::openshift::condition::Wanted;
-use crate::api::{Event, Suspicion, World};
-use crate::fleet::brake::is_released;
+use crate::api::{Event, World};
 use crate::lifecycle::{Goal, Presence, Vm};
 use crate::model::{Blocked, Instance, Text, Verb};
-
-/// Other tools match on this text.
-const MISSING_MESSAGE: &str = "can't find created instance";
 
 impl MachineFlow {
     pub(super) fn provision<W: World>(
@@ -82,7 +78,9 @@ impl MachineFlow {
             }
             Presence::Present(instance) => self.record(&instance, reading, at, draft),
             // The reason must stand as written, as the brake counts by it after a restart.
-            Presence::Missing { proven } if self.give_up(proven, reading, at, draft) => return,
+            Presence::Missing { proven } if self.verdicts.give_up(proven, reading, at, draft) => {
+                return;
+            }
             Presence::Missing { .. } => {}
             Presence::Invalid(faults) => {
                 draft.set_creation(reading.provider.dialect, Err(&faults));
@@ -138,32 +136,6 @@ impl MachineFlow {
                 reading.event(Verb::Create, format!("Created instance {}", instance.id)),
             );
         }
-    }
-
-    /// Returns whether the Machine fails now.
-    fn give_up<W: World>(
-        &self,
-        proven: bool,
-        reading: &Reading<'_>,
-        at: &At<'_, W>,
-        draft: &mut Draft<'_>,
-    ) -> bool {
-        draft.step.suspicion = if proven {
-            Suspicion::Due
-        } else {
-            Suspicion::Pending
-        };
-        let on_hold = at.policy.hold.on_remediation().is_some();
-        let released = is_released(&at.machine.annotations);
-        let fails = proven && !on_hold && (self.may_fail || released);
-        if fails {
-            draft.set(
-                INSTANCE_EXISTS,
-                Wanted::warning(INSTANCE_MISSING, "Instance not found on provider"),
-            );
-            draft.fail(reading.provider.dialect, None, MISSING_MESSAGE);
-        }
-        fails
     }
 
     fn report_duplicates(&mut self, draft: &mut Draft<'_>) {

@@ -1,0 +1,1 @@
+//! drover knows when its watches are stale.

@@ -1,0 +1,1 @@
+//! The brake protects a fleet and never strands it.

@@ -1,0 +1,1 @@
+//! What the Go controllers read, drover reads.

@@ -1,0 +1,1 @@
+//! Leaked VMs are collected, and no other.

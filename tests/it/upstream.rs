@@ -1,0 +1,1 @@
+//! Upstream's sample manifests, from apply to VMs and back.
