@@ -16,7 +16,7 @@ use super::mandate::Mandate;
 use crate::api::{Event, Input, Object, Resource};
 use crate::cluster::{Cluster, ClusterError, Events, Gate, Lane};
 use crate::model::{Meta, ObjectKey, Policy, Text, Time};
-use crate::telemetry::Metrics;
+use crate::telemetry::{Metrics, Stale, WatchId};
 
 impl Message for Input {
     type Result = ();
@@ -67,6 +67,20 @@ impl Hub {
         self.metrics.holds(mandate.policy.hold);
         self.mandate.send_replace(Rc::new(mandate));
         self.wake_all();
+    }
+
+    /// Whether some watch that decisions rest on has gone stale. Every Machine is woken when that
+    /// ends. One that has yet to list does not count, as it shows nothing that could mislead.
+    pub fn is_blind(&self) -> bool {
+        self.metrics.health.watches.is_blind()
+    }
+
+    pub fn note_watch(&self, id: WatchId, stale: Option<Stale>) {
+        let was_blind = self.is_blind();
+        self.metrics.health.watches.set(id, stale);
+        if was_blind && !self.is_blind() {
+            self.wake_all();
+        }
     }
 
     pub fn wake_all(&self) {

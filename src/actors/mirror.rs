@@ -4,17 +4,24 @@ use std::cell::{Ref, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Message, Recipient};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::hub::{Hub, Vital};
 use crate::api::{Object, Related};
-use crate::cluster::{self, Removal, Update};
-use crate::model::{ObjectKey, Text};
+use crate::cluster::{Removal, Update, Watch};
+use crate::model::{ObjectKey, Text, Time};
+use crate::node::Node;
+use crate::telemetry::Stale;
 
 /// Updates on their way from the I/O pool. When it is full the watch stops reading.
 const BACKLOG: usize = 1024;
+/// How often a watch must prove itself, if decisions rest on it.
+const PERIOD: Duration = Duration::from_secs(10);
+/// Longer for the others, of which each namespace has its own.
+const RELATED_PERIOD: Duration = Duration::from_secs(60);
 
 /// Nothing is announced until the first listing is complete, because a partial view must never
 /// pass for the whole.
@@ -34,11 +41,24 @@ impl<T: 'static> Message for Change<T> {
     type Result = ();
 }
 
+/// How a listing stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Done,
+    Pending,
+    /// It is being tried again.
+    Failing(String),
+}
+
 type Listener<T> = Box<dyn Fn(Change<T>)>;
+type ListingListener = Box<dyn Fn(Listing, Time)>;
 
 pub struct Mirror<T> {
     state: RefCell<State<T>>,
     listeners: RefCell<Vec<Listener<T>>>,
+    listing_listeners: RefCell<Vec<ListingListener>>,
+    /// Tells the watch how recent a listing is wanted. It has no receiver if fed by hand.
+    wanted: watch::Sender<Time>,
 }
 
 struct State<T> {
@@ -47,7 +67,11 @@ struct State<T> {
     unlisted: HashSet<ObjectKey>,
     /// Every namespace that has held an object.
     namespaces: HashSet<Text>,
-    synced: bool,
+    /// When the latest listing began.
+    began: Time,
+    /// When the latest complete listing began.
+    listed: Option<Time>,
+    /// Why the latest listing to end has failed.
     failure: Option<String>,
 }
 
@@ -58,32 +82,85 @@ impl<T: Object> Mirror<T> {
             objects: HashMap::new(),
             unlisted: HashSet::new(),
             namespaces: HashSet::new(),
-            synced: false,
+            began: Time::EPOCH,
+            listed: None,
             failure: None,
         };
         Rc::new(Self {
             state: RefCell::new(state),
             listeners: RefCell::default(),
+            listing_listeners: RefCell::default(),
+            wanted: watch::Sender::default(),
         })
     }
 
-    /// Watches for as long as the mirror is held.
-    pub fn watch(hub: &Hub, namespace: Option<Text>) -> Rc<Self> {
+    /// Watches for as long as the mirror is held. While the watch is stale, drover is blind.
+    pub fn watch(hub: &Rc<Hub>, namespace: Option<Text>) -> Rc<Self> {
+        Self::start(hub, namespace, true)
+    }
+
+    /// As `watch`, for what Machines refer to. Of those kinds, only Nodes can make drover blind.
+    #[allow(dead_code)]
+    pub fn watch_related(hub: &Rc<Hub>, namespace: Option<Text>) -> Rc<Self> {
+        Self::start(hub, namespace, T::RESOURCE == Node::RESOURCE)
+    }
+
+    fn start(hub: &Rc<Hub>, namespace: Option<Text>, essential: bool) -> Rc<Self> {
+        let (mirror, clock) = (Self::new(), hub.clock);
         let (sender, mut updates) = mpsc::channel(BACKLOG);
-        let watching = cluster::watch(hub.cluster_of::<T>().clone(), namespace, sender);
+        let watch = Watch {
+            cluster: hub.cluster_of::<T>().clone(),
+            namespace,
+            period: if essential { PERIOD } else { RELATED_PERIOD },
+            clock: Box::new(move || clock.now()),
+            wanted: mirror.wanted.subscribe(),
+            updates: sender,
+        };
         hub.io.spawn(async move {
             let _vital = Vital;
-            watching.await;
+            watch.run().await;
         });
-        let mirror = Self::new();
-        let weak = Rc::downgrade(&mirror);
+        let (weak, hub) = (Rc::downgrade(&mirror), hub.clone());
+        let id = hub.metrics.health.watches.add(T::RESOURCE.plural);
         actix::spawn(async move {
             let _vital = Vital;
             while let Some((update, mirror)) = updates.recv().await.zip(weak.upgrade()) {
-                mirror.apply(update);
+                match update {
+                    Update::Current => hub.note_watch(id, None),
+                    Update::Stale => {
+                        let blinds = essential && mirror.is_synced();
+                        hub.note_watch(id, Some(Stale { essential, blinds }));
+                    }
+                    update => mirror.apply(update),
+                }
             }
+            hub.note_watch(id, None);
         });
         mirror
+    }
+
+    /// `Done` if the mirror holds a consistent listing that began at `since` or later, and only
+    /// later events. Otherwise one is made, which serves all who ask.
+    #[allow(dead_code)]
+    pub fn listed_since(&self, since: Time) -> Listing {
+        let state = self.state.borrow();
+        let is_recent = |began| began >= since || self.wanted.is_closed();
+        if state.listed.is_some_and(is_recent) {
+            return Listing::Done;
+        }
+        if since > *self.wanted.borrow() {
+            self.wanted.send_replace(since);
+        }
+        state
+            .failure
+            .clone()
+            .map_or(Listing::Pending, Listing::Failing)
+    }
+
+    /// Tells how each listing ended and when it began, after the changes that it brought.
+    #[allow(dead_code)]
+    pub fn on_listing(&self, listener: impl Fn(Listing, Time) + 'static) {
+        self.listing_listeners.borrow_mut().push(Box::new(listener));
     }
 
     /// A listener that comes late first hears of all that is there.
@@ -99,7 +176,7 @@ impl<T: Object> Mirror<T> {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.state.borrow().synced
+        self.state.borrow().listed.is_some()
     }
 
     pub fn objects(&self) -> Ref<'_, HashMap<ObjectKey, Arc<T>>> {
@@ -119,7 +196,7 @@ impl<T: Object> Mirror<T> {
 
     pub fn get(&self, key: &ObjectKey) -> Related<T> {
         let state = self.state.borrow();
-        if !state.synced {
+        if state.listed.is_none() {
             return state
                 .failure
                 .clone()
@@ -134,14 +211,19 @@ impl<T: Object> Mirror<T> {
 
     pub fn apply(&self, update: Update<T>) {
         let mut state = self.state.borrow_mut();
-        let was_synced = state.synced;
+        let was_synced = state.listed.is_some();
+        let mut ended = None;
         let (mut removed, mut removal, mut put) = (Vec::new(), Removal::Orderly, None);
         match update {
-            Update::Listing => state.unlisted = state.objects.keys().cloned().collect(),
+            Update::Listing(began) => {
+                state.began = began;
+                state.unlisted = state.objects.keys().cloned().collect();
+            }
             Update::Listed => {
                 let gone = std::mem::take(&mut state.unlisted);
                 removed.extend(gone.iter().filter_map(|key| state.objects.remove(key)));
-                state.synced = true;
+                (state.listed, state.failure) = (Some(state.began), None);
+                ended = Some(Listing::Done);
             }
             Update::Put(new) => {
                 let meta = new.meta();
@@ -159,12 +241,13 @@ impl<T: Object> Mirror<T> {
                 removed.extend(state.objects.remove(&key));
                 removal = how;
             }
-            Update::Failing(cause) => state.failure = Some(cause),
+            Update::ListingFailed(cause) => {
+                state.failure = Some(cause.clone());
+                ended = Some(Listing::Failing(cause));
+            }
+            Update::Stale | Update::Current => {}
         }
-        let (synced, failing) = (
-            state.synced,
-            state.failure.is_some() && state.objects.is_empty(),
-        );
+        let (synced, began) = (state.listed.is_some(), state.began);
         drop(state);
         for listener in self.listeners.borrow().iter() {
             if was_synced {
@@ -176,8 +259,13 @@ impl<T: Object> Mirror<T> {
                     .for_each(|(old, new)| listener(Change::Put { old, new }));
             } else if synced {
                 self.replay(listener);
-            } else if failing {
+            } else if ended.is_some() {
                 listener(Change::Failing);
+            }
+        }
+        if let Some(ended) = ended {
+            for listener in self.listing_listeners.borrow().iter() {
+                listener(ended.clone(), began);
             }
         }
     }

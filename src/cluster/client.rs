@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::{Method, Request, StatusCode, header};
+use kube::client::Body;
 use parking_lot::{Mutex, RwLock};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -330,31 +331,8 @@ impl Cluster {
         if lane != Lane::Events {
             *self.inner.last_busy.lock() = Instant::now();
         }
-        let content_type = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            "application/json"
-        };
-        let request = Request::builder()
-            .method(method.clone())
-            .uri(url)
-            .header(header::CONTENT_TYPE, content_type)
-            .header(
-                header::USER_AGENT,
-                concat!("drover/", env!("CARGO_PKG_VERSION")),
-            )
-            .body(
-                body.map(|body| body.to_string().into_bytes())
-                    .unwrap_or_default()
-                    .into(),
-            )
-            .map_err(|error| ClusterError::Refused(error.to_string()))?;
-        let result = tokio::time::timeout(self.inner.timeout, self.exchange(request)).await;
-        let result = result.unwrap_or_else(|_| {
-            Err(ClusterError::Unknown(
-                "the API server did not answer in time".to_owned(),
-            ))
-        });
+        let request = request(method.clone(), url, body)?;
+        let result = self.in_time(self.exchange(request)).await;
         if let Err(ClusterError::Refused(refusal)) = &result {
             self.inner.forbidden.note(refusal);
         }
@@ -369,17 +347,37 @@ impl Cluster {
         result
     }
 
-    async fn exchange(&self, request: Request<kube::client::Body>) -> Result<String, ClusterError> {
-        let lost = |error: kube::Error| ClusterError::Unknown(root_cause(&error));
-        let response = self.client.send(request).await.map_err(lost)?;
-        let status = response.status();
-        let body = response.into_body().collect_bytes().await.map_err(lost)?;
-        let body = String::from_utf8(body.into()).map_err(unreadable)?;
-        if status.is_success() {
-            Ok(body)
-        } else {
-            Err(refusal(status, &body))
+    /// A GET for a watch's own needs, which no backlog of work may delay.
+    pub(super) async fn read(&self, url: String) -> Result<String, ClusterError> {
+        let request = request(Method::GET, url, None)?;
+        self.in_time(self.exchange(request)).await
+    }
+
+    /// As `read`, for a reply that goes on.
+    pub(super) async fn open(&self, url: String) -> Result<Body, ClusterError> {
+        let request = request(Method::GET, url, None)?;
+        self.in_time(self.begin(request)).await
+    }
+
+    async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, ClusterError>>,
+    ) -> Result<T, ClusterError> {
+        let late = |_| ClusterError::Unknown("the API server did not answer in time".to_owned());
+        let timed = tokio::time::timeout(self.inner.timeout, work);
+        timed.await.map_err(late)?
+    }
+
+    async fn exchange(&self, request: Request<Body>) -> Result<String, ClusterError> {
+        text(self.begin(request).await?).await
+    }
+
+    async fn begin(&self, request: Request<Body>) -> Result<Body, ClusterError> {
+        let (head, body) = self.client.send(request).await.map_err(lost)?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
         }
+        Err(refusal(head.status, &text(body).await?))
     }
 
     fn limits(&self) -> Arc<Limits> {
@@ -408,6 +406,36 @@ pub fn path(resource: Resource, key: &ObjectKey, subresource: Option<&str>) -> S
         resource.plural,
         segment("", subresource.unwrap_or_default())
     )
+}
+
+fn request(
+    method: Method,
+    url: String,
+    body: Option<&Value>,
+) -> Result<Request<Body>, ClusterError> {
+    let content_type = match method {
+        Method::PATCH => "application/merge-patch+json",
+        _ => "application/json",
+    };
+    let body = body.map(|body| body.to_string().into_bytes());
+    Request::builder()
+        .method(method)
+        .uri(url)
+        .header(header::CONTENT_TYPE, content_type)
+        .header(
+            header::USER_AGENT,
+            concat!("drover/", env!("CARGO_PKG_VERSION")),
+        )
+        .body(body.unwrap_or_default().into())
+        .map_err(|error| ClusterError::Refused(error.to_string()))
+}
+
+async fn text(body: Body) -> Result<String, ClusterError> {
+    String::from_utf8(body.collect_bytes().await.map_err(lost)?.into()).map_err(unreadable)
+}
+
+fn lost(error: kube::Error) -> ClusterError {
+    ClusterError::Unknown(root_cause(&error))
 }
 
 fn parse<T: Object>(json: &str) -> Result<T, ClusterError> {

@@ -24,4 +24,4 @@ pub use gate::{Gate, Shut};
 pub use recall::Recall;
 pub use remediation::Collection;
 pub use shadow::{Difference, Reporter, Shadow};
-pub use watch::{Removal, Update, watch};
+pub use watch::{Removal, Update, Watch};

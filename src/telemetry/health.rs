@@ -6,11 +6,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::watches::Watches;
+
 /// Leases are renewed on another thread, so only a restart frees them from actors that hang.
 const STALL: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
 pub struct Health {
+    pub watches: Watches,
     listed: AtomicBool,
     beat: Mutex<Option<Instant>>,
 }
@@ -22,20 +25,21 @@ impl Health {
         *self.beat.lock() = Some(Instant::now());
     }
 
-    pub fn alive(&self) -> Result<(), &'static str> {
+    pub fn alive(&self) -> Result<(), String> {
         let stalled = self.beat.lock().is_some_and(|at| at.elapsed() > STALL);
         if stalled {
-            Err("the actors have stalled")
+            Err("the actors have stalled".into())
         } else {
             Ok(())
         }
     }
 
     /// A standby is ready too, as it could take over at once.
-    pub fn ready(&self) -> Result<(), &'static str> {
+    pub fn ready(&self) -> Result<(), String> {
+        self.watches.check()?;
         match self.listed.load(Ordering::Relaxed) {
             true => self.alive(),
-            false => Err("Machines and Nodes are still being listed"),
+            false => Err("Machines and Nodes are still being listed".into()),
         }
     }
 }

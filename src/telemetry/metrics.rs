@@ -85,6 +85,13 @@ impl Default for Metrics {
         let batches = Histograms::new_with_constructor(|| {
             Histogram::new([1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 500.0])
         });
+        let health = Health::default();
+        let stale = health.watches.gauges.clone();
+        r.register(
+            "watches_stale",
+            "Watches that may be missing changes",
+            stale,
+        );
         Self {
             machines: new(r, "machines", "Machines that have an actor"),
             unchecked: new(
@@ -122,7 +129,7 @@ impl Default for Metrics {
                 "shadow_differences",
                 "What shadow mode has reported and would still do differently",
             ),
-            health: Health::default(),
+            health,
             desk: Default::default(),
             incumbents,
             leader: new(r, "leader", "Whether this process holds the Lease"),

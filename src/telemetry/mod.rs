@@ -6,6 +6,8 @@ pub mod incumbents;
 pub mod logs;
 pub mod metrics;
 pub mod server;
+mod watches;
 
 pub use health::Health;
 pub use metrics::Metrics;
+pub use watches::{Stale, WatchId};

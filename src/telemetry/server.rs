@@ -26,7 +26,7 @@ pub struct BindError {
 
 /// OpenShift's operator has `crossed` probes: it asks `/readyz` whether to kill the container.
 pub fn probes(metrics: &Arc<Metrics>, crossed: bool) -> Router {
-    let probe = |check: fn(&Health) -> Result<(), &'static str>| {
+    let probe = |check: fn(&Health) -> Result<(), String>| {
         let metrics = metrics.clone();
         get(async move || match check(&metrics.health) {
             Ok(()) => (StatusCode::OK, "ok\n".to_owned()),

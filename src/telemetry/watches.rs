@@ -53,7 +53,10 @@ impl Watches {
     pub(super) fn check(&self) -> Result<(), String> {
         let all = self.stale.lock();
         match all.iter().find(|(_, stale)| stale.essential) {
-            Some((id, _)) => Err(format!("the watch on {} is stale; the log says why", id.resource)),
+            Some((id, _)) => Err(format!(
+                "the watch on {} is stale; the log says why",
+                id.resource
+            )),
             None => Ok(()),
         }
     }
