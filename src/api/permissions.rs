@@ -45,6 +45,8 @@ pub enum Job {
     GardenerTarget,
     ClusterApi,
     LeaderElection,
+    /// Asking who calls the metrics and debug routes, and whether they may.
+    Diagnostics,
 }
 
 impl Job {
@@ -128,6 +130,10 @@ impl Job {
             ],
             Self::LeaderElection => &[
                 (Leases, "coordination.k8s.io", "leases", "get create update"),
+            ],
+            Self::Diagnostics => &[
+                (Cluster, "authentication.k8s.io", "tokenreviews", "create"),
+                (Cluster, "authorization.k8s.io", "subjectaccessreviews", "create"),
             ],
         }
     }
