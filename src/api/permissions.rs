@@ -72,6 +72,8 @@ impl Job {
                 (Watched, OPENSHIFT, "machines/status", "patch"),
                 // Capacity annotations, and shielding.
                 (Watched, OPENSHIFT, "machinesets", "get list watch patch"),
+                // The brake's ledger.
+                (Watched, CORE, "configmaps", "get create update"),
                 (Watched, CORE, "events", "create"),
                 (Referred, CORE, "secrets", "list watch"),
                 (Cluster, CORE, "nodes", "get list watch patch delete"),
@@ -97,6 +99,7 @@ impl Job {
                 (Watched, OPENSHIFT, "machinehealthchecks", "get list watch"),
                 (Watched, OPENSHIFT, "machinehealthchecks/status", "patch"),
                 (Watched, OPENSHIFT, "machines", "get list watch patch delete"),
+                (Watched, CORE, "configmaps", "get create update"),
                 (Watched, CORE, "events", "create"),
                 (Cluster, CORE, "nodes", "get list watch"),
             ],
@@ -107,6 +110,7 @@ impl Job {
                 (Referred, CORE, "secrets", "list watch"),
                 // Their finalizers.
                 (Watched, CORE, "secrets", "patch"),
+                (Watched, CORE, "configmaps", "get create update"),
             ],
             Self::GardenerTarget => &[
                 (Cluster, CORE, "nodes", "get list watch patch delete"),
@@ -125,6 +129,7 @@ impl Job {
                 (Watched, INFRASTRUCTURE, "gcpclusters", "list watch"),
                 (Watched, CLUSTER_API, "machines", "list watch"),
                 (Watched, CLUSTER_API, "clusters", "get list watch"),
+                (Watched, CORE, "configmaps", "get create update"),
                 (Watched, CORE, "events", "create"),
                 (Referred, CORE, "secrets", "list watch"),
             ],
