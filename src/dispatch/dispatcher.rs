@@ -10,8 +10,8 @@ use super::operations::Operations;
 use super::queue::{Entry, Queue, Ticket};
 use super::sweep::Sweep;
 use crate::model::{
-    Account, Action, Answer, Call, CloudError, Cost, ErrorClass, Instance, Outcome, Request,
-    Shared, Sighting, Tags, Time, Timeouts, Verb,
+    Account, Action, Answer, Call, CloudError, Cost, ErrorClass, Instance, Origin, Outcome,
+    Request, Shared, Sighting, Tags, Time, Timeouts, Verb,
 };
 
 /// Routine work gets one turn in this many while anything else waits.
@@ -382,5 +382,6 @@ pub(super) fn never_sent(mut error: CloudError) -> CloudError {
     if error.class == ErrorClass::OutcomeUnknown {
         error.class = ErrorClass::Busy;
     }
+    error.origin = Origin::Preparation;
     error
 }

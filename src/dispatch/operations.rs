@@ -5,23 +5,34 @@ use indexmap::IndexMap;
 use super::queue::Entry;
 use crate::model::{OperationId, Time};
 
+struct Pending {
+    entries: Vec<Entry>,
+    deadline: Time,
+    /// Polls in a row that could not tell how it stands.
+    failures: u8,
+}
+
 #[derive(Default)]
 pub struct Operations {
     /// Least recently asked after first.
-    pending: IndexMap<OperationId, Vec<Entry>>,
+    pending: IndexMap<OperationId, Pending>,
     next_poll: Option<Time>,
     polling: bool,
-    pub failures: u32,
 }
 
 impl Operations {
-    pub fn add(&mut self, id: OperationId, entries: Vec<Entry>, first_poll: Time) {
-        self.pending.entry(id).or_default().extend(entries);
+    pub fn add(&mut self, id: OperationId, entries: Vec<Entry>, first_poll: Time, deadline: Time) {
+        let pending = self.pending.entry(id).or_insert(Pending {
+            entries: Vec::new(),
+            deadline,
+            failures: 0,
+        });
+        pending.entries.extend(entries);
         self.next_poll.get_or_insert(first_poll);
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = &Entry> {
-        self.pending.values().flatten()
+        self.pending.values().flat_map(|each| &each.entries)
     }
 
     pub fn due(&self) -> Option<Time> {
@@ -41,7 +52,20 @@ impl Operations {
         self.next_poll = (!self.pending.is_empty()).then_some(next);
     }
 
+    /// Counts a poll that did not see the operation end. Returns how many in a row have `failed`.
+    pub fn polled(&mut self, id: &OperationId, failed: bool) -> u8 {
+        self.pending.get_mut(id).map_or(0, |pending| {
+            pending.failures = if failed { pending.failures + 1 } else { 0 };
+            pending.failures
+        })
+    }
+
+    pub fn is_overdue(&self, id: &OperationId, now: Time) -> bool {
+        self.pending.get(id).is_some_and(|it| it.deadline <= now)
+    }
+
     pub fn finish(&mut self, id: &OperationId) -> Vec<Entry> {
-        self.pending.shift_remove(id).unwrap_or_default()
+        let pending = self.pending.shift_remove(id);
+        pending.map(|it| it.entries).unwrap_or_default()
     }
 }

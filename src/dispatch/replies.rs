@@ -7,13 +7,16 @@ use super::dispatcher::{Dispatcher, Identity, Job, JobId, never_sent};
 use super::memo::Question;
 use super::queue::Entry;
 use crate::model::{
-    Call, Change, CloudError, ErrorClass, Instance, InstanceId, OperationId, Outcome, Reply,
-    Request, Time, Verb,
+    Call, Change, CloudError, ErrorClass, Instance, InstanceId, OperationId, Origin, Outcome,
+    Reply, Request, Time, Verb,
 };
 
 /// A read gets this many tries before Machines hear of its failure, so that one bad reply does not
 /// cost a status write for each of them.
 const READ_TRIES: u8 = 3;
+
+/// An operation that has not ended after this many lag windows has an unknown outcome.
+const OPERATION_WINDOWS: u32 = 2;
 
 type Replied = Result<Reply, CloudError>;
 
@@ -78,8 +81,9 @@ impl Dispatcher {
             return self.identity = Identity::Unknown { due: now, failures };
         }
         let failures = failures.saturating_add(1);
+        let wait = self.timeouts.retry.after(failures);
         self.identity = Identity::Unknown {
-            due: now + self.timeouts.retry.after(failures),
+            due: now + wait.min(self.timeouts.refresh_period),
             failures,
         };
         if !is_passing(&error) || failures >= READ_TRIES.into() {
@@ -202,8 +206,9 @@ impl Dispatcher {
     fn mutated(&mut self, entries: Vec<Entry>, reply: Replied, now: Time) {
         match reply {
             Ok(Reply::Accepted(operation)) => {
+                let (first_poll, deadline) = (now + self.timeouts.poll, self.deadline(now));
                 self.operations
-                    .add(operation, entries, now + self.timeouts.poll)
+                    .add(operation, entries, first_poll, deadline)
             }
             Ok(Reply::Created(id)) => self.succeed(entries, &id, now),
             Ok(Reply::Changed { refused }) => {
@@ -233,33 +238,47 @@ impl Dispatcher {
         self.requeue(entries, now);
     }
 
+    fn deadline(&self, start: Time) -> Time {
+        start + self.timeouts.lag_window.saturating_mul(OPERATION_WINDOWS)
+    }
+
+    /// Each operation has its own tries and its own deadline.
     fn followed(&mut self, asked: &[OperationId], reply: Replied, now: Time) {
-        match reply {
-            Ok(Reply::Finished(finished)) => {
-                self.operations.failures = 0;
-                for (operation, result) in finished {
-                    let entries = self.operations.finish(&operation);
-                    match result {
-                        Ok(id) => self.succeed(entries, &id, now),
-                        Err(error) => self.fail_batch(entries, &error, now),
-                    }
-                }
-            }
-            Err(error) if is_throttled(&error) => {}
+        let mut news: HashMap<_, _> = match reply {
+            Ok(Reply::Finished(news)) => news.into_iter().collect(),
+            Err(error) if is_throttled(&error) => HashMap::new(),
             other => {
-                self.operations.failures += 1;
-                if self.operations.failures >= READ_TRIES.into() {
-                    // The operations go on without us.
-                    let unknown = CloudError {
-                        class: ErrorClass::OutcomeUnknown,
-                        ..failure(other)
-                    };
-                    let entries: Vec<_> = asked
-                        .iter()
-                        .flat_map(|id| self.operations.finish(id))
-                        .collect();
-                    self.fail(entries, &unknown);
+                let error = CloudError {
+                    origin: Origin::Call,
+                    ..failure(other)
+                };
+                let each = asked.iter().map(|id| (id.clone(), Err(error.clone())));
+                each.collect()
+            }
+        };
+        for operation in asked {
+            let unread = match news.remove(operation) {
+                Some(Ok(id)) => {
+                    let entries = self.operations.finish(operation);
+                    self.succeed(entries, &id, now);
+                    continue;
                 }
+                Some(Err(error)) if error.origin == Origin::Operation => {
+                    let entries = self.operations.finish(operation);
+                    self.fail_batch(entries, &error, now);
+                    continue;
+                }
+                other => other.and_then(Result::err),
+            };
+            let failures = self.operations.polled(operation, unread.is_some());
+            if failures >= READ_TRIES || self.operations.is_overdue(operation, now) {
+                // The operation goes on without us.
+                let unknown = CloudError {
+                    class: ErrorClass::OutcomeUnknown,
+                    ..unread.unwrap_or_else(overdue)
+                };
+                let entries = self.operations.finish(operation);
+                self.fail(entries, &unknown);
             }
         }
         self.operations.end_poll(now + self.timeouts.poll);
@@ -269,6 +288,9 @@ impl Dispatcher {
         for entry in entries {
             match entry.change() {
                 None => self.answer(entry.ticket, Ok(Outcome::Created(id.clone()))),
+                Some(Change::Join(_) | Change::Leave(_)) if self.deadline(entry.since) <= now => {
+                    self.answer(entry.ticket, Err(overdue()))
+                }
                 // A group may take several operations; the driver says when none is left.
                 Some(Change::Join(_) | Change::Leave(_)) => self.route(entry, now),
                 Some(Change::Delete) => self.answer(entry.ticket, Ok(Outcome::Deleted)),
@@ -294,6 +316,14 @@ fn is_throttled(error: &CloudError) -> bool {
 
 fn is_passing(error: &CloudError) -> bool {
     matches!(error.class, ErrorClass::OutcomeUnknown | ErrorClass::Busy)
+}
+
+fn overdue() -> CloudError {
+    CloudError::new(
+        ErrorClass::OutcomeUnknown,
+        "OperationTimedOut",
+        "the cloud accepted the request and has not finished it in time",
+    )
 }
 
 /// The error of a reply that is not what the call expects.

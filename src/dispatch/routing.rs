@@ -77,7 +77,14 @@ impl Dispatcher {
                 self.answer(entry.ticket, Ok(Outcome::Measured(capacity)))
             }
             (Some(Ok(_)), _) => self.answer(entry.ticket, Ok(Outcome::Done)),
-            (Some(Err(error)), _) => self.answer(entry.ticket, Err(never_sent(error))),
+            (Some(Err(error)), _) => {
+                let mut error = never_sent(error);
+                // A create that the cloud called invalid has gone out, and may have spent its token.
+                if let Some(refusal) = entry.refusal {
+                    error.origin = refusal.origin;
+                }
+                self.answer(entry.ticket, Err(error))
+            }
         }
     }
 }

@@ -65,6 +65,13 @@ fn error(class: ErrorClass) -> CloudError {
     CloudError::new(class, "Code", "message")
 }
 
+fn error_from(origin: Origin, class: ErrorClass) -> CloudError {
+    CloudError {
+        origin,
+        ..error(class)
+    }
+}
+
 type Replied = Result<Reply, CloudError>;
 type Interference = Box<dyn FnMut(&Call, Time) -> Option<Replied>>;
 
@@ -409,7 +416,7 @@ fn a_spec_is_resolved_once_and_its_failure_leaves_no_doubt() {
     assert!(
         rig.answers
             .values()
-            .all(|answer| *answer == Err(error(ErrorClass::Busy)))
+            .all(|answer| *answer == Err(error_from(Origin::Preparation, ErrorClass::Busy)))
     );
 }
 
@@ -567,7 +574,7 @@ fn operations_are_followed_together_and_a_late_failure_reaches_its_machine() {
                 (
                     id.clone(),
                     if id == "m-7" {
-                        Err(error(ErrorClass::Capacity))
+                        Err(error_from(Origin::Operation, ErrorClass::Capacity))
                     } else {
                         Ok(id.clone())
                     },
@@ -580,8 +587,58 @@ fn operations_are_followed_together_and_a_late_failure_reaches_its_machine() {
     let tickets = rig.submit_all(80, create);
     rig.run(seconds(60));
     assert_eq!(rig.count(|call| matches!(call, Call::Follow(_))), 1);
-    assert_eq!(rig.answers[&tickets[7]], Err(error(ErrorClass::Capacity)));
+    let stock_out = error_from(Origin::Operation, ErrorClass::Capacity);
+    assert_eq!(rig.answers[&tickets[7]], Err(stock_out));
     assert_eq!(rig.answers[&tickets[8]], Ok(Outcome::Created("m-8".into())));
+}
+
+fn class_of(rig: &Rig, ticket: Ticket) -> Option<ErrorClass> {
+    Some(rig.answers.get(&ticket)?.as_ref().err()?.class)
+}
+
+#[test]
+fn an_operation_that_cannot_be_read_leaves_the_others_alone() {
+    let mut rig = Rig::new(0, &Limits::default());
+    let ends = rig.now + seconds(30);
+    rig.interfere = Box::new(move |call, now| match call {
+        Call::Create(launch, _) => Some(Ok(Reply::Accepted(launch.owner.name.clone()))),
+        Call::Follow(ids) => {
+            let news = ids.iter().filter_map(|id| match id.as_str() {
+                "m-0" => Some((id.clone(), Err(error(ErrorClass::Auth)))),
+                _ => (now >= ends).then(|| (id.clone(), Ok(id.clone()))),
+            });
+            Some(Ok(Reply::Finished(news.collect())))
+        }
+        _ => None,
+    });
+    let tickets = rig.submit_all(2, create);
+    rig.run(seconds(60));
+    assert_eq!(class_of(&rig, tickets[0]), Some(ErrorClass::OutcomeUnknown));
+    assert_eq!(rig.answers[&tickets[1]], Ok(Outcome::Created("m-1".into())));
+}
+
+#[test]
+fn a_request_whose_operations_never_finish_it_is_unknown_at_the_deadline() {
+    let join = || Request::Update(id(0), Change::Join(Group::TargetPool("api".into())));
+    let ended = vec![("op".into(), Ok(id(0)))];
+    for (request, poll) in [
+        (create(0), Ok(Reply::Finished(Vec::new()))),
+        (Request::Delete(id(0)), Ok(Reply::Finished(Vec::new()))),
+        (create(0), Err(error(ErrorClass::Throttled(None)))),
+        (join(), Ok(Reply::Finished(ended))),
+    ] {
+        let mut rig = Rig::new(0, &Limits::default());
+        rig.interfere = Box::new(move |call, _| match call {
+            Call::Create(..) | Call::Change(..) => Some(Ok(Reply::Accepted("op".into()))),
+            Call::Follow(_) => Some(poll.clone()),
+            _ => None,
+        });
+        let ticket = rig.submit(request);
+        rig.run(seconds(9 * 60));
+        assert!(rig.answers.is_empty());
+        rig.run(seconds(3 * 60));
+        assert_eq!(class_of(&rig, ticket), Some(ErrorClass::OutcomeUnknown));
+    }
 }
 
 #[test]

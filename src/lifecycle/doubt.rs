@@ -29,6 +29,7 @@ impl Doubt {
         let before = self.unknown;
         self.unknown = match (self.asked.take(), answer) {
             (Some(kind), Err(error)) if error.class == ErrorClass::OutcomeUnknown => Some(kind),
+            (Some(Kind::Create), Err(error)) if !error.made_nothing() => Some(Kind::Create),
             (_, Ok(Outcome::Revoked)) | (None, Err(_)) => before,
             (Some(_), Err(error)) if matches!(error.class, ErrorClass::Busy | ErrorClass::Auth) => {
                 before

@@ -85,7 +85,8 @@ pub enum Reply {
         refused: Vec<(InstanceId, CloudError)>,
     },
     Accepted(OperationId),
-    /// The operations that have ended, with the VM that each was about.
+    /// The operations that have ended, with the VM that each was about. An error whose origin is
+    /// not the operation says only that this one could not be read.
     Finished(Vec<(OperationId, Result<InstanceId, CloudError>)>),
     Capacity(Capacity),
 }

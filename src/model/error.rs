@@ -12,6 +12,17 @@ pub struct CloudError {
     pub code: Text,
     /// Safe to show on an object: no URL, secret or request ID, so a repeat reads the same.
     pub message: String,
+    pub origin: Origin,
+}
+
+/// How far a request had got when it failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A look-up that had to come first. The request itself was never sent.
+    Preparation,
+    Call,
+    /// The cloud accepted it, and the operation ended so. The same token would only replay that.
+    Operation,
 }
 
 impl CloudError {
@@ -20,7 +31,19 @@ impl CloudError {
             class,
             code: code.into(),
             message: message.into(),
+            origin: Origin::Call,
         }
+    }
+
+    /// Whether a create that ended so is known to have made no VM. It says nothing of an earlier
+    /// send of the same create.
+    pub fn made_nothing(&self) -> bool {
+        use ErrorClass::*;
+        self.origin == Origin::Preparation
+            || matches!(
+                self.class,
+                Throttled(_) | Busy | Capacity | Quota | Auth | InvalidConfig
+            )
     }
 }
 
@@ -44,7 +67,7 @@ pub enum ErrorClass {
     /// The token came before with other parameters, and that call may have made something.
     TokenMismatch,
     NotFound,
-    /// Refused with a code that drover does not know.
+    /// A code that drover does not know, so the call may have taken effect.
     Unrecognised,
 }
 

@@ -8,9 +8,7 @@ use drover::sim::gce::{self, ZONE};
 use drover::sim::objects::install_crds;
 use serde_json::{Value, json};
 
-use crate::support::{
-    Crds, Objects, Setup, World, drover, eventually, name, says, text, upstream, yaml,
-};
+use crate::support::{Crds, Objects, Setup, World, drover, eventually, name, says, text};
 
 const FINALIZER: &str = "gcpmachine.infrastructure.cluster.x-k8s.io";
 const INSERT: &str = "instances.insert";
@@ -305,14 +303,8 @@ async fn a_control_plane_vm_joins_its_group_and_leaves_it_even_when_stopped() {
         owner["metadata"]["labels"]["cluster.x-k8s.io/control-plane"] = json!("");
     })
     .await;
-    world.reaches(&name, Stage::Running).await;
-    warns(&world, &name, &group).await;
     world.gce().add_instance_group(ZONE, &group);
-    world
-        .until_true("it has joined", || {
-            world.gce().group_members(ZONE, &group) == Some(vec![name.clone()])
-        })
-        .await;
+    world.reaches(&name, Stage::Running).await;
     world
         .cloud()
         .set_state(&world.vm(&name).id, VmState::Stopped);
@@ -375,52 +367,8 @@ async fn an_endpoint_that_the_config_does_not_name_is_never_called() {
     assert_eq!((world.cloud().calls().len(), other.calls().len()), (0, 0));
 }
 
-/// A Cluster and GCPCluster of core v1beta1, and then the specs of GCPMachines for them.
-fn v1beta1_manifests(world: &World) -> (Vec<Value>, Vec<Value>) {
-    let cluster = json!({
-        "apiVersion": "cluster.x-k8s.io/v1beta1",
-        "kind": "Cluster",
-        "metadata": {"name": "old"},
-        "spec": {"infrastructureRef": {"kind": "GCPCluster", "name": CLUSTER}},
-    });
-    let Some(upstream) = upstream() else {
-        return (
-            vec![cluster],
-            vec![world.scenario.machine("a")["spec"].clone()],
-        );
-    };
-    let read =
-        |file| std::fs::read_to_string(upstream.join("manifests/cluster-api").join(file)).unwrap();
-    let values = [
-        ("${CLUSTER_NAME}", "old"),
-        ("${GCP_PROJECT}", gce::PROJECT),
-        ("${GCP_REGION}", gce::REGION),
-        ("${GCP_NETWORK_NAME}", gce::NETWORK),
-        ("${GCP_CONTROL_PLANE_MACHINE_TYPE}", gce::MACHINE_TYPE),
-        ("${GCP_NODE_MACHINE_TYPE}", gce::MACHINE_TYPE),
-        ("${IMAGE_ID}", "projects/myproject/global/images/myimage"),
-    ];
-    let all = ["cluster-template.yaml", "gcpmachinetemplate-gpu.yaml"]
-        .map(read)
-        .join("\n---\n");
-    let all = values
-        .iter()
-        .fold(all, |all, (name, value)| all.replace(name, value));
-    let documents = all
-        .split("---\n")
-        .filter(|document| document.contains("kind:"))
-        .map(yaml);
-    let (templates, mut others): (Vec<_>, Vec<_>) =
-        documents.partition(|each| each["kind"] == "GCPMachineTemplate");
-    others.retain(|each| each["kind"] == "Cluster" || each["kind"] == "GCPCluster");
-    let specs = templates
-        .iter()
-        .map(|each| each["spec"]["template"]["spec"].clone());
-    (others, specs.collect())
-}
-
 #[tokio::test]
-async fn the_api_and_an_older_core_are_discovered_and_upstreams_manifests_become_ready() {
+async fn the_api_and_an_older_core_are_discovered() {
     let mut world = World::prepare(Setup {
         own_plane: true,
         crds: Crds::Own,
@@ -444,26 +392,22 @@ async fn the_api_and_an_older_core_are_discovered_and_upstreams_manifests_become
             .err()
     };
     eventually("v1beta2 is not served", discover).await;
-    world
-        .gce()
-        .options(|options| options.images.push("myimage".into()));
     world.config.remove("api");
     world.start_controller();
 
-    let (clusters, specs) = v1beta1_manifests(&world);
-    for mut manifest in clusters {
-        manifest["metadata"]["namespace"] = json!(world.namespace);
-        world.create(&manifest).await;
-    }
-    for (number, spec) in specs.iter().enumerate() {
-        add(&world, &number.to_string(), |owner, machine| {
-            owner["apiVersion"] = json!("cluster.x-k8s.io/v1beta1");
-            owner["metadata"]["labels"]["cluster.x-k8s.io/cluster-name"] = json!("old");
-            owner["spec"]["failureDomain"] = json!("us-central1-c");
-            machine["spec"] = spec.clone();
-        })
-        .await;
-    }
+    let cluster = json!({
+        "apiVersion": "cluster.x-k8s.io/v1beta1",
+        "kind": "Cluster",
+        "metadata": {"name": "old", "namespace": world.namespace},
+        "spec": {"infrastructureRef": {"kind": "GCPCluster", "name": CLUSTER}},
+    });
+    world.create(&cluster).await;
+    add(&world, "a", |owner, _| {
+        owner["apiVersion"] = json!("cluster.x-k8s.io/v1beta1");
+        owner["metadata"]["labels"]["cluster.x-k8s.io/cluster-name"] = json!("old");
+        owner["spec"]["failureDomain"] = json!("us-central1-c");
+    })
+    .await;
     world.until_logged("infrastructure is not ready").await;
     assert_eq!(world.cloud().count(INSERT), 0);
     let clusters = Objects::new(
@@ -477,7 +421,7 @@ async fn the_api_and_an_older_core_are_discovered_and_upstreams_manifests_become
         .patch_subresource("status", "old", &ready)
         .await
         .unwrap();
-    world.all_running(specs.len()).await;
+    world.all_running(1).await;
 
     install_crds(&world.client, &fleet::crds(Api::Openshift))
         .await

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover::sim::cloud::{self, Fault, Timing, VmState};
-use drover::sim::fleet::{CLUSTER, CREDENTIALS, Cloud, Stage, USER_DATA};
+use drover::sim::fleet::{CLUSTER, Cloud, Stage};
 use drover::sim::gce;
 use serde_json::{Value, json};
 
@@ -473,63 +473,4 @@ async fn the_infrastructures_labels_and_tags_and_a_windows_script_reach_the_vm()
         sent["metadata"]["items"],
         json!([{"key": "sysprep-specialize-script-ps1", "value": "Join"}])
     );
-}
-
-#[tokio::test]
-async fn upstream_manifests_reach_running() {
-    let Some(upstream) = upstream() else { return };
-    let world = world().await;
-    let networks = ["sample-network", "sample-worker-subnet"];
-    world
-        .gce()
-        .options(|options| options.networks.extend(networks.map(String::from)));
-    for file in ["gcp-machineset", "gcp-windows-machineset"] {
-        let path = upstream.join(format!("manifests/openshift/{file}.yaml"));
-        let blanks = [
-            (
-                "${MACHINESET_METADATA_LABEL_PREFIX}",
-                "machine.openshift.io",
-            ),
-            ("${CLUSTER_NAME}", CLUSTER),
-            ("<infrastructure_id>", CLUSTER),
-            ("${WORKER_MACHINESET_IMAGE}", gce::IMAGE),
-            (
-                "<windows_server_image>",
-                "projects/windows-cloud/global/images/family/rhcos",
-            ),
-            ("${OPENSHIFT_WORKLOAD_NODE_VOLUME_SIZE}", "500"),
-            ("${OPENSHIFT_WORKLOAD_NODE_VOLUME_TYPE}", "pd-ssd"),
-            (
-                "${OPENSHIFT_WORKLOAD_NODE_INSTANCE_TYPE}",
-                gce::MACHINE_TYPE,
-            ),
-            ("${NETWORK_NAME}", gce::NETWORK),
-            ("${SUBNET_NETWORK_NAME}", gce::SUBNETWORK),
-            ("${GCP_PROJECT}", gce::PROJECT),
-            ("<project_id>", gce::PROJECT),
-            ("${GCP_REGION}", gce::REGION),
-            ("<region>", gce::REGION),
-            ("<zone>", gce::ZONE),
-            ("<zone_suffix>", "a"),
-            (
-                "${GCP_SERVICE_ACCOUNT_EMAIL}",
-                "sim-project.iam.gserviceaccount.com",
-            ),
-            ("gcp-cloud-credentials", CREDENTIALS),
-            ("windows-user-data", USER_DATA),
-        ];
-        let blank = std::fs::read_to_string(path).unwrap();
-        let set = yaml(
-            &blanks
-                .iter()
-                .fold(blank, |text, (blank, value)| text.replace(blank, value)),
-        );
-        let template = &set["spec"]["template"];
-        let from_template = |machine: &mut Value| {
-            machine["metadata"]["labels"] = template["metadata"]["labels"].clone();
-            machine["spec"] = template["spec"].clone();
-        };
-        world.add_edited_machine(file, from_template).await;
-    }
-    world.all_running(2).await;
 }

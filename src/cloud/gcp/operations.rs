@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::client::{Request, Zone};
 use super::errors::{self, optional};
 use super::wire::{Page, last_segment};
-use crate::model::{CloudError, ErrorClass, InstanceId, OperationId, Reply, Text};
+use crate::model::{CloudError, ErrorClass, InstanceId, OperationId, Origin, Reply, Text};
 
 pub const UNCHANGED: Reply = Reply::Changed {
     refused: Vec::new(),
@@ -19,6 +19,8 @@ const REGIONAL: &str = "regional/";
 const FIELDS: &str = "name,status,operationType,targetLink,error/errors(code,message)";
 /// A zone keeps up to two weeks of operations, and those in flight are among the newest.
 const MAX_PAGES: usize = 20;
+/// Each may have taken a whole timeout, so after this many in one poll the rest wait for the next.
+const MAX_UNANSWERED: usize = 3;
 
 type Ending = Result<InstanceId, CloudError>;
 
@@ -55,7 +57,10 @@ impl Operation {
             Some(failure) => {
                 let cause = failure.errors.first();
                 let (code, message) = cause.map_or(("UNKNOWN", ""), |c| (&c.code, &c.message));
-                Err(errors::late(&self.operation_type, code, message))
+                Err(CloudError {
+                    origin: Origin::Operation,
+                    ..errors::late(&self.operation_type, code, message)
+                })
             }
         })
     }
@@ -108,7 +113,8 @@ pub async fn follow(
         let request = request.query("orderBy", "creationTimestamp desc");
         let page: Page<Operation> = match request.page(token.as_deref(), FIELDS).send().await {
             // Listing is a permission of its own, which the incumbents never needed.
-            Err(error) if error.class == ErrorClass::Auth => break,
+            Err(error) if !is_passing(&error) => break,
+            Err(_) if !ended.is_empty() => return Ok(ended),
             page => page?,
         };
         let wanted = page.items.iter().filter(|each| unseen.remove(&*each.name));
@@ -118,15 +124,29 @@ pub async fn follow(
             break;
         }
     }
+    let mut unanswered = 0;
     for id in unseen.into_iter().chain(regional) {
         match ask(zone, id).await {
             Ok(ending) => ended.extend(ending.map(|ending| (id.into(), ending))),
-            Err(error) if ended.is_empty() => return Err(error),
             // What is known is kept; the rest is asked after again.
-            Err(_) => break,
+            Err(error) if matches!(error.class, ErrorClass::Throttled(_)) => break,
+            Err(error) => {
+                unanswered += usize::from(is_passing(&error));
+                ended.push((id.into(), Err(error)));
+            }
+        }
+        if unanswered >= MAX_UNANSWERED {
+            break;
         }
     }
     Ok(ended)
+}
+
+fn is_passing(error: &CloudError) -> bool {
+    matches!(
+        error.class,
+        ErrorClass::Throttled(_) | ErrorClass::OutcomeUnknown | ErrorClass::Busy
+    )
 }
 
 async fn ask(zone: &Zone<'_>, id: &str) -> Result<Option<Ending>, CloudError> {

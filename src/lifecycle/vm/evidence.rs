@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Failure, Presence, Subject, Token, Vm};
+use super::{Failure, Presence, Subject, Vm};
 use crate::lifecycle::ownership::{Ownership, ownership};
 use crate::model::{
-    Answer, Blocked, Change, CloudError, ErrorClass, Instance, InstanceId, Lookup, Outcome, Power,
-    Request, Sighting, Text, Time, Verb, Way,
+    Answer, Blocked, Change, CloudError, ErrorClass, Instance, InstanceId, Lookup, Origin, Outcome,
+    Power, Request, Sighting, Text, Time, Verb, Way,
 };
 
-const MISMATCH_REMEDY: &str = " (a create from before the spec or user data changed may have made \
-    an instance, so no other is asked for; undo the change, or delete the Machine)";
+const MISMATCH_NOTE: &str = " (a create from before the spec or user data changed may have made \
+    an instance, so another is asked for only when the lag window has passed without one)";
 
 impl Vm {
     /// Takes the answer to the open request. Returns the verb of a change that took effect.
@@ -32,7 +32,7 @@ impl Vm {
             (Request::Check(_), Err(_)) => self.distrust_account(subject),
             (Request::Create(_), Ok(Outcome::Created(id))) => {
                 self.expect(id, subject);
-                (self.created_here, self.token, self.act_failure) = (true, Token::Plain, None);
+                (self.created_here, self.act_failure) = (true, None);
             }
             (Request::Create(_), Err(error)) => self.create_failed(error, subject),
             (Request::Update(id, change), result) => {
@@ -74,8 +74,11 @@ impl Vm {
             if !is_sweep {
                 return self.doubting = true;
             }
-        } else {
-            self.look_failure = None;
+        } else if self.look_failure.take().is_some()
+            && let Some(failure) = &mut self.act_failure
+        {
+            // The cloud is back, so what it refused meanwhile is tried again at once.
+            failure.retry_at = failure.retry_at.min(sighting.as_of);
         }
         let Sighting {
             instances,
@@ -231,42 +234,52 @@ impl Vm {
     fn open_lag_window(&mut self, subject: &Subject<'_>) {
         self.uncertain_until = Some(subject.now + subject.timeouts.lag_window);
         self.changed = subject.now;
-        self.inherited = false;
+        (self.inherited, self.token_in_doubt) = (false, true);
+    }
+
+    /// The next create is a new attempt.
+    pub(super) fn spend_token(&mut self) {
+        (self.spent, self.token_in_doubt) = (Some(self.attempt), false);
     }
 
     fn create_failed(&mut self, mut error: CloudError, subject: &Subject<'_>) {
-        let attempt = Some(self.attempt);
-        match error.class {
-            ErrorClass::Capacity => self.token = Token::StockedOut,
-            ErrorClass::TokenMismatch if self.token != Token::StockedOut => {
-                self.token = Token::Mismatched;
-                error.message.push_str(MISMATCH_REMEDY);
-            }
-            _ => {}
-        }
+        // A collision is about an earlier send, so a repeat of it adds no doubt.
         let collides = matches!(
             error.class,
             ErrorClass::AlreadyUsed | ErrorClass::TokenMismatch
         );
-        let first_collision = collides && self.collided != attempt;
-        if first_collision {
-            self.collided = attempt;
-        }
-        if first_collision || error.class == ErrorClass::OutcomeUnknown {
+        let is_repeat = collides && self.collided.replace(self.attempt) == Some(self.attempt);
+        if !error.made_nothing() && !is_repeat {
             self.open_lag_window(subject);
         }
         // A refusal says nothing of an earlier send whose outcome is still unknown.
         let is_settled = self.is_certain();
         if is_settled {
             self.uncertain_until = None;
-        }
-        if is_settled && self.token != Token::Mismatched {
-            self.spent = attempt;
-            if error.class == ErrorClass::InvalidConfig {
-                self.presence = Presence::Invalid(error.to_string());
-            }
         } else {
             self.named = None;
+        }
+        // The token is all that keeps a hidden VM from being made again, so one in doubt is given
+        // up only for an answer that the cloud may repeat for as long as it remembers that token.
+        let is_passing = matches!(
+            error.class,
+            ErrorClass::Throttled(_) | ErrorClass::Busy | ErrorClass::Auth
+        );
+        let is_spent = match error.origin {
+            Origin::Preparation => false,
+            Origin::Call => is_settled && !(is_passing && self.token_in_doubt),
+            // A cloud that has operations never gives a name out twice.
+            Origin::Operation => true,
+        };
+        if is_spent {
+            self.spend_token();
+        }
+        match error.class {
+            ErrorClass::InvalidConfig if is_settled => {
+                self.presence = Presence::Invalid(error.to_string())
+            }
+            ErrorClass::TokenMismatch => error.message.push_str(MISMATCH_NOTE),
+            _ => {}
         }
         self.act_failure = Failure::after(self.act_failure.take(), Blocked::Create(error), subject);
     }

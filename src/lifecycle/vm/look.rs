@@ -25,6 +25,15 @@ impl Vm {
         (subject.now < retry_at).then_some(Next::Sleep(retry_at))
     }
 
+    /// After a failed change: its wait, and then a new look, as the VM may have changed meanwhile.
+    pub(super) fn back_off(&self, subject: &Subject<'_>) -> Option<Next> {
+        let retry_at = self.act_failure.as_ref()?.retry_at;
+        if subject.now < retry_at {
+            return Some(Next::Sleep(retry_at));
+        }
+        (self.looked < Some(retry_at)).then(|| self.look(Way::ById, subject))
+    }
+
     /// Makes a lead of each VM that was found, and of this one.
     pub(super) fn follow_up_all(&mut self, stored: Option<&InstanceId>) {
         for id in self.found.iter().map(|each| &each.id).chain(stored) {

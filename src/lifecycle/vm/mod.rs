@@ -11,6 +11,8 @@
 //! ```
 
 mod evidence;
+mod failure;
+mod groups;
 mod look;
 mod remove;
 mod run;
@@ -19,15 +21,13 @@ mod tests;
 
 use std::sync::Arc;
 
+use self::failure::Failure;
 use super::ownership::Ownership;
 use super::{Intent, Neighbours};
 use crate::model::{
-    Blocked, Change, ErrorClass, Group, Holds, Instance, InstanceId, LaunchSpec, Owner, Power,
-    Request, Scope, Sensitive, Shared, Tags, Text, Time, Timeouts,
+    Blocked, Change, Group, Holds, Instance, InstanceId, LaunchSpec, Owner, Power, Request, Scope,
+    Sensitive, Shared, Tags, Text, Time, Timeouts,
 };
-
-/// A passing error is an ordinary wait until it has come this often.
-const QUIET_FAILURES: u32 = 3;
 
 /// What may have been sent for a Machine before this process met it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +72,9 @@ pub enum Goal {
         /// The tags that the VM lacks.
         repair: Tags,
     },
+    /// The Machine was given up. If its VM has vanished, no load balancer is to list it.
+    #[allow(dead_code)]
+    Deregister,
     Remove {
         stop_first: bool,
     },
@@ -152,7 +155,8 @@ pub struct Vm {
     /// The attempts that ended in a definite failure, and in "name or token already used".
     spent: Option<u32>,
     collided: Option<u32>,
-    token: Token,
+    /// A send of the current token may have made a VM.
+    token_in_doubt: bool,
     created_here: bool,
 
     /// The account that the credentials now reach, and the one that the VM is known to be in.
@@ -168,17 +172,6 @@ pub struct Vm {
     act_failure: Option<Box<Failure>>,
 }
 
-/// What the cloud has said of the current attempt's token.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Token {
-    #[default]
-    Plain,
-    /// Its own result is a stock-out.
-    StockedOut,
-    /// It came before with other parameters, and nothing says how that ended.
-    Mismatched,
-}
-
 #[derive(Debug)]
 struct Open {
     request: Request,
@@ -186,18 +179,12 @@ struct Open {
     revoked: bool,
 }
 
-#[derive(Debug)]
-struct Failure {
-    blocked: Blocked,
-    count: u32,
-    retry_at: Time,
-}
-
 impl Vm {
     pub fn new(history: History, timeouts: &Timeouts, now: Time) -> Self {
         Self {
             fresh: history == History::Fresh,
             inherited: matches!(history, History::Inherited(_)),
+            token_in_doubt: history == History::Attempted,
             uncertain_until: match history {
                 History::Fresh | History::Settled => None,
                 History::Attempted => Some(now + timeouts.lag_window),
@@ -209,8 +196,11 @@ impl Vm {
     }
 
     pub fn advance(&mut self, goal: Goal, subject: &Subject<'_>) -> Next {
-        if let Some(intent) = subject.intent.filter(|it| it.attempt > self.attempt) {
-            (self.attempt, self.token) = (intent.attempt, Token::Plain);
+        let stored = subject.intent.map_or(0, |intent| intent.attempt);
+        self.attempt = self.attempt.max(stored);
+        // A hold may last for hours, so the removal then begins again, with a new look.
+        if matches!(goal, Goal::Hold) && self.presence != Presence::Gone {
+            self.removing_since = None;
         }
         let moved = self.scope.as_ref() != subject.scope.ok();
         if let Some(open) = &mut self.open {
@@ -220,6 +210,10 @@ impl Vm {
                     !open.removing
                         && (recipe.is_ok() || !matches!(open.request, Request::Create(_)))
                 }
+                Goal::Deregister => matches!(
+                    open.request,
+                    Request::Exists(_) | Request::Check(_) | Request::Update(_, Change::Leave(_))
+                ),
                 Goal::Remove { .. } => open.removing,
             };
             let held = subject.hold.on_request(&open.request).is_some();
@@ -245,6 +239,7 @@ impl Vm {
                 may_create,
                 repair,
             } => self.run(recipe, may_create, repair, subject),
+            Goal::Deregister => self.deregister(subject),
             Goal::Remove { stop_first } => self.remove(stop_first, subject),
         };
         if let Next::Ask(request) = &next {
@@ -263,8 +258,19 @@ impl Vm {
     /// Withdraws the verdict `Invalid`, for an API in which no error is final.
     pub fn reconsider(&mut self) {
         if matches!(self.presence, Presence::Invalid(_)) {
-            (self.presence, self.look_failure) = (Presence::Unknown, None);
+            self.presence = Presence::Unknown;
+            if let Some(failure) = &mut self.look_failure {
+                failure.retry_at = Time::EPOCH;
+            }
         }
+    }
+
+    /// How many times in a row the cloud has called the spec invalid, and when to ask again.
+    pub fn refusals(&self) -> Option<(u32, Time)> {
+        let failure = self.look_failure.as_ref().or(self.act_failure.as_ref())?;
+        failure
+            .is_invalid()
+            .then_some((failure.repeats, failure.retry_at))
     }
 
     pub fn presence(&self) -> &Presence {
@@ -319,8 +325,13 @@ impl Vm {
         is_coming || !self.found.is_empty() || !self.leads.is_empty()
     }
 
+    /// When the latest look that was answered began.
+    pub fn looked(&self) -> Option<Time> {
+        self.looked
+    }
+
     pub fn has_looked(&self) -> bool {
-        self.looked.is_some()
+        self.looked().is_some()
     }
 
     pub fn is_asking(&self) -> bool {
@@ -333,21 +344,7 @@ impl Vm {
     }
 
     pub fn blocked(&self) -> Option<&Blocked> {
-        let telling = self
-            .act_failure
-            .as_ref()
-            .filter(|failure| match &failure.blocked {
-                Blocked::Create(error) | Blocked::Update(error) | Blocked::Delete(error) => {
-                    failure.count >= QUIET_FAILURES
-                        || !matches!(
-                            error.class,
-                            ErrorClass::Busy
-                                | ErrorClass::OutcomeUnknown
-                                | ErrorClass::Throttled(_)
-                        )
-                }
-                _ => true,
-            });
+        let telling = self.act_failure.as_ref().filter(|it| it.is_worth_telling());
         let failure = self
             .look_failure
             .as_ref()
@@ -377,7 +374,7 @@ impl Vm {
     }
 
     fn may_have_created(&self) -> bool {
-        self.uncertain_until.is_some() || self.token == Token::Mismatched
+        self.uncertain_until.is_some()
     }
 
     /// Whether drover knows that no VM was ever asked for or seen.
@@ -415,21 +412,5 @@ impl Vm {
             latest - first >= subject.timeouts.refresh_period / 2
                 && Some(latest) >= self.uncertain_until
         })
-    }
-}
-
-impl Failure {
-    fn after(
-        before: Option<Box<Self>>,
-        blocked: Blocked,
-        subject: &Subject<'_>,
-    ) -> Option<Box<Self>> {
-        let count = before.map_or(0, |before| before.count).saturating_add(1);
-        let retry_at = subject.now + subject.timeouts.retry.spread(count, &subject.owner.uid);
-        Some(Box::new(Self {
-            blocked,
-            count,
-            retry_at,
-        }))
     }
 }

@@ -27,7 +27,12 @@ impl Vm {
                 subject,
             );
         }
-        (self.presence, self.act_failure) = (Presence::Unknown, None);
+        self.presence = Presence::Unknown;
+        // A VM that went by other means is still listed in its target pools.
+        if let Some(request) = self.next_leave(subject) {
+            return self.leave(request, subject);
+        }
+        self.act_failure = None;
         if let Some(disputed @ Blocked::Disputed(_)) = self.estrangement(subject) {
             return self.wait_for(disputed, self.poll(Way::ById, subject));
         }
@@ -78,18 +83,13 @@ impl Vm {
     }
 
     fn take_down(&mut self, stop_first: bool, subject: &Subject<'_>) -> Next {
-        if let Some(failure) = &self.act_failure {
-            if subject.now < failure.retry_at {
-                return Next::Sleep(failure.retry_at);
-            }
-            if self.looked < Some(failure.retry_at) {
-                return self.look(Way::ById, subject);
-            }
+        if let Some(next) = self.back_off(subject) {
+            return next;
         }
         if !self
             .found
             .iter()
-            .all(|each| subject.neighbours.may_remove(each))
+            .all(|it| subject.neighbours.may_remove(it))
         {
             return Next::Idle;
         }

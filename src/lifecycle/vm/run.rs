@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use super::{Next, Presence, Recipe, Subject, Vm};
-use crate::model::{
-    Blocked, Change, ErrorClass, Holds, Instance, Launch, Power, Request, Tags, Time, Way,
-};
+use crate::model::{Blocked, Change, Holds, Instance, Launch, Power, Request, Tags, Time, Way};
 
 impl Vm {
     pub(super) fn run(
@@ -39,17 +37,22 @@ impl Vm {
         if !self.is_untouched(subject) {
             return None;
         }
-        match (
-            recipe,
-            self.look_failure.as_ref().map(|failure| &failure.blocked),
-        ) {
+        match (recipe, self.look_failure.as_deref()) {
             (Err(Blocked::Invalid(faults)), failure)
                 if subject.scope.is_err() || failure.is_some() =>
             {
                 Some(faults.clone())
             }
-            (_, Some(Blocked::Lookup(error))) if error.class == ErrorClass::InvalidConfig => {
-                Some(error.to_string())
+            // One "no such project" may be the cloud's own fault.
+            (_, Some(failure))
+                if failure.is_invalid()
+                    && failure.is_lasting()
+                    && subject.now < failure.retry_at =>
+            {
+                match &failure.blocked {
+                    Blocked::Lookup(error) => Some(error.to_string()),
+                    _ => None,
+                }
             }
             _ => None,
         }
@@ -99,25 +102,29 @@ impl Vm {
             self.done_at(id, change)
                 .is_none_or(|at| self.looked > Some(at + period))
         };
+        let groups = subject
+            .groups
+            .iter()
+            .filter(|_| instance.power == Power::Running);
+        // Joins come first, as the Machine is not ready without them.
+        let mut joins = groups.cloned().map(Change::Join);
+        let join = joins.find(|change| is_due(&instance.id, change, timeouts.lookup_cache));
+        let retag = (!repair.is_empty()).then_some(Change::Tag(repair));
+        let retag =
+            retag.filter(|change| is_due(&instance.id, change, timeouts.refresh_period / 2));
+        if let Some(change) = join.or(retag) {
+            return Some(Request::Update(instance.id.clone(), change));
+        }
+        let backs_off = (self.act_failure.as_ref()).is_some_and(|it| subject.now < it.retry_at);
         let surplus = self.found.iter().find(|each| {
             each.id != instance.id
                 && each.was_made_for(subject.owner)
                 && !each.deletion_protected
                 && is_due(&each.id, &Change::Delete, timeouts.refresh_period)
-                && !subject.neighbours.has_node_on(each)
+                // Last, and only when it can be acted on, as it costs a read of the API server.
+                && (backs_off || !subject.neighbours.has_node_on(each))
         });
-        let retag = (!repair.is_empty()).then_some(Change::Tag(repair));
-        let retag =
-            retag.filter(|change| is_due(&instance.id, change, timeouts.refresh_period / 2));
-        let groups = subject
-            .groups
-            .iter()
-            .filter(|_| instance.power == Power::Running);
-        let mut joins = groups.cloned().map(Change::Join);
-        let change = retag
-            .or_else(|| joins.find(|change| is_due(&instance.id, change, timeouts.lookup_cache)));
-        let update = change.map(|change| Request::Update(instance.id.clone(), change));
-        update.or_else(|| surplus.map(|each| Request::Delete(each.id.clone())))
+        surplus.map(|each| Request::Delete(each.id.clone()))
     }
 
     fn refresh(&self, subject: &Subject<'_>) -> Next {
@@ -164,8 +171,8 @@ impl Vm {
                 return self.look(Way::ByName, subject);
             }
             // The cloud returned an ID and then failed to make the VM.
-            (self.expected, self.uncertain_until, self.last, self.spent) =
-                (None, None, None, Some(stored));
+            (self.expected, self.uncertain_until, self.last) = (None, None, None);
+            self.spend_token();
         }
         let retry_at = self.act_failure.as_ref().map(|failure| failure.retry_at);
         if let Some(retry_at) = retry_at.filter(|retry_at| subject.now < *retry_at) {

@@ -1,5 +1,7 @@
 //! One Machine against a model cloud that lags, refuses and loses replies, on simulated time.
 
+mod outcomes;
+
 use std::collections::HashMap;
 
 use fastrand::Rng;
@@ -11,7 +13,7 @@ use super::*;
 use crate::lifecycle::Neighbour;
 use crate::lifecycle::ownership::ownership;
 use crate::model::{
-    Answer, Cloud, CloudError, Lookup, Meta, ObjectKey, Outcome, Place, Sighting, Way,
+    Answer, Cloud, CloudError, ErrorClass, Lookup, Meta, ObjectKey, Outcome, Place, Sighting, Way,
 };
 
 const CLUSTER: &str = "kubernetes.io/cluster/ours";
@@ -87,6 +89,8 @@ fn instance(id: &str, name: &str, uid: Option<&str>) -> Instance {
     }
 }
 
+type Interference = Box<dyn FnMut(&Request) -> Option<(bool, CloudError)>>;
+
 /// The stored Machine, the controller's memory of it, and the cloud.
 struct Story {
     vm: Vm,
@@ -95,6 +99,13 @@ struct Story {
     intent: Option<Intent>,
     stored_id: Option<InstanceId>,
     deleting: bool,
+    given_up: bool,
+    groups: Vec<Group>,
+    /// What the one target pool lists.
+    pool: Vec<InstanceId>,
+    /// Gives a request another answer. `true` if it takes effect all the same.
+    interfere: Interference,
+    asked: Vec<Request>,
     /// Each with the time from which reads show it.
     cloud: Vec<(Instance, Time)>,
     tokens: HashMap<uuid::Uuid, Answer>,
@@ -117,6 +128,11 @@ impl Story {
             intent: None,
             stored_id: None,
             deleting: false,
+            given_up: false,
+            groups: Vec::new(),
+            pool: Vec::new(),
+            interfere: Box::new(|_| None),
+            asked: Vec::new(),
             cloud: Vec::new(),
             tokens: HashMap::new(),
             made: 0,
@@ -161,7 +177,7 @@ impl Story {
                 credentials: None,
             }),
             spec: None,
-            groups: &[],
+            groups: &self.groups,
             confirmed: true,
             neighbours: &Others,
             timeouts: &self.timeouts,
@@ -177,6 +193,8 @@ impl Story {
         });
         let goal = if self.deleting {
             Goal::Remove { stop_first: true }
+        } else if self.given_up {
+            Goal::Deregister
         } else {
             Goal::Run {
                 recipe,
@@ -202,7 +220,12 @@ impl Story {
                 });
             }
             Next::Ask(request) => {
-                let answer = self.serve(request);
+                self.asked.push(request.clone());
+                let answer = match (self.interfere)(&request) {
+                    None => self.serve(request),
+                    Some((true, error)) => self.serve(request).and(Err(error)),
+                    Some((false, error)) => Err(error),
+                };
                 if self.rng.f64() < self.hostility {
                     return self.restart();
                 }
@@ -231,6 +254,7 @@ impl Story {
                     .choice(&[
                         ErrorClass::Quota,
                         ErrorClass::OutcomeUnknown,
+                        ErrorClass::Unrecognised,
                         ErrorClass::Auth,
                     ])
                     .unwrap(),
@@ -282,6 +306,12 @@ impl Story {
                     .or_insert_with(first)
                     .clone()
             }
+            Request::Update(id, change @ (Change::Join(_) | Change::Leave(_))) => {
+                self.pool.retain(|member| *member != id);
+                self.pool
+                    .extend(matches!(change, Change::Join(_)).then_some(id));
+                Ok(Outcome::Done)
+            }
             Request::Update(id, _) => {
                 self.cloud
                     .iter_mut()
@@ -296,7 +326,8 @@ impl Story {
             other => panic!("{other:?}"),
         };
         if self.rng.f64() < self.hostility {
-            error(ErrorClass::OutcomeUnknown)
+            let classes = [ErrorClass::OutcomeUnknown, ErrorClass::Unrecognised];
+            error(self.rng.choice(classes).unwrap())
         } else {
             answer
         }
@@ -734,21 +765,6 @@ impl Story {
         let token = self.intent.as_ref().unwrap().token();
         let refusal = CloudError::new(class, "Code", "message");
         self.tokens.insert(token, Err(refusal));
-    }
-}
-
-#[test]
-fn a_token_that_came_with_other_parameters_is_kept_until_the_cloud_gives_its_result() {
-    let mut story = Story::new(History::Fresh);
-    for (class, made) in [
-        (ErrorClass::TokenMismatch, 0),
-        (ErrorClass::Throttled(None), 0),
-        (ErrorClass::Auth, 0),
-        (ErrorClass::Capacity, 1),
-    ] {
-        story.answer_token(class);
-        story.play(story.timeouts.lag_window * 4);
-        assert_eq!(story.made, made, "{class:?}");
     }
 }
 

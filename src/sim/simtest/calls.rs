@@ -178,9 +178,12 @@ impl<F: Flow> Trial<F> {
             move |trial: &mut Self, reply| _ = trial.finish(index, id, (action, sent), reply);
         if is_unanswered {
             let gives_up = self.dice.up_to(timeout);
-            self.in_process(gives_up, move |trial| {
-                finish(trial, Err(error(ErrorClass::OutcomeUnknown)));
-            });
+            // A code that nobody knows says no more than silence.
+            let class = match job.call {
+                Call::Create(..) if gives_up < timeout / 3 => ErrorClass::Unrecognised,
+                _ => ErrorClass::OutcomeUnknown,
+            };
+            self.in_process(gives_up, move |trial| finish(trial, Err(error(class))));
         }
         self.after(there, move |trial| {
             let reply = match refusal {

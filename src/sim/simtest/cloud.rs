@@ -10,8 +10,8 @@ use uuid::Uuid;
 use super::plan::{Dice, Plan, seconds};
 use crate::model::{
     Account, Address, AddressKind, Call, Change, Cloud, CloudError, Cost, ErrorClass, Instance,
-    InstanceId, Launch, LaunchSpec, Naming, OperationId, Owner, Power, Reply, Scope, Tags, Text,
-    Time, Verb,
+    InstanceId, Launch, LaunchSpec, Naming, OperationId, Origin, Owner, Power, Reply, Scope, Tags,
+    Text, Time, Verb,
 };
 
 /// The account, or project, of the manifests, and another that has the same networks.
@@ -344,6 +344,14 @@ impl CloudModel {
 
     fn accept(&mut self, ends: Time, result: Result<InstanceId, CloudError>) -> Reply {
         let id = OperationId::from(format!("operation-{}", self.operations.len()));
+        let result = result.map_err(|failure| CloudError {
+            origin: Origin::Operation,
+            // Some end with a code that nobody knows.
+            ..match self.operations.len() % 3 {
+                0 => error(ErrorClass::Unrecognised),
+                _ => failure,
+            }
+        });
         self.operations.insert(id.clone(), (ends, result));
         Reply::Accepted(id)
     }

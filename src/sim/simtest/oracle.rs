@@ -11,9 +11,7 @@ use super::trial::Trial;
 use super::users::OTHERS_FINALIZER;
 use crate::api::Flow;
 use crate::lifecycle::Intent;
-use crate::model::{
-    Blocked, Call, Change, ErrorClass, InstanceId, Limits, Owner, Request, Text, Time,
-};
+use crate::model::{Blocked, Call, Change, InstanceId, Limits, Owner, Request, Text, Time};
 use crate::sim::fleet::Api;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -281,15 +279,17 @@ impl<F: Flow> Trial<F> {
         }
         // The brake counts from its consent, which may come a while before the write.
         let brake = &self.policy.brake;
-        let is_recent = |machine: &&Rc<Stored>| {
-            let lost_at = self
-                .lives
-                .get(&machine.meta.key.name)
-                .and_then(|life| life.lost_at);
-            self.samples.standing(machine) == Standing::Lost
-                && lost_at.is_some_and(|at| self.now < at + brake.window / 3)
-        };
-        if self.machines().filter(is_recent).count() > brake.min_machines {
+        let recent = self.machines().filter_map(|machine| {
+            let lost_at = self.lives.get(&machine.meta.key.name)?.lost_at?;
+            let is_lost = self.samples.standing(machine) == Standing::Lost;
+            (is_lost && self.now < lost_at + brake.window / 3).then_some(lost_at)
+        });
+        let recent = Vec::from_iter(recent);
+        // Past its allowance it lets one through, and one more for each Machine made since.
+        let first_loss = recent.iter().min().unwrap_or(&self.now).unix_seconds();
+        let firsts = self.lives.values().filter_map(|life| life.versions.first());
+        let new = firsts.filter(|first| first.meta.created.unix_seconds() >= first_loss);
+        if recent.len() > brake.min_machines + 1 + new.count() {
             self.breach(
                 Promise::Brake,
                 format!("{name} is one too many to be failed"),
@@ -336,12 +336,9 @@ impl<F: Flow> Trial<F> {
         }
         let Some(vm) = self.vms_of(name).find(|vm| !vm.twin) else {
             let has_namesake = |vm: &Vm| vm.machine.is_none() && vm.instance.id == *name;
-            let is_mismatched = matches!(blocked, Some(Blocked::Create(error))
-                if error.class == ErrorClass::TokenMismatch);
             let is_excused = life.borrows_id
                 || self.vms_of(name).any(|vm| self.is_recorded(vm))
                 || self.cloud.vms.iter().any(has_namesake)
-                || (life.spoilt && is_mismatched)
                 || (life.bereft
                     && (api == Api::Gardener || matches!(blocked, Some(Blocked::Brake(_)))));
             return (!is_excused).then_some("has no VM");

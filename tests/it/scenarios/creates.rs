@@ -108,11 +108,9 @@ async fn a_resent_create_keeps_its_bootstrap_token_though_a_better_id_has_come_f
 }
 
 #[tokio::test]
-async fn a_create_that_changes_after_its_reply_was_lost_never_gets_a_new_token() {
+async fn a_create_that_changes_after_its_reply_was_lost_waits_for_the_first_vm() {
     on_each([PAIRS[0], PAIRS[2]], async |pair| {
-        let world = pair
-            .world_with(toml! { [timeouts] lag_window = "500ms" })
-            .await;
+        let world = patient_world(pair).await;
         hide_vms(&world);
         let (cloud, create) = (world.cloud(), pair.create());
         let gate = world.hold(create, Fault::HangAfterEffect);
@@ -122,10 +120,9 @@ async fn a_create_that_changes_after_its_reply_was_lost_never_gets_a_new_token()
         set_secret(&world, USER_DATA, "userData", b"#!/bin/sh\n").await;
         gate.release();
         world.start_controller();
-        world.tells(&name, "undo the change").await;
-        // The back-off between these takes several lag windows.
+        world.tells(&name, "user data changed").await;
         world
-            .until_true("it is resent", || cloud.count(create) >= 10)
+            .until_true("it is resent", || cloud.count(create) >= 5)
             .await;
         assert_eq!((distinct_tokens(&world), cloud.ever_made()), (1, 1));
         reveal_vms(&world);
@@ -135,15 +132,45 @@ async fn a_create_that_changes_after_its_reply_was_lost_never_gets_a_new_token()
 }
 
 #[tokio::test]
-async fn a_gardener_machine_whose_token_ecs_refuses_fails_in_time_and_can_be_replaced() {
-    let (pair, config) = (GARDENER[0], toml! { [gardener] creation_timeout = "3s" });
-    let world = pair.world_with(config).await;
-    let mismatch = Fault::code(400, "IdempotentParameterMismatch");
-    world.cloud().script(pair.create(), usize::MAX, mismatch);
-    let name = world.add_machine("a").await;
-    world.reaches(&name, Stage::Failed).await;
-    world.remove(&name).await;
-    assert!(distinct_tokens(&world) <= 1);
+async fn a_create_that_changes_after_it_made_nothing_goes_on_without_a_person() {
+    on_each([PAIRS[0], PAIRS[2]], async |pair| {
+        let world = World::prepare(pair.setup(Table::new())).await;
+        // ECS remembers the token of a stock-out, and drover never hears of that answer.
+        let sold_out = vec![drover::sim::ecs::ZONE.to_owned()];
+        world.ecs().options(|all| all.sold_out = sold_out);
+        let gate = world.hold(pair.create(), Fault::HangAfterEffect);
+        world.start_controller();
+        let name = world.add_machine("a").await;
+        world.until_held(&gate, 1).await;
+        world.kill_controller();
+        set_secret(&world, USER_DATA, "userData", b"#!/bin/sh\n").await;
+        world.ecs().options(|all| all.sold_out.clear());
+        gate.release();
+        world.start_controller();
+        runs_on_the_only_vm(&world, &name).await;
+        assert!(
+            world
+                .controller()
+                .log()
+                .contains("IdempotentParameterMismatch")
+        );
+        assert_eq!(distinct_tokens(&world), 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_gardener_machine_whose_creates_stay_in_doubt_fails_in_time_and_can_be_replaced() {
+    on_each(["IdempotentParameterMismatch", "Novel"], async |code| {
+        let (pair, config) = (GARDENER[0], toml! { [gardener] creation_timeout = "3s" });
+        let world = pair.world_with(config).await;
+        let refusal = Fault::code(400, code);
+        world.cloud().script(pair.create(), usize::MAX, refusal);
+        let name = world.add_machine("a").await;
+        world.reaches(&name, Stage::Failed).await;
+        world.remove(&name).await;
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -34,13 +34,18 @@ pub fn release(machine: &GcpMachine) -> Write {
 }
 
 /// The providerID comes first, because core reads it as soon as the status is ready.
-pub fn record(machine: &GcpMachine, instance: &Instance) -> Option<Write> {
+pub fn record(
+    machine: &GcpMachine,
+    instance: &Instance,
+    has_joined: bool,
+    is_blocked: bool,
+) -> Option<Write> {
     if machine.provider_id.is_empty() {
         return Some(object(
             json!({"spec": {"providerID": gce::provider_id(instance)}}),
         ));
     }
-    let mut new = machine.status.clone();
+    let mut new = sound(machine.status.clone());
     new.instance_state = Some(instance.state.clone());
     let addresses = [&*instance.addresses, &gcp::internal_names(instance)].concat();
     // Another controller's order is as good as ours.
@@ -49,14 +54,22 @@ pub fn record(machine: &GcpMachine, instance: &Instance) -> Option<Write> {
         new.addresses = addresses.into();
     }
     match instance.power {
-        Power::Starting => {}
-        Power::Running => (new.ready, new.failure_reason, new.failure_message) = (true, None, None),
-        Power::Stopping | Power::Stopped | Power::Other => {
+        Power::Running if has_joined => new.ready = true,
+        // Core reads nothing before `ready`, so one write will do unless the joining is held up.
+        Power::Running if !is_blocked && machine.status == Status::default() => return None,
+        // Compute Engine ends the other states by itself, such as a repair of the host.
+        Power::Running | Power::Starting | Power::Other => {}
+        Power::Stopping | Power::Stopped => {
             let message = format!("GCPMachine instance state {} is unexpected", instance.state);
             new = failed(new, "UpdateError", &message);
         }
     }
     status(machine, new)
+}
+
+/// The cloud has taken the spec, so an earlier refusal no longer stands.
+pub fn valid(machine: &GcpMachine) -> Option<Write> {
+    status(machine, sound(machine.status.clone()))
 }
 
 pub fn invalid(machine: &GcpMachine, faults: &str) -> Option<Write> {
@@ -86,6 +99,14 @@ pub fn vanished_at(machine: &GcpMachine) -> Option<Time> {
     time.parse::<jiff::Timestamp>().ok().map(Time::from)
 }
 
+fn sound(status: Status) -> Status {
+    Status {
+        failure_reason: None,
+        failure_message: None,
+        ..status
+    }
+}
+
 fn failed(status: Status, reason: &str, message: &str) -> Status {
     Status {
         failure_reason: Some(reason.into()),
@@ -104,10 +125,14 @@ fn object(patch: Value) -> Write {
 
 fn status(machine: &GcpMachine, new: Status) -> Option<Write> {
     let old = &machine.status;
+    let is_up = |status: &Status| {
+        let is_running = status.instance_state.as_deref() == Some("RUNNING");
+        status.ready && is_running && status.failure_message.is_none()
+    };
     let event = match &new.failure_message {
         _ if new == *old => return None,
         Some(message) => (new.failure_message != old.failure_message).then(|| warning(message)),
-        None => (new.ready && (!old.ready || old.failure_message.is_some()))
+        None => (is_up(&new) && !is_up(old))
             .then(|| Event::normal(SOURCE, REASON, "The instance is running")),
     };
     Some(Write {

@@ -9,9 +9,15 @@ use super::GcpMachine;
 use crate::api::{CloudOrder, FleetMember, Flow, Input, Situation, Step, Suspicion, World, gce};
 use crate::fleet::brake::Hold;
 use crate::lifecycle::{Goal, Presence, Subject, Vm};
-use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Scope, Shared, Tags, Text, Time};
+use crate::model::{
+    Blocked, ErrorClass, InstanceId, LaunchSpec, Place, Scope, Shared, Tags, Text, Time,
+};
 
 type At<'a, W> = Situation<'a, GcpMachine, W>;
+
+/// Core may take a `failureReason` for final, so the cloud must call a spec invalid this many times
+/// in a row before one is written.
+const REFUSALS_TO_FAIL: u32 = 5;
 
 /// `BETA` is the version of the core API: 1 for v1beta1, 2 for v1beta2.
 #[derive(Default)]
@@ -139,6 +145,7 @@ impl<const BETA: u8> GcpMachineFlow<BETA> {
         };
         let spec = recipe.as_ref().map(|recipe| recipe.spec.clone());
         let attempt = (reading.scope.clone(), spec.map_err(Blocked::clone));
+        let is_faulty = matches!(recipe, Err(Blocked::Invalid(_)));
         let mended = self
             .refused
             .take()
@@ -155,6 +162,10 @@ impl<const BETA: u8> GcpMachineFlow<BETA> {
             repair: Tags::new(),
         };
         let vm = self.vm(at);
+        // What the cloud lacks now, it may have in a minute.
+        if vm.refusals().is_some_and(|(_, due)| due <= at.now) {
+            vm.reconsider();
+        }
         let store = step.follow(vm.advance(goal, &subject), &subject);
         let presence = vm.presence().clone();
         step.blocked = vm
@@ -172,10 +183,25 @@ impl<const BETA: u8> GcpMachineFlow<BETA> {
                 machine,
                 Some(reading.intent(attempt, vm.account())),
             )),
-            (None, Presence::Present(instance)) => draft::record(machine, &instance),
+            (None, Presence::Coming) => draft::valid(machine),
+            (None, Presence::Absent) if step.blocked.as_ref().is_some_and(is_shortage) => {
+                draft::valid(machine)
+            }
+            (None, Presence::Present(instance)) => {
+                let joined = vm.has_joined(&instance, &subject);
+                draft::record(machine, &instance, joined, step.blocked.is_some())
+            }
             (None, Presence::Invalid(faults)) => {
-                (self.refused, step.blocked) = (Some(Box::new(attempt)), None);
-                draft::invalid(machine, &faults)
+                let refusals = vm.refusals().filter(|_| !is_faulty);
+                self.refused = Some(Box::new(attempt));
+                match refusals {
+                    Some((_, due)) => step.wake = Some(due),
+                    None => step.blocked = None,
+                }
+                let is_lasting = refusals.is_none_or(|(count, _)| count >= REFUSALS_TO_FAIL);
+                is_lasting
+                    .then(|| draft::invalid(machine, &faults))
+                    .flatten()
             }
             (None, Presence::Missing { proven }) if draft::vanished_at(machine).is_none() => {
                 let released = machine.released && at.policy.hold.on_remediation().is_none();
@@ -230,4 +256,9 @@ impl<const BETA: u8> GcpMachineFlow<BETA> {
             .clone()
             .filter(|told| Some(told) != before.as_ref())
     }
+}
+
+fn is_shortage(blocked: &Blocked) -> bool {
+    matches!(blocked, Blocked::Create(error)
+        if matches!(error.class, ErrorClass::Capacity | ErrorClass::Quota))
 }

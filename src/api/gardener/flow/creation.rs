@@ -62,6 +62,12 @@ impl GardenerFlow {
             }),
             (_, faults) => Err(Blocked::Missing(faults.clone().err().unwrap_or_default())),
         };
+        // Each further try could leave a new doubt, and the Machine would never be given up.
+        let last_word = self.vm.as_deref().and_then(Vm::blocked);
+        let recipe = match last_word.filter(|blocked| overdue && is_refused_create(blocked)) {
+            Some(refusal) => recipe.and(Err(refusal.clone())),
+            None => recipe,
+        };
         let may_create = machine.has_finalizer() && !lacks_token;
         let (vm, attempt) = self.advance(
             Goal::Run {
@@ -85,6 +91,9 @@ impl GardenerFlow {
         } else if machine.is_provisioned() && !machine.has_finalizer() {
             draft.add_finalizer(None);
         }
+        // After a restart, the lack of a VM is no news. The last create's error still stands.
+        let is_under_way =
+            presence == Presence::Coming || (is_fresh && presence == Presence::Absent);
         match presence {
             Presence::Present(instance) => {
                 record(&instance, vm, reading, draft);
@@ -138,6 +147,10 @@ impl GardenerFlow {
                 draft.set_phase(Phase::CrashLoopBackOff);
                 explain(blocked, reading, draft);
             }
+            // The autoscaler gives up on a Machine for as long as it shows an error.
+            None if is_under_way && machine.status.last_operation.state == "Failed" => {
+                draft.report("Create", "Processing", CREATING, None)
+            }
             None => {}
         }
     }
@@ -188,18 +201,17 @@ fn refusal(vm: &Vm, reading: &Reading<'_>) -> Option<Blocked> {
         return None;
     }
     let is_definite = |blocked: &&Blocked| match blocked {
-        Blocked::Create(error) => matches!(
-            error.class,
-            ErrorClass::Capacity
-                | ErrorClass::Quota
-                | ErrorClass::InvalidConfig
-                | ErrorClass::TokenMismatch
-                | ErrorClass::Unrecognised
-        ),
         Blocked::Missing(_) => reading.stranded,
-        other => matches!(other, Blocked::NameTaken(_)),
+        Blocked::NameTaken(_) => true,
+        other => is_refused_create(other),
     };
     vm.blocked().filter(is_definite).cloned()
+}
+
+fn is_refused_create(blocked: &Blocked) -> bool {
+    use ErrorClass::*;
+    matches!(blocked, Blocked::Create(error)
+        if matches!(error.class, Capacity | Quota | InvalidConfig | TokenMismatch | Unrecognised))
 }
 
 fn explain(blocked: Blocked, reading: &Reading<'_>, draft: &mut Draft<'_>) {

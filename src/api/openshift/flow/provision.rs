@@ -7,6 +7,8 @@ use crate::api::{Event, World};
 use crate::lifecycle::{Goal, Presence, Vm};
 use crate::model::{Blocked, Instance, Text, Verb};
 
+const CHECK_FAILED: &str = "ErrorCheckingProvider";
+
 impl MachineFlow {
     pub(super) fn provision<W: World>(
         &mut self,
@@ -67,14 +69,14 @@ impl MachineFlow {
             return draft.keep_blocked();
         }
         self.report_duplicates(draft);
+        if blocked.is_none() {
+            clear_errors(&presence, reading, at, draft);
+        }
         match presence {
             Presence::Unknown | Presence::Coming | Presence::Gone => {}
             Presence::Absent => {
                 draft.set_phase("Provisioning");
-                draft.set(
-                    INSTANCE_EXISTS,
-                    Wanted::warning("InstanceNotCreated", "Instance has not been created"),
-                );
+                draft.set(INSTANCE_EXISTS, not_created());
             }
             Presence::Present(instance) => self.record(&instance, reading, at, draft),
             // The reason must stand as written, as the brake counts by it after a restart.
@@ -126,7 +128,10 @@ impl MachineFlow {
         draft.set_creation(dialect, Ok(()));
         draft.set(INSTANCE_EXISTS, Wanted::TRUE);
         self.record_node(at, draft);
-        draft.set_phase(if draft.has_node() {
+        // After a restart nothing is known of its groups yet, and the phase must not go back.
+        let has_joined = at.machine.status.phase == "Running"
+            || (self.vm.as_ref()).is_some_and(|vm| vm.has_joined(instance, &reading.subject(at)));
+        draft.set_phase(if draft.has_node() && has_joined {
             "Running"
         } else {
             "Provisioned"
@@ -159,6 +164,39 @@ impl MachineFlow {
     }
 }
 
+fn not_created() -> Wanted<'static> {
+    Wanted::warning("InstanceNotCreated", "Instance has not been created")
+}
+
+/// Withdraws the errors that are stored, in the states that otherwise cost no write.
+fn clear_errors<W: World>(
+    presence: &Presence,
+    reading: &Reading<'_>,
+    at: &At<'_, W>,
+    draft: &mut Draft<'_>,
+) {
+    let (status, dialect) = (&at.machine.status, reading.provider.dialect);
+    let exists = match presence {
+        Presence::Coming => {
+            let conditions = &status.provider_status.conditions;
+            if conditions.get(dialect.creation_condition()).is_some() {
+                draft.set_creation(dialect, Ok(()));
+            }
+            not_created()
+        }
+        Presence::Missing { .. } => Wanted::because(
+            "Unknown",
+            "InstanceNotSeen",
+            "The cloud answers, and does not show the instance",
+        ),
+        _ => return,
+    };
+    let stored = status.conditions.get(INSTANCE_EXISTS);
+    if stored.is_some_and(|stored| stored.reason == CHECK_FAILED) {
+        draft.set(INSTANCE_EXISTS, exists);
+    }
+}
+
 /// Also shows the obstacle where OpenShift's tools look for it.
 fn explain<W: World>(
     blocked: Blocked,
@@ -181,7 +219,7 @@ fn explain<W: World>(
     if unseen {
         draft.set(
             INSTANCE_EXISTS,
-            Wanted::because("Unknown", "ErrorCheckingProvider", &message),
+            Wanted::because("Unknown", CHECK_FAILED, &message),
         );
     } else if !at.machine.is_provisioned() && blocked != Blocked::LagWindow {
         draft.set_creation(reading.provider.dialect, Err(&message));

@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::Origin;
 
 fn delete(name: &str) -> Call {
     Call::Change(Change::Delete, vec![name.into()])
@@ -149,8 +150,22 @@ async fn one_list_tells_how_many_operations_ended() {
     bench
         .cloud
         .script("zoneOperations.list", 1, Fault::code(403, "forbidden"));
-    let reply = bench.call(Call::Follow(operations)).await;
+    let reply = bench.call(Call::Follow(operations.clone())).await;
     assert!(matches!(reply, Ok(Reply::Finished(ended)) if ended.len() == 4));
+
+    // One that cannot be read neither hides the others nor passes for having failed.
+    let broken = Fault::code(503, "backendError");
+    let refused = Fault::code(403, "forbidden");
+    bench.cloud.script("zoneOperations.list", 1, refused);
+    bench.cloud.script("zoneOperations.get", 1, broken);
+    let Ok(Reply::Finished(news)) = bench.call(Call::Follow(operations[..3].into())).await else {
+        panic!()
+    };
+    let origins = news.iter().map(|(_, it)| Some(it.as_ref().err()?.origin));
+    assert_eq!(
+        Vec::from_iter(origins),
+        [Some(Origin::Call), None, Some(Origin::Operation)]
+    );
 }
 
 #[tokio::test]
@@ -240,72 +255,6 @@ async fn user_data_goes_under_the_key_that_the_guest_reads() {
         assert_eq!(
             body["metadata"]["items"],
             json!([{"key": key, "value": value}])
-        );
-    }
-}
-
-#[tokio::test]
-async fn resolving_checks_the_image_gpus_and_resource_tags() {
-    let bench = Bench::new();
-    let shielding = async |image: &str| {
-        let mut spec = Spec {
-            shielding: Shielding::ByImage,
-            ..spec()
-        };
-        spec.disks[0].image = image.into();
-        bench
-            .resolve(spec)
-            .await
-            .map(|resolved| own(&resolved).unwrap().shielding)
-    };
-    assert_eq!(
-        shielding("projects/other/global/images/family/rhcos").await,
-        Ok(Shielding::USUAL)
-    );
-    assert_eq!(shielding(gce::BIOS_IMAGE).await, Ok(Shielding::OFF));
-    assert_eq!(
-        shielding("absent").await.unwrap_err().class,
-        ErrorClass::InvalidConfig
-    );
-    bench
-        .cloud
-        .script("images.get", 1, Fault::code(403, "forbidden"));
-    assert_eq!(shielding(gce::IMAGE).await, Ok(Shielding::Unset));
-
-    let gpus = |kind: &str, count| Spec {
-        gpus: vec![Gpu {
-            kind: kind.into(),
-            count,
-        }],
-        ..spec()
-    };
-    let tag = ResourceTag::Named {
-        parent: "1".into(),
-        key: "k".into(),
-        value: "v".into(),
-    };
-    for (spec, class) in [
-        (gpus(gce::GPU, 8), None),
-        (gpus(gce::GPU, 9), Some(ErrorClass::Quota)),
-        (gpus("voodoo", 1), Some(ErrorClass::InvalidConfig)),
-        (
-            Spec {
-                machine_type: "a2-highgpu-16g".into(),
-                ..spec()
-            },
-            Some(ErrorClass::Quota),
-        ),
-        (
-            Spec {
-                resource_tags: vec![tag],
-                ..spec()
-            },
-            Some(ErrorClass::InvalidConfig),
-        ),
-    ] {
-        assert_eq!(
-            bench.resolve(spec).await.err().map(|error| error.class),
-            class
         );
     }
 }

@@ -1,0 +1,68 @@
+//! A request that keeps failing: when to try it again, and when to say so.
+
+use super::Subject;
+use crate::model::{Blocked, ErrorClass, Time};
+
+/// An error may be a passing one until it has come this often.
+const QUIET_FAILURES: u32 = 3;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub blocked: Blocked,
+    count: u32,
+    /// How many of the latest were of one class.
+    pub repeats: u32,
+    pub retry_at: Time,
+}
+
+impl Failure {
+    pub fn after(
+        before: Option<Box<Self>>,
+        blocked: Blocked,
+        subject: &Subject<'_>,
+    ) -> Option<Box<Self>> {
+        let count = before.as_ref().map_or(0, |it| it.count).saturating_add(1);
+        let alike = before.filter(|it| class(&it.blocked) == class(&blocked));
+        let (retry, refresh) = (subject.timeouts.retry, subject.timeouts.refresh_period);
+        let longest = match blocked {
+            // Back in the queue before the next sweep, so that the first good one clears it.
+            Blocked::Lookup(_) | Blocked::WrongAccount(_) => refresh / 2,
+            _ if class(&blocked) == Some(ErrorClass::Auth) => refresh,
+            _ => retry.max,
+        };
+        let wait = retry.spread(count, &subject.owner.uid);
+        Some(Box::new(Self {
+            blocked,
+            count,
+            repeats: alike.map_or(0, |it| it.repeats).saturating_add(1),
+            retry_at: subject.now + wait.min(longest.max(retry.min)),
+        }))
+    }
+
+    /// Of a change. A passing error is an ordinary wait at first.
+    pub fn is_worth_telling(&self) -> bool {
+        self.count >= QUIET_FAILURES
+            || !matches!(
+                class(&self.blocked),
+                Some(ErrorClass::Busy | ErrorClass::OutcomeUnknown | ErrorClass::Throttled(_))
+            )
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        class(&self.blocked) == Some(ErrorClass::InvalidConfig)
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.repeats >= QUIET_FAILURES
+    }
+}
+
+fn class(blocked: &Blocked) -> Option<ErrorClass> {
+    match blocked {
+        Blocked::Lookup(error)
+        | Blocked::Create(error)
+        | Blocked::Update(error)
+        | Blocked::Delete(error) => Some(error.class),
+        _ => None,
+    }
+}
