@@ -48,6 +48,29 @@ tests:
       - expr: *firing
         eval_time: 6m
         exp_samples: [{labels: '{alertname="DroverForeignLeaseHolder"}', value: 1}]
+  - name: DroverWatchStale fires for a watch that keeps going stale, and not for one break
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'drover_watches_stale{namespace="a", resource="nodes"}', values: 0 1 0x8 1 0 1 0 1 0 1 0 1 0}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+      - expr: *firing
+        eval_time: 18m
+        exp_samples: [{labels: '{alertname="DroverWatchStale"}', value: 1}]
+  - name: DroverConfigReloadFailed fires for one replica, and not for a slip that is mended
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'drover_config_last_reload_successful{namespace="a", pod="x"}', values: 1x30}
+      - {series: 'drover_config_last_reload_successful{namespace="a", pod="y"}', values: 1 0x2 1x5 0x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+      - expr: *firing
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="DroverConfigReloadFailed"}', value: 1}]
   - name: DroverHoldLeftOn fires after an hour
     interval: 1m
     input_series:

@@ -37,6 +37,7 @@ spec:
           ports:
             - name: metrics
               containerPort: 8081
+          # The probes alone are also served in plain HTTP.
           livenessProbe:
             httpGet:
               path: /healthz

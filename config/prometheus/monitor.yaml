@@ -11,5 +11,10 @@ spec:
   endpoints:
     - port: metrics
       interval: 30s
+      scheme: https
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      tlsConfig:
+        # The certificate is self-signed. With metrics.cert_dir, name its CA here instead.
+        insecureSkipVerify: true
       # The mapi_ and mcm_ series name their Machine's namespace.
       honorLabels: true

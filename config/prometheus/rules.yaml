@@ -30,6 +30,21 @@ spec:
             severity: warning
           annotations:
             summary: "Another controller holds the Lease {{ $labels.lease }}, and drover stands by."
+        - alert: DroverWatchStale
+          # A watch that is late again and again looks well in between.
+          expr: max by (namespace, resource) (max_over_time(drover_watches_stale[2m])) > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: "drover may be missing changes to {{ $labels.resource }}."
+        - alert: DroverConfigReloadFailed
+          expr: min by (namespace) (drover_config_last_reload_successful) == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: "The config file is bad, so its edits do not apply and a restart would fail."
         - alert: DroverHoldLeftOn
           expr: max by (namespace, what) (drover_hold) == 1
           for: 1h

@@ -1,4 +1,5 @@
-//! Takes each question about a Machine from the metrics server to that Machine's actor.
+//! Serves the metrics server: takes each question about a Machine to that Machine's actor, and
+//! each caller's token to the API server.
 
 use std::rc::Rc;
 
@@ -21,6 +22,18 @@ impl Message for Describe {
 }
 
 pub async fn serve<F: Flow>(engine: Rc<Engine<F>>) {
+    let cluster = engine.hub.cluster.apart();
+    engine
+        .hub
+        .metrics
+        .access
+        .review_with(Box::new(move |token, path| {
+            let cluster = cluster.clone();
+            Box::pin(async move {
+                let verdict = cluster.may_read(&token, &path).await;
+                verdict.map_err(|error| error.to_string())
+            })
+        }));
     let mut questions = engine.hub.metrics.desk.open();
     while let Some((key, reply)) = questions.recv().await {
         if let Related::Found(machine) = engine.machines.get(&key) {

@@ -133,7 +133,7 @@ impl Hub {
 }
 
 /// The time of day at start, moved on by a monotonic clock, so that a step of the system's clock
-/// cannot cut a lag window short.
+/// cannot cut a lag window short. `drover run` answers such a step by starting afresh.
 #[derive(Clone, Copy)]
 pub struct Clock {
     started: Time,

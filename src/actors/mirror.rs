@@ -109,7 +109,7 @@ impl<T: Object> Mirror<T> {
         let (mirror, clock) = (Self::new(), hub.clock);
         let (sender, mut updates) = mpsc::channel(BACKLOG);
         let watch = Watch {
-            cluster: hub.cluster_of::<T>().clone(),
+            cluster: hub.cluster_of::<T>().apart(),
             namespace,
             period: if essential { PERIOD } else { RELATED_PERIOD },
             clock: Box::new(move || clock.now()),
@@ -277,5 +277,43 @@ impl<T: Object> Mirror<T> {
         all.into_iter()
             .for_each(|new| listener(Change::Put { old: None, new }));
         listener(Change::Synced);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_complete_listing_that_began_late_enough_answers() {
+        let at = |seconds| Time::EPOCH + Duration::from_secs(seconds);
+        let mirror = Mirror::<Node>::new();
+        let (wanted, heard) = (mirror.wanted.subscribe(), Rc::new(RefCell::new(Vec::new())));
+        let log = heard.clone();
+        mirror.on_listing(move |listing, began| log.borrow_mut().push((listing, began)));
+        mirror.apply(Update::Listing(at(1)));
+        assert_eq!(mirror.listed_since(at(2)), Listing::Pending);
+        mirror.apply(Update::Listed);
+        assert_eq!(mirror.listed_since(at(1)), Listing::Done);
+        assert_eq!(mirror.listed_since(at(3)), Listing::Pending);
+        assert_eq!(mirror.listed_since(at(2)), Listing::Pending);
+        assert_eq!(*wanted.borrow(), at(3));
+
+        let failing = Listing::Failing("refused".into());
+        mirror.apply(Update::Listing(at(4)));
+        mirror.apply(Update::ListingFailed("refused".into()));
+        assert_eq!(mirror.listed_since(at(3)), failing);
+        mirror.apply(Update::Listing(at(5)));
+        mirror.apply(Update::Listed);
+        assert_eq!(mirror.listed_since(at(3)), Listing::Done);
+        let ends = [
+            (Listing::Done, at(1)),
+            (failing, at(4)),
+            (Listing::Done, at(5)),
+        ];
+        assert_eq!(*heard.borrow(), ends);
+
+        drop(wanted);
+        assert_eq!(mirror.listed_since(at(9)), Listing::Done, "fed by hand");
     }
 }

@@ -71,6 +71,9 @@ pub struct Explain {
     /// The controller's metrics server; by default metrics.address, if the config sets it
     #[arg(long, value_name = "URL", value_parser = web_address)]
     controller: Option<Url>,
+    /// A token for a metrics server that asks for one, such as from `kubectl create token`
+    #[arg(long, value_name = "FILE")]
+    controller_token_file: Option<PathBuf>,
     /// Go by the objects alone, and ask the cloud nothing
     #[arg(long)]
     no_cloud: bool,
@@ -106,10 +109,16 @@ pub fn explain(arguments: &Explain) -> Result<(), Failure> {
         }
         web_address(&address.to_string()).ok()
     });
+    let token = arguments.controller_token_file.as_ref().map(|path| {
+        let unreadable = |error| format!("--controller-token-file {}: {error}", path.display());
+        std::fs::read_to_string(path).map_err(unreadable)
+    });
+    let token = token.transpose().map_err(Failure::usage)?;
     let question = Question {
         // `kubectl get -o name` puts the kind before it.
         name: (arguments.machine.as_ref()).and_then(|it| it.rsplit('/').next().map(Into::into)),
         controller: arguments.controller.clone().or(configured),
+        token: token.map(|token| token.trim().into()),
         ask_cloud: !arguments.no_cloud,
     };
     let explain = async |session: &Session| tools::explain::explain(session, &question).await;

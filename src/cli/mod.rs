@@ -12,6 +12,7 @@ mod sandbox;
 mod simtest;
 #[cfg(feature = "sim")]
 mod simulate;
+mod stop;
 mod validate;
 
 use std::fmt::Display;

@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
-use tracing::{Level, info, warn};
+use tracing::{Level, info};
 
 use super::Failure;
 use super::output::Output;
+use super::stop::{self, Stop};
 use crate::actors;
 use crate::cluster::{Difference, Reporter};
 use crate::config::{Config, ConfigFile, Flags, LogFormat, reload};
 use crate::model::{Api, Kubeconfig};
-use crate::telemetry::{Metrics, logs, server};
+use crate::telemetry::server::Server;
+use crate::telemetry::{Metrics, logs};
 
 /// The API server is the limit long before more threads would help.
 const MAX_WORKERS: usize = 4;
@@ -74,10 +75,23 @@ pub fn run(arguments: Arguments, mut flags: Flags) -> Result<(), Failure> {
     logs::init(Level::INFO, config.log_format == LogFormat::Json);
 
     let io = io_pool().map_err(Failure::job)?;
-    let outcome = control(&io, file, flags, config, cluster, shadow);
+    // A pipe cannot be read twice, and would pass for a file with no hold in it.
+    let can_restart = arguments.config.is_none_or(|path| path.is_file());
+    let stop = io
+        .block_on(async { Stop::listen() })
+        .map_err(Failure::job)?;
+    let outcome = control(&io, file, flags, config, cluster, shadow, &stop);
     // The actors have had their time to finish. A stuck name look-up must not hold the exit.
     io.shutdown_background();
-    outcome
+    outcome?;
+    let cause = match (*stop.to_restart.borrow(), can_restart) {
+        (false, _) => return Ok(()),
+        (true, true) => stop::restart().to_string(),
+        (true, false) => "--config names no regular file".to_owned(),
+    };
+    Err(Failure::job(format!(
+        "cannot start afresh after a step of the clock: {cause}"
+    )))
 }
 
 fn control(
@@ -87,31 +101,34 @@ fn control(
     config: Config,
     cluster: Kubeconfig,
     shadow: Option<Reporter>,
+    stop: &Stop,
 ) -> Result<(), Failure> {
     info!("drover {} is starting", env!("CARGO_PKG_VERSION"));
     for flag in &flags.ignored {
         info!("--{flag} has no meaning for drover, and is ignored");
     }
-    let crossed = flags.replacing == Some(Api::Openshift);
-    let (address, health_address) = (config.metrics_address, config.health_address);
-    let (config, stop) = io
-        .block_on(async {
-            let hangups = signal(SignalKind::hangup())?;
-            io::Result::Ok((
-                reload::follow(file, flags, config, hangups),
-                stop_on_signal()?,
-            ))
-        })
-        .map_err(Failure::job)?;
+    crate::cloud::http::install_crypto();
     let metrics = Arc::new(Metrics::default());
-    let probes = server::probes(&metrics, crossed);
-    let routes = server::metrics(&metrics).merge(probes.clone());
-    io.block_on(server::serve("metrics", address, routes))
+    let hangups = io.block_on(async { signal(SignalKind::hangup()) });
+    let hangups = hangups.map_err(Failure::job)?;
+    let server = Server {
+        metrics: &metrics,
+        crossed_probes: flags.replacing == Some(Api::Openshift),
+        insecure: config.insecure_metrics,
+        cert_dir: config.metrics_cert_dir.as_deref(),
+    };
+    let address = config.metrics_address;
+    io.block_on(server.serve_metrics(address))
         .map_err(Failure::job)?;
-    if health_address.is_some() && health_address != address.filter(|it| it.port() != 0) {
-        io.block_on(server::serve("health", health_address, probes))
+    let is_apart = |health: &_| address.is_none_or(|it| it != *health || it.port() == 0);
+    if let Some(health) = config.health_address.filter(is_apart) {
+        io.block_on(server.serve_health(health))
             .map_err(Failure::job)?;
     }
+    let loaded = metrics.config_loaded.clone();
+    let report = move |succeeded: bool| _ = loaded.set(succeeded.into());
+    let config = io.block_on(async { reload::follow(file, flags, config, hangups, report) });
+    let stop = stop.asked.clone();
     actors::run(cluster, shadow, config, metrics, io.handle().clone(), stop).map_err(|error| {
         if error.is_usage() {
             Failure::usage(error)
@@ -130,25 +147,4 @@ fn io_pool() -> io::Result<Runtime> {
         .thread_name("drover-io")
         .enable_all()
         .build()
-}
-
-/// Turns true at the first SIGTERM or SIGINT. A second one ends the process.
-fn stop_on_signal() -> io::Result<watch::Receiver<bool>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let (stop, stopped) = watch::channel(false);
-    tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-            if stop.send_replace(true) {
-                warn!("stopping at once");
-                std::process::exit(1);
-            }
-            info!("stopping");
-        }
-    });
-    Ok(stopped)
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::{Method, Request, StatusCode, header};
 use kube::client::Body;
+use kube::core::Status;
 use parking_lot::{Mutex, RwLock};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -22,6 +23,7 @@ use super::connect::root_cause;
 use super::forbidden::Forbidden;
 use super::gate::StoppedBy;
 use super::recall::Recalled;
+use super::retry_after::RetryAfter;
 use super::{Gate, Recall, Shut};
 use crate::api::{Metadata, Object, Resource};
 use crate::model::{Meta, ObjectKey, RateLimit};
@@ -64,6 +66,7 @@ pub struct Cluster {
     pub(super) client: kube::Client,
     stopped_by: StoppedBy,
     recalled: Recalled,
+    retry_after: RetryAfter,
     inner: Arc<Inner>,
 }
 
@@ -142,6 +145,7 @@ impl Cluster {
             client,
             stopped_by: |_| None,
             recalled: Recalled::default(),
+            retry_after: RetryAfter::default(),
             inner: Arc::new(Inner {
                 limits,
                 last_busy: Mutex::new(Instant::now()),
@@ -165,6 +169,15 @@ impl Cluster {
     pub fn until(&self, recall: &Recall) -> Self {
         Self {
             recalled: recall.listener(),
+            ..self.clone()
+        }
+    }
+
+    /// A handle that shares no `Retry-After` with the others. One kind that the API server cannot
+    /// serve must not hold up all work.
+    pub fn apart(&self) -> Self {
+        Self {
+            retry_after: RetryAfter::default(),
             ..self.clone()
         }
     }
@@ -320,7 +333,10 @@ impl Cluster {
         let limits = self.limits();
         let _lane = limits.of(lane).acquire().await;
         let _slot = limits.slots.acquire().await;
+        self.retry_after.wait().await;
         let held = self.limits().pace().await;
+        // It may have been asked for while this request was in line.
+        self.retry_after.wait().await;
         still_wanted()?;
         if is_change {
             self.inner
@@ -333,9 +349,6 @@ impl Cluster {
         }
         let request = request(method.clone(), url, body)?;
         let result = self.in_time(self.exchange(request)).await;
-        if let Err(ClusterError::Refused(refusal)) = &result {
-            self.inner.forbidden.note(refusal);
-        }
         let outcome = match &result {
             Ok(_) => "ok",
             Err(ClusterError::NotFound(_)) => "not_found",
@@ -347,16 +360,23 @@ impl Cluster {
         result
     }
 
-    /// A GET for a watch's own needs, which no backlog of work may delay.
-    pub(super) async fn read(&self, url: String) -> Result<String, ClusterError> {
-        let request = request(Method::GET, url, None)?;
-        self.in_time(self.exchange(request)).await
+    /// Past the gate and the limits, for what changes nothing and no backlog may delay.
+    pub(super) async fn send_now(
+        &self,
+        method: Method,
+        url: String,
+        body: Option<&Value>,
+    ) -> Result<String, ClusterError> {
+        self.retry_after.wait().await;
+        self.in_time(self.exchange(request(method, url, body)?))
+            .await
     }
 
-    /// As `read`, for a reply that goes on.
+    /// As `send_now`, for a GET whose reply goes on.
     pub(super) async fn open(&self, url: String) -> Result<Body, ClusterError> {
-        let request = request(Method::GET, url, None)?;
-        self.in_time(self.begin(request)).await
+        self.retry_after.wait().await;
+        self.in_time(self.begin(request(Method::GET, url, None)?))
+            .await
     }
 
     async fn in_time<T>(
@@ -377,7 +397,16 @@ impl Cluster {
         if head.status.is_success() {
             return Ok(body);
         }
-        Err(refusal(head.status, &text(body).await?))
+        let status = serde_json::from_str(&text(body).await?).ok();
+        // A budget speaks of one pod, and not of the API server's load.
+        if status.as_ref().and_then(budget).is_none() {
+            self.retry_after.note(&head);
+        }
+        let error = refusal(head.status, status);
+        if let ClusterError::Refused(refusal) = &error {
+            self.inner.forbidden.note(refusal);
+        }
+        Err(error)
     }
 
     fn limits(&self) -> Arc<Limits> {
@@ -446,20 +475,16 @@ pub(super) fn unreadable(error: impl std::fmt::Display) -> ClusterError {
     ClusterError::Unknown(format!("the API server's reply is unreadable: {error}"))
 }
 
-fn refusal(code: StatusCode, body: &str) -> ClusterError {
-    let status: Option<kube::core::Status> = serde_json::from_str(body).ok();
-    // Only the cause of a refused eviction names the budget.
-    let causes = status
-        .iter()
-        .flat_map(|status| &status.details)
-        .flat_map(|details| &details.causes);
-    let budget = causes
-        .into_iter()
-        .find(|cause| cause.reason == "DisruptionBudget")
-        .map(|cause| cause.message.clone());
-    let message = budget
-        .or(status.map(|status| status.message))
-        .unwrap_or_else(|| code.to_string());
+/// Only the cause of a refused eviction names the budget.
+fn budget(status: &Status) -> Option<String> {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    let cause = causes.find(|cause| cause.reason == "DisruptionBudget")?;
+    Some(cause.message.clone())
+}
+
+fn refusal(code: StatusCode, status: Option<Status>) -> ClusterError {
+    let message = status.map(|status| budget(&status).unwrap_or(status.message));
+    let message = message.unwrap_or_else(|| code.to_string());
     match code {
         StatusCode::NOT_FOUND => ClusterError::NotFound(message),
         StatusCode::CONFLICT => ClusterError::Conflict(message),

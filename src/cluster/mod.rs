@@ -12,6 +12,8 @@ mod list;
 mod paced_drain;
 mod recall;
 mod remediation;
+mod retry_after;
+mod review;
 mod shadow;
 mod watch;
 

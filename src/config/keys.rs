@@ -7,8 +7,8 @@ use toml::de::DeValue;
 
 use super::table::{Table, advise, same_word};
 use super::values::{
-    address, cap, duration, duration_or_none, duration_or_zero, endpoint, namespace, one_of,
-    switch, text, whole, words,
+    address, cap, duration, duration_or_none, duration_or_zero, duration_zero_or_none, endpoint,
+    namespace, one_of, switch, text, whole, words,
 };
 use super::{Api, CloudConfig, Config, LogFormat, gardener, limits, orphans};
 use crate::cloud::Signature;
@@ -55,6 +55,10 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     root.section("orphans", |table| orphans::read(table, &mut policy.orphans));
     root.section("metrics", |table| {
         table.set("address", &mut config.metrics_address, address);
+        table.set("insecure", &mut config.insecure_metrics, switch);
+        table.set("cert_dir", &mut config.metrics_cert_dir, |value| {
+            text(value).map(|path| (!path.is_empty()).then(|| path.into()))
+        });
         table.set("per_machine", &mut config.aggregate_metrics, |value| {
             switch(value).map(|on| !on)
         });
@@ -147,7 +151,7 @@ fn timeouts(table: &mut Table<'_>, into: &mut Timeouts) {
 
 fn drain(table: &mut Table<'_>, into: &mut DrainPolicy) {
     table.set("deadline", &mut into.deadline, duration_or_none);
-    table.set("volume_wait", &mut into.volume_wait, duration_or_none);
+    table.set("volume_wait", &mut into.volume_wait, duration_zero_or_none);
     table.set("max_concurrent", &mut into.max_concurrent, cap);
     retry(table, &mut into.retry);
 }

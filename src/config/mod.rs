@@ -16,6 +16,7 @@ mod values;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 pub use self::file::{ConfigError, ConfigFile, decode};
 pub use self::flags::Flags;
@@ -40,6 +41,10 @@ pub struct Config {
     pub clouds: BTreeMap<Cloud, CloudConfig>,
     /// Where `/metrics` is served. If unset, 127.0.0.1:8081 when that is free.
     pub metrics_address: Option<SocketAddr>,
+    /// Off loopback, `/metrics` is open to all in plain HTTP, and `/machines` is not served.
+    pub insecure_metrics: bool,
+    /// Holds `tls.crt` and `tls.key`. If unset, the certificate is self-signed.
+    pub metrics_cert_dir: Option<PathBuf>,
     /// No series names a Machine.
     pub aggregate_metrics: bool,
     /// Where the probes are served as well.

@@ -21,11 +21,13 @@ const SETTLE: Duration = Duration::from_millis(200);
 type Reading = Result<ConfigFile, ConfigError>;
 
 /// Spawns the task that keeps the receiver current. `config` is what `file` and `flags` said at start.
+/// `report` is told whether each reload succeeded.
 pub fn follow(
     file: Option<ConfigFile>,
     flags: Flags,
     config: Config,
     mut hangups: Signal,
+    report: impl Fn(bool) + Send + 'static,
 ) -> watch::Receiver<Arc<Config>> {
     let (sender, receiver) = watch::channel(Arc::new(config));
     tokio::spawn(async move {
@@ -48,7 +50,7 @@ pub fn follow(
             }
             sleep(SETTLE).await;
             if read(&path).await == reading {
-                apply(&reading, &flags, &sender);
+                report(apply(&reading, &flags, &sender));
                 last = reading;
             }
         }
@@ -62,12 +64,13 @@ async fn read(path: &Path) -> Reading {
     reading.unwrap_or_else(|error| Err(ConfigError::of_file(path, error)))
 }
 
-fn apply(reading: &Reading, flags: &Flags, sender: &watch::Sender<Arc<Config>>) {
+fn apply(reading: &Reading, flags: &Flags, sender: &watch::Sender<Arc<Config>>) -> bool {
     let edited = match parse(reading, flags) {
         Ok(edited) => edited,
         Err(error) => {
             let problems = error.problems().join(" | ");
-            return warn!("config not reloaded, so the old limits stay: {problems}");
+            warn!("config not reloaded, so the old limits stay: {problems}");
+            return false;
         }
     };
     let next = with_live_parts_of(&edited, &sender.borrow());
@@ -88,6 +91,7 @@ fn apply(reading: &Reading, flags: &Flags, sender: &watch::Sender<Arc<Config>>) 
     if !waiting.is_empty() {
         warn!("changes to these settings need a restart: {waiting}");
     }
+    true
 }
 
 fn parse(reading: &Reading, flags: &Flags) -> Result<Config, ConfigError> {
@@ -128,9 +132,18 @@ fn needing_restart(running: &Config, edited: &Config) -> Vec<String> {
         ("drain", old.drain != new.drain),
         ("brake", old.brake != new.brake),
         ("gardener", old.gardener != new.gardener),
+        ("orphans", old.orphans != new.orphans),
         ("log_format", running.log_format != edited.log_format),
         ("health", running.health_address != edited.health_address),
         ("metrics", running.metrics_address != edited.metrics_address),
+        (
+            "metrics.insecure",
+            running.insecure_metrics != edited.insecure_metrics,
+        ),
+        (
+            "metrics.cert_dir",
+            running.metrics_cert_dir != edited.metrics_cert_dir,
+        ),
         (
             "metrics.per_machine",
             running.aggregate_metrics != edited.aggregate_metrics,
@@ -154,8 +167,8 @@ mod tests {
         super::parse(reading, &Flags::default())
     }
 
-    fn apply(reading: &Reading, sender: &watch::Sender<Arc<Config>>) {
-        super::apply(reading, &Flags::default(), sender);
+    fn apply(reading: &Reading, sender: &watch::Sender<Arc<Config>>) -> bool {
+        super::apply(reading, &Flags::default(), sender)
     }
 
     fn reading(text: &str) -> Reading {
@@ -191,10 +204,10 @@ mod tests {
             reading("\n"),
             missing,
         ] {
-            apply(&bad, &sender);
+            assert!(!apply(&bad, &sender));
             assert!(!receiver.has_changed().unwrap());
         }
-        apply(&reading("kubernetes.rate_limit.burst = 8"), &sender);
+        assert!(apply(&reading("kubernetes.rate_limit.burst = 8"), &sender));
         assert_eq!(receiver.borrow().kubernetes.rate.burst, 8);
     }
 }

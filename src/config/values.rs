@@ -83,10 +83,22 @@ pub fn duration(value: &DeValue<'_>) -> Parsed<Duration> {
 
 /// Zero is refused: some tools read it as "at once", and others as "never".
 pub fn duration_or_none(value: &DeValue<'_>) -> Parsed<Option<Duration>> {
+    or_none(value, duration)
+}
+
+/// For a wait that may be skipped, or have no limit.
+pub fn duration_zero_or_none(value: &DeValue<'_>) -> Parsed<Option<Duration>> {
+    or_none(value, duration_or_zero)
+}
+
+fn or_none<T>(
+    value: &DeValue<'_>,
+    parse: impl FnOnce(&DeValue<'_>) -> Parsed<T>,
+) -> Parsed<Option<T>> {
     if text(value).is_ok_and(|word| same_word(word, "none")) {
         return Ok(None);
     }
-    (duration(value).map(Some)).map_err(|problem| format!(r#"{problem}, or "none""#))
+    (parse(value).map(Some)).map_err(|problem| format!(r#"{problem}, or "none""#))
 }
 
 /// Empty means every namespace.
@@ -143,8 +155,5 @@ pub fn words(value: &DeValue<'_>) -> Parsed<Vec<Text>> {
 
 /// A number of things, or no limit.
 pub fn cap(value: &DeValue<'_>) -> Parsed<Option<usize>> {
-    if text(value).is_ok_and(|word| same_word(word, "none")) {
-        return Ok(None);
-    }
-    (whole(1..=1_000_000)(value).map(Some)).map_err(|problem| format!(r#"{problem}, or "none""#))
+    or_none(value, whole(1..=1_000_000))
 }

@@ -43,7 +43,9 @@ pub struct Metrics {
     pub orphans: Gauge,
     pub events_dropped: Counter,
     pub shadow_differences: Gauge,
+    pub config_loaded: Gauge,
     pub health: Health,
+    pub access: super::access::Access,
     pub desk: super::desk::Desk,
     pub incumbents: Incumbents,
     leader: Family<Labels<1>, Gauge>,
@@ -85,6 +87,12 @@ impl Default for Metrics {
         let batches = Histograms::new_with_constructor(|| {
             Histogram::new([1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 500.0])
         });
+        let config_loaded: Gauge = new(
+            r,
+            "config_last_reload_successful",
+            "Whether the config file was valid when it was last read",
+        );
+        config_loaded.set(1);
         let health = Health::default();
         let stale = health.watches.gauges.clone();
         r.register(
@@ -129,7 +137,9 @@ impl Default for Metrics {
                 "shadow_differences",
                 "What shadow mode has reported and would still do differently",
             ),
+            config_loaded,
             health,
+            access: Default::default(),
             desk: Default::default(),
             incumbents,
             leader: new(r, "leader", "Whether this process holds the Lease"),

@@ -1,11 +1,14 @@
 //! Logs, metrics and the HTTP endpoint that serves them.
 
+mod access;
 pub mod desk;
 mod health;
 pub mod incumbents;
+mod listener;
 pub mod logs;
 pub mod metrics;
 pub mod server;
+mod tls;
 mod watches;
 
 pub use health::Health;

@@ -83,6 +83,13 @@ async fn a_raised_limit_frees_waiting_creates_and_bad_edits_change_nothing() {
         .until_true("the burst is spent", || world.cloud().ever_made() == 1)
         .await;
 
+    let succeeded = async || {
+        world
+            .scrape()
+            .await
+            .sum("drover_config_last_reload_successful")
+    };
+    assert_eq!(succeeded().await, Some(1.0));
     let raised = text.replace("0.001", "100");
     fs::write(&path, format!("mistake = 1\n{raised}")).unwrap();
     until_logged(&world, "drover.toml:1: mistake: unknown key", 1).await;
@@ -92,9 +99,11 @@ async fn a_raised_limit_frees_waiting_creates_and_bad_edits_change_nothing() {
     until_logged(&world, "drover.toml: no such file", 1).await;
     world.idle(3).await;
     assert_eq!((logged(&world, REFUSED), world.cloud().ever_made()), (3, 1));
+    assert_eq!(succeeded().await, Some(0.0));
 
     fs::write(&path, raised).unwrap();
     world.all_running(3).await;
+    assert_eq!(succeeded().await, Some(1.0));
 }
 
 #[tokio::test]

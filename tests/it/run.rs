@@ -145,7 +145,7 @@ async fn started_as_each_go_controller_is_it_takes_that_lease_and_makes_the_vm()
             Api::ClusterApi,
             "manager",
             "controller-leader-election-capg",
-            "--leader-elect --feature-gates=GKE=false,MachinePool=false --diagnostics-address=:8443 \
+            "--leader-elect --feature-gates=GKE=false,MachinePool=false --diagnostics-address=:0 \
           --insecure-diagnostics=false --v=0 --namespace=NS",
         ),
     ];

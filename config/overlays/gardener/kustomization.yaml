@@ -4,6 +4,7 @@ kind: Kustomization
 namespace: shoot--project--name
 resources:
   - ../../rbac/gardener
+  - ../../rbac/reviews
   - ../../manager
   - shoot_access.yaml
 images:
@@ -21,3 +22,10 @@ labels:
       app.kubernetes.io/name: drover
 patches:
   - path: manager_patch.yaml
+# A seed has many shoots, and each needs a binding of its own.
+replacements:
+  - source: {kind: ServiceAccount, fieldPath: metadata.namespace}
+    targets:
+      - select: {kind: ClusterRoleBinding}
+        fieldPaths: [metadata.name]
+        options: {delimiter: ":", index: 1}

@@ -21,6 +21,21 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The brake's ledger. A create cannot be limited by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drover-brake]
+    verbs: [get, update]
+  # Who may read the metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -16,6 +16,13 @@ rules:
   - apiGroups: [config.openshift.io]
     resources: [infrastructures]
     verbs: [list, watch]
+  # Who may read the metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -26,6 +26,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The brake's ledger. A create cannot be limited by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drover-brake]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,12 +7,16 @@
 
 mod position;
 mod raw;
+#[cfg(test)]
+mod tests;
 
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http::Method;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{debug, info, warn};
@@ -27,7 +31,7 @@ use crate::model::{Backoff, ObjectKey, Text, Time};
 
 /// How long after its period a watch may end.
 const MARGIN: Duration = Duration::from_secs(10);
-const PERIODS_PER_SAMPLE: u64 = 6;
+const PERIODS_PER_SAMPLE: u64 = 3;
 /// After a listing comes a pause of this, or of `PAUSE_FACTOR` times as long as it took.
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_FACTOR: u32 = 3;
@@ -165,7 +169,7 @@ impl<T: Object> Watch<T> {
         let (mut objects, mut next) = (0, String::new());
         loop {
             let url = self.url(&[("limit", "500"), ("continue", &next)]);
-            let body = self.cluster.read(url).await?;
+            let body = self.cluster.send_now(Method::GET, url, None).await?;
             let page: Page<'_> = serde_json::from_str(&body).map_err(unreadable)?;
             objects += page.items.len();
             for item in page.items {
@@ -180,7 +184,8 @@ impl<T: Object> Watch<T> {
     }
 
     async fn sample(&self) -> Result<Sample, ClusterError> {
-        let body = self.cluster.read(self.url(&[("limit", "1")])).await?;
+        let url = self.url(&[("limit", "1")]);
+        let body = self.cluster.send_now(Method::GET, url, None).await?;
         let Page { metadata, items } = serde_json::from_str(&body).map_err(unreadable)?;
         let first = items.first().map(|item| Head::of(item)?.version());
         let rest = metadata.r#continue.is_empty().then_some(0);
@@ -197,7 +202,7 @@ impl<T: Object> Watch<T> {
         &self,
         mut position: Position,
         trouble: &mut Trouble,
-    ) -> Result<std::convert::Infallible, Break> {
+    ) -> Result<Infallible, Break> {
         let mut round = 0;
         loop {
             round += 1;
@@ -229,7 +234,7 @@ impl<T: Object> Watch<T> {
         ]);
         let sent = Instant::now();
         let body = axum::body::Body::new(self.cluster.open(url).await?);
-        let overdue = Instant::now() + self.period + MARGIN;
+        let overdue = Instant::now() + self.period + MARGIN.min(self.period);
         if !was_late {
             self.send(Update::Current).await;
         }

@@ -67,6 +67,13 @@ impl Flags {
         let mut given = Vec::from_iter(keyed);
         let mut defaults = Vec::new();
         let mut default = |key, value: &str| defaults.push(("", key, value.to_owned()));
+        // What scrapes these controllers, or this flag's address, sends no token.
+        let names_plain_address = given
+            .iter()
+            .any(|(flag, ..)| *flag == "metrics-bind-address");
+        if matches!(replacing, Some(Api::Openshift | Api::Gardener)) || names_plain_address {
+            default("metrics.insecure", "true");
+        }
         match replacing {
             Some(Api::Openshift) => {
                 default("api", "openshift");
@@ -91,6 +98,7 @@ impl Flags {
             Some(Api::ClusterApi) => {
                 default("api", "cluster-api");
                 default("health.address", ":9440");
+                default("metrics.address", ":8443");
                 given.extend(capg(&mut found));
             }
             None => {}
@@ -174,19 +182,18 @@ fn capg(found: &mut BTreeMap<String, String>) -> Vec<Setting> {
             format!("cluster.x-k8s.io/watch-filter={value}"),
         )
     });
-    // drover serves plain HTTP, which must not appear where TLS and authorisation were asked for.
-    let plain = found
-        .remove("insecure-diagnostics")
-        .is_some_and(|value| value == "true");
-    let address = plain.then(|| found.remove("diagnostics-address")).flatten();
-    let address = address.map(|address| ("diagnostics-address", "metrics.address", address));
-    filter.into_iter().chain(address).collect()
+    Vec::from_iter(filter)
 }
 
 fn set((flag, key, value): &Setting, config: &mut Config) -> Result<(), ConfigError> {
-    // Go's way to turn a server off. A free port on loopback does as well.
-    let is_off = key.ends_with(".address") && value == "0";
-    let value = toml::Value::from(if is_off { "127.0.0.1:0" } else { value });
+    let value = toml::Value::from(match value.as_str() {
+        // Go's way to turn a server off. A free port on loopback does as well.
+        "0" if key.ends_with(".address") => "127.0.0.1:0",
+        // Go's other words for true and false.
+        "1" | "t" | "T" if SWITCHES.contains(flag) => "true",
+        "0" | "f" | "F" if SWITCHES.contains(flag) => "false",
+        value => value,
+    });
     let line = ConfigFile {
         path: format!("--{flag}").into(),
         text: format!("{key} = {value}"),

@@ -79,16 +79,45 @@ fn gardeners_arguments_name_two_clusters_or_one() {
 }
 
 #[test]
-fn capgs_secure_diagnostics_port_is_not_served_in_the_clear() {
-    let line =
-        "--leader-elect --diagnostics-address=:8443 --insecure-diagnostics=false --watch-filter a";
-    let (flags, _) = read("manager", line);
-    let config = flags.over(None).unwrap();
-    assert_eq!((config.api, config.metrics_address), (CAPG, None));
-    assert_eq!(flags.ignored, ["diagnostics-address"]);
-    assert_eq!(
-        config.act_on.to_string(),
-        "cluster.x-k8s.io/watch-filter in (a)"
+fn metrics_are_plain_only_where_the_go_controller_serves_them_so() {
+    for (program, line, port, insecure) in [
+        ("manager", "--leader-elect", 8443, false),
+        (
+            "manager",
+            "--diagnostics-address=:1 --insecure-diagnostics=false",
+            1,
+            false,
+        ),
+        (
+            "manager",
+            "--diagnostics-address=:1 --insecure-diagnostics=0",
+            1,
+            false,
+        ),
+        (
+            "manager",
+            "--diagnostics-address=:1 --insecure-diagnostics",
+            1,
+            true,
+        ),
+        ("drover", "--insecure-diagnostics=t", 8443, true),
+        ("machine-controller-manager", "--v=3", 8081, true),
+        ("drover", "--port=2", 2, true),
+        ("drover", "--metrics-bind-address=:3", 3, true),
+    ] {
+        let config = read(program, line).0.over(None).unwrap();
+        let served = (
+            config.metrics_address.unwrap().port(),
+            config.insecure_metrics,
+        );
+        assert_eq!(served, (port, insecure), "{program} {line}");
+    }
+    assert!(
+        !read("drover", "--namespace=a")
+            .0
+            .over(None)
+            .unwrap()
+            .insecure_metrics
     );
 }
 

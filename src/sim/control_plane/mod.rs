@@ -52,6 +52,7 @@ pub struct ControlPlane {
     _ports: [Port; 3],
     binaries: Binaries,
     api_server_flags: Vec<String>,
+    etcd_flags: Vec<String>,
     url: String,
     authority: String,
     tokens: BTreeMap<String, String>,
@@ -159,6 +160,19 @@ impl ControlPlane {
         self.ready().await
     }
 
+    /// Stops both servers, hands etcd's folder to `edit` to back up or restore, and starts them.
+    pub async fn with_etcd_stopped(&self, edit: impl FnOnce(&Path)) -> Result<()> {
+        self.stop_api_server();
+        // Only an orderly end writes everything out.
+        self.etcd.lock().signal(rustix::process::Signal::TERM);
+        while self.etcd.lock().status().is_none() {
+            sleep(POLL).await;
+        }
+        edit(&self.scratch.path("etcd-data"));
+        *self.etcd.lock() = run(&self.binaries.etcd, &self.etcd_flags, &self.scratch)?;
+        self.restart_api_server().await
+    }
+
     pub fn check_running(&self) -> Result<()> {
         self.etcd.lock().check_running()?;
         self.api_server.lock().check_running()
@@ -174,7 +188,8 @@ impl ControlPlane {
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let [etcd_port, peer_port, port] = ports.each_ref().map(|port| port.address().port());
         let etcd_url = format!("http://127.0.0.1:{etcd_port}");
-        let etcd = run(&binaries.etcd, &etcd_flags(&etcd_url, peer_port), &scratch)?;
+        let etcd_flags = etcd_flags(&etcd_url, peer_port);
+        let etcd = run(&binaries.etcd, &etcd_flags, &scratch)?;
 
         let users = options.users.iter().map(String::as_str).chain([ADMIN]);
         let tokens: BTreeMap<_, _> = users
@@ -209,6 +224,7 @@ impl ControlPlane {
             _ports: ports,
             binaries: binaries.clone(),
             api_server_flags: flags,
+            etcd_flags,
             url: format!("https://127.0.0.1:{port}"),
             authority: pki.authority,
             tokens,

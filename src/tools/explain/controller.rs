@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
 use serde::Serialize;
 use url::Url;
 
 use super::Question;
+use crate::cloud::http::{install_crypto, is_loopback};
 use crate::config::Api;
 use crate::model::{Controllers, Meta, Wait};
 use crate::telemetry::desk::{ActorState, Duty};
@@ -27,7 +29,7 @@ pub struct Controller {
 
 pub async fn find(session: &Session, machine: &Machine, question: &Question) -> Controller {
     let actor = match &question.controller {
-        Some(url) => ask(url, &machine.meta).await,
+        Some(url) => ask(url, question.token.as_deref(), &machine.meta).await,
         None => Err("give its metrics address with --controller".to_owned()),
     };
     Controller {
@@ -65,7 +67,7 @@ async fn tenures(session: &Session, machine: &Meta) -> Vec<Tenure> {
     first.unwrap_or_default()
 }
 
-async fn ask(base: &Url, machine: &Meta) -> Result<ActorState, String> {
+async fn ask(base: &Url, token: Option<&str>, machine: &Meta) -> Result<ActorState, String> {
     let (mut url, key) = (base.clone(), &machine.key);
     if let Ok(mut path) = url.path_segments_mut() {
         path.pop_if_empty()
@@ -73,13 +75,23 @@ async fn ask(base: &Url, machine: &Meta) -> Result<ActorState, String> {
     }
     let origin = base.origin().ascii_serialization();
     let unreached = |_| format!("nothing answers at {origin}");
-    let client = crate::cloud::client().map_err(unreached)?;
-    let mut reply = client
-        .get(url)
-        .timeout(PATIENCE)
-        .send()
-        .await
-        .map_err(unreached)?;
+    let is_refusal = |status| matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+    let mut reply = get(url.clone(), None).await.map_err(unreached)?;
+    // A token travels only over TLS.
+    if is_refusal(reply.status()) && token.is_some() && url.set_scheme("https").is_ok() {
+        let untrusted = |_| {
+            format!(
+                "{origin} has no certificate that SSL_CERT_FILE or the system trusts; use kubectl port-forward"
+            )
+        };
+        reply = get(url, token).await.map_err(untrusted)?;
+    }
+    if is_refusal(reply.status()) {
+        let status = reply.status();
+        return Err(format!(
+            "{origin} answers {status}; give --controller-token-file, for a user who may get /machines/*"
+        ));
+    }
     let mut body = Vec::new();
     while let Some(chunk) = reply.chunk().await.map_err(unreached)?
         && body.len() < MAX_REPLY
@@ -90,6 +102,24 @@ async fn ask(base: &Url, machine: &Meta) -> Result<ActorState, String> {
         Ok(state) if state.uid == machine.uid => Ok(state),
         Ok(_) => Err(format!("{origin} knows another Machine of this name")),
         Err(_) => Err(format!("{origin} has no actor for it ({})", reply.status())),
+    }
+}
+
+async fn get(url: Url, token: Option<&str>) -> reqwest::Result<reqwest::Response> {
+    let client = match is_loopback(&url) {
+        // A port-forward has proved its far end, whose certificate may be self-signed.
+        true => {
+            install_crypto();
+            let builder = reqwest::Client::builder().no_proxy();
+            let builder = builder.redirect(reqwest::redirect::Policy::none());
+            builder.tls_danger_accept_invalid_certs(true).build()?
+        }
+        false => crate::cloud::client()?,
+    };
+    let request = client.get(url).timeout(PATIENCE);
+    match token {
+        Some(token) => request.bearer_auth(token).send().await,
+        None => request.send().await,
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Question {
     /// With none, every Machine that the selector matches.
     pub name: Option<String>,
     pub controller: Option<Url>,
+    /// For the controller. The kubeconfig's own is never sent there.
+    pub token: Option<String>,
     pub ask_cloud: bool,
 }
 

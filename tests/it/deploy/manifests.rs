@@ -39,12 +39,17 @@ fn granted(objects: &[Value]) -> BTreeSet<Grant> {
     let subjects = json!([
         {"kind": "ServiceAccount", "name": account["name"], "namespace": account["namespace"]}
     ]);
+    let creates = |group, resource| json!({"apiGroups": [group], "resources": [resource], "verbs": ["create"]});
+    let built_in = json!({"kind": "ClusterRole", "metadata": {"name": "system:auth-delegator"}, "rules": [
+        creates("authentication.k8s.io", "tokenreviews"),
+        creates("authorization.k8s.io", "subjectaccessreviews"),
+    ]});
     let mut grants = BTreeSet::new();
     for binding in objects.iter().filter(|each| each["roleRef"].is_object()) {
         assert_eq!(binding["subjects"], subjects);
         let wanted = &binding["roleRef"];
         let is_it = |role: &&Value| role["kind"] == wanted["kind"] && wanted["name"] == name(role);
-        let role = objects.iter().find(is_it).unwrap();
+        let role = objects.iter().chain([&built_in]).find(is_it).unwrap();
         let namespace = text(binding, "/metadata/namespace");
         for rule in role["rules"].as_array().unwrap() {
             for group in words(rule, "apiGroups") {
@@ -62,14 +67,20 @@ fn granted(objects: &[Value]) -> BTreeSet<Grant> {
 async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
     let openshift = [
         Job::of_openshift(Default::default()),
-        vec![Job::LeaderElection],
+        vec![Job::LeaderElection, Job::Diagnostics],
     ]
     .concat();
     for (overlay, jobs) in [
         ("openshift", &openshift[..]),
-        ("gardener", &[Job::GardenerControl, Job::LeaderElection]),
+        (
+            "gardener",
+            &[Job::GardenerControl, Job::LeaderElection, Job::Diagnostics],
+        ),
         ("gardener-target", &[Job::GardenerTarget]),
-        ("cluster-api", &[Job::ClusterApi, Job::LeaderElection]),
+        (
+            "cluster-api",
+            &[Job::ClusterApi, Job::LeaderElection, Job::Diagnostics],
+        ),
     ] {
         let objects = objects(&render(&format!("overlays/{overlay}")).await);
         let watched = || {

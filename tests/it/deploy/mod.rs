@@ -121,7 +121,9 @@ impl Account {
     async fn has_used(&self, plane: &ControlPlane, jobs: &[Job], excused: impl Fn(&str) -> bool) {
         let needs = needed(jobs).into_iter();
         let needs = needs.map(|need| spell(need.verb, need.resource, need.subresource));
-        let needs: BTreeSet<_> = needs.filter(|need| !excused(need)).collect();
+        // One Machine's life need not bring the brake to keep a ledger.
+        let needs = needs.filter(|need| !excused(need) && !need.ends_with(" configmaps"));
+        let needs: BTreeSet<_> = needs.collect();
         // A watch is logged only when the API server has noticed its end.
         crate::support::eventually("every permission is used", async || {
             let (allowed, refused) = self.history(plane);

@@ -1,0 +1,131 @@
+//! Which routes an address serves, and to whom.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::from_fn_with_state;
+use axum::routing::get;
+use prometheus_client::encoding::prometheus_text;
+use tokio::net::TcpListener;
+use tracing::{info, warn};
+
+use super::listener::Site;
+use super::tls::{self, CertificateError};
+use super::{Health, Metrics, access, desk};
+
+const DEFAULT_PORT: u16 = 8081;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    /// `what` is the table of the config that names the address.
+    #[error("cannot serve {what} on {address}: {source}; choose another {what}.address")]
+    Bind {
+        what: &'static str,
+        address: SocketAddr,
+        source: io::Error,
+    },
+    #[error(transparent)]
+    Certificate(#[from] CertificateError),
+}
+
+pub struct Server<'a> {
+    pub metrics: &'a Arc<Metrics>,
+    /// OpenShift's operator asks `/readyz` whether to kill the container, and `/healthz` whether
+    /// it is ready.
+    pub crossed_probes: bool,
+    /// Off loopback, anyone may read `/metrics`, and nobody `/machines`.
+    pub insecure: bool,
+    pub cert_dir: Option<&'a Path>,
+}
+
+impl Server<'_> {
+    /// Serves in the background, and returns where. Only an address that the user chose has to be
+    /// free.
+    pub async fn serve_metrics(
+        &self,
+        chosen: Option<SocketAddr>,
+    ) -> Result<Option<SocketAddr>, ServeError> {
+        let address = chosen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        match serve("metrics", "metrics", address, self.site(address)?).await {
+            Err(error) if chosen.is_none() => {
+                warn!("{error}");
+                Ok(None)
+            }
+            served => served.map(Some),
+        }
+    }
+
+    pub async fn serve_health(&self, address: SocketAddr) -> Result<SocketAddr, ServeError> {
+        serve("health", "healthz", address, Site::plain(self.probes())).await
+    }
+
+    fn site(&self, address: SocketAddr) -> Result<Site, CertificateError> {
+        let private = self.scrape().merge(desk::route(self.metrics));
+        if address.ip().to_canonical().is_loopback() {
+            return Ok(Site::plain(private.merge(self.probes())));
+        }
+        if self.insecure {
+            return Ok(Site::plain(self.scrape().merge(self.probes())));
+        }
+        let guarded = private.route_layer(from_fn_with_state(self.metrics.clone(), access::guard));
+        let refusal = (StatusCode::FORBIDDEN, "use HTTPS, with a bearer token\n");
+        Ok(Site {
+            plain: self.probes().fallback(async move || refusal),
+            secure: Some((tls::acceptor(self.cert_dir)?, guarded.merge(self.probes()))),
+        })
+    }
+
+    fn probes(&self) -> Router {
+        let probe = |check: fn(&Health) -> Result<(), String>| {
+            let metrics = self.metrics.clone();
+            get(async move || match check(&metrics.health) {
+                Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+                Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
+            })
+        };
+        let (alive, ready) = match self.crossed_probes {
+            true => ("/readyz", "/healthz"),
+            false => ("/healthz", "/readyz"),
+        };
+        Router::new()
+            .route(alive, probe(Health::alive))
+            .route(ready, probe(Health::ready))
+    }
+
+    fn scrape(&self) -> Router {
+        let metrics = self.metrics.clone();
+        let format = [(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)];
+        Router::new().route("/metrics", get(async move || (format, metrics.render())))
+    }
+}
+
+async fn serve(
+    what: &'static str,
+    path: &str,
+    address: SocketAddr,
+    site: Site,
+) -> Result<SocketAddr, ServeError> {
+    let bound = TcpListener::bind(address).await;
+    let listener = bound.map_err(|source| ServeError::Bind {
+        what,
+        address,
+        source,
+    })?;
+    let address = listener.local_addr().unwrap_or(address);
+    let scheme = if site.secure.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    info!("serving {what} on {scheme}://{address}/{path}");
+    tokio::spawn(site.serve(listener));
+    Ok(address)
+}
+
+#[cfg(test)]
+mod tests;
