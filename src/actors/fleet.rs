@@ -1,50 +1,20 @@
-//! The actor that owns what spans Machines: the brake and the turns. It is rebuilt from the objects at each start.
+//! The actor that owns the brake. It is rebuilt at each start, from the objects and from its ledgers.
+
+mod ledger;
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, Recipient};
+use tracing::warn;
 
+use self::ledger::Ledger;
 use super::hub::{Hub, Vital};
-use crate::api::{FleetMember, Input, Object, Suspicion, Terms};
-use crate::fleet::brake::{Brake, Cause, Hold};
-use crate::fleet::turns::{Standing, Turns};
-use crate::model::{Text, Time};
-
-/// A Machine has come, changed fleets or, with no fleet, gone.
-pub struct Membership {
-    pub uid: Text,
-    pub fleet: Option<Text>,
-    pub lost_at: Option<Time>,
-    pub standing: Option<Standing>,
-    /// An earlier process left it held by the brake.
-    pub was_held: bool,
-}
-
-impl Membership {
-    /// `None` if nothing has changed that the brake counts by.
-    pub fn news<M: Object + FleetMember>(old: Option<&M>, new: &M) -> Option<Self> {
-        let place = |machine: &M| (machine.fleet(), machine.lost_at(), machine.standing());
-        old.is_none_or(|old| place(old) != place(new))
-            .then(|| Self {
-                uid: new.meta().uid.clone(),
-                fleet: new.fleet(),
-                lost_at: new.lost_at(),
-                standing: new.standing(),
-                was_held: old.is_none() && new.shows_hold(),
-            })
-    }
-
-    pub fn gone(uid: &Text) -> Self {
-        Self {
-            uid: uid.clone(),
-            fleet: None,
-            lost_at: None,
-            standing: None,
-            was_held: false,
-        }
-    }
-}
+pub use crate::api::Membership;
+use crate::api::{Input, Suspicion, Terms};
+use crate::fleet::brake::Cause;
+use crate::fleet::consent::{Answer, Consents};
+use crate::model::Text;
 
 /// How near drover is to giving a Machine up. While it is due, the Machine's actor hears each new
 /// verdict, and so does `asker`.
@@ -53,12 +23,13 @@ pub struct Suspect {
     pub cause: Cause,
     pub suspicion: Suspicion,
     pub terms: Terms,
+    /// The same for all suspects of one cause.
     pub asker: Option<Recipient<Verdict>>,
 }
 
 pub struct Verdict {
     pub uid: Text,
-    pub consent: Result<(), Hold>,
+    pub answer: Answer,
 }
 
 impl Message for Membership {
@@ -75,17 +46,11 @@ impl Message for Verdict {
 
 pub struct Fleet {
     hub: Rc<Hub>,
-    brake: Brake,
-    turns: Turns,
-    due: HashMap<(Text, Cause), Due>,
+    consents: Consents,
+    /// By namespace.
+    ledgers: HashMap<Text, Ledger>,
+    askers: HashMap<Cause, Recipient<Verdict>>,
     _vital: Vital,
-}
-
-#[derive(Default)]
-struct Due {
-    terms: Terms,
-    asker: Option<Recipient<Verdict>>,
-    told: Option<Result<(), Hold>>,
 }
 
 impl Actor for Fleet {
@@ -93,7 +58,7 @@ impl Actor for Fleet {
 
     /// Verdicts come on a timer, so that Machines lost together are all counted before one is let go.
     fn started(&mut self, context: &mut Context<Self>) {
-        context.run_interval(self.hub.policy.timeouts.poll, |fleet, _| fleet.judge());
+        context.run_interval(self.hub.policy.timeouts.poll, Self::judge);
     }
 }
 
@@ -101,121 +66,57 @@ impl Fleet {
     pub fn new(hub: Rc<Hub>) -> Self {
         Self {
             hub,
-            brake: Brake::default(),
-            turns: Turns::default(),
-            due: HashMap::new(),
+            consents: Consents::default(),
+            ledgers: HashMap::new(),
+            askers: HashMap::new(),
             _vital: Vital,
         }
     }
 
-    fn judge(&mut self) {
-        let (now, policy) = (self.hub.now(), &self.hub.policy.brake);
-        self.brake.tick(now, policy);
-        let on_hold = self.hub.mandate().policy.hold.on_remediation();
-        for ((uid, cause), due) in self
-            .due
-            .iter_mut()
-            .filter(|(_, due)| due.told != Some(Ok(())))
-        {
-            let Terms {
-                calm,
-                in_turn,
-                released,
-            } = due.terms;
-            // A Machine that is held stays with the brake, which must hear how long the trouble lasts.
-            let waits = in_turn && !self.turns.is_free_for(uid);
-            if on_hold.is_none() && waits && (released || !self.brake.is_exceeded(uid, policy)) {
-                if due.told.take().is_some() {
-                    self.hub.tell(uid, Input::Brake(*cause, None));
-                }
-                continue;
-            }
-            let consent = if let Some(what) = on_hold {
-                Err(Hold::Operator(what))
-            } else if released {
-                Ok(())
-            } else {
-                self.brake.ask(uid, calm, now, policy)
-            };
-            match consent {
-                Ok(()) if waits => continue,
-                Ok(()) if in_turn => self.turns.take(uid),
-                _ => {}
-            }
-            if due.told.replace(consent.clone()).as_ref() != Some(&consent) {
-                self.hub
-                    .tell(uid, Input::Brake(*cause, Some(consent.clone())));
-                due.asker.iter().for_each(|asker| {
-                    asker.do_send(Verdict {
-                        uid: uid.clone(),
-                        consent: consent.clone(),
-                    })
-                });
-            }
+    fn judge(&mut self, context: &mut Context<Self>) {
+        let hub = &self.hub;
+        let blind = hub.is_blind() || hub.contact.get().is_none();
+        for note in self.consents.judge(hub.now(), &hub.mandate().policy, blind) {
+            warn!("{note}");
         }
-        self.hub
-            .metrics
-            .brake_held
-            .set(i64::try_from(self.brake.held()).unwrap_or(i64::MAX));
+        let held = i64::try_from(self.consents.held()).unwrap_or(i64::MAX);
+        hub.metrics.brake_held.set(held);
+        self.announce(context);
+    }
+
+    /// Stores what has been decided, and passes on what is stored.
+    fn announce(&mut self, context: &mut Context<Self>) {
+        let stored = self.store(context);
+        for (uid, cause, answer) in self.consents.news(|namespace| stored.contains(namespace)) {
+            self.tell(uid, cause, answer);
+        }
+    }
+
+    fn tell(&self, uid: Text, cause: Cause, answer: Answer) {
+        self.hub.tell(&uid, Input::Brake(cause, answer.clone()));
+        if let Some(asker) = self.askers.get(&cause) {
+            asker.do_send(Verdict { uid, answer });
+        }
     }
 }
 
 impl Handler<Membership> for Fleet {
     type Result = ();
 
-    fn handle(
-        &mut self,
-        Membership {
-            uid,
-            fleet,
-            lost_at,
-            standing,
-            was_held,
-        }: Membership,
-        _: &mut Context<Self>,
-    ) {
-        self.turns.observe(&uid, standing);
-        let Some(fleet) = fleet else {
-            for cause in [Cause::MissingInstance, Cause::Unhealthy] {
-                self.due.remove(&(uid.clone(), cause));
-            }
-            return self.brake.forget(&uid);
-        };
-        self.brake.enrol(&fleet, &uid);
-        if was_held {
-            self.brake.resume_hold(&uid, self.hub.now());
-        }
-        lost_at
-            .into_iter()
-            .for_each(|at| self.brake.remember(&uid, at));
+    fn handle(&mut self, membership: Membership, _: &mut Context<Self>) {
+        membership.tell(&mut self.consents, self.hub.now());
     }
 }
 
 impl Handler<Suspect> for Fleet {
     type Result = ();
 
-    fn handle(
-        &mut self,
-        Suspect {
-            uid,
-            cause,
-            suspicion,
-            terms,
-            asker,
-        }: Suspect,
-        _: &mut Context<Self>,
-    ) {
-        match suspicion {
-            Suspicion::None => self.brake.clear(&uid, cause),
-            Suspicion::Pending | Suspicion::Due => self.brake.suspect(&uid, cause),
-        }
-        let key = (uid, cause);
-        if suspicion == Suspicion::Due {
-            let due = self.due.entry(key).or_default();
-            (due.terms, due.asker) = (terms, asker);
-        } else if self.due.remove(&key).is_some() {
-            self.turns.release(&key.0);
-            self.hub.tell(&key.0, Input::Brake(cause, None));
+    fn handle(&mut self, suspect: Suspect, _: &mut Context<Self>) {
+        let (uid, cause, now) = (suspect.uid, suspect.cause, self.hub.now());
+        self.askers.extend(suspect.asker.map(|it| (cause, it)));
+        let consents = &mut self.consents;
+        if consents.suspect((&uid, cause), suspect.suspicion, suspect.terms, now) {
+            self.tell(uid, cause, None);
         }
     }
 }

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::Recipient;
 use futures::FutureExt;
@@ -14,15 +13,15 @@ use tracing::info;
 use super::fleet::{Suspect, Verdict};
 use super::hub::Hub;
 use super::relay::relay;
-use super::remedy::{Done, Treatment};
+use super::remedy::{Done, Treatment, unlinked};
 use super::rounds::{Bell, Controller, Plan};
 use super::scene::{Scene, node_of};
 use crate::api::openshift::health_check::{HealthCheck, SOURCE};
 use crate::api::openshift::machine::Machine;
 use crate::api::{Event, Object, Suspicion, Terms};
-use crate::fleet::brake::Cause;
-use crate::fleet::health_check::{Census, Remedy, Template};
-use crate::fleet::ward::{Round, Ward};
+use crate::fleet::brake::{Cause, Hold};
+use crate::fleet::health_check::{Census, CheckSpec, Remedy, Template};
+use crate::fleet::ward::{self, Round, Ward};
 use crate::model::{Controllers, Text, Time};
 use crate::telemetry::incumbents::CheckSample;
 use crate::telemetry::logs;
@@ -31,11 +30,12 @@ use crate::telemetry::logs;
 const BATCH: usize = 16;
 
 pub struct Checks {
-    /// By UID, this round's suspects over all checks; for those that are due, the calm to wait for.
-    suspects: HashMap<Text, Option<Duration>>,
+    /// By UID, this round's suspects over all checks.
+    suspects: HashMap<Text, (Suspicion, Terms)>,
     /// As `suspects`, when the brake was last told.
-    declared: HashMap<Text, Option<Duration>>,
-    consents: Rc<RefCell<HashSet<Text>>>,
+    declared: HashMap<Text, (Suspicion, Terms)>,
+    /// By UID, the brake's answers to those that are due.
+    answers: Rc<RefCell<HashMap<Text, Result<(), Hold>>>>,
     asker: Recipient<Verdict>,
     samples: Vec<CheckSample>,
 }
@@ -45,28 +45,48 @@ pub struct Memory {
     ward: Ward,
     /// The UIDs of the Machines that have a request from this template.
     requested: Option<(Template, HashSet<Text>)>,
-    /// A live read has contradicted the watch, which gets until then to catch up.
+    /// A watch is stale, or a live read has contradicted it. It gets until then to catch up.
     rests_until: Time,
     remediated: usize,
 }
 
 impl Checks {
     pub fn new(bell: &Bell) -> Self {
-        let consents = Rc::<RefCell<HashSet<Text>>>::default();
-        let (heard, bell) = (consents.clone(), bell.clone());
-        let asker = relay(move |verdict: Verdict| {
-            if verdict.consent.is_ok() {
-                heard.borrow_mut().insert(verdict.uid);
-                bell.ring();
-            }
+        let answers = Rc::<RefCell<HashMap<_, _>>>::default();
+        let (heard, bell) = (answers.clone(), bell.clone());
+        let asker = relay(move |Verdict { uid, answer }| {
+            match answer {
+                Some(answer) => heard.borrow_mut().insert(uid, answer),
+                None => heard.borrow_mut().remove(&uid),
+            };
+            bell.ring();
         });
         Self {
             suspects: HashMap::new(),
             declared: HashMap::new(),
-            consents,
+            answers,
             asker,
             samples: Vec::new(),
         }
+    }
+
+    /// Adds one check's opinion of a Machine to those of the others.
+    fn note(&mut self, suspect: &ward::Suspect<'_>, check: &CheckSpec) {
+        let machine = suspect.machine;
+        let (suspicion, terms) = self.suspects.entry(machine.meta.uid.clone()).or_default();
+        // One that is released asks at once, and the answer tells its flow to keep the release.
+        let asks = suspect.due || machine.released || *suspicion == Suspicion::Due;
+        *suspicion = match asks {
+            true => Suspicion::Due,
+            false => Suspicion::Pending,
+        };
+        *terms = Terms {
+            calm: terms.calm.max(check.calm()),
+            in_turn: false,
+            released: machine.released,
+            exempt: suspect.exempt,
+            unseen: machine.unseen,
+        };
     }
 }
 
@@ -90,7 +110,7 @@ impl Controller for Checks {
         let (hub, now, namespace) = (&scene.engine.hub, scene.now, &check.meta.key.namespace);
         let spec = match &check.spec {
             _ if check.paused => return Plan::only(None),
-            Err(_) => return Plan::only(check.status_write(Census::default(), now)),
+            Err(_) => return Plan::only(check.status_write(Census::default(), None, now)),
             Ok(spec) => spec,
         };
         let nodes = scene.engine.nodes.objects();
@@ -111,10 +131,14 @@ impl Controller for Checks {
             remediated: memory.remediated,
             short_circuit: round.census.headroom.is_none(),
         });
-        for (machine, due) in &round.suspects {
-            let calm = self.suspects.entry(machine.meta.uid.clone()).or_default();
-            *calm = (*calm).max((*due && !machine.released).then(|| spec.calm()));
-        }
+        round.suspects.iter().for_each(|it| self.note(it, spec));
+        let answers = self.answers.borrow();
+        let due = round.suspects.iter().filter(|suspect| suspect.due);
+        let answered =
+            due.filter_map(|it| Some((&it.machine.meta, answers.get(&it.machine.meta.uid)?)));
+        let hold = answered
+            .clone()
+            .find_map(|(_, answer)| answer.as_ref().err());
 
         let treatment = || Treatment {
             cluster: hub.cluster.clone(),
@@ -122,16 +146,19 @@ impl Controller for Checks {
             namespace: namespace.clone(),
         };
         let mut work = Vec::new();
+        if hub.is_blind() {
+            memory.rests_until = now + hub.policy.timeouts.poll;
+        }
         let resting = now < memory.rests_until;
         if may_work && !resting {
-            let consents = self.consents.borrow();
             let on_hold = scene.mandate.policy.hold.on_remediation().is_some();
-            let due = (round.suspects.iter()).filter(|(machine, due)| {
-                *due && !on_hold && (machine.released || consents.contains(&machine.meta.uid))
-            });
-            work.extend(due.take(BATCH).map(|(machine, _)| {
+            let granted = answered.filter(|(_, answer)| answer.is_ok() && !on_hold);
+            let batch = granted.map(|(machine, _)| machine).take(BATCH);
+            let keys = batch.clone().map(|machine| machine.key.to_string().into());
+            let nodes = unlinked(hub.cluster.clone(), keys.collect());
+            work.extend(batch.map(|machine| {
                 treatment()
-                    .remediate(spec.clone(), machine.meta.clone())
+                    .remediate(spec.clone(), machine.clone(), nodes.clone())
                     .boxed()
             }));
             match (&spec.remedy, &memory.requested) {
@@ -152,7 +179,7 @@ impl Controller for Checks {
             }
         }
         Plan {
-            write: check.status_write(round.census, now),
+            write: check.status_write(round.census, hold, now),
             work: (!work.is_empty()).then(|| join_all(work).boxed()),
             wake: Time::earliest(round.wake, resting.then_some(memory.rests_until)),
         }
@@ -173,6 +200,7 @@ impl Controller for Checks {
                     memory.remediated += 1;
                 }
                 Ok(Done::Spared) => memory.rests_until = hub.now() + hub.policy.timeouts.poll,
+                Ok(Done::Joined(uid)) => memory.ward.joined(uid, hub.now()),
                 Ok(Done::Withdrawn(uid)) => {
                     requested.into_iter().for_each(|uids| _ = uids.remove(&uid))
                 }
@@ -203,27 +231,19 @@ impl Controller for Checks {
             .filter(|uid| !suspects.contains_key(*uid));
         let changed = suspects
             .iter()
-            .filter(|(uid, calm)| self.declared.get(*uid) != Some(calm));
+            .filter(|(uid, opinion)| self.declared.get(*uid) != Some(opinion));
         for uid in cleared.chain(changed.map(|(uid, _)| uid)) {
-            let (suspicion, calm) = match suspects.get(uid) {
-                None => (Suspicion::None, None),
-                Some(None) => (Suspicion::Pending, None),
-                Some(Some(calm)) => (Suspicion::Due, Some(*calm)),
-            };
+            let (suspicion, terms) = suspects.get(uid).copied().unwrap_or_default();
             scene.engine.fleet.do_send(Suspect {
                 uid: uid.clone(),
                 cause: Cause::Unhealthy,
                 suspicion,
-                terms: Terms {
-                    calm: calm.unwrap_or_default(),
-                    ..Terms::default()
-                },
-                asker: calm.map(|_| self.asker.clone()),
+                terms,
+                asker: Some(self.asker.clone()),
             });
         }
-        self.consents
-            .borrow_mut()
-            .retain(|uid| suspects.get(uid).is_some_and(Option::is_some));
+        let is_due = |uid: &Text| suspects.get(uid).is_some_and(|it| it.0 == Suspicion::Due);
+        self.answers.borrow_mut().retain(|uid, _| is_due(uid));
         self.declared = suspects;
     }
 }

@@ -18,7 +18,7 @@ use crate::fleet::machine_set::SetSpec;
 use crate::fleet::member::Member;
 use crate::fleet::scaler::{Scaler, Step};
 use crate::fleet::selector::Selector;
-use crate::model::{Controllers, Holds, Meta, ObjectKey, Tags, Text, Time};
+use crate::model::{Controllers, Holds, Meta, ObjectKey, Tags, Text};
 
 /// Creates and deletes make more work, so they leave room for the Machines already under way. The
 /// lane also bounds how many of a step's requests are in flight.
@@ -94,14 +94,19 @@ impl Controller for Sets {
         let step =
             may_work.then(|| scaler.next(spec, &members, now, || set.machine_name(&mut random)));
         let shrinks = |step: &Step| matches!(step, Step::Survey | Step::Delete(_));
-        let on_hold = scene.mandate.policy.hold.deletes;
+        let hub = &scene.engine.hub;
+        let blind = hub.is_blind().then(|| now + hub.policy.timeouts.poll);
+        let on_hold = scene.mandate.policy.hold.deletes || blind.is_some();
         Plan {
             write: set.status_write(Some(tally), now),
             work: step
                 .flatten()
                 .filter(|step| !(on_hold && shrinks(step)))
                 .map(|step| join_all(requests(step, set, spec, scene)).boxed()),
-            wake: Time::earliest(tally.changes_at, scaler.deadline()),
+            wake: [tally.changes_at, scaler.deadline(), blind]
+                .into_iter()
+                .flatten()
+                .min(),
         }
     }
 

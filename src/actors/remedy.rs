@@ -1,11 +1,17 @@
 //! A health check's requests to the API server. They run on the I/O pool.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+
 use super::hub::Clock;
 use crate::api::openshift::health_check::{SOURCE, hand_over, request};
 use crate::api::openshift::machine::Machine;
 use crate::api::{Event, Object};
-use crate::cluster::{Cluster, ClusterError, Collection, Lane};
-use crate::fleet::health_check::{CheckSpec, Remedy, Template, Verdict};
+use crate::cluster::{Cluster, ClusterError, Collection, Lane, path};
+use crate::fleet::health_check::{CheckSpec, Remedy, Symptom, Template, Verdict};
 use crate::fleet::member::Member;
 use crate::model::{Holds, Meta, ObjectKey, Text};
 use crate::node::Node;
@@ -16,10 +22,29 @@ pub struct Treatment {
     pub namespace: Text,
 }
 
+/// A live listing of the Nodes that may belong to some Machines. It is made once, if any asks.
+pub type Unlinked = Shared<BoxFuture<'static, Result<Arc<[Node]>, ClusterError>>>;
+
+/// `machines` are `namespace/name`.
+pub fn unlinked(cluster: Cluster, machines: HashSet<Text>) -> Unlinked {
+    let listing = async move {
+        let is_candidate = |node: &Node| node.machine.iter().all(|it| machines.contains(it));
+        let project = |json: &str| Ok(Some(Node::parse(json)?).filter(is_candidate));
+        let url = path(Node::RESOURCE, &ObjectKey::default(), None);
+        let nodes = cluster
+            .list_labelled(Lane::State, &url, "", project)
+            .await?;
+        Ok(nodes.into_iter().flatten().collect())
+    };
+    listing.boxed().shared()
+}
+
 pub enum Done {
     Treated(Meta, Event),
     /// A live read showed no reason to act.
     Spared,
+    /// The Machine with this UID has a Node, which is not linked yet.
+    Joined(Text),
     /// The request for the Machine with this UID is gone.
     Withdrawn(Text),
     /// The UIDs of the Machines that have a request.
@@ -27,9 +52,14 @@ pub enum Done {
 }
 
 impl Treatment {
-    pub async fn remediate(mut self, check: CheckSpec, machine: Meta) -> Result<Done, String> {
+    pub async fn remediate(
+        mut self,
+        check: CheckSpec,
+        machine: Meta,
+        nodes: Unlinked,
+    ) -> Result<Done, String> {
         self.cluster = self.cluster.stopped_by(Holds::on_remediation);
-        let done = self.confirm_and_treat(&check, &machine).await;
+        let done = self.confirm_and_treat(&check, &machine, nodes).await;
         done.map_err(|error| format!("cannot remediate Machine {}: {error}", machine.key.name))
     }
 
@@ -52,15 +82,15 @@ impl Treatment {
         &self,
         check: &CheckSpec,
         meta: &Meta,
+        nodes: Unlinked,
     ) -> Result<Done, ClusterError> {
-        let live = self
-            .read::<Machine>(&meta.key)
-            .await?
-            .map(|live| Member::from(&live));
+        let Some(live) = self.read::<Machine>(&meta.key).await? else {
+            return Ok(Done::Spared);
+        };
         let is_target = |live: &Member| {
             live.meta.uid == meta.uid && !live.hands_off && check.selector.matches(&live.labels)
         };
-        let Some(machine) = live.filter(is_target) else {
+        let Some(machine) = Some(Member::from(&live)).filter(is_target) else {
             return Ok(Done::Spared);
         };
         let node = match machine.node.clone().filter(|name| !name.is_empty()) {
@@ -76,6 +106,9 @@ impl Treatment {
         else {
             return Ok(Done::Spared);
         };
+        if symptom == Symptom::NeverJoined && nodes.await?.iter().any(|node| live.may_run(node)) {
+            return Ok(Done::Joined(machine.meta.uid));
+        }
         let (reason, what) = match remedy {
             Remedy::Delete => {
                 self.cluster
@@ -108,9 +141,11 @@ impl Treatment {
                 )
             }
         };
+        let cause = machine.trouble.map(|trouble| format!(": {trouble}"));
+        let message = format!("{what}, because {symptom}{}", cause.unwrap_or_default());
         Ok(Done::Treated(
             machine.meta,
-            Event::normal(SOURCE, reason, format!("{what}, because {symptom}")),
+            Event::normal(SOURCE, reason, message),
         ))
     }
 

@@ -1,20 +1,31 @@
 //! What a Machine tells the brake.
 
-use std::time::Duration;
-
-use crate::fleet::turns::Standing;
+use super::Object;
+use crate::fleet::consent::Consents;
+pub use crate::fleet::consent::{Suspicion, Terms};
+pub use crate::fleet::pool::Stage;
+use crate::fleet::pool::Standing;
 use crate::model::{Text, Time};
 
 pub trait FleetMember {
     /// The group of Machines that the brake counts this one in, if it is ours.
     fn fleet(&self) -> Option<Text>;
 
-    /// When drover failed or remediated it, if it did.
+    /// When drover failed it at a cost to the budget, if it did.
     fn lost_at(&self) -> Option<Time>;
 
-    /// Its place among the Machines that are replaced one at a time.
-    fn standing(&self) -> Option<Standing> {
-        None
+    /// The name of what would replace it. Empty if nothing would.
+    fn pool(&self) -> Text {
+        Text::default()
+    }
+
+    /// Empty if the Machine does not say.
+    fn zone(&self) -> Text {
+        Text::default()
+    }
+
+    fn stage(&self) -> Stage {
+        Stage::Booting
     }
 
     /// Whether the Machine has stored that the brake holds it.
@@ -23,24 +34,60 @@ pub trait FleetMember {
     }
 }
 
-/// How near drover is to giving a Machine up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Suspicion {
-    #[default]
-    None,
-    /// It will ask when a timer ends.
-    Pending,
-    /// It asks the brake for consent.
-    Due,
+/// A Machine has come, changed or, with no standing, gone.
+pub struct Membership {
+    uid: Text,
+    standing: Option<Standing>,
+    created: Time,
+    lost_at: Option<Time>,
+    /// An earlier process left it held by the brake.
+    was_held: bool,
 }
 
-/// On what terms a Machine that is due may be given up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
-    /// How long the fleet must have been calm before a hold ends.
-    pub calm: Duration,
-    /// Only while no other Machine of its group is coming or going.
-    pub in_turn: bool,
-    /// An operator has let it past the brake.
-    pub released: bool,
+impl Membership {
+    /// `None` if nothing has changed that the brake counts by.
+    pub fn news<M: Object + FleetMember>(old: Option<&M>, new: &M) -> Option<Self> {
+        let (standing, lost_at) = (standing_of(new), new.lost_at());
+        old.is_none_or(|old| standing_of(old) != standing || old.lost_at() != lost_at)
+            .then(|| Self {
+                uid: new.meta().uid.clone(),
+                standing,
+                created: new.meta().created,
+                lost_at,
+                was_held: old.is_none() && new.shows_hold(),
+            })
+    }
+
+    pub fn gone(uid: &Text) -> Self {
+        Self {
+            uid: uid.clone(),
+            standing: None,
+            created: Time::EPOCH,
+            lost_at: None,
+            was_held: false,
+        }
+    }
+
+    pub fn tell(self, consents: &mut Consents, now: Time) {
+        let Some(standing) = self.standing else {
+            return consents.forget(&self.uid);
+        };
+        consents.enrol(&self.uid, standing, self.created, self.lost_at);
+        if self.was_held {
+            consents.resume_hold(&self.uid, now);
+        }
+    }
+}
+
+fn standing_of<M: Object + FleetMember>(machine: &M) -> Option<Standing> {
+    Some(Standing {
+        namespace: machine.meta().key.namespace.clone(),
+        fleet: machine.fleet()?,
+        pool: machine.pool(),
+        zone: machine.zone(),
+        stage: match machine.meta().deleted {
+            Some(_) => Stage::Deleting,
+            None => machine.stage(),
+        },
+    })
 }

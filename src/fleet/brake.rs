@@ -1,11 +1,13 @@
 //! The fleet brake. Many losses at once are more likely drover's mistake than the cloud's, so past
 //! a share of a fleet it holds back what drover itself would fail or delete.
 //!
-//! Suspects count before they ask. A partition therefore holds everything, where counting only
-//! grants would let a window's worth of healthy Machines go, window after window.
+//! Suspects count before they ask. A partition therefore stays past the allowance, where counting
+//! only grants would let a window's worth of healthy Machines go, window after window.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::model::{Blocked, BrakePolicy, Tags, Text, Time};
 
@@ -18,10 +20,14 @@ pub fn is_released(annotations: &Tags) -> bool {
 }
 
 /// Why drover would fail or remediate a Machine, now or when a running timer ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Cause {
     MissingInstance,
     Unhealthy,
+}
+
+impl Cause {
+    pub const ALL: [Self; 2] = [Self::MissingInstance, Self::Unhealthy];
 }
 
 /// A refusal. It carries no count, so that a condition that shows it is written once.
@@ -37,7 +43,8 @@ impl Hold {
         match self {
             Self::Fleet(fleet) => Blocked::Brake(format!(
                 "the fleet brake is holding this Machine, because too many Machines of {fleet} look lost at \
-                 once; it lets go when enough recover, or annotate the Machine with {RELEASE_ANNOTATION}=true"
+                 once; they go one at a time, each when the last one's replacement is healthy; to let this \
+                 one go now, annotate it with {RELEASE_ANNOTATION}=true"
             )),
             Self::Operator(what) => Blocked::Held(what),
         }
@@ -62,6 +69,8 @@ struct Fleet {
     /// When it was last found past its allowance.
     exceeded: Option<Time>,
     was_exceeded_at_last_tick: bool,
+    /// When a Machine that looked lost last came back.
+    recovered: Option<Time>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -110,11 +119,35 @@ impl Brake {
         self.mark(uid, cause, false);
     }
 
-    /// Counts a grant that was made before a restart.
+    /// Counts a grant that was made outside the allowance, or before a restart.
     pub fn remember(&mut self, uid: &Text, at: Time) {
         if let Some(fleet) = self.fleet_of(uid) {
             fleet.grant(uid, at);
         }
+    }
+
+    /// A fleet's grants within the window, by UID.
+    pub fn grants(&self, fleet: &Text) -> BTreeMap<Text, Time> {
+        let grants = self.fleets.get(fleet).into_iter().flat_map(|it| &it.grants);
+        grants.map(|(at, uid)| (uid.clone(), *at)).collect()
+    }
+
+    /// Counts an earlier process's grants, whose Machines may have gone.
+    pub fn restore(&mut self, fleet: &Text, grants: BTreeMap<Text, Time>) {
+        let fleet = self.fleets.entry(fleet.clone()).or_default();
+        grants.iter().for_each(|(uid, at)| fleet.grant(uid, *at));
+    }
+
+    pub fn note_recovery(&mut self, uid: &Text, now: Time) {
+        if let Some(fleet) = self.fleet_of(uid) {
+            fleet.recovered = Some(now);
+        }
+    }
+
+    /// Whether a Machine of this one's fleet has come back within `calm`, so that more may follow.
+    pub fn is_recovering(&mut self, uid: &Text, calm: Duration, now: Time) -> bool {
+        let recovered = self.fleet_of(uid).and_then(|fleet| fleet.recovered);
+        recovered.is_some_and(|at| now - at < calm)
     }
 
     /// Takes up a hold from before a restart. How calm the fleet has been since is not known.
@@ -154,7 +187,6 @@ impl Brake {
             fleet.held.insert(uid.clone());
             return Err(Hold::Fleet(name));
         }
-        fleet.held.remove(uid);
         fleet.grant(uid, now);
         Ok(())
     }
@@ -222,6 +254,7 @@ impl Fleet {
     }
 
     fn grant(&mut self, uid: &Text, at: Time) {
+        self.held.remove(uid);
         let loss = self.losses.entry(uid.clone()).or_default();
         self.grants
             .insert((*loss.granted.get_or_insert(at), uid.clone()));

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::member::Member;
+use super::member::{Member, VmState};
 use super::selector::Selector;
 use crate::model::{Text, Time};
 use crate::node::NodeCondition;
@@ -147,6 +147,14 @@ impl CheckSpec {
     }
 }
 
+/// Whether replacing this suspect cannot be a mistake of drover's: it never had a VM, or the cloud
+/// is taking its spot VM back. A spot Node that is only silent may be cut off like any other.
+pub fn is_exempt(machine: &Member, node: Option<&[NodeCondition]>) -> bool {
+    let is_notice = |it: &NodeCondition| it.kind == "Terminating" && it.status == "True";
+    let is_going = node.map_or(machine.node.is_some(), |node| node.iter().any(is_notice));
+    machine.vm == VmState::Never || (machine.spot && (machine.vm == VmState::Down || is_going))
+}
+
 impl Verdict {
     pub fn changes_at(&self) -> Option<Time> {
         match self {
@@ -234,6 +242,31 @@ pub(super) mod tests {
             Verdict::Unhealthy(Symptom::Failed)
         );
         assert_eq!(judge(&deleting(failed), None, 0), Verdict::Absent);
+    }
+
+    #[test]
+    fn only_a_machine_without_a_vm_or_a_spot_vm_on_its_way_out_is_exempt() {
+        let notice = NodeCondition {
+            kind: "Terminating".into(),
+            ..ready("True", 0)
+        };
+        let (silent, notified) = ([ready("Unknown", 0)], [notice]);
+        for (vm, spot, node, exempt) in [
+            (VmState::Never, false, None, true),
+            (VmState::Up, true, Some(&notified[..]), true),
+            (VmState::Up, true, None, true),
+            (VmState::Down, true, Some(&silent), true),
+            (VmState::Up, true, Some(&silent), false),
+            (VmState::Up, false, Some(&notified), false),
+            (VmState::Down, false, None, false),
+        ] {
+            let machine = Member {
+                vm,
+                spot,
+                ..member("m")
+            };
+            assert_eq!(is_exempt(&machine, node), exempt, "{vm:?} {spot} {node:?}");
+        }
     }
 
     #[test]

@@ -74,7 +74,7 @@ impl SetSpec {
         tally
     }
 
-    /// The UIDs of the members that must go, given every Machine of the namespace.
+    /// The UIDs of the members that must go, in order, given every Machine of the namespace.
     pub fn surplus(&self, machines: &[Member]) -> Vec<Text> {
         let mut members: Vec<&Member> = machines.iter().filter(|m| self.includes(m)).collect();
         let surplus = members.len().saturating_sub(self.replicas);
@@ -87,6 +87,7 @@ impl SetSpec {
             };
             // UIDs are random, and unlike a coin they choose the same again after a restart.
             (other.marked.cmp(&one.marked))
+                .then(other.errored.cmp(&one.errored))
                 .then(by_policy)
                 .then_with(|| one.meta.uid.cmp(&other.meta.uid))
         });
@@ -104,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn marks_outrank_every_policy_and_strangers_are_never_surplus() {
+    fn marks_and_then_errors_outrank_every_policy_and_strangers_are_never_surplus() {
         let machines = [
             born("old", 1),
             Member {
@@ -116,6 +117,10 @@ mod tests {
                 ..born("z-marked", 3)
             },
             born("new", 4),
+            Member {
+                errored: true,
+                ..born("failed", 3)
+            },
             Member {
                 marked: true,
                 hands_off: true,
@@ -139,7 +144,32 @@ mod tests {
                 delete_policy,
                 ..SetSpec::default()
             };
-            assert_eq!(set.surplus(&machines), ["z-marked", second]);
+            assert_eq!(set.surplus(&machines), ["z-marked", "failed", second]);
+        }
+    }
+
+    #[test]
+    fn a_mark_outranks_a_failed_machine_of_any_age() {
+        use DeletePolicy::*;
+        for delete_policy in [Random, Oldest, Newest] {
+            for (marked_at, failed_at) in [(1, 9), (9, 1)] {
+                let marked = Member {
+                    marked: true,
+                    ..born("marked", marked_at)
+                };
+                let failed = Member {
+                    errored: true,
+                    node: None,
+                    ..born("failed", failed_at)
+                };
+                let set = SetSpec {
+                    uid: "set".into(),
+                    replicas: 2,
+                    delete_policy,
+                    ..SetSpec::default()
+                };
+                assert_eq!(set.surplus(&[failed, born("m", 5), marked]), ["marked"]);
+            }
         }
     }
 

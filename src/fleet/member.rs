@@ -13,14 +13,32 @@ pub struct Member {
     pub progressed: Time,
     pub node: Option<Text>,
     pub failed: bool,
+    /// What its status gives as the reason that it failed or is stuck.
+    pub trouble: Option<Text>,
+    pub vm: VmState,
+    /// The cloud may take its VM back.
+    pub spot: bool,
     /// Paused, left out by `act_on`, or on a cloud that drover does not drive. It is counted and never touched.
     pub hands_off: bool,
-    /// Goes first when its set shrinks.
+    /// Someone has chosen it to go when its set shrinks.
     pub marked: bool,
+    /// Its status has an error, so it goes next.
+    pub errored: bool,
+    /// The last look at the cloud failed.
+    pub unseen: bool,
     /// Handed to an outside controller for repair.
     pub in_repair: bool,
     /// An operator has let it past the brake.
     pub released: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum VmState {
+    Never,
+    #[default]
+    Up,
+    /// Stopped or gone.
+    Down,
 }
 
 impl Member {

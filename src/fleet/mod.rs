@@ -1,11 +1,14 @@
 //! Decisions that span Machines: sets, health checks and the brake. No I/O and no clock.
 
+mod backoff;
 pub mod brake;
+pub mod consent;
 pub mod health_check;
 pub mod machine_set;
 pub mod member;
+pub mod pool;
 pub mod scaler;
 pub mod selector;
 pub mod slots;
-pub mod turns;
+mod trial;
 pub mod ward;

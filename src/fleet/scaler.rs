@@ -50,8 +50,8 @@ pub struct Scaler {
     roll: Roll,
     /// By name, the creates that the watch has not shown, with the time of each that succeeded.
     unseen: BTreeMap<Text, Option<Time>>,
-    /// By UID, the last survey's choice.
-    condemned: BTreeSet<Text>,
+    /// By UID, the last survey's choice, each with its place in the order.
+    condemned: BTreeMap<Text, usize>,
     next_survey: Option<Time>,
     /// By UID, the version of each orphan that an adoption has overtaken.
     adopted: BTreeMap<Text, u64>,
@@ -146,9 +146,12 @@ impl Scaler {
         let arriving = self.unseen.values().flatten().count();
         let size = staying.len() + arriving;
         if size > spec.replicas {
-            let doomed = self.choose(staying, size - spec.replicas, |member| {
-                member.controller.is_some() && self.condemned.contains(&member.meta.uid)
-            });
+            // The watch may show a smaller surplus than the survey did, so the order matters.
+            let place = |member: &Member| self.condemned.get(&member.meta.uid);
+            let mut first = Vec::from_iter(staying.iter().copied().filter(|m| place(m).is_some()));
+            first.sort_by_key(|member| place(member));
+            first.truncate(size - spec.replicas);
+            let doomed = self.choose(&first, usize::MAX, |member| member.controller.is_some());
             let survey = (arriving == 0 && self.next_survey.is_none()).then_some(Step::Survey);
             return doomed.map(Step::Delete).or(survey);
         }
@@ -205,12 +208,14 @@ impl Scaler {
         self.streak = (self.streak + 1).min(LARGEST_STEP);
     }
 
+    /// The next try may be long in coming, and a Machine may be marked by then.
     pub fn failed(&mut self) {
         self.streak = 0;
+        self.condemned.clear();
     }
 
     pub fn condemn(&mut self, uids: Vec<Text>, now: Time) {
-        self.condemned = uids.into_iter().collect();
+        self.condemned = uids.into_iter().zip(0..).collect();
         self.next_survey = Some(now + SURVEY_PAUSE);
     }
 
@@ -349,6 +354,22 @@ mod tests {
             replicas,
             ..SetSpec::default()
         }
+    }
+
+    #[test]
+    fn the_surveys_order_holds_when_the_watch_shows_less_and_lapses_with_a_failure() {
+        let [failed, marked] = ["failed", "marked"].map(member);
+        let mut scaler = Scaler::default();
+        let next = |scaler: &mut Scaler, second| {
+            scaler.next(&set_of(1), &[&failed, &marked], at(second), Text::default)
+        };
+        scaler.condemn(vec!["marked".into(), "failed".into()], at(0));
+        assert_eq!(
+            next(&mut scaler, 0),
+            Some(Step::Delete(vec![marked.clone()]))
+        );
+        scaler.failed();
+        assert_eq!(next(&mut scaler, 60), Some(Step::Survey));
     }
 
     #[test]

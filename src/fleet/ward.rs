@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::health_check::{Census, CheckSpec, Remedy, Symptom, Verdict};
+use super::health_check::{Census, CheckSpec, Remedy, Symptom, Verdict, is_exempt};
 use super::member::Member;
 use crate::model::{Text, Time};
 use crate::node::NodeCondition;
@@ -11,6 +11,8 @@ use crate::node::NodeCondition;
 pub struct Ward {
     /// By UID.
     cases: BTreeMap<Text, Case>,
+    /// By UID, those whose Node only the API server has shown, and when it last did.
+    joined: BTreeMap<Text, Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,13 +26,21 @@ enum Case {
 pub struct Round<'a> {
     pub census: Census,
     pub healthy: Vec<&'a Member>,
-    /// Those that would be remediated, now or later. `true` if only the brake stands in the way.
-    pub suspects: Vec<(&'a Member, bool)>,
+    /// Those that would be remediated, now or later.
+    pub suspects: Vec<Suspect<'a>>,
     /// Those with a new symptom.
     pub detected: Vec<(&'a Member, Symptom)>,
     /// Those newly found unhealthy that nothing would replace.
     pub skipped: Vec<&'a Member>,
     pub wake: Option<Time>,
+}
+
+#[derive(Debug)]
+pub struct Suspect<'a> {
+    pub machine: &'a Member,
+    /// Only the brake stands in the way.
+    pub due: bool,
+    pub exempt: bool,
 }
 
 impl Ward {
@@ -43,9 +53,17 @@ impl Ward {
     ) -> Round<'a> {
         let (mut round, mut expected) = (Round::default(), 0);
         let mut earlier = std::mem::take(&mut self.cases);
+        let startup = check.startup.unwrap_or_default();
+        self.joined.retain(|_, seen| now < *seen + startup);
         for (machine, node) in targets {
             expected += 1;
-            let verdict = check.judge(machine, node, now);
+            let joined = self.joined.get(&machine.meta.uid);
+            let verdict = match (check.judge(machine, node, now), joined) {
+                (Verdict::Unhealthy(Symptom::NeverJoined), Some(seen)) => {
+                    Verdict::Booting(Some(*seen + startup))
+                }
+                (verdict, _) => verdict,
+            };
             round.wake = Time::earliest(round.wake, verdict.changes_at());
             round
                 .healthy
@@ -58,15 +76,20 @@ impl Ward {
                 Case::Detected
             });
             let unhealthy = matches!(verdict, Verdict::Unhealthy(_));
+            let suspect = |due| Suspect {
+                machine,
+                due,
+                exempt: is_exempt(machine, node),
+            };
             match check.remedy_for(machine) {
                 Some(Remedy::HandOver) if machine.in_repair => {
                     // If the repair fails the Machine, it is deleted after all.
                     case = Case::Detected;
-                    round.suspects.push((machine, false));
+                    round.suspects.push(suspect(false));
                 }
                 Some(_) => round
                     .suspects
-                    .push((machine, unhealthy && case != Case::Treated)),
+                    .push(suspect(unhealthy && case != Case::Treated)),
                 None if unhealthy && case < Case::Skipped => {
                     case = Case::Skipped;
                     round.skipped.push(machine);
@@ -77,9 +100,14 @@ impl Ward {
         }
         round.census = check.census(expected, round.healthy.len());
         if round.census.headroom.is_none() {
-            round.suspects.iter_mut().for_each(|(_, due)| *due = false);
+            round.suspects.iter_mut().for_each(|it| it.due = false);
         }
         round
+    }
+
+    /// The Machine gets another start-up timeout in which to be linked.
+    pub fn joined(&mut self, uid: Text, now: Time) {
+        self.joined.insert(uid, now);
     }
 
     pub fn treated(&mut self, uid: Text) {
@@ -114,7 +142,12 @@ mod tests {
         let round = |ward: &mut Ward, limit| {
             let targets = machines.iter().map(|machine| (machine, None));
             let round = ward.round(&check(MaxUnhealthy::Count(limit)), targets, at(0));
-            (round.suspects, round.detected.len(), round.skipped.len())
+            let suspects = round.suspects.iter().map(|it| (it.machine, it.due));
+            (
+                Vec::from_iter(suspects),
+                round.detected.len(),
+                round.skipped.len(),
+            )
         };
         let (mut ward, lost) = (Ward::default(), &machines[0]);
         assert_eq!(round(&mut ward, 3), (vec![(lost, false)], 2, 1));

@@ -4,6 +4,7 @@ use super::{Instance, LaunchSpec, Owner, Tags, Text, alibaba, gcp};
 
 /// One line for each setting that differs. `spec` must be resolved.
 pub fn drift(spec: &LaunchSpec, owner: &Owner, instance: &Instance) -> Vec<String> {
+    let spot = ("spot", spec.is_spot().to_string());
     let (wanted, tags) = match spec {
         LaunchSpec::Alibaba(spec) => (of_ecs(spec), spec.tags.clone()),
         LaunchSpec::Gcp(spec) => {
@@ -27,7 +28,10 @@ pub fn drift(spec: &LaunchSpec, owner: &Owner, instance: &Instance) -> Vec<Strin
         name => instance.settings.get(name).map(Text::to_string),
     };
     // What a create leaves out is the cloud's to choose.
-    let stated = wanted.into_iter().filter(|(_, value)| !value.is_empty());
+    let stated = wanted
+        .into_iter()
+        .chain([spot])
+        .filter(|(_, value)| !value.is_empty());
     let settings = stated.filter_map(|(name, value)| {
         let live = live(name).filter(|live| *live != value)?;
         Some(format!("{name}: {value:?}, where the VM has {live:?}"))
@@ -42,6 +46,16 @@ pub fn drift(spec: &LaunchSpec, owner: &Owner, instance: &Instance) -> Vec<Strin
     settings.chain(tags).collect()
 }
 
+impl LaunchSpec {
+    /// Whether the cloud may take its VMs back.
+    pub fn is_spot(&self) -> bool {
+        match self {
+            Self::Alibaba(spec) => spec.billing.spot_strategy.starts_with("Spot"),
+            Self::Gcp(spec) => spec.scheduling.is_interruptible(),
+        }
+    }
+}
+
 fn of_ecs(spec: &alibaba::Spec) -> Vec<(&'static str, String)> {
     let id = |reference: &alibaba::Reference| match reference {
         alibaba::Reference::Id(id) => id.to_string(),
@@ -53,10 +67,6 @@ fn of_ecs(spec: &alibaba::Spec) -> Vec<(&'static str, String)> {
     vec![
         ("instance type", spec.instance_type.to_string()),
         ("zone", network.zone_id.to_string()),
-        (
-            "spot",
-            billing.spot_strategy.starts_with("Spot").to_string(),
-        ),
         ("deletion protection", spec.deletion_protection.to_string()),
         ("ImageId", spec.image_id.to_string()),
         ("VSwitchId", network.v_switch.iter().map(id).collect()),
@@ -76,15 +86,12 @@ fn of_ecs(spec: &alibaba::Spec) -> Vec<(&'static str, String)> {
 fn of_gce(spec: &gcp::Spec) -> Vec<(&'static str, String)> {
     let short = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
     let (nic, account) = (spec.interfaces.first(), spec.service_accounts.first());
-    let spot =
-        spec.scheduling.preemptible || spec.scheduling.model == Some(gcp::ProvisioningModel::Spot);
     // "default" stands for an address that only the project knows.
     let email = account
         .map(|it| it.email.to_string())
         .filter(|it| it != "default");
     vec![
         ("instance type", short(&spec.machine_type)),
-        ("spot", spot.to_string()),
         ("deletion protection", spec.deletion_protection.to_string()),
         (
             "network",

@@ -7,14 +7,14 @@ use toml::toml;
 use crate::machine_set::{add_set, machine_writes, scale};
 use crate::support::{OPENSHIFT, Objects, Setup, World, name, on_each, says, text, verdict};
 
-const RELEASE: &str = "drover.io/release-brake";
+pub const RELEASE: &str = "drover.io/release-brake";
 
 fn checks(world: &World) -> Objects {
     world.scenario.objects(&world.client, "MachineHealthCheck")
 }
 
 /// A set that is Running, and the names of its Machines.
-async fn fleet(world: &World, size: usize) -> Vec<String> {
+pub async fn fleet(world: &World, size: usize) -> Vec<String> {
     add_set(world, "set", size, |_| {}).await;
     let machines = world.all_running(size).await;
     machines
@@ -24,7 +24,7 @@ async fn fleet(world: &World, size: usize) -> Vec<String> {
 }
 
 /// Checks every Machine, and gives a silent Node two seconds.
-async fn add_check(world: &World, edit: impl FnOnce(&mut Value)) {
+pub async fn add_check(world: &World, edit: impl FnOnce(&mut Value)) {
     let mut check = world.scenario.health_check(&world.name("check")).unwrap();
     check["spec"]["selector"] = json!({});
     check["spec"]["unhealthyConditions"] =
@@ -33,7 +33,7 @@ async fn add_check(world: &World, edit: impl FnOnce(&mut Value)) {
     world.create(&check).await;
 }
 
-async fn until_check(world: &World, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+pub async fn until_check(world: &World, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
     let probe = async || {
         checks(world)
             .get(&world.name("check"))
@@ -44,17 +44,33 @@ async fn until_check(world: &World, what: &str, holds: impl Fn(&Value) -> bool) 
     world.until(what, probe).await
 }
 
-async fn silence(world: &World, nodes: &[String]) {
+pub async fn silence(world: &World, nodes: &[String]) {
     for node in nodes {
         world.kubelets.fail(node).await.unwrap();
     }
 }
 
-async fn until_held(world: &World, machines: &[String]) {
-    for machine in machines {
-        world
-            .until_machine(machine, "is held", |machine| says(machine, RELEASE))
-            .await;
+pub async fn until_held(world: &World, count: usize) -> Vec<String> {
+    let held = async || {
+        let mut machines = world.machines().list().await.unwrap();
+        machines.retain(|machine| says(machine, RELEASE));
+        let names = machines.iter().map(|machine| name(machine).to_owned());
+        Some(Vec::from_iter(names)).filter(|names| names.len() == count)
+    };
+    world.until(&format!("{count} are held"), held).await
+}
+
+/// As `silence`, and so long ago that any timeout has passed.
+async fn silence_for_years(world: &World, nodes: &[String]) {
+    let ready =
+        json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    let status = json!({"status": {"conditions": [ready]}});
+    silence(world, nodes).await;
+    for node in nodes {
+        let all = world.nodes();
+        all.patch_subresource("status", node, &status)
+            .await
+            .unwrap();
     }
 }
 
@@ -90,7 +106,7 @@ async fn a_silent_or_missing_node_gets_its_machine_replaced_if_something_can_rep
 }
 
 #[tokio::test]
-async fn machines_that_never_join_are_held_together_and_stay_held() {
+async fn of_machines_that_never_join_one_is_replaced_and_the_rest_stay_held() {
     let world = World::start().await;
     world.kubelets.allow_joining(false);
     let set = add_set(&world, "set", 3, |_| {}).await;
@@ -99,27 +115,23 @@ async fn machines_that_never_join_are_held_together_and_stay_held() {
         .await;
     world.settle().await;
     add_check(&world, |check| {
-        check["spec"]["nodeStartupTimeout"] = json!("1s")
+        check["spec"]["nodeStartupTimeout"] = json!("2s")
     })
     .await;
-    let machines = world.machines().list().await.unwrap();
-    let machines: Vec<String> = machines
-        .iter()
-        .map(|machine| name(machine).to_owned())
-        .collect();
-    until_held(&world, &machines).await;
+    world
+        .until_true("one is replaced", || world.cloud().ever_made() == 4)
+        .await;
+    until_held(&world, 3).await;
     let writes = world.settle().await.len();
     world.idle(4).await;
     assert_eq!(
         (world.writes().len(), machine_writes(&world, "delete")),
-        (writes, 0)
+        (writes, 1)
     );
 
-    // Shrinking is the user's wish. The Machine that is left is then few enough to replace.
-    scale(&world, &set, 1).await;
-    for machine in &machines {
-        world.gone(machine).await;
-    }
+    // Shrinking is the user's wish.
+    scale(&world, &set, 0).await;
+    world.all_running(0).await;
 }
 
 #[tokio::test]
@@ -142,38 +154,54 @@ async fn past_max_unhealthy_nothing_is_remediated() {
     assert_eq!(machine_writes(&world, "delete"), 1);
 }
 
+/// No timer runs out unless the test shortens it, so the outcome is the same at any speed.
 #[tokio::test]
-async fn f17_a_partition_deletes_nothing_and_the_brake_lets_go_when_it_heals() {
+async fn f17_a_partition_costs_one_machine_and_the_brake_lets_go_when_it_heals() {
     on_each(OPENSHIFT, async |pair| {
         let world = pair.world().await;
-        let machines = fleet(&world, 15).await;
+        let mut machines = fleet(&world, 15).await;
+        world.kubelets.allow_joining(false);
+        silence_for_years(&world, &machines[..5]).await;
+        // A new process lists the Nodes before it judges any.
+        world.kill_controller();
         add_check(&world, |check| {
-            check["spec"]["unhealthyConditions"][0]["timeout"] = json!("5s")
+            check["spec"]["unhealthyConditions"][0]["timeout"] = json!("1h")
         })
         .await;
-        silence(&world, &machines[..5]).await;
-        until_held(&world, &machines[..5]).await;
-        silence(&world, &machines[5..]).await;
         world.start_controller();
-        until_held(&world, &machines).await;
-        world.event(&machines[14], "FleetBrake").await;
-        world.idle(4).await;
-        assert_eq!(
-            (machine_writes(&world, "delete"), world.cloud().vm_count()),
-            (0, 15)
-        );
+        let held = until_held(&world, 4).await;
+        let lost = machines.iter().position(|it| !held.contains(it)).unwrap();
+        world.gone(&machines.remove(lost)).await;
+
+        world.start_controller();
+        silence_for_years(&world, &machines[4..]).await;
+        assert_eq!(until_held(&world, 14).await, machines);
+        world.event(&machines[13], "FleetBrake").await;
+        until_check(&world, "it shows the hold", |check| {
+            verdict(check, "RemediationAllowed") == ("False", "FleetBrake")
+        })
+        .await;
 
         // Nodes come back one by one, so the last few must not be taken for dead.
         for node in &machines[1..] {
             world.kubelets.recover(node).await.unwrap();
         }
-        world.gone(&machines[0]).await;
-        for machine in &machines[1..] {
-            world
-                .until_machine(machine, "is let go", |machine| !says(machine, RELEASE))
-                .await;
-        }
+        world.kubelets.allow_joining(true);
+        world.all_running(15).await;
+        assert_eq!(until_held(&world, 1).await, machines[..1]);
+        world.idle(4).await;
         assert_eq!(machine_writes(&world, "delete"), 1);
+
+        let brief = json!([{"type": "Ready", "status": "Unknown", "timeout": "1s"}]);
+        let patch = json!({"spec": {"unhealthyConditions": brief}});
+        let check = world.name("check");
+        checks(&world).patch(&check, &patch).await.unwrap();
+        world.gone(&machines[0]).await;
+        until_check(&world, "the hold has ended", |check| {
+            verdict(check, "RemediationAllowed").0 == "True"
+        })
+        .await;
+        assert_eq!(world.cloud().count(pair.delete()), 2);
     })
     .await;
 }
@@ -182,20 +210,16 @@ async fn f17_a_partition_deletes_nothing_and_the_brake_lets_go_when_it_heals() {
 async fn the_brake_yields_to_an_operator_and_never_delays_a_users_delete() {
     let world = World::start().await;
     let machines = fleet(&world, 5).await;
+    world.kubelets.allow_joining(false);
     silence(&world, &machines).await;
     add_check(&world, |_| {}).await;
-    until_held(&world, &machines).await;
+    let held = until_held(&world, 4).await;
 
     let release = json!({"metadata": {"annotations": {RELEASE: "true"}}});
-    world
-        .machines()
-        .patch(&machines[0], &release)
-        .await
-        .unwrap();
-    world.gone(&machines[0]).await;
-    world.remove(&machines[1]).await;
-    world.all_running(5).await;
-    assert_eq!(machine_writes(&world, "delete"), 1);
+    world.machines().patch(&held[0], &release).await.unwrap();
+    world.gone(&held[0]).await;
+    world.remove(&held[1]).await;
+    assert_eq!(until_held(&world, 2).await, held[2..]);
 }
 
 #[tokio::test]

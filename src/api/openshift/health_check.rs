@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use super::condition::{Conditions, Wanted};
 use super::machine::{API_VERSION, Machine};
+use super::machine_set::read_as_go;
 use super::member::REPAIR_ANNOTATION;
 use crate::api::{Event, Object, Parts, Resource, Write};
+use crate::fleet::brake::{Hold, RELEASE_ANNOTATION};
 use crate::fleet::health_check::{Census, CheckSpec, MaxUnhealthy, Remedy, Rule, Template};
 use crate::fleet::selector::{Selector, Stated};
 use crate::model::{Fault, Meta, Text, Time};
@@ -40,7 +42,7 @@ struct Spec {
 struct StatedRule {
     r#type: Text,
     status: Text,
-    timeout: Text,
+    timeout: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,7 +74,7 @@ impl Object for HealthCheck {
             metadata,
             spec,
             status,
-        } = serde_json::from_str(json)?;
+        } = read_as_go(json)?;
         let strategy = metadata.annotations.get(STRATEGY_ANNOTATION);
         Ok(Self {
             meta: metadata.meta(),
@@ -106,7 +108,7 @@ fn check(spec: Spec, baremetal: bool) -> Result<CheckSpec, Vec<Fault>> {
     let rules = (spec.unhealthy_conditions.into_iter().enumerate())
         .map(|(index, rule)| Rule {
             timeout: duration(
-                &rule.timeout,
+                rule.timeout.as_deref().unwrap_or("0s"),
                 &format!("spec.unhealthyConditions[{index}].timeout"),
             ),
             kind: rule.r#type,
@@ -194,12 +196,12 @@ fn template(
 }
 
 impl HealthCheck {
-    /// `census` is ignored if the check is invalid.
-    pub fn status_write(&self, census: Census, now: Time) -> Option<Write> {
+    /// `census` is ignored if the check is invalid. `hold` keeps some target from being remediated.
+    pub fn status_write(&self, census: Census, hold: Option<&Hold>, now: Time) -> Option<Write> {
         let mut status = Status {
             expected_machines: census.expected,
             current_healthy: census.healthy,
-            remediations_allowed: census.headroom.unwrap_or(0),
+            remediations_allowed: census.headroom.filter(|_| hold.is_none()).unwrap_or(0),
             conditions: self.status.conditions.clone(),
         };
         let too_many = "More Machines are unhealthy or still starting than maxUnhealthy allows, so none is remediated";
@@ -214,7 +216,10 @@ impl HealthCheck {
                 "RemediationRestricted",
                 too_many.to_owned(),
             )),
-            _ => None,
+            _ => hold.map(|hold| {
+                let reason = hold.blocked().reason();
+                (reason, "RemediationRestricted", explain(hold))
+            }),
         };
         let wanted = refusal
             .as_ref()
@@ -230,6 +235,16 @@ impl HealthCheck {
             patch: json!({"status": status}),
             events: event.into_iter().collect(),
         })
+    }
+}
+
+fn explain(hold: &Hold) -> String {
+    match hold {
+        Hold::Fleet(fleet) => format!(
+            "Too many Machines of {fleet} look lost at once, so the fleet brake lets one be remediated at a time, \
+             each when the last one's replacement is healthy; to let one go now, annotate it with {RELEASE_ANNOTATION}=true"
+        ),
+        Hold::Operator(_) => hold.blocked().to_string(),
     }
 }
 
@@ -291,9 +306,21 @@ mod tests {
     }
 
     #[test]
+    fn what_is_absent_or_null_is_the_zero_value() {
+        let rules = json!([{"type": "A", "status": "True"}, {"type": "B", "status": null, "timeout": null}]);
+        let selector = json!({"matchLabels": null, "matchExpressions": [{"key": "k", "operator": "Exists", "values": null}]});
+        let check = read(json!({"unhealthyConditions": rules, "selector": selector})).unwrap();
+        let timeouts = Vec::from_iter(check.rules.iter().map(|rule| rule.timeout));
+        assert_eq!(timeouts, [Duration::ZERO; 2]);
+        let nulls =
+            json!({"selector": null, "unhealthyConditions": null, "remediationTemplate": null});
+        assert_eq!(read(nulls), read(json!({})));
+    }
+
+    #[test]
     fn every_fault_of_a_check_is_named() {
         let faults = read(
-            json!({"maxUnhealthy": "101%", "unhealthyConditions": [{"type": "Ready", "status": "False"}],
+            json!({"maxUnhealthy": "101%", "unhealthyConditions": [{"type": "Ready", "status": "False", "timeout": "soon"}],
             "remediationTemplate": {"apiVersion": "a/v1", "kind": "ATemplate", "name": "../secrets"}}),
         );
         let fields = Vec::from_iter(faults.unwrap_err().into_iter().map(|fault| fault.field));

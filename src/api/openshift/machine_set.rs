@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -90,7 +91,7 @@ impl Object for MachineSet {
             metadata,
             mut spec,
             status,
-        } = from_json(json)?;
+        } = read_as_go(json)?;
         let meta = metadata.meta();
         let provider = spec.template.spec.pointer("/providerSpec/value");
         let authorities = [
@@ -115,6 +116,24 @@ impl Object for MachineSet {
     fn meta(&self) -> &Meta {
         &self.meta
     }
+}
+
+/// Reads a field that is null as one that is absent. A providerSpec is kept as it is.
+pub(super) fn read_as_go<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                let typed = fields.iter_mut().filter(|(key, _)| *key != "value");
+                typed.for_each(|(_, field)| drop_nulls(field));
+            }
+            _ => {}
+        }
+    }
+    let mut object = from_json(json)?;
+    drop_nulls(&mut object);
+    serde_json::from_value(object)
 }
 
 fn check(spec: &mut Spec, meta: &Meta) -> Result<SetSpec, Vec<Fault>> {
@@ -199,7 +218,7 @@ impl MachineSet {
             .map(|letter| char::from(*letter));
         format!(
             "{}-{}",
-            stem.trim_end_matches('.'),
+            stem.trim_end_matches(['.', '-']),
             String::from_iter(suffix)
         )
         .into()
@@ -367,12 +386,24 @@ mod tests {
 
     #[test]
     fn a_long_set_name_still_gives_host_names() {
-        assert_eq!(
-            set(|_| {})
-                .machine_name(&mut fastrand::Rng::with_seed(1))
-                .len(),
-            63
-        );
+        let name = |set: MachineSet| set.machine_name(&mut fastrand::Rng::with_seed(1));
+        assert_eq!(name(set(|_| {})).len(), 63);
+        let long = "prod-shanghai-payment-x7k2p-worker-gpu-inference-highmem-cn-shanghai-b";
+        assert!(!name(set(|set| set["metadata"]["name"] = json!(long))).contains("--"));
+    }
+
+    #[test]
+    fn what_is_null_is_absent() {
+        let nulls = set(|set| {
+            for field in ["replicas", "minReadySeconds", "deletePolicy"] {
+                set["spec"][field] = Value::Null;
+            }
+            set["spec"]["selector"]["matchExpressions"] = Value::Null;
+            set["spec"]["template"]["metadata"]["annotations"] = Value::Null;
+            set["spec"]["template"]["spec"]["providerID"] = Value::Null;
+            set["status"] = Value::Null;
+        });
+        assert_eq!(nulls.spec.unwrap(), set(|_| {}).spec.unwrap());
     }
 
     #[test]

@@ -1,25 +1,31 @@
 //! A Machine, as sets and health checks see it.
 
+use std::time::Duration;
+
 use super::machine::Machine;
 use crate::fleet::brake::is_released;
-use crate::fleet::member::Member;
+use crate::fleet::member::{Member, VmState};
+use crate::model::{AddressKind, Text};
+use crate::node::{Node, instance_in};
 
 const DELETE_MARKS: [&str; 2] = [
     "machine.openshift.io/delete-machine",
     "machine.openshift.io/cluster-api-delete-machine",
 ];
 pub const REPAIR_ANNOTATION: &str = "host.metal3.io/external-remediation";
+const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
+/// The clouds' words for a VM that is not running and will not by itself.
+const STOPPED: [&str; 3] = ["stopping", "stopped", "terminated"];
 
 impl From<&Machine> for Member {
     fn from(machine: &Machine) -> Self {
         let (status, annotations) = (&machine.status, &machine.annotations);
         let controller = machine.owners.iter().find(|owner| owner.controller);
-        let marks = DELETE_MARKS
+        let mut marks = DELETE_MARKS
             .iter()
             .filter_map(|mark| annotations.get(*mark));
-        let mut marks = marks
-            .chain(&status.error_reason)
-            .chain(&status.error_message);
+        let mut errors = status.error_message.iter().chain(&status.error_reason);
+        let error = errors.find(|error| !error.is_empty());
         Self {
             meta: machine.meta.clone(),
             labels: machine.labels.clone(),
@@ -27,11 +33,132 @@ impl From<&Machine> for Member {
             progressed: status.last_updated.unwrap_or(machine.meta.created),
             node: status.node_ref.as_ref().map(|node| node.name.clone()),
             failed: machine.is_failed(),
+            trouble: error.or(machine.create_failure()).cloned(),
+            vm: machine.vm_state(),
+            spot: machine.is_spot(),
+            errored: error.is_some(),
+            unseen: machine.is_unseen(),
             hands_off: machine.is_paused()
                 || (machine.has_provider_spec && machine.provider.is_none()),
             marked: marks.any(|mark| !mark.is_empty()),
             in_repair: annotations.contains_key(REPAIR_ANNOTATION),
             released: is_released(annotations),
+        }
+    }
+}
+
+impl Machine {
+    pub fn is_spot(&self) -> bool {
+        self.labels.contains_key(INTERRUPTIBLE_LABEL)
+    }
+
+    /// Whether the last look at the cloud failed.
+    pub fn is_unseen(&self) -> bool {
+        let exists = self.status.conditions.get("InstanceExists");
+        exists.is_some_and(|exists| exists.status == "Unknown")
+    }
+
+    /// Why it has no VM, if it has none and says why.
+    pub fn create_failure(&self) -> Option<&Text> {
+        let (conditions, provider) = (&self.status.conditions, &self.status.provider_status);
+        let kind = self.provider.as_ref()?.dialect.creation_condition();
+        let refused = provider.conditions.get(kind);
+        let refused = refused.filter(|it| it.reason == "MachineCreationFailed");
+        let unseen = conditions
+            .get("InstanceExists")
+            .filter(|_| self.is_unseen());
+        let condition = unseen.or(refused).filter(|_| !self.is_provisioned())?;
+        Some(&condition.message)
+    }
+
+    /// Whether this Node may be on the Machine's VM, although it is not linked.
+    pub fn may_run(&self, node: &Node) -> bool {
+        let (name, instance) = (&self.meta.key.name, instance_in(&node.provider_id));
+        if let Some(owner) = &node.machine {
+            return *owner == self.meta.key.to_string();
+        }
+        if let Some(id) = self.whereabouts().1.filter(|_| !instance.is_empty()) {
+            return instance == id;
+        }
+        let internal = self.status.addresses.iter();
+        let mut internal = internal.filter(|each| each.kind == AddressKind::InternalIp);
+        // Names and addresses are recycled, and creation times are cut to whole seconds.
+        node.meta.created + Duration::from_secs(1) > self.meta.created
+            && (node.meta.key.name == *name
+                || internal.any(|each| node.internal_ip.as_ref() == Some(&each.address)))
+    }
+
+    fn vm_state(&self) -> VmState {
+        let status = &self.status.provider_status;
+        let is_stopped = |state: &Text| STOPPED.iter().any(|it| state.eq_ignore_ascii_case(it));
+        if !self.is_provisioned() && self.status.node_ref.is_none() {
+            VmState::Never
+        } else if self.is_failed()
+            || is_stopped(&status.instance_state)
+            || is_stopped(&status.instance_status)
+        {
+            VmState::Down
+        } else {
+            VmState::Up
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::Object;
+
+    fn machine(spec: Value, status: Value) -> Machine {
+        let metadata =
+            json!({"namespace": "ns", "name": "m", "creationTimestamp": "2020-01-01T00:00:00Z"});
+        Machine::parse(&json!({"metadata": metadata, "spec": spec, "status": status}).to_string())
+            .unwrap()
+    }
+
+    #[test]
+    fn an_unlinked_node_is_known_by_its_instance_or_else_by_a_name_or_address_of_this_age() {
+        let machine = machine(
+            json!({"providerID": "alicloud://cn-hangzhou.i-1"}),
+            json!({"addresses": [{"type": "InternalIP", "address": "10.0.0.1"}]}),
+        );
+        for (name, year, id, address, owner, expected) in [
+            ("x", 2020, "cn-hangzhou.i-1", "", None, true),
+            ("m", 2020, "cn-hangzhou.i-2", "10.0.0.1", None, false),
+            ("m", 2020, "", "", None, true),
+            ("x", 2020, "", "10.0.0.1", None, true),
+            ("x", 2019, "", "10.0.0.1", None, false),
+            ("x", 2020, "", "10.0.0.1", Some("ns/other"), false),
+            ("x", 2020, "", "", Some("ns/m"), true),
+        ] {
+            let annotations =
+                Value::from_iter(owner.map(|it| ("machine.openshift.io/machine", it)));
+            let node = json!({
+                "metadata": {"name": name, "annotations": annotations, "creationTimestamp": format!("{year}-01-01T00:00:00Z")},
+                "spec": {"providerID": id},
+                "status": {"addresses": [{"type": "InternalIP", "address": address}]},
+            });
+            let parsed = Node::parse(&node.to_string()).unwrap();
+            assert_eq!(machine.may_run(&parsed), expected, "{node}");
+        }
+    }
+
+    #[test]
+    fn an_error_is_no_mark_and_the_status_says_what_became_of_the_vm() {
+        let read = |status| Member::from(&machine(json!({}), status));
+        let refused = read(json!({"phase": "Failed", "errorMessage": "no such image"}));
+        assert_eq!((refused.marked, refused.errored), (false, true));
+        assert_eq!(refused.trouble.unwrap(), "no such image");
+        assert_eq!(refused.vm, VmState::Never);
+        for (state, expected) in [
+            ("Running", VmState::Up),
+            ("Stopped", VmState::Down),
+            ("TERMINATED", VmState::Down),
+        ] {
+            let status = json!({"providerStatus": {"instanceId": "i", "instanceState": state}});
+            assert_eq!(read(status).vm, expected);
         }
     }
 }

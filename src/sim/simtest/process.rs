@@ -18,11 +18,10 @@ use super::store::{Change, Kind, Objects, Replied, Store, Stored};
 use super::trial::Trial;
 use super::view::Topic;
 use crate::api::core::node_patch;
-use crate::api::{FleetMember, Flow, Input, Suspicion, Terms};
+use crate::api::{Flow, Input, Membership, Suspicion, Terms};
 use crate::dispatch::Limiter;
-use crate::fleet::brake::{Brake, Hold};
-use crate::fleet::turns::Turns;
-use crate::model::{Account, ObjectKey, Text, Time};
+use crate::fleet::consent::Consents;
+use crate::model::{Account, ObjectKey, Policy, Text, Time};
 use crate::node::{Claim, Links, Node, NodeChange, Wish};
 
 #[derive(Default)]
@@ -36,9 +35,9 @@ pub struct Process<F> {
     pub limiters: IndexMap<Account, (Limiter, Meter)>,
     pub links: Option<Links>,
     writing_nodes: BTreeSet<Text>,
-    brake: Brake,
-    turns: Turns,
-    due: BTreeMap<Text, Due>,
+    consents: Consents,
+    /// The brake's ledgers, by namespace. They stand for ConfigMaps, and so outlive a crash.
+    ledgers: BTreeMap<Text, String>,
 }
 
 #[derive(Default)]
@@ -49,12 +48,6 @@ pub struct Watch {
     stream: Option<u64>,
     /// When the latest event arrives. None overtakes another.
     busy_until: Time,
-}
-
-#[derive(Default)]
-struct Due {
-    terms: Terms,
-    told: Option<Result<(), Hold>>,
 }
 
 impl<F: Flow> Trial<F> {
@@ -73,7 +66,7 @@ impl<F: Flow> Trial<F> {
         if !self.process.watches.is_empty() {
             self.trace(|_| "drover crashes".into());
             self.counts.crashes += 1;
-            self.process = Process::default();
+            self.process.ledgers = std::mem::take(&mut self.process).ledgers;
             let longest = self.dice.one_of([Duration::ZERO, seconds(5), seconds(100)]);
             let delay = self.dice.up_to(longest);
             self.after(delay, Self::start_process);
@@ -136,8 +129,7 @@ impl<F: Flow> Trial<F> {
             let uid = new.as_ref().map(|new| &new.meta.uid);
             if let Some(gone) = old.take_if(|old| Some(&old.meta.uid) != uid) {
                 self.retire(&gone.meta.uid);
-                self.process.turns.observe(&gone.meta.uid, None);
-                self.process.brake.forget(&gone.meta.uid);
+                self.process.consents.forget(&gone.meta.uid);
             }
             new.into_iter()
                 .for_each(|new| self.supervise(old.as_deref(), new));
@@ -152,16 +144,11 @@ impl<F: Flow> Trial<F> {
 
     fn supervise(&mut self, old: Option<&Stored>, new: Rc<Stored>) {
         let (uid, process) = (&new.meta.uid, &mut self.process);
-        if let Some(machine) = new.parse::<F::Machine>() {
-            process.turns.observe(uid, machine.standing());
-            process
-                .brake
-                .enrol(&machine.fleet().unwrap_or_default(), uid);
-            if old.is_none() && machine.shows_hold() {
-                process.brake.resume_hold(uid, self.now);
-            }
-            let lost = machine.lost_at().into_iter();
-            lost.for_each(|at| process.brake.remember(uid, at));
+        let before = old.and_then(|old| old.parse::<F::Machine>());
+        if let Some(machine) = new.parse::<F::Machine>()
+            && let Some(news) = Membership::news(before.as_deref(), &*machine)
+        {
+            news.tell(&mut process.consents, self.now);
         }
         let goes_back = old.is_some_and(|old| old.meta.version > new.meta.version);
         match process.actors.get(uid).map(|actor| actor.address.clone()) {
@@ -262,15 +249,8 @@ impl<F: Flow> Trial<F> {
     }
 
     pub fn suspect(&mut self, machine: &Address, suspicion: Suspicion, terms: Terms) {
-        let (uid, process) = (&machine.uid, &mut self.process);
-        match suspicion {
-            Suspicion::None => process.brake.clear(uid, F::CAUSE),
-            _ => process.brake.suspect(uid, F::CAUSE),
-        }
-        if suspicion == Suspicion::Due {
-            process.due.entry(uid.clone()).or_default().terms = terms;
-        } else if process.due.remove(uid).is_some() {
-            process.turns.release(uid);
+        let consents = &mut self.process.consents;
+        if consents.suspect((&machine.uid, F::CAUSE), suspicion, terms, self.now) {
             self.tell(
                 machine.clone(),
                 Duration::ZERO,
@@ -280,32 +260,24 @@ impl<F: Flow> Trial<F> {
     }
 
     fn judge_suspects(&mut self) {
-        let mut policy = self.policy.brake.clone();
+        let mut policy = Policy::clone(&self.policy);
         if self.is_sabotaged(Sabotage::NoBrake) {
-            policy.max_percent = 100;
+            policy.brake.max_percent = 100;
         }
         let Process {
-            brake, turns, due, ..
+            consents, ledgers, ..
         } = &mut self.process;
-        brake.tick(self.now, &policy);
-        let mut news = Vec::new();
-        for (uid, Due { terms, told }) in due.iter_mut().filter(|(_, due)| due.told != Some(Ok(())))
-        {
-            let waits = terms.in_turn && !turns.is_free_for(uid);
-            let asks = !waits || brake.is_exceeded(uid, &policy);
-            let verdict = asks.then(|| brake.ask(uid, terms.calm, self.now, &policy));
-            match verdict {
-                Some(Ok(())) if waits => continue,
-                Some(Ok(())) if terms.in_turn => turns.take(uid),
-                _ => {}
-            }
-            if *told != verdict {
-                told.clone_from(&verdict);
-                news.push((uid.clone(), verdict));
-            }
+        let namespaces = consents.namespaces();
+        for namespace in &namespaces {
+            let stored = ledgers.get(namespace).map_or("{}", String::as_str);
+            let _ = consents.restore(namespace, stored);
         }
-        for (uid, verdict) in news {
-            self.tell_machine(&uid, Input::Brake(F::CAUSE, verdict));
+        consents.judge(self.now, &policy, false);
+        for namespace in namespaces {
+            ledgers.insert(namespace.clone(), consents.ledger(&namespace));
+        }
+        for (uid, cause, answer) in consents.news(|_| true) {
+            self.tell_machine(&uid, Input::Brake(cause, answer));
         }
         self.in_process(self.policy.timeouts.poll * 3, Self::judge_suspects);
     }

@@ -27,7 +27,7 @@ pub fn release(wait: &Wait) -> String {
         "Drain" => "the pods leave; failing that, the drain's deadline, if it has one",
         "FleetBrake" => {
             return format!(
-                "the fleet recovers, or you annotate the Machine with {RELEASE_ANNOTATION}=true"
+                "the fleet recovers, the last Machine's replacement is healthy, or you annotate the Machine with {RELEASE_ANNOTATION}=true"
             );
         }
         "Held" => "take it out of `hold` in drover's config; no restart is needed",

@@ -4,6 +4,7 @@ use drover::sim::fleet::Stage;
 use toml::toml;
 
 use super::*;
+use crate::health_check::{RELEASE, silence, until_held};
 use crate::support::{GARDENER, Target, on_each, verdict};
 
 fn hasty() -> Table {
@@ -70,38 +71,47 @@ async fn the_machines_of_a_deployment_fail_one_at_a_time() {
 }
 
 #[tokio::test]
-async fn f17_a_partition_fails_nothing_and_says_why() {
+async fn f17_a_partition_fails_one_machine_and_says_why() {
     on_each(GARDENER, async |pair| {
         let world = pair
             .world_with(toml! { [gardener] health_timeout = "3s" })
             .await;
-        let machines = world.add_machines(9).await;
+        let mut machines = world.add_machines(9).await;
         world.all_running(9).await;
-        for lost in [&machines[..3], &machines[..]] {
-            for machine in lost {
-                world
-                    .kubelets
-                    .fail(&node_of(&world, machine))
-                    .await
-                    .unwrap();
-            }
-            for machine in lost {
-                until_described(&world, machine, "fleet brake").await;
-            }
-        }
+        world.kubelets.allow_joining(false);
+        let silence = async |machines: &[String]| {
+            let nodes = machines.iter().map(|machine| node_of(&world, machine));
+            silence(&world, &Vec::from_iter(nodes)).await;
+        };
+        // Timeouts begin when it starts, so none ends while the test is still silencing Nodes.
+        world.kill_controller();
+        silence(&machines[..3]).await;
+        world.start_controller();
+        let lost = world
+            .until("one fails", async || world.failed().await.pop())
+            .await;
+        machines.retain(|machine| *machine != lost);
+        world.remove(&lost).await;
+        let successor = world.add_machine("next").await;
+        until_phase(&world, &successor, "Pending").await;
+        silence(&machines[2..]).await;
+        assert_eq!(until_held(&world, 8).await, machines);
+
+        world.remove(&successor).await;
+        world.idle(4).await;
         assert_eq!(world.failed().await, [""; 0]);
-        annotate(&world, &machines[8], "drover.io/release-brake", "true").await;
-        until_phase(&world, &machines[8], "Failed").await;
-        world.remove(&machines[8]).await;
-        for machine in &machines[..8] {
+        annotate(&world, &machines[7], RELEASE, "true").await;
+        until_phase(&world, &machines[7], "Failed").await;
+        world.remove(&machines[7]).await;
+        for machine in &machines[..7] {
             world
                 .kubelets
                 .recover(&node_of(&world, machine))
                 .await
                 .unwrap();
         }
-        world.all_running(8).await;
-        assert_eq!(world.cloud().vm_count(), 8);
+        world.all_running(7).await;
+        assert_eq!(world.cloud().vm_count(), 7);
     })
     .await;
 }

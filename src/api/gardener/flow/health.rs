@@ -1,49 +1,23 @@
-//! A Machine that has its VM. Only its Node counts from here on, and the cloud is asked nothing.
+//! A Machine that has its VM. Only its Node counts from here on. The cloud is asked nothing, unless
+//! the brake needs to know.
+
+mod brake;
 
 use std::time::Duration;
 
+use self::brake::TAKEN_BACK;
 use super::creation::{CREATING, creation_timeout};
 use super::reading::{has_target, is_anothers};
 use super::{At, Draft, GardenerFlow, Reading};
 use crate::api::gardener::machine::{Machine, Phase};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::token::wants_token;
-use crate::api::{Errand, FleetMember, Related, Suspicion, Terms, World};
+use crate::api::{Errand, Related, Suspicion, World};
 use crate::fleet::brake::RELEASE_ANNOTATION;
-use crate::fleet::turns::Standing;
-use crate::model::{ObjectKey, Text, Time};
+use crate::model::{ObjectKey, Time};
 
 /// Times are stored in whole seconds, rounded down.
 const ROUNDING: Duration = Duration::from_secs(1);
-
-impl FleetMember for Machine {
-    fn fleet(&self) -> Option<Text> {
-        self.class_kind.map(|_| self.meta.key.namespace.clone())
-    }
-
-    fn lost_at(&self) -> Option<Time> {
-        (self.phase() == Phase::Failed && self.is_provisioned()).then(|| self.since())
-    }
-
-    fn shows_hold(&self) -> bool {
-        self.status
-            .last_operation
-            .description
-            .contains(RELEASE_ANNOTATION)
-    }
-
-    fn standing(&self) -> Option<Standing> {
-        let settled = match self.phase() {
-            Phase::Running | Phase::Unknown => true,
-            Phase::Failed => self.status.current_status.preserve_expiry_time.is_some(),
-            _ => false,
-        };
-        Some(Standing {
-            group: self.deployment.clone(),
-            settled: settled && self.meta.deleted.is_none(),
-        })
-    }
-}
 
 impl GardenerFlow {
     /// `contact` is since when both API servers have answered.
@@ -76,6 +50,11 @@ impl GardenerFlow {
         let ours = node.filter(|node| !is_anothers(node, at));
         let problem = ours.and_then(|node| self.sync(node, reading, at, draft));
         draft.step.blocked.clone_from(&problem);
+        let is_going = ours.filter(|node| takes_machine_along(node, machine));
+        let is_well = ailment.is_none() && is_going.is_none();
+        if machine.released && (is_well || phase == Phase::Failed) {
+            draft.annotate(RELEASE_ANNOTATION, None);
+        }
 
         match (phase, ailment) {
             (Phase::Pending, None) => {
@@ -116,10 +95,10 @@ impl GardenerFlow {
             }
             _ => {}
         }
-        if let Some(node) = ours.filter(|node| takes_machine_along(node, machine)) {
+        if let Some(node) = is_going {
             let reason = format!("Node {} is being deleted", node.core.meta.key);
             if self
-                .has_consent("HealthCheck", &reason, false, at, draft)
+                .has_consent("HealthCheck", &reason, false, reading, at, draft)
                 .is_some()
             {
                 self.errands
@@ -143,6 +122,7 @@ impl GardenerFlow {
             return;
         }
         draft.step.suspicion = Suspicion::Pending;
+        draft.step.terms = self.terms(reading, at, draft);
         if machine.phase() != Phase::Unknown {
             return;
         }
@@ -170,7 +150,7 @@ impl GardenerFlow {
         draft: &mut Draft<'_>,
     ) {
         let in_turn = at.machine.phase() == Phase::Unknown;
-        let Some(consented) = self.has_consent(kind, reason, in_turn, at, draft) else {
+        let Some(consented) = self.has_consent(kind, reason, in_turn, reading, at, draft) else {
             return;
         };
         let live = match reading.node_name(None) {
@@ -185,36 +165,11 @@ impl GardenerFlow {
             Related::Loading | Related::Unreadable(_) => return,
         };
         if ailment(node.as_deref(), reading, at).is_some() {
-            draft.report(kind, "Failed", reason, None);
+            let cause = draft.step.terms.exempt.then_some(TAKEN_BACK);
+            let description = format!("{reason}{}", cause.unwrap_or_default());
+            draft.report(kind, "Failed", description, None);
             self.fail(node.as_deref(), at, draft);
         }
-    }
-
-    /// Asks the fleet, and returns when it consented.
-    fn has_consent<W: World>(
-        &self,
-        kind: &str,
-        reason: &str,
-        in_turn: bool,
-        at: &At<'_, W>,
-        draft: &mut Draft<'_>,
-    ) -> Option<Time> {
-        draft.step.suspicion = Suspicion::Due;
-        draft.step.terms = Terms {
-            calm: health_timeout(at).min(at.policy.brake.window),
-            in_turn,
-            released: at.machine.released,
-        };
-        let wait = match &self.verdict {
-            Some(Ok(consented)) => return Some(*consented),
-            Some(Err(hold)) => {
-                draft.step.blocked.insert(hold.blocked()).to_string()
-            }
-            None if in_turn => "it is replaced in its turn, when no other Machine of its deployment is coming or going".to_owned(),
-            None => return None,
-        };
-        draft.report(kind, "Processing", format!("{reason}; {wait}"), None);
-        None
     }
 
     /// The expiry goes in the same write, as the MachineSet would not wait for a second.

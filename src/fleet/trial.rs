@@ -1,0 +1,162 @@
+//! The one Machine that is replaced while the brake holds, to tell a real loss from a partition.
+//!
+//! If its replacement is healthy, the next may go. In a partition it never joins or goes silent
+//! like the rest, and the false alarm has cost one Machine.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::brake::Cause;
+use super::pool::{Peer, Stage, Watermark};
+use crate::model::{Text, Time};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    machine: Text,
+    cause: Cause,
+    zone: Text,
+    at: Time,
+    before: Watermark,
+    /// The replacements of the pool's earlier trials. They must stay healthy too.
+    earlier: BTreeSet<Text>,
+    /// The pools that were in trouble at the same time, and so perhaps for the same reason.
+    alongside: BTreeSet<Text>,
+    /// What the pool has shown, and since when. A restart begins that again.
+    #[serde(skip)]
+    seen: Option<(Outcome, Time)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outcome {
+    /// Nothing has come in its place.
+    Unreplaced,
+    /// It has not gone yet, or its replacement has no VM yet.
+    Underway,
+    /// Its replacement cannot get a VM, which says nothing of a partition.
+    Refused,
+    /// A replacement has a VM and no healthy Node, as in a partition.
+    Silent,
+    Healthy,
+}
+
+/// How long things take.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub now: Time,
+    /// How long an outcome must last to be believed.
+    pub probation: Duration,
+    /// After this long, a trial that has come to nothing is made again.
+    pub window: Duration,
+}
+
+impl Trial {
+    pub fn begin(
+        (machine, cause): (&Peer<'_>, Cause),
+        pool: &[Peer<'_>],
+        last: Option<&Self>,
+        mut alongside: BTreeSet<Text>,
+        now: Time,
+    ) -> Self {
+        // Machines that never join are their own pool's trouble.
+        alongside.retain(|_| machine.standing.stage != Stage::Booting);
+        let proven = |peer: &&Peer<'_>| {
+            peer.is_healthy() && last.is_some_and(|last| last.is_replacement(peer))
+        };
+        let earlier = pool.iter().filter(proven).map(|peer| peer.uid.clone());
+        Self {
+            machine: machine.uid.clone(),
+            cause,
+            zone: machine.standing.zone.clone(),
+            at: now,
+            before: Watermark::of(pool),
+            earlier: earlier.collect(),
+            alongside,
+            seen: Some((Outcome::Underway, now)),
+        }
+    }
+
+    pub fn observe(&mut self, pool: &[Peer<'_>], now: Time) {
+        let outcome = self.outcome(pool);
+        self.seen.take_if(|(seen, _)| *seen != outcome);
+        self.seen.get_or_insert((outcome, now));
+    }
+
+    /// What was seen may no longer be so.
+    pub fn lose_sight(&mut self) {
+        self.seen = None;
+    }
+
+    pub fn has_succeeded(&self, pace: Pace) -> bool {
+        self.has_lasted(Outcome::Healthy, pace)
+    }
+
+    pub fn is_overdue(&self, pace: Pace) -> bool {
+        self.at + pace.window <= pace.now
+    }
+
+    /// Whether this Machine of the same pool may go next.
+    pub fn admits(&self, machine: &Peer<'_>, pace: Pace) -> bool {
+        // Trying a replacement again costs none of the Machines that ran before.
+        let is_retry = self.is_replacement(machine) || self.has_lasted(Outcome::Unreplaced, pace);
+        *machine.uid == self.machine
+            || self.has_succeeded(pace)
+            || (is_retry && self.is_overdue(pace))
+    }
+
+    /// Whether another pool may begin a trial of its own. It is `reachable` if it has a healthy Machine.
+    pub fn admits_pool(&self, name: &Text, reachable: bool, pace: Pace) -> bool {
+        let overdue = self.is_overdue(pace);
+        let unrelated = reachable && !self.alongside.contains(name);
+        match self.seen.map(|(outcome, _)| outcome) {
+            None => false,
+            Some(Outcome::Healthy) => unrelated || self.has_succeeded(pace),
+            Some(Outcome::Silent) => unrelated || (reachable && overdue),
+            Some(Outcome::Refused) => reachable || overdue,
+            Some(Outcome::Underway | Outcome::Unreplaced) => unrelated || overdue,
+        }
+    }
+
+    fn has_lasted(&self, outcome: Outcome, pace: Pace) -> bool {
+        self.seen
+            .is_some_and(|(seen, since)| seen == outcome && since + pace.probation < pace.now)
+    }
+
+    /// One that runs in another zone says nothing of this one.
+    fn is_replacement(&self, peer: &Peer<'_>) -> bool {
+        let zone = &peer.standing.zone;
+        let is_near = *zone == self.zone || zone.is_empty() || self.zone.is_empty();
+        (is_near && self.before.is_new(peer)) || self.earlier.contains(peer.uid)
+    }
+
+    fn outcome(&self, pool: &[Peer<'_>]) -> Outcome {
+        let staying = || {
+            pool.iter()
+                .filter(|peer| peer.standing.stage != Stage::Deleting)
+        };
+        let replacements = || staying().filter(|peer| self.is_replacement(peer));
+        let latest = |stage| {
+            replacements().any(|peer| peer.standing.stage == stage && self.before.is_new(peer))
+        };
+        let own = staying().find(|peer| *peer.uid == self.machine);
+        // A Machine whose VM is missing is no suspect once it has failed, which a watch shows late.
+        let is_kept = |own: &Peer<'_>| {
+            (own.is_healthy() && self.cause == Cause::Unhealthy)
+                || own.standing.stage == Stage::Preserved
+        };
+        if replacements().any(|peer| peer.suspect || peer.standing.stage == Stage::Lost) {
+            Outcome::Silent
+        } else if latest(Stage::Running) || own.is_some_and(is_kept) {
+            Outcome::Healthy
+        } else if latest(Stage::Booting) {
+            Outcome::Silent
+        } else if latest(Stage::Refused) {
+            Outcome::Refused
+        } else if latest(Stage::Creating) || own.is_some_and(|own| !own.is_healthy()) {
+            Outcome::Underway
+        } else {
+            Outcome::Unreplaced
+        }
+    }
+}
