@@ -106,6 +106,7 @@ impl Job {
             Self::GardenerControl => &[
                 (Watched, GARDENER, "machines", "get list watch patch delete"),
                 (Watched, GARDENER, "machines/status", "patch"),
+                (Watched, CORE, "events", "create"),
                 (Referred, GARDENER, GARDENER_CLASSES, "list watch patch"),
                 (Referred, CORE, "secrets", "list watch"),
                 // Their finalizers.
@@ -175,6 +176,16 @@ pub fn needed(jobs: &[Job]) -> BTreeSet<Permission> {
         }
     }
     all
+}
+
+impl Permission {
+    /// The one object that it is needed for, if a role may name that.
+    pub fn object(&self) -> Option<&'static str> {
+        match (self.resource, self.verb) {
+            ("configmaps", "get" | "update") => Some("drover-brake"),
+            _ => None,
+        }
+    }
 }
 
 /// Such as `patch machines.machine.openshift.io/status`.

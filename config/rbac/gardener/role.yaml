@@ -26,6 +26,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   # The brake's ledger. A create cannot be limited by name.
   - apiGroups: [""]
     resources: [configmaps]

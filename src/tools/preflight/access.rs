@@ -31,6 +31,12 @@ pub async fn check(
         (Api::ClusterApi, _) => vec![Job::ClusterApi],
     };
     jobs.extend(leases_in.map(|_| Job::LeaderElection));
+    let (address, is_open) = (
+        session.config.metrics_address,
+        session.config.insecure_metrics,
+    );
+    let is_guarded = address.is_some_and(|it| !it.ip().is_loopback()) && !is_open;
+    jobs.extend(is_guarded.then_some(Job::Diagnostics));
     let mut permissions = needed(&jobs);
     let mut checks = definitions(session, &mut permissions).await;
     if jobs.contains(&Job::GardenerControl)
@@ -118,7 +124,8 @@ async fn allows(
     namespace: &str,
 ) -> Result<bool, ClusterError> {
     if permission.reach != Reach::Leases || permission.verb == "create" {
-        return review(session, permission, namespace, "").await;
+        let name = permission.object().unwrap_or_default();
+        return review(session, permission, namespace, name).await;
     }
     let seats = seats(session.family.api, session.config.policy.controllers);
     let names = seats.iter().flat_map(|seat| seat.leases);
