@@ -1,18 +1,19 @@
 //! Reads a providerSpec as leniently as manifests written for Go controllers need.
 //!
-//! Keys match in any letter case, unknown keys are ignored, `null` is the zero value, and numbers
-//! and booleans may be quoted. A value of the wrong type is noted and read as zero, so one pass
-//! finds every fault. Faults never quote a value, which could be a password.
+//! Keys match in any letter case, unknown keys are ignored, `null` is the zero value, numbers
+//! and booleans may be quoted, and either passes as text. A value of the wrong type is noted and
+//! read as zero, so one pass finds every fault. Faults never quote a value, which could be a password.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer, StrDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use crate::model::Fault;
+use crate::model::{Fault, Text};
 
 // Far beyond any spec that a cloud would take. They bound the work that one object can cause.
 const MAX_BYTES: usize = 1 << 20;
@@ -96,6 +97,39 @@ pub fn field<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
     entry(value.as_object()?, key).map(|(_, value)| value)
 }
 
+/// The text under `key` as [`decode`] reads it, but trimmed. Empty if there is none.
+pub fn text(value: &Value, key: &str) -> Text {
+    let text = field(value, key).and_then(as_text);
+    text.unwrap_or_default().trim().into()
+}
+
+fn as_text(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Bool(flag) => Some(flag.to_string().into()),
+        Value::Number(number) => Some(number_text(number).into()),
+        _ => None,
+    }
+}
+
+/// As `sigs.k8s.io/yaml` fills a string field: a whole number in full, and any other through Go's
+/// `FormatFloat(number, 'g', -1, 32)`.
+fn number_text(number: &Number) -> String {
+    let Some(float) = number.as_f64().filter(|_| number.is_f64()) else {
+        return number.to_string();
+    };
+    if float.fract() == 0.0 && (i64::MIN as f64..u64::MAX as f64).contains(&float) {
+        return float.to_string();
+    }
+    let narrow = float as f32;
+    let scientific = format!("{narrow:e}");
+    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
+    match exponent.parse::<i32>() {
+        Ok(exponent @ (..-4 | 6..)) => format!("{digits}e{exponent:+03}"),
+        _ => narrow.to_string(),
+    }
+}
+
 fn entry<'a>(object: &'a Map<String, Value>, key: &str) -> Option<(&'a String, &'a Value)> {
     let alike = object.iter().filter(|(k, _)| k.eq_ignore_ascii_case(key));
     let mut candidates = object.get_key_value(key).into_iter().chain(alike);
@@ -173,10 +207,8 @@ impl<'de> Deserializer<'de> for Lenient<'de> {
         self.value.deserialize_any(visitor).map_err(Error::custom)
     }
 
-    // YAML has already turned a bare 1.10 or 0123 into another number, so none passes as text.
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let text = self.expect(self.value.as_str(), "text; put it in quotes");
-        visitor.visit_borrowed_str(text.unwrap_or_default())
+        visitor.visit_str(&self.expect(as_text(self.value), "text").unwrap_or_default())
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -254,7 +286,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{Tags, Text};
+    use crate::model::Tags;
 
     #[derive(Debug, Default, Deserialize, PartialEq)]
     #[serde(default, rename_all = "camelCase")]
@@ -290,6 +322,31 @@ mod tests {
     }
 
     #[test]
+    fn a_number_or_a_boolean_is_the_text_that_go_makes_of_it() {
+        for (json, expected) in [
+            ("4711", "4711"),
+            ("-1", "-1"),
+            ("18446744073709551615", "18446744073709551615"),
+            ("true", "true"),
+            ("1.10", "1.1"),
+            ("2.0", "2"),
+            ("1e7", "10000000"),
+            ("3.14159265358979", "3.1415927"),
+            ("0.0001", "0.0001"),
+            ("0.00001", "1e-05"),
+            ("1234567.5", "1.2345675e+06"),
+            ("1e21", "1e+21"),
+        ] {
+            let given: Value = json.parse().unwrap();
+            let spec = json!({"imageId": given, "labels": {"a": given}});
+            assert_eq!(text(&spec, "imageId"), expected);
+            let (sample, faults) = read(spec);
+            assert_eq!([&sample.image_id, &sample.labels["a"]], [expected; 2]);
+            assert_eq!(faults, []);
+        }
+    }
+
+    #[test]
     fn the_exact_spelling_of_a_key_wins() {
         let (sample, faults) = read(json!({"ImageId": "other", "imageId": "exact"}));
         assert_eq!((sample.image_id.as_str(), faults), ("exact", vec![]));
@@ -297,7 +354,7 @@ mod tests {
 
     #[test]
     fn every_fault_has_its_path_and_no_value() {
-        let (sample, faults) = read(json!({"imageId": 31337, "boot": true, "mode": "hunter2",
+        let (sample, faults) = read(json!({"imageId": [31337], "boot": true, "mode": "hunter2",
             "labels": [], "parts": [{}, {"Size": "hunter2"}, {"size": -1}]}));
         let fields: Vec<&str> = faults.iter().map(|fault| fault.field.as_str()).collect();
         let parts = ["spec.parts[1].Size", "spec.parts[2].size"];

@@ -125,17 +125,9 @@ fn syntax_problem(error: &toml::de::Error) -> Problem {
     }
 }
 
-/// UTF-8, or UTF-16 as Windows tools write it. Every key and value is ASCII, so a stray byte of a
+/// UTF-8, unless a byte order mark says UTF-16. Every key and value is ASCII, so a stray byte of a
 /// legacy encoding is either in a comment or refused later.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
-    (!text.contains('\0')).then_some(text)
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    (!text.contains('\0')).then(|| text.into_owned())
 }

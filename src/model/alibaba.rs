@@ -1,5 +1,7 @@
 //! The launch spec of an Alibaba ECS instance, whichever API described it, and ECS's limits.
 
+use uuid::Uuid;
+
 use super::{Cloud, Place, Sensitive, Tags, Text};
 
 /// The tag that carries a Machine's name.
@@ -10,6 +12,9 @@ pub const UID_TAG: &str = "drover.io/machine-uid";
 pub const MAX_TAGS: usize = 20;
 pub const MAX_DATA_DISKS: usize = 16;
 pub const MAX_USER_DATA_BYTES: usize = 32 * 1024;
+const MAX_WINDOWS_HOST_NAME: usize = 15;
+/// ECS takes one more, but a Node has its host name in a label.
+const MAX_NODE_HOST_NAME: usize = 63;
 
 /// Empty text and zero leave a setting to ECS.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -54,9 +59,39 @@ pub enum Reference {
 pub enum HostName {
     #[default]
     OfMachine,
+    /// What resolving makes of `OfMachine` for a Windows image.
+    OfWindowsMachine,
     Fixed(Text),
     /// ECS derives one from the instance ID.
     Generated,
+}
+
+impl HostName {
+    /// `None` leaves it to ECS. A Machine's name stays as it is if ECS takes it.
+    pub fn for_machine(&self, name: &str) -> Option<Text> {
+        let is_sound = host_name_problem(name).is_none();
+        let suits_windows = name.len() <= MAX_WINDOWS_HOST_NAME
+            && !name.contains('.')
+            && !name.bytes().all(|b| b.is_ascii_digit());
+        Some(match self {
+            Self::Generated => return None,
+            Self::Fixed(name) => name.clone(),
+            Self::OfMachine if is_sound => name.into(),
+            Self::OfWindowsMachine if is_sound && suits_windows => name.into(),
+            Self::OfMachine => derived_host_name(name, MAX_NODE_HOST_NAME),
+            Self::OfWindowsMachine => derived_host_name(name, MAX_WINDOWS_HOST_NAME),
+        })
+    }
+}
+
+/// It ends in a hash of the whole name, because two Nodes must never share one.
+fn derived_host_name(name: &str, length: usize) -> Text {
+    let (hash, _) = Uuid::new_v5(&Uuid::NAMESPACE_DNS, name.as_bytes()).as_u64_pair();
+    let ending = format!("-{:010x}", hash >> 24);
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric());
+    let mut stem = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
+    stem.truncate(length - ending.len());
+    format!("{}{ending}", stem.trim_end_matches('-')).into()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -147,4 +182,41 @@ pub fn host_name_problem(name: &str) -> Option<&'static str> {
     (!fits).then_some(
         "an ECS host name must have 2 to 64 characters: letters and digits, joined by single dots or hyphens",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn every_machine_gets_a_host_name_of_its_own_that_ecs_takes() {
+        let long = "a-".repeat(60);
+        let [one, other] = ["b", "c"].map(|last| format!("{long}{last}"));
+        let names = ["a-b", "a--b", "a---b", "a.b", "a", "1234", &one, &other];
+        for (kind, most) in [(HostName::OfMachine, 63), (HostName::OfWindowsMachine, 15)] {
+            let hosts = HashSet::from(names.map(|name| kind.for_machine(name).unwrap()));
+            assert_eq!(hosts.len(), names.len());
+            assert!(hosts.contains("a-b"));
+            for kept in ["a.b", "1234"] {
+                assert_eq!(hosts.contains(kept), kind == HostName::OfMachine);
+            }
+            for host in hosts {
+                assert!(
+                    host_name_problem(&host).is_none() && host.len() <= most,
+                    "{host}"
+                );
+            }
+        }
+    }
+
+    /// ECS refuses a client token that comes back with another host name.
+    #[test]
+    fn a_derived_host_name_never_changes() {
+        assert_eq!(
+            HostName::OfMachine.for_machine("a--b").unwrap(),
+            "a-b-f6483836f8"
+        );
+    }
 }

@@ -15,6 +15,8 @@ use crate::model::{Fault, Sensitive, Tags, Text};
 const DISK_TYPE: &str = "pd-standard";
 const DISK_GB: u64 = 30;
 const LOCAL_SSD_GB: u64 = 375;
+const RAW_KEY_BYTES: usize = 32;
+const RSA_KEY_BYTES: usize = 256;
 
 /// The GCPMachines of one template share this.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -196,7 +198,6 @@ fn disks(config: &Config, check: &mut Check) -> Vec<Disk> {
 }
 
 fn encryption(key: &Key, path: &str, check: &mut Check) -> Option<Encryption> {
-    let decoded = |text: &Text| BASE64_STANDARD.decode(text.trim()).ok().map(Sensitive::new);
     let SuppliedKey {
         raw_key,
         rsa_encrypted_key,
@@ -208,17 +209,31 @@ fn encryption(key: &Key, path: &str, check: &mut Check) -> Option<Encryption> {
         rsa_encrypted_key,
     ) {
         (Some(KeyType::Managed), Some(name), None, None) => Some(DiskKey::Kms(name.clone())),
-        (Some(KeyType::Supplied), None, Some(raw), None) => decoded(raw).map(DiskKey::Raw),
-        (Some(KeyType::Supplied), None, None, Some(rsa)) => decoded(rsa).map(DiskKey::RsaEncrypted),
+        (Some(KeyType::Supplied), None, Some(raw), None) => {
+            supplied(raw, RAW_KEY_BYTES).map(DiskKey::Raw)
+        }
+        (Some(KeyType::Supplied), None, None, Some(rsa)) => {
+            supplied(rsa, RSA_KEY_BYTES).map(DiskKey::RsaEncrypted)
+        }
         _ => None,
     };
     let problem = "needs keyType Managed with managedKey.kmsKeyName, or keyType Supplied with \
-                   one of suppliedKey.rawKey and suppliedKey.rsaEncryptedKey in base64";
+                   one of suppliedKey.rawKey (32 bytes) and suppliedKey.rsaEncryptedKey (256) in base64";
     check.refuse(path, found.is_none(), problem);
     Some(Encryption {
         key: found?,
         service_account: key.kms_key_service_account.clone(),
     })
+}
+
+/// The base64 text that Compute Engine takes. The CRD asks for just that, but the Go controller
+/// decodes it before sending, so manifests that work there have it encoded twice.
+fn supplied(field: &str, key_bytes: usize) -> Option<Sensitive> {
+    let decoded = BASE64_STANDARD.decode(field.trim()).ok()?;
+    match decoded.len() == key_bytes {
+        true => Some(Sensitive::new(field.trim())),
+        false => String::from_utf8(decoded).ok().map(Sensitive::new),
+    }
 }
 
 fn interface(config: &Config) -> Interface {
@@ -345,6 +360,17 @@ mod tests {
             ("local-ssd", 375, true, None),
         ];
         assert_eq!(Vec::from_iter(disks), expected);
+    }
+
+    #[test]
+    fn a_supplied_key_is_sent_unaltered_or_refused() {
+        for size in [RAW_KEY_BYTES, RSA_KEY_BYTES] {
+            let once = BASE64_STANDARD.encode(vec![0xFF; size]);
+            for field in [once.clone(), BASE64_STANDARD.encode(&once)] {
+                assert_eq!(supplied(&field, size), Some(Sensitive::new(&once)));
+            }
+            assert_eq!(supplied(&BASE64_STANDARD.encode([0xFF; 31]), size), None);
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
 use super::provider::{Platform, Provider, parse_provider_id};
 use crate::api::Object;
-use crate::api::decode::field;
+use crate::api::decode::text;
 use crate::api::review::{Review, Reviewer, Secrets, schema_in};
 use crate::api::schema::with;
 use crate::api::shape::{self, ANY_CASE};
@@ -105,26 +105,15 @@ fn undriven(value: Option<&Value>) -> Review {
     let Some(value) = value else {
         return Review::faulty([Fault::new(VALUE, "is missing; describe the instance there")]);
     };
-    let (path, ours) = (format!("{VALUE}.kind"), Provider::KINDS);
-    let kind = field(value, "kind")
-        .and_then(Value::as_str)
-        .unwrap_or_default();
-    let start: String = kind.chars().take(64).collect();
-    let slip = ours.iter().find(|ours| {
-        let same_cloud = ours.get(..3).zip(kind.get(..3));
-        same_cloud.is_some_and(|(one, other)| one.eq_ignore_ascii_case(other))
-            || strsim::levenshtein(ours, &start) <= 2
-    });
-    let problem = match slip {
-        Some(meant) => format!("names no cloud; did you mean {meant}?"),
-        None if kind.is_empty() => format!("is required; use {}", ours.join(" or ")),
-        None => {
-            let problem = "is for a cloud that drover does not drive, so the Machine is left alone";
-            return Review {
-                faults: Vec::new(),
-                warnings: vec![Fault::new(path, problem)],
-            };
-        }
-    };
-    Review::faulty([Fault::new(path, problem)])
+    let path = format!("{VALUE}.kind");
+    if text(value, "kind").is_empty() {
+        let kinds = Provider::KINDS.join(" or ");
+        let problem = format!("is required, as no field tells the cloud; use {kinds}");
+        return Review::faulty([Fault::new(path, problem)]);
+    }
+    let problem = "is for a cloud that drover does not drive, so the Machine is left alone";
+    Review {
+        faults: Vec::new(),
+        warnings: vec![Fault::new(path, problem)],
+    }
 }

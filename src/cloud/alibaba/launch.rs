@@ -5,9 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::errors::invalid;
 use super::parameters::Parameters;
-use crate::model::alibaba::{
-    Disk, HostName, MAX_USER_DATA_BYTES, NAME_TAG, Reference, Spec, UID_TAG,
-};
+use crate::model::alibaba::{Disk, MAX_USER_DATA_BYTES, NAME_TAG, Reference, Spec, UID_TAG};
 use crate::model::{CloudError, Launch, Naming, Owner, Sensitive, Tags, Text};
 
 pub fn parameters(
@@ -20,15 +18,14 @@ pub fn parameters(
     } = spec;
     let owner = &launch.owner;
     let named_apart = owner.naming == Naming::NameTag && !spec.instance_name.is_empty();
-    let host_name = match &spec.host_name {
-        HostName::OfMachine => Some(&owner.name),
-        HostName::Fixed(name) => Some(name),
-        HostName::Generated => None,
-    };
-    let password = spec
-        .password
-        .as_ref()
-        .map(|password| String::from_utf8_lossy(password.expose()));
+    let password = spec.password.as_ref();
+    let password = password.map(|password| str::from_utf8(password.expose()));
+    let password = password.transpose().map_err(|_| {
+        invalid(
+            "InvalidPassword.Malformed",
+            "the password is not UTF-8 text; choose another",
+        )
+    })?;
     let all = base
         .with("ClientToken", launch.token)
         .with("Amount", 1)
@@ -42,7 +39,7 @@ pub fn parameters(
                 &owner.name
             },
         )
-        .with_some("HostName", host_name)
+        .with_some("HostName", spec.host_name.for_machine(&owner.name))
         .with_any("Description", &spec.description)
         .with_tags(&tags(owner, spec))
         .with_some("ResourceGroupId", spec.resource_group.as_ref().and_then(id))

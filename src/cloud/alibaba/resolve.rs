@@ -13,7 +13,7 @@ use super::errors::invalid;
 use super::parameters::Parameters;
 use super::wire::Page;
 use crate::cloud::http::unreadable;
-use crate::model::alibaba::{Network, Reference, Spec};
+use crate::model::alibaba::{HostName, Network, Reference, Spec};
 use crate::model::{Action, CloudError, ErrorClass, Text};
 
 /// The largest page that all of these calls allow.
@@ -25,6 +25,8 @@ const MAX_PAGES: usize = 20;
 struct Image {
     image_id: Text,
     status: Text,
+    #[serde(rename = "OSType")]
+    os_type: Option<Text>,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +54,12 @@ struct VSwitch {
 
 impl Caller<'_> {
     pub async fn resolve(&self, spec: &Spec) -> Result<Spec, CloudError> {
-        self.check_image(&spec.image_id).await?;
+        let os = self.image(&spec.image_id).await?.os_type;
+        let is_windows = os.is_some_and(|os| os.eq_ignore_ascii_case("windows"));
+        let host_name = match &spec.host_name {
+            HostName::OfMachine if is_windows => HostName::OfWindowsMachine,
+            other => other.clone(),
+        };
         let resource_group = match &spec.resource_group {
             Some(reference) => Some(self.resource_group(reference).await?),
             None => None,
@@ -82,11 +89,12 @@ impl Caller<'_> {
         Ok(Spec {
             resource_group: resource_group.map(Reference::Id),
             network,
+            host_name,
             ..spec.clone()
         })
     }
 
-    async fn check_image(&self, id: &Text) -> Result<(), CloudError> {
+    async fn image(&self, id: &Text) -> Result<Image, CloudError> {
         let filter = self
             .in_region()
             .with("ImageId", id)
@@ -105,14 +113,14 @@ impl Caller<'_> {
                 images = self.look_up(DESCRIBE_IMAGES, filter).await?;
             }
         }
-        let Some(image) = images.iter().find(|image| image.image_id == *id) else {
+        let Some(image) = images.into_iter().find(|image| image.image_id == *id) else {
             let what = describe("image", &Reference::Id(id.clone()));
             return Err(self
                 .missing(DESCRIBE_IMAGES, "InvalidImageId.NotFound", what)
                 .await);
         };
         let class = match image.status.as_str() {
-            "Available" => return Ok(()),
+            "Available" => return Ok(image),
             "Creating" | "Waiting" => ErrorClass::Busy,
             _ => ErrorClass::InvalidConfig,
         };

@@ -160,9 +160,7 @@ mod tests {
 
     /// Computed by the vendor's SDKs.
     fn upstream_vectors(file: &str) -> Vec<Value> {
-        let Ok(upstream) = std::env::var("DROVER_UPSTREAM") else {
-            return Vec::new();
-        };
+        let upstream = std::env::var("DROVER_UPSTREAM").unwrap();
         let json = std::fs::read(format!("{upstream}/../vectors/{file}")).unwrap();
         let vectors = serde_json::from_slice::<Value>(&json).unwrap()["vectors"].take();
         assert!(vectors[0].is_object());
@@ -184,27 +182,7 @@ mod tests {
             },
             "authorization": "Signature=06563a9e1b43f5dfe96b81484da74bceab24a1d853912eee15083a6f0f3283c0",
         });
-        for vector in upstream_vectors("alibaba-signatures-v3.json")
-            .iter()
-            .chain([&documented])
-        {
-            let headers = vector["headers"].as_object().unwrap().iter();
-            let headers = headers
-                .map(|(name, value)| (name.as_str(), text(value).into()))
-                .collect();
-            let key = Key {
-                id: text(&vector["access_key_id"]).into(),
-                secret: text(&vector["secret"]).into(),
-                token: None,
-            };
-            let (query, body_hash) = (canonical(&vector["query"]), sha256(text(&vector["body"])));
-            let ours =
-                v3_authorization(text(&vector["method"]), &query, &headers, &body_hash, &key);
-            assert!(
-                ours.ends_with(text(&vector["authorization"])),
-                "{ours} for {vector}"
-            );
-        }
+        check_v3(&documented);
     }
 
     #[test]
@@ -218,14 +196,41 @@ mod tests {
                 "SignatureNonce": "3ee8c1b8-83d3-44af-a94f-4e0ad82fd6cf",
             },
         });
-        for vector in upstream_vectors("alibaba-signatures.json")
+        check_hmac_sha1(&documented);
+    }
+
+    #[test]
+    #[ignore = "needs DROVER_UPSTREAM"]
+    fn both_match_the_signatures_of_the_vendors_sdks() {
+        upstream_vectors("alibaba-signatures-v3.json")
             .iter()
-            .chain([&documented])
-        {
-            let query = canonical(&vector["params"]);
-            let ours =
-                hmac_sha1_signature(text(&vector["method"]), &query, text(&vector["secret"]));
-            assert_eq!(ours, text(&vector["signature"]), "{vector}");
-        }
+            .for_each(check_v3);
+        upstream_vectors("alibaba-signatures.json")
+            .iter()
+            .for_each(check_hmac_sha1);
+    }
+
+    fn check_v3(vector: &Value) {
+        let headers = vector["headers"].as_object().unwrap().iter();
+        let headers = headers
+            .map(|(name, value)| (name.as_str(), text(value).into()))
+            .collect();
+        let key = Key {
+            id: text(&vector["access_key_id"]).into(),
+            secret: text(&vector["secret"]).into(),
+            token: None,
+        };
+        let (query, body_hash) = (canonical(&vector["query"]), sha256(text(&vector["body"])));
+        let ours = v3_authorization(text(&vector["method"]), &query, &headers, &body_hash, &key);
+        assert!(
+            ours.ends_with(text(&vector["authorization"])),
+            "{ours} for {vector}"
+        );
+    }
+
+    fn check_hmac_sha1(vector: &Value) {
+        let query = canonical(&vector["params"]);
+        let ours = hmac_sha1_signature(text(&vector["method"]), &query, text(&vector["secret"]));
+        assert_eq!(ours, text(&vector["signature"]), "{vector}");
     }
 }

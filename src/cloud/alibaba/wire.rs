@@ -113,6 +113,7 @@ impl From<InstanceType> for Capacity {
 pub struct EcsInstance {
     instance_id: Text,
     instance_name: Option<Text>,
+    host_name: Option<Text>,
     status: Option<Text>,
     zone_id: Option<Text>,
     instance_type: Option<Text>,
@@ -180,7 +181,7 @@ impl EcsInstance {
             .collect()
     }
 
-    fn addresses(&self) -> Box<[Address]> {
+    fn addresses(&self, machine_name: Option<&Text>) -> Box<[Address]> {
         let interfaces = || each(&self.network_interfaces);
         let primary = interfaces().filter(|nic| nic.r#type.as_deref() == Some("Primary"));
         let of_interfaces = interfaces().flat_map(|nic| {
@@ -210,6 +211,14 @@ impl EcsInstance {
             });
             addresses.extend(address.ok().filter(|address| !addresses.contains(address)));
         }
+        // The Node joins under the host name, which is news only if it is not the Machine's name.
+        let host = self.host_name.as_ref().map(|host| host.to_lowercase());
+        let host =
+            host.filter(|host| !host.is_empty() && machine_name.is_some_and(|name| name != host));
+        addresses.extend(host.map(|host| Address {
+            kind: AddressKind::InternalDns,
+            address: host.into(),
+        }));
         addresses.into()
     }
 }
@@ -224,7 +233,7 @@ impl From<EcsInstance> for Instance {
         };
         let mut tags: Tags = each(&wire.tags).map(pair).collect();
         Self {
-            addresses: wire.addresses(),
+            addresses: wire.addresses(tags.get(NAME_TAG)),
             settings: Shared::new(wire.settings()),
             id: wire.instance_id,
             name: wire.instance_name.unwrap_or_default(),

@@ -34,37 +34,43 @@ struct Reason {
 
 /// The error of a reply that was not a success.
 pub fn immediate(status: u16, body: &[u8]) -> CloudError {
+    use ErrorClass::*;
     let Body { error } = serde_json::from_slice(body).unwrap_or_default();
     let reasons = error.errors.iter().chain(&error.details);
-    let mut codes = reasons.map(|each| &each.reason).chain([&error.status]);
-    let known = codes.clone().find_map(|code| Some((class_of(code)?, code)));
-    if let Some((class, code)) = known {
-        return CloudError::new(class, code.clone(), shorten(&error.message));
+    let mut codes = Vec::from_iter(reasons.map(|each| &each.reason));
+    codes.retain(|code| !code.is_empty());
+    // The canonical status only restates the HTTP one, so it cannot vouch for an unknown reason.
+    if codes.is_empty() && !error.status.is_empty() {
+        codes.push(&error.status);
     }
-    let code = codes.find(|code| !code.is_empty());
-    let class = match (status, code) {
-        (429, _) => ErrorClass::Throttled(None),
-        (408 | 500.., _) => ErrorClass::OutcomeUnknown,
-        (401 | 403, _) => ErrorClass::Auth,
-        (400 | 412 | 413, Some(_)) => ErrorClass::InvalidConfig,
-        // A bare 400 or 404 may come from a proxy, and says nothing about a VM or its spec.
-        _ => ErrorClass::Unrecognised,
+    let known = codes
+        .iter()
+        .filter_map(|code| Some((class_of(code)?, *code)));
+    // A detail may name the passing cause of a general refusal.
+    let known = known.min_by_key(|(class, _)| matches!(class, Auth | InvalidConfig));
+    let class = match (status, known.map(|(class, _)| class)) {
+        (_, Some(class @ (Capacity | Throttled(_)))) => class,
+        (408 | 500.., _) => OutcomeUnknown,
+        (_, Some(class)) => class,
+        (429, None) => Throttled(None),
+        (401, None) => Auth,
+        (_, None) => Unrecognised,
     };
-    let code = code
-        .cloned()
-        .unwrap_or_else(|| format!("Http{status}").into());
+    let code = known.map(|(_, code)| code).or(codes.first().copied());
+    let code = code.map_or_else(|| format!("Http{status}").into(), Text::clone);
     CloudError::new(class, code, shorten(&error.message))
 }
 
-/// The error that an operation ended with. It is definite: the same request ID would only replay
-/// it, so it is never `OutcomeUnknown`.
+/// The error that an operation ended with. The same request ID would only replay it, so it is never
+/// `Throttled` or `OutcomeUnknown`.
 pub fn late(operation_type: &str, code: &str, message: &str) -> CloudError {
+    let is_insert = operation_type == "insert";
     let class = match class_of(code) {
-        Some(ErrorClass::NotFound) if operation_type == "insert" => ErrorClass::InvalidConfig,
+        Some(ErrorClass::NotFound) if is_insert => ErrorClass::InvalidConfig,
+        // An organisation policy forbids the VM, or another writer changed the resource first.
+        _ if code == "CONDITION_NOT_MET" && !is_insert => ErrorClass::Busy,
         Some(ErrorClass::Throttled(_)) => ErrorClass::Busy,
-        Some(class) => class,
-        None if code == "INTERNAL_ERROR" => ErrorClass::Busy,
-        None => ErrorClass::Unrecognised,
+        class => class.unwrap_or(ErrorClass::Unrecognised),
     };
     // The insert is no longer at hand, so any value that is said to be its metadata is cut off.
     match message.split_once("resource.metadata") {
@@ -75,6 +81,8 @@ pub fn late(operation_type: &str, code: &str, message: &str) -> CloudError {
     }
 }
 
+/// Only codes with one meaning are here. `INTERNAL_ERROR` and `UNSUPPORTED_OPERATION`, which is also
+/// the end of a Spot VM that was preempted as it started, may both leave a VM.
 fn class_of(code: &str) -> Option<ErrorClass> {
     Some(match code {
         "rateLimitExceeded"
@@ -82,14 +90,47 @@ fn class_of(code: &str) -> Option<ErrorClass> {
         | "RATE_LIMIT_EXCEEDED"
         | "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED"
         | "RESOURCE_OPERATION_RATE_EXCEEDED" => ErrorClass::Throttled(None),
-        "resourceNotReady" | "RESOURCE_NOT_READY" => ErrorClass::Busy,
-        "quotaExceeded" | "QUOTA_EXCEEDED" => ErrorClass::Quota,
-        "SERVICE_ACCOUNT_ACCESS_DENIED" | "PERMISSIONS_ERROR" => ErrorClass::Auth,
+        "resourceNotReady"
+        | "RESOURCE_NOT_READY"
+        | "resourceInUseByAnotherResource"
+        | "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"
+        | "IP_IN_USE_BY_ANOTHER_RESOURCE" => ErrorClass::Busy,
+        "insufficientCapacity"
+        | "RESOURCE_POOL_EXHAUSTED"
+        | "ZONE_RESOURCE_POOL_EXHAUSTED"
+        | "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"
+        | "IP_SPACE_EXHAUSTED"
+        | "IP_SPACE_EXHAUSTED_WITH_DETAILS" => ErrorClass::Capacity,
+        "quotaExceeded" | "QUOTA_EXCEEDED" | "dailyLimitExceeded" => ErrorClass::Quota,
+        "authError"
+        | "forbidden"
+        | "insufficientPermissions"
+        | "accessNotConfigured"
+        | "PERMISSION_DENIED"
+        | "IAM_PERMISSION_DENIED"
+        | "PERMISSIONS_ERROR"
+        | "ACCESS_TOKEN_SCOPE_INSUFFICIENT"
+        | "SERVICE_DISABLED"
+        | "BILLING_DISABLED"
+        | "CONSUMER_SUSPENDED"
+        | "SECURITY_POLICY_VIOLATED"
+        | "SERVICE_ACCOUNT_ACCESS_DENIED"
+        // A new service account is missing for some minutes.
+        | "EXTERNAL_RESOURCE_NOT_FOUND" => ErrorClass::Auth,
         "notFound" | "NOT_FOUND" | "RESOURCE_NOT_FOUND" => ErrorClass::NotFound,
         "alreadyExists" | "RESOURCE_ALREADY_EXISTS" => ErrorClass::AlreadyUsed,
-        "INVALID_FIELD_VALUE" | "INVALID_USAGE" => ErrorClass::InvalidConfig,
-        _ if code.contains("RESOURCE_POOL_EXHAUSTED") => ErrorClass::Capacity,
-        _ if code.starts_with("IP_SPACE_EXHAUSTED") => ErrorClass::Capacity,
+        "invalid"
+        | "invalidParameter"
+        | "invalidResourceUsage"
+        | "badRequest"
+        | "required"
+        | "parseError"
+        | "fieldSizeTooLarge"
+        | "conditionNotMet"
+        | "CONDITION_NOT_MET"
+        | "INVALID_ARGUMENT"
+        | "INVALID_FIELD_VALUE"
+        | "INVALID_USAGE" => ErrorClass::InvalidConfig,
         _ => return None,
     })
 }
@@ -161,6 +202,14 @@ mod tests {
             (400, "resourceNotReady", Busy),
             (400, "invalid", InvalidConfig),
             (409, "alreadyExists", AlreadyUsed),
+            (503, "insufficientCapacity", Capacity),
+            (400, "resourceInUseByAnotherResource", Busy),
+            (412, "conditionNotMet", InvalidConfig),
+            (413, "fieldSizeTooLarge", InvalidConfig),
+            (500, "notFound", OutcomeUnknown),
+            (400, "somethingNew", Unrecognised),
+            (403, "somethingNew", Unrecognised),
+            (412, "somethingNew", Unrecognised),
         ] {
             let body = json!({"error": {"message": "m", "errors": [{"reason": reason}]}});
             let error = immediate(status, body.to_string().as_bytes());
@@ -169,8 +218,22 @@ mod tests {
     }
 
     #[test]
+    fn the_most_telling_code_decides() {
+        let class = |status, error: Value| {
+            immediate(status, json!({"error": error}).to_string().as_bytes()).class
+        };
+        let because = |reason| json!([{"reason": reason}]);
+        let novel = json!({"status": "INVALID_ARGUMENT", "errors": because("somethingNew")});
+        assert_eq!(class(400, novel), Unrecognised);
+        assert_eq!(class(403, json!({"status": "PERMISSION_DENIED"})), Auth);
+        let both =
+            json!({"errors": because("forbidden"), "details": because("RATE_LIMIT_EXCEEDED")});
+        assert_eq!(class(403, both), Throttled(None));
+    }
+
+    #[test]
     fn a_page_from_a_proxy_neither_fails_a_machine_nor_loses_a_vm() {
-        for status in [400, 404] {
+        for status in [400, 403, 404] {
             assert_eq!(immediate(status, b"<html>").class, Unrecognised);
         }
     }
@@ -187,13 +250,16 @@ mod tests {
 
     #[test]
     fn a_failed_operation_is_never_resent_as_it_was() {
-        for code in ["INTERNAL_ERROR", "RESOURCE_OPERATION_RATE_EXCEEDED"] {
-            assert_eq!(late("insert", code, "").class, Busy);
+        for (operation, code, class) in [
+            ("insert", "RESOURCE_OPERATION_RATE_EXCEEDED", Busy),
+            ("insert", "RESOURCE_NOT_FOUND", InvalidConfig),
+            ("delete", "RESOURCE_NOT_FOUND", NotFound),
+            ("insert", "CONDITION_NOT_MET", InvalidConfig),
+            ("setLabels", "CONDITION_NOT_MET", Busy),
+            ("insert", "INTERNAL_ERROR", Unrecognised),
+            ("insert", "UNSUPPORTED_OPERATION", Unrecognised),
+        ] {
+            assert_eq!(late(operation, code, "").class, class, "{code}");
         }
-        assert_eq!(
-            late("insert", "RESOURCE_NOT_FOUND", "").class,
-            InvalidConfig
-        );
-        assert_eq!(late("delete", "RESOURCE_NOT_FOUND", "").class, NotFound);
     }
 }

@@ -33,6 +33,7 @@ pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> Result<V
     let place = Place { project, zone };
     let resource_tags = resource_tags(spec);
     let disks = spec.disks.iter().map(|d| place.disk(d, &resource_tags));
+    let disks = disks.collect::<Result<Value, _>>()?;
     let interfaces = spec.interfaces.iter().map(|nic| place.interface(nic));
     let accounts = spec.service_accounts.iter();
     let accounts = accounts.map(|each| json!({"email": each.email, "scopes": each.scopes}));
@@ -51,7 +52,7 @@ pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> Result<V
         "tags": {"items": network_tags},
         "metadata": {"items": metadata(spec, launch.user_data.as_ref())?},
         "params": {"resourceManagerTags": resource_tags},
-        "disks": Value::from_iter(disks),
+        "disks": disks,
         "networkInterfaces": Value::from_iter(interfaces),
         "serviceAccounts": Value::from_iter(accounts),
         "guestAccelerators": Value::from_iter(gpus),
@@ -78,19 +79,24 @@ impl Place<'_> {
         complete(&format!("zones/{}/{collection}", self.zone), name)
     }
 
-    fn disk(&self, disk: &Disk, resource_tags: &BTreeMap<String, &Text>) -> Value {
+    fn disk(
+        &self,
+        disk: &Disk,
+        resource_tags: &BTreeMap<String, &Text>,
+    ) -> Result<Value, CloudError> {
         let int64 = |number: u64| (number > 0).then(|| number.to_string());
         let persistent = !disk.scratch;
         let disk_type = match disk.disk_type.as_str() {
             "" if disk.scratch => "local-ssd",
             named => named,
         };
-        json!({
+        let encryption = disk.encryption.as_ref().map(|each| self.encryption(each));
+        Ok(json!({
             "boot": disk.boot,
             "autoDelete": disk.auto_delete,
             "type": disk.scratch.then_some("SCRATCH"),
             "interface": disk.interface,
-            "diskEncryptionKey": disk.encryption.as_ref().map(|each| self.encryption(each)),
+            "diskEncryptionKey": encryption.transpose()?,
             "initializeParams": {
                 "diskSizeGb": int64(disk.size_gb),
                 "diskType": self.zonal("diskTypes", disk_type),
@@ -101,20 +107,19 @@ impl Place<'_> {
                 "provisionedThroughput": int64(disk.provisioned_throughput),
                 "storagePool": self.zonal("storagePools", &disk.storage_pool),
             },
-        })
+        }))
     }
 
-    fn encryption(&self, encryption: &Encryption) -> Value {
-        let text = |key: &Sensitive| String::from_utf8_lossy(key.expose()).into_owned();
+    fn encryption(&self, encryption: &Encryption) -> Result<Value, CloudError> {
         let (field, key) = match &encryption.key {
             DiskKey::Kms(name) if name.starts_with("locations/") => {
                 ("kmsKeyName", format!("projects/{}/{name}", self.project))
             }
             DiskKey::Kms(name) => ("kmsKeyName", name.to_string()),
-            DiskKey::Raw(key) => ("rawKey", text(key)),
-            DiskKey::RsaEncrypted(key) => ("rsaEncryptedKey", text(key)),
+            DiskKey::Raw(key) => ("rawKey", text("a disk key", key)?.into()),
+            DiskKey::RsaEncrypted(key) => ("rsaEncryptedKey", text("a disk key", key)?.into()),
         };
-        json!({field: key, "kmsKeyServiceAccount": encryption.service_account})
+        Ok(json!({field: key, "kmsKeyServiceAccount": encryption.service_account}))
     }
 
     fn interface(&self, nic: &Interface) -> Value {

@@ -7,7 +7,7 @@ use super::client::Zone;
 use super::errors::{invalid, optional};
 use super::insert::image_path;
 use super::wire::{last_segment, relative};
-use crate::model::gcp::{self, Gpu, ResourceTag, Shielding, Spec};
+use crate::model::gcp::{self, ResourceTag, Shielding, Spec};
 use crate::model::{Capacity, CloudError, ErrorClass, Text};
 
 pub async fn spec(zone: &Zone<'_>, spec: &Spec) -> Result<Spec, CloudError> {
@@ -38,7 +38,6 @@ struct MachineType {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Accelerator {
-    guest_accelerator_type: Text,
     guest_accelerator_count: u32,
 }
 
@@ -74,76 +73,20 @@ fn not_offered(zone: &Zone<'_>, what: &str, name: &str) -> CloudError {
     ))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Region {
-    quotas: Vec<Quota>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Quota {
-    metric: Text,
-    limit: f64,
-    usage: f64,
-}
-
+/// Quota is left to the insert. A region's figures cannot tell: they count the GPUs of a reservation
+/// that the VM would use, and of a VM whose create is being sent again.
 async fn check_gpus(zone: &Zone<'_>, spec: &Spec) -> Result<(), CloudError> {
-    let mut gpus = spec.gpus.clone();
-    for gpu in &gpus {
+    for gpu in &spec.gpus {
         let path = zone.zonal(["acceleratorTypes", last_segment(&gpu.kind)])?;
         let request = zone.get("acceleratorTypes.get", &path);
-        let found = optional(request.send::<IgnoredAny>().await)?;
-        found.ok_or_else(|| not_offered(zone, "GPU type", &gpu.kind))?;
-    }
-    let family = last_segment(&spec.machine_type).split('-').next();
-    if gpus.is_empty() && matches!(family, Some("a2" | "a3" | "g2")) {
-        let built_in = machine_type(zone, &spec.machine_type).await?.accelerators;
-        gpus.extend(built_in.into_iter().map(|each| Gpu {
-            kind: each.guest_accelerator_type,
-            count: each.guest_accelerator_count,
-        }));
-    }
-    if gpus.is_empty() {
-        return Ok(());
-    }
-    let region: Region = zone.get("regions.get", &zone.regional([])?).send().await?;
-    for gpu in gpus {
-        // A type whose quota is not listed is left for the insert to judge.
-        let quota = |metric: String| region.quotas.iter().find(|quota| quota.metric == metric);
-        let metric = quota_metric(last_segment(&gpu.kind));
-        // A project with no preemptible quota spends its ordinary one.
-        let spot = quota(format!("PREEMPTIBLE_{metric}"))
-            .filter(|quota| spec.scheduling.is_interruptible() && quota.limit > 0.0);
-        if let Some(quota) = spot.or_else(|| quota(metric))
-            && quota.limit >= 0.0
-            && quota.usage + f64::from(gpu.count) > quota.limit
-        {
-            let message = format!(
-                "quota {} in {} has {} of {} in use, and the VM needs {}",
-                quota.metric,
-                zone.region(),
-                quota.usage,
-                quota.limit,
-                gpu.count
-            );
-            return Err(CloudError::new(
-                ErrorClass::Quota,
-                "QUOTA_EXCEEDED",
-                message,
-            ));
+        match optional(request.send::<IgnoredAny>().await) {
+            Ok(None) => return Err(not_offered(zone, "GPU type", &gpu.kind)),
+            // An account may be allowed to attach a GPU whose type it cannot read.
+            Err(error) if error.code != "forbidden" => return Err(error),
+            _ => {}
         }
     }
     Ok(())
-}
-
-/// `NVIDIA_T4_GPUS` for `nvidia-tesla-t4`.
-fn quota_metric(gpu: &str) -> String {
-    let model = match gpu {
-        "nvidia-h100-80gb" | "nvidia-h100-mega-80gb" => "nvidia-h100".into(),
-        _ => gpu.replace("tesla-", ""),
-    };
-    format!("{}_GPUS", model.replace('-', "_").to_uppercase())
 }
 
 #[derive(Default, Deserialize)]
@@ -206,15 +149,17 @@ async fn tag_ids(zone: &Zone<'_>, name: &str) -> Result<ResourceTag, CloudError>
             key: found.parent,
             value: found.name,
         }),
-        // Resource Manager answers alike for a tag that is missing and one that is hidden.
-        Err(error)
-            if error.class == ErrorClass::NotFound
-                || matches!(&*error.code, "PERMISSION_DENIED" | "IAM_PERMISSION_DENIED") =>
-        {
-            Err(invalid(format!(
-                "resource tag {name:?} does not exist, or the credentials may not use it"
-            )))
+        Err(error) if error.class == ErrorClass::NotFound => {
+            Err(invalid(format!("resource tag {name:?} does not exist")))
         }
+        // Resource Manager answers alike for a tag that is missing and one that is hidden, and a
+        // permission can come back.
+        Err(error) if error.code.ends_with("PERMISSION_DENIED") => Err(CloudError {
+            message: format!(
+                "resource tag {name:?} does not exist, or the credentials may not use it"
+            ),
+            ..error
+        }),
         Err(error) => Err(error),
     }
 }

@@ -21,6 +21,7 @@ pub struct Image {
     pub id: String,
     /// Otherwise it is still being created.
     pub available: bool,
+    pub windows: bool,
     /// The parameter and value that a listing needs to show a community or Marketplace image.
     pub listed_by: Option<(&'static str, &'static str)>,
 }
@@ -53,6 +54,7 @@ impl Image {
         Self {
             id: id.into(),
             available: true,
+            windows: false,
             listed_by: None,
         }
     }
@@ -127,7 +129,7 @@ impl Catalog {
         let images = self.images.iter()
             .filter(|image| parameters.allows("ImageId", &image.id) && statuses.contains(status(image)))
             .filter(|image| image.listed_by.is_none_or(|(name, value)| parameters.get(name) == Some(value)))
-            .map(|image| json!({"ImageId": image.id, "Status": status(image), "OSType": "linux", "Size": 20}));
+            .map(|image| json!({"ImageId": image.id, "Status": status(image), "OSType": if image.windows { "windows" } else { "linux" }, "Size": 20}));
         page(parameters, "Image", "Images", 100, images.collect())
     }
 

@@ -22,7 +22,9 @@ pub fn run_instances(context: &Context, store: &mut Store) -> Answer {
         ..
     } = *context;
     let vswitch = check_references(context)?;
-    check_fields(parameters)?;
+    let mut images = options.catalog.images.iter();
+    let windows = images.any(|image| image.windows && parameters.allows("ImageId", &image.id));
+    check_fields(parameters, windows)?;
     let tags = parameters.tags()?;
     let zone = vswitch.zone_in(context.region);
     if !parameters.allows("ZoneId", &zone) {
@@ -131,7 +133,7 @@ fn check_references<'a>(context: &Context<'a>) -> Result<&'a VSwitch, Refusal> {
     }
 }
 
-fn check_fields(parameters: &Parameters) -> Result<(), Refusal> {
+fn check_fields(parameters: &Parameters, windows: bool) -> Result<(), Refusal> {
     let malformed = |name: &str| {
         Err(Refusal::new(
             400,
@@ -146,7 +148,7 @@ fn check_fields(parameters: &Parameters) -> Result<(), Refusal> {
         .get("HostName")
         .into_iter()
         .chain(parameters.list("HostNames"))
-        .all(is_host_name)
+        .all(|name| is_host_name(name) && (!windows || is_windows_name(name)))
     {
         return malformed("HostName");
     }
@@ -175,4 +177,8 @@ fn is_instance_name(name: &str) -> bool {
 fn is_host_name(name: &str) -> bool {
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric());
     (2..=64).contains(&name.len()) && name.split(['.', '-']).all(is_word)
+}
+
+fn is_windows_name(name: &str) -> bool {
+    name.len() <= 15 && !name.contains('.') && name.contains(|c: char| !c.is_ascii_digit())
 }

@@ -32,7 +32,8 @@ struct Config {
     data_disks: Vec<DiskConfig>,
     instance_charge_type: Text,
     internet_charge_type: Text,
-    internet_max_bandwidth_in: u32,
+    /// Signed, because ECS reports "no limit set" as -1 and people copy that.
+    internet_max_bandwidth_in: i32,
     internet_max_bandwidth_out: u32,
     spot_strategy: Text,
     #[serde(rename = "IoOptimized")]
@@ -131,7 +132,7 @@ fn launch(config: Config, tags: Tags) -> Spec {
             v_switch: by_id(config.v_switch_id),
             security_groups: Vec::from_iter(by_id(config.security_group_id)),
             private_ip_address: trim(config.private_ip_address),
-            bandwidth_in: config.internet_max_bandwidth_in,
+            bandwidth_in: config.internet_max_bandwidth_in.try_into().unwrap_or(0),
             bandwidth_out: config.internet_max_bandwidth_out,
             ..Network::default()
         },

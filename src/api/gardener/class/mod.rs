@@ -18,7 +18,7 @@ pub use self::kind::{ClassKind, KindVisitor, Stored, class};
 use self::vendor::Vendor;
 use crate::api::Metadata;
 use crate::api::check::Check;
-use crate::api::decode::{decode, field, from_json};
+use crate::api::decode::{decode, field, from_json, text};
 use crate::model::{Cloud, Fault, LaunchSpec, Meta, ObjectKey, Place, Shared, Tags, Text};
 
 #[derive(Debug)]
@@ -149,8 +149,8 @@ fn reference(
     required: bool,
     class: &ObjectKey,
 ) -> Option<ObjectKey> {
-    let text = |key| part(part(holder, path), key).as_str().unwrap_or("").trim();
-    let (name, namespace) = (text("name"), text("namespace"));
+    let [name, namespace] = ["name", "namespace"].map(|key| text(part(holder, path), key));
+    let (name, namespace) = (name.as_str(), namespace.as_str());
     if required {
         check.require(&format!("{path}.name"), name);
         check.require(&format!("{path}.namespace"), namespace);
@@ -172,8 +172,7 @@ fn node_template(check: &mut Check, object: &Value) -> Tags {
         return Tags::new();
     };
     for name in ["instanceType", "region", "zone"] {
-        let text = part(template, name).as_str().unwrap_or_default();
-        check.require(&format!("nodeTemplate.{name}"), text);
+        check.require(&format!("nodeTemplate.{name}"), &text(template, name));
     }
     for name in ["cpu", "gpu", "memory"] {
         let missing = field(part(template, "capacity"), name).is_none();

@@ -3,12 +3,14 @@
 mod alibaba;
 mod dialect;
 mod gcp;
+mod recognise;
 
 use serde_json::Value;
 
 pub use self::dialect::Dialect;
 pub use self::gcp::Platform;
-use crate::api::decode::field;
+use self::recognise::cloud_of;
+use crate::api::decode::{field, text};
 use crate::model::{
     Cloud, Fault, Group, InstanceId, LaunchSpec, Place, Secret, Sensitive, Shared, Tags, Text,
 };
@@ -38,7 +40,7 @@ impl Provider {
 
     /// The fields that are read from a spec like this one.
     pub fn shape(value: &Value) -> Option<Value> {
-        Some(match cloud_of_kind(text(value, "kind"))? {
+        Some(match cloud_of(value)? {
             Cloud::Alibaba => alibaba::shape(),
             Cloud::Gcp => gcp::shape(),
         })
@@ -47,13 +49,13 @@ impl Provider {
     /// `None` if the spec is for a cloud that drover does not drive. `claimed` is the cloud that
     /// the Machine is already known to be on; any other `kind` is then a fault.
     pub fn parse(value: &Value, claimed: Option<Cloud>) -> Option<Self> {
-        let named = cloud_of_kind(text(value, "kind"));
+        let named = cloud_of(value);
         let cloud = claimed.or(named)?;
         let (mut provider, kind) = match cloud {
             Cloud::Alibaba => (alibaba::parse(value), alibaba::KIND),
             Cloud::Gcp => (gcp::parse(value), gcp::KIND),
         };
-        if named != Some(cloud) {
+        if named != Some(cloud) && !text(value, "kind").is_empty() {
             let mut faults = vec![fault("kind", format!("must be {kind}"))];
             faults.extend(provider.launch.err().into_iter().flatten());
             provider.launch = Err(faults);
@@ -129,26 +131,8 @@ pub fn parse_provider_id(id: &str) -> Option<(Place, InstanceId)> {
     alibaba::parse_provider_id(id.trim()).or_else(|| gcp::parse_provider_id(id.trim()))
 }
 
-fn cloud_of_kind(kind: &str) -> Option<Cloud> {
-    let kinds = [
-        (alibaba::KIND, Cloud::Alibaba),
-        (alibaba::EARLY_KIND, Cloud::Alibaba),
-        (gcp::KIND, Cloud::Gcp),
-    ];
-    let (_, cloud) = kinds.iter().find(|(k, _)| k.eq_ignore_ascii_case(kind))?;
-    Some(*cloud)
-}
-
 fn fault(path: &str, problem: impl Into<String>) -> Fault {
     Fault::new(format!("{ROOT}.{path}"), problem)
-}
-
-/// Empty if the field is missing or is not text.
-fn text<'a>(value: &'a Value, key: &str) -> &'a str {
-    field(value, key)
-        .and_then(Value::as_str)
-        .unwrap_or_default()
-        .trim()
 }
 
 /// A bare name is a fault in the launch spec, but still says whose credentials were meant.
@@ -156,6 +140,6 @@ fn secret_name(value: &Value, key: &str) -> Option<Text> {
     let reference = field(value, key)?;
     let name = reference
         .as_str()
-        .unwrap_or_else(|| text(reference, "name"));
-    (!name.is_empty()).then(|| name.into())
+        .map_or_else(|| text(reference, "name"), Text::from);
+    (!name.is_empty()).then_some(name)
 }

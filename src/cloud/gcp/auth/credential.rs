@@ -163,14 +163,13 @@ impl Credential {
         if target.as_ref().is_some_and(|url| !url.is_empty()) {
             let field = "service_account_impersonation_url";
             let url = service_url(field, &target, "", is_iam, context)?;
-            credential.project = project_of_account(&url).unwrap_or(credential.project);
             let delegates = file.delegates.unwrap_or_default();
             credential
                 .impersonate
                 .push(Impersonation { url, delegates });
         }
-        let named = file.project_id.filter(|project| !project.is_empty());
-        credential.project = named.unwrap_or(credential.project);
+        // A service account often lives in another project than the VMs, so its address is no guide.
+        credential.project = file.project_id.unwrap_or_default();
         Ok(credential)
     }
 }
@@ -263,10 +262,4 @@ fn is_iam(host: &str, path: &str) -> bool {
     host == "iamcredentials.googleapis.com"
         && path.starts_with("/v1/projects/-/serviceAccounts/")
         && path.ends_with(":generateAccessToken")
-}
-
-fn project_of_account(url: &Url) -> Option<Text> {
-    let (_, domain) = url.path().rsplit_once('@')?;
-    let (project, _) = domain.split_once(".iam.gserviceaccount.com")?;
-    Some(project.into())
 }

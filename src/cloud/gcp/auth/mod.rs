@@ -112,7 +112,8 @@ impl Auth {
         };
         match project.is_empty() {
             true => Err(unusable(
-                "neither the spec nor the credentials name a project; set one in the spec",
+                "no project is named; set projectID in the providerSpec (OpenShift) or the Secret, \
+                 or project_id in the credential file",
             )),
             false => Ok(project),
         }

@@ -10,6 +10,7 @@ fn key(bench: &Bench) -> Value {
 fn federated(source: Value) -> Value {
     json!({
         "type": "external_account",
+        "project_id": gce::PROJECT,
         "audience": "//iam.googleapis.com/pool",
         "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
         "service_account_impersonation_url": IAM_URL,
@@ -35,7 +36,7 @@ async fn every_kind_of_credential_yields_one_token_and_its_project() {
     };
     let file = write("token", format!("{}\n", gce::SUBJECT_TOKEN));
     let source = json!({"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": gce::SUBJECT_TOKEN});
-    let impersonated = json!({"type": "impersonated_service_account", "service_account_impersonation_url": IAM_URL, "source_credentials": source});
+    let impersonated = json!({"type": "impersonated_service_account", "project_id": gce::PROJECT, "service_account_impersonation_url": IAM_URL, "source_credentials": source});
     for credential in [federated(json!({"file": file})), impersonated] {
         let environment = [("DROVER_GCP_TOKEN_FILES".into(), file.clone())].into();
         let bench = Bench {
@@ -70,6 +71,29 @@ async fn every_kind_of_credential_yields_one_token_and_its_project() {
     };
     assert_eq!(actions_of_two_lists(&bench).await, ["metadata", "metadata"]);
     assert_eq!(actions_of_two_lists(&Bench::new()).await, ["token"]);
+}
+
+#[tokio::test]
+async fn the_project_is_the_files_else_the_secrets_and_never_the_accounts() {
+    let token = json!({"file": "/var/run/secrets/gardener.cloud/workload-identity/token"});
+    for (in_file, in_secret, project) in [
+        ("of-file", "of-secret", Some("of-file")),
+        ("", "of-secret\n", Some("of-secret")),
+        ("", "", None),
+    ] {
+        let mut file = federated(token.clone());
+        file["project_id"] = in_file.into();
+        let bench = Bench {
+            secret: Some(file.to_string()),
+            project_key: in_secret,
+            ..Bench::new()
+        };
+        let found = match bench.call(Call::Identify).await {
+            Ok(Reply::Account(account)) => Some(account.id),
+            _ => None,
+        };
+        assert_eq!(found.as_deref(), project);
+    }
 }
 
 #[tokio::test]

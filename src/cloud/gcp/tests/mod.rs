@@ -19,6 +19,7 @@ use crate::sim::gce::{self, Gce as Simulator};
 mod credentials;
 mod groups;
 mod instances;
+mod resolve;
 
 /// Checks that every call waits its turn under a name that a limit may use.
 #[derive(Default)]
@@ -42,6 +43,8 @@ struct Bench {
     project: &'static str,
     zone: &'static str,
     secret: Option<String>,
+    /// The Secret's `projectID`.
+    project_key: &'static str,
     environment: BTreeMap<Text, String>,
     driver: std::sync::OnceLock<Arc<dyn Driver>>,
     turns: Turns,
@@ -54,6 +57,7 @@ impl Bench {
             secret: Some(cloud.credentials()),
             cloud,
             project: "",
+            project_key: "",
             zone: gce::ZONE,
             environment: BTreeMap::new(),
             driver: Default::default(),
@@ -64,7 +68,11 @@ impl Bench {
     fn connect(&self) -> Result<Arc<dyn Driver>, CloudError> {
         let secret = self.secret.as_ref().map(|file| Secret {
             key: ObjectKey::new("ns", "creds"),
-            data: [("service_account.json".into(), Sensitive::new(file))].into(),
+            data: [
+                ("service_account.json".into(), Sensitive::new(file)),
+                ("projectID".into(), Sensitive::new(self.project_key)),
+            ]
+            .into(),
         });
         let place = Place {
             cloud: Cloud::Gcp,

@@ -71,8 +71,8 @@ fn disk(disk: config::Disk) -> Disk {
         provisioned_throughput: disk.provisioned_throughput,
         storage_pool: disk.storage_pool,
         encryption: disk.encryption.map(|encryption| Encryption {
-            key: DiskKey::Kms(encryption.kms_key_name),
-            service_account: encryption.kms_key_service_account,
+            key: DiskKey::Kms(encryption.kms_key_name.trim().into()),
+            service_account: encryption.kms_key_service_account.trim().into(),
         }),
         ..Disk::default()
     }

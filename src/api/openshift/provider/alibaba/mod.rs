@@ -10,11 +10,10 @@ use serde_json::Value;
 use self::config::Config;
 use super::{Dialect, Provider, ROOT, secret_name, text};
 use crate::api::decode::decode;
-use crate::model::alibaba::{self, HostName, NAME_TAG, Spec, place};
+use crate::model::alibaba::{self, NAME_TAG, Spec, place};
 use crate::model::{Cloud, InstanceId, LaunchSpec, Place, Shared};
 
 pub const KIND: &str = "AlibabaCloudMachineProviderConfig";
-pub const EARLY_KIND: &str = "AlicloudMachineProviderConfig";
 
 pub fn shape() -> Value {
     crate::api::shape::of::<Config>()
@@ -26,12 +25,12 @@ pub fn parse(value: &Value) -> Provider {
     let launch = launch::spec(&config, dialect, faults);
     Provider {
         cloud: Cloud::Alibaba,
-        place: place(text(value, "regionId")),
+        place: place(&text(value, "regionId")),
         credentials_secret: secret_name(value, "credentialsSecret"),
         user_data_secret: secret_name(value, "userDataSecret"),
         user_data_optional: dialect == Dialect::AlibabaV1Alpha1,
         launch: launch.map(|spec| Shared::new(LaunchSpec::Alibaba(spec))),
-        instance_type: text(value, "instanceType").into(),
+        instance_type: text(value, "instanceType"),
         target_pools: Vec::new(),
         dialect,
     }
@@ -40,7 +39,6 @@ pub fn parse(value: &Value) -> Provider {
 pub fn name_problems(spec: &Spec, name: &str) -> Vec<&'static str> {
     let problems = [
         alibaba::instance_name_problem(name).filter(|_| spec.instance_name.is_empty()),
-        alibaba::host_name_problem(name).filter(|_| spec.host_name == HostName::OfMachine),
         alibaba::tag_problem(NAME_TAG, name),
     ];
     problems.into_iter().flatten().collect()

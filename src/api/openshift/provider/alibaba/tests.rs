@@ -89,8 +89,8 @@ fn mixed_generations_join_lists_and_prefer_the_newer_field() {
 #[test]
 fn a_broken_spec_lists_every_fault_and_keeps_its_identity() {
     let provider = parse(
-        json!({"imageId": 7, "instanceType": null, "tenancy": "shared",
-        "password": 31337, "hostName": "a--b", "tag": [{"Key": "acs:x"}],
+        json!({"imageId": [7], "instanceType": null, "tenancy": "shared",
+        "password": [31337], "hostName": "a--b", "tag": [{"Key": "acs:x"}],
         "securityGroups": [{"type": "Tags"}, {}], "vSwitch": {"type": "ID"}}),
     );
     assert_eq!(provider.place.as_ref().unwrap().location, "cn-hangzhou");
@@ -154,10 +154,19 @@ fn extra_tags_give_way_before_a_spec_has_too_many() {
 
 #[test]
 fn a_machine_name_must_fit_only_where_it_is_used() {
-    let long = "a".repeat(65);
-    assert_eq!(parse(json!({})).name_faults("worker-0.a"), []);
-    assert_eq!(parse(json!({})).name_faults(&long).len(), 1);
-    assert_eq!(parse(json!({"hostName": "fixed"})).name_faults(&long), []);
+    for name in ["worker-0.a", "a--b", &"a".repeat(128)] {
+        assert_eq!(parse(json!({})).name_faults(name), []);
+    }
+    assert_eq!(parse(json!({})).name_faults("a").len(), 1);
+    assert_eq!(parse(json!({"instanceName": "fixed"})).name_faults("a"), []);
+}
+
+#[test]
+fn a_number_names_a_secret_as_it_does_a_tag() {
+    let provider = parse(json!({"kind": null, "credentialsSecret": {"name": 7},
+        "tag": [{"Key": "cost-center", "Value": 4711}]}));
+    assert_eq!(provider.credentials_secret.as_deref(), Some("7"));
+    assert_eq!(spec(&provider).tags["cost-center"], "4711");
 }
 
 #[test]
@@ -213,12 +222,10 @@ fn only_lacking_tags_are_repaired() {
     assert_eq!(dialect.repair_tags(&owner, &repaired), Tags::new());
 }
 
-#[cfg(feature = "sim")]
 #[test]
+#[ignore = "needs DROVER_UPSTREAM"]
 fn upstream_manifests_parse_as_their_generation() {
-    let Ok(upstream) = std::env::var("DROVER_UPSTREAM") else {
-        return;
-    };
+    let upstream = std::env::var("DROVER_UPSTREAM").unwrap();
     for (file, dialect) in [
         ("v1-machineset", Dialect::AlibabaV1),
         ("v1beta1-machineset", Dialect::AlibabaV1Beta1),

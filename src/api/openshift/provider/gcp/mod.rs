@@ -28,12 +28,12 @@ pub fn parse(value: &Value) -> Provider {
     let launch = launch::spec(&config, faults);
     Provider {
         cloud: Cloud::Gcp,
-        place: place(text(value, "projectID"), text(value, "zone")),
+        place: place(&text(value, "projectID"), &text(value, "zone")),
         credentials_secret: secret_name(value, "credentialsSecret"),
         user_data_secret: secret_name(value, "userDataSecret"),
         user_data_optional: false,
         launch: launch.map(|spec| Shared::new(LaunchSpec::Gcp(spec))),
-        instance_type: text(value, "machineType").into(),
+        instance_type: text(value, "machineType"),
         target_pools: config.target_pools,
         dialect: Dialect::Gcp,
     }

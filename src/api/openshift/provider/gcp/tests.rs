@@ -33,7 +33,7 @@ fn what_compute_engine_would_refuse_is_named() {
         (json!({"zone": "europe-west1-b"}), "zone"),
         (json!({"zone": null}), "zone"),
         (json!({"projectID": "../other"}), "projectID"),
-        (json!({"machineType": 4}), "machineType"),
+        (json!({"machineType": [4]}), "machineType"),
         (json!({"labels": {"a.b/c": "d"}}), "labels[\"a.b/c\"]"),
         (json!({"tags": ["ok", "Not"]}), "tags[1]"),
         (json!({"targetPools": ["a/b"]}), "targetPools[0]"),

@@ -1,76 +1,14 @@
 //! What Alibaba's error codes mean, and how its messages are made safe to show.
 
+mod codes;
+
 use std::time::Duration;
 
+use self::codes::{BAD_CREDENTIALS, CLASSES};
 use super::parameters::encode;
 use crate::model::{CloudError, ErrorClass};
 
 const MAX_MESSAGE_CHARS: usize = 400;
-
-/// The key itself is no good, as opposed to lacking a permission.
-const BAD_CREDENTIALS: &str = "InvalidAccessKey* InvalidSecurityToken* MissingSecurityToken \
-    SignatureDoesNotMatch IncompleteSignature InvalidTimeStamp* Forbidden.AccessKey*";
-
-/// The first row that fits decides. `*` stands for any text at one end of a code.
-const CLASSES: [(ErrorClass, &str); 13] = [
-    (
-        ErrorClass::OutcomeUnknown,
-        "InternalError* ServiceUnavailable* UnknownError LastTokenProcessing IdempotentProcessing",
-    ),
-    (
-        ErrorClass::TokenMismatch,
-        "IdempotentParameterMismatch IdempotenceParamNotMatch",
-    ),
-    (
-        ErrorClass::Busy,
-        "IncorrectInstanceStatus* IncorrectVSwitchStatus OperationConflict SignatureNonceUsed \
-         DependencyViolation.SLBConfiguring DependencyViolation.RouteEntry",
-    ),
-    (
-        ErrorClass::NotFound,
-        "InvalidInstanceId.NotFound InvalidInstanceIds.NotFound InvalidInstance.NotFound \
-         Forbidden.InstanceNotFound InvalidResourceId.NotFound",
-    ),
-    (
-        ErrorClass::DeleteBlocked,
-        "InvalidOperation.DeletionProtection InstanceLockedForSecurity",
-    ),
-    (
-        ErrorClass::Capacity,
-        "*.NoStock Zone.NotOnSale Zone.NotOpen ResourceNotAvailable \
-         QuotaExceeded.PrivateIpAddress InvalidVSwitchId.IpNotEnough",
-    ),
-    // The zone does not offer this now, though it may later.
-    (
-        ErrorClass::Capacity,
-        "OperationDenied.ZoneNotAllowed OperationDenied.ZoneSystemCategoryNotMatch \
-         OperationDenied.CloudSSDNotSupported InvalidVpcZone.NotSupported \
-         InvalidResourceType.NotSupported InvalidInstanceType.ZoneNotSupported \
-         InvalidZoneId.NotSupportShareEncryptedImage",
-    ),
-    (ErrorClass::InvalidConfig, "QuotaExceed.Tags"),
-    (
-        ErrorClass::Quota,
-        "QuotaExceed* SecurityGroupInstanceLimitExceed Account.Arrearage InsufficientBalance \
-         InvalidAccountStatus.NotEnoughBalance",
-    ),
-    (ErrorClass::Auth, BAD_CREDENTIALS),
-    (
-        ErrorClass::Auth,
-        "Forbidden Forbidden.RAM Forbidden.RiskControl Forbidden.SubUser Forbidden.Unauthorized \
-         InvalidUser.* NoPermission* AccessDenied* AuthenticationFail*",
-    ),
-    (
-        ErrorClass::InvalidConfig,
-        "InvalidImageId.* InvalidVSwitchId.* InvalidSecurityGroupId.* InvalidRegionId.* \
-         InvalidZoneId.NotFound InvalidResourceGroup.NotFound InvalidKeyPairName.NotFound \
-         InvalidSnapshotId.NotFound InvalidDedicatedHostId.NotFound InvalidInstanceType.NotFound",
-    ),
-    (
-        ErrorClass::InvalidConfig,
-        "*.Malformed *.ValueNotSupported InvalidParameter* MissingParameter* InvalidUserData.*",
-    ),
-];
 
 pub fn classify(code: &str, server_error: bool, retry_after: Option<Duration>) -> ErrorClass {
     let known = CLASSES.iter().find(|(_, patterns)| fits(patterns, code));
@@ -190,6 +128,49 @@ mod tests {
             ("InvalidAction.NotFound", ErrorClass::Unrecognised),
         ] {
             assert_eq!(classify(code, false, None), class, "{code}");
+        }
+    }
+
+    #[test]
+    fn only_what_no_wait_can_mend_is_invalid() {
+        let of = |codes: &str, class| {
+            for code in codes.split_whitespace() {
+                assert_eq!(classify(code, false, None), class, "{code}");
+            }
+        };
+        of(
+            "InvalidSystemDiskSize.LessThanImageSize InvalidDiskCategory.NotSupported
+             InvalidRamRole.NotFound ImageNotSupportInstanceType HOSTNAME_ILLEGAL
+             OperationDenied.InconsistentNetwork OperationDenied.QuotaExceed VpcNotFound",
+            ErrorClass::InvalidConfig,
+        );
+        of(
+            "OperationDenied.NoVlan OperationDenied.ResourceControl CategoryNotSupported
+             InvalidSpotPriceLimit.LowerThanPublicPrice",
+            ErrorClass::Capacity,
+        );
+        of(
+            "InvalidSnapshotId.NotReady InvalidPrivateIpAddress.Duplicated IncorrectVpcStatus",
+            ErrorClass::Busy,
+        );
+        of(
+            "InvalidUserData.Forbidden InvalidParameter.KMSKeyId.KMSUnauthorized Forbbiden",
+            ErrorClass::Auth,
+        );
+        of("PaymentMethodNotFound InvalidPayMethod", ErrorClass::Quota);
+        of(
+            "Novel InvalidImageId.Novel InvalidVSwitchId.Novel OperationDenied.Novel
+             Novel.NotFound InvalidParameterNovel InvalidUser.Novel",
+            ErrorClass::Unrecognised,
+        );
+    }
+
+    #[test]
+    fn no_row_hides_a_code_of_a_later_one() {
+        for (class, patterns) in CLASSES {
+            for code in patterns.split_whitespace() {
+                assert_eq!(classify(code, false, None), *class, "{code}");
+            }
         }
     }
 
