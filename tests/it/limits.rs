@@ -67,6 +67,13 @@ fn endless_deep_and_self_multiplying_files_are_refused_under_a_memory_cap() {
         format!("[{}0]", r#"{"a":1},"#.repeat(1_400_000)),
     );
     is_refused(&["validate", &wide], 1, "more than 4000000 keys and values");
+
+    // Within the limits, but as trees each would take twice the cap.
+    let many = r#"{"a":0},"#.repeat(750_000);
+    let list = write("list.json", format!("[{many}{{}}]"));
+    is_refused(&["validate", &list], 1, "750001 skipped");
+    let one = write("one.json", format!(r#"{{"a":[{many}{{}}]}}"#));
+    is_refused(&["validate", &one], 1, "nothing was checked");
 }
 
 struct EndlessReplies;

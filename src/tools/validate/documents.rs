@@ -1,17 +1,17 @@
 //! From a file's text to its objects, within limits that keep a small file from growing large.
 
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
+use serde::Deserialize;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Budget, Error, Options};
 
+use super::compact::Compact;
 use super::extent::Extent;
-use super::text;
+use super::objects::{Group, unpack};
 
 const MAX_DEPTH: usize = 64;
 /// Keys and values in one file, with aliases expanded.
 const MAX_NODES: usize = 4_000_000;
-const MAX_TEXT_MIB: usize = 64;
+pub const MAX_TEXT_MIB: usize = 64;
 /// What the aliases of one document may expand to.
 const MAX_ALIASED: usize = 100_000;
 
@@ -26,48 +26,38 @@ const HINTS: [(&str, &str); 4] = [
 /// The line, if it is known, and the problem.
 type Unreadable = (Option<u64>, String);
 
-/// The documents of a YAML or JSON stream, with each list replaced by its items.
-pub fn read(source: &str) -> Result<Vec<Value>, Unreadable> {
-    let documents =
-        match json(source).try_fold(Extent::default(), |all, one| one.map(|one| all.beside(one))) {
-            Ok(Extent { depth, .. }) if depth > MAX_DEPTH => return Err((None, too_deep())),
-            Ok(Extent { nodes, .. }) if nodes > MAX_NODES => return Err((None, too_many())),
-            Ok(_) => json(source)
-                .collect::<Result<_, _>>()
-                .map_err(|error| (None, format!("not valid JSON: {error}")))?,
-            // The first pass meets the limits while it holds nothing.
-            Err(_) => yaml::<IgnoredAny>(source).and_then(|_| yaml::<Value>(source))?,
-        };
-    let mut objects = Vec::new();
-    documents
+/// The objects of a YAML or JSON stream.
+pub fn read(source: &str) -> Result<Vec<Group>, Unreadable> {
+    let extent =
+        stream(source).try_fold(Extent::default(), |all, one| one.map(|one| all.beside(one)));
+    let groups = match extent {
+        Ok(extent) => check_extent(extent).and_then(|()| unpack(source)),
+        Err(_) => unpack(&yaml_as_json(source)?),
+    };
+    groups.map_err(|problem| (None, problem))
+}
+
+pub fn check_extent(Extent { nodes, depth }: Extent) -> Result<(), String> {
+    match (depth > MAX_DEPTH, nodes > MAX_NODES) {
+        (true, _) => Err(too_deep()),
+        (_, true) => Err(too_many()),
+        _ => Ok(()),
+    }
+}
+
+pub fn stream<'a, T: Deserialize<'a>>(
+    json: &'a str,
+) -> impl Iterator<Item = serde_json::Result<T>> {
+    serde_json::Deserializer::from_str(json).into_iter()
+}
+
+fn yaml_as_json(source: &str) -> Result<String, Unreadable> {
+    let documents: Vec<Compact> = serde_saphyr::from_multiple_with_options(source, options())
+        .map_err(|error| describe(&error, source))?;
+    let lines = documents
         .into_iter()
-        .for_each(|each| unpack(each, &mut objects));
-    // One is enough to show that this is some other kind of file.
-    let mut has_other = false;
-    objects.retain(|each| each.is_object() || !std::mem::replace(&mut has_other, true));
-    Ok(objects)
-}
-
-fn json<T: DeserializeOwned>(source: &str) -> impl Iterator<Item = serde_json::Result<T>> {
-    serde_json::Deserializer::from_str(source).into_iter()
-}
-
-fn yaml<T: DeserializeOwned>(source: &str) -> Result<Vec<T>, Unreadable> {
-    serde_saphyr::from_multiple_with_options(source, options())
-        .map_err(|error| describe(&error, source))
-}
-
-fn unpack(mut document: Value, objects: &mut Vec<Value>) {
-    if text(&document, "kind").ends_with("List")
-        && let Some(items) = document.get_mut("items")
-    {
-        document = items.take();
-    }
-    match document {
-        Value::Null => {}
-        Value::Array(items) => items.into_iter().for_each(|item| unpack(item, objects)),
-        object => objects.push(object),
-    }
+        .flat_map(|Compact(json)| json.into_iter().chain([b'\n']));
+    String::from_utf8(lines.collect()).map_err(|error| (None, error.to_string()))
 }
 
 fn options() -> Options {

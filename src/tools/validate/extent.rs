@@ -1,4 +1,4 @@
-//! How large a document is, found without holding it: in memory it may take 80 times its bytes.
+//! How large a document is, found without holding it.
 
 use std::fmt;
 

@@ -1,10 +1,13 @@
 //! `drover validate` and `drover config check`: every fault of some files, with no cluster.
 
+mod compact;
 mod conform;
 mod documents;
 mod extent;
 mod files;
 mod manifest;
+mod objects;
+mod template;
 #[cfg(test)]
 mod tests;
 
@@ -14,10 +17,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::files::PathError;
+use self::objects::{Group, MAX_OBJECT_NODES, Manifest};
 use super::{Report, counted};
-use crate::api::review::{Review, Secrets, reviewers};
+use crate::api::review::{Review, Reviewer, Secrets, reviewers};
 use crate::config::ConfigFile;
 use crate::model::Fault;
+
+/// For faults and for warnings. The rest are only counted.
+const MAX_LISTED: usize = 10_000;
 
 #[derive(Default, Serialize)]
 pub struct Validation {
@@ -27,6 +34,8 @@ pub struct Validation {
     skipped: usize,
     faults: Vec<Remark>,
     warnings: Vec<Remark>,
+    /// The faults and warnings that the lists had no room for.
+    unlisted: usize,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -72,59 +81,105 @@ pub fn config(path: &Path) -> Result<Validation, PathError> {
 impl Validation {
     /// Takes each file's name, and its text or why it has none.
     fn of(texts: impl Iterator<Item = (String, Result<String, String>)>) -> Self {
-        let (mut report, mut objects) = (Self::default(), Vec::new());
+        let (mut report, mut files) = (Self::default(), Vec::new());
         for (file, text) in texts {
             report.files += 1;
-            match text
-                .map_err(|cause| (None, cause))
-                .and_then(|text| documents::read(&text))
-            {
-                // As a failed export leaves it.
-                Ok(found) if found.is_empty() => report.warnings.push(Remark {
-                    file,
-                    message: "has no objects".to_owned(),
-                    ..Remark::default()
-                }),
-                Ok(found) => objects.push((file, found)),
+            let text = text.map_err(|cause| (None, cause));
+            match text.and_then(|text| documents::read(&text)) {
+                Ok(groups) => files.push((file, groups)),
                 Err((line, message)) => report.faults.push(Remark {
-                    file,
                     line,
-                    message,
-                    ..Remark::default()
+                    ..Remark::on(&file, message)
                 }),
             }
         }
-        let all = objects.iter().flat_map(|(_, found)| found);
-        let secrets: Secrets = all.filter_map(manifest::secret).collect();
+        let groups = files.iter().flat_map(|(_, groups)| groups);
+        let all = groups.flat_map(Group::manifests);
+        let secrets: Secrets = all
+            .filter_map(|each| manifest::secret(&each.value))
+            .collect();
         let reviewers = reviewers();
-        for (file, found) in objects {
-            for (index, object) in found.into_iter().enumerate() {
-                let title = manifest::title(&object, index);
-                match manifest::review(object, &reviewers, &secrets) {
-                    Some(review) => report.add(&file, &title, review),
-                    None => report.skipped += 1,
-                }
-            }
+        for (file, groups) in &files {
+            report.review(file, groups, &reviewers, &secrets);
+        }
+        if report.checked == 0 && report.faults.is_empty() {
+            let place = match files.as_slice() {
+                [(only, _)] => only,
+                _ => "(all files)",
+            };
+            let problem = "nothing was checked, as no object is of a kind that drover reads";
+            report.faults.push(Remark::on(place, problem));
         }
         report
     }
 
+    fn review(&mut self, file: &str, groups: &[Group], reviewers: &[Reviewer], secrets: &Secrets) {
+        // As a failed export leaves it.
+        if groups.is_empty() {
+            self.warnings.push(Remark::on(file, "has no objects"));
+        }
+        let judge = |value| manifest::review(value, reviewers, secrets);
+        let mut indexes = 0..;
+        for group in groups {
+            let unset = group.template.as_ref().and_then(|each| each.warning());
+            let warnings = Vec::from_iter(unset.map(|problem| Fault::new("", problem)));
+            self.add(
+                file,
+                "",
+                Review {
+                    faults: Vec::new(),
+                    warnings,
+                },
+            );
+            for (Manifest { value, is_whole }, index) in group.manifests().zip(&mut indexes) {
+                let title = manifest::title(&value, index);
+                let review = match &group.template {
+                    _ if !is_whole => judge(value).map(|_| too_large()),
+                    Some(template) => template.review(value, judge),
+                    None => judge(value),
+                };
+                match review {
+                    Some(review) => {
+                        self.checked += 1;
+                        self.add(file, &title, review);
+                    }
+                    None => self.skipped += 1,
+                }
+            }
+        }
+    }
+
     fn add(&mut self, file: &str, object: &str, review: Review) {
         let remark = |Fault { field, problem }| Remark {
-            file: file.to_owned(),
-            line: None,
             object: object.to_owned(),
             field,
-            message: problem,
+            ..Remark::on(file, problem)
         };
-        self.checked += 1;
-        self.faults.extend(review.faults.into_iter().map(remark));
-        self.warnings
-            .extend(review.warnings.into_iter().map(remark));
+        for (list, new) in [
+            (&mut self.faults, review.faults),
+            (&mut self.warnings, review.warnings),
+        ] {
+            let room = MAX_LISTED.saturating_sub(list.len());
+            self.unlisted += new.len().saturating_sub(room);
+            list.extend(new.into_iter().take(room).map(remark));
+        }
     }
 }
 
+fn too_large() -> Review {
+    let problem = format!("has more than {MAX_OBJECT_NODES} keys and values; shorten it");
+    Review::faulty([Fault::new("", problem)])
+}
+
 impl Remark {
+    fn on(file: &str, message: impl Into<String>) -> Self {
+        Self {
+            file: file.to_owned(),
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+
     /// From the config reader's `file:line: key: problem`, of which only the problem is certain.
     fn in_config(file: &str, problem: &str) -> Self {
         let rest = problem
@@ -171,8 +226,12 @@ impl Report for Validation {
                 self.skipped
             ),
         };
+        let more = match self.unlisted {
+            0 => String::new(),
+            more => format!(", and {more} more that are not listed"),
+        };
         let summary = format!(
-            "{}{objects}: {}, {}",
+            "{}{objects}: {}, {}{more}",
             counted(self.files, "file"),
             counted(self.faults.len(), "fault"),
             counted(self.warnings.len(), "warning"),

@@ -67,7 +67,8 @@ fn only_fault(text: &str) -> String {
 fn streams_lists_and_json_read_alike() {
     let other = "apiVersion: cluster.x-k8s.io/v1beta1\nkind: Machine\nspec: 7\n";
     let yaml = [SET, CLASS, "# nothing\n", TEMPLATE, other].join("---\n");
-    let objects = documents::read(&yaml).unwrap();
+    let groups = documents::read(&yaml).unwrap();
+    let objects = Vec::from_iter(groups[0].manifests().map(|each| each.value));
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
     let stream: String = objects.iter().map(Value::to_string).collect();
     for text in [
@@ -87,7 +88,7 @@ fn every_fault_is_named_with_its_file_object_and_field() {
         .replace("replicas: 2", "replicas: two")
         .replace("{set: a}", "{set: b}")
         .replace("m-1", "''")
-        .replace("ecs.g6.large", "31337");
+        .replace("ecs.g6.large", "[31337]");
     let report = check(&broken);
     let fields: Vec<_> = report
         .faults
@@ -167,8 +168,8 @@ fn each_kind_is_held_to_its_parsers_rules() {
             "spec.template.metadata.labels: machine.",
         ),
         (
-            SET.replace("ProviderConfig", "ProviderSpec"),
-            "kind: names no cloud; did you mean Alibaba",
+            format!("{}value: {{}}", SET.split_once("value:").unwrap().0),
+            "kind: is required, as no field tells the cloud",
         ),
         (
             SET.replace("v1beta1", "v1"),
@@ -242,6 +243,50 @@ fn a_secret_is_checked_only_if_it_is_in_the_input() {
     );
 }
 
+fn template(parameters: &str, object: &str) -> String {
+    format!(
+        "apiVersion: template.openshift.io/v1\nkind: Template\nparameters: [{parameters}]\n\
+         objects:\n- {}\n",
+        object.trim_end().replace('\n', "\n  ")
+    )
+}
+
+#[test]
+fn a_template_is_checked_as_it_would_be_processed() {
+    let set = SET
+        .replace("replicas: 2", "replicas: ${{COUNT}}")
+        .replace("cn-hangzhou", "cn-${CITY}")
+        .replace("set: a", "set: '${SET}'");
+    let with = |count, city| {
+        let values = format!("{{name: COUNT, value: '{count}'}}, {{name: CITY, value: '{city}'}}");
+        template(&format!("{values}, {{name: SET, value: a}}"), &set)
+    };
+    let summary = "1 file, 1 object checked, 0 skipped: 0 faults, 0 warnings";
+    assert_eq!(check(&with("2", "hangzhou")).lines(), [summary]);
+    assert!(only_fault(&with("two", "hangzhou")).starts_with("spec.replicas: must be a whole"));
+    assert!(only_fault(&with("2", "\"")).contains("regionId: must be a region"));
+
+    // What depends on a missing value is no fault, and hides no other.
+    let [faults, warnings] = remarks(&with("", "").replace("m-1", "''"));
+    assert_eq!(faults, [format!("{VALUE}.imageId: is required")]);
+    assert!(matches!(&*warnings, [only] if only.contains("no value for CITY, COUNT,")));
+
+    let machine = "apiVersion: machine.openshift.io/v1beta1\nkind: Machine\nmetadata: {name: m1}\n\
+        spec: {providerSpec: {value: {regionId: r, imageId: m, instanceType: t, securityGroupId: s}}}";
+    let bare = template("", machine);
+    assert!(only_fault(&bare).contains("cluster-api-cluster is missing"));
+    let labelled = format!("{bare}labels: {{machine.openshift.io/cluster-api-cluster: c}}");
+    assert_eq!(check(&labelled).lines(), [summary]);
+}
+
+#[test]
+fn having_checked_nothing_is_a_fault() {
+    let other = "apiVersion: v1\nkind: ConfigMap";
+    for text in ["", "# later\n", "[]", other, &template("", other)] {
+        assert!(only_fault(text).contains("nothing was checked"), "{text}");
+    }
+}
+
 #[test]
 fn input_past_a_limit_is_refused() {
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9));
@@ -258,11 +303,25 @@ fn input_past_a_limit_is_refused() {
         (nested(65), "nested more than 64"),
         (nested(100_000), "nested more than 64"),
         ("- ".repeat(100_000), "nested more than 64"),
+        (nested(64), "nothing was checked"),
+        (
+            format!("{CLASS}x: [{}]", "0,".repeat(100_000)),
+            "more than 100000 keys",
+        ),
+        (
+            template(
+                &format!("{{name: A, value: {}}}", "x".repeat(1 << 19)),
+                &format!("a: '{}'", "${A}".repeat(200)),
+            ),
+            "grows past 64 MiB",
+        ),
     ] {
         let found = only_fault(&text);
         assert!(found.contains(fault), "{found}");
     }
-    assert!(check(&nested(64)).is_clean());
+    let nameless = r#"{"apiVersion": "machine.sapcloud.io/v1alpha1"}"#;
+    let report = check(&nameless.repeat(MAX_LISTED + 2));
+    assert_eq!((report.faults.len(), report.unlisted), (MAX_LISTED, 2));
     let crowded: String = (0..5000).map(|n| format!("key{n}: 1\n")).collect();
     assert_eq!(check(&format!("{CLASS}{crowded}")).warnings.len(), 100);
 }
