@@ -13,7 +13,7 @@ use crate::config::Api;
 use crate::model::Cloud;
 use crate::sim::control_plane::Binaries;
 use crate::sim::fleet::{Stage, Tally, check_pair};
-use crate::sim::sandbox::Sandbox;
+use crate::sim::sandbox::{MAX_MACHINES, Sandbox};
 use crate::sim::{Context, Error, Result};
 use crate::telemetry::logs;
 
@@ -26,7 +26,7 @@ const STALL: Duration = Duration::from_mins(3);
 #[derive(clap::Args)]
 pub struct Arguments {
     /// How many Machines to start with, up to 50000
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(..=50_000))]
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(..=i64::from(MAX_MACHINES)))]
     machines: u16,
     /// Delete the fleet once it runs, check that no VM is left, and exit
     #[arg(long)]

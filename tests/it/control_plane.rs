@@ -10,7 +10,9 @@ use futures::{StreamExt, TryStreamExt};
 use kube::api::WatchEvent;
 use serde_json::{Value, json};
 
-use crate::support::{Objects, Setup, World, eventually, name, own_plane, upstream, verdict, yaml};
+use crate::support::{
+    Objects, Setup, World, eventually, name, own_plane, upstream_file, verdict, yaml,
+};
 
 #[tokio::test]
 async fn objects_and_the_record_of_writes_survive_a_restart() {
@@ -123,6 +125,7 @@ fn fields(path: &str, schema: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs DROVER_UPSTREAM"]
 fn drovers_crds_keep_every_field_that_upstreams_keep() {
     let schema = |crd: &Value| {
         let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
@@ -133,10 +136,9 @@ fn drovers_crds_keep_every_field_that_upstreams_keep() {
     for ours in crds(Api::Openshift) {
         let kept = schema(&ours);
         assert!(kept.contains(&r#"status.conditions[].type: "string""#.into()));
-        let Some(upstream) = upstream() else { continue };
         let plural = ours["spec"]["names"]["plural"].as_str().unwrap();
-        let file = upstream.join(format!("crds/openshift/{plural}.yaml"));
-        let mut lost = schema(&yaml(&std::fs::read_to_string(file).unwrap()));
+        let theirs = upstream_file(&format!("crds/openshift/{plural}.yaml"));
+        let mut lost = schema(&yaml(&theirs));
         lost.retain(|field| !kept.contains(field));
         assert!(lost.is_empty(), "{plural} would lose {lost:?}");
     }

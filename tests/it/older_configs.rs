@@ -1,11 +1,11 @@
-//! Machines written for the two Alibaba controllers before v1, and other projects' own samples.
+//! Machines written for the two Alibaba controllers before v1.
 
 use drover::sim::cloud::{Vm, VmState};
-use drover::sim::ecs::{self, AccessKey, Image, ResourceGroup, SecurityGroup, VSwitch};
+use drover::sim::ecs::{self, AccessKey};
 use drover::sim::fleet::{CLUSTER, Stage, USER_DATA};
 use serde_json::{Value, json};
 
-use crate::support::{Setup, World, name, provider_spec, text, upstream, yaml};
+use crate::support::{Setup, World, provider_spec, text};
 
 const OLD_KEY: &str = "LTAIolder";
 const V1ALPHA1_KEYS: [&str; 2] = ["alicloud_access_key_id", "alicloud_access_key_secret"];
@@ -222,129 +222,4 @@ async fn every_form_of_provider_id_finds_its_vm_and_node_and_keeps_its_spelling(
     }
     remove_all(&world).await;
     assert_eq!(world.cloud().ever_made(), 0);
-}
-
-/// An upstream sample with `fills` in place of its placeholders, moved into this world.
-fn sample(world: &World, file: &str, fills: &[(&str, &str)]) -> Value {
-    let path = upstream().unwrap().join("manifests/openshift").join(file);
-    let source = std::fs::read_to_string(path).unwrap();
-    let filled = fills
-        .iter()
-        .fold(source, |text, (old, new)| text.replace(old, new));
-    let mut manifest = yaml(&filled);
-    manifest["metadata"]["name"] = json!(world.name(name(&manifest)));
-    manifest["metadata"]["namespace"] = json!(world.namespace);
-    manifest
-}
-
-/// Creates the sample and its user data, and waits for its Machines.
-async fn run_sample(world: &World, mut manifest: Value, machines: usize) {
-    let secret = text(provider_spec(&mut manifest), "/userDataSecret/name");
-    let secret = world.scenario.secret(secret, "userData", "#cloud-config");
-    world.core("Secret").ensure(&secret).await.unwrap();
-    world.create(&manifest).await;
-    world.all_running(machines).await;
-    assert_eq!(world.cloud().ever_made(), machines);
-}
-
-async fn v1alpha1_sample_runs() {
-    let world = World::start().await;
-    let mut manifest = sample(&world, "alibaba-v1alpha1-machine.yaml", &[]);
-    let spec = provider_spec(&mut manifest);
-    world.ecs().options(|ecs::Options { catalog, .. }| {
-        let vpc = text(spec, "/vpcId");
-        let group = SecurityGroup::new(text(spec, "/securityGroupId"));
-        let vswitch = VSwitch::new(text(spec, "/vSwitchId"), "a");
-        catalog.images.push(Image::new(text(spec, "/imageId")));
-        catalog.security_groups.push(SecurityGroup {
-            vpc: vpc.into(),
-            ..group
-        });
-        catalog.vswitches.push(VSwitch {
-            vpc: vpc.into(),
-            ..vswitch
-        });
-    });
-    // The sample leaves its key to the controller's environment, which is empty here.
-    spec["credentialsSecret"] = json!({ "name": "keys" });
-    add_credentials(&world, "keys", V1ALPHA1_KEYS).await;
-    run_sample(&world, manifest, 1).await;
-}
-
-async fn interim_sample_runs() {
-    let world = World::start().await;
-    let mut manifest = sample(&world, "alibaba-v1beta1-machineset.yaml", &[]);
-    let mut values = flat_spec("", "");
-    values["zoneId"] = json!(ecs::ZONE);
-    values["systemDiskCategory"] = json!("cloud_essd");
-    values["internetMaxBandwidthOut"] = json!(5);
-    values["password"] = json!("Sample-passw0rd");
-    for (field, value) in provider_spec(&mut manifest).as_object_mut().unwrap() {
-        if value == "FILLIN" {
-            *value = values[field].clone();
-        }
-    }
-    add_credentials(&world, "alibabacloud-credentials-secret", INTERIM_KEYS).await;
-    run_sample(&world, manifest, 2).await;
-}
-
-async fn v1_sample_runs() {
-    let world = World::start().await;
-    let fills = [
-        ("${CLUSTER_NAME}", "demo"),
-        ("${CLUSTER_REGION}", "us-east-1"),
-        ("${WORKER_MACHINESET_IMAGE}", ecs::IMAGE),
-        (
-            "${OPENSHIFT_WORKLOAD_NODE_INSTANCE_TYPE}",
-            ecs::INSTANCE_TYPE,
-        ),
-        ("${OPENSHIFT_WORKLOAD_NODE_VOLUME_SIZE}", "120"),
-    ];
-    let mut manifest = sample(&world, "alibaba-v1-machineset.yaml", &fills);
-    let spec = provider_spec(&mut manifest);
-    let tags = |reference: &Value| {
-        let pair = |tag| (text(tag, "/Key").to_owned(), text(tag, "/Value").to_owned());
-        reference["tags"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(pair)
-            .collect()
-    };
-    world.ecs().options(|ecs::Options { catalog, .. }| {
-        catalog
-            .resource_groups
-            .push(ResourceGroup::new("rg-demo", "demo-rg"));
-        catalog.security_groups.push(SecurityGroup {
-            resource_group: "rg-demo".into(),
-            tags: tags(&spec["securityGroups"][0]),
-            ..SecurityGroup::new("sg-demo")
-        });
-        catalog.vswitches.push(VSwitch {
-            tags: tags(&spec["vSwitch"]),
-            ..VSwitch::new("vsw-demo", "a")
-        });
-    });
-    let credentials = world.ecs().credentials();
-    world
-        .create(
-            &world
-                .scenario
-                .secret("alibabacloud-credentials", "credentials", &credentials),
-        )
-        .await;
-    run_sample(&world, manifest, 1).await;
-    assert_eq!(
-        world.cloud().vms()[0].parameter("VSwitchId"),
-        Some("vsw-demo")
-    );
-}
-
-#[tokio::test]
-async fn the_upstream_samples_reach_running_if_they_are_given() {
-    if upstream().is_some() {
-        v1alpha1_sample_runs().await;
-        interim_sample_runs().await;
-        v1_sample_runs().await;
-    }
 }

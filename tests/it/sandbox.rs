@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::support::{Objects, drover, eventually, name, phase};
 
 /// A sandbox with a temporary folder of its own, and every process that it was seen to start.
-struct Run {
+pub struct Run {
     process: Process,
     started: BTreeSet<u32>,
     scratch: Scratch,
@@ -28,7 +28,7 @@ fn parent(pid: u32) -> Option<u32> {
 }
 
 impl Run {
-    fn start(flags: &[&str]) -> Self {
+    pub fn start(flags: &[&str]) -> Self {
         let scratch = Scratch::new().unwrap();
         fs::create_dir(scratch.path("tmp")).unwrap();
         let process = Process::spawn(drover(), &scratch.path("log"), |command| {
@@ -83,6 +83,25 @@ impl Run {
         let path = eventually("the sandbox prints its KUBECONFIG", printed).await;
         self.note_descendants();
         Kubeconfig::read_from(path.trim_matches('\'')).unwrap()
+    }
+
+    /// As the printed kubeconfig gives them: a client and its namespace.
+    pub async fn client(&mut self) -> (kube::Client, String) {
+        let kubeconfig = self.kubeconfig().await;
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await;
+        let mut config = config.unwrap();
+        config.proxy_url = None;
+        let namespace = config.default_namespace.clone();
+        (config.try_into().unwrap(), namespace)
+    }
+
+    /// Waits until this is the last thing that it has said.
+    pub async fn reports(&mut self, line: &str) {
+        let said = async || {
+            self.process.check_running().unwrap();
+            (self.process.log().lines().last() == Some(line)).then_some(())
+        };
+        eventually(&format!("the sandbox reports {line:?}"), said).await;
     }
 
     async fn leaves_nothing(&self) {
@@ -148,13 +167,7 @@ async fn a_killed_sandbox_leaves_nothing() {
 #[tokio::test]
 async fn scaling_and_an_unhealthy_node_do_what_a_user_expects_until_ctrl_c() {
     let mut run = Run::start(&["--machines", "1", "--heartbeats"]);
-    let mut config =
-        kube::Config::from_custom_kubeconfig(run.kubeconfig().await, &Default::default())
-            .await
-            .unwrap();
-    config.proxy_url = None;
-    let namespace = config.default_namespace.clone();
-    let client = kube::Client::try_from(config).unwrap();
+    let (client, namespace) = run.client().await;
     let objects = |kind| {
         Objects::new(
             &client,

@@ -31,6 +31,12 @@ pub fn upstream() -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
+/// A file in that folder. A test that reads one is marked `#[ignore]`.
+pub fn upstream_file(path: &str) -> String {
+    let folder = upstream().expect("DROVER_UPSTREAM must name the folder of upstream files");
+    std::fs::read_to_string(folder.join(path)).unwrap()
+}
+
 fn install_crypto() {
     #[expect(deprecated, reason = "ring is the provider that drover is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -1,10 +1,15 @@
 //! Everything that `drover sandbox` runs, put together.
 
+mod furnish;
+mod owners;
+
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
 use serde_json::json;
+use tokio::task::JoinSet;
 use toml::toml;
 
 use super::cloud::{Settings, Timing};
@@ -14,6 +19,7 @@ use super::kubelet::{self, Kubelets};
 use super::objects::{Objects, create_all, install_crds, text};
 use super::{Context, Error, Result};
 
+pub const MAX_MACHINES: u16 = 50_000;
 const SET: &str = "workers";
 const USER: &str = "drover";
 
@@ -22,8 +28,9 @@ pub struct Sandbox {
     // Fields drop in this order, so the controller goes before what it talks to.
     controller: Controller,
     census: Census,
+    _owners: JoinSet<()>,
     _kubelets: Option<Kubelets>,
-    scenario: Scenario,
+    scenario: Arc<Scenario>,
     client: Client,
     plane: ControlPlane,
 }
@@ -52,14 +59,15 @@ impl Sandbox {
         heartbeats: bool,
     ) -> Result<Self> {
         let scenario = Scenario::start(api, cloud, fleet::usual_namespace(api), cloud_settings())?;
+        let scenario = Arc::new(scenario);
         let options = Options {
             users: vec![USER.into()],
             audit: false,
         };
         let plane = ControlPlane::start(binaries, &options).await?;
         let client = plane.client(ADMIN).await?;
-        install_crds(&client, &fleet::crds(api)).await?;
-        scenario.install(&client).await?;
+        install_crds(&client, &furnish::crds(api)).await?;
+        furnish::install(&scenario, &client).await?;
 
         let mut config = toml! { refresh_period = "10s" };
         merge(&mut config, scenario.config());
@@ -70,7 +78,10 @@ impl Sandbox {
             ..Default::default()
         };
         Ok(Self {
-            controller: Controller::start(&program, &kubeconfig, &config)?,
+            controller: Controller::start_with(&program, &kubeconfig, &config, |run| {
+                run.envs(furnish::ENVIRONMENT)
+            })?,
+            _owners: owners::start(scenario.clone(), client.clone()),
             census: Census::start(&scenario, &client).await,
             _kubelets: fleet::keeps_nodes(api)
                 .then(|| Kubelets::start(client.clone(), scenario.cloud(), options)),
