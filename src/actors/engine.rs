@@ -1,11 +1,17 @@
 //! The actors and caches that all Machines share, wired together.
 
+mod listings;
+mod takeover;
+
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use actix::{Actor, Addr, AsyncContext, Context};
 use url::Url;
 
+use self::listings::Listings;
 use super::clouds::Clouds;
 use super::fleet::Fleet;
 use super::hub::Hub;
@@ -17,7 +23,7 @@ use crate::api::{Absence, Flow, Input, Object, Related, World};
 use crate::fleet::slots::Slots;
 use crate::lifecycle::{Neighbour, Neighbours};
 use crate::model::{Cloud, Instance, Meta, ObjectKey, Text, Time};
-use crate::node::{Links, Node};
+use crate::node::{LinkedNode, Links, Node};
 
 pub struct Engine<F: Flow> {
     pub hub: Rc<Hub>,
@@ -28,6 +34,9 @@ pub struct Engine<F: Flow> {
     pub node_sync: Addr<NodeSync>,
     pub fleet: Addr<Fleet>,
     pub supervisor: Addr<Supervisor<F>>,
+    /// An earlier leader may have written a Machine since any version below this.
+    pub won_at: Cell<Option<u64>>,
+    listings: Listings,
     drains: RefCell<Slots>,
     /// Written by `node_sync` alone; `None` until the Nodes are listed.
     links: Rc<RefCell<Option<Links>>>,
@@ -48,6 +57,8 @@ impl<F: Flow> Engine<F> {
         let supervising = Context::new();
         let engine = Rc::new(Self {
             supervisor: supervising.address(),
+            won_at: Cell::default(),
+            listings: Listings::new(hub.clone(), node_sync.clone()),
             hub,
             machines,
             nodes,
@@ -61,7 +72,17 @@ impl<F: Flow> Engine<F> {
         engine
             .machines
             .subscribe(supervising.run(Supervisor::new(engine.clone())).recipient());
+        actix::spawn(takeover::mark(engine.clone()));
         engine
+    }
+
+    /// The watch on a cluster-scoped kind.
+    fn mirror<T: Object>(&self) -> Option<Rc<Mirror<T>>> {
+        let nodes: Rc<dyn Any> = self.nodes.clone();
+        nodes
+            .downcast()
+            .ok()
+            .or_else(|| self.related.mirror(&Text::default()))
     }
 
     /// Gives up a place among the drains, or in their line.
@@ -109,24 +130,28 @@ impl<F: Flow> World for View<'_, F> {
         found
     }
 
-    fn confirm_no_node(&self, name: &Text) -> Absence {
-        let key = ObjectKey::new("", name.clone());
-        let (topic, found) = self.engine.related.read::<Node>(&key);
-        self.read.borrow_mut().push(topic);
+    fn find<T: Object>(&self, pick: impl Fn(&T) -> bool) -> Option<Arc<T>> {
+        let mirror = self.engine.mirror::<T>()?;
+        let objects = mirror.objects();
+        let picked = objects.values().filter(|each| pick(each));
+        picked.min_by_key(|each| &each.meta().key).cloned()
+    }
+
+    fn confirm_all<T: Object>(&self, since: Time) -> Absence {
+        let confirm = |mirror: Rc<Mirror<T>>| {
+            self.engine
+                .listings
+                .confirm(&mirror, since, &self.asker.uid)
+        };
+        self.engine.mirror().map_or(Absence::Loading, confirm)
+    }
+
+    fn nodes_at_stake(&self, instances: &[Arc<Instance>]) -> Vec<LinkedNode> {
         let links = self.engine.links.borrow();
-        match (found, links.as_ref()) {
-            (Related::Missing, _) => Absence::Confirmed,
-            (Related::Loading, _) => Absence::Loading,
-            (Related::Found(live), Some(links)) if links.rules_out(&live, &self.asker.uid) => {
-                Absence::Confirmed
-            }
-            (Related::Found(_), _) => Absence::Doubtful(format!(
-                "waiting for the watch on Nodes to show Node {name}"
-            )),
-            (Related::Unreadable(reason), _) => {
-                Absence::Doubtful(format!("cannot read Node {name}: {reason}"))
-            }
-        }
+        links
+            .as_ref()
+            .map(|links| links.at_stake(&self.asker.uid, instances))
+            .unwrap_or_default()
     }
 
     fn endpoint(&self, cloud: Cloud) -> Option<Url> {
@@ -166,10 +191,10 @@ impl<F: Flow> Neighbours for View<'_, F> {
     }
 
     fn has_node_on(&self, instance: &Instance) -> bool {
-        self.engine
-            .links
-            .borrow()
+        let links = self.engine.links.borrow();
+        links
             .as_ref()
             .is_none_or(|links| links.has_node_on(instance))
+            || !matches!(self.confirm_all::<Node>(Time::EPOCH), Absence::Confirmed)
     }
 }

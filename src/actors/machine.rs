@@ -24,7 +24,9 @@ use super::reclaim::Unrecorded;
 use super::related::Topic;
 use super::reports;
 use super::supervisor::Crashed;
-use crate::api::{CloudOrder, Event, Flow, Input, Object, Situation, Step, Suspicion, Terms};
+use crate::api::{
+    CloudOrder, Event, Flow, Input, Object, Related, Situation, Step, Suspicion, Terms,
+};
 use crate::cluster::{ClusterError, Recall, Removal, run_errand};
 use crate::lifecycle::Doubt;
 use crate::model::{Blocked, Holds, Policy, Time};
@@ -39,6 +41,8 @@ pub enum Order<M> {
     Observe(Arc<M>),
     /// Do nothing until the object has been read live.
     Reread,
+    /// The Machines have been listed again.
+    Relisted,
     /// The reply to our write or read, and the Events that waited for it.
     Replied(Box<Result<M, ClusterError>>, Vec<Event>),
     Retire(Removal),
@@ -51,6 +55,8 @@ impl<M: 'static> Message for Order<M> {
 pub struct MachineActor<F: Flow> {
     engine: Rc<Engine<F>>,
     machine: Arc<F::Machine>,
+    /// Tells this actor from the others that the Machine has had.
+    incarnation: u32,
     flow: F,
     timer: Option<(Time, SpawnHandle)>,
 
@@ -90,12 +96,13 @@ impl<F: Flow> Actor for MachineActor<F> {
 }
 
 impl<F: Flow> MachineActor<F> {
-    pub fn new(engine: Rc<Engine<F>>, machine: Arc<F::Machine>) -> Self {
+    pub fn new(engine: Rc<Engine<F>>, machine: Arc<F::Machine>, incarnation: u32) -> Self {
         engine.hub.metrics.unchecked.inc();
         engine.hub.metrics.machines.inc();
         Self {
             engine,
             machine,
+            incarnation,
             flow: F::default(),
             timer: None,
             requesting: false,
@@ -158,12 +165,10 @@ impl<F: Flow> MachineActor<F> {
         }
         self.emit(std::mem::take(&mut step.events));
         self.declare(&mut step);
-        if step.drain
-            && let Some(deleted) = self.machine.meta().deleted
-        {
+        if let Some(state) = step.drain.take() {
             engine
                 .node_sync
-                .do_send(NodeOrder::Drain(self.machine.meta().uid.clone(), deleted));
+                .do_send(NodeOrder::Drain(self.machine.meta().uid.clone(), state));
         }
         if let Some(errand) = step.errand.take() {
             let recall = self.errand.get_or_insert_default();
@@ -199,12 +204,18 @@ impl<F: Flow> MachineActor<F> {
     /// more, and is taken up afterwards as it would be after a restart.
     fn is_active(&mut self, mandate: &Mandate) -> bool {
         let meta = self.machine.meta();
-        if mandate.policy.controllers.machine && !std::mem::replace(&mut self.in_charge, true) {
+        if mandate.policy.controllers.machine && !self.in_charge {
             // A standby's watch may not yet show the last leader's work on a VM that comes or goes.
             let in_motion = meta.deleted.is_some() || F::stored_id(&self.machine).is_none();
-            if in_motion && meta.version < mandate.won_at {
-                (self.stale, self.begun, self.flow) = (true, false, F::default());
+            if in_motion && mandate.is_elected {
+                let Some(won_at) = self.engine.won_at.get() else {
+                    return false;
+                };
+                if meta.version <= won_at {
+                    (self.stale, self.begun, self.flow) = (true, false, F::default());
+                }
             }
+            self.in_charge = true;
         }
         let covered = mandate.covers(F::labels(&self.machine));
         if !covered && !std::mem::replace(&mut self.dormant, true) {
@@ -320,6 +331,13 @@ impl<F: Flow> Handler<Order<F::Machine>> for MachineActor<F> {
         match order {
             Order::Begin => self.begun = true,
             Order::Reread => self.stale = true,
+            // After a restore of etcd, our own last write may be undone without any news of it.
+            Order::Relisted => match self.engine.machines.get(&self.machine.meta().key) {
+                Related::Found(listed) if listed.meta().version < self.machine.meta().version => {
+                    self.stale = true
+                }
+                _ => return,
+            },
             Order::Replied(reply, events) => self.replied(*reply, events),
             Order::Observe(new) => {
                 let (seen, known) = (new.meta().version, self.machine.meta().version);
@@ -374,6 +392,7 @@ impl<F: Flow> Drop for MachineActor<F> {
         self.engine.supervisor.do_send(Crashed {
             key: meta.key.clone(),
             uid: meta.uid.clone(),
+            incarnation: self.incarnation,
         });
     }
 }

@@ -10,8 +10,8 @@ use crate::model::{Controllers, Policy, Tags};
 pub struct Mandate {
     pub policy: Policy,
     pub act_on: Selector,
-    /// An earlier leader may have written a Machine since any version below this.
-    pub won_at: u64,
+    /// Whether its jobs come with Leases, which another process may have held.
+    pub is_elected: bool,
 }
 
 impl Mandate {
@@ -22,7 +22,7 @@ impl Mandate {
                 ..config.policy.clone()
             },
             act_on: config.act_on.clone(),
-            won_at: leadership.won_at,
+            is_elected: !leadership.leases.is_empty(),
         }
     }
 

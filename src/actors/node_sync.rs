@@ -14,8 +14,8 @@ use super::mirror::Change;
 use crate::api::core::node_patch;
 use crate::api::{Input, Object};
 use crate::cluster::{ClusterError, Lane, Recall, drain_pass};
-use crate::model::{Holds, Meta, Text, Time};
-use crate::node::{Claim, DrainReport, Links, Node, NodeChange, Wish};
+use crate::model::{Holds, Meta, Text};
+use crate::node::{Claim, DrainReport, DrainState, Links, Node, NodeChange, Wish};
 
 /// Drain passes that run at once. The others wait, so that Nodes empty one after another and not
 /// all together at the end. A stuck drain holds no place between its passes.
@@ -25,10 +25,12 @@ const PASSES: usize = 32;
 pub enum NodeOrder {
     /// Answered by [`Input::Node`], now and at each change. `None` withdraws it.
     Claim(Text, Option<Arc<Claim>>),
-    /// One pass for a Machine that was deleted at this time, answered by [`Input::Drained`].
-    Drain(Text, Time),
+    /// One pass, answered by [`Input::Drained`].
+    Drain(Text, Box<DrainState>),
     /// The pass with this number has ended.
-    Passed(Text, u64, DrainReport),
+    Passed(Text, u64, DrainReport, Box<DrainState>),
+    /// Its answer says that all earlier news of Nodes has been taken in.
+    Flush,
     /// A write to this version of its Node has ended.
     Wrote(Text, Meta, Result<(), ClusterError>),
     Retry(Text),
@@ -199,12 +201,17 @@ impl NodeSync {
         self.tend(vec![uid], context);
     }
 
-    fn drain(&mut self, uid: Text, deleted: Time, context: &Context<Self>) {
-        let Some(node) = self.link_of(&uid).and_then(|(_, node)| node) else {
-            return self.hub.tell(
-                &uid,
-                Input::Drained(DrainReport::NotBegun("the Node has changed".to_owned())),
-            );
+    fn drain(&mut self, uid: Text, mut state: Box<DrainState>, context: &Context<Self>) {
+        let links = self.links.borrow();
+        let node = links
+            .as_ref()
+            .and_then(|links| links.named(&state.node.name));
+        let node = node.filter(|node| node.meta.uid == state.node.uid).cloned();
+        drop(links);
+        let Some(node) = node else {
+            return self
+                .hub
+                .tell(&uid, Input::Drained(DrainReport::node_changed(), state));
         };
         if node.control_plane && !node.cordoned {
             if let Some(other) = self.control_plane_node_out(&uid) {
@@ -213,7 +220,7 @@ impl NodeSync {
                 );
                 return self
                     .hub
-                    .tell(&uid, Input::Drained(DrainReport::NotBegun(reason)));
+                    .tell(&uid, Input::Drained(DrainReport::NotBegun(reason), state));
             }
             self.control_plane_turn = Some(uid.clone());
         }
@@ -225,15 +232,15 @@ impl NodeSync {
             .stopped_by(Holds::on_deletes)
             .until(&recall);
         self.passes.insert(uid.clone(), (number, recall));
-        let places = self.places.clone();
+        let (places, clock) = (self.places.clone(), self.hub.clock);
         self.hub.offload(context.address().recipient(), async move {
             let _place = places.acquire().await;
-            let report = drain_pass(&cluster, &node, deleted).await;
-            NodeOrder::Passed(uid, number, report)
+            let report = drain_pass(&cluster, &node, &mut state, clock.now()).await;
+            NodeOrder::Passed(uid, number, report, state)
         });
     }
 
-    fn passed(&mut self, uid: &Text, number: u64, report: DrainReport) {
+    fn passed(&mut self, uid: &Text, number: u64, report: DrainReport, state: Box<DrainState>) {
         let report = match self.passes.get(uid) {
             Some((latest, _)) if *latest == number => report,
             // Its successor will answer.
@@ -241,7 +248,7 @@ impl NodeSync {
             None => DrainReport::called_off(),
         };
         self.passes.remove(uid);
-        self.hub.tell(uid, Input::Drained(report));
+        self.hub.tell(uid, Input::Drained(report, state));
     }
 
     /// Another control-plane Node that is cordoned, or about to be.
@@ -272,8 +279,11 @@ impl Handler<NodeOrder> for NodeSync {
         self.end_lingering(context);
         match order {
             NodeOrder::Claim(uid, claim) => self.claim(uid, claim, context),
-            NodeOrder::Drain(uid, deleted) => self.drain(uid, deleted, context),
-            NodeOrder::Passed(uid, number, report) => self.passed(&uid, number, report),
+            NodeOrder::Drain(uid, state) => self.drain(uid, state, context),
+            NodeOrder::Flush => {}
+            NodeOrder::Passed(uid, number, report, state) => {
+                self.passed(&uid, number, report, state)
+            }
             NodeOrder::Wrote(uid, node, result) => self.wrote(uid, &node, result, context),
             NodeOrder::Retry(uid) => {
                 self.writes

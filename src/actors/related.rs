@@ -63,18 +63,13 @@ impl RelatedObjects {
             (self.get::<T>(key), self.live.get::<T>(key, since));
         let found = match (by_watch, by_read) {
             (Related::Found(newer), Related::Found(older))
-                if newer.meta().version > older.meta().version =>
+                if newer.meta().version > older.meta().version && !self.hub.is_blind() =>
             {
                 Related::Found(newer)
             }
             (_, by_read) => by_read,
         };
         ([watched, read], found)
-    }
-
-    /// What a recent live read found. It starts no watch.
-    pub fn read<T: Object>(&self, key: &ObjectKey) -> (Topic, Related<T>) {
-        self.live.get(key, Time::EPOCH)
     }
 
     /// Changes what a Machine is woken for.
@@ -98,7 +93,7 @@ impl RelatedObjects {
 
     fn watch<T: Object>(&self, namespace: &Text) -> Rc<dyn Any> {
         let kind = TypeId::of::<T>();
-        let mirror = Mirror::<T>::watch(
+        let mirror = Mirror::<T>::watch_related(
             &self.hub,
             (!namespace.is_empty()).then(|| namespace.clone()),
         );

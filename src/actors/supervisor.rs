@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use tracing::{error, info};
@@ -12,16 +13,27 @@ use super::engine::Engine;
 use super::fleet::Membership;
 use super::hub::Vital;
 use super::machine::{MachineActor, Order};
-use super::mirror::Change;
+use super::mirror::{Change, Listing};
 use crate::api::{Flow, Object, Related};
 use crate::cluster::Removal;
-use crate::model::{ObjectKey, Text};
+use crate::model::{ObjectKey, Text, Time};
 use crate::telemetry::logs;
+
+/// A crash this long after the last one is a first crash again.
+const STABLE: Duration = Duration::from_mins(10);
 
 /// A Machine's actor has panicked. actix does not restart it, so its drop guard says so.
 pub struct Crashed {
     pub key: ObjectKey,
     pub uid: Text,
+    pub incarnation: u32,
+}
+
+/// The Machines have been listed again.
+struct Relisted;
+
+impl Message for Relisted {
+    type Result = ();
 }
 
 impl Message for Crashed {
@@ -30,14 +42,25 @@ impl Message for Crashed {
 
 pub struct Supervisor<F: Flow> {
     engine: Rc<Engine<F>>,
-    actors: HashMap<Text, Addr<MachineActor<F>>>,
-    /// By UID, for as long as the Machine lives.
-    crashes: HashMap<Text, u32>,
+    /// By UID, with its incarnation.
+    actors: HashMap<Text, (Addr<MachineActor<F>>, u32)>,
+    spawned: u32,
+    /// By UID: how many in a row, and when the latest actor was to start.
+    crashes: HashMap<Text, (u32, Time)>,
     _vital: Vital,
 }
 
 impl<F: Flow> Actor for Supervisor<F> {
     type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let address = context.address();
+        self.engine.machines.on_listing(move |listing, _| {
+            if listing == Listing::Done {
+                address.do_send(Relisted);
+            }
+        });
+    }
 }
 
 impl<F: Flow> Supervisor<F> {
@@ -45,6 +68,7 @@ impl<F: Flow> Supervisor<F> {
         Self {
             engine,
             actors: HashMap::new(),
+            spawned: 0,
             crashes: HashMap::new(),
             _vital: Vital,
         }
@@ -52,14 +76,21 @@ impl<F: Flow> Supervisor<F> {
 
     fn spawn(&mut self, machine: Arc<F::Machine>, first: Order<F::Machine>) {
         let uid = machine.meta().uid.clone();
-        let actor = MachineActor::new(self.engine.clone(), machine).start();
+        self.spawned = self.spawned.wrapping_add(1);
+        let actor = MachineActor::new(self.engine.clone(), machine, self.spawned).start();
         actor.do_send(first);
         self.engine
             .hub
             .directory
             .borrow_mut()
             .insert(uid.clone(), actor.clone().recipient());
-        self.actors.insert(uid, actor);
+        self.actors.insert(uid, (actor, self.spawned));
+    }
+
+    fn runs(&self, uid: &Text, incarnation: u32) -> bool {
+        self.actors
+            .get(uid)
+            .is_some_and(|actor| actor.1 == incarnation)
     }
 
     fn observe(&mut self, old: Option<&F::Machine>, new: Arc<F::Machine>) {
@@ -69,16 +100,16 @@ impl<F: Flow> Supervisor<F> {
         }
         match self.actors.get(uid) {
             // Versions go back when etcd is restored, and the actor would take the news for stale.
-            Some(actor) if old.is_some_and(|old| old.meta().version > new.meta().version) => {
+            Some((actor, _)) if old.is_some_and(|old| old.meta().version > new.meta().version) => {
                 actor.do_send(Order::Reread)
             }
-            Some(actor) => actor.do_send(Order::Observe(new)),
+            Some((actor, _)) => actor.do_send(Order::Observe(new)),
             None => self.spawn(new, Order::Begin),
         }
     }
 
     fn retire(&mut self, uid: &Text, removal: Removal) {
-        if let Some(actor) = self.actors.remove(uid) {
+        if let Some((actor, _)) = self.actors.remove(uid) {
             actor.do_send(Order::Retire(removal));
         }
         self.crashes.remove(uid);
@@ -103,18 +134,35 @@ impl<F: Flow> Handler<Change<F::Machine>> for Supervisor<F> {
 impl<F: Flow> Handler<Crashed> for Supervisor<F> {
     type Result = ();
 
-    fn handle(&mut self, Crashed { key, uid }: Crashed, context: &mut Context<Self>) {
-        if !self.actors.contains_key(&uid) {
+    fn handle(
+        &mut self,
+        Crashed {
+            key,
+            uid,
+            incarnation,
+        }: Crashed,
+        context: &mut Context<Self>,
+    ) {
+        // A retired actor reports too, and its Machine may be back, as after a restore of etcd.
+        if !self.runs(&uid, incarnation) {
             return;
         }
-        let crashes = self.crashes.entry(uid.clone()).or_default();
-        *crashes = crashes.saturating_add(1);
-        let delay = self.engine.hub.policy.timeouts.retry.after(*crashes);
+        let (hub, crashes) = (
+            &self.engine.hub,
+            self.crashes.entry(uid.clone()).or_default(),
+        );
+        let in_a_row = if hub.now() - crashes.1 < STABLE {
+            crashes.0.saturating_add(1)
+        } else {
+            1
+        };
+        let delay = hub.policy.timeouts.retry.after(in_a_row);
+        *crashes = (in_a_row, hub.now() + delay);
         logs::about(&key).in_scope(|| error!("its actor panicked, and starts again in {delay:?}"));
         context.run_later(delay, move |supervisor, _| {
             if let Related::Found(machine) = supervisor.engine.machines.get(&key)
                 && machine.meta().uid == uid
-                && supervisor.actors.contains_key(&uid)
+                && supervisor.runs(&uid, incarnation)
             {
                 supervisor.engine.hub.metrics.restarts.inc();
                 // The watch may not yet show what the dead actor stored.
@@ -124,11 +172,21 @@ impl<F: Flow> Handler<Crashed> for Supervisor<F> {
     }
 }
 
+impl<F: Flow> Handler<Relisted> for Supervisor<F> {
+    type Result = ();
+
+    fn handle(&mut self, _: Relisted, _: &mut Context<Self>) {
+        self.actors
+            .values()
+            .for_each(|(actor, _)| actor.do_send(Order::Relisted));
+    }
+}
+
 impl<F: Flow> Handler<Describe> for Supervisor<F> {
     type Result = ();
 
     fn handle(&mut self, question: Describe, _: &mut Context<Self>) {
-        if let Some(actor) = self.actors.get(&question.uid) {
+        if let Some((actor, _)) = self.actors.get(&question.uid) {
             actor.do_send(question);
         }
     }

@@ -1,6 +1,8 @@
 //! Kubernetes' own objects: Nodes, Pods and Secrets.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use serde::Deserialize;
@@ -8,15 +10,14 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Metadata, Object, Parts, Resource};
-use crate::model::{Address, AddressKind, Meta, Secret, Sensitive, Shared, Text};
-use crate::node::{Fingerprints, Node, NodeChange, NodeCondition, Pod, Taint};
+use crate::model::{Address, Meta, Secret, Sensitive, Shared, Text};
+use crate::node::{Fingerprints, Node, NodeChange, NodeCondition, Pod, Taint, internal_ips};
 
 const CONTROL_PLANE_LABELS: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
 ];
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -33,6 +34,7 @@ struct NodeStatus {
     addresses: Vec<Address>,
     conditions: Vec<NodeCondition>,
     volumes_attached: Vec<IgnoredAny>,
+    volumes_in_use: Vec<IgnoredAny>,
 }
 
 impl Object for Node {
@@ -51,7 +53,7 @@ impl Object for Node {
         Ok(Self {
             meta: metadata.meta(),
             provider_id: spec.provider_id,
-            internal_ip: first_internal_ip(&status.addresses),
+            internal_ips: internal_ips(&status.addresses),
             machine: metadata.annotations.get(NodeChange::MACHINE).cloned(),
             labels: Fingerprints::of(&metadata.labels),
             annotations: Fingerprints::of(&metadata.annotations),
@@ -61,20 +63,13 @@ impl Object for Node {
             control_plane: CONTROL_PLANE_LABELS
                 .iter()
                 .any(|label| metadata.labels.contains_key(*label)),
-            has_volumes: !status.volumes_attached.is_empty(),
+            has_volumes: !status.volumes_attached.is_empty() || !status.volumes_in_use.is_empty(),
         })
     }
 
     fn meta(&self) -> &Meta {
         &self.meta
     }
-}
-
-pub fn first_internal_ip(addresses: &[Address]) -> Option<Text> {
-    let internal = addresses
-        .iter()
-        .find(|each| each.kind == AddressKind::InternalIp);
-    internal.map(|each| each.address.clone())
 }
 
 /// The UID keeps the patch off a later Node of the same name. A merge patch replaces a list whole,
@@ -91,27 +86,23 @@ pub fn node_patch(node: &Node, change: &NodeChange) -> Value {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct PodSpec {
-    tolerations: Vec<Toleration>,
+    termination_grace_period_seconds: i64,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    persistent_volume_claim: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Toleration {
-    key: String,
-    operator: String,
-    value: String,
-    effect: String,
-}
-
-impl Toleration {
-    /// An empty key or effect matches any.
-    fn covers_cordon(&self) -> bool {
-        matches!(self.key.as_str(), "" | CORDON_TAINT)
-            && matches!(self.effect.as_str(), "" | "NoSchedule")
-            && (self.operator == "Exists" || self.value.is_empty())
-    }
+struct PodStatus {
+    phase: Text,
 }
 
 impl Object for Pod {
@@ -122,15 +113,29 @@ impl Object for Pod {
     };
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<PodSpec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
-        let of_daemon_set = metadata
+        let Parts::<PodSpec, PodStatus> {
+            metadata,
+            spec,
+            status,
+        } = serde_json::from_str(json)?;
+        let meta = metadata.meta();
+        let controller = metadata
             .owner_references
             .iter()
-            .any(|owner| owner.controller && owner.kind == "DaemonSet");
+            .find(|owner| owner.controller);
+        let workload = controller.map(|owner| &owner.uid).ok_or(&metadata.labels);
+        let grace = u64::try_from(spec.termination_grace_period_seconds).unwrap_or_default();
+        let is_claim = |it: &Volume| it.persistent_volume_claim.is_some() || it.ephemeral.is_some();
         Ok(Self {
-            meta: metadata.meta(),
-            bound_to_node: of_daemon_set || metadata.annotations.contains_key(MIRROR_ANNOTATION),
-            tolerates_cordon: spec.tolerations.iter().any(Toleration::covers_cordon),
+            bound_to_node: controller.is_some_and(|owner| owner.kind == "DaemonSet")
+                || metadata.annotations.contains_key(MIRROR_ANNOTATION),
+            finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            waived_grace: (metadata.deletion_grace_period_seconds == Some(0))
+                .then(|| Duration::from_secs(grace)),
+            workload: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one((&meta.key.namespace, workload)),
+            has_claims: spec.volumes.iter().any(is_claim),
+            meta,
         })
     }
 
@@ -184,17 +189,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_toleration_covers_the_cordon_by_name_or_by_wildcard() {
-        for (toleration, covers) in [
-            (json!({"operator": "Exists"}), true),
-            (json!({"key": CORDON_TAINT, "effect": "NoSchedule"}), true),
-            (json!({"key": CORDON_TAINT, "value": "other"}), false),
-            (json!({"operator": "Exists", "effect": "NoExecute"}), false),
-            (json!({"key": "other", "operator": "Exists"}), false),
-        ] {
-            let pod = json!({"metadata": {"name": "p"}, "spec": {"tolerations": [toleration]}});
-            let parsed = Pod::parse(&pod.to_string()).unwrap();
-            assert_eq!(parsed.tolerates_cordon, covers, "{pod}");
-        }
+    fn a_pods_workload_is_its_controller_or_else_its_labels() {
+        let workload = |labels: Value, owner: Option<&str>| {
+            let owners = Vec::from_iter(owner.map(|uid| json!({"uid": uid, "controller": true})));
+            let pod = json!({"metadata": {"labels": labels, "ownerReferences": owners}});
+            Pod::parse(&pod.to_string()).unwrap().workload
+        };
+        let (web, db) = (|| json!({"app": "web"}), || json!({"app": "db"}));
+        assert_eq!(workload(web(), Some("1")), workload(db(), Some("1")));
+        assert_ne!(workload(web(), Some("1")), workload(web(), Some("2")));
+        assert_eq!(workload(web(), None), workload(web(), None));
+        assert_ne!(workload(web(), None), workload(db(), None));
     }
 }

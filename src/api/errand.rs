@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::{Object, Resource};
 use crate::model::{Meta, ObjectKey, Sensitive, Text};
-use crate::node::{DrainReport, Node, Pacing};
+use crate::node::{DrainReport, DrainState, Node, Pacing};
 
 #[derive(Debug)]
 pub enum Errand {
     Call(Call),
     /// One pass of a paced drain.
-    Drain(Box<Node>, Pacing),
+    Drain(Box<Node>, Box<DrainState>, Pacing),
     /// Delete the VolumeAttachments of the Node with this name.
     Detach(Text),
 }
@@ -40,7 +40,7 @@ pub enum Reply {
     NotFound,
     Conflict,
     Failed(String),
-    Drained(DrainReport, Pacing),
+    Drained(DrainReport, Box<DrainState>, Pacing),
 }
 
 impl Errand {

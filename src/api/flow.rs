@@ -7,11 +7,12 @@ use url::Url;
 
 use super::{Errand, FleetMember, Object, Reply, Suspicion, Terms};
 use crate::fleet::brake::{Cause, Hold};
-use crate::lifecycle::{Neighbours, Next, Subject};
+use crate::lifecycle::{Goal, Neighbours, Next, Subject, Vm};
 use crate::model::{
-    Answer, Blocked, Cloud, InstanceId, ObjectKey, Place, Policy, Request, Scope, Tags, Text, Time,
+    Answer, Blocked, Cloud, Instance, InstanceId, ObjectKey, Place, Policy, Request, Scope, Tags,
+    Time,
 };
-use crate::node::{Claim, DrainReport, LinkedNode};
+use crate::node::{Claim, DrainReport, DrainState, LinkedNode};
 
 /// One Machine's memory between steps. All of it can be rebuilt from the object and the cloud.
 pub trait Flow: Default + Unpin + 'static {
@@ -50,9 +51,17 @@ pub trait World: Neighbours {
     /// As `get`, but at least as new as a live read that began at `since` or later, and lately.
     fn confirm<T: Object>(&self, key: &ObjectKey, since: Time) -> Related<T>;
 
-    /// Whether a live read of the Node of this name bears out that the Machine has no Node. The flow
-    /// is stepped again when that may have changed.
-    fn confirm_no_node(&self, name: &Text) -> Absence;
+    /// As `get`, for the first object of a cluster-scoped kind that `pick` takes.
+    fn find<T: Object>(&self, pick: impl Fn(&T) -> bool) -> Option<Arc<T>>;
+
+    /// Whether what is known of a cluster-scoped kind includes a live listing that began at `since`
+    /// or later, and ended lately. If not, one is made, and the flow is stepped again.
+    fn confirm_all<T: Object>(&self, since: Time) -> Absence;
+
+    /// The Machine's Node, and any other on these VMs, as the node-sync actor knows them.
+    fn nodes_at_stake(&self, _: &[Arc<Instance>]) -> Vec<LinkedNode> {
+        Vec::new()
+    }
 
     /// What the config puts in place of this cloud's own address.
     fn endpoint(&self, cloud: Cloud) -> Option<Url>;
@@ -69,6 +78,7 @@ pub trait World: Neighbours {
     }
 }
 
+/// Whether an object that is not in memory does not exist.
 pub enum Absence {
     Loading,
     /// It cannot be confirmed, for this reason.
@@ -90,7 +100,7 @@ pub enum Input {
     Wake,
     Cloud(Answer),
     Node(Option<LinkedNode>),
-    Drained(DrainReport),
+    Drained(DrainReport, Box<DrainState>),
     Errand(Box<Reply>),
     /// `None` withdraws an earlier verdict.
     Brake(Cause, Option<Result<(), Hold>>),
@@ -100,7 +110,8 @@ pub enum Input {
 pub struct Step {
     // Done once each time that they are set.
     pub cloud: Option<CloudOrder>,
-    pub drain: bool,
+    /// One pass, answered by [`Input::Drained`].
+    pub drain: Option<Box<DrainState>>,
     /// Answered by exactly one [`Input::Errand`].
     pub errand: Option<Errand>,
     pub events: Vec<Event>,
@@ -121,6 +132,37 @@ pub struct Step {
 }
 
 impl Step {
+    /// Moves the VMs towards removal. Just before each change, `may_change` is shown all of them.
+    pub fn remove(
+        &mut self,
+        vm: &mut Vm,
+        stop_first: bool,
+        subject: &Subject<'_>,
+        may_change: impl FnOnce(&[Arc<Instance>]) -> bool,
+    ) {
+        let unconfirmed = Subject {
+            confirmed: false,
+            ..*subject
+        };
+        let next = match vm.advance(Goal::Remove { stop_first }, &unconfirmed) {
+            Next::Confirm if may_change(vm.found()) => {
+                vm.advance(Goal::Remove { stop_first }, subject)
+            }
+            Next::Confirm => Next::Idle,
+            next => next,
+        };
+        self.follow(next, subject);
+    }
+
+    /// Says in the log and in an Event that something which protects a workload has given way.
+    pub fn warn(&mut self, source: &'static str, reason: &'static str, message: String) {
+        self.events.push(Event::warning(source, reason, &message));
+        self.note = Some(match self.note.take() {
+            Some(earlier) => format!("{earlier}; {message}"),
+            None => message,
+        });
+    }
+
     /// Takes on what the VM needs next. Returns the attempt to store, if one is needed first.
     pub fn follow(&mut self, next: Next, subject: &Subject<'_>) -> Option<u32> {
         match (next, subject.scope) {

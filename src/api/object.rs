@@ -45,6 +45,7 @@ pub struct Metadata {
     resource_version: Text,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
+    pub deletion_grace_period_seconds: Option<i64>,
     pub generation: i64,
     pub labels: Tags,
     pub annotations: Tags,

@@ -8,31 +8,27 @@ use serde_json::json;
 use super::{Cluster, ClusterError, Lane, path};
 use crate::api::Object;
 use crate::model::Time;
-use crate::node::{DrainPlan, DrainReport, Node, Pod, Refused};
+use crate::node::{DrainPlan, DrainReport, DrainState, Node, Pod, Refused};
 
 /// Cordons the Node, and evicts what may be evicted.
-pub async fn drain_pass(cluster: &Cluster, node: &Node, deleted: Time) -> DrainReport {
-    let name = &node.meta.key.name;
-    if cluster.is_called_off() {
-        return DrainReport::called_off();
-    }
-    let blocked = |step: &str, error: ClusterError| {
-        DrainReport::Blocked(format!("cannot {step} Node {name}: {error}"))
+pub async fn drain_pass(
+    cluster: &Cluster,
+    node: &Node,
+    state: &mut DrainState,
+    now: Time,
+) -> DrainReport {
+    let node = match cordoned(cluster, node).await {
+        Ok(node) => node,
+        Err(report) => return report,
     };
-    let mut cordoned_at = node.meta.version;
-    if !node.cordoned {
-        match cordon(cluster, node).await {
-            Ok(cordoned) => cordoned_at = cordoned.meta.version,
-            Err(error) => return blocked("cordon", error),
-        }
-    }
-    let plan = match plan(cluster, node, cordoned_at, deleted).await {
+    let plan = match plan(cluster, &node, state, now).await {
         Ok(plan) => plan,
-        Err(error) => return blocked("list the pods of", error),
+        Err(error) => return blocked("list the pods of", &node, error),
     };
     let mut refused = Vec::new();
     for pod in &plan.evict {
-        match evict(cluster, pod, plan.grace).await {
+        match evict(cluster, pod, plan.grace, state.dry_run).await {
+            Ok(_) if !state.dry_run => state.note_eviction(pod, now),
             Ok(_) | Err(ClusterError::NotFound(_) | ClusterError::Conflict(_)) => {}
             Err(error) => refused.push(Refused {
                 pod: pod.meta.key.clone(),
@@ -43,35 +39,55 @@ pub async fn drain_pass(cluster: &Cluster, node: &Node, deleted: Time) -> DrainR
     plan.report(&refused)
 }
 
+pub(super) fn blocked(step: &str, node: &Node, error: ClusterError) -> DrainReport {
+    DrainReport::Blocked(format!("cannot {step} Node {}: {error}", node.meta.key))
+}
+
 /// With an older etcd, a consistent list scans every pod of the cluster, so the API server's cache
 /// is asked first. That a Node is empty is believed only from a cache that has passed the cordon.
 async fn plan(
     cluster: &Cluster,
     node: &Node,
-    cordoned_at: u64,
-    deleted: Time,
+    state: &mut DrainState,
+    now: Time,
 ) -> Result<DrainPlan, ClusterError> {
     let (field, name) = ("spec.nodeName", &node.meta.key.name);
-    let plan = |pods: Vec<Pod>| DrainPlan::new(pods, node.is_unreachable(), deleted);
     let (pods, version) = cluster.list_cached_where(Lane::Drain, field, name).await?;
-    let cached = plan(pods);
-    if version >= cordoned_at || cached.report(&[]) != DrainReport::Empty {
+    let cached = state.plan(pods, node, now);
+    if version >= node.meta.version || !cached.awaits_none() {
         return Ok(cached);
     }
-    cluster.list_where(Lane::Drain, field, name).await.map(plan)
+    let pods = cluster.list_where(Lane::Drain, field, name).await?;
+    Ok(state.plan(pods, node, now))
 }
 
-pub(super) async fn cordon(cluster: &Cluster, node: &Node) -> Result<Node, ClusterError> {
+/// The Node, cordoned. The watch is not trusted to say that it is broken, which cuts its pods'
+/// time short, or that it still has volumes.
+pub(super) async fn cordoned(cluster: &Cluster, watched: &Node) -> Result<Node, DrainReport> {
+    if cluster.is_called_off() {
+        return Err(DrainReport::called_off());
+    }
+    let (key, mut node) = (&watched.meta.key, watched.clone());
+    if node.cordoned && (!node.is_ready() || node.has_volumes) {
+        let live = cluster.get(Lane::Drain, key).await;
+        node = live.map_err(|error| blocked("read", watched, error))?;
+    }
+    if node.meta.uid != watched.meta.uid {
+        return Err(DrainReport::node_changed());
+    }
+    if node.cordoned {
+        return Ok(node);
+    }
     let cordon = json!({"metadata": {"uid": node.meta.uid}, "spec": {"unschedulable": true}});
-    cluster
-        .patch(Lane::Drain, &node.meta.key, false, &cordon)
-        .await
+    let patched = cluster.patch(Lane::Drain, key, false, &cordon).await;
+    patched.map_err(|error| blocked("cordon", watched, error))
 }
 
 pub(super) async fn evict(
     cluster: &Cluster,
     pod: &Pod,
     grace: Option<Duration>,
+    dry_run: bool,
 ) -> Result<String, ClusterError> {
     let key = &pod.meta.key;
     let eviction = json!({
@@ -79,7 +95,11 @@ pub(super) async fn evict(
         "kind": "Eviction",
         "metadata": {"namespace": key.namespace, "name": key.name},
         // A StatefulSet's next pod has the same name, and runs on another Node.
-        "deleteOptions": {"preconditions": {"uid": pod.meta.uid}, "gracePeriodSeconds": grace.map(|grace| grace.as_secs())},
+        "deleteOptions": {
+            "preconditions": {"uid": pod.meta.uid},
+            "gracePeriodSeconds": grace.map(|grace| grace.as_secs()),
+            "dryRun": dry_run.then_some(["All"]),
+        },
     });
     cluster
         .send(

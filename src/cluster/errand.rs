@@ -9,9 +9,9 @@ pub async fn run_errand(control: &Cluster, target: &Cluster, errand: Errand, now
     let result = match errand {
         Errand::Call(call) => send(if call.in_target { target } else { control }, call).await,
         Errand::Detach(node) => detach(target, &node).await.map(|()| String::new()),
-        Errand::Drain(node, mut pacing) => {
-            let report = paced_pass(target, &node, &mut pacing, now).await;
-            return Reply::Drained(report, pacing);
+        Errand::Drain(node, mut state, mut pacing) => {
+            let report = paced_pass(target, &node, &mut state, &mut pacing, now).await;
+            return Reply::Drained(report, state, pacing);
         }
     };
     match result {

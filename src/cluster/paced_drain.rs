@@ -3,32 +3,37 @@
 use http::Method;
 use serde_json::json;
 
-use super::drain::{cordon, evict};
+use super::drain::{blocked, cordoned, evict};
 use super::{Cluster, ClusterError, Lane, path};
 use crate::api::Object;
 use crate::api::volumes::{Budget, VolumeClaim};
 use crate::model::{ObjectKey, Text, Time};
-use crate::node::{Attachment, ClaimingPod, DrainPlan, DrainReport, Node, Pacing, Pod, Refused};
+use crate::node::{Attachment, ClaimingPod, DrainReport, DrainState, Node, Pacing, Pod, Refused};
 
 type Result<T> = std::result::Result<T, ClusterError>;
 
 pub async fn paced_pass(
     cluster: &Cluster,
     node: &Node,
+    state: &mut DrainState,
     pacing: &mut Pacing,
     now: Time,
 ) -> DrainReport {
+    pacing.deleted.clear();
+    let node = match cordoned(cluster, node).await {
+        Ok(node) => node,
+        Err(report) => return report,
+    };
     let mut pass = Pass {
         cluster,
-        node,
+        node: &node,
+        state,
         pacing,
         now,
         refused: Vec::new(),
     };
     let report = pass.run().await;
-    report.unwrap_or_else(|error| {
-        DrainReport::Blocked(format!("cannot drain Node {}: {error}", node.meta.key))
-    })
+    report.unwrap_or_else(|error| blocked("drain", &node, error))
 }
 
 /// Deletes the VolumeAttachments of a Node.
@@ -53,6 +58,7 @@ async fn attachments(cluster: &Cluster) -> Result<Vec<Attachment>> {
 struct Pass<'a> {
     cluster: &'a Cluster,
     node: &'a Node,
+    state: &'a mut DrainState,
     pacing: &'a mut Pacing,
     now: Time,
     refused: Vec<Refused>,
@@ -61,46 +67,45 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(&mut self) -> Result<DrainReport> {
         let (cluster, name) = (self.cluster, &self.node.meta.key.name);
-        if !self.node.cordoned {
-            cordon(cluster, self.node).await?;
-        }
         let pods: Vec<ClaimingPod> = cluster
             .list_where(Lane::Drain, "spec.nodeName", name)
             .await?;
-        let plan = DrainPlan::new(
-            pods.iter().map(|each| each.pod.clone()).collect(),
-            self.pacing.pace.unreachable,
-            self.pacing.pace.deleted,
-        );
-        let movable = pods.iter().filter(|each| !each.pod.bound_to_node);
+        let all = pods.iter().map(|each| each.pod.clone());
+        let plan = self.state.plan(all.clone().collect(), self.node, self.now);
         if self.pacing.pace.forced {
-            for each in movable {
-                let result = self.delete(&each.pod).await;
-                self.note(&each.pod, result);
+            for pod in all.filter(|pod| !pod.bound_to_node) {
+                let result = self.delete(&pod).await;
+                self.note(&pod, result);
             }
             return Ok(plan.report(&self.refused));
         }
-        for each in movable.filter(|each| each.claims.is_empty() && each.pod.meta.deleted.is_none())
-        {
+        let (plain, claiming): (Vec<_>, Vec<_>) = pods
+            .iter()
+            .filter(|each| plan.evict.contains(&each.pod))
+            .cloned()
+            .partition(|each| each.claims.is_empty());
+        for each in &plain {
             self.send_away(&each.pod).await;
         }
-        let awaited = self.move_volumes(&pods).await?;
+        let awaited = self.move_volumes(&claiming, &pods).await?;
         Ok(match (plan.report(&self.refused), awaited) {
-            (DrainReport::Empty | DrainReport::Leaving(_), Some(volume)) => {
-                DrainReport::Leaving(volume)
-            }
-            (report, _) => report,
+            (report @ DrainReport::Blocked(_), _) | (report, None) => report,
+            (_, Some(volume)) => DrainReport::Leaving(volume),
         })
     }
 
     /// Returns what the pods with volumes are waiting for.
-    async fn move_volumes(&mut self, pods: &[ClaimingPod]) -> Result<Option<String>> {
-        if !self.pacing.is_moving() && self.pacing.queue(pods).is_empty() {
+    async fn move_volumes(
+        &mut self,
+        due: &[ClaimingPod],
+        pods: &[ClaimingPod],
+    ) -> Result<Option<String>> {
+        if !self.pacing.is_moving() && due.is_empty() {
             return Ok(None);
         }
         let (name, attachments) = (&self.node.meta.key.name, attachments(self.cluster).await?);
         let awaited = self.pacing.follow(name, &attachments, self.now);
-        for next in self.pacing.queue(pods) {
+        for next in self.pacing.queue(due) {
             let mut volumes = self.own_volumes(next, pods).await?;
             volumes.retain(|volume| {
                 attachments
@@ -137,7 +142,7 @@ impl Pass<'_> {
 
     /// Returns whether the pod is on its way.
     async fn send_away(&mut self, pod: &Pod) -> bool {
-        let mut result = evict(self.cluster, pod, None).await;
+        let mut result = evict(self.cluster, pod, None, false).await;
         if let Err(ClusterError::Refused(reason)) = &result
             && let Some(budget) = budget_named_in(reason)
             && self.pacing.runs_out_for(pod, self.now)
@@ -152,17 +157,23 @@ impl Pass<'_> {
         self.note(pod, result)
     }
 
-    async fn delete(&self, pod: &Pod) -> Result<String> {
+    async fn delete(&mut self, pod: &Pod) -> Result<String> {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "gracePeriodSeconds": 0, "preconditions": {"uid": pod.meta.uid}});
         let url = path(Pod::RESOURCE, &pod.meta.key, None);
-        self.cluster
+        let reply = self
+            .cluster
             .send(Lane::Drain, Method::DELETE, url, Some(&options))
-            .await
+            .await?;
+        self.pacing.deleted.push(pod.meta.key.clone());
+        Ok(reply)
     }
 
     fn note(&mut self, pod: &Pod, result: Result<String>) -> bool {
         match result {
-            Ok(_) | Err(ClusterError::NotFound(_) | ClusterError::Conflict(_)) => true,
+            Ok(_) | Err(ClusterError::NotFound(_) | ClusterError::Conflict(_)) => {
+                self.state.note_eviction(pod, self.now);
+                true
+            }
             Err(error) => {
                 self.refused.push(Refused {
                     pod: pod.meta.key.clone(),

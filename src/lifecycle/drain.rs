@@ -1,16 +1,17 @@
-//! One Node's drain, as a series of passes with a timer between them. Only its end is stored on
-//! the Machine; a restart begins with the first pass again.
+//! One Node's drain, as a series of passes with a timer between them. A restart begins with the
+//! first pass again.
 
 use std::mem::{Discriminant, discriminant};
 
 use crate::model::{DrainPolicy, Time};
-use crate::node::{DrainReport, LinkedNode};
+use crate::node::{DrainReport, DrainState, NodeRef, name_pods};
 
 /// Pods that are only terminating are an ordinary wait for this many passes.
 const QUIET_PASSES: u32 = 3;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Drain {
+    state: Box<DrainState>,
     /// Those that reached the Node.
     passes: u32,
     /// The kind of the latest report, and how many in a row were of that kind.
@@ -18,20 +19,45 @@ pub struct Drain {
     in_flight: bool,
     next_pass: Time,
     obstacle: Option<String>,
+    /// Since when no pod has been left.
     emptied: Option<Time>,
+    /// When the drain ends, unless a pass finds something new.
+    ends: Option<Time>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub enum DrainStep {
-    Pass,
+    Pass(Box<DrainState>),
     Wait(Option<Time>),
     Finished,
     DeadlinePassed,
 }
 
 impl Drain {
-    pub fn hear(&mut self, report: DrainReport, policy: &DrainPolicy, uid: &str, now: Time) {
-        self.in_flight = false;
+    pub fn new(node: NodeRef, dry_run: bool) -> Self {
+        Self {
+            state: Box::new(DrainState::new(node, dry_run)),
+            passes: 0,
+            streak: None,
+            in_flight: false,
+            next_pass: Time::EPOCH,
+            obstacle: None,
+            emptied: None,
+            ends: None,
+        }
+    }
+
+    pub fn hear(
+        &mut self,
+        report: DrainReport,
+        state: Box<DrainState>,
+        policy: &DrainPolicy,
+        now: Time,
+    ) {
+        if !self.in_flight || (&state.node, state.dry_run) != (self.node(), self.is_dry_run()) {
+            return;
+        }
+        (self.in_flight, self.state) = (false, state);
         if !matches!(report, DrainReport::NotBegun(_)) {
             self.passes = self.passes.saturating_add(1);
         }
@@ -40,45 +66,62 @@ impl Drain {
         let before = self.streak.filter(|(last, _)| *last == kind);
         let streak = before.map_or(1, |(_, streak)| streak.saturating_add(1));
         self.streak = Some((kind, streak));
-        self.next_pass = now + policy.retry.spread(streak, uid);
-        self.emptied = (report == DrainReport::Empty).then_some(now);
-        self.obstacle = match report {
-            DrainReport::Empty => None,
-            DrainReport::Leaving(pods) => (self.passes > QUIET_PASSES).then_some(pods),
-            DrainReport::Blocked(reason) | DrainReport::NotBegun(reason) => Some(reason),
+        let emptied = self.emptied.take().unwrap_or(now);
+        (self.obstacle, self.ends) = match report {
+            DrainReport::Empty => (None, Some(now)),
+            DrainReport::Detaching { may_stay } => {
+                self.emptied = Some(emptied);
+                let wait = policy
+                    .volume_wait
+                    .or(may_stay.then_some(DrainPolicy::VOLUME_WAIT));
+                let reason = format!(
+                    "waiting for volumes to detach from Node {}",
+                    self.node().name
+                );
+                (Some(reason), wait.map(|wait| emptied + wait))
+            }
+            DrainReport::Leaving(pods) => ((self.passes > QUIET_PASSES).then_some(pods), None),
+            DrainReport::Blocked(reason) | DrainReport::NotBegun(reason) => (Some(reason), None),
         };
+        // Volumes detach within seconds of one another, so that wait backs off little.
+        let streak = self.emptied.map_or(streak, |_| streak.min(QUIET_PASSES));
+        let next_pass = now + policy.retry.spread(streak, &self.node().uid);
+        let due = self.state.due.filter(|due| *due > now);
+        self.next_pass = due.map_or(next_pass, |due| due.min(next_pass));
     }
 
-    pub fn advance(
-        &mut self,
-        node: &LinkedNode,
-        deleted: Time,
-        policy: &DrainPolicy,
-        now: Time,
-    ) -> DrainStep {
+    /// `started` is what the deadline counts from.
+    pub fn advance(&mut self, started: Time, policy: &DrainPolicy, now: Time) -> DrainStep {
+        if self.in_flight {
+            return DrainStep::Wait(None);
+        }
+        if self.ends.is_some_and(|ends| ends <= now) {
+            return DrainStep::Finished;
+        }
         // Even a drain that is past its deadline waits for its turn, and asks the pods to leave once.
         let deadline = policy.deadline.filter(|_| self.passes > 0);
-        let deadline = deadline.map(|deadline| deleted + deadline);
-        let wake = match (self.emptied, policy.volume_wait) {
-            (Some(emptied), Some(wait)) if node.holds_volumes && now < emptied + wait => {
-                self.obstacle = Some(format!(
-                    "waiting for volumes to detach from Node {}",
-                    node.name
-                ));
-                Some(emptied + wait)
-            }
-            (Some(_), _) => return DrainStep::Finished,
-            (None, _) if self.in_flight => return DrainStep::Wait(None),
-            (None, _) => Some(self.next_pass),
-        };
+        let deadline = deadline.map(|deadline| started + deadline);
         if deadline.is_some_and(|deadline| deadline <= now) {
             return DrainStep::DeadlinePassed;
         }
-        if self.emptied.is_none() && self.next_pass <= now {
+        if self.next_pass <= now {
             self.in_flight = true;
-            return DrainStep::Pass;
+            return DrainStep::Pass(self.state.clone());
         }
-        DrainStep::Wait(Time::earliest(wake, deadline))
+        DrainStep::Wait(
+            [Some(self.next_pass), self.ends, deadline]
+                .into_iter()
+                .flatten()
+                .min(),
+        )
+    }
+
+    pub fn node(&self) -> &NodeRef {
+        &self.state.node
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.state.dry_run
     }
 
     pub fn has_begun(&self) -> bool {
@@ -88,26 +131,18 @@ impl Drain {
     pub fn obstacle(&self) -> Option<&str> {
         self.obstacle.as_deref()
     }
-}
 
-/// When a drain's time limit starts. Time on hold or in line does not count, or a Node would be
-/// forced the moment that its turn came.
-#[derive(Debug, Default)]
-pub struct Countdown {
-    paused: bool,
-    resumed: Time,
-}
-
-impl Countdown {
-    pub fn pause(&mut self) {
-        self.paused = true;
-    }
-
-    pub fn start(&mut self, deleted: Time, now: Time) -> Time {
-        if std::mem::take(&mut self.paused) {
-            self.resumed = now;
-        }
-        deleted.max(self.resumed)
+    /// What a drain that has ended leaves to go down with the VM.
+    pub fn leftovers(&self) -> Option<String> {
+        let pods = (!self.state.left.is_empty()).then(|| {
+            let pods = name_pods(&self.state.left);
+            format!("pods that came back after an eviction or never ended ({pods})")
+        });
+        let volumes = self
+            .emptied
+            .map(|_| "volumes that have not detached".to_owned());
+        let all = Vec::from_iter(pods.into_iter().chain(volumes)).join(", and ");
+        (!all.is_empty()).then(|| format!("Node {} goes with {all}", self.node().name))
     }
 }
 
@@ -125,7 +160,6 @@ mod tests {
     /// The drain of a Machine that was deleted at the epoch.
     struct Run {
         drain: Drain,
-        node: LinkedNode,
         policy: DrainPolicy,
         now: Time,
     }
@@ -133,8 +167,7 @@ mod tests {
     impl Run {
         fn new(deadline: Option<u32>, volume_wait: Option<u32>) -> Self {
             Self {
-                drain: Drain::default(),
-                node: crate::node::Node::default().linked(),
+                drain: Drain::new(NodeRef::default(), false),
                 policy: DrainPolicy {
                     deadline: deadline.map(|seconds| SECOND * seconds),
                     volume_wait: volume_wait.map(|seconds| SECOND * seconds),
@@ -145,8 +178,7 @@ mod tests {
         }
 
         fn step(&mut self) -> DrainStep {
-            self.drain
-                .advance(&self.node, Time::EPOCH, &self.policy, self.now)
+            self.drain.advance(Time::EPOCH, &self.policy, self.now)
         }
 
         /// Sleeps through any waits.
@@ -163,13 +195,14 @@ mod tests {
         }
 
         fn hear(&mut self, report: DrainReport) {
-            self.drain.hear(report, &self.policy, "uid", self.now);
+            self.drain
+                .hear(report, Box::default(), &self.policy, self.now);
         }
 
         /// Returns how long the pass was waited for.
         fn pass(&mut self, report: DrainReport) -> Duration {
             let before = self.now;
-            assert_eq!(self.next(), DrainStep::Pass);
+            assert_eq!(self.next(), DrainStep::Pass(Box::default()));
             self.hear(report);
             self.now - before
         }
@@ -226,17 +259,47 @@ mod tests {
 
     #[test]
     fn f14_the_wait_for_volumes_ends_at_the_nearer_limit() {
-        for (deadline, volume_wait, end, seconds) in [
-            (None, None, DrainStep::Finished, 0),
-            (None, Some(45), DrainStep::Finished, 45),
-            (Some(30), Some(45), DrainStep::DeadlinePassed, 30),
+        for (deadline, volume_wait, may_stay, end, seconds) in [
+            (None, Some(0), false, DrainStep::Finished, 0),
+            (None, Some(45), false, DrainStep::Finished, 45),
+            (Some(30), Some(45), false, DrainStep::DeadlinePassed, 30),
+            (Some(900), None, false, DrainStep::DeadlinePassed, 900),
+            (None, None, true, DrainStep::Finished, 300),
         ] {
             let mut run = Run::new(deadline, volume_wait);
-            run.node.holds_volumes = true;
-            run.pass(DrainReport::Empty);
-            assert_eq!(run.next(), end);
-            assert_eq!(run.now, Time::EPOCH + SECOND * seconds);
+            let last = loop {
+                match run.next() {
+                    DrainStep::Pass(_) => run.hear(DrainReport::Detaching { may_stay }),
+                    last => break last,
+                }
+            };
+            assert_eq!((last, run.now), (end, Time::EPOCH + SECOND * seconds));
         }
+    }
+
+    #[test]
+    fn a_pass_is_due_when_the_wait_for_a_pod_runs_out() {
+        let mut run = Run::new(None, None);
+        (0..10).for_each(|_| _ = run.pass(leaving()));
+        assert!(matches!(run.next(), DrainStep::Pass(_)));
+        let mut state = Box::<DrainState>::default();
+        state.due = Some(run.now + SECOND);
+        run.drain.hear(leaving(), state, &run.policy, run.now);
+        assert_eq!(run.step(), DrainStep::Wait(Some(run.now + SECOND)));
+    }
+
+    #[test]
+    fn the_report_of_a_pass_over_another_node_is_ignored() {
+        let mut run = Run::new(None, None);
+        assert!(matches!(run.next(), DrainStep::Pass(_)));
+        let other = NodeRef {
+            name: "a".into(),
+            uid: "earlier".into(),
+        };
+        let state = Box::new(DrainState::new(other, false));
+        run.drain
+            .hear(DrainReport::Empty, state, &run.policy, run.now);
+        assert_eq!(run.step(), DrainStep::Wait(None));
     }
 
     proptest! {
@@ -247,15 +310,13 @@ mod tests {
             reports in prop::collection::vec(prop::sample::select(vec![blocked(), leaving(), not_begun()]), 0..20),
             deadline in prop::option::of(0..300_u32),
             volume_wait in prop::option::of(0..60_u32),
-            holds_volumes: bool,
         ) {
             let mut run = Run::new(deadline, volume_wait);
-            run.node.holds_volumes = holds_volumes;
             let mut reports = reports.into_iter().chain([DrainReport::Empty]);
             let mut asked = false;
             let end = loop {
                 match run.next() {
-                    DrainStep::Pass => prop_assert_eq!(run.step(), DrainStep::Wait(None)),
+                    DrainStep::Pass(_) => prop_assert_eq!(run.step(), DrainStep::Wait(None)),
                     end => break end,
                 }
                 let report = reports.next().unwrap();

@@ -3,12 +3,14 @@
 
 mod doubt;
 mod drain;
+mod drains;
 mod intent;
 mod ownership;
 mod vm;
 
 pub use doubt::Doubt;
-pub use drain::{Countdown, Drain, DrainStep};
+pub use drain::{Drain, DrainStep};
+pub use drains::Drains;
 pub use intent::Intent;
 pub use ownership::{Neighbour, Neighbours};
 pub use vm::{Goal, History, Next, Presence, Recipe, Subject, Vm};

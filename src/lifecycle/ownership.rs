@@ -14,11 +14,6 @@ pub trait Neighbours {
     /// Whether a Node may be running on this VM. True while that is not known.
     fn has_node_on(&self, instance: &Instance) -> bool;
 
-    /// Whether a deleted Machine's VM may be stopped or deleted: it has no Node left to drain.
-    fn may_remove(&self, _: &Instance) -> bool {
-        true
-    }
-
     /// The Machine, as `namespace/name`, that this VM's Node says it belongs to.
     fn machine_of_node_on(&self, instance: &Instance) -> Option<Text>;
 

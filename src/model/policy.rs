@@ -69,13 +69,17 @@ impl Default for Timeouts {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DrainPolicy {
-    /// Counted from the Machine's deletion. With none, a blocked drain waits for ever.
+    /// Counted from the start of the drain. With none, a blocked drain waits for ever.
     pub deadline: Option<Duration>,
-    /// How long to wait for volumes to detach once the pods have left.
+    /// How long to wait for volumes to detach once the pods have left. With none, there is no limit.
     pub volume_wait: Option<Duration>,
     /// How many Nodes may be draining at once.
     pub max_concurrent: Option<usize>,
     pub retry: Backoff,
+}
+
+impl DrainPolicy {
+    pub const VOLUME_WAIT: Duration = Duration::from_mins(5);
 }
 
 impl Default for DrainPolicy {
@@ -86,7 +90,7 @@ impl Default for DrainPolicy {
         };
         Self {
             deadline: None,
-            volume_wait: None,
+            volume_wait: Some(Self::VOLUME_WAIT),
             max_concurrent: None,
             retry,
         }

@@ -1,11 +1,20 @@
 //! One pass of a drain: which pods to evict, which to wait for, and what to tell the Machine.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::model::{Meta, ObjectKey, Time};
+use super::object::ROUNDING;
+use super::{Node, NodeRef};
+use crate::model::{Meta, ObjectKey, Text, Time};
 
 /// The grace period on an unreachable Node, whose kubelet will never confirm that a pod has ended.
 const UNREACHABLE_GRACE: Duration = Duration::from_secs(1);
+/// How long past its grace period a pod is waited for, if no kubelet is left to report on it.
+const SLACK: Duration = Duration::from_secs(10);
+/// The same on a Ready Node, whose kubelet has killed the pod and may still be unmounting.
+const STUCK: Duration = Duration::from_mins(10);
+/// How many passes may find new pods to wait for. Later pods are only evicted.
+const WAVES: u32 = 4;
 /// How many pods a message names.
 const NAMED: usize = 3;
 
@@ -14,15 +23,40 @@ pub struct Pod {
     pub meta: Meta,
     /// A DaemonSet's or a mirror pod, which would only come back.
     pub bound_to_node: bool,
-    pub tolerates_cordon: bool,
+    /// Its phase is `Succeeded` or `Failed`.
+    pub finished: bool,
+    /// Its own grace period, if it has been deleted with none and only finalizers keep it.
+    pub waived_grace: Option<Duration>,
+    /// What it shares with its replacements: a hash of its controller, or else of its labels.
+    pub workload: u64,
+    pub has_claims: bool,
+}
+
+/// What one pass leaves for the next. A restart loses it, and so only asks more of the drain.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DrainState {
+    pub node: NodeRef,
+    /// Only ask whether the budgets would let each pod go.
+    pub dry_run: bool,
+    /// The UIDs of the pods whose end is waited for.
+    awaited: BTreeSet<Text>,
+    waves: u32,
+    /// When a pod of each workload was first evicted.
+    evicted: BTreeMap<u64, Time>,
+    /// When the wait for a terminating pod next runs out.
+    pub due: Option<Time>,
+    /// Pods that the latest pass left because they had returned, or never ended.
+    pub left: Vec<ObjectKey>,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct DrainPlan {
     pub evict: Vec<Pod>,
     pub grace: Option<Duration>,
-    /// Already terminating.
-    leaving: Vec<ObjectKey>,
+    /// The pods that must end first.
+    awaited: Vec<ObjectKey>,
+    /// The report once they have.
+    end: DrainReport,
 }
 
 /// An eviction that the API server refused.
@@ -35,6 +69,10 @@ pub struct Refused {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DrainReport {
     Empty,
+    /// The pods have left a Ready Node, and volumes have not. Pods that stay may be using them.
+    Detaching {
+        may_stay: bool,
+    },
     /// Every pod is on its way out. The text names them.
     Leaving(String),
     Blocked(String),
@@ -46,26 +84,87 @@ impl DrainReport {
     pub fn called_off() -> Self {
         Self::NotBegun("the drain was called off".to_owned())
     }
+
+    pub fn node_changed() -> Self {
+        Self::NotBegun("the Node has changed".to_owned())
+    }
 }
 
-impl DrainPlan {
-    /// `deleted` is when the Machine was.
-    pub fn new(mut pods: Vec<Pod>, unreachable: bool, deleted: Time) -> Self {
-        // Evicting a pod that came in spite of the cordon would only bring the next.
-        let came_back = |pod: &Pod| pod.tolerates_cordon && pod.meta.created > deleted;
-        pods.retain(|pod| !pod.bound_to_node && !came_back(pod));
-        pods.sort_by(|one, other| one.meta.key.cmp(&other.meta.key));
-        let (terminating, evict): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|pod| pod.meta.deleted.is_some());
-        let awaited = terminating.into_iter().filter(|_| !unreachable);
+impl Pod {
+    /// When a terminating pod is given up on.
+    fn overdue_at(&self, node: &Node) -> Option<Time> {
+        // That is when the grace period ends.
+        let deleted = self.meta.deleted?;
+        Some(match self.waived_grace {
+            _ if node.is_unreachable() => Time::EPOCH,
+            Some(grace) => deleted + grace + SLACK,
+            None if node.is_ready() => deleted + STUCK,
+            None => deleted + SLACK,
+        })
+    }
+}
+
+impl DrainState {
+    pub fn new(node: NodeRef, dry_run: bool) -> Self {
         Self {
-            evict,
-            grace: unreachable.then_some(UNREACHABLE_GRACE),
-            leaving: awaited.map(|pod| pod.meta.key).collect(),
+            node,
+            dry_run,
+            ..Self::default()
         }
     }
 
-    /// Only a pass that finds nothing to do ends the drain, so a pod that arrived late is seen.
+    pub fn note_eviction(&mut self, pod: &Pod, now: Time) {
+        self.evicted.entry(pod.workload).or_insert(now);
+    }
+
+    /// It replaces a pod that was evicted, in spite of the cordon. Evicting it would bring the next.
+    fn has_returned(&self, pod: &Pod) -> bool {
+        let evicted = self.evicted.get(&pod.workload);
+        !self.awaited.contains(&pod.meta.uid)
+            && evicted.is_some_and(|evicted| pod.meta.created + ROUNDING > *evicted)
+    }
+
+    pub fn plan(&mut self, mut pods: Vec<Pod>, node: &Node, now: Time) -> DrainPlan {
+        pods.retain(|pod| !pod.finished);
+        pods.sort_by(|one, other| one.meta.key.cmp(&other.meta.key));
+        let (staying, movable): (Vec<_>, Vec<_>) =
+            (pods.into_iter()).partition(|pod| pod.bound_to_node || self.has_returned(pod));
+        if self.waves < WAVES && !self.dry_run {
+            let before = self.awaited.len();
+            self.awaited
+                .extend(movable.iter().map(|pod| pod.meta.uid.clone()));
+            self.waves += u32::from(self.awaited.len() > before);
+        }
+        let (overdue, awaited): (Vec<_>, Vec<_>) = (movable.iter())
+            .filter(|pod| self.awaited.contains(&pod.meta.uid))
+            .partition(|pod| pod.overdue_at(node).is_some_and(|at| at <= now));
+        self.due = awaited.iter().filter_map(|pod| pod.overdue_at(node)).min();
+        let returned = staying.iter().filter(|pod| !pod.bound_to_node);
+        let left = returned.chain(overdue.into_iter().filter(|_| node.is_ready()));
+        self.left = left.map(|pod| pod.meta.key.clone()).collect();
+        DrainPlan {
+            awaited: awaited.iter().map(|pod| pod.meta.key.clone()).collect(),
+            end: match node.has_volumes && node.is_ready() && !self.dry_run {
+                true => DrainReport::Detaching {
+                    may_stay: staying.iter().any(|pod| pod.has_claims),
+                },
+                false => DrainReport::Empty,
+            },
+            evict: movable
+                .into_iter()
+                .filter(|pod| pod.meta.deleted.is_none())
+                .collect(),
+            grace: node.is_unreachable().then_some(UNREACHABLE_GRACE),
+        }
+    }
+}
+
+impl DrainPlan {
+    /// Whether this pass may be the last to look for pods.
+    pub fn awaits_none(&self) -> bool {
+        self.awaited.is_empty()
+    }
+
     pub fn report(&self, refused: &[Refused]) -> DrainReport {
         if !refused.is_empty() {
             let each = refused
@@ -73,15 +172,18 @@ impl DrainPlan {
                 .map(|Refused { pod, reason }| format!("pod {pod} cannot be evicted: {reason}"));
             return DrainReport::Blocked(first_few(each.collect(), "; "));
         }
-        let pods = self
-            .leaving
-            .iter()
-            .chain(self.evict.iter().map(|pod| &pod.meta.key));
-        match first_few(pods.map(ObjectKey::to_string).collect(), ", ").as_str() {
-            "" => DrainReport::Empty,
-            names => DrainReport::Leaving(format!("waiting for pods to terminate: {names}")),
+        match self.awaited.as_slice() {
+            [] => self.end.clone(),
+            pods => DrainReport::Leaving(format!(
+                "waiting for pods to terminate: {}",
+                name_pods(pods)
+            )),
         }
     }
+}
+
+pub fn name_pods(pods: &[ObjectKey]) -> String {
+    first_few(pods.iter().map(ObjectKey::to_string).collect(), ", ")
 }
 
 fn first_few(mut items: Vec<String>, separator: &str) -> String {

@@ -1,14 +1,13 @@
 //! Which Node is which Machine's. Each change touches only the Machines that it can concern.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Node, NodeRef, NodeTemplate};
-use crate::model::{AddressKind, Instance, Shared, Text, Time};
+use super::object::ROUNDING;
+use super::{LinkedNode, Node, NodeRef, NodeTemplate, internal_ips};
+use crate::model::{Instance, Shared, Text, Time};
 
-/// A Node's creation time is cut to whole seconds, and a VM's need not be.
-const ROUNDING: Duration = Duration::from_secs(1);
 /// How long after a Machine has gone a Node of its VM is still looked out for.
 const LINGER: Duration = Duration::from_mins(5);
 /// How long after that a registration that was under way may still be stored.
@@ -48,7 +47,7 @@ pub enum Wish {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Clues {
     pub provider_id: Text,
-    pub internal_ip: Option<Text>,
+    pub internal_ips: Box<[Text]>,
     /// A Node older than this was registered by an earlier VM.
     pub vm_created: Time,
     /// The cloud has shown that the VM is this Machine's. A copied manifest has a providerID too.
@@ -145,11 +144,8 @@ impl Links {
         self.nodes.get(self.claims.get(uid)?.1.as_ref()?)
     }
 
-    /// Whether this version of a Node has been considered, and the Machine is still without one.
-    pub fn rules_out(&self, node: &Node, uid: &Text) -> bool {
-        let known = self.nodes.get(&node.meta.key.name);
-        known.is_some_and(|known| known.meta.version >= node.meta.version)
-            && self.node_of(uid).is_none()
+    pub fn named(&self, name: &Text) -> Option<&Arc<Node>> {
+        self.nodes.get(name)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -157,12 +153,32 @@ impl Links {
     }
 
     pub fn has_node_on(&self, instance: &Instance) -> bool {
-        let ips = instance
-            .addresses
-            .iter()
-            .filter(|each| each.kind == AddressKind::InternalIp);
-        let mut clues = ips.map(|each| &each.address).chain([&instance.id]);
-        clues.any(|clue| !self.nodes_by_clue.get(clue).is_empty())
+        self.near(instance).next().is_some()
+    }
+
+    /// The Nodes that lose their VM with this Machine: its own, and any other on these VMs.
+    pub fn at_stake(&self, uid: &Text, instances: &[Arc<Instance>]) -> Vec<LinkedNode> {
+        let mut nodes = Vec::from_iter(self.node_of(uid).map(|node| node.linked()));
+        for instance in instances {
+            for node in self.near(instance).filter(|node| node.is_on(instance)) {
+                // An address alone does not outweigh another Machine's link.
+                let is_anothers =
+                    node.provider_id.is_empty() && self.holders.contains_key(&node.meta.key.name);
+                if !is_anothers && nodes.iter().all(|known| known.uid != node.meta.uid) {
+                    nodes.push(node.linked());
+                }
+            }
+        }
+        nodes
+    }
+
+    /// The Nodes with this VM's ID or one of its addresses.
+    fn near(&self, instance: &Instance) -> impl Iterator<Item = &Arc<Node>> {
+        let clues = internal_ips(&instance.addresses)
+            .into_iter()
+            .chain([instance.id.clone()]);
+        let names = clues.flat_map(|clue| self.nodes_by_clue.get(&clue));
+        names.filter_map(|name| self.nodes.get(name))
     }
 
     /// The Machine that the VM's Node names.
@@ -179,7 +195,8 @@ impl Links {
         for clue in node_clues(node).chain([name.clone()]) {
             concerned.extend(self.seekers.get(&clue).iter().cloned());
         }
-        concerned.dedup();
+        let mut seen = HashSet::new();
+        concerned.retain(|uid| seen.insert(uid.clone()));
         for uid in &concerned {
             self.unlink(uid);
             self.link(uid);
@@ -259,7 +276,11 @@ impl Links {
         );
         // Addresses are recycled, so one counts only while nothing says that the Node is another's.
         let by_ip = || {
-            let nodes = candidates(clues.internal_ip.as_ref()?).filter(unmarked);
+            let nodes = clues
+                .internal_ips
+                .iter()
+                .flat_map(candidates)
+                .filter(unmarked);
             only(nodes.filter(|node| {
                 let named = instance_in(&node.provider_id);
                 if named.is_empty() || instance.is_empty() {
@@ -279,8 +300,10 @@ impl Links {
 }
 
 /// Several matches are no match.
-fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
-    items.next().filter(|_| items.next().is_none())
+fn only<'a>(mut nodes: impl Iterator<Item = &'a Arc<Node>>) -> Option<&'a Arc<Node>> {
+    nodes
+        .next()
+        .filter(|first| nodes.all(|other| Arc::ptr_eq(first, other)))
 }
 
 /// The last part of a providerID, which all of its spellings share.
@@ -293,21 +316,20 @@ pub fn instance_in(provider_id: &str) -> Text {
 }
 
 fn node_clues(node: &Node) -> impl Iterator<Item = Text> {
-    let clues = [
-        Some(instance_in(&node.provider_id)),
-        node.internal_ip.clone(),
-    ];
-    clues.into_iter().flatten().filter(|clue| !clue.is_empty())
+    let clues = [instance_in(&node.provider_id)]
+        .into_iter()
+        .chain(node.internal_ips.clone());
+    clues.filter(|clue| !clue.is_empty())
 }
 
 fn claim_clues(claim: &Claim) -> impl Iterator<Item = Text> {
-    let clues = claim.clues.as_ref();
-    let all = [
-        claim.held.as_ref().map(|held| held.name.clone()),
-        clues.map(|clues| instance_in(&clues.provider_id)),
-        clues.and_then(|clues| clues.internal_ip.clone()),
-    ];
-    all.into_iter().flatten().filter(|clue| !clue.is_empty())
+    let held = claim.held.iter().map(|held| held.name.clone());
+    let clues = claim.clues.iter().flat_map(|clues| {
+        [instance_in(&clues.provider_id)]
+            .into_iter()
+            .chain(clues.internal_ips.clone())
+    });
+    held.chain(clues).filter(|clue| !clue.is_empty())
 }
 
 /// A map from one text to a few.

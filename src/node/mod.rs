@@ -8,8 +8,8 @@ mod pacing;
 #[cfg(test)]
 mod tests;
 
-pub use drain::{DrainPlan, DrainReport, Pod, Refused};
+pub use drain::{DrainPlan, DrainReport, DrainState, Pod, Refused, name_pods};
 pub use links::{Claim, Clues, Links, Wish, instance_in};
 pub use metadata::{NodeChange, NodeTemplate, Taint};
-pub use object::{Fingerprints, LinkedNode, Node, NodeCondition, NodeRef};
+pub use object::{Fingerprints, LinkedNode, Node, NodeCondition, NodeRef, internal_ips};
 pub use pacing::{Attachment, ClaimingPod, Pace, Pacing};

@@ -1,17 +1,22 @@
 //! A Node, as much of it as drover needs.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::IpAddr;
+use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Taint;
-use crate::model::{Meta, Text, Time};
+use super::{Taint, instance_in};
+use crate::model::{Address, AddressKind, Instance, Meta, Text, Time};
+
+/// A Node's creation time is cut to whole seconds, and a VM's need not be.
+pub(super) const ROUNDING: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub meta: Meta,
     pub provider_id: Text,
-    pub internal_ip: Option<Text>,
+    pub internal_ips: Box<[Text]>,
     /// The Machine that the Node says it belongs to, as `namespace/name`.
     pub machine: Option<Text>,
     pub labels: Fingerprints,
@@ -20,6 +25,7 @@ pub struct Node {
     pub conditions: Box<[NodeCondition]>,
     pub cordoned: bool,
     pub control_plane: bool,
+    /// Some are attached or mounted.
     pub has_volumes: bool,
 }
 
@@ -51,15 +57,41 @@ impl Node {
             .is_some_and(|ready| ready.status == "Unknown")
     }
 
+    /// Whether this VM may be running it. A Node that is older than the VM is an earlier one's,
+    /// unless it is Ready and names this VM: a kubelet takes over the Node of its name.
+    pub fn is_on(&self, instance: &Instance) -> bool {
+        let is_newer = self.meta.created + ROUNDING > instance.created;
+        if self.provider_id.is_empty() {
+            let addresses = internal_ips(&instance.addresses);
+            return is_newer && self.internal_ips.iter().any(|ip| addresses.contains(ip));
+        }
+        // An ID that is only a name recurs in other projects and zones, and over time.
+        let mut parts = self.provider_id.rsplit('/').skip(1);
+        let is_unique = instance.id != instance.name;
+        let is_here =
+            parts.next() == Some(&instance.zone) && parts.next() == Some(&instance.project);
+        instance_in(&self.provider_id) == instance.id
+            && (is_unique || (is_here && (is_newer || self.is_ready())))
+    }
+
     pub fn linked(&self) -> LinkedNode {
         LinkedNode {
             name: self.meta.key.name.clone(),
             uid: self.meta.uid.clone(),
             ready: self.is_ready(),
-            holds_volumes: self.has_volumes && !self.is_unreachable(),
+            cordoned: self.cordoned,
             deleting: self.meta.deleted.is_some(),
         }
     }
+}
+
+/// In one spelling, as an IPv6 address has many.
+pub fn internal_ips(addresses: &[Address]) -> Box<[Text]> {
+    let internal = addresses
+        .iter()
+        .filter(|each| each.kind == AddressKind::InternalIp);
+    let ips = internal.filter_map(|each| each.address.parse::<IpAddr>().ok());
+    ips.map(|ip| ip.to_string().into()).collect()
 }
 
 /// What a Machine is told of its Node. Heartbeats do not change it.
@@ -68,7 +100,7 @@ pub struct LinkedNode {
     pub name: Text,
     pub uid: Text,
     pub ready: bool,
-    pub holds_volumes: bool,
+    pub cordoned: bool,
     pub deleting: bool,
 }
 

@@ -14,16 +14,16 @@ pub struct Pacing {
     /// When a budget first refused each pod, by UID.
     refused: BTreeMap<Text, Time>,
     moving: Option<Move>,
+    /// The pods that the latest pass deleted, whatever their budgets say.
+    pub deleted: Vec<ObjectKey>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pace {
-    /// When the Machine was deleted.
-    pub deleted: Time,
+    /// When the drain began, or went on after a hold.
+    pub started: Time,
     /// Every pod is deleted at once, with no grace.
     pub forced: bool,
-    /// No kubelet will confirm that a pod has ended.
-    pub unreachable: bool,
     /// How long a budget may refuse a pod before it is deleted.
     pub patience: Duration,
     pub detach: Duration,
@@ -73,7 +73,7 @@ impl Pacing {
     /// Notes a budget's refusal, and says whether it has gone on for too long.
     pub fn runs_out_for(&mut self, pod: &Pod, now: Time) -> bool {
         let first = *self.refused.entry(pod.meta.uid.clone()).or_insert(now);
-        now >= first + self.pace.patience
+        now >= first.max(self.pace.started) + self.pace.patience
     }
 
     pub fn begin_move(&mut self, volumes: Vec<Text>, now: Time) {
@@ -139,9 +139,8 @@ mod tests {
 
     fn pacing() -> Pacing {
         let pace = Pace {
-            deleted: Time::EPOCH,
+            started: Time::EPOCH,
             forced: false,
-            unreachable: false,
             patience: MINUTE,
             detach: MINUTE,
             reattach: MINUTE,

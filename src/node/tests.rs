@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::model::{Meta, ObjectKey, Shared, Tags, Text, Time};
+use crate::model::{Address, AddressKind, Instance, Meta, ObjectKey, Shared, Tags, Text, Time};
 
 const IP: &str = "10.0.0.1";
 const ID: &str = "alicloud://region.i-1";
@@ -25,7 +25,7 @@ fn node(name: &str, provider_id: &str) -> Node {
             ..Meta::default()
         },
         provider_id: provider_id.into(),
-        internal_ip: Some(IP.into()),
+        internal_ips: [IP.into()].into(),
         ..Node::default()
     }
 }
@@ -42,7 +42,7 @@ fn claim(machine: &str, provider_id: &str) -> Claim {
         held: None,
         clues: Some(Clues {
             provider_id: provider_id.into(),
-            internal_ip: Some(IP.into()),
+            internal_ips: [IP.into()].into(),
             vm_created: at(50),
             verified: false,
         }),
@@ -126,15 +126,70 @@ fn a_restored_machine_finds_the_older_node_that_names_it_and_its_vm() {
     }
 }
 
+fn addresses(ips: &[&str]) -> Box<[Address]> {
+    let internal = |ip: &&str| Address {
+        kind: AddressKind::InternalIp,
+        address: (*ip).into(),
+    };
+    ips.iter().map(internal).collect()
+}
+
 #[test]
-fn a_live_node_is_ruled_out_only_once_the_watch_has_shown_it_to_be_anothers() {
-    let (mut links, live) = (Links::default(), marked(node("a", ID), "other"));
-    submit(&mut links, holding(claim("m", ID), "a"));
-    assert!(!links.rules_out(&live, &"m".into()));
-    links.put(Arc::new(live.clone()));
-    assert!(links.rules_out(&live, &"m".into()));
-    links.put(Arc::new(node("a", ID)));
-    assert!(!links.rules_out(&live, &"m".into()));
+fn any_internal_address_in_any_spelling_links_a_node() {
+    for (of_node, expected) in [
+        (&["fd00::9", IP][..], "a"),
+        (&["10.0.0.2"], "a"),
+        (&["FD00:0:0::1"], "a"),
+        (&[IP, "10.0.0.2", "fd00::1"], "a"),
+        (&["10.0.0.3", "fd00::9"], ""),
+    ] {
+        let (mut node, mut claim) = (node("a", ""), claim("m", ID));
+        node.internal_ips = internal_ips(&addresses(of_node));
+        claim.clues.as_mut().unwrap().internal_ips =
+            internal_ips(&addresses(&[IP, "10.0.0.2", "fd00::1"]));
+        assert_eq!(
+            found([node.clone()], claim.clone()),
+            expected,
+            "{of_node:?}"
+        );
+        let mut links = Links::default();
+        submit(&mut links, claim);
+        links.put(Arc::new(node));
+        assert_eq!(linked(&links, "m"), expected, "{of_node:?}");
+    }
+}
+
+#[test]
+fn every_node_on_a_vm_is_at_stake_also_if_none_can_be_linked() {
+    let vm = |id: &str, name: &str| {
+        let (project, zone, addresses) = ("p".into(), "z".into(), addresses(&[IP]));
+        Arc::new(Instance {
+            id: id.into(),
+            name: name.into(),
+            project,
+            zone,
+            addresses,
+            created: at(50),
+            ..Instance::default()
+        })
+    };
+    let old = |mut node: Node, ready| {
+        node.meta.created = at(1);
+        with_readiness(node, ready)
+    };
+    let (ecs, gce) = (vm("i-1", "m"), vm("m", "m"));
+    for (vm, nodes, expected) in [
+        (&ecs, vec![node("a", ID), node("b", ID)], 2),
+        (&ecs, vec![node("a", "alicloud://region.i-2")], 0),
+        (&ecs, vec![old(node("a", ID), "True")], 1),
+        (&ecs, vec![old(node("a", ""), "True")], 0),
+        (&gce, vec![old(node("m", "gce://p/z/m"), "True")], 1),
+        (&gce, vec![old(node("m", "gce://p/z/m"), "Unknown")], 0),
+        (&gce, vec![node("m", "gce://p/other/m")], 0),
+    ] {
+        let at_stake = links_of(nodes.clone()).at_stake(&"m".into(), std::slice::from_ref(vm));
+        assert_eq!(at_stake.len(), expected, "{nodes:?}");
+    }
 }
 
 #[test]
@@ -173,50 +228,149 @@ fn a_node_that_is_let_go_passes_to_the_machine_that_waits_for_it() {
     assert_eq!(linked(&links, "second"), "a");
 }
 
-fn pod(name: &str, terminating: bool, bound_to_node: bool) -> Pod {
+fn with_readiness(node: Node, status: &str) -> Node {
+    let ready = NodeCondition {
+        kind: "Ready".into(),
+        status: status.into(),
+        since: None,
+    };
+    Node {
+        conditions: [ready].into(),
+        ..node
+    }
+}
+
+fn host(ready: &str) -> Node {
+    with_readiness(Node::default(), ready)
+}
+
+fn pod(name: &str, workload: u64, created: u64) -> Pod {
+    let (key, uid) = (ObjectKey::new("apps", name), name.into());
     let meta = Meta {
-        key: ObjectKey::new("apps", name),
-        deleted: terminating.then_some(at(1)),
+        key,
+        uid,
+        created: at(created),
         ..Meta::default()
     };
     Pod {
         meta,
-        bound_to_node,
-        tolerates_cordon: false,
+        workload,
+        ..Pod::default()
     }
+}
+
+/// Its grace period ends at second 100.
+fn terminating(mut pod: Pod) -> Pod {
+    pod.meta.deleted = Some(at(100));
+    pod
 }
 
 #[test]
 fn only_pods_that_can_move_and_are_not_yet_leaving_are_evicted() {
-    let web = pod("web", false, false);
+    let web = pod("web", 1, 0);
     let pods = vec![
         web.clone(),
-        pod("agent", false, true),
-        pod("old", true, false),
+        Pod {
+            bound_to_node: true,
+            ..pod("agent", 2, 0)
+        },
+        Pod {
+            finished: true,
+            ..pod("job", 3, 0)
+        },
+        Pod {
+            finished: true,
+            ..terminating(pod("kept", 4, 0))
+        },
+        terminating(pod("old", 5, 0)),
     ];
-    let plan = DrainPlan::new(pods, false, at(1));
+    let plan = DrainState::default().plan(pods, &host("True"), at(1));
     assert_eq!((&plan.evict, plan.grace), (&vec![web], None));
     let waiting = "waiting for pods to terminate: apps/old, apps/web";
     assert_eq!(plan.report(&[]), DrainReport::Leaving(waiting.into()));
 }
 
 #[test]
-fn only_a_pod_that_came_later_and_tolerates_the_cordon_is_ignored() {
-    for (created, tolerates_cordon, ignored) in
-        [(11, true, true), (10, true, false), (11, false, false)]
-    {
-        let mut pod = pod("web", false, false);
-        (pod.meta.created, pod.tolerates_cordon) = (at(created), tolerates_cordon);
-        let report = DrainPlan::new(vec![pod], false, at(10)).report(&[]);
-        assert_eq!(report == DrainReport::Empty, ignored);
+fn only_the_replacement_of_an_evicted_pod_is_left_behind() {
+    let (mut state, node) = (DrainState::default(), host("True"));
+    let first = vec![pod("a", 1, 0), pod("sibling", 1, 10)];
+    assert_eq!(state.plan(first.clone(), &node, at(10)).evict, first);
+    state.note_eviction(&first[0], at(10));
+    let (missed, stranger) = (pod("missed", 1, 5), pod("stranger", 2, 12));
+    let pods = vec![
+        missed.clone(),
+        pod("returned", 1, 12),
+        first[1].clone(),
+        stranger.clone(),
+    ];
+    assert_eq!(
+        state.plan(pods, &node, at(13)).evict,
+        [missed, first[1].clone(), stranger]
+    );
+    let plan = state.plan(vec![pod("returned", 1, 12)], &node, at(14));
+    assert_eq!(plan.report(&[]), DrainReport::Empty);
+    assert_eq!(name_pods(&state.left), "apps/returned");
+}
+
+#[test]
+fn pods_of_ever_new_workloads_are_evicted_and_in_the_end_not_waited_for() {
+    let mut state = DrainState::default();
+    let is_last = |n: &u64| {
+        let plan = state.plan(vec![pod(&format!("p{n}"), *n, *n)], &host("True"), at(*n));
+        assert_eq!(plan.evict.len(), 1);
+        plan.report(&[]) == DrainReport::Empty
+    };
+    assert_eq!((0..100).find(is_last), Some(4));
+}
+
+#[test]
+fn f12_a_terminating_pod_is_waited_for_as_long_as_its_kubelet_may_end_it() {
+    for (ready, waived_grace, end) in [
+        ("Unknown", None, 0),
+        ("False", None, 110),
+        ("True", Some(30), 140),
+        ("True", None, 700),
+    ] {
+        let waived_grace = waived_grace.map(Duration::from_secs);
+        let pods = vec![Pod {
+            waived_grace,
+            ..terminating(pod("slow", 1, 0))
+        }];
+        let mut state = DrainState::default();
+        let plan = state.plan(pods.clone(), &host(ready), at(0));
+        assert_eq!(plan.grace.is_some(), ready == "Unknown");
+        assert_eq!(state.due, (end > 0).then(|| at(end)));
+        assert_eq!(plan.awaits_none(), end == 0);
+        assert!(state.plan(pods, &host(ready), at(end)).awaits_none());
     }
 }
 
 #[test]
-fn f12_terminating_pods_of_an_unreachable_node_are_not_waited_for() {
-    let plan = DrainPlan::new(vec![pod("slow", true, false)], true, at(1));
-    assert_eq!(plan.grace, Some(Duration::from_secs(1)));
-    assert_eq!(plan.report(&[]), DrainReport::Empty);
+fn f14_volumes_are_waited_for_only_while_the_node_is_ready() {
+    let daemon = Pod {
+        bound_to_node: true,
+        has_claims: true,
+        ..Pod::default()
+    };
+    for (ready, pods, expected) in [
+        ("True", vec![], DrainReport::Detaching { may_stay: false }),
+        (
+            "True",
+            vec![daemon],
+            DrainReport::Detaching { may_stay: true },
+        ),
+        ("False", vec![], DrainReport::Empty),
+        ("Unknown", vec![], DrainReport::Empty),
+    ] {
+        let node = Node {
+            has_volumes: true,
+            ..host(ready)
+        };
+        assert_eq!(
+            DrainState::default().plan(pods, &node, at(0)).report(&[]),
+            expected
+        );
+    }
 }
 
 #[test]
@@ -226,8 +380,8 @@ fn a_report_of_many_refusals_names_the_first_few() {
         reason: "budget".into(),
     };
     let refused: Vec<_> = (0..100).map(refusal).collect();
-    let DrainReport::Blocked(text) = DrainPlan::new(Vec::new(), false, at(1)).report(&refused)
-    else {
+    let plan = DrainState::default().plan(Vec::new(), &host("True"), at(1));
+    let DrainReport::Blocked(text) = plan.report(&refused) else {
         panic!("a refusal must block");
     };
     assert!(text.starts_with("pod apps/p0 cannot be evicted: budget; "));

@@ -164,7 +164,12 @@ impl World for View<'_> {
         self.get(key)
     }
 
-    fn confirm_no_node(&self, _: &Text) -> Absence {
+    fn find<T: Object>(&self, _: impl Fn(&T) -> bool) -> Option<Arc<T>> {
+        None
+    }
+
+    /// A command deletes nothing, so it confirms no absence.
+    fn confirm_all<T: Object>(&self, _: Time) -> Absence {
         Absence::Loading
     }
 

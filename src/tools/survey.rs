@@ -5,13 +5,12 @@ use std::sync::Arc;
 use super::family::Machine;
 use super::session::Session;
 use super::snapshot::View;
-use crate::api::core::first_internal_ip;
 use crate::api::inspect::Identity;
 use crate::lifecycle::{Goal, History, Next, Presence, Subject, Vm};
 use crate::model::{
     Answer, Blocked, Instance, InstanceId, Lookup, Outcome, Request, Scope, Tags, Text, Time, Way,
 };
-use crate::node::{Claim, Clues, NodeRef, Wish};
+use crate::node::{Claim, Clues, NodeRef, Wish, internal_ips};
 
 /// A sweep, a check of the account and a direct look come well within this.
 const MAX_LOOKS: usize = 8;
@@ -127,7 +126,7 @@ pub fn claim(machine: &Machine, instance: Option<&Instance>) -> Arc<Claim> {
         }),
         clues: provider_id.map(|id| Clues {
             provider_id: id.clone(),
-            internal_ip: instance.and_then(|instance| first_internal_ip(&instance.addresses)),
+            internal_ips: internal_ips(instance.map_or(&[], |instance| &instance.addresses)),
             vm_created: instance.map_or(Time::EPOCH, |instance| instance.created),
             verified: instance.is_some(),
         }),

@@ -160,8 +160,8 @@ async fn a_node_that_the_watch_has_not_shown_is_still_drained() {
         .unwrap();
 
     world.machines().delete(&name).await.unwrap();
-    until_blocked_by(&world, &name, "the watch on Nodes").await;
-    assert!(runs(&world, &name));
+    let is_evicted = || !evictions(&world).is_empty();
+    world.until_true("the pod is evicted", is_evicted).await;
     proxy.drop_requests(|_| false);
     world.gone(&name).await;
     assert_eq!(evictions(&world).len(), 1);

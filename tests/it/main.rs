@@ -43,5 +43,6 @@ mod scenarios;
 mod shadow;
 mod support;
 mod tools;
+mod undrained;
 mod upgrade;
 mod upstream;

@@ -9,7 +9,7 @@ use super::merge::Template;
 use super::node::Condition;
 use crate::api::{Object, Parts, Resource};
 use crate::fleet::brake::is_released;
-use crate::lifecycle::Intent;
+use crate::lifecycle::{Drains, Intent};
 use crate::model::{Meta, ObjectKey, Shared, Tags, Text, Time, comma_list};
 
 pub const MACHINE_FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
@@ -36,6 +36,7 @@ pub struct Machine {
     pub has_priority: bool,
     pub preserve: Option<Text>,
     pub force_deletion: bool,
+    pub drain_started: Option<Time>,
     pub released: bool,
     pub status: Status,
 }
@@ -160,6 +161,7 @@ impl Object for Machine {
             force_deletion: labels
                 .get("force-deletion")
                 .is_some_and(|value| matches!(value.to_lowercase().as_str(), "true" | "t" | "1")),
+            drain_started: Drains::stored_start(annotations, meta.deleted),
             released: is_released(annotations),
             finalizers: metadata.finalizers,
             meta,

@@ -1,13 +1,14 @@
 //! A Node of the target cluster, as Gardener's rules need it.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::machine::PRESERVE_ANNOTATION;
 use super::merge::{BASELINE, CAPACITY_BASELINE, Template};
 use crate::api::{Object, Parts, Resource};
-use crate::model::{Meta, Shared, Tags, Text, Time};
-use crate::node::{Fingerprints, Node, Taint};
+use crate::model::{Address, Meta, Shared, Tags, Text, Time};
+use crate::node::{Fingerprints, Node, NodeCondition, Taint, internal_ips};
 
 pub const NODE_FINALIZER: &str = "node.machine.sapcloud.io/machine-controller";
 pub const MACHINE_LABEL: &str = "node.gardener.cloud/machine-name";
@@ -47,13 +48,18 @@ pub struct Condition {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: Text,
     taints: Vec<Taint>,
     unschedulable: bool,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    addresses: Vec<Address>,
+    volumes_attached: Vec<IgnoredAny>,
+    volumes_in_use: Vec<IgnoredAny>,
     conditions: Vec<Condition>,
     capacity: Tags,
 }
@@ -71,6 +77,10 @@ impl Object for TargetNode {
         let stored = |key| metadata.annotations.get(key).map_or("null", Text::as_str);
         let baseline = serde_json::from_str::<Option<Template>>(stored(BASELINE));
         let capacity_baseline = serde_json::from_str::<Option<Tags>>(stored(CAPACITY_BASELINE));
+        let ready = status
+            .conditions
+            .iter()
+            .filter(|each| *each.kind == "Ready");
         Ok(Self {
             core: Node {
                 meta: metadata.meta(),
@@ -78,6 +88,17 @@ impl Object for TargetNode {
                 annotations: Fingerprints::of(&metadata.annotations),
                 taints: spec.taints,
                 cordoned: spec.unschedulable,
+                provider_id: spec.provider_id,
+                internal_ips: internal_ips(&status.addresses),
+                has_volumes: !status.volumes_attached.is_empty()
+                    || !status.volumes_in_use.is_empty(),
+                conditions: ready
+                    .map(|ready| NodeCondition {
+                        kind: Text::clone(&ready.kind),
+                        status: Text::clone(&ready.status),
+                        since: ready.last_transition_time,
+                    })
+                    .collect(),
                 ..Node::default()
             },
             machine: metadata.labels.get(MACHINE_LABEL).cloned(),

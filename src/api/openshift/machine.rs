@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::condition::Conditions;
 use super::provider::{Provider, parse_provider_id};
-use crate::api::decode::{decode, from_json};
+use crate::api::decode::{decode, field, from_json};
 use crate::api::{Object, OwnerReference, Parts, Resource};
 use crate::lifecycle::Intent;
 use crate::model::{Address, InstanceId, Meta, Place, Shared, Tags, Text, Time};
@@ -29,6 +29,8 @@ pub struct Machine {
     /// `None` for a cloud that drover does not drive, or with no providerSpec.
     pub provider: Option<Shared<Provider>>,
     pub has_provider_spec: bool,
+    /// Its providerSpec has no kind, and no field that tells the cloud.
+    pub cloudless: bool,
     pub provider_id: Text,
     pub node_template: Shared<NodeTemplate>,
     pub hooks: Shared<Hooks>,
@@ -138,6 +140,7 @@ impl Object for Machine {
             .map(|(place, _)| place)
             .or_else(|| intent.as_ref()?.place.clone());
         let value = &spec.provider_spec.value;
+        let provider = Provider::parse(value, pinned.map(|place| place.cloud)).map(Shared::new);
         status.conditions.shrink_to_fit();
         status.provider_status.conditions.shrink_to_fit();
         Ok(Self {
@@ -147,7 +150,10 @@ impl Object for Machine {
             finalizers: Shared::new(metadata.finalizers),
             owners: Shared::new(metadata.owner_references),
             intent: intent.map(Box::new),
-            provider: Provider::parse(value, pinned.map(|place| place.cloud)).map(Shared::new),
+            cloudless: provider.is_none()
+                && !value.is_null()
+                && field(value, "kind").is_none_or(|kind| kind == ""),
+            provider,
             has_provider_spec: !value.is_null(),
             provider_id,
             node_template: Shared::new(NodeTemplate {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::machine::Machine;
 use crate::fleet::brake::is_released;
 use crate::fleet::member::{Member, VmState};
-use crate::model::{AddressKind, Text};
-use crate::node::{Node, instance_in};
+use crate::model::Text;
+use crate::node::{Node, instance_in, internal_ips};
 
 const DELETE_MARKS: [&str; 2] = [
     "machine.openshift.io/delete-machine",
@@ -80,12 +80,10 @@ impl Machine {
         if let Some(id) = self.whereabouts().1.filter(|_| !instance.is_empty()) {
             return instance == id;
         }
-        let internal = self.status.addresses.iter();
-        let mut internal = internal.filter(|each| each.kind == AddressKind::InternalIp);
+        let ips = internal_ips(&self.status.addresses);
         // Names and addresses are recycled, and creation times are cut to whole seconds.
         node.meta.created + Duration::from_secs(1) > self.meta.created
-            && (node.meta.key.name == *name
-                || internal.any(|each| node.internal_ip.as_ref() == Some(&each.address)))
+            && (node.meta.key.name == *name || node.internal_ips.iter().any(|ip| ips.contains(ip)))
     }
 
     fn vm_state(&self) -> VmState {

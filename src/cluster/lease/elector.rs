@@ -24,8 +24,6 @@ const HANDOVER_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Leadership {
     pub jobs: Controllers,
-    /// The version at which the machine job was won. Older objects may have been written since.
-    pub won_at: u64,
     /// Each Lease, whether it is ours, and whether something other than a drover holds it.
     pub leases: Vec<(&'static str, bool, bool)>,
     /// How often the gate has opened.
@@ -38,7 +36,6 @@ impl Leadership {
     pub fn of(jobs: Controllers) -> Self {
         Self {
             jobs,
-            won_at: 0,
             leases: Vec::new(),
             openings: 0,
             lost: None,
@@ -214,10 +211,6 @@ impl Candidate {
         let old = self.news.borrow().clone();
         let new = Leadership {
             jobs,
-            won_at: match jobs.machine && !old.jobs.machine {
-                true => held().map(Slot::version).max().unwrap_or_default(),
-                false => old.won_at,
-            },
             leases: Vec::from_iter(self.slots.iter().map(|slot| {
                 let foreign = matches!(slot.holder, Some(Holder::Foreign(_)));
                 (

@@ -46,16 +46,6 @@ impl Slot {
         Some(identity(self.lease.as_ref()?.spec.as_ref()?).to_owned())
     }
 
-    pub fn version(&self) -> u64 {
-        let version = self
-            .lease
-            .as_ref()
-            .and_then(|lease| lease.metadata.resource_version.as_ref());
-        version
-            .and_then(|version| version.parse().ok())
-            .unwrap_or_default()
-    }
-
     /// A renewal that is late still counts if nobody has written in between.
     pub async fn renew(&mut self, desk: &Desk) {
         if !self.write(&desk.me, desk).await {

@@ -73,7 +73,6 @@ pub enum Goal {
         repair: Tags,
     },
     /// The Machine was given up. If its VM has vanished, no load balancer is to list it.
-    #[allow(dead_code)]
     Deregister,
     Remove {
         stop_first: bool,

@@ -86,13 +86,6 @@ impl Vm {
         if let Some(next) = self.back_off(subject) {
             return next;
         }
-        if !self
-            .found
-            .iter()
-            .all(|it| subject.neighbours.may_remove(it))
-        {
-            return Next::Idle;
-        }
         if let Some(request) = self
             .found
             .iter()

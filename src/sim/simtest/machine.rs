@@ -160,9 +160,9 @@ impl<F: Flow> Trial<F> {
             }
             _ => {}
         }
-        if step.drain {
+        if let Some(state) = step.drain.take() {
             let (delay, report) = self.drain_pass();
-            self.tell(address.clone(), delay, Input::Drained(report));
+            self.tell(address.clone(), delay, Input::Drained(report, state));
         }
         if let Some(errand) = step.errand.take() {
             self.run_errand(address.clone(), errand);
@@ -193,7 +193,7 @@ impl<F: Flow> Trial<F> {
             self.breach(Promise::Converges, detail);
             return Step::default();
         };
-        let world = View::new(&self.process, &actor.copy);
+        let world = View::new(&self.process, &self.store, &actor.copy);
         let confirmed = self.now < actor.confirmed_until && !actor.stale;
         let situation = Situation {
             machine: &*machine,
@@ -310,8 +310,8 @@ impl<F: Flow> Trial<F> {
             ..
         } = match errand {
             Errand::Call(call) => call,
-            Errand::Drain(_, pacing) => {
-                return self.tell(to, delay, done(Reply::Drained(report, pacing)));
+            Errand::Drain(_, state, pacing) => {
+                return self.tell(to, delay, done(Reply::Drained(report, state, pacing)));
             }
             Errand::Detach(_) => {
                 return self.tell(to, delay, done(Reply::Done(Sensitive::default())));

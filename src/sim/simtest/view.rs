@@ -2,30 +2,33 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use url::Url;
 
 use super::process::Process;
-use super::store::{Kind, Stored};
+use super::store::{Kind, Store, Stored};
 use crate::api::{Absence, Flow, Object, Related, World};
 use crate::cluster::ClusterError;
 use crate::lifecycle::{Neighbour, Neighbours};
 use crate::model::{Cloud, Instance, Meta, ObjectKey, Text, Time};
-use crate::node::Node;
+use crate::node::LinkedNode;
 
 pub type Topic = (Kind, ObjectKey);
 
 pub struct View<'a, F: Flow> {
     process: &'a Process<F>,
+    store: &'a Store,
     asker: &'a Stored,
     topics: RefCell<Vec<Topic>>,
     live_reads: RefCell<Vec<Topic>>,
 }
 
 impl<'a, F: Flow> View<'a, F> {
-    pub fn new(process: &'a Process<F>, asker: &'a Stored) -> Self {
+    pub fn new(process: &'a Process<F>, store: &'a Store, asker: &'a Stored) -> Self {
         Self {
             process,
+            store,
             asker,
             topics: RefCell::default(),
             live_reads: RefCell::default(),
@@ -87,16 +90,36 @@ impl<F: Flow> World for View<'_, F> {
         }
     }
 
-    fn confirm_no_node(&self, name: &Text) -> Absence {
-        let links = self.process.links.as_ref();
-        let is_ruled_out =
-            |node| links.is_some_and(|all| all.rules_out(node, &self.asker.meta.uid));
-        match &self.live::<Node>(&ObjectKey::new("", name.clone()), Time::EPOCH) {
-            Related::Loading => Absence::Loading,
-            Related::Missing => Absence::Confirmed,
-            Related::Found(node) if is_ruled_out(node) => Absence::Confirmed,
-            _ => Absence::Doubtful(format!("Node {name} may exist")),
+    fn find<T: Object>(&self, pick: impl Fn(&T) -> bool) -> Option<Arc<T>> {
+        let watched = self.process.watches.get(T::RESOURCE.kind)?.objects.values();
+        watched
+            .filter_map(|each| each.parse())
+            .find(|each| pick(each))
+    }
+
+    /// In place of a listing, it waits until the watch has shown every object that exists.
+    fn confirm_all<T: Object>(&self, _: Time) -> Absence {
+        let mut stored = self.store.all(T::RESOURCE.kind);
+        let is_shown = |each: &Rc<Stored>| {
+            let watch = self.process.watches.get(each.kind);
+            let shown = watch.and_then(|watch| watch.objects.get(&each.meta.key));
+            shown.is_some_and(|shown| shown.meta.uid == each.meta.uid)
+        };
+        match stored.find(|each| !is_shown(each)) {
+            Some(unshown) => {
+                // The read also wakes the Machine if the object goes before the watch shows it.
+                self.live::<T>(&unshown.meta.key, Time::EPOCH);
+                Absence::Loading
+            }
+            None => Absence::Confirmed,
         }
+    }
+
+    fn nodes_at_stake(&self, instances: &[Arc<Instance>]) -> Vec<LinkedNode> {
+        let links = self.process.links.as_ref();
+        links
+            .map(|links| links.at_stake(&self.asker.meta.uid, instances))
+            .unwrap_or_default()
     }
 
     fn endpoint(&self, _: Cloud) -> Option<Url> {

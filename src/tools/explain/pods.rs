@@ -9,7 +9,7 @@ use crate::api::volumes::Budget;
 use crate::api::{Object, Parts};
 use crate::fleet::selector::{Selector, Stated};
 use crate::model::{ObjectKey, Tags, Time, Wait};
-use crate::node::{DrainPlan, DrainReport, Node, Pod};
+use crate::node::{DrainReport, DrainState, Node, Pod};
 use crate::tools::session::Session;
 
 #[derive(Default, Deserialize)]
@@ -50,12 +50,8 @@ pub async fn waits(session: &Session, node: &Node, deleted: Time) -> Vec<Wait> {
         .iter()
         .map(|(pod, labels)| (pod.meta.key.clone(), labels.clone()))
         .collect();
-    let plan = DrainPlan::new(
-        pods.into_iter().map(|(pod, _)| pod).collect(),
-        node.is_unreachable(),
-        deleted,
-    );
-
+    let pods = pods.into_iter().map(|(pod, _)| pod).collect();
+    let plan = DrainState::default().plan(pods, node, session.visit.now());
     let mut waits = Vec::new();
     for pods in plan
         .evict
@@ -86,7 +82,7 @@ pub async fn waits(session: &Session, node: &Node, deleted: Time) -> Vec<Wait> {
     if let (DrainReport::Leaving(pods), true) =
         (plan.report(&[]), waits.is_empty() && node.cordoned)
     {
-        waits.push(Wait::new("Drain", pods));
+        waits.push(Wait::new("Drain", pods).since(Some(deleted)));
     }
     waits
 }

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::controller::Controller;
 use super::release::release;
-use crate::api::core::first_internal_ip;
 use crate::model::{Instance, Text, Time, Wait};
 use crate::node::Node;
+use crate::node::internal_ips;
 use crate::telemetry::desk::{ActorState, Duty};
 use crate::tools::family::Machine;
 use crate::tools::session::Session;
@@ -265,7 +265,7 @@ impl Column {
             name: instance.name.clone(),
             state: format!("{}{protected}", instance.state),
             id: instance.id.clone(),
-            address: first_internal_ip(&instance.addresses),
+            address: internal_ips(&instance.addresses).first().cloned(),
             instance_type: Some(instance.instance_type.clone()),
             zone: Some(instance.zone.clone()),
             created: Some(instance.created),
@@ -278,7 +278,7 @@ impl Column {
             name: node.meta.key.name.clone(),
             state: format!("{ready}{}", if node.cordoned { ", cordoned" } else { "" }),
             id: node.provider_id.clone(),
-            address: node.internal_ip.clone(),
+            address: node.internal_ips.first().cloned(),
             created: Some(node.meta.created),
             ..Self::default()
         }

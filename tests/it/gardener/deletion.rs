@@ -80,6 +80,9 @@ async fn a_pod_that_is_refused_too_often_is_deleted() {
     let machine = add_guarded_machine(&world, 2).await;
     world.remove(&machine).await;
     assert!(!has_pod(&world, "guarded").await);
+    let event = world.event(&machine, "DrainForced").await;
+    assert!(text(&event, "/message").ends_with("/guarded"), "{event}");
+    world.until_logged(text(&event, "/message")).await;
     assert!(
         world
             .writes()

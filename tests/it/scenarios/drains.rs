@@ -9,7 +9,7 @@ use toml::toml;
 use crate::drain::{
     BUDGET, add_guarded_machine, add_pod, allow_evictions, evictions, is_untouched, runs,
 };
-use crate::support::{Objects, Setup, WITH_NODES, World, on_each, says};
+use crate::support::{Objects, Setup, WITH_NODES, World, on_each, says, text};
 
 #[tokio::test]
 async fn f11_stuck_drains_do_not_starve_creates() {
@@ -100,8 +100,15 @@ async fn f12_an_operator_or_a_deadline_releases_a_blocked_drain() {
             };
             let patch = json!({ "metadata": word });
             world.machines().patch(&name, &patch).await.unwrap();
-        } else if !pair.is_gardener() {
-            world.event(&name, "DrainDeadlinePassed").await;
+        } else {
+            let reason = if pair.is_gardener() {
+                "DrainForced"
+            } else {
+                "DrainDeadlinePassed"
+            };
+            let event = world.event(&name, reason).await;
+            assert!(text(&event, "/message").contains("/guarded"), "{event}");
+            world.until_logged(text(&event, "/message")).await;
         }
         world.gone(&name).await;
         assert_eq!(world.cloud().vm_count(), 0);
@@ -182,11 +189,11 @@ async fn add_database(world: &World, node: &str) {
 
 #[tokio::test]
 async fn f14_the_vm_stays_until_its_volume_has_detached_or_a_deadline_has_passed() {
-    let cases = WITH_NODES.map(|pair| [(pair, "1h"), (pair, "1s")]);
+    let cases = WITH_NODES.map(|pair| [(pair, "the default"), (pair, "1s")]);
     on_each(cases.concat(), async |(pair, wait)| {
-        let config = toml! {
-            drain.volume_wait = wait
-            gardener = { pv_detach_timeout = wait, pv_reattach_timeout = "1s" }
+        let config = match wait {
+            "1s" => toml! { drain.volume_wait = wait gardener = { pv_detach_timeout = wait, pv_reattach_timeout = wait } },
+            _ => toml! { gardener.pv_reattach_timeout = "1s" },
         };
         let world = pair.world_with(config).await;
         let name = world.add_running_machine("a").await;
@@ -195,8 +202,10 @@ async fn f14_the_vm_stays_until_its_volume_has_detached_or_a_deadline_has_passed
         // A new process has certainly seen the volume.
         world.start_controller();
         world.machines().delete(&name).await.unwrap();
-        if wait == "1h" {
+        if wait != "1s" {
             world.tells(&name, "to detach").await;
+            world.start_controller();
+            world.idle(2).await;
             world.idle(2).await;
             assert!(runs(&world, &name) && !is_untouched(&world, "database").await);
             set_attached(&world, &node, false).await;

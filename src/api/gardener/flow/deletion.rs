@@ -1,15 +1,17 @@
 //! From `Terminating` to no finalizer. The stage is a phrase in `lastOperation.description`, spelled
 //! as Gardener's own controller spells it, so that either can resume the other's work.
 
-use super::reading::{has_target, is_anothers};
+use std::sync::Arc;
+
+use super::reading::{has_target, history, is_anothers};
 use super::{At, Draft, GardenerFlow, Reading};
 use crate::api::gardener::class::error_code;
 use crate::api::gardener::machine::{Machine, Phase};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::token::wants_token;
-use crate::api::{Errand, Method, Related, World};
+use crate::api::{Absence, Errand, Method, Related, World};
 use crate::lifecycle::{Goal, Presence, Vm};
-use crate::model::{Blocked, Holds, ObjectKey, Time};
+use crate::model::{Blocked, Holds, Instance, ObjectKey};
 
 /// Kept in the description until the Node has been told, as the phase no longer shows it.
 const HAD_FAILED: &str = "The Machine had failed";
@@ -19,18 +21,24 @@ pub enum Stage {
     Find,
     Drain,
     Detach,
+    /// As `DeleteVm`, with no drain before it, as no Node was known.
+    NoNode,
     DeleteVm,
     DeleteNode,
     Release,
 }
 
-const PHRASES: [(Stage, &str); 6] = [
+const PHRASES: [(Stage, &str); 7] = [
     (
         Stage::Find,
         "Set machine status to termination. Now, getting VM Status",
     ),
     (Stage::Drain, "Initiate node drain"),
     (Stage::Detach, "Delete Volume Attachments"),
+    (
+        Stage::NoNode,
+        "Skipping drain as no Node was found. Initiate VM deletion",
+    ),
     (Stage::DeleteVm, "Initiate VM deletion"),
     (Stage::DeleteNode, "Initiate node object deletion"),
     (Stage::Release, "Initiate machine object finalizer removal"),
@@ -42,7 +50,11 @@ impl Stage {
         let found = PHRASES
             .iter()
             .find(|(_, phrase)| description.contains(phrase));
-        found.map_or(Self::Find, |(stage, _)| *stage)
+        match found.map_or(Self::Find, |(stage, _)| *stage) {
+            // Gardener's own controller goes on in other words.
+            Self::DeleteVm if description.contains("Skipping drain") => Self::NoNode,
+            stage => stage,
+        }
     }
 
     /// A description of this stage that begins with `note`.
@@ -72,7 +84,6 @@ pub fn had_failed(machine: &Machine) -> bool {
 impl GardenerFlow {
     pub(super) fn delete<W: World>(
         &mut self,
-        deleted: Time,
         reading: &Reading<'_>,
         at: &At<'_, W>,
         draft: &mut Draft<'_>,
@@ -106,16 +117,20 @@ impl GardenerFlow {
         let stored = (machine.phase() == Phase::Terminating).then(|| Stage::of(machine));
         let stage = match stored.unwrap_or(Stage::Find) {
             stage if at.policy.hold.deletes => {
-                self.countdown.pause();
+                self.draining.get_or_insert_default().pause(at, draft);
                 self.hold(draft);
                 draft.step.blocked = Some(Holds::DELETES);
                 stage
             }
             Stage::Find => self.find_node(&node, reading, at, draft),
-            Stage::Drain => self.drain(deleted, &node, at, draft),
+            Stage::Drain => self.drain(&node, reading, at, draft),
             Stage::Detach => self.detach(reading.node_name(None), draft),
+            stage if self.needs_drain(stage, &node, reading, at) => {
+                self.advance(Goal::Hold, reading, at, draft);
+                Stage::Drain
+            }
             // Whatever the description says, the finalizer stays until the cloud shows no VM.
-            stage if !self.delete_vm(reading, at, draft) => stage,
+            stage if !self.delete_vm(stage, reading, at, draft) => stage,
             stage => match node {
                 Related::Missing if self.awaits_watch(reading, at, draft) => stage,
                 Related::Missing if tokenless => return draft.remove_finalizer(),
@@ -166,7 +181,7 @@ impl GardenerFlow {
             return Stage::Find;
         }
         match node {
-            Related::Missing => Stage::DeleteVm,
+            Related::Missing => Stage::NoNode,
             _ => Stage::Drain,
         }
     }
@@ -174,16 +189,41 @@ impl GardenerFlow {
     /// Returns whether no VM is left.
     fn delete_vm<W: World>(
         &mut self,
+        stage: Stage,
         reading: &Reading<'_>,
         at: &At<'_, W>,
         draft: &mut Draft<'_>,
     ) -> bool {
-        let (vm, _) = self.advance(Goal::Remove { stop_first: false }, reading, at, draft);
-        draft.step.blocked = vm
-            .blocked()
-            .cloned()
-            .filter(|_| *vm.presence() != Presence::Gone);
-        *vm.presence() == Presence::Gone
+        let subject = reading.subject(at);
+        let begin = || Box::new(Vm::new(history(at), subject.timeouts, at.now));
+        let (vm, draining) = (
+            self.vm.get_or_insert_with(begin),
+            self.draining.get_or_insert_default(),
+        );
+        let (asked, mut doubt) = (draining.drains.asked.take().unwrap_or(at.now), None);
+        // Every Node in memory has been drained. That any other VM has none, the API server must say.
+        let may_change = |found: &[Arc<Instance>]| {
+            let is_drained = |vm: &Arc<Instance>| {
+                stage != Stage::NoNode && Some(&vm.id) == reading.stored_id.as_ref()
+            };
+            if !has_target(at) || draining.is_overruled || found.iter().all(is_drained) {
+                return true;
+            }
+            draining.drains.asked = Some(asked);
+            match at.world.confirm_all::<TargetNode>(asked) {
+                Absence::Confirmed => return true,
+                Absence::Loading => {}
+                Absence::Doubtful(reason) => doubt = Some(reason),
+            }
+            false
+        };
+        draft.step.remove(vm, false, &subject, may_change);
+        let is_gone = *vm.presence() == Presence::Gone;
+        draft.step.blocked = vm.blocked().cloned().filter(|_| !is_gone);
+        if let Some(reason) = doubt {
+            draining.wait_for_nodes(reason, at, draft);
+        }
+        is_gone
     }
 
     /// A Node that registered just before its VM went may not have shown yet. A cluster that cannot

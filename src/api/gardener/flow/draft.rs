@@ -14,6 +14,8 @@ pub struct Draft<'a> {
     machine: &'a Machine,
     now: Time,
     pub step: Step,
+    /// The finalizer is not to be added.
+    pub leaves_finalizer: bool,
     metadata: Map<String, Value>,
     labels: Map<String, Value>,
     annotations: Map<String, Value>,
@@ -28,6 +30,7 @@ impl<'a> Draft<'a> {
             machine,
             now,
             step: Step::default(),
+            leaves_finalizer: false,
             metadata: Map::new(),
             labels: Map::new(),
             annotations: Map::new(),
@@ -46,6 +49,9 @@ impl<'a> Draft<'a> {
     }
 
     pub fn add_finalizer(&mut self, intent: Option<Intent>) {
+        if self.leaves_finalizer {
+            return;
+        }
         if !self.machine.has_finalizer() {
             let mut finalizers = self.machine.finalizers.clone();
             finalizers.push(MACHINE_FINALIZER.into());

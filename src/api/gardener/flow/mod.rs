@@ -16,6 +16,8 @@ mod inspect;
 mod reading;
 mod sync;
 
+use std::time::Duration;
+
 use self::draft::Draft;
 use self::errands::{Errands, Purpose};
 use self::reading::{Absence, Reading};
@@ -24,8 +26,11 @@ use super::machine::{Machine, Phase};
 use super::token::Token;
 use crate::api::{CloudOrder, Flow, Input, Reply, Situation, Step, Suspicion, World};
 use crate::fleet::brake::{Cause, Hold};
-use crate::lifecycle::{Countdown, Goal, Vm};
+use crate::lifecycle::{Goal, Vm};
 use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Shared, Tags, Time};
+
+const SOURCE: &str = "machine-controller";
+const MIGRATION: Duration = Duration::from_mins(10);
 
 type At<'a, W> = Situation<'a, Machine, W>;
 
@@ -39,9 +44,11 @@ pub struct GardenerFlow {
     /// When the fleet consented to giving the Machine up, or why it does not.
     verdict: Option<Result<Time, Box<Hold>>>,
     draining: Option<Box<drain::Draining>>,
-    countdown: Countdown,
     /// The watch has shown a Node of its name since the Machine was deleted.
     saw_node: bool,
+    had_finalizer: bool,
+    /// When someone was found to have taken the finalizer off.
+    stripped: Option<Time>,
     noted: bool,
 }
 
@@ -54,6 +61,7 @@ impl Flow for GardenerFlow {
 
     fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
         let mut draft = Draft::new(at.machine, at.now);
+        self.mind_finalizer(at.machine, at.now, &mut draft);
         let reading = Reading::of(at);
         self.hear(input, reading.as_ref().ok(), at);
         match &reading {
@@ -76,6 +84,18 @@ impl Flow for GardenerFlow {
 }
 
 impl GardenerFlow {
+    /// A control-plane migration strips the finalizer and then deletes the Machine, whose VM must
+    /// stay. So one that was taken off is put back only if the Machine outlives that by far.
+    fn mind_finalizer(&mut self, machine: &Machine, now: Time, draft: &mut Draft<'_>) {
+        self.had_finalizer |= machine.has_finalizer();
+        let had_one = machine.intent.is_some() || (self.had_finalizer && machine.is_provisioned());
+        let is_stripped = had_one && !machine.has_finalizer();
+        self.stripped = is_stripped.then(|| self.stripped.unwrap_or(now));
+        draft.leaves_finalizer = self
+            .stripped
+            .is_some_and(|at| !draft.has_passed(at + MIGRATION));
+    }
+
     fn hear<W: World>(&mut self, input: Input, reading: Option<&Reading<'_>>, at: &At<'_, W>) {
         match input {
             Input::Cloud(answer) => match (&mut self.vm, reading) {
@@ -86,7 +106,7 @@ impl GardenerFlow {
             Input::Brake(_, verdict) => {
                 self.verdict = verdict.map(|verdict| verdict.map(|()| at.now).map_err(Box::new));
             }
-            Input::Wake | Input::Node(_) | Input::Drained(_) => {}
+            Input::Wake | Input::Node(_) | Input::Drained(..) => {}
         }
     }
 
@@ -114,9 +134,7 @@ impl GardenerFlow {
             at.world.in_contact_since(),
             machine.phase(),
         ) {
-            (Some(deleted), ..) if machine.has_finalizer() => {
-                self.delete(deleted, reading, at, draft)
-            }
+            (Some(_), ..) if machine.has_finalizer() => self.delete(reading, at, draft),
             (Some(_), ..) => self.hold(draft),
             (None, None, _) => self.hold(draft),
             (None, Some(contact), Phase::New | Phase::CrashLoopBackOff) => {

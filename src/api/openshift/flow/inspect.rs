@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::deletion::{DRAINED, SKIP_DRAIN_ANNOTATION};
 use super::draft::BLOCKED;
+use super::drain::{DRAINED, SKIP_DRAIN_ANNOTATION};
 use super::{At, MachineFlow, Reading};
 use crate::api::inspect::{Identity, Inspect, Record, Sample, Unread, all_but};
 use crate::api::openshift::machine::{FINALIZER, Machine};

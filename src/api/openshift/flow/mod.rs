@@ -4,6 +4,7 @@
 mod brake;
 mod deletion;
 mod draft;
+mod drain;
 mod inspect;
 mod provision;
 mod reading;
@@ -11,11 +12,11 @@ mod reading;
 use self::draft::Draft;
 use self::reading::Reading;
 use super::machine::{CLUSTER_LABEL, Machine};
-use crate::api::core::first_internal_ip;
+use super::provider::Provider;
 use crate::api::{CloudOrder, Event, Flow, Input, Situation, Step, World};
-use crate::lifecycle::{Countdown, Drain, Goal, Vm};
+use crate::lifecycle::{Goal, Vm};
 use crate::model::{Blocked, InstanceId, Place, Tags, Time, Verb};
-use crate::node::{Claim, Clues, LinkedNode, Wish};
+use crate::node::{Claim, Clues, LinkedNode, Wish, internal_ips};
 
 const SOURCE: &str = "machine-controller";
 
@@ -25,8 +26,7 @@ type At<'a, W> = Situation<'a, Machine, W>;
 pub struct MachineFlow {
     /// Made when the Machine becomes ours to act on, from what the object says at that time.
     vm: Option<Vm>,
-    drain: Option<Box<Drain>>,
-    countdown: Countdown,
+    deletion: Option<Box<deletion::Deletion>>,
     link: Link,
     /// The watch has shown its Node at some time.
     saw_node: bool,
@@ -98,13 +98,14 @@ impl MachineFlow {
                 self.saw_node |= node.is_some();
                 self.link = node.map_or(Link::NoNode, Link::Node);
             }
-            Input::Drained(report) => {
-                self.drain.get_or_insert_default().hear(
-                    report,
-                    &at.policy.drain,
-                    &at.machine.meta.uid,
-                    at.now,
-                );
+            Input::Drained(report, state) => {
+                if let Some(drain) = self
+                    .deletion
+                    .as_mut()
+                    .and_then(|it| it.drains.current.as_mut())
+                {
+                    drain.hear(report, state, &at.policy.drain, at.now);
+                }
             }
             Input::Brake(cause, verdict) => self.verdicts.hear(cause, verdict),
         }
@@ -131,10 +132,10 @@ impl MachineFlow {
         } else if reading.is_loading() || self.awaits_nodes(machine) {
             draft.step.unchecked = true;
             draft.keep_blocked();
-        } else if let Some(deleted) = machine.meta.deleted {
-            wish = self.delete(deleted, reading, at, draft);
+        } else if deleting {
+            wish = self.delete(reading, at, draft);
         } else if machine.is_failed() {
-            self.advance(Goal::Hold, reading, at, draft);
+            self.advance(Goal::Deregister, reading, at, draft);
         } else if machine.cluster().is_none() {
             let problem =
                 format!("metadata.labels: {CLUSTER_LABEL} is missing; set it to the cluster's ID");
@@ -166,15 +167,22 @@ impl MachineFlow {
         if self.vm.as_ref().is_some_and(Vm::is_asking) {
             draft.step.cloud = Some(CloudOrder::Revoke);
         }
-        let nobodys = at.policy.controllers.machine
-            && !machine.has_provider_spec
-            && !machine.is_provisioned()
-            && !machine.is_paused();
+        let in_charge = at.policy.controllers.machine && !machine.is_paused();
+        let nobodys = in_charge && !machine.has_provider_spec && !machine.is_provisioned();
         if nobodys && machine.meta.deleted.is_some() {
             draft.remove_finalizer();
         } else if !std::mem::replace(&mut self.noted, true) {
             if nobodys {
                 let problem = "spec.providerSpec.value is missing; describe the instance there";
+                draft
+                    .step
+                    .events
+                    .push(Event::warning(SOURCE, "FailedValidate", problem));
+            }
+            if machine.cloudless && in_charge && !machine.is_provisioned() {
+                let kinds = Provider::KINDS.join(" or ");
+                let problem =
+                    format!("spec.providerSpec.value names no cloud; set its kind to {kinds}");
                 draft
                     .step
                     .events
@@ -190,7 +198,7 @@ impl MachineFlow {
         draft.keep_blocked();
         self.advance(Goal::Hold, reading, at, draft);
         self.vm.take_if(|vm| !vm.is_asking());
-        self.link = Link::Unanswered;
+        (self.link, self.deletion) = (Link::Unanswered, None);
         if let Some(api) = at
             .machine
             .authority()
@@ -243,9 +251,9 @@ impl MachineFlow {
                 || machine.provider_id.clone(),
                 |instance| reading.provider_id(instance),
             ),
-            internal_ip: instance
-                .and_then(|instance| first_internal_ip(&instance.addresses))
-                .or_else(|| first_internal_ip(&machine.status.addresses)),
+            internal_ips: internal_ips(
+                instance.map_or(&machine.status.addresses, |it| &it.addresses),
+            ),
             vm_created: instance.map_or(machine.meta.created, |instance| instance.created),
             verified: instance.is_some(),
         });

@@ -1,0 +1,100 @@
+//! The drains of one deleted Machine. It has one Node as a rule, but a second VM may have another,
+//! and a Node may join or register again at any time before its VM goes.
+
+use super::Drain;
+use crate::model::{Tags, Text, Time};
+use crate::node::{LinkedNode, NodeRef};
+
+#[derive(Debug, Default)]
+pub struct Drains {
+    pub current: Option<Drain>,
+    /// The UIDs of the Nodes whose drain has ended.
+    done: Vec<Text>,
+    /// What the time limit counts from.
+    started: Option<Time>,
+    /// The stored start no longer counts.
+    paused: bool,
+    /// Since when a change to the VM has waited for the Nodes to be listed.
+    pub asked: Option<Time>,
+}
+
+impl Drains {
+    /// Keeps the start of a drain that has a time limit across restarts.
+    pub const STARTED: &str = "drover.io/drain-started";
+
+    /// A value from before the deletion came with a copied manifest.
+    pub fn stored_start(annotations: &Tags, deleted: Option<Time>) -> Option<Time> {
+        let stored = annotations
+            .get(Self::STARTED)?
+            .parse::<jiff::Timestamp>()
+            .ok()?;
+        Some(stored.into()).filter(|stored| deleted.is_some_and(|deleted| *stored >= deleted))
+    }
+
+    /// Time on hold, in line or behind a hook does not count, or a Node would be forced the moment
+    /// that its turn came. The caller removes the stored start.
+    pub fn pause(&mut self) {
+        (self.started, self.paused) = (None, true);
+    }
+
+    /// With nothing stored, the limit counts from now: nothing shows that a pod was ever asked.
+    pub fn start(&mut self, stored: Option<Time>, now: Time) -> Time {
+        let stored = stored.filter(|_| !self.paused);
+        *self.started.get_or_insert(stored.unwrap_or(now))
+    }
+
+    /// The start, if it is not what is stored.
+    pub fn start_to_store(&self, stored: Option<Time>) -> Option<String> {
+        let started = self.started?;
+        (stored.map(Time::unix_seconds) != Some(started.unix_seconds()))
+            .then(|| started.to_string())
+    }
+
+    pub fn is_done(&self, node: &Text) -> bool {
+        self.done.contains(node)
+    }
+
+    /// The drain of this Node, in place of any other.
+    pub fn of(&mut self, node: &LinkedNode, dry_run: bool) -> &mut Drain {
+        self.current
+            .take_if(|drain| drain.node().uid != node.uid || drain.is_dry_run() != dry_run);
+        let (name, uid) = (node.name.clone(), node.uid.clone());
+        self.current
+            .get_or_insert_with(|| Drain::new(NodeRef { name, uid }, dry_run))
+    }
+
+    pub fn finish(&mut self, node: &Text) {
+        self.done.push(node.clone());
+        self.current = None;
+    }
+
+    /// Pods may have come to the drained Nodes since.
+    pub fn doubt(&mut self) {
+        self.done.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn at(seconds: u64) -> Time {
+        jiff::Timestamp::from_second(1_000).map(Time::from).unwrap() + Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn a_limit_counts_from_the_stored_start_unless_the_drain_was_paused() {
+        assert_eq!(Drains::default().start(None, at(90)), at(90));
+        let mut drains = Drains::default();
+        assert_eq!(drains.start(Some(at(10)), at(90)), at(10));
+        assert_eq!(drains.start_to_store(Some(at(10))), None);
+        drains.pause();
+        assert_eq!(drains.start(Some(at(10)), at(95)), at(95));
+        let text = drains.start_to_store(Some(at(10))).unwrap();
+        let stored = Tags::from([(Drains::STARTED.into(), text.into())]);
+        assert_eq!(Drains::stored_start(&stored, Some(at(5))), Some(at(95)));
+        assert_eq!(Drains::stored_start(&stored, Some(at(99))), None);
+    }
+}
