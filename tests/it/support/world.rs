@@ -4,7 +4,7 @@
 //! Machine's and MachineSet's name from the world.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -208,8 +208,13 @@ impl World {
 
     /// Starts `drover run`, after a `kill -9` of the one that runs.
     pub fn start_controller(&self) {
+        self.start_program(drover());
+    }
+
+    /// As `start_controller`, for another build.
+    pub fn start_program(&self, program: &Path) {
         self.kill_controller();
-        let controller = Controller::start_with(drover(), &self.kubeconfig, &self.config, |run| {
+        let controller = Controller::start_with(program, &self.kubeconfig, &self.config, |run| {
             // Reading the system's CAs would be most of what a debug build does at start.
             run.env("SSL_CERT_FILE", self.plane.certificate())
                 .envs(self.environment.clone())
