@@ -98,6 +98,11 @@ impl GcpMachine {
         self.finalizers.iter().any(|each| each == FINALIZER)
     }
 
+    /// Whether the cloud may take its VM back.
+    pub fn is_spot(&self) -> bool {
+        self.template.spec.scheduling.is_interruptible()
+    }
+
     /// Whether it has had a VM.
     pub fn is_provisioned(&self) -> bool {
         !self.provider_id.is_empty() || self.status.ready || !self.status.addresses.is_empty()

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::api::cluster_api::gcp_machine::{FINALIZER, GcpMachine, Status};
 use crate::api::{Event, Write, gce};
+use crate::fleet::brake::RELEASE_ANNOTATION;
 use crate::lifecycle::Intent;
 use crate::model::{Address, Instance, Power, Time, gcp};
 
@@ -31,6 +32,11 @@ pub fn hold(machine: &GcpMachine, intent: Option<Intent>) -> Write {
 pub fn release(machine: &GcpMachine) -> Write {
     let others = machine.finalizers.iter().filter(|each| *each != FINALIZER);
     object(json!({"metadata": {"finalizers": Vec::from_iter(others)}}))
+}
+
+/// A release of the brake is for one loss.
+pub fn end_release() -> Write {
+    object(json!({"metadata": {"annotations": {RELEASE_ANNOTATION: null}}}))
 }
 
 /// The providerID comes first, because core reads it as soon as the status is ready.

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{At, GcpMachineFlow, Reading, reading};
+use super::{At, GcpMachineFlow, Reading, draft, reading};
 use crate::api::cluster_api::cluster::{Cluster, GcpCluster, Machine};
 use crate::api::cluster_api::gcp_machine::FINALIZER;
 use crate::api::cluster_api::{CLUSTER_LABEL, GcpMachine, TEMPLATE};
 use crate::api::core::SecretObject;
 use crate::api::inspect::{Identity, Inspect, Record, SAMPLE_NAME, Sample, Unread, all_but, text};
-use crate::api::{FleetMember, Object, Resource, World};
+use crate::api::{Object, Resource, World};
 use crate::lifecycle::Recipe;
 use crate::model::{LaunchSpec, Shared, Wait};
 
@@ -60,7 +60,7 @@ impl<const BETA: u8> Inspect for GcpMachineFlow<BETA> {
             _ => "NotReady",
         };
         // Only the loss of the VM is final.
-        let lost_at = machine.lost_at();
+        let lost_at = draft::vanished_at(machine);
         let reason = match machine.status.failure_reason.as_deref() {
             _ if lost_at.is_some() => "Failed",
             Some("InvalidConfiguration") => "InvalidConfiguration",

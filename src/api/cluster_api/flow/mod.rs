@@ -6,7 +6,9 @@ mod reading;
 
 use self::reading::{Reading, Wait, history};
 use super::GcpMachine;
-use crate::api::{CloudOrder, FleetMember, Flow, Input, Situation, Step, Suspicion, World, gce};
+use crate::api::{
+    CloudOrder, FleetMember, Flow, Input, Situation, Stage, Step, Suspicion, Terms, World, gce,
+};
 use crate::fleet::brake::Hold;
 use crate::lifecycle::{Goal, Presence, Subject, Vm};
 use crate::model::{
@@ -75,7 +77,35 @@ impl FleetMember for GcpMachine {
     }
 
     fn lost_at(&self) -> Option<Time> {
-        draft::vanished_at(self)
+        draft::vanished_at(self).filter(|_| !self.is_spot())
+    }
+
+    fn pool(&self) -> Text {
+        let owners = ["deployment-name", "control-plane-name", "set-name"];
+        let label = |owner| {
+            self.labels
+                .get(format!("cluster.x-k8s.io/{owner}").as_str())
+        };
+        owners
+            .into_iter()
+            .find_map(label)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    fn zone(&self) -> Text {
+        let place = gce::parse_provider_id(&self.provider_id);
+        place.map_or_else(Text::default, |(place, _)| place.location)
+    }
+
+    fn stage(&self) -> Stage {
+        match (self.is_provisioned(), self.status.failure_reason.is_some()) {
+            (true, true) => Stage::Lost,
+            (true, false) if self.status.ready => Stage::Running,
+            (true, false) => Stage::Booting,
+            (false, true) => Stage::Refused,
+            (false, false) => Stage::Creating,
+        }
     }
 }
 
@@ -177,6 +207,8 @@ impl<const BETA: u8> GcpMachineFlow<BETA> {
 
         // Until a VM is asked for or found there is nothing for a finalizer to protect.
         let store = store.or((!held && vm.instance().is_some()).then_some(vm.attempt()));
+        let is_decided =
+            matches!(presence, Presence::Present(_)) || draft::vanished_at(machine).is_some();
         step.write = match (store, presence) {
             _ if !held && machine.is_provisioned() => Some(draft::hold(machine, None)),
             (Some(attempt), _) => Some(draft::hold(
@@ -204,12 +236,14 @@ impl<const BETA: u8> GcpMachineFlow<BETA> {
                     .flatten()
             }
             (None, Presence::Missing { proven }) if draft::vanished_at(machine).is_none() => {
-                let released = machine.released && at.policy.hold.on_remediation().is_none();
-                let consent = self.ask_brake(proven, released, &mut step);
+                let consent = self.ask_brake(proven, machine, &mut step);
                 consent.then(|| draft::vanished(machine, at.now)).flatten()
             }
             _ => None,
         };
+        if machine.released && is_decided {
+            step.write.get_or_insert_with(draft::end_release);
+        }
         Ok(self.explain(step))
     }
 
@@ -219,14 +253,19 @@ impl<const BETA: u8> GcpMachineFlow<BETA> {
     }
 
     /// Returns whether the VM may be reported as vanished.
-    fn ask_brake(&self, proven: bool, released: bool, step: &mut Step) -> bool {
+    fn ask_brake(&self, proven: bool, machine: &GcpMachine, step: &mut Step) -> bool {
         step.suspicion = if proven {
             Suspicion::Due
         } else {
             Suspicion::Pending
         };
+        step.terms = Terms {
+            released: machine.released,
+            exempt: machine.is_spot(),
+            unseen: step.blocked.is_some(),
+            ..Terms::default()
+        };
         match self.verdict.as_deref() {
-            _ if released => proven,
             Some(Ok(())) => proven,
             Some(Err(hold)) => {
                 step.blocked = Some(hold.blocked());
