@@ -16,6 +16,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The upgrade test builds the first release.
+          fetch-depth: 0
       - name: Install Rust and promtool
         run: |
           rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
