@@ -20,8 +20,9 @@ use crate::telemetry::Stale;
 const BACKLOG: usize = 1024;
 /// How often a watch must prove itself, if decisions rest on it.
 const PERIOD: Duration = Duration::from_secs(10);
-/// Longer for the others, of which each namespace has its own.
-const RELATED_PERIOD: Duration = Duration::from_secs(60);
+/// Longer for the others, of which each namespace has its own. A load balancer may cut a
+/// connection that is idle for longer.
+const RELATED_PERIOD: Duration = Duration::from_secs(45);
 
 /// Nothing is announced until the first listing is complete, because a partial view must never
 /// pass for the whole.

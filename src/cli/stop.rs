@@ -38,7 +38,7 @@ impl Stop {
                     _ = terminate.recv() => false,
                     _ = interrupt.recv() => false,
                     step = clock_step(Timestamp::now), if !*stop.borrow() => {
-                        warn!("the system's clock has stepped by {step:#}, so drover starts afresh");
+                        warn!("the system's clock has stepped by {step:+} s, so drover starts afresh");
                         true
                     }
                 };
@@ -66,14 +66,14 @@ pub fn restart() -> io::Error {
     }
 }
 
-/// Returns once `wall` has parted from the monotonic clock, with how far.
-async fn clock_step(wall: impl Fn() -> Timestamp) -> jiff::SignedDuration {
+/// Returns once `wall` has parted from the monotonic clock, and tells by how many seconds.
+async fn clock_step(wall: impl Fn() -> Timestamp) -> i64 {
     let (started, since) = (wall(), Instant::now());
     loop {
         sleep(Duration::from_secs(1)).await;
         let step = wall().duration_since(started).as_secs_f64() - since.elapsed().as_secs_f64();
         if step.abs() > TOLERANCE.as_secs_f64() {
-            return jiff::SignedDuration::from_secs(step.round() as i64);
+            return step.round() as i64;
         }
     }
 }
@@ -97,7 +97,7 @@ mod tests {
                 Timestamp::from_second(elapsed + elapsed / 60 * each).unwrap()
             };
             let step = tokio::time::timeout(Duration::from_mins(10), clock_step(wall)).await;
-            assert_eq!(step.ok().map(|step| step.as_secs()), noticed);
+            assert_eq!(step.ok(), noticed);
         }
     }
 }

@@ -183,18 +183,22 @@ impl<T: Object> Watch<T> {
         }
     }
 
-    async fn sample(&self) -> Result<Sample, ClusterError> {
+    async fn sample(&self, position: Position) -> Result<Sample, Break> {
         let url = self.url(&[("limit", "1")]);
         let body = self.cluster.send_now(Method::GET, url, None).await?;
         let Page { metadata, items } = serde_json::from_str(&body).map_err(unreadable)?;
         let first = items.first().map(|item| Head::of(item)?.version());
         let rest = metadata.r#continue.is_empty().then_some(0);
         let rest = rest.or(metadata.remaining_item_count);
-        Ok(Sample {
+        let sample = Sample {
             revision: metadata.version()?,
             version: first.transpose()?.unwrap_or_default(),
             objects: rest.map(|rest| rest.saturating_add(items.len())),
-        })
+        };
+        match sample.shows_restore(position) {
+            true => Err(Break::Restored),
+            false => Ok(sample),
+        }
     }
 
     /// One watch after another, for as long as all is well.
@@ -208,13 +212,10 @@ impl<T: Object> Watch<T> {
             round += 1;
             let before = position;
             let sample = match round % PERIODS_PER_SAMPLE == 0 {
-                true => Some(self.sample().await?),
+                true => Some(self.sample(before).await?),
                 false => None,
             };
-            if sample.is_some_and(|sample| sample.shows_restore(before)) {
-                return Err(Break::Restored);
-            }
-            self.watch(&mut position, trouble.late).await?;
+            self.watch_for_period(&mut position, trouble.late).await?;
             if sample.is_some_and(|sample| sample.shows_loss(before, position)) {
                 return Err(Break::Late);
             }
@@ -225,6 +226,24 @@ impl<T: Object> Watch<T> {
         }
     }
 
+    async fn watch_for_period(&self, position: &mut Position, was_late: bool) -> Result<(), Break> {
+        // The API server times the period by a clock of its own.
+        let end = Instant::now() + self.period.mul_f64(0.9);
+        loop {
+            let before = *position;
+            self.watch(position, was_late).await?;
+            if Instant::now() >= end {
+                return Ok(());
+            }
+            if *position == before {
+                return Err(Break::Cut);
+            }
+            // In a burst the API server ends a watch whose reader lags. A listing would add to
+            // the load, and a sample shows that it is still the same store.
+            self.sample(*position).await?;
+        }
+    }
+
     async fn watch(&self, position: &mut Position, was_late: bool) -> Result<(), Break> {
         let url = self.url(&[
             ("watch", "true"),
@@ -232,7 +251,6 @@ impl<T: Object> Watch<T> {
             ("resourceVersion", &position.version.to_string()),
             ("timeoutSeconds", &self.period.as_secs().to_string()),
         ]);
-        let sent = Instant::now();
         let body = axum::body::Body::new(self.cluster.open(url).await?);
         let overdue = Instant::now() + self.period + MARGIN.min(self.period);
         if !was_late {
@@ -247,11 +265,7 @@ impl<T: Object> Watch<T> {
             let event = serde_json::from_str(&line).or(Err(Break::Cut))?;
             self.take(event, position).await?;
         }
-        // The API server times the period by a clock of its own.
-        match sent.elapsed() < self.period.mul_f64(0.9) {
-            true => Err(Break::Cut),
-            false => Ok(()),
-        }
+        Ok(())
     }
 
     async fn take(&self, event: Event<'_>, position: &mut Position) -> Result<(), Break> {

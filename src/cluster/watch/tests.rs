@@ -29,6 +29,10 @@ enum Fault {
     /// A Node is added, and watches say nothing of it.
     EventLost,
     Restored,
+    /// The next watch ends early, after one event.
+    Burst,
+    /// What follows that.
+    Ahead,
     Overloaded,
     Budget,
 }
@@ -64,6 +68,12 @@ async fn answer(
             let causes = json!([{"reason": "DisruptionBudget", "message": "budget"}]);
             return busy("60", json!({"details": {"causes": causes}}).to_string());
         }
+        (Fault::Burst, true) => {
+            server.lock().fault = Fault::Ahead;
+            let object = json!({"metadata": {"name": "a", "uid": "a", "resourceVersion": "11"}});
+            json!({"type": "MODIFIED", "object": object}).to_string()
+        }
+        (Fault::Ahead, false) => list("11", vec![node("a")]).to_string(),
         (Fault::WatchIsCut, true) => String::new(),
         (Fault::VersionTooLarge, true) => {
             json!({"type": "ERROR", "object": {"code": 504, "message": "Too large"}}).to_string()
@@ -184,6 +194,19 @@ async fn a_quiet_watch_is_never_stale_and_lists_nothing_again() {
         assert!(others.is_empty());
     }
     assert_eq!(rig.listings().len(), 1);
+}
+
+#[tokio::test]
+async fn a_watch_that_is_ended_in_a_burst_goes_on_where_it_was() {
+    let mut rig = Rig::start().await;
+    rig.server.lock().fault = Fault::Burst;
+    rig.until(|update| matches!(update, Update::Put(_))).await;
+    let others = rig.until(|update| matches!(update, Update::Current)).await;
+    assert!(others.is_empty());
+    assert_eq!(
+        rig.server.lock().requests.last().unwrap().1["resourceVersion"],
+        "11"
+    );
 }
 
 #[tokio::test]
