@@ -101,7 +101,6 @@ impl<T: Object> Mirror<T> {
     }
 
     /// As `watch`, for what Machines refer to. Of those kinds, only Nodes can make drover blind.
-    #[allow(dead_code)]
     pub fn watch_related(hub: &Rc<Hub>, namespace: Option<Text>) -> Rc<Self> {
         Self::start(hub, namespace, T::RESOURCE == Node::RESOURCE)
     }
@@ -142,7 +141,6 @@ impl<T: Object> Mirror<T> {
 
     /// `Done` if the mirror holds a consistent listing that began at `since` or later, and only
     /// later events. Otherwise one is made, which serves all who ask.
-    #[allow(dead_code)]
     pub fn listed_since(&self, since: Time) -> Listing {
         let state = self.state.borrow();
         let is_recent = |began| began >= since || self.wanted.is_closed();
@@ -159,7 +157,6 @@ impl<T: Object> Mirror<T> {
     }
 
     /// Tells how each listing ended and when it began, after the changes that it brought.
-    #[allow(dead_code)]
     pub fn on_listing(&self, listener: impl Fn(Listing, Time) + 'static) {
         self.listing_listeners.borrow_mut().push(Box::new(listener));
     }

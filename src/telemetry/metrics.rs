@@ -125,7 +125,7 @@ impl Default for Metrics {
             orphans: new(
                 r,
                 "orphan_vms",
-                "VMs with a Gardener class's tags and no Machine",
+                "VMs with a cluster's tags that no Machine uses",
             ),
             events_dropped: new(
                 r,
