@@ -134,6 +134,10 @@ impl Controller for Checks {
         round.suspects.iter().for_each(|it| self.note(it, spec));
         let answers = self.answers.borrow();
         let due = round.suspects.iter().filter(|suspect| suspect.due);
+        // After a restart, the hold that the check shows stands until the brake has answered.
+        let is_open =
+            |it: &ward::Suspect<'_>| !it.exempt && !answers.contains_key(&it.machine.meta.uid);
+        let awaits_brake = check.shows_hold() && due.clone().any(is_open);
         let answered =
             due.filter_map(|it| Some((&it.machine.meta, answers.get(&it.machine.meta.uid)?)));
         let hold = answered
@@ -179,7 +183,9 @@ impl Controller for Checks {
             }
         }
         Plan {
-            write: check.status_write(round.census, hold, now),
+            write: check
+                .status_write(round.census, hold, now)
+                .filter(|_| !awaits_brake),
             work: (!work.is_empty()).then(|| join_all(work).boxed()),
             wake: Time::earliest(round.wake, resting.then_some(memory.rests_until)),
         }

@@ -2,11 +2,13 @@
 
 use drover::sim::cloud::{Fault, VmState};
 use drover::sim::fleet::{Api, Stage};
+use drover::sim::process::Scratch;
 use serde_json::{Value, json};
 use toml::toml;
 
-use crate::health_check::{RELEASE, add_check, fleet, silence, until_check, until_held};
-use crate::machine_set::{add_set, machine_writes};
+use crate::access::{account, roles};
+use crate::health_check::{RELEASE, add_check, checks, fleet, silence, until_check, until_held};
+use crate::machine_set::{add_set, machine_writes, scale};
 use crate::support::{PAIRS, Setup, World, name, on_each, provider_spec, says, verdict};
 
 fn blind(world: &World) {
@@ -161,6 +163,56 @@ async fn gardener_asks_the_cloud_whether_a_silent_spot_vm_was_taken_back() {
     let failed = world.reaches(&machine, Stage::Failed).await;
     assert!(says(&failed, "taken its spot VM back"), "{failed:#}");
     assert!(!world.controller().log().contains("fleet brake"));
+}
+
+/// The role is also one that has no access to the brake's ConfigMap.
+#[tokio::test]
+async fn a_stale_watch_stops_remediation_and_scale_down_and_a_refused_ledger_does_not() {
+    let mut world = World::prepare(Setup::default()).await;
+    let role = |on_nodes: &[&str]| {
+        let groups = ["machine.openshift.io", "config.openshift.io"];
+        json!([
+            {"apiGroups": groups, "resources": ["*"], "verbs": ["*"]},
+            {"apiGroups": [""], "resources": ["secrets", "events", "pods"], "verbs": ["*"]},
+            {"apiGroups": [""], "resources": ["nodes"], "verbs": on_nodes},
+        ])
+    };
+    let token = account(&world, "drover", role(&["*"])).await;
+    let scratch = Scratch::new().unwrap();
+    let login = world.plane.kubeconfig_text(&token, &world.namespace);
+    world.kubeconfig = scratch.write("kubeconfig", login).unwrap();
+    let allow = async |verbs| {
+        let (name, rules) = (world.name("drover"), json!({"rules": role(verbs)}));
+        roles(&world).patch(&name, &rules).await.unwrap();
+    };
+    world.start_controller();
+    let silent = fleet(&world, 1).await;
+    let surplus = add_set(&world, "surplus", 1, |_| {}).await;
+    world.all_running(2).await;
+    let machines = names(&world).await;
+    silence(&world, &silent).await;
+    add_check(&world, |check| {
+        check["spec"]["unhealthyConditions"][0]["timeout"] = json!("1h")
+    })
+    .await;
+    let has_seen = |check: &Value| check["status"]["currentHealthy"] == 1;
+    until_check(&world, "it has seen the silence", has_seen).await;
+
+    allow(&["get", "patch", "delete"]).await;
+    world.until_logged("cannot watch nodes").await;
+    let at_once =
+        json!({"spec": {"unhealthyConditions": [{"type": "Ready", "status": "Unknown"}]}});
+    let check = world.name("check");
+    checks(&world).patch(&check, &at_once).await.unwrap();
+    scale(&world, &surplus, 0).await;
+    world.idle(4).await;
+    assert_eq!(names(&world).await, machines);
+
+    allow(&["*"]).await;
+    for machine in &machines {
+        world.gone(machine).await;
+    }
+    world.until_logged("a restart would lose").await;
 }
 
 /// With linking off, no watch will ever give the Machine its Node.

@@ -9,7 +9,7 @@ use crate::support::{OPENSHIFT, Objects, Setup, World, name, on_each, says, text
 
 pub const RELEASE: &str = "drover.io/release-brake";
 
-fn checks(world: &World) -> Objects {
+pub fn checks(world: &World) -> Objects {
     world.scenario.objects(&world.client, "MachineHealthCheck")
 }
 

@@ -13,7 +13,7 @@ use crate::api::{Event, Object, Parts, Resource, Write};
 use crate::fleet::brake::{Hold, RELEASE_ANNOTATION};
 use crate::fleet::health_check::{Census, CheckSpec, MaxUnhealthy, Remedy, Rule, Template};
 use crate::fleet::selector::{Selector, Stated};
-use crate::model::{Fault, Meta, Text, Time};
+use crate::model::{Blocked, Fault, Meta, Text, Time};
 
 pub const SOURCE: &str = "machinehealthcheck-controller";
 const ALLOWED: &str = "RemediationAllowed";
@@ -196,6 +196,11 @@ fn template(
 }
 
 impl HealthCheck {
+    pub fn shows_hold(&self) -> bool {
+        let allowed = self.status.conditions.get(ALLOWED);
+        allowed.is_some_and(|allowed| allowed.reason == Blocked::BRAKE_REASON)
+    }
+
     /// `census` is ignored if the check is invalid. `hold` keeps some target from being remediated.
     pub fn status_write(&self, census: Census, hold: Option<&Hold>, now: Time) -> Option<Write> {
         let mut status = Status {
