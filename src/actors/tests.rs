@@ -62,6 +62,18 @@ impl crate::api::FleetMember for Pod {
     fn lost_at(&self) -> Option<Time> {
         None
     }
+
+    fn pool(&self) -> Text {
+        Text::default()
+    }
+
+    fn zone(&self) -> Text {
+        Text::default()
+    }
+
+    fn stage(&self) -> crate::api::Stage {
+        crate::api::Stage::Running
+    }
 }
 
 fn object(name: &str, version: u64) -> String {

@@ -15,18 +15,12 @@ pub trait FleetMember {
     fn lost_at(&self) -> Option<Time>;
 
     /// The name of what would replace it. Empty if nothing would.
-    fn pool(&self) -> Text {
-        Text::default()
-    }
+    fn pool(&self) -> Text;
 
     /// Empty if the Machine does not say.
-    fn zone(&self) -> Text {
-        Text::default()
-    }
+    fn zone(&self) -> Text;
 
-    fn stage(&self) -> Stage {
-        Stage::Booting
-    }
+    fn stage(&self) -> Stage;
 
     /// Whether the Machine has stored that the brake holds it.
     fn shows_hold(&self) -> bool {
