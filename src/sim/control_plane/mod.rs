@@ -116,6 +116,10 @@ impl ControlPlane {
 
     /// A new client, tied to the calling runtime.
     pub async fn client(&self, user: &str) -> Result<Client> {
+        self.client_that_retries(user, true).await
+    }
+
+    async fn client_that_retries(&self, user: &str, retries: bool) -> Result<Client> {
         let action = "make a Kubernetes client";
         let text = self.kubeconfig_text(self.token(user)?, "default");
         let kubeconfig = Kubeconfig::from_yaml(&text).cannot(action)?;
@@ -124,6 +128,7 @@ impl ControlPlane {
             .await
             .cannot(action)?;
         config.proxy_url = None;
+        config.default_retry = retries;
         Client::try_from(config).cannot(action)
     }
 

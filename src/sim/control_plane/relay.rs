@@ -50,7 +50,8 @@ impl Relay {
         watch_delay: Duration,
     ) -> Result<Self> {
         let forwarder = Arc::new(Forwarder {
-            client: plane.client(user).await?,
+            // A 429 is an answer, which the controller must hear.
+            client: plane.client_that_retries(user, false).await?,
             watch_delay,
             dropped: Mutex::new(Box::new(|_| false)),
             cut: Mutex::new(Box::new(|_| false)),
