@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::draft::Draft;
+use super::draft::{Draft, INSTANCE_EXISTS};
 use super::drain::{DRAINED, are_nodes_listed, is_skipped, pause, waiting_for};
 use super::{At, Link, MachineFlow, Reading, reading};
 use crate::api::World;
+use crate::api::openshift::condition::Wanted;
 use crate::lifecycle::{Drains, Goal, Presence, Vm};
 use crate::model::{Blocked, Holds, Instance, Power, Time, Verb};
 use crate::node::Wish;
@@ -151,6 +152,15 @@ impl MachineFlow {
             let event =
                 (*blocked != Blocked::LagWindow).then(|| (dialect.event_source(), "FailedDelete"));
             draft.block(blocked.clone(), event);
+        } else if matches!(vm.presence(), Presence::Present(_))
+            && at
+                .machine
+                .status
+                .conditions
+                .get(INSTANCE_EXISTS)
+                .is_some_and(|it| it.status == "Unknown")
+        {
+            draft.set(INSTANCE_EXISTS, Wanted::TRUE);
         }
     }
 
