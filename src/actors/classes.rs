@@ -28,20 +28,22 @@ pub struct Classes {
 }
 
 impl Classes {
-    /// Watches only the kinds that are served, as a role may well lack the right to the others.
-    pub async fn discover(engine: Rc<Engine<GardenerFlow>>, namespace: Text) -> Self {
-        let classes = Self {
+    pub fn new(engine: Rc<Engine<GardenerFlow>>, namespace: Text) -> Self {
+        Self {
             engine,
             namespace,
             bell: Rc::default(),
             kinds: RefCell::default(),
-        };
-        let mut failures = 0;
-        while classes.watch_served().await.is_none() {
-            failures += 1;
-            sleep(classes.engine.hub.policy.timeouts.retry.after(failures)).await;
         }
-        classes
+    }
+
+    /// Watches only the kinds that are served, as a role may well lack the right to the others.
+    pub async fn discover(&self) {
+        let mut failures = 0;
+        while self.watch_served().await.is_none() {
+            failures += 1;
+            sleep(self.engine.hub.policy.timeouts.retry.after(failures)).await;
+        }
     }
 
     async fn watch_served(&self) -> Option<()> {
@@ -72,9 +74,9 @@ impl Classes {
     }
 
     /// The classes that are known, and whether they are all that there are.
-    pub fn list(&self) -> (Vec<Arc<Class>>, bool) {
+    pub fn known(&self) -> (Vec<Arc<Class>>, bool) {
         let listings: Vec<_> = self.kinds.borrow().values().map(|list| list()).collect();
-        let complete = listings.iter().all(Option::is_some);
+        let complete = !listings.is_empty() && listings.iter().all(Option::is_some);
         (listings.into_iter().flatten().flatten().collect(), complete)
     }
 }

@@ -1,6 +1,6 @@
 //! Starts a cloud actor for each scope that is asked for, and hands out the limiters.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -15,13 +15,14 @@ use crate::api::Input;
 use crate::cloud::Driver;
 use crate::config::Config;
 use crate::dispatch::{Limiter, Ticket};
-use crate::model::{Account, Cloud, CloudError, Request, Scope, Time};
+use crate::model::{Account, Cloud, CloudError, ObjectKey, Place, Request, Scope, Text, Time};
 use crate::telemetry::desk::ActorState;
 
 pub type Connect = Box<dyn Fn(&Scope) -> Result<Arc<dyn Driver>, CloudError>>;
 /// Each clone of an `Addr` allocates, and every open request holds one.
 type CloudAddr = Rc<Addr<CloudActor>>;
 pub type SharedLimiter = Rc<RefCell<Limiter>>;
+type Installations = Box<dyn Fn(&ObjectKey, &Place) -> Option<Text>>;
 type WeakLimiter = Weak<RefCell<Limiter>>;
 
 pub struct Clouds {
@@ -32,6 +33,7 @@ pub struct Clouds {
     actors: RefCell<HashMap<Scope, (CloudAddr, Time)>>,
     limiters: RefCell<HashMap<(Cloud, Account), WeakLimiter>>,
     serial: Cell<u64>,
+    installations: OnceCell<Installations>,
     /// Jobs on the I/O pool, which a clean stop waits for.
     pub in_flight: Cell<usize>,
 }
@@ -66,18 +68,31 @@ impl Clouds {
             actors: RefCell::default(),
             limiters: RefCell::default(),
             serial: Cell::new(0),
+            installations: OnceCell::new(),
             in_flight: Cell::new(0),
         })
+    }
+
+    /// From now on, each new VM names the installation of its Machine.
+    pub fn tag_creates(&self, installation: impl Fn(&ObjectKey, &Place) -> Option<Text> + 'static) {
+        let _ = self.installations.set(Box::new(installation));
     }
 
     /// `asker` gets exactly one [`Input::Cloud`]. `about` names the object in the log.
     pub fn ask(
         self: &Rc<Self>,
         scope: Scope,
-        request: Request,
+        mut request: Request,
         about: impl Into<About>,
         asker: Recipient<Input>,
     ) -> Receipt {
+        let about: About = about.into();
+        if let Request::Create(launch) = &mut request
+            && let Some(installations) = self.installations.get()
+            && let Some(installation) = installations(&about.machine, &scope.place)
+        {
+            *launch = Arc::new(launch.made_by(installation));
+        }
         self.serial.update(|serial| serial + 1);
         let ticket = Ticket(self.serial.get());
         match self.actor(scope) {
@@ -85,7 +100,7 @@ impl Clouds {
                 actor.do_send(CloudMessage::Ask {
                     ticket,
                     request,
-                    about: about.into(),
+                    about,
                     asker,
                 });
                 Receipt(Some((actor, ticket)))

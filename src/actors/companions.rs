@@ -7,6 +7,7 @@ use super::engine::Engine;
 use super::health_check::Checks;
 use super::machine_set::Sets;
 use super::mirror::Mirror;
+use super::orphans::{self, OpenshiftSites};
 use super::rounds::Rounds;
 use super::shielding::Shields;
 use crate::api::openshift::MachineFlow;
@@ -22,7 +23,8 @@ pub fn start(engine: &Rc<Engine<MachineFlow>>) {
         // Only the machine controller talks to the cloud, so sizes are its job, as on OpenShift.
         if on.machine {
             Rounds::launch(engine, sets.clone(), |_| Capacities);
-            Rounds::launch(engine, sets, |_| Shields);
+            Rounds::launch(engine, sets.clone(), |_| Shields);
+            orphans::start(engine, OpenshiftSites::new(engine, sets));
         }
     }
     if on.health_check {

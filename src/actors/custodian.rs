@@ -28,11 +28,13 @@ pub fn start(engine: &Rc<Engine<GardenerFlow>>) {
     else {
         return;
     };
+    let classes = Rc::new(Classes::new(engine.clone(), namespace));
+    orphans::start(&engine, classes.clone());
     actix::spawn(async move {
         let _vital = Vital;
-        let classes = Classes::discover(engine, namespace).await;
+        classes.discover().await;
         classes.engine.hub.in_charge().await;
-        tokio::join!(keep_finalizers(&classes), orphans::patrol(&classes));
+        keep_finalizers(&classes).await;
     });
 }
 
@@ -79,7 +81,7 @@ fn amendments(classes: &Classes, secrets: &Mirror<SecretObject>) -> Vec<Amendmen
     let used = HashSet::from_iter(used);
     // A kind may have been installed since the start.
     used.iter().for_each(|(kind, _)| classes.watch(*kind));
-    let ((known, complete), secrets) = (classes.list(), secrets.objects());
+    let ((known, complete), secrets) = (classes.known(), secrets.objects());
     let of_classes = known
         .iter()
         .filter_map(|class| custody::for_class(class, &used));

@@ -5,7 +5,6 @@
 
 mod describe;
 mod request;
-mod retire;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -20,14 +19,13 @@ use super::fleet::Suspect;
 use super::job::About;
 use super::mandate::Mandate;
 use super::node_sync::NodeOrder;
-use super::reclaim::Unrecorded;
 use super::related::Topic;
 use super::reports;
 use super::supervisor::Crashed;
 use crate::api::{
     CloudOrder, Event, Flow, Input, Object, Related, Situation, Step, Suspicion, Terms,
 };
-use crate::cluster::{ClusterError, Recall, Removal, run_errand};
+use crate::cluster::{ClusterError, Recall, run_errand};
 use crate::lifecycle::Doubt;
 use crate::model::{Blocked, Holds, Policy, Time};
 use crate::node::Claim;
@@ -45,7 +43,7 @@ pub enum Order<M> {
     Relisted,
     /// The reply to our write or read, and the Events that waited for it.
     Replied(Box<Result<M, ClusterError>>, Vec<Event>),
-    Retire(Removal),
+    Retire,
 }
 
 impl<M: 'static> Message for Order<M> {
@@ -74,7 +72,6 @@ pub struct MachineActor<F: Flow> {
     dormant: bool,
     errand: Option<Recall>,
     doubt: Doubt,
-    unrecorded: Option<Box<Unrecorded>>,
     confirmed_until: Time,
     failures: u32,
     retry_at: Time,
@@ -114,7 +111,6 @@ impl<F: Flow> MachineActor<F> {
             dormant: false,
             errand: None,
             doubt: Doubt::default(),
-            unrecorded: None,
             draining: false,
             confirmed_until: Time::EPOCH,
             failures: 0,
@@ -148,7 +144,6 @@ impl<F: Flow> MachineActor<F> {
                 ..Step::default()
             }
         };
-        self.track_create(step.cloud.as_ref());
         let meta = self.machine.meta();
         match step.cloud.take() {
             Some(CloudOrder::Ask(scope, request)) => {
@@ -351,7 +346,10 @@ impl<F: Flow> Handler<Order<F::Machine>> for MachineActor<F> {
                 self.confirmed_until = self.confirmed_until.min(self.engine.hub.now());
                 self.retry_at = Time::EPOCH;
             }
-            Order::Retire(removal) => self.retire(removal),
+            Order::Retire => {
+                self.retired = true;
+                self.receipt.iter().for_each(Receipt::revoke);
+            }
         }
         self.step(Input::Wake, context);
     }

@@ -14,8 +14,9 @@ use super::engine::Engine;
 use super::hub::{Clock, Hub, Vital};
 use super::mandate::Mandate;
 use super::mirror::Mirror;
+use super::orphans::{self, ClusterSites};
 use super::term::{beat, elect, steer, wind_down};
-use super::{companions, custodian, reports, shadow, target};
+use super::{companions, custodian, deployment, reports, shadow, target};
 use crate::api::Object;
 use crate::api::cluster_api::GcpMachineFlow;
 use crate::api::gardener::GardenerFlow;
@@ -92,8 +93,8 @@ pub fn run(
     };
     let per_machine = !settings.aggregate_metrics;
     match chosen {
-        Choice::ClusterApiV1beta1 => run.flow::<GcpMachineFlow<1>>(|_| {}),
-        Choice::ClusterApiV1beta2 => run.flow::<GcpMachineFlow<2>>(|_| {}),
+        Choice::ClusterApiV1beta1 => run.flow::<GcpMachineFlow<1>>(cluster_api),
+        Choice::ClusterApiV1beta2 => run.flow::<GcpMachineFlow<2>>(cluster_api),
         Choice::Gardener => run.flow::<GardenerFlow>(move |engine| {
             reports::gardener(engine, per_machine);
             target::start(engine);
@@ -104,6 +105,10 @@ pub fn run(
             companions::start(engine);
         }),
     }
+}
+
+fn cluster_api<const BETA: u8>(engine: &Rc<Engine<GcpMachineFlow<BETA>>>) {
+    orphans::start(engine, Rc::new(ClusterSites(engine.clone())));
 }
 
 struct Run {
@@ -161,6 +166,10 @@ impl Run {
                 &Config::default(),
                 &Leadership::of(Controllers::NONE),
             )));
+            let leadership = match self.api {
+                Api::Gardener => deployment::follow(&hub, client, leadership),
+                Api::Openshift | Api::ClusterApi => leadership,
+            };
             let clouds = Clouds::new(hub.clone(), config, connect);
             let machines = Mirror::watch(&hub, hub.namespace.clone());
             let nodes = match F::HAS_NODES {

@@ -15,7 +15,6 @@ use super::hub::Vital;
 use super::machine::{MachineActor, Order};
 use super::mirror::{Change, Listing};
 use crate::api::{Flow, Object, Related};
-use crate::cluster::Removal;
 use crate::model::{ObjectKey, Text, Time};
 use crate::telemetry::logs;
 
@@ -108,9 +107,9 @@ impl<F: Flow> Supervisor<F> {
         }
     }
 
-    fn retire(&mut self, uid: &Text, removal: Removal) {
+    fn retire(&mut self, uid: &Text) {
         if let Some((actor, _)) = self.actors.remove(uid) {
-            actor.do_send(Order::Retire(removal));
+            actor.do_send(Order::Retire);
         }
         self.crashes.remove(uid);
         self.engine.hub.directory.borrow_mut().remove(uid);
@@ -124,7 +123,7 @@ impl<F: Flow> Handler<Change<F::Machine>> for Supervisor<F> {
     fn handle(&mut self, change: Change<F::Machine>, _: &mut Context<Self>) {
         match change {
             Change::Put { old, new } => self.observe(old.as_deref(), new),
-            Change::Removed(old, removal) => self.retire(&old.meta().uid, removal),
+            Change::Removed(old, _) => self.retire(&old.meta().uid),
             Change::Synced => info!("watching {} Machines", self.actors.len()),
             Change::Failing => {}
         }

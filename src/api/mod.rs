@@ -12,6 +12,7 @@ pub mod gce;
 pub mod inspect;
 mod object;
 pub mod openshift;
+pub mod orphans;
 pub mod permissions;
 pub mod review;
 pub mod schema;

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::openshift::orphans::Places;
 use crate::model::Controllers;
 
 /// One verb on one resource.
@@ -74,6 +75,8 @@ impl Job {
                 (Watched, OPENSHIFT, "machinesets", "get list watch patch"),
                 // The brake's ledger.
                 (Watched, CORE, "configmaps", "get create update"),
+                // Where to search for leaked VMs.
+                (Watched, CORE, "configmaps", "list patch"),
                 (Watched, CORE, "events", "create"),
                 (Referred, CORE, "secrets", "list watch"),
                 (Cluster, CORE, "nodes", "get list watch patch delete"),
@@ -111,6 +114,8 @@ impl Job {
                 (Referred, CORE, "secrets", "list watch"),
                 // Their finalizers.
                 (Watched, CORE, "secrets", "patch"),
+                // Whether Gardener has stopped its machine controller.
+                (Watched, APPS, "deployments", "list watch"),
                 (Watched, CORE, "configmaps", "get create update"),
             ],
             Self::GardenerTarget => &[
@@ -149,6 +154,7 @@ impl Job {
 type Rule = (Reach, &'static str, &'static str, &'static str);
 
 const CORE: &str = "";
+const APPS: &str = "apps";
 const OPENSHIFT: &str = "machine.openshift.io";
 const GARDENER: &str = "machine.sapcloud.io";
 const CLUSTER_API: &str = "cluster.x-k8s.io";
@@ -183,6 +189,7 @@ impl Permission {
     pub fn object(&self) -> Option<&'static str> {
         match (self.resource, self.verb) {
             ("configmaps", "get" | "update") => Some("drover-brake"),
+            ("configmaps", "list" | "patch") => Some(Places::NAME),
             _ => None,
         }
     }

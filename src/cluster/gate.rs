@@ -16,6 +16,8 @@ pub enum Shut {
     NoLease,
     #[error("drover runs in shadow mode")]
     Shadow,
+    #[error("Gardener has stopped its machine controller")]
+    ScaledDown,
     #[error("the work was called off")]
     CalledOff,
     #[error("{0}")]
@@ -32,6 +34,7 @@ pub struct Gate(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     stopping: bool,
+    scaled_down: bool,
     /// `None` if no Lease is needed.
     lease_until: Option<Instant>,
     holds: Holds,
@@ -48,6 +51,8 @@ impl Gate {
             Err(Shut::Shadow)
         } else if state.lease_until.is_some_and(|end| end <= Instant::now()) {
             Err(Shut::NoLease)
+        } else if state.scaled_down {
+            Err(Shut::ScaledDown)
         } else {
             Ok(())
         }
@@ -67,6 +72,15 @@ impl Gate {
 
     pub fn is_open(&self) -> bool {
         self.check().is_ok()
+    }
+
+    /// Whether it is open as far as the election goes.
+    pub fn is_leading(&self) -> bool {
+        matches!(self.check(), Ok(()) | Err(Shut::ScaledDown))
+    }
+
+    pub fn scale_down(&self, scaled_down: bool) {
+        self.0.lock().scaled_down = scaled_down;
     }
 
     pub fn lease_until(&self, end: Instant) {

@@ -35,7 +35,7 @@ pub fn read(table: &mut Table<'_>, policy: &mut Policy) {
         words,
     );
     table.section("orphans", |table| {
-        table.set("delete", &mut policy.orphans.delete, switch);
+        table.set("delete", &mut policy.orphans.gardener_delete, switch);
         table.set("period", &mut policy.orphans.period, duration);
         table.set("min_age", &mut policy.orphans.min_age, duration_or_zero);
     });

@@ -25,6 +25,8 @@ pub struct GardenerPolicy {
     /// How long an API server may be unreachable before all but deletion stops.
     pub api_check_timeout: Duration,
     pub bootstrap_token_groups: Vec<Text>,
+    /// drover was started with the flags of the provider's sidecar.
+    pub sidecar: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,6 +75,7 @@ impl Default for GardenerPolicy {
             api_check_period: Duration::from_secs(15),
             api_check_timeout: Duration::from_secs(30),
             bootstrap_token_groups: Vec::new(),
+            sidecar: false,
         }
     }
 }

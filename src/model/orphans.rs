@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-/// What becomes of a VM that has a class's tags and no Machine.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OrphanPolicy {
     pub delete: bool,
+    /// On Gardener: false only reports, and true also takes VMs that name no installation.
+    pub gardener_delete: Option<bool>,
     pub period: Duration,
     pub min_age: Duration,
 }
@@ -13,7 +14,8 @@ pub struct OrphanPolicy {
 impl Default for OrphanPolicy {
     fn default() -> Self {
         Self {
-            delete: false,
+            delete: true,
+            gardener_delete: None,
             period: Duration::from_mins(15),
             min_age: Duration::from_mins(30),
         }

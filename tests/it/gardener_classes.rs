@@ -1,11 +1,12 @@
 //! Gardener's classes and Secrets: verdicts, finalizers, and the VMs that no Machine claims.
 
+use drover::sim::cloud::Fault;
 use drover::sim::fleet::gardener::{self, CLASS};
 use drover::sim::fleet::{CREDENTIALS, Cloud, Stage, USER_DATA};
 use serde_json::{Value, json};
 use toml::toml;
 
-use crate::support::{Crds, Objects, Setup, World, phase, says, text, upstream, yaml};
+use crate::support::{Crds, Objects, Setup, World, phase, says, text, upstream_file, yaml};
 
 const CLOUDS: [Cloud; 2] = [Cloud::Alibaba, Cloud::Gcp];
 const ON_CLASS: &str = "machine.sapcloud.io/machine-controller-manager";
@@ -162,8 +163,8 @@ async fn a_cloud_without_a_driver_is_named_and_its_machine_is_never_failed_or_le
 
 /// None of the samples' Secrets exists, so a sound class of a driven cloud lacks only those.
 #[tokio::test]
+#[ignore = "needs DROVER_UPSTREAM"]
 async fn upstreams_sample_classes_get_the_right_verdicts() {
-    let Some(upstream) = upstream() else { return };
     let world = world(Cloud::Alibaba, Crds::OwnLegacy).await;
     let (no_driver, no_secret) = ("no driver", "which does not exist");
     let azure = "spec.properties.storageProfile.imageReference spec.properties.storageProfile.imageReference.urn \
@@ -195,8 +196,8 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
         ("gardener-legacy", "openstack", no_driver, ""),
         ("gardener-legacy", "packet", "discontinued", "spec.tags"),
     ] {
-        let file = upstream.join(format!("manifests/{folder}/{cloud}-machineclass.yaml"));
-        let class = yaml(&std::fs::read_to_string(file).unwrap());
+        let file = upstream_file(&format!("manifests/{folder}/{cloud}-machineclass.yaml"));
+        let class = yaml(&file);
         let name = machine_of(&world, &format!("{folder}-{cloud}"), class).await;
         let explanation = explanation(&world, &name).await;
         let fields = explanation
@@ -286,7 +287,7 @@ fn plant(world: &World, suffix: &str) -> String {
 }
 
 #[tokio::test]
-async fn an_orphan_is_reported_once_and_kept_by_default() {
+async fn an_orphan_that_drover_did_not_make_is_reported_once_and_kept_by_default() {
     let config = toml! { [gardener.orphans] period = "200ms" min_age = "0s" };
     let world = World::start_with(Setup {
         config,
@@ -303,13 +304,11 @@ async fn an_orphan_is_reported_once_and_kept_by_default() {
 }
 
 #[tokio::test]
-async fn a_machines_second_vm_is_reported_and_goes_only_with_the_machine() {
+async fn a_second_vm_that_drover_did_not_make_is_reported_and_goes_only_with_the_machine() {
     let world = World::start_with(collecting(Cloud::Alibaba)).await;
     let machine = world.add_running_machine("a").await;
     let second = plant(&world, "a");
-    world
-        .until_logged(&format!("{second} is a second VM"))
-        .await;
+    world.until_logged(&format!("VM {second} ")).await;
     world.idle(3).await;
     assert_eq!(world.controller().log().matches("second VM").count(), 1);
     assert_eq!(world.scrape().await.sum("drover_orphan_vms"), Some(1.0));
@@ -337,21 +336,25 @@ async fn collection_deletes_the_orphan_and_no_other_vm() {
 }
 
 #[tokio::test]
-async fn an_orphan_with_a_node_and_a_crowd_of_orphans_are_kept() {
-    let world = World::prepare(collecting(Cloud::Gcp)).await;
-    let working = world.cloud().vm(&plant(&world, "working")).unwrap();
-    world.create(&drover::sim::kubelet::node(&working)).await;
-    world.start_controller();
-    world.until_logged("while its Node may exist").await;
-    world.idle(3).await;
-    assert_eq!(world.cloud().vm_count(), 1);
-
-    world.controller().kill();
-    for suffix in ["a", "b", "c"] {
+async fn a_crowd_of_orphans_is_held_and_then_goes_one_at_a_time() {
+    let mut world = World::prepare(collecting(Cloud::Gcp)).await;
+    for suffix in ["a", "b", "c", "d"] {
         plant(&world, suffix);
     }
     world.start_controller();
     world.until_logged("the fleet brake keeps it").await;
     world.idle(3).await;
     assert_eq!(world.cloud().vm_count(), 4);
+
+    let brake = toml! { window = "1s" };
+    world.config.insert("brake".into(), brake.into());
+    let gate = world.hold("instances.delete", Fault::HangAfterEffect);
+    world.start_controller();
+    world.until_held(&gate, 1).await;
+    world.idle(2).await;
+    assert!(world.cloud().vm_count() >= 3);
+    world.cloud().clear_faults();
+    gate.release();
+    let is_empty = || world.cloud().vm_count() == 0;
+    world.until_true("all have gone", is_empty).await;
 }

@@ -37,6 +37,10 @@ rules:
     resources: [configmaps]
     resourceNames: [drover-brake]
     verbs: [get, update]
+  # drover acts only while Deployment machine-controller-manager has replicas.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

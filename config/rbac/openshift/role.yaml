@@ -34,6 +34,11 @@ rules:
     resources: [configmaps]
     resourceNames: [drover-brake]
     verbs: [get, update]
+  # The places in which drover searches for leaked VMs.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [drover-places]
+    verbs: [list, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -134,6 +134,7 @@ pub struct GcpCluster {
     pub spec: GcpClusterSpec,
     /// For a Machine that names no failure domain.
     pub first_zone: Option<Text>,
+    pub zones: Vec<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -189,7 +190,8 @@ impl Object for GcpCluster {
         Ok(Self {
             meta: metadata.meta(),
             spec,
-            first_zone: status.failure_domains.into_keys().next(),
+            first_zone: status.failure_domains.keys().next().cloned(),
+            zones: status.failure_domains.into_keys().collect(),
         })
     }
 

@@ -6,10 +6,11 @@ pub mod crd;
 mod flow;
 mod gcp_machine;
 mod launch;
+mod orphans;
 pub mod review;
 mod template;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, GcpCluster};
 pub use flow::GcpMachineFlow;
 pub use gcp_machine::GcpMachine;
 

@@ -3,6 +3,7 @@
 pub mod class;
 pub mod crd;
 pub mod custody;
+pub mod deployment;
 mod flow;
 pub mod machine;
 mod merge;

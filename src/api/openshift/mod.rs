@@ -7,6 +7,7 @@ mod infrastructure;
 pub mod machine;
 pub mod machine_set;
 mod member;
+pub mod orphans;
 pub mod provider;
 pub mod review;
 

@@ -238,7 +238,7 @@ impl From<EcsInstance> for Instance {
             id: wire.instance_id,
             name: wire.instance_name.unwrap_or_default(),
             name_tag: tags.remove(NAME_TAG),
-            uid_tag: tags.remove(UID_TAG),
+            uid_tag: crate::model::take_uid(&mut tags, UID_TAG),
             tags: Shared::new(tags),
             power: match wire.status.as_deref() {
                 Some("Pending" | "Starting") => Power::Starting,

@@ -142,7 +142,7 @@ impl Instance {
     }
 
     pub fn into_model(mut self, project: &str, zone: &str) -> model::Instance {
-        let uid_tag = self.labels.remove(gcp::UID_LABEL);
+        let uid_tag = model::take_uid(&mut self.labels, gcp::UID_LABEL);
         let network_tags = self.tags.items.iter();
         let marked = |tag| (format!("{}{tag}", gcp::NETWORK_TAG).into(), Text::default());
         self.labels.extend(network_tags.map(marked));

@@ -193,7 +193,7 @@ impl Candidate {
                 .as_ref()
                 .is_some_and(|holder| *holder != Holder::Me)
         });
-        let was_open = self.gate.is_open();
+        let was_open = self.gate.is_leading();
         match (lost, held().filter_map(|slot| slot.renewed).min()) {
             (Some(_), _) => self.gate.close(),
             (None, Some(oldest)) => self
@@ -215,11 +215,11 @@ impl Candidate {
                 let foreign = matches!(slot.holder, Some(Holder::Foreign(_)));
                 (
                     slot.name,
-                    slot.renewed.is_some() && self.gate.is_open(),
+                    slot.renewed.is_some() && self.gate.is_leading(),
                     foreign,
                 )
             })),
-            openings: old.openings + u32::from(self.gate.is_open() && !was_open),
+            openings: old.openings + u32::from(self.gate.is_leading() && !was_open),
             lost: lost.map(|slot| slot.name),
         };
         if new != old {

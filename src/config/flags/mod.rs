@@ -93,6 +93,7 @@ impl Flags {
                 default("metrics.address", ":10259");
                 // The sidecar that drover replaces deletes every VM with a class's tags and no Machine.
                 default("gardener.orphans.delete", "true");
+                default("orphans.min_age", "0s");
                 given.extend(gardener(&mut found));
             }
             Some(Api::ClusterApi) => {
@@ -130,6 +131,7 @@ impl Flags {
     /// The config that the file and these flags make together.
     pub fn over(&self, file: Option<&ConfigFile>) -> Result<Config, ConfigError> {
         let mut config = Config::default();
+        config.policy.gardener.sidecar = self.replacing == Some(Api::Gardener);
         self.defaults
             .iter()
             .try_for_each(|setting| set(setting, &mut config))?;

@@ -1,6 +1,7 @@
 //! `drover audit`: gathers Machines, VMs and Nodes, and reports where they disagree.
 
 mod findings;
+mod places;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -73,13 +74,23 @@ pub async fn audit(session: &Session, stuck_after: Duration) -> Result<Audit, To
     unread.iter().for_each(|problem| gaps.add(problem, None));
     let (real, made_up) = identify(session, &snapshot, &roster, trials.iter()).await;
 
+    let stored = places::stored(session, &snapshot, &roster).await;
+    let stored = stored.unwrap_or_else(|error| {
+        gaps.add(format!("cannot list the stored places: {error}"), None);
+        Vec::new()
+    });
+
     let all = || real.iter().chain(&made_up);
-    if all().all(|it| matches!(it.identity, Err(Unread::Foreign))) {
+    if stored.is_empty() && all().all(|it| matches!(it.identity, Err(Unread::Foreign))) {
         let place = session.whereabouts();
         let cause = format!("no Machine or template in {place} names a cloud to search");
         gaps.add(cause, None);
     }
-    let (marked, failed) = census(session, all().flat_map(|it| &it.identity)).await;
+    let named = all().flat_map(|it| &it.identity);
+    let (marked, failed) = census(session, named.chain(&stored)).await;
+    for cause in stored.iter().filter_map(|it| failed.get(&it.scope)) {
+        gaps.add(cause, None);
+    }
     for Identified {
         title, identity, ..
     } in all()

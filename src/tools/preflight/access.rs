@@ -93,8 +93,12 @@ pub async fn check(
             }
             name => format!("in namespace {name}"),
         };
-        let detail = format!("may not {} {place}; grant that", verbs.join(", "));
-        Verdict::Failed.on("rbac", resource.to_string().trim(), detail)
+        let (verdict, remedy) = match resource.resource {
+            "deployments" => (Verdict::Warning, "grant that, unless drover is the sidecar"),
+            _ => (Verdict::Failed, "grant that"),
+        };
+        let detail = format!("may not {} {place}; {remedy}", verbs.join(", "));
+        verdict.on("rbac", resource.to_string().trim(), detail)
     }));
     checks.extend(unknown.iter().map(|(cluster, error)| {
         Verdict::Failed.on(

@@ -15,7 +15,7 @@ async fn openshift() {
         cloud: Cloud::Gcp,
         pods_per_node: 1,
         // A limit that holds some call back, as its series is absent until then.
-        config: toml! { [clouds.gcp.rate_limit] per_second = 5 burst = 1 },
+        config: toml! { [orphans] period = "1s" [clouds.gcp.rate_limit] per_second = 5 burst = 1 },
         ..Setup::default()
     };
     let deployed = Deployed::prepare(setup).await;
@@ -128,7 +128,7 @@ async fn gardener() {
     let deployed = Deployed::prepare(setup).await;
     let (world, namespace) = (&deployed.world, &deployed.world.namespace);
     let orphan = fleet::gardener::vm(&world.scenario, "orphan");
-    let orphan = world.cloud().plant(orphan).host_name;
+    world.cloud().plant(orphan);
     let machine = add_machine_whose_token_expires(world).await;
     let node = world.vm(&machine).host_name;
     let labels = format!(r#"name="{machine}",namespace="{namespace}""#);
@@ -166,8 +166,6 @@ async fn gardener() {
         .unwrap();
     world.reaches(&sick, Stage::Failed).await;
     world.remove(&sick).await;
-    world.until_node(&orphan, "has joined", |_| true).await;
-    world.nodes().delete(&orphan).await.unwrap();
     let is_empty = || world.cloud().vm_count() == 0;
     world.until_true("the orphan has gone too", is_empty).await;
 

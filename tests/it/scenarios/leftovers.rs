@@ -77,6 +77,25 @@ async fn the_vm_of_an_overtaken_machine_waits_out_a_hold_and_goes_to_a_new_machi
 }
 
 #[tokio::test]
+async fn the_vm_of_an_overtaken_machine_stays_if_its_node_has_taken_a_pod_meanwhile() {
+    on_each([PAIRS[1], PAIRS[2]], async |pair| {
+        let world = World::prepare(pair.setup(toml! { hold = ["deletes"] })).await;
+        let (name, gate) = snatch(&world).await;
+        gate.release();
+        world.until_logged("deletes on hold").await;
+        let node = world.node_of(&name);
+        world.until_node(&node, "has joined", |_| true).await;
+        let pod = kubelet::pod(&world.namespace, "work", &node);
+        kubelet::run_pod(&world.target, &pod).await.unwrap();
+        reconfigure(&world, toml! { hold = [] }).await;
+        world.until_logged("left to the search").await;
+        assert_eq!(world.made_and_left(), (1, 1));
+        assert!(world.node(&node).await["spec"]["unschedulable"].is_null());
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_finalizer_that_is_removed_by_hand_during_a_create_keeps_the_vm() {
     on_each(PAIRS, async |pair| {
         let world = pair.world().await;

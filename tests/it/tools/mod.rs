@@ -16,7 +16,7 @@ use tokio::process::Command;
 use crate::support::{Setup, World, drover};
 
 #[derive(Debug)]
-struct Ran {
+pub struct Ran {
     code: i32,
     out: String,
     err: String,
@@ -28,7 +28,7 @@ impl Ran {
     }
 
     #[track_caller]
-    fn expect(&self, code: i32, phrases: &[&str]) -> &Self {
+    pub fn expect(&self, code: i32, phrases: &[&str]) -> &Self {
         let said = format!("{}{}", self.out, self.err);
         let lacking: Vec<_> = phrases
             .iter()
@@ -63,7 +63,7 @@ async fn run(arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Ran {
 }
 
 /// A command on this world's cluster and cloud, as the user that its controller would be.
-async fn tool(world: &World, arguments: &[&str]) -> Ran {
+pub async fn tool(world: &World, arguments: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("drover.toml");
     std::fs::write(&config, world.config.to_string()).unwrap();

@@ -1,0 +1,108 @@
+//! Where to search besides the places that Machines name, as the last Machine of one may have gone.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::{everywhere, send, with_world};
+use crate::actors::classes::Classes;
+use crate::actors::engine::Engine;
+use crate::api::Object;
+use crate::api::cluster_api::{Cluster, GcpCluster, GcpMachineFlow};
+use crate::api::gardener::GardenerFlow;
+use crate::api::gardener::node::TargetNode;
+use crate::api::gardener::orphans::site_of;
+use crate::api::orphans::{Collect, Kept, Lack, NodeSource, Site};
+use crate::cluster::{ClusterError, Lane};
+use crate::model::ObjectKey;
+
+pub trait Sites: 'static {
+    type Flow: Collect;
+
+    async fn list(&self) -> Vec<Result<Site, Lack>>;
+
+    /// The last word before a delete, from a live read.
+    async fn confirm(&self, _: &Site) -> Result<(), Kept> {
+        Ok(())
+    }
+
+    /// Lets a deleted Node go.
+    async fn release(&self, _node: &ObjectKey) -> Result<(), ClusterError> {
+        Ok(())
+    }
+}
+
+/// A class that has gone is not remembered, as a migration deletes the classes and leaves the VMs.
+impl Sites for Classes {
+    type Flow = GardenerFlow;
+
+    async fn list(&self) -> Vec<Result<Site, Lack>> {
+        let ((known, complete), policy) = (self.known(), &self.engine.hub.policy);
+        let site = |class| with_world(&self.engine, |world| site_of(class, None, world, policy));
+        let rest = (!complete).then_some(Err(Lack::Loading));
+        known.iter().map(|it| site(it)).chain(rest).collect()
+    }
+
+    async fn release(&self, node: &ObjectKey) -> Result<(), ClusterError> {
+        let (hub, key) = (&self.engine.hub, node.clone());
+        let released = send(hub, &hub.target, async move |cluster| {
+            let node: TargetNode = cluster.get(Lane::Drain, &key).await?;
+            if node.has_finalizer() && node.meta().deleted.is_some() {
+                let patch = node.release();
+                let patching = cluster.patch::<TargetNode>(Lane::Drain, &key, false, &patch);
+                patching.await?;
+            }
+            Ok(())
+        });
+        match released.await {
+            Err(ClusterError::NotFound(_)) => Ok(()),
+            other => other,
+        }
+    }
+}
+
+pub struct ClusterSites<const BETA: u8>(pub Rc<Engine<GcpMachineFlow<BETA>>>);
+
+impl<const BETA: u8> Sites for ClusterSites<BETA> {
+    type Flow = GcpMachineFlow<BETA>;
+
+    async fn list(&self) -> Vec<Result<Site, Lack>> {
+        let (engine, hub) = (&self.0, &self.0.hub);
+        let url = everywhere::<GcpCluster>(hub);
+        let listed = send(hub, &hub.cluster, async move |cluster| {
+            let namespace =
+                |json: &str| Ok(GcpCluster::parse(json).map(|it| it.meta.key.namespace));
+            cluster
+                .list_labelled(Lane::Intake, &url, "", namespace)
+                .await
+        });
+        let Ok(namespaces) = listed.await else {
+            return vec![Err(Lack::Unusable)];
+        };
+        let mut sites = Vec::new();
+        for namespace in BTreeSet::from_iter(namespaces.into_iter().flatten()) {
+            let clusters = engine.related.mirror::<Cluster<BETA>>(&namespace);
+            let Some(clusters) = clusters.filter(|it| it.is_synced()) else {
+                sites.push(Err(Lack::Loading));
+                continue;
+            };
+            for cluster in clusters.objects().values() {
+                sites.extend(with_world(engine, |world| cluster.sites(world)));
+            }
+        }
+        sites
+    }
+
+    /// Two watches may bring a pause and the deletions after it in either order.
+    async fn confirm(&self, site: &Site) -> Result<(), Kept> {
+        let NodeSource::Workload(name) = &site.nodes else {
+            return Ok(());
+        };
+        let key = ObjectKey::new(site.namespace.clone(), name.clone());
+        let cause = match self.0.hub.read_live::<Cluster<BETA>>(&key).await {
+            Ok(cluster) if cluster.is_home_of(site) => return Ok(()),
+            Ok(_) => format!("Cluster {key} is paused, or was made again"),
+            Err(error) => format!("Cluster {key} cannot be read: {error}"),
+        };
+        Err(Kept::Unsure(cause))
+    }
+}

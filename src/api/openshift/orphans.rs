@@ -1,0 +1,189 @@
+//! Where OpenShift's VMs are looked for: wherever a Machine or a set says, or a Machine once said.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::MachineFlow;
+use super::machine::{CLUSTER_LABEL, Machine};
+use super::machine_set::MachineSet;
+use super::provider::Provider;
+use crate::api::core::SecretObject;
+use crate::api::orphans::{Collect, Lack, NodeSource, Site, found, installation};
+use crate::api::{Metadata, Object, Resource, World, gce};
+use crate::model::{
+    Cloud, Meta, Naming, ObjectKey, Place, Policy, Scope, Shared, Tags, Text, alibaba,
+};
+
+impl Collect for MachineFlow {
+    fn place(machine: &Machine) -> Option<Place> {
+        let place = machine.whereabouts().0;
+        place.filter(|_| machine.is_provisioned() || may_have_created(machine))
+    }
+
+    fn site<W: World>(
+        machine: &Machine,
+        place: Place,
+        world: &W,
+        _: &Policy,
+    ) -> Result<Site, Lack> {
+        let entry = Entry::of_machine(machine, place).ok_or(Lack::Foreign)?;
+        entry.site(&machine.meta.key.namespace, world)
+    }
+
+    fn is_paused(machine: &Machine) -> bool {
+        machine.is_paused()
+    }
+}
+
+fn may_have_created(machine: &Machine) -> bool {
+    machine.intent.as_ref().is_some_and(|it| it.attempt > 0)
+}
+
+/// A site in terms that can be stored.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    place: Place,
+    tags: Tags,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    credentials_secret: Option<Text>,
+    /// What the installation is named after, where credentials come from the environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    user_data_secret: Option<Text>,
+}
+
+impl Entry {
+    fn new(provider: &Provider, cluster: Option<&Text>, place: Place) -> Self {
+        let credentials_secret = provider.credentials_secret.clone();
+        let user_data_secret = provider.user_data_secret.clone();
+        Self {
+            place,
+            tags: provider.dialect.marks(cluster.map_or("", Text::as_str)),
+            user_data_secret: user_data_secret.filter(|_| credentials_secret.is_none()),
+            credentials_secret,
+        }
+    }
+
+    /// `None` for a spec that is broken, as the Secret that it names may be the broken part.
+    fn of_machine(machine: &Machine, place: Place) -> Option<Self> {
+        let provider = machine.provider.as_ref()?;
+        let is_sound = provider.launch.is_ok() || provider.credentials_secret.is_some();
+        (is_sound && provider.cloud == place.cloud)
+            .then(|| Self::new(provider, machine.cluster(), place))
+    }
+
+    /// Where drover has sent a create for this Machine, if it has.
+    pub fn of_create(machine: &Machine) -> Option<Self> {
+        let place = MachineFlow::place(machine).filter(|_| may_have_created(machine))?;
+        Self::of_machine(machine, place)
+    }
+
+    pub fn of_set(set: &MachineSet) -> Option<Self> {
+        let provider = set.provider.as_ref().filter(|it| it.launch.is_ok())?;
+        let cluster = set.template_labels().get(CLUSTER_LABEL);
+        Some(Self::new(provider, cluster, provider.place.clone()?))
+    }
+
+    pub fn site<W: World>(&self, namespace: &Text, world: &W) -> Result<Site, Lack> {
+        let secret = |name: &Text| {
+            found(world.get::<SecretObject>(&ObjectKey::new(namespace.clone(), name.clone())))
+        };
+        let credentials = self.credentials_secret.as_ref().map(secret).transpose()?;
+        let user_data = || secret(self.user_data_secret.as_ref()?).ok();
+        let named_after = credentials.clone().or_else(user_data);
+        Ok(Site {
+            scope: Scope {
+                place: self.place.clone(),
+                credentials: credentials.map(|it| it.secret.clone()),
+            },
+            marks: Shared::new(self.tags.clone()),
+            naming: match self.place.cloud {
+                Cloud::Alibaba => Naming::NameTag,
+                Cloud::Gcp => Naming::InstanceName,
+            },
+            namespace: namespace.clone(),
+            installation: named_after.map(|it| installation(namespace, &it.meta)),
+            nodes: NodeSource::Target,
+        })
+    }
+
+    /// A place becomes part of a URL, and anyone may have edited a ConfigMap.
+    fn read(text: &str) -> Option<Self> {
+        let entry: Self = serde_json::from_str(text).ok()?;
+        let Place {
+            location, project, ..
+        } = &entry.place;
+        let checked = match entry.place.cloud {
+            Cloud::Alibaba => alibaba::place(location),
+            Cloud::Gcp => gce::place(project, location),
+        };
+        (checked.as_ref() == Some(&entry.place)).then_some(entry)
+    }
+}
+
+/// The ConfigMap of the places in which a namespace has had VMs.
+pub struct Places {
+    meta: Meta,
+    pub entries: Vec<Entry>,
+}
+
+impl Object for Places {
+    const RESOURCE: Resource = Resource {
+        api_version: "v1",
+        kind: "ConfigMap",
+        plural: "configmaps",
+    };
+
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Wire {
+            metadata: Metadata,
+            #[serde(default)]
+            data: Tags,
+        }
+        let Wire { metadata, data } = serde_json::from_str(json)?;
+        Ok(Self {
+            meta: metadata.meta(),
+            entries: data.values().filter_map(|it| Entry::read(it)).collect(),
+        })
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl Places {
+    pub const NAME: &str = "drover-places";
+
+    /// Both the ConfigMap with this entry alone, and the merge patch that adds the entry.
+    pub fn with(entry: &Entry) -> Value {
+        let text = json!(entry).to_string();
+        let key = Uuid::new_v5(&Uuid::NAMESPACE_URL, text.as_bytes()).to_string();
+        json!({
+            "apiVersion": Self::RESOURCE.api_version,
+            "kind": Self::RESOURCE.kind,
+            "metadata": {"name": Self::NAME},
+            "data": {key: text},
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_place_reads_back_unless_it_is_no_place() {
+        let stored = |location: &str| {
+            let place = json!({"cloud": "alibaba", "location": location});
+            let entry = json!({"place": place, "tags": {"a": "b"}, "credentialsSecret": "key"});
+            let entry: Entry = serde_json::from_value(entry).unwrap();
+            let read = Places::parse(&Places::with(&entry).to_string()).unwrap();
+            read.entries == [entry]
+        };
+        assert!(stored("cn-hangzhou"));
+        assert!(!stored("example.com/"));
+    }
+}

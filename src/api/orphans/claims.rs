@@ -1,0 +1,187 @@
+//! Which VMs the Machines claim, and who made the others.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Collect, Listed};
+use crate::api::Object;
+use crate::api::inspect::text;
+use crate::model::{INSTALLATION_TAG, InstanceId, ObjectKey, Place, Text};
+use crate::node::instance_in;
+
+/// Every way in which one Machine, whichever controller's, points at a VM.
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    pub key: ObjectKey,
+    pub uid: Text,
+    /// Empty if it has recorded none.
+    pub id: InstanceId,
+    /// Where that VM is, if that can be read.
+    pub place: Option<Place>,
+    /// It is neither deleted nor paused, so it will not turn to another VM.
+    pub is_steady: bool,
+    pub node: Option<Text>,
+}
+
+impl Claim {
+    pub fn of<F: Collect>(machine: &F::Machine) -> Self {
+        let (meta, record) = (machine.meta(), F::record(machine));
+        let (place, id) = F::stored_id(machine).unzip();
+        Self {
+            key: meta.key.clone(),
+            uid: meta.uid.clone(),
+            id: id.unwrap_or_else(|| instance_in(record.provider_id.trim())),
+            place,
+            is_steady: meta.deleted.is_none() && !F::is_paused(machine),
+            node: record.node,
+        }
+    }
+
+    /// A Machine that cannot be read claims all that it might.
+    pub fn parse<F: Collect>(json: &str) -> serde_json::Result<Self> {
+        if let Ok(machine) = F::Machine::parse(json) {
+            return Ok(Self::of::<F>(&machine));
+        }
+        let object: Value = serde_json::from_str(json)?;
+        let field = |pointer| text(&object, pointer);
+        Ok(Self {
+            key: ObjectKey::new(field("/metadata/namespace"), field("/metadata/name")),
+            uid: field("/metadata/uid").into(),
+            id: instance_in(field("/spec/providerID").trim()),
+            ..Self::default()
+        })
+    }
+
+    fn records(&self, vm: &Listed) -> bool {
+        match &self.place {
+            Some(place) => vm.instance.is_at(place, &self.id),
+            None => vm.instance.id == self.id,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Recorded,
+    /// A Machine may yet record it, or delete it.
+    Reserved,
+    /// It answers to this Machine, which runs on another VM.
+    Second(ObjectKey),
+    Orphan,
+}
+
+impl Standing {
+    pub fn is_claimed(&self) -> bool {
+        matches!(self, Self::Recorded | Self::Reserved)
+    }
+}
+
+pub struct Claims {
+    all: Vec<Claim>,
+    /// Positions in `all`, by name, by UID and by the ID of the VM.
+    index: HashMap<Text, Vec<usize>>,
+}
+
+impl FromIterator<Claim> for Claims {
+    fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
+        let (all, mut index) = (Vec::from_iter(claims), HashMap::<_, Vec<_>>::new());
+        for (position, claim) in all.iter().enumerate() {
+            let words = [&claim.key.name, &claim.uid, &claim.id];
+            for word in words.into_iter().filter(|word| !word.is_empty()) {
+                index.entry(word.clone()).or_default().push(position);
+            }
+        }
+        Self { all, index }
+    }
+}
+
+impl Claims {
+    /// A VM is a second one only if the first is among those `listed`.
+    pub fn standing(&self, vm: &Listed, listed: &[Listed]) -> Standing {
+        let instance = &vm.instance;
+        if self.under(&instance.id).any(|claim| claim.records(vm)) {
+            return Standing::Recorded;
+        }
+        let words = [&instance.id, &instance.name].into_iter();
+        let words = words.chain(&instance.name_tag).chain(&instance.uid_tag);
+        let mut standing = Standing::Orphan;
+        for claim in words.flat_map(|word| self.under(word)) {
+            if !claim.is_steady || !listed.iter().any(|first| claim.records(first)) {
+                return Standing::Reserved;
+            }
+            standing = Standing::Second(claim.key.clone());
+        }
+        standing
+    }
+
+    pub fn has_node(&self, name: &Text) -> bool {
+        self.all.iter().any(|it| it.node.as_ref() == Some(name))
+    }
+
+    /// Whether it was made for a Machine that still exists, and so by this installation.
+    fn vouch_for(&self, vm: &Listed) -> bool {
+        vm.instance.uid_tag.iter().any(|uid| {
+            let mut claims = self.under(uid);
+            claims.any(|claim| claim.uid == *uid && claim.key.namespace == vm.site.namespace)
+        })
+    }
+
+    fn under(&self, word: &Text) -> impl Iterator<Item = &Claim> {
+        let positions = self.index.get(word).into_iter().flatten();
+        positions.filter_map(|position| self.all.get(*position))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Maker {
+    ThisInstallation,
+    /// A Go controller, a person, or a drover from before VMs named their installation.
+    Unknown,
+    AnotherInstallation,
+}
+
+/// A VM with a cluster's tags that no Machine claims.
+#[derive(Clone, Debug)]
+pub struct Suspect {
+    pub vm: Listed,
+    pub second_of: Option<ObjectKey>,
+    pub maker: Maker,
+}
+
+/// Each once, though several sites may list it, and under the site that made it if there is one.
+pub fn suspects(listed: &[Listed], claims: &Claims) -> Vec<Suspect> {
+    let tag = |vm: &Listed| vm.instance.tags.get(INSTALLATION_TAG).cloned();
+    // The VMs of living Machines tell the names that it had before a Secret was made afresh.
+    let mut own = HashSet::new();
+    for vm in listed {
+        let earlier = tag(vm).filter(|_| claims.vouch_for(vm));
+        let names = vm.site.installation.clone().into_iter().chain(earlier);
+        own.extend(names.map(|name| (&vm.site.namespace, &vm.site.marks, name)));
+    }
+    let mut found = BTreeMap::<Text, Suspect>::new();
+    for vm in listed {
+        let second_of = match claims.standing(vm, listed) {
+            Standing::Recorded | Standing::Reserved => continue,
+            Standing::Second(machine) => Some(machine),
+            Standing::Orphan => None,
+        };
+        let is_own =
+            |name: &Text| own.contains(&(&vm.site.namespace, &vm.site.marks, name.clone()));
+        let maker = match tag(vm) {
+            _ if claims.vouch_for(vm) => Maker::ThisInstallation,
+            Some(name) if is_own(&name) => Maker::ThisInstallation,
+            Some(_) => Maker::AnotherInstallation,
+            None => Maker::Unknown,
+        };
+        if found.get(&vm.key()).is_none_or(|it| maker < it.maker) {
+            let suspect = Suspect {
+                vm: vm.clone(),
+                second_of,
+                maker,
+            };
+            found.insert(vm.key(), suspect);
+        }
+    }
+    found.into_values().collect()
+}
