@@ -21,6 +21,11 @@ async fn a_spec_with_no_kind_and_a_number_for_text_gets_its_vm() {
         let tags = world.vm(&name).tags;
         assert_eq!([&tags["cost-center"], &tags["spot"]], ["4711", "false"]);
         world.remove(&name).await;
+
+        let blank = |machine: &mut Value| *provider_spec(machine) = json!({ "instanceType": "a" });
+        let name = world.add_edited_machine("blank", blank).await;
+        let event = world.event(&name, "FailedValidate").await;
+        assert!(text(&event, "/message").contains("kind"), "{event}");
         assert_eq!(world.made_and_left(), (1, 0));
     })
     .await;

@@ -68,10 +68,10 @@ fn endless_deep_and_self_multiplying_files_are_refused_under_a_memory_cap() {
     );
     is_refused(&["validate", &wide], 1, "more than 4000000 keys and values");
 
-    // Within the limits, but as trees each would take twice the cap.
-    let many = r#"{"a":0},"#.repeat(750_000);
+    // Within the limits, but as trees each would exceed the cap.
+    let many = r#"{"a":0},"#.repeat(450_000);
     let list = write("list.json", format!("[{many}{{}}]"));
-    is_refused(&["validate", &list], 1, "750001 skipped");
+    is_refused(&["validate", &list], 1, "450001 skipped");
     let one = write("one.json", format!(r#"{{"a":[{many}{{}}]}}"#));
     is_refused(&["validate", &one], 1, "nothing was checked");
 }

@@ -41,9 +41,11 @@ impl<'a> Header<'a> {
         serde_json::from_str(json).unwrap_or_default()
     }
 
+    /// A slip in its kind or its API version must not hide what it holds.
     fn is_template(&self) -> bool {
-        let version = self.api_version.as_str();
-        self.kind == "Template" && matches!(version, "template.openshift.io/v1" | "v1" | "")
+        self.objects.is_some()
+            && (self.kind.trim().eq_ignore_ascii_case("Template")
+                || self.api_version.starts_with("template.openshift.io"))
     }
 }
 

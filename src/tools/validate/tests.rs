@@ -275,6 +275,12 @@ fn a_template_is_checked_as_it_would_be_processed() {
         spec: {providerSpec: {value: {regionId: r, imageId: m, instanceType: t, securityGroupId: s}}}";
     let bare = template("", machine);
     assert!(only_fault(&bare).contains("cluster-api-cluster is missing"));
+    for slip in [
+        ("kind: Template", "kind: Tempalte"),
+        ("template.openshift.io/", ""),
+    ] {
+        assert_eq!(only_fault(&bare.replace(slip.0, slip.1)), only_fault(&bare));
+    }
     let labelled = format!("{bare}labels: {{machine.openshift.io/cluster-api-cluster: c}}");
     assert_eq!(check(&labelled).lines(), [summary]);
 }
