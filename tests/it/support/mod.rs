@@ -25,7 +25,7 @@ pub fn drover() -> &'static Path {
 }
 
 /// The folder of other projects' CRDs and manifests, if the tests were given one.
-pub fn upstream() -> Option<PathBuf> {
+fn upstream() -> Option<PathBuf> {
     std::env::var_os("DROVER_UPSTREAM")
         .filter(|folder| !folder.is_empty())
         .map(PathBuf::from)
