@@ -129,7 +129,7 @@ impl<T: Object> Mirror<T> {
                     Update::Current => hub.note_watch(id, None),
                     Update::Stale => {
                         let blinds = essential && mirror.is_synced();
-                        hub.note_watch(id, Some(Stale { essential, blinds }));
+                        hub.note_watch(id, Some(Stale { blinds }));
                     }
                     update => mirror.apply(update),
                 }

@@ -14,9 +14,7 @@ pub struct WatchId {
 }
 
 pub struct Stale {
-    /// drover is not ready without it.
-    pub essential: bool,
-    /// Decisions would rest on what it last showed.
+    /// Decisions would rest on what it last showed, so drover is not ready.
     pub blinds: bool,
 }
 
@@ -52,7 +50,7 @@ impl Watches {
     /// Anyone may ask the probe, so the cause is left to the log.
     pub(super) fn check(&self) -> Result<(), String> {
         let all = self.stale.lock();
-        match all.iter().find(|(_, stale)| stale.essential) {
+        match all.iter().find(|(_, stale)| stale.blinds) {
             Some((id, _)) => Err(format!(
                 "the watch on {} is stale; the log says why",
                 id.resource

@@ -60,12 +60,7 @@ async fn a_first_listing_or_a_stale_watch_fails_readiness_and_never_liveness() {
         assert_eq!(probes().await, [200, 503]);
         metrics.health.beat(true);
         let watches = &metrics.health.watches;
-        let stale = |essential| {
-            Some(Stale {
-                essential,
-                blinds: essential,
-            })
-        };
+        let stale = |blinds| Some(Stale { blinds });
         watches.set(watches.add("secrets"), stale(false));
         assert_eq!(probes().await, [200, 200]);
         let nodes = watches.add("nodes");
