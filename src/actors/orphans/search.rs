@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -13,8 +12,6 @@ use super::{Collector, Sites};
 use crate::api::orphans::{Collect, Judge, Kept, Lack, Listed, Site, Suspect, suspects};
 use crate::model::{ObjectKey, Request, Text, Time};
 
-/// The first search waits no longer than this, which leaves a start to the Machines.
-const FIRST_WAIT: Duration = Duration::from_mins(5);
 /// How many polls a search waits for watches that it has only just started.
 const LOADING_POLLS: usize = 10;
 
@@ -51,7 +48,7 @@ impl<S: Sites> Collector<S> {
         let (hub, mut memory) = (self.hub(), Memory::default());
         let period = hub.policy.orphans.period;
         hub.in_charge().await;
-        sleep(period.min(FIRST_WAIT)).await;
+        sleep(period.min(S::FIRST_WAIT)).await;
         loop {
             let may_look = hub.mandate().policy.controllers.machine
                 && self.engine.machines.is_synced()

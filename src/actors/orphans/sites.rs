@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::{everywhere, send, with_world};
 use crate::actors::classes::Classes;
@@ -17,6 +18,9 @@ use crate::model::ObjectKey;
 
 pub trait Sites: 'static {
     type Flow: Collect;
+
+    /// The first search waits no longer than this, which leaves a start to the Machines.
+    const FIRST_WAIT: Duration = Duration::from_mins(5);
 
     async fn list(&self) -> Vec<Result<Site, Lack>>;
 
@@ -34,6 +38,9 @@ pub trait Sites: 'static {
 /// A class that has gone is not remembered, as a migration deletes the classes and leaves the VMs.
 impl Sites for Classes {
     type Flow = GardenerFlow;
+
+    /// Nothing else sweeps, so nothing else would try the credentials at a start.
+    const FIRST_WAIT: Duration = Duration::ZERO;
 
     async fn list(&self) -> Vec<Result<Site, Lack>> {
         let ((known, complete), policy) = (self.known(), &self.engine.hub.policy);
