@@ -214,6 +214,14 @@ impl NodeSync {
                 .tell(&uid, Input::Drained(DrainReport::node_changed(), state));
         };
         if node.control_plane && !node.cordoned {
+            if self.hub.is_blind() {
+                let reason =
+                    "a watch is stale, and only one control-plane Node may be cordoned at a time";
+                return self.hub.tell(
+                    &uid,
+                    Input::Drained(DrainReport::NotBegun(reason.to_owned()), state),
+                );
+            }
             if let Some(other) = self.control_plane_node_out(&uid) {
                 let reason = format!(
                     "control-plane Node {other} is cordoned, and only one may be at a time"

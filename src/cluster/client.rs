@@ -53,7 +53,7 @@ pub enum ClusterError {
     /// Certainly not carried out.
     #[error("{0}")]
     Refused(String),
-    /// It may have been carried out.
+    /// It may have been carried out, or may well be the next time.
     #[error("{0}")]
     Unknown(String),
 }
@@ -483,11 +483,17 @@ fn budget(status: &Status) -> Option<String> {
 }
 
 fn refusal(code: StatusCode, status: Option<Status>) -> ClusterError {
-    let message = status.map(|status| budget(&status).unwrap_or(status.message));
+    if let Some(budget) = status.as_ref().and_then(budget) {
+        return ClusterError::Refused(budget);
+    }
+    let message = status.map(|status| status.message);
     let message = message.unwrap_or_else(|| code.to_string());
     match code {
         StatusCode::NOT_FOUND => ClusterError::NotFound(message),
         StatusCode::CONFLICT => ClusterError::Conflict(message),
+        StatusCode::UNAUTHORIZED | StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+            ClusterError::Unknown(message)
+        }
         _ if code.is_client_error() => ClusterError::Refused(message),
         _ => ClusterError::Unknown(message),
     }

@@ -17,7 +17,7 @@ pub async fn drain_pass(
     state: &mut DrainState,
     now: Time,
 ) -> DrainReport {
-    let node = match cordoned(cluster, node).await {
+    let node = match cordoned(cluster, node, state).await {
         Ok(node) => node,
         Err(report) => return report,
     };
@@ -62,25 +62,36 @@ async fn plan(
 }
 
 /// The Node, cordoned. The watch is not trusted to say that it is broken, which cuts its pods'
-/// time short, or that it still has volumes.
-pub(super) async fn cordoned(cluster: &Cluster, watched: &Node) -> Result<Node, DrainReport> {
+/// time short, that it still has volumes, or what has become of the cordon.
+pub(super) async fn cordoned(
+    cluster: &Cluster,
+    watched: &Node,
+    state: &mut DrainState,
+) -> Result<Node, DrainReport> {
     if cluster.is_called_off() {
         return Err(DrainReport::called_off());
     }
     let (key, mut node) = (&watched.meta.key, watched.clone());
-    if node.cordoned && (!node.is_ready() || node.has_volumes) {
+    let is_doubtful = match node.cordoned {
+        true => !node.is_ready() || node.has_volumes || state.saw_return,
+        false => state.has_cordoned,
+    };
+    if is_doubtful {
         let live = cluster.get(Lane::Drain, key).await;
         node = live.map_err(|error| blocked("read", watched, error))?;
     }
     if node.meta.uid != watched.meta.uid {
         return Err(DrainReport::node_changed());
     }
-    if node.cordoned {
-        return Ok(node);
+    if !node.cordoned {
+        // Pods that came while it was open to all have not returned in spite of anything.
+        *state = DrainState::new(state.node.clone(), state.dry_run);
+        let cordon = json!({"metadata": {"uid": node.meta.uid}, "spec": {"unschedulable": true}});
+        let patched = cluster.patch(Lane::Drain, key, false, &cordon).await;
+        node = patched.map_err(|error| blocked("cordon", watched, error))?;
     }
-    let cordon = json!({"metadata": {"uid": node.meta.uid}, "spec": {"unschedulable": true}});
-    let patched = cluster.patch(Lane::Drain, key, false, &cordon).await;
-    patched.map_err(|error| blocked("cordon", watched, error))
+    state.has_cordoned = true;
+    Ok(node)
 }
 
 pub(super) async fn evict(

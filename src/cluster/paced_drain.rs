@@ -20,7 +20,7 @@ pub async fn paced_pass(
     now: Time,
 ) -> DrainReport {
     pacing.deleted.clear();
-    let node = match cordoned(cluster, node).await {
+    let node = match cordoned(cluster, node, state).await {
         Ok(node) => node,
         Err(report) => return report,
     };

@@ -125,8 +125,8 @@ fn syntax_problem(error: &toml::de::Error) -> Problem {
     }
 }
 
-/// UTF-8, unless a byte order mark says UTF-16. Every key and value is ASCII, so a stray byte of a
-/// legacy encoding is either in a comment or refused later.
+/// UTF-8, unless a byte order mark says UTF-16. A stray byte of a legacy encoding is either in a
+/// comment, or spoils a key, a value or a path, which is then refused.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     (!text.contains('\0')).then(|| text.into_owned())

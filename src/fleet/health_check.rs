@@ -151,7 +151,7 @@ impl CheckSpec {
 /// is taking its spot VM back. A spot Node that is only silent may be cut off like any other.
 pub fn is_exempt(machine: &Member, node: Option<&[NodeCondition]>) -> bool {
     let is_notice = |it: &NodeCondition| it.kind == "Terminating" && it.status == "True";
-    let is_going = node.map_or(machine.node.is_some(), |node| node.iter().any(is_notice));
+    let is_going = node.is_some_and(|node| node.iter().any(is_notice));
     machine.vm == VmState::Never || (machine.spot && (machine.vm == VmState::Down || is_going))
 }
 
@@ -254,7 +254,7 @@ pub(super) mod tests {
         for (vm, spot, node, exempt) in [
             (VmState::Never, false, None, true),
             (VmState::Up, true, Some(&notified[..]), true),
-            (VmState::Up, true, None, true),
+            (VmState::Up, true, None, false),
             (VmState::Down, true, Some(&silent), true),
             (VmState::Up, true, Some(&silent), false),
             (VmState::Up, false, Some(&notified), false),

@@ -79,6 +79,10 @@ impl<'a> Pools<'a> {
         self.reachable.contains(name)
     }
 
+    pub fn is_any_reachable(&self) -> bool {
+        !self.reachable.is_empty()
+    }
+
     pub fn get(&self, name: &Text) -> &[Peer<'a>] {
         self.peers.get(name).map(Vec::as_slice).unwrap_or_default()
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::brake::Cause;
-use super::pool::{Peer, Stage, Watermark};
+use super::pool::{Peer, Pools, Stage, Watermark};
 use crate::model::{Text, Time};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Trial {
     earlier: BTreeSet<Text>,
     /// The pools that were in trouble at the same time, and so perhaps for the same reason.
     alongside: BTreeSet<Text>,
+    /// The pool's first Machine to be tried had never joined, which is its own pool's trouble.
+    #[serde(default)]
+    unjoined: bool,
     /// What the pool has shown, and since when. A restart begins that again.
     #[serde(skip)]
     seen: Option<(Outcome, Time)>,
@@ -30,9 +33,9 @@ pub struct Trial {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Outcome {
-    /// Nothing has come in its place.
+    /// Nothing has come in its place, and it has not been repaired.
     Unreplaced,
-    /// It has not gone yet, or its replacement has no VM yet.
+    /// Its replacement has no VM yet.
     Underway,
     /// Its replacement cannot get a VM, which says nothing of a partition.
     Refused,
@@ -56,11 +59,9 @@ impl Trial {
         (machine, cause): (&Peer<'_>, Cause),
         pool: &[Peer<'_>],
         last: Option<&Self>,
-        mut alongside: BTreeSet<Text>,
+        alongside: BTreeSet<Text>,
         now: Time,
     ) -> Self {
-        // Machines that never join are their own pool's trouble.
-        alongside.retain(|_| machine.standing.stage != Stage::Booting);
         let proven = |peer: &&Peer<'_>| {
             peer.is_healthy() && last.is_some_and(|last| last.is_replacement(peer))
         };
@@ -73,7 +74,9 @@ impl Trial {
             before: Watermark::of(pool),
             earlier: earlier.collect(),
             alongside,
-            seen: Some((Outcome::Underway, now)),
+            unjoined: machine.standing.stage == Stage::Booting
+                && last.is_none_or(|last| last.unjoined),
+            seen: Some((Outcome::Unreplaced, now)),
         }
     }
 
@@ -98,17 +101,21 @@ impl Trial {
 
     /// Whether this Machine of the same pool may go next.
     pub fn admits(&self, machine: &Peer<'_>, pace: Pace) -> bool {
-        // Trying a replacement again costs none of the Machines that ran before.
-        let is_retry = self.is_replacement(machine) || self.has_lasted(Outcome::Unreplaced, pace);
         *machine.uid == self.machine
             || self.has_succeeded(pace)
-            || (is_retry && self.is_overdue(pace))
+            || (self.has_lasted(Outcome::Unreplaced, pace) && self.is_overdue(pace))
     }
 
-    /// Whether another pool may begin a trial of its own. It is `reachable` if it has a healthy Machine.
-    pub fn admits_pool(&self, name: &Text, reachable: bool, pace: Pace) -> bool {
-        let overdue = self.is_overdue(pace);
-        let unrelated = reachable && !self.alongside.contains(name);
+    /// Trying a replacement again costs none of the Machines that ran before.
+    pub fn retries(&self, machine: &Peer<'_>, pace: Pace) -> bool {
+        self.is_replacement(machine) && self.is_overdue(pace)
+    }
+
+    /// Whether another pool may begin a trial of its own.
+    pub fn admits_pool(&self, name: &Text, pools: &Pools<'_>, pace: Pace) -> bool {
+        let (overdue, reachable) = (self.is_overdue(pace), pools.is_reachable(name));
+        let unrelated =
+            self.unjoined || (pools.is_any_reachable() && !self.alongside.contains(name));
         match self.seen.map(|(outcome, _)| outcome) {
             None => false,
             Some(Outcome::Healthy) => unrelated || self.has_succeeded(pace),
@@ -153,7 +160,7 @@ impl Trial {
             Outcome::Silent
         } else if latest(Stage::Refused) {
             Outcome::Refused
-        } else if latest(Stage::Creating) || own.is_some_and(|own| !own.is_healthy()) {
+        } else if latest(Stage::Creating) {
             Outcome::Underway
         } else {
             Outcome::Unreplaced

@@ -136,7 +136,7 @@ impl Drain {
     pub fn leftovers(&self) -> Option<String> {
         let pods = (!self.state.left.is_empty()).then(|| {
             let pods = name_pods(&self.state.left);
-            format!("pods that came back after an eviction or never ended ({pods})")
+            format!("pods that came late, came back or never ended ({pods})")
         });
         let volumes = self
             .emptied

@@ -1,15 +1,24 @@
 //! The drains of one deleted Machine. It has one Node as a rule, but a second VM may have another,
 //! and a Node may join or register again at any time before its VM goes.
 
+use std::time::Duration;
+
 use super::Drain;
 use crate::model::{Tags, Text, Time};
 use crate::node::{LinkedNode, NodeRef};
+
+/// How long the cloud may keep a VM before its drained Nodes are looked at again.
+const TRUSTED: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Default)]
 pub struct Drains {
     pub current: Option<Drain>,
     /// The UIDs of the Nodes whose drain has ended.
     done: Vec<Text>,
+    /// What the Machine has stored of its drain may be out of date.
+    pub is_doubted: bool,
+    /// Since when the cloud has stood in the way.
+    kept: Option<Time>,
     /// What the time limit counts from.
     started: Option<Time>,
     /// The stored start no longer counts.
@@ -34,13 +43,17 @@ impl Drains {
     /// Time on hold, in line or behind a hook does not count, or a Node would be forced the moment
     /// that its turn came. The caller removes the stored start.
     pub fn pause(&mut self) {
-        (self.started, self.paused) = (None, true);
+        (self.started, self.paused, self.current) = (None, true, None);
+        self.doubt();
     }
 
     /// With nothing stored, the limit counts from now: nothing shows that a pod was ever asked.
-    pub fn start(&mut self, stored: Option<Time>, now: Time) -> Time {
+    pub fn start(&mut self, stored: Option<Time>, deleted: Option<Time>, now: Time) -> Time {
         let stored = stored.filter(|_| !self.paused);
-        *self.started.get_or_insert(stored.unwrap_or(now))
+        // The API server's clock may be ahead.
+        *self
+            .started
+            .get_or_insert(stored.or(deleted.max(Some(now))).unwrap_or(now))
     }
 
     /// The start, if it is not what is stored.
@@ -71,13 +84,25 @@ impl Drains {
     /// Pods may have come to the drained Nodes since.
     pub fn doubt(&mut self) {
         self.done.clear();
+        (self.is_doubted, self.kept) = (true, None);
+    }
+
+    pub fn note_obstacle(&mut self, now: Time) {
+        self.kept.get_or_insert(now);
+    }
+
+    /// Doubts the drains if the cloud has kept the VM for long since. Returns whether it has.
+    pub fn expire(&mut self, now: Time) -> bool {
+        let is_old = !self.done.is_empty() && self.kept.is_some_and(|kept| now - kept > TRUSTED);
+        if is_old {
+            self.doubt();
+        }
+        is_old
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     fn at(seconds: u64) -> Time {
@@ -85,13 +110,28 @@ mod tests {
     }
 
     #[test]
+    fn a_drain_is_doubted_after_a_hold_or_a_long_wait_for_the_cloud() {
+        let (mut drains, node) = (Drains::default(), Text::from("uid"));
+        drains.finish(&node);
+        assert!(!drains.expire(at(900)));
+        drains.note_obstacle(at(900));
+        assert!(!drains.expire(at(960)) && drains.is_done(&node));
+        assert!(drains.expire(at(961)) && !drains.is_done(&node));
+        drains.finish(&node);
+        assert!(!drains.expire(at(962)));
+        drains.pause();
+        assert!(!drains.is_done(&node));
+    }
+
+    #[test]
     fn a_limit_counts_from_the_stored_start_unless_the_drain_was_paused() {
-        assert_eq!(Drains::default().start(None, at(90)), at(90));
+        assert_eq!(Drains::default().start(None, Some(at(5)), at(90)), at(90));
+        assert_eq!(Drains::default().start(None, Some(at(92)), at(90)), at(92));
         let mut drains = Drains::default();
-        assert_eq!(drains.start(Some(at(10)), at(90)), at(10));
+        assert_eq!(drains.start(Some(at(10)), None, at(90)), at(10));
         assert_eq!(drains.start_to_store(Some(at(10))), None);
         drains.pause();
-        assert_eq!(drains.start(Some(at(10)), at(95)), at(95));
+        assert_eq!(drains.start(Some(at(10)), None, at(95)), at(95));
         let text = drains.start_to_store(Some(at(10))).unwrap();
         let stored = Tags::from([(Drains::STARTED.into(), text.into())]);
         assert_eq!(Drains::stored_start(&stored, Some(at(5))), Some(at(95)));

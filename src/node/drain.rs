@@ -43,9 +43,13 @@ pub struct DrainState {
     waves: u32,
     /// When a pod of each workload was first evicted.
     evicted: BTreeMap<u64, Time>,
+    /// An earlier pass has cordoned the Node, or found it so.
+    pub has_cordoned: bool,
+    /// A pod has returned. It is left only by a later pass, which makes sure of the cordon.
+    pub saw_return: bool,
     /// When the wait for a terminating pod next runs out.
     pub due: Option<Time>,
-    /// Pods that the latest pass left because they had returned, or never ended.
+    /// Pods that the latest pass left because they came late, had returned or never ended.
     pub left: Vec<ObjectKey>,
 }
 
@@ -139,22 +143,35 @@ impl DrainState {
             .filter(|pod| self.awaited.contains(&pod.meta.uid))
             .partition(|pod| pod.overdue_at(node).is_some_and(|at| at <= now));
         self.due = awaited.iter().filter_map(|pod| pod.overdue_at(node)).min();
-        let returned = staying.iter().filter(|pod| !pod.bound_to_node);
-        let left = returned.chain(overdue.into_iter().filter(|_| node.is_ready()));
-        self.left = left.map(|pod| pod.meta.key.clone()).collect();
-        DrainPlan {
-            awaited: awaited.iter().map(|pod| pod.meta.key.clone()).collect(),
-            end: match node.has_volumes && node.is_ready() && !self.dry_run {
-                true => DrainReport::Detaching {
-                    may_stay: staying.iter().any(|pod| pod.has_claims),
-                },
+        let keys = |pods: &[&Pod]| Vec::from_iter(pods.iter().map(|pod| pod.meta.key.clone()));
+        let returned = Vec::from_iter(staying.iter().filter(|pod| !pod.bound_to_node));
+        let mut awaited = keys(&awaited);
+        if !returned.is_empty() && !std::mem::replace(&mut self.saw_return, true) {
+            awaited.extend(keys(&returned));
+        }
+        self.left = keys(&returned);
+        self.left
+            .extend(keys(&overdue).into_iter().filter(|_| node.is_ready()));
+        let evict = Vec::from_iter(movable.into_iter().filter(|pod| pod.meta.deleted.is_none()));
+        let end = if self.dry_run {
+            self.left = Vec::from_iter(evict.iter().map(|pod| pod.meta.key.clone()));
+            // A dry run uses up no allowance, so it can speak for one pod only.
+            match evict.len() > 1 {
+                true => DrainReport::Blocked(format!("pods have come: {}", name_pods(&self.left))),
                 false => DrainReport::Empty,
-            },
-            evict: movable
-                .into_iter()
-                .filter(|pod| pod.meta.deleted.is_none())
-                .collect(),
+            }
+        } else if node.has_volumes && node.is_ready() {
+            DrainReport::Detaching {
+                may_stay: staying.iter().any(|pod| pod.has_claims),
+            }
+        } else {
+            DrainReport::Empty
+        };
+        DrainPlan {
+            evict,
             grace: node.is_unreachable().then_some(UNREACHABLE_GRACE),
+            awaited,
+            end,
         }
     }
 }

@@ -66,12 +66,13 @@ impl Node {
             return is_newer && self.internal_ips.iter().any(|ip| addresses.contains(ip));
         }
         // An ID that is only a name recurs in other projects and zones, and over time.
-        let mut parts = self.provider_id.rsplit('/').skip(1);
-        let is_unique = instance.id != instance.name;
-        let is_here =
-            parts.next() == Some(&instance.zone) && parts.next() == Some(&instance.project);
-        instance_in(&self.provider_id) == instance.id
-            && (is_unique || (is_here && (is_newer || self.is_ready())))
+        let is_here = || {
+            self.provider_id
+                .contains(&format!("/{}/{}/", instance.project, instance.zone))
+        };
+        self.provider_id.ends_with(&*instance.id)
+            && instance_in(&self.provider_id) == instance.id
+            && (instance.id != instance.name || (is_here() && (is_newer || self.is_ready())))
     }
 
     pub fn linked(&self) -> LinkedNode {

@@ -313,6 +313,19 @@ fn only_the_replacement_of_an_evicted_pod_is_left_behind() {
 }
 
 #[test]
+fn a_dry_run_speaks_for_one_pod_only() {
+    for (count, is_empty) in [(0, true), (1, true), (2, false)] {
+        let mut state = DrainState::new(NodeRef::default(), true);
+        let pods = Vec::from_iter((0..count).map(|n| pod(&format!("p{n}"), 1, 0)));
+        let report = state.plan(pods, &host("True"), at(1)).report(&[]);
+        assert_eq!(
+            (report == DrainReport::Empty, state.left.len()),
+            (is_empty, count)
+        );
+    }
+}
+
+#[test]
 fn pods_of_ever_new_workloads_are_evicted_and_in_the_end_not_waited_for() {
     let mut state = DrainState::default();
     let is_last = |n: &u64| {

@@ -163,6 +163,49 @@ async fn a_pod_that_keeps_returning_ends_with_the_vm_and_drover_says_so() {
 }
 
 #[tokio::test]
+async fn a_pod_that_comes_while_the_node_is_uncordoned_has_not_returned() {
+    on_each([OPENSHIFT[0], GARDENER[0]], async |pair| {
+        let world = pair.world().await;
+        let name = add_guarded_machine(&world).await;
+        let node = world.node_of(&name);
+        let web = |pod: &mut Value| pod["metadata"]["labels"] = json!({ "app": "web" });
+        add_pod(&world, "first", &node, web).await;
+        world.machines().delete(&name).await.unwrap();
+        world.tells(&name, BUDGET).await;
+        let open = json!({ "spec": { "unschedulable": null } });
+        world.nodes().patch(&node, &open).await.unwrap();
+        add_pod(&world, "second", &node, web).await;
+        budget_holds(&world, &name).await;
+        assert!(!is_untouched(&world, "second").await);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_pod_that_comes_while_a_hold_keeps_a_drained_vm_keeps_its_budget() {
+    on_each([OPENSHIFT[1], GARDENER[1]], async |pair| {
+        let world = pair.world().await;
+        let name = world.add_running_machine("a").await;
+        let protect = |on| {
+            world
+                .cloud()
+                .edit(&world.vm(&name).id, |vm| vm.protected = on)
+        };
+        protect(true);
+        world.machines().delete(&name).await.unwrap();
+        world.tells(&name, "deletion protection").await;
+        reconfigure(&world, toml! { hold = ["deletes"] }).await;
+        world.tells(&name, "deletes on hold").await;
+        protect(false);
+        add_pod(&world, "guarded", &world.node_of(&name), tolerate_all).await;
+        allow_evictions(&world, 0).await;
+        reconfigure(&world, toml! { hold = [] }).await;
+        budget_holds(&world, &name).await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn time_on_hold_does_not_count_towards_a_drains_limit_after_a_restart() {
     on_each([OPENSHIFT[0], GARDENER[0]], async |pair| {
         let limit = Duration::from_secs(8);

@@ -207,7 +207,16 @@ impl Spec {
 }
 
 fn go_duration(text: &str) -> Option<Duration> {
-    humantime::parse_duration(&text.trim().to_lowercase().replace('µ', "u")).ok()
+    let text = text
+        .trim()
+        .trim_start_matches('+')
+        .to_lowercase()
+        .replace(['µ', 'μ'], "u");
+    // Go takes `.5h`.
+    humantime::parse_duration(&text)
+        .or_else(|_| humantime::parse_duration(&format!("0{text}")))
+        .ok()
+        .filter(|_| text.contains(|it: char| it.is_ascii_digit()))
 }
 
 impl Machine {

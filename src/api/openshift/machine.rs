@@ -14,6 +14,10 @@ use crate::node::{NodeRef, NodeTemplate, Taint};
 pub const API_VERSION: &str = "machine.openshift.io/v1beta1";
 pub const FINALIZER: &str = "machine.machine.openshift.io";
 pub const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
+pub const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
+pub const INSTANCE_EXISTS: &str = "InstanceExists";
+/// That condition's reason while the cloud cannot be asked.
+pub const CHECK_FAILED: &str = "ErrorCheckingProvider";
 const LEGACY_CLUSTER_LABEL: &str = "sigs.k8s.io/cluster-api-cluster";
 /// Annotations under other prefixes mean nothing to drover, and can be large.
 const KEPT_ANNOTATIONS: [&str; 3] = ["machine.openshift.io/", "drover.io/", "host.metal3.io/"];

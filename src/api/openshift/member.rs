@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::machine::Machine;
+use super::machine::{CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, Machine};
 use crate::fleet::brake::is_released;
 use crate::fleet::member::{Member, VmState};
 use crate::model::Text;
@@ -13,7 +13,6 @@ const DELETE_MARKS: [&str; 2] = [
     "machine.openshift.io/cluster-api-delete-machine",
 ];
 pub const REPAIR_ANNOTATION: &str = "host.metal3.io/external-remediation";
-const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
 /// The clouds' words for a VM that is not running and will not by itself.
 const STOPPED: [&str; 3] = ["stopping", "stopped", "terminated"];
 
@@ -54,8 +53,8 @@ impl Machine {
 
     /// Whether the last look at the cloud failed.
     pub fn is_unseen(&self) -> bool {
-        let exists = self.status.conditions.get("InstanceExists");
-        exists.is_some_and(|exists| exists.status == "Unknown")
+        let exists = self.status.conditions.get(INSTANCE_EXISTS);
+        exists.is_some_and(|exists| exists.reason == CHECK_FAILED)
     }
 
     /// Why it has no VM, if it has none and says why.
@@ -64,9 +63,7 @@ impl Machine {
         let kind = self.provider.as_ref()?.dialect.creation_condition();
         let refused = provider.conditions.get(kind);
         let refused = refused.filter(|it| it.reason == "MachineCreationFailed");
-        let unseen = conditions
-            .get("InstanceExists")
-            .filter(|_| self.is_unseen());
+        let unseen = conditions.get(INSTANCE_EXISTS).filter(|_| self.is_unseen());
         let condition = unseen.or(refused).filter(|_| !self.is_provisioned())?;
         Some(&condition.message)
     }
@@ -157,6 +154,18 @@ mod tests {
         ] {
             let status = json!({"providerStatus": {"instanceId": "i", "instanceState": state}});
             assert_eq!(read(status).vm, expected);
+        }
+    }
+
+    #[test]
+    fn a_vm_that_the_cloud_denies_is_not_unseen() {
+        for (reason, unseen) in [(CHECK_FAILED, true), ("InstanceNotSeen", false)] {
+            let exists = json!({"type": INSTANCE_EXISTS, "status": "Unknown", "reason": reason});
+            let machine = json!({"metadata": {"name": "m"}, "status": {"conditions": [exists]}});
+            assert_eq!(
+                Machine::parse(&machine.to_string()).unwrap().is_unseen(),
+                unseen
+            );
         }
     }
 }

@@ -79,9 +79,14 @@ impl History {
         let own = &machine.standing.pool;
         let admits = |(name, trial): (&Text, &Trial)| match name == own {
             true => trial.admits(machine, pace),
-            false => trial.admits_pool(own, pools.is_reachable(own), pace),
+            // Nothing replaces a Machine of no pool, so its trial would prove nothing.
+            false => name.is_empty() || trial.admits_pool(own, pools, pace),
         };
-        let admitted = self.trials.iter().all(admits);
+        let is_retry = self
+            .trials
+            .get(own)
+            .is_some_and(|it| it.retries(machine, pace));
+        let admitted = is_retry || self.trials.iter().all(admits);
         if admitted {
             let (last, troubled) = (self.trials.get(own), pools.names_with(|peer| peer.suspect));
             let trial = Trial::begin((machine, cause), pools.get(own), last, troubled, pace.now);

@@ -237,6 +237,31 @@ fn one_pools_trouble_does_not_hold_up_anothers_repair() {
     let mut world = World::of(&[("a", 4, 4), ("b", 3, 1)]);
     (0..4).for_each(|n| world.put(&format!("a{n}"), Stage::Booting));
     assert_eq!(world.run(1), ["a0", "b0"]);
+
+    // The other pool is one Machine, and so has no healthy one once that dies.
+    for stage in [Stage::Booting, Stage::Running] {
+        let mut world = World::of(&[("a", 4, 4), ("b", 1, 0), ("c", 2, 0)]);
+        (0..4).for_each(|n| world.put(&format!("a{n}"), stage));
+        assert_eq!(world.run(1), ["a0"]);
+        world.put("a10", Stage::Booting);
+        world.ask("b0", SILENT);
+        assert_eq!(world.run(1), ["b0"]);
+    }
+
+    // The first to ask is of no pool.
+    let mut world = World::of(&[("", 3, 1), ("a", 4, 0)]);
+    (0..2).for_each(|n| world.say(&format!("a{n}"), Suspicion::Pending, SILENT));
+    assert_eq!(world.run(1), ["0"]);
+    world.ask("a0", SILENT);
+    assert_eq!(world.run(1), ["a0"]);
+}
+
+#[test]
+fn a_machine_that_is_given_up_and_stays_holds_its_pool_for_one_window() {
+    let mut world = World::of(&[("a", 8, 4)]);
+    assert_eq!(world.tick(), ["a0"]);
+    assert_eq!(world.run(1790), NONE);
+    assert_eq!(world.run(60), ["a1"]);
 }
 
 #[test]

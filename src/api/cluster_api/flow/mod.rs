@@ -18,8 +18,8 @@ use crate::model::{
 type At<'a, W> = Situation<'a, GcpMachine, W>;
 
 /// Core may take a `failureReason` for final, so the cloud must call a spec invalid this many times
-/// in a row before one is written.
-const REFUSALS_TO_FAIL: u32 = 5;
+/// in a row before one is written. With the default back-off that takes about two minutes.
+const REFUSALS_TO_FAIL: u32 = 8;
 
 /// `BETA` is the version of the core API: 1 for v1beta1, 2 for v1beta2.
 #[derive(Default)]

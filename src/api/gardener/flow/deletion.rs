@@ -11,7 +11,7 @@ use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::token::wants_token;
 use crate::api::{Absence, Errand, Method, Related, World};
 use crate::lifecycle::{Goal, Presence, Vm};
-use crate::model::{Blocked, Holds, Instance, ObjectKey};
+use crate::model::{Blocked, Holds, Instance, ObjectKey, Power};
 
 /// Kept in the description until the Node has been told, as the phase no longer shows it.
 const HAD_FAILED: &str = "The Machine had failed";
@@ -201,8 +201,13 @@ impl GardenerFlow {
             self.draining.get_or_insert_default(),
         );
         let (asked, mut doubt) = (draining.drains.asked.take().unwrap_or(at.now), None);
+        let mut expired = false;
         // Every Node in memory has been drained. That any other VM has none, the API server must say.
         let may_change = |found: &[Arc<Instance>]| {
+            if found.iter().any(|vm| vm.power == Power::Running) && draining.drains.expire(at.now) {
+                expired = true;
+                return false;
+            }
             let is_drained = |vm: &Arc<Instance>| {
                 stage != Stage::NoNode && Some(&vm.id) == reading.stored_id.as_ref()
             };
@@ -220,6 +225,11 @@ impl GardenerFlow {
         draft.step.remove(vm, false, &subject, may_change);
         let is_gone = *vm.presence() == Presence::Gone;
         draft.step.blocked = vm.blocked().cloned().filter(|_| !is_gone);
+        if expired {
+            draft.step.wake = Some(at.now);
+        } else if draft.step.blocked.is_some() {
+            draining.drains.note_obstacle(at.now);
+        }
         if let Some(reason) = doubt {
             draining.wait_for_nodes(reason, at, draft);
         }

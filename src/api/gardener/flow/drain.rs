@@ -57,7 +57,8 @@ impl Draining {
     }
 
     fn start<W: World>(&mut self, at: &At<'_, W>) -> Time {
-        self.drains.start(at.machine.drain_started, at.now)
+        self.drains
+            .start(at.machine.drain_started, at.machine.meta.deleted, at.now)
     }
 
     /// Why the drain is forced whatever the Node says, if it is.
@@ -155,10 +156,15 @@ impl GardenerFlow {
             return false;
         }
         let mut draining = self.draining.take().unwrap_or_default();
-        // The stored stage speaks for the Node that was there at the time.
+        // The stored stage speaks for the Node that was there at the time, unless it was reopened.
+        let is_as_left = |node: &TargetNode| {
+            let was_there = Some(node.core.meta.created) <= at.machine.meta.deleted;
+            node.core.cordoned || (was_there && termination(node, at).is_some())
+        };
         if let Related::Found(node) = own
             && stage != Stage::NoNode
-            && (node.core.cordoned || Some(node.core.meta.created) <= at.machine.meta.deleted)
+            && !draining.drains.is_doubted
+            && is_as_left(node)
             && !draining.drains.is_done(&node.core.meta.uid)
         {
             draining.drains.finish(&node.core.meta.uid);
@@ -178,28 +184,25 @@ impl GardenerFlow {
         at: &At<'_, W>,
     ) -> Option<Arc<TargetNode>> {
         let is_left = |node: &TargetNode| !drains.is_done(&node.core.meta.uid);
-        let known = match own {
-            Related::Found(node) if is_left(node) => return Some(node.clone()),
-            Related::Found(_) => reading.stored_id.as_ref(),
-            _ => None,
-        };
+        if let Related::Found(node) = own
+            && is_left(node)
+        {
+            return Some(node.clone());
+        }
         let found = self
             .vm
             .as_deref()
             .filter(|_| has_target(at))
             .map_or(&[][..], Vm::found);
-        found
-            .iter()
-            .filter(|vm| Some(&vm.id) != known)
-            .find_map(|vm| {
-                let name = reading.node_name(Some(&vm.id));
-                at.world.find(|node: &TargetNode| {
-                    let is_named = Some(&node.core.meta.key.name) == name.as_ref()
-                        && node.core.provider_id.is_empty()
-                        && !is_anothers(node, at);
-                    (is_named || node.core.is_on(vm)) && is_left(node)
-                })
+        found.iter().find_map(|vm| {
+            let name = reading.node_name(Some(&vm.id));
+            at.world.find(|node: &TargetNode| {
+                let is_named = Some(&node.core.meta.key.name) == name.as_ref()
+                    && node.core.provider_id.is_empty()
+                    && !is_anothers(node, at);
+                (is_named || node.core.is_on(vm)) && is_left(node)
             })
+        })
     }
 
     fn drain_node<W: World>(
@@ -219,8 +222,7 @@ impl GardenerFlow {
         }
         let started = draining.start(at);
         let why = draining.overdue(at, draft).or_else(|| {
-            is_broken(node, started, at, draft)
-                .then_some("the Node has been broken for five minutes")
+            is_broken(node, at, draft).then_some("the Node has been broken for five minutes")
         });
         let forced = why.is_some();
         draining.tell(why.filter(|_| draining.pacing.pace.forced), draft);
@@ -231,11 +233,13 @@ impl GardenerFlow {
             .is_some_and(Drain::has_begun);
         if let Some(patch) =
             termination(node, at).filter(|_| !forced || self.errands.failures() < TRIES)
-            && !has_begun
         {
+            // Its answer is waited for, but not its echo, which a stalled watch never brings.
             self.write_node(node, Method::PatchStatus(patch), draft);
-            draining.block(self.errands.failure(), at, draft);
-            return Stage::Drain;
+            if !has_begun && (!self.errands.is_idle() || self.errands.failure().is_some()) {
+                draining.block(self.errands.failure(), at, draft);
+                return Stage::Drain;
+            }
         }
         if self.errands.is_idle() {
             if forced != draining.pacing.pace.forced {
@@ -295,18 +299,13 @@ impl GardenerFlow {
 }
 
 /// A late watch shows a Node that has recovered as broken, so a live read must agree.
-fn is_broken<W: World>(
-    node: &TargetNode,
-    since: Time,
-    at: &At<'_, W>,
-    draft: &mut Draft<'_>,
-) -> bool {
+fn is_broken<W: World>(node: &TargetNode, at: &At<'_, W>, draft: &mut Draft<'_>) -> bool {
     let mut has_long_been = |node: &TargetNode| {
         node.broken_since()
             .is_some_and(|since| draft.has_passed(since + BROKEN))
     };
     has_long_been(node)
-        && matches!(at.world.confirm::<TargetNode>(&node.core.meta.key, since), Related::Found(live) if has_long_been(&live))
+        && matches!(at.world.confirm::<TargetNode>(&node.core.meta.key, Time::EPOCH), Related::Found(live) if has_long_been(&live))
 }
 
 fn drain_timeout<W: World>(at: &At<'_, W>) -> Duration {

@@ -64,6 +64,8 @@ impl Flow for GardenerFlow {
         self.mind_finalizer(at.machine, at.now, &mut draft);
         let reading = Reading::of(at);
         self.hear(input, reading.as_ref().ok(), at);
+        // A restore of etcd can undo a deletion.
+        self.draining.take_if(|_| at.machine.meta.deleted.is_none());
         match &reading {
             Ok(reading) => self.decide(reading, at, &mut draft),
             Err(absence) => self.stand_by(absence, at, &mut draft),

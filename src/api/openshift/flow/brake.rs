@@ -1,9 +1,9 @@
 //! An OpenShift Machine and the brake: what it tells, and what it does with each verdict.
 
-use super::draft::{BLOCKED, Draft, INSTANCE_EXISTS, INSTANCE_MISSING};
+use super::draft::{BLOCKED, Draft, INSTANCE_MISSING};
 use super::{At, Reading, SOURCE};
 use crate::api::openshift::condition::Wanted;
-use crate::api::openshift::machine::Machine;
+use crate::api::openshift::machine::{INSTANCE_EXISTS, Machine};
 use crate::api::openshift::member::REPAIR_ANNOTATION;
 use crate::api::{FleetMember, Stage, Suspicion, Terms, World};
 use crate::fleet::brake::{Cause, Hold, RELEASE_ANNOTATION, is_released};

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::draft::{Draft, INSTANCE_EXISTS};
+use super::draft::Draft;
 use super::drain::{DRAINED, are_nodes_listed, is_skipped, pause, waiting_for};
 use super::{At, Link, MachineFlow, Reading, reading};
 use crate::api::World;
 use crate::api::openshift::condition::Wanted;
+use crate::api::openshift::machine::INSTANCE_EXISTS;
 use crate::lifecycle::{Drains, Goal, Presence, Vm};
 use crate::model::{Blocked, Holds, Instance, Power, Time, Verb};
 use crate::node::Wish;
@@ -18,7 +19,7 @@ pub struct Deletion {
     pub drains: Drains,
     /// When this process learnt of it.
     pub seen: Time,
-    /// A hook or a hold has kept the VM since its drain ended.
+    /// A hook has kept the VM since its drain ended.
     was_kept: bool,
 }
 
@@ -59,7 +60,6 @@ impl MachineFlow {
         let drained = machine.status.conditions.is_true(DRAINED);
         if at.policy.hold.deletes {
             pause(&mut deletion.drains, draft);
-            deletion.was_kept = drained;
             draft.block(Holds::DELETES, None);
         } else if !drained && self.must_look_first(at) {
             self.remove(reading, at, draft, |_| false);
@@ -98,10 +98,14 @@ impl MachineFlow {
         at: &At<'_, W>,
         draft: &mut Draft<'_>,
     ) -> Wish {
-        let (drains, mut doubt) = (&mut deletion.drains, None);
+        let (drains, mut doubt, mut expired) = (&mut deletion.drains, None, false);
         let asked = drains.asked.take().unwrap_or(at.now);
         // Every Node in memory has been drained. That a running VM has none, the API server must say.
         let may_change = |found: &[Arc<Instance>]| {
+            expired = found.iter().any(|vm| vm.power == Power::Running) && drains.expire(at.now);
+            if expired {
+                return false;
+            }
             let has_node = |vm| !at.world.nodes_at_stake(std::slice::from_ref(vm)).is_empty();
             let is_clear = |vm: &Arc<Instance>| vm.power == Power::Stopped;
             let is_known = found.iter().all(is_clear) || matches!(found, [vm] if has_node(vm));
@@ -117,6 +121,12 @@ impl MachineFlow {
         let Some(vm) = &self.vm else {
             return Wish::Nothing;
         };
+        if expired {
+            draft.keep_blocked();
+            draft.wake_by(at.now);
+        } else if vm.blocked().is_some() {
+            deletion.drains.note_obstacle(at.now);
+        }
         match vm.presence() {
             Presence::Present(instance)
                 if at.now >= vm.changed() + at.policy.timeouts.poll * FLEETING_POLLS =>

@@ -4,19 +4,17 @@
 use serde_json::{Map, Value, json};
 
 use crate::api::openshift::condition::Wanted;
-use crate::api::openshift::machine::{FINALIZER, Hook, Machine, Status};
+use crate::api::openshift::machine::{FINALIZER, Hook, INTERRUPTIBLE_LABEL, Machine, Status};
 use crate::api::openshift::provider::Dialect;
 use crate::api::{Event, Step, Write};
 use crate::lifecycle::Intent;
 use crate::model::{Address, Blocked, Instance, Tags, Text, Time};
 use crate::node::{LinkedNode, NodeRef};
 
-pub const INSTANCE_EXISTS: &str = "InstanceExists";
 pub const INSTANCE_MISSING: &str = "InstanceMissing";
 /// drover's own condition, present only while the Machine waits for something.
 pub const BLOCKED: &str = "Blocked";
 const STATE_ANNOTATION: &str = "machine.openshift.io/instance-state";
-const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
 
 pub struct Draft<'a> {
     pub step: Step,

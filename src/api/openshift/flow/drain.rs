@@ -57,7 +57,7 @@ impl MachineFlow {
             None if stored.is_some() => return true,
             node => node,
         };
-        // A drain that has ended is not repeated, unless a budget guards a pod that came since.
+        // A drain that has ended is not repeated, unless a budget may guard a pod that came since.
         let has_ended = stored.is_some_and(|stored| stored.message != SKIPPED);
         if let Some(node) = node.filter(|node| has_ended && node.cordoned)
             && drains
@@ -104,13 +104,16 @@ fn recheck<W: World>(
     at: &At<'_, W>,
     draft: &mut Draft<'_>,
 ) -> bool {
-    match drains
-        .of(node, true)
-        .advance(at.now, &at.policy.drain, at.now)
-    {
+    let drain = drains.of(node, true);
+    match drain.advance(at.now, &at.policy.drain, at.now) {
         DrainStep::Pass(state) => draft.step.drain = Some(state),
         DrainStep::Wait(_) => {}
-        DrainStep::Finished | DrainStep::DeadlinePassed => drains.finish(&node.uid),
+        DrainStep::Finished | DrainStep::DeadlinePassed => {
+            if let Some(message) = drain.leftovers() {
+                draft.step.warn(SOURCE, "DrainIncomplete", message);
+            }
+            drains.finish(&node.uid);
+        }
     }
     draft.keep_blocked();
     drains.is_done(&node.uid)
@@ -129,7 +132,7 @@ fn evict<W: World>(
         return false;
     }
     let stored = Drains::stored_start(&machine.annotations, machine.meta.deleted);
-    let started = drains.start(stored, at.now);
+    let started = drains.start(stored, machine.meta.deleted, at.now);
     let unstored = drains
         .start_to_store(stored)
         .filter(|_| policy.deadline.is_some());

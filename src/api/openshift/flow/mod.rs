@@ -114,6 +114,8 @@ impl MachineFlow {
     fn decide<W: World>(&mut self, reading: &Reading<'_>, at: &At<'_, W>, draft: &mut Draft<'_>) {
         let machine = at.machine;
         let deleting = machine.meta.deleted.is_some();
+        // A restore of etcd can undo a deletion.
+        self.deletion.take_if(|_| !deleting);
         let in_charge = at.policy.controllers.machine;
         if machine.is_paused() || (deleting && !machine.has_finalizer()) {
             self.let_go(reading, at, draft);

@@ -1,13 +1,12 @@
 //! From a new Machine to `Running`, and what keeps it there.
 
-use super::draft::{Draft, INSTANCE_EXISTS};
+use super::draft::Draft;
 use super::{At, MachineFlow, Reading, SOURCE};
 use crate::api::openshift::condition::Wanted;
+use crate::api::openshift::machine::{CHECK_FAILED, INSTANCE_EXISTS};
 use crate::api::{Event, World};
 use crate::lifecycle::{Goal, Presence, Vm};
 use crate::model::{Blocked, Instance, Text, Verb};
-
-const CHECK_FAILED: &str = "ErrorCheckingProvider";
 
 impl MachineFlow {
     pub(super) fn provision<W: World>(

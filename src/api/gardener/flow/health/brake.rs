@@ -4,7 +4,7 @@ use super::super::{At, Draft, GardenerFlow, Reading};
 use super::health_timeout;
 use crate::api::gardener::class::parse_provider_id;
 use crate::api::gardener::machine::{Machine, Phase};
-use crate::api::{CloudOrder, FleetMember, Related, Stage, Suspicion, Terms, World};
+use crate::api::{CloudOrder, FleetMember, Stage, Suspicion, Terms, World};
 use crate::fleet::brake::{Hold, RELEASE_ANNOTATION};
 use crate::lifecycle::Presence;
 use crate::model::{Power, Text, Time};
@@ -93,16 +93,11 @@ impl GardenerFlow {
             Some(Presence::Present(vm)) => matches!(vm.power, Power::Stopping | Power::Stopped),
             other => matches!(other, Some(Presence::Missing { .. })),
         };
-        // No partition deletes a Node. The cloud controller does, once the VM has gone.
-        let is_node_gone = || match reading.node(None, at) {
-            Related::Found(node) => node.core.meta.deleted.is_some(),
-            other => matches!(other, Related::Missing) && at.machine.phase() != Phase::Pending,
-        };
         Terms {
             calm: health_timeout(at).min(at.policy.brake.window),
             in_turn: false,
             released: at.machine.released,
-            exempt: is_spot && (is_down || is_node_gone()),
+            exempt: is_spot && is_down,
             unseen: seen.flatten().is_none(),
         }
     }
