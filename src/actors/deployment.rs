@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::hub::{Hub, Vital};
-use super::mirror::{Change, Mirror};
+use super::mirror::Mirror;
 use crate::api::Object;
 use crate::api::gardener::deployment::{Deployment, Switch};
 use crate::cluster::lease::Leadership;
@@ -43,15 +43,16 @@ pub fn follow(
     leadership
 }
 
-async fn observe(hub: Rc<Hub>, client: kube::Client, switch: watch::Sender<bool>) {
+async fn observe(hub: Rc<Hub>, client: kube::Client, news: watch::Sender<bool>) {
     let _vital = Vital;
     let key = ObjectKey::new(hub.namespace.clone().unwrap_or_default(), Deployment::NAME);
     let gate = hub.gate.clone();
     let set = move |is_on: bool| {
         gate.scale_down(!is_on);
-        switch.send_if_modified(|was_on| std::mem::replace(was_on, is_on) != is_on)
+        news.send_if_modified(|was_on| std::mem::replace(was_on, is_on) != is_on)
     };
     let (timeouts, mut failures) = (&hub.policy.timeouts, 0_u32);
+    let (switch, mut has_warned) = (Switch::new(&hub.policy.gardener), false);
     loop {
         failures = failures.saturating_add(1);
         match may_list(&hub, &client, &key).await {
@@ -61,31 +62,45 @@ async fn observe(hub: Rc<Hub>, client: kube::Client, switch: watch::Sender<bool>
                 set(true);
                 return;
             }
-            Some(false) if set(true) => warn!(
-                "drover may not list Deployments, so it cannot stop when Gardener stops {key}; grant that, as config/rbac/gardener does"
-            ),
+            Some(false) if !std::mem::replace(&mut has_warned, true) => {
+                set(switch.may_act_unseen());
+                let outcome = match switch.may_act_unseen() {
+                    true => "it cannot stop when Gardener stops",
+                    false => "it stands by, in case Gardener has stopped",
+                };
+                warn!(
+                    "drover may not list Deployments, so {outcome} {key}; grant that, as config/rbac/gardener does"
+                );
+            }
             Some(false) | None => {}
         }
         sleep(timeouts.retry.after(failures)).await;
     }
 
-    let deployments = Mirror::<Deployment>::watch_related(&hub, hub.namespace.clone());
-    let state = RefCell::new((Switch::new(&hub.policy.gardener), true));
-    // The listener holds the mirror, which is to watch for as long as drover runs.
+    let deployments = Mirror::<Deployment>::watch_closely(&hub, hub.namespace.clone());
+    let state = RefCell::new((switch, None));
+    // The listeners hold the mirror, which is to watch for as long as drover runs.
     let held = deployments.clone();
-    deployments.listen(move |change| {
-        if matches!(change, Change::Failing) {
+    let review = Rc::new(move || {
+        if !held.is_synced() {
             return;
         }
-        let (switch, was_on) = &mut *state.borrow_mut();
-        let is_on = switch.is_on(held.objects().get(&key).map(AsRef::as_ref));
-        set(is_on);
-        match (std::mem::replace(was_on, is_on), is_on) {
-            (true, false) => warn!("standing by, as Deployment {key} has no replicas"),
-            (false, true) => info!("going on, as Deployment {key} has replicas"),
-            _ => {}
+        let (switch, said) = &mut *state.borrow_mut();
+        let cause = match switch.is_on(held.objects().get(&key).map(AsRef::as_ref)) {
+            false => Some("has no replicas"),
+            true if held.is_stale() && !switch.may_act_unseen() => Some("cannot be watched"),
+            true => None,
+        };
+        set(cause.is_none());
+        match cause {
+            _ if std::mem::replace(said, cause) == cause => {}
+            Some(cause) => warn!("standing by, as Deployment {key} {cause}"),
+            None => info!("going on, as Deployment {key} has replicas"),
         }
     });
+    let again = review.clone();
+    deployments.on_staleness(move || again());
+    deployments.listen(move |_| review());
 }
 
 /// `None` if there was no answer. It skips the usual client, which would report a refusal as a fault.

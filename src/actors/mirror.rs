@@ -1,6 +1,6 @@
 //! The projections of one kind of object, kept current by a watch.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -58,6 +58,8 @@ pub struct Mirror<T> {
     state: RefCell<State<T>>,
     listeners: RefCell<Vec<Listener<T>>>,
     listing_listeners: RefCell<Vec<ListingListener>>,
+    stale: Cell<bool>,
+    staleness_listeners: RefCell<Vec<Box<dyn Fn()>>>,
     /// Tells the watch how recent a listing is wanted. It has no receiver if fed by hand.
     wanted: watch::Sender<Time>,
 }
@@ -91,27 +93,42 @@ impl<T: Object> Mirror<T> {
             state: RefCell::new(state),
             listeners: RefCell::default(),
             listing_listeners: RefCell::default(),
+            stale: Cell::default(),
+            staleness_listeners: RefCell::default(),
             wanted: watch::Sender::default(),
         })
     }
 
     /// Watches for as long as the mirror is held. While the watch is stale, drover is blind.
     pub fn watch(hub: &Rc<Hub>, namespace: Option<Text>) -> Rc<Self> {
-        Self::start(hub, namespace, true)
+        Self::start(hub, namespace, PERIOD, true)
+    }
+
+    /// As `watch`, but it is for the holder to say what follows from [`is_stale`](Self::is_stale).
+    pub fn watch_closely(hub: &Rc<Hub>, namespace: Option<Text>) -> Rc<Self> {
+        Self::start(hub, namespace, PERIOD, false)
     }
 
     /// As `watch`, for what Machines refer to. Of those kinds, only Nodes can make drover blind.
     pub fn watch_related(hub: &Rc<Hub>, namespace: Option<Text>) -> Rc<Self> {
-        Self::start(hub, namespace, T::RESOURCE == Node::RESOURCE)
+        match T::RESOURCE == Node::RESOURCE {
+            true => Self::watch(hub, namespace),
+            false => Self::start(hub, namespace, RELATED_PERIOD, false),
+        }
     }
 
-    fn start(hub: &Rc<Hub>, namespace: Option<Text>, essential: bool) -> Rc<Self> {
+    fn start(
+        hub: &Rc<Hub>,
+        namespace: Option<Text>,
+        period: Duration,
+        essential: bool,
+    ) -> Rc<Self> {
         let (mirror, clock) = (Self::new(), hub.clock);
         let (sender, mut updates) = mpsc::channel(BACKLOG);
         let watch = Watch {
             cluster: hub.cluster_of::<T>().apart(),
             namespace,
-            period: if essential { PERIOD } else { RELATED_PERIOD },
+            period,
             clock: Box::new(move || clock.now()),
             wanted: mirror.wanted.subscribe(),
             updates: sender,
@@ -126,10 +143,14 @@ impl<T: Object> Mirror<T> {
             let _vital = Vital;
             while let Some((update, mirror)) = updates.recv().await.zip(weak.upgrade()) {
                 match update {
-                    Update::Current => hub.note_watch(id, None),
+                    Update::Current => {
+                        hub.note_watch(id, None);
+                        mirror.set_stale(false);
+                    }
                     Update::Stale => {
                         let blinds = essential && mirror.is_synced();
                         hub.note_watch(id, Some(Stale { blinds }));
+                        mirror.set_stale(true);
                     }
                     update => mirror.apply(update),
                 }
@@ -159,6 +180,24 @@ impl<T: Object> Mirror<T> {
     /// Tells how each listing ended and when it began, after the changes that it brought.
     pub fn on_listing(&self, listener: impl Fn(Listing, Time) + 'static) {
         self.listing_listeners.borrow_mut().push(Box::new(listener));
+    }
+
+    /// Whether changes may be missing.
+    pub fn is_stale(&self) -> bool {
+        self.stale.get()
+    }
+
+    /// Tells when it goes stale, and when it is current again.
+    pub fn on_staleness(&self, listener: impl Fn() + 'static) {
+        self.staleness_listeners
+            .borrow_mut()
+            .push(Box::new(listener));
+    }
+
+    fn set_stale(&self, stale: bool) {
+        if self.stale.replace(stale) != stale {
+            self.staleness_listeners.borrow().iter().for_each(|it| it());
+        }
     }
 
     /// A listener that comes late first hears of all that is there.

@@ -227,7 +227,9 @@ async fn a_machine_costs_four_writes_and_one_event_up_to_provisioned() {
     let name = world.add_machine("a").await;
     world.reaches(&name, Stage::Provisioned).await;
     assert_eq!(world.event(&name, "Create").await["type"], "Normal");
-    let writes = world.settle().await;
+    let mut writes = world.settle().await;
+    let of_place = writes.extract_if(.., |it| it.name == "drover-places");
+    assert_eq!(of_place.count(), 1, "the first Machine stores its place");
     assert!(writes.len() <= 5, "{writes:#?}");
 }
 

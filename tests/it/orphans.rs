@@ -3,13 +3,15 @@
 use drover::sim::cloud::{Fault, Vm};
 use drover::sim::control_plane::ADMIN;
 use drover::sim::fleet::{Api, CLUSTER, Cloud, Controller, Stage, gardener, merge};
+use drover::sim::process::Scratch;
 use drover::sim::{ecs, kubelet};
 use serde_json::{Value, json};
 use toml::{Table, toml};
 
+use crate::access::{account, roles};
 use crate::controls::reconfigure;
 use crate::support::{
-    GARDENER, Objects, PAIRS, Pair, World, drover, eventually, name, on_each, text,
+    GARDENER, Objects, PAIRS, Pair, Setup, Target, World, drover, eventually, name, on_each, text,
 };
 use crate::tools::tool;
 
@@ -40,7 +42,7 @@ async fn strip(objects: &Objects, name: &str) {
 }
 
 /// Removes an object without its controller's help.
-async fn drop_object(objects: &Objects, name: &str) {
+pub async fn drop_object(objects: &Objects, name: &str) {
     strip(objects, name).await;
     objects.delete(name).await.unwrap();
 }
@@ -83,10 +85,6 @@ async fn the_last_vm_of_a_place_leaks_across_a_restart_and_goes_once_its_node_is
         let (machine, node) = add_machine_with_node(&world, "a").await;
         let pod = kubelet::pod(&world.namespace, "work", &node);
         kubelet::run_pod(&world.target, &pod).await.unwrap();
-        if pair.api == Api::Openshift {
-            let places = async || world.core("ConfigMap").get("drover-places").await.unwrap();
-            world.until("the place is stored", places).await;
-        }
         world.kill_controller();
         drop_object(&world.machines(), &machine).await;
         let audit = tool(&world, &["audit"]).await;
@@ -121,6 +119,87 @@ async fn the_last_vm_of_a_place_leaks_across_a_restart_and_goes_once_its_node_is
         gate.release();
         until_no_node(&world, &node).await;
         assert_eq!(world.made_and_left(), (1, 0));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_first_create_stores_its_place_and_a_leaked_vm_there_leaves_its_target_pool() {
+    let mut world = PAIRS[1].world().await;
+    world.gce().add_target_pool("api");
+    let fields = json!({ "targetPools": ["api"] });
+    let leaked = world.add_machine_with("a", &fields).await;
+    world.reaches(&leaked, Stage::Running).await;
+    // A later create costs no write, not even after a restart.
+    world.start_controller();
+    let other = world.add_machine_with("b", &fields).await;
+    world.reaches(&other, Stage::Running).await;
+    world.remove(&other).await;
+    let writes = world.writes().into_iter();
+    assert_eq!(writes.filter(|it| it.resource == "configmaps").count(), 1);
+
+    world.kill_controller();
+    drop_object(&world.machines(), &leaked).await;
+    assert_eq!(world.gce().pool_members("api"), [leaked]);
+    merge(&mut world.config, eager());
+    world.start_controller();
+    let is_gone = || world.cloud().vm_count() == 0;
+    world.until_true("the VM is gone", is_gone).await;
+    assert!(world.gce().pool_members("api").is_empty());
+}
+
+#[tokio::test]
+async fn with_no_target_cluster_an_orphan_is_only_reported() {
+    let world = World::start_with(Setup {
+        target: Target::None,
+        ..GARDENER[0].setup(eager())
+    })
+    .await;
+    let machine = world.add_machine("a").await;
+    let has_vm = |machine: &Value| !text(machine, "/spec/providerID").is_empty();
+    world.until_machine(&machine, "has a VM", has_vm).await;
+    world.kill_controller();
+    drop_object(&world.machines(), &machine).await;
+    world.start_controller();
+    world.until_logged("cannot see its cluster's Nodes").await;
+    assert_eq!(world.made_and_left(), (1, 1));
+}
+
+#[tokio::test]
+async fn a_cordon_is_lifted_if_the_vm_is_kept_and_its_node_stays_while_a_place_is_unknown() {
+    on_each([PAIRS[0], PAIRS[1]], async |pair| {
+        let world = pair.world_with(eager()).await;
+        let mut all = Vec::new();
+        for suffix in ["protected", "untagged", "gone"] {
+            all.push(add_machine_with_node(&world, suffix).await);
+        }
+        world.kill_controller();
+        let labels = json!({ CORDONED: world.namespace });
+        let cordon = json!({ "metadata": { "labels": labels }, "spec": { "unschedulable": true } });
+        for (machine, node) in &all {
+            drop_object(&world.machines(), machine).await;
+            world.nodes().patch(node, &cordon).await.unwrap();
+        }
+        let (cloud, id) = (world.cloud(), |n: usize| world.vm(&all[n].0).id);
+        cloud.edit(&id(0), |vm| vm.protected = true);
+        cloud.edit(&id(1), |vm| vm.tags.clear());
+        cloud.remove(&id(2));
+        let set = world.name("set");
+        let mut manifest = world.scenario.machine_set(&set, 0);
+        let spec = &mut manifest["spec"]["template"]["spec"]["providerSpec"]["value"];
+        spec["credentialsSecret"]["name"] = "missing".into();
+        world.create(&manifest).await;
+
+        world.start_controller();
+        let is_open = |node: &Value| node["spec"]["unschedulable"].is_null();
+        for (_, node) in &all[..2] {
+            world.until_node(node, "is uncordoned", is_open).await;
+        }
+        world.idle(2).await;
+        assert!(!is_open(&world.node(&all[2].1).await));
+        drop_object(&Objects::like(&world.client, &manifest), &set).await;
+        until_no_node(&world, &all[2].1).await;
+        assert_eq!(world.made_and_left(), (3, 2));
     })
     .await;
 }
@@ -276,25 +355,65 @@ async fn clusterctl_move_loses_nothing_at_its_source() {
     assert_eq!(world.made_and_left(), (1, 1));
 }
 
+const DEPLOYMENT: &str = "machine-controller-manager";
+
+async fn add_deployment(world: &World, replicas: u32) -> Objects {
+    let labels = json!({ "role": DEPLOYMENT });
+    let pod = json!({ "containers": [{ "name": "main", "image": "main" }] });
+    let deployment = json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": { "name": DEPLOYMENT, "namespace": world.namespace },
+        "spec": {
+            "replicas": replicas,
+            "selector": { "matchLabels": labels },
+            "template": { "metadata": { "labels": labels }, "spec": pod },
+        },
+    });
+    world.create(&deployment).await;
+    Objects::like(&world.client, &deployment)
+}
+
+#[tokio::test]
+async fn drover_stands_by_while_it_cannot_watch_a_deployment_that_it_has_seen() {
+    let mut world = World::prepare(GARDENER[0].setup(Table::new())).await;
+    let rules =
+        |groups: &[&str]| json!([{ "apiGroups": groups, "resources": ["*"], "verbs": ["*"] }]);
+    let older = rules(&["", "machine.sapcloud.io", "storage.k8s.io"]);
+    let token = account(&world, "drover", older.clone()).await;
+    let (scratch, login) = (
+        Scratch::new().unwrap(),
+        world.plane.kubeconfig_text(&token, &world.namespace),
+    );
+    world.kubeconfig = scratch.write("kubeconfig", login).unwrap();
+    let grant = async |rules: Value| {
+        let (role, patch) = (world.name("drover"), json!({ "rules": rules }));
+        roles(&world).patch(&role, &patch).await.unwrap();
+    };
+    world.start_controller();
+    world.add_running_machine("a").await;
+
+    let deployments = add_deployment(&world, 0).await;
+    grant(rules(&["*"])).await;
+    world.until_logged("has no replicas").await;
+    let awake = json!({ "spec": { "replicas": 1 } });
+    deployments.patch(DEPLOYMENT, &awake).await.unwrap();
+    world.until_logged("going on, as Deployment").await;
+
+    grant(older).await;
+    world.until_logged("cannot be watched").await;
+    let waiting = world.add_machine("b").await;
+    world.idle(2).await;
+    assert_eq!(world.cloud().ever_made(), 1);
+    grant(rules(&["*"])).await;
+    world.reaches(&waiting, Stage::Running).await;
+}
+
 #[tokio::test]
 async fn a_control_plane_migration_loses_nothing_as_drover_stops_with_gardeners_deployment() {
-    const DEPLOYMENT: &str = "machine-controller-manager";
     on_each(GARDENER, async |pair| {
         let world = World::prepare(pair.setup(eager())).await;
-        let labels = json!({ "role": DEPLOYMENT });
-        let pod = json!({ "containers": [{ "name": "main", "image": "main" }] });
-        let deployment = json!({
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "metadata": { "name": DEPLOYMENT, "namespace": world.namespace },
-            "spec": {
-                "replicas": 0,
-                "selector": { "matchLabels": labels },
-                "template": { "metadata": { "labels": labels }, "spec": pod },
-            },
-        });
-        let deployments = Objects::like(&world.client, &deployment);
-        deployments.create(&deployment).await.unwrap();
+        let deployments = add_deployment(&world, 0).await;
         let machines = world.add_machines(2).await;
         world.start_controller();
         world.until_logged("standing by, as Deployment").await;

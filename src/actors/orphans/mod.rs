@@ -11,6 +11,7 @@ mod places;
 mod removal;
 mod search;
 mod sites;
+mod tidy;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -63,7 +64,10 @@ pub fn start<S: Sites>(engine: &Rc<Engine<S::Flow>>, sites: Rc<S>) {
         if let Change::Removed(machine, Removal::Overtaken) = change
             && listener.hub().mandate().policy.controllers.machine
         {
-            actix::spawn(listener.clone().reclaim(machine));
+            // What the Machine refers to may be about to follow it.
+            let place = S::Flow::place(&machine);
+            let site = place.and_then(|place| listener.site_of(&machine, place).ok());
+            actix::spawn(listener.clone().reclaim(machine, site));
         }
     });
     actix::spawn(async move {

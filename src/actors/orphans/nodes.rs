@@ -3,11 +3,11 @@
 use std::collections::hash_map::{Entry, HashMap};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use tracing::{debug, info};
+use tracing::info;
 
 use super::{Collector, Sites, send};
 use crate::api::core::SecretObject;
-use crate::api::orphans::{CORDONED_LABEL, Claims, Kept, Listed, NodeSource, Site, node_on};
+use crate::api::orphans::{Collect, Kept, Listed, NodeSource, Reach, Site, node_on};
 use crate::api::{Object, Related};
 use crate::cluster::{Cluster, ClusterError, Lane, path};
 use crate::model::{Election, Holds, ObjectKey, RateLimit, Sensitive, Text};
@@ -24,7 +24,7 @@ const WORKLOAD_IN_FLIGHT: usize = 8;
 /// A Node, and the way to its cluster.
 #[derive(Clone)]
 pub struct Host {
-    cluster: Cluster,
+    pub cluster: Cluster,
     pub node: Node,
 }
 
@@ -107,37 +107,6 @@ impl<S: Sites> Collector<S> {
         self.sites.release(&key).await
     }
 
-    /// Finishes what a restart or a failure cut short. `listed` are all of the cluster's VMs.
-    pub(super) async fn tidy_up(&self, site: &Site, listed: &[Listed], claims: &Claims) {
-        let source = (site.namespace.clone(), site.nodes.clone());
-        if self.tidy.borrow().contains(&source) {
-            return;
-        }
-        let _alone = self.cordoning.lock().await;
-        let selector = format!("{CORDONED_LABEL}={}", site.namespace);
-        let (cluster, nodes) = match self.nodes(site, selector).await {
-            Ok(Some(found)) => found,
-            Ok(None) => return,
-            Err(kept) => return debug!("{kept}"),
-        };
-        if nodes.is_empty() {
-            self.tidy.borrow_mut().insert(source);
-        }
-        for node in nodes {
-            let vm = listed.iter().find(|vm| node.runs_on(vm));
-            let is_claimed = claims.has_node(&node.meta().key.name)
-                || vm.is_some_and(|vm| claims.standing(vm, listed).is_claimed());
-            let cluster = cluster.clone();
-            let host = Host { cluster, node };
-            let done = match vm {
-                _ if is_claimed => self.uncordon(site, &host).await,
-                None => self.remove_node(&host).await,
-                Some(_) => Ok(()),
-            };
-            let _ = done.inspect_err(|error| debug!("a cordoned Node is left for now: {error}"));
-        }
-    }
-
     async fn patch(
         &self,
         cluster: &Cluster,
@@ -151,14 +120,21 @@ impl<S: Sites> Collector<S> {
         patching.await
     }
 
-    /// `None` if the site's VMs join no cluster.
-    async fn nodes(
+    /// `None` if there are no Nodes to mind.
+    pub(super) async fn nodes(
         &self,
         site: &Site,
         selector: String,
     ) -> Result<Option<(Cluster, Vec<Node>)>, Kept> {
         let cluster = match &site.nodes {
-            NodeSource::None => return Ok(None),
+            // Gardener's own sidecar asks after no Node either.
+            NodeSource::None if S::Flow::reach(&self.hub().policy) == Reach::Unknown => {
+                return Ok(None);
+            }
+            NodeSource::None => {
+                let cause = "gardener.target_kubeconfig is \"none\"; delete the VM by hand";
+                return Err(Kept::NodesUnseen(cause.to_owned()));
+            }
             NodeSource::Target => self.hub().target.clone(),
             NodeSource::Workload(name) => {
                 let key = ObjectKey::new(site.namespace.clone(), format!("{name}-kubeconfig"));
@@ -171,8 +147,12 @@ impl<S: Sites> Collector<S> {
             let listing = cluster.list_labelled(Lane::Intake, &url, &selector, Node::parse);
             listing.await
         });
-        let unsure = |error| Kept::Unsure(format!("the Nodes cannot be listed: {error}"));
-        Ok(Some((cluster.clone(), listed.await.map_err(unsure)?)))
+        let failed = |error| match site.nodes {
+            // It may not be up yet, or be out of drover's reach for good.
+            NodeSource::Workload(_) => Kept::NodesUnseen(format!("the listing failed: {error}")),
+            _ => Kept::Unsure(format!("the Nodes cannot be listed: {error}")),
+        };
+        Ok(Some((cluster.clone(), listed.await.map_err(failed)?)))
     }
 
     async fn workload_cluster(&self, key: &ObjectKey) -> Result<Cluster, &'static str> {

@@ -4,6 +4,7 @@
 //! and both requests succeed (kubernetes/kubernetes#77988). drover may by then have sent the create.
 //! Whatever this leaves, or a restart cuts short, the search finds.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use tokio::time::sleep;
 use tracing::{Instrument, info, warn};
 
 use super::{Collector, MachineOf, Sites};
-use crate::api::orphans::{Collect, Kept, Listed, Standing};
+use crate::api::orphans::{Collect, Kept, Lack, Listed, Site, Standing};
 use crate::api::{Flow, Object};
 use crate::model::{Lookup, Place, Request, Text, Time, Way};
 use crate::telemetry::logs;
@@ -20,6 +21,10 @@ const LEFT_TO_SEARCH: &str = "its VM is left to the search for orphans";
 
 struct Pursuit {
     place: Place,
+    /// As last known. It outlasts the objects that it was read from.
+    site: Option<Arc<Site>>,
+    /// Whether each VM was still booting when drover could first have deleted it.
+    was_new: HashMap<Text, bool>,
     /// When reads show the VM, if it was made.
     shown_by: Time,
     /// A deleted VM may be listed for a while yet.
@@ -27,7 +32,7 @@ struct Pursuit {
 }
 
 impl<S: Sites> Collector<S> {
-    pub(super) async fn reclaim(self: Rc<Self>, machine: Arc<MachineOf<S>>) {
+    pub(super) async fn reclaim(self: Rc<Self>, machine: Arc<MachineOf<S>>, site: Option<Site>) {
         let reclaiming = async {
             match S::Flow::place(&machine) {
                 // It may be at work, and the Machine may have been lost by surgery on etcd.
@@ -38,7 +43,7 @@ impl<S: Sites> Collector<S> {
                     warn!(
                         "removed in spite of its finalizer, so the VM that was asked for is deleted"
                     );
-                    info!("{}", self.pursue(&machine, place).await);
+                    info!("{}", self.pursue(&machine, place, site).await);
                 }
                 None => {}
             }
@@ -49,13 +54,20 @@ impl<S: Sites> Collector<S> {
     }
 
     /// Says how the matter ended.
-    async fn pursue(&self, machine: &MachineOf<S>, place: Place) -> &'static str {
+    async fn pursue(
+        &self,
+        machine: &MachineOf<S>,
+        place: Place,
+        site: Option<Site>,
+    ) -> &'static str {
         let (hub, mut told) = (self.hub(), None);
         let (timeouts, orphans) = (&hub.policy.timeouts, &hub.policy.orphans);
         let shown_by = hub.now() + timeouts.lag_window;
         let give_up = shown_by + orphans.min_age.max(orphans.period);
         let mut pursuit = Pursuit {
             place,
+            site: site.map(Arc::new),
+            was_new: HashMap::new(),
             shown_by,
             deleted: Vec::new(),
         };
@@ -84,14 +96,17 @@ impl<S: Sites> Collector<S> {
         pursuit: &mut Pursuit,
     ) -> Result<Option<&'static str>, Kept> {
         let (hub, meta) = (self.hub(), machine.meta());
+        match self.site_of(machine, pursuit.place.clone()) {
+            Ok(site) => pursuit.site = Some(Arc::new(site)),
+            // A move deletes the paused Cluster next, which must not lift the pause.
+            Err(Lack::Paused) => pursuit.site = None,
+            Err(Lack::Loading | Lack::Unusable | Lack::Foreign) => {}
+        }
         if !hub.mandate().act_on.matches(S::Flow::labels(machine)) {
             return Err(Kept::Unselected);
         }
-        let unusable = |_| Kept::Unsure("what the Machine referred to is missing or paused".into());
-        let site = Arc::new(
-            self.site_of(machine, pursuit.place.clone())
-                .map_err(unusable)?,
-        );
+        let unusable = || Kept::Unsure("what the Machine referred to is missing or paused".into());
+        let site = pursuit.site.clone().ok_or_else(unusable)?;
         let (owner, asked) = (
             site.owner(meta.key.name.clone(), meta.uid.clone()),
             hub.now(),
@@ -119,7 +134,11 @@ impl<S: Sites> Collector<S> {
                 Standing::Second(_) | Standing::Orphan => {}
             }
         }
-        let is_new = |vm: &Listed| hub.now() - vm.instance.created < hub.policy.timeouts.boot;
+        for vm in &own {
+            let is_new = hub.now() - vm.instance.created < hub.policy.timeouts.boot;
+            pursuit.was_new.entry(vm.key()).or_insert(is_new);
+        }
+        let is_new = |vm: &Listed| pursuit.was_new.get(&vm.key()) == Some(&true);
         for (vm, removed) in own.iter().zip(self.remove(&own, &listed, is_new).await) {
             removed?;
             pursuit.deleted.push(vm.key());

@@ -1,14 +1,15 @@
 //! OpenShift's sites. A Machine needs no set there, so a ConfigMap keeps the places of creates.
 //!
-//! A place is stored once, by the first search after its first create, so that a create costs no
-//! write. A Machine that may have left a VM behind has it stored at once.
+//! A place is stored once, when a Machine first shows a create there, so that later creates cost no
+//! write. A search stores what that has missed.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use http::Method;
-use tracing::warn;
+use tokio::sync::Mutex;
+use tracing::{debug, warn};
 
 use super::{Sites, everywhere, send, with_world};
 use crate::actors::engine::Engine;
@@ -25,11 +26,20 @@ use crate::model::{ObjectKey, Text};
 /// An entry, and its namespace.
 type Known = (Text, Entry);
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Noted,
+    /// A create has asked for it to be stored, so no other does.
+    Asked,
+    Stored,
+}
+
 pub struct OpenshiftSites {
     engine: Rc<Engine<MachineFlow>>,
     sets: Rc<Mirror<MachineSet>>,
-    /// With whether each is stored, or on its way.
-    known: RefCell<HashMap<Known, bool>>,
+    known: RefCell<HashMap<Known, State>>,
+    /// Held from reading the ConfigMaps to writing them.
+    storing: Mutex<()>,
 }
 
 impl OpenshiftSites {
@@ -38,16 +48,16 @@ impl OpenshiftSites {
             engine: engine.clone(),
             sets,
             known: RefCell::default(),
+            storing: Mutex::default(),
         });
         let listener = sites.clone();
-        engine.machines.listen(move |change| {
-            if let Change::Removed(machine, removal) = change
-                && let Some(known) = listener.note(&machine)
-                && (removal == Removal::Overtaken || MachineFlow::stored_id(&machine).is_none())
-            {
-                let sites = listener.clone();
-                actix::spawn(async move { sites.store(known).await });
+        engine.machines.listen(move |change| match change {
+            Change::Put { new, .. } if MachineFlow::stored_id(&new).is_none() => {
+                listener.store_soon(&new);
             }
+            Change::Removed(machine, Removal::Overtaken) => listener.store_soon(&machine),
+            Change::Removed(machine, Removal::Orderly) => drop(listener.note(&machine)),
+            _ => {}
         });
         sites
     }
@@ -55,8 +65,31 @@ impl OpenshiftSites {
     fn note(&self, machine: &Machine) -> Option<Known> {
         let namespace = machine.meta.key.namespace.clone();
         let known = (namespace, Entry::of_create(machine)?);
-        self.known.borrow_mut().entry(known.clone()).or_default();
+        self.known
+            .borrow_mut()
+            .entry(known.clone())
+            .or_insert(State::Noted);
         Some(known)
+    }
+
+    fn is(&self, known: &Known, state: State) -> bool {
+        self.known.borrow().get(known) == Some(&state)
+    }
+
+    fn store_soon(self: &Rc<Self>, machine: &Machine) {
+        let Some(known) = self.note(machine).filter(|it| self.is(it, State::Noted)) else {
+            return;
+        };
+        self.known.borrow_mut().insert(known.clone(), State::Asked);
+        let sites = self.clone();
+        actix::spawn(async move {
+            sites.engine.hub.in_charge().await;
+            let _alone = sites.storing.lock().await;
+            match sites.load().await {
+                Ok(()) => sites.store(known).await,
+                Err(error) => debug!("a new place is left to the next search: {error}"),
+            }
+        });
     }
 
     async fn load(&self) -> Result<(), ClusterError> {
@@ -65,15 +98,15 @@ impl OpenshiftSites {
         let listed = send(hub, &hub.cluster, async move |cluster| {
             let name = format!("metadata.name={}", Places::NAME);
             let selector = ("fieldSelector", name.as_str());
-            let listing = cluster.list_selected(Lane::Intake, &url, selector, Places::parse);
+            let listing = cluster.list_selected(Lane::State, &url, selector, Places::parse);
             listing.await
         });
         let (all, mut known) = (listed.await?, self.known.borrow_mut());
         // What a person has removed is forgotten, unless a Machine still names it.
-        known.retain(|_, is_stored| !*is_stored);
+        known.retain(|_, state| *state != State::Stored);
         for places in all {
             let namespace = places.meta().key.namespace.clone();
-            let stored = |entry| ((namespace.clone(), entry), true);
+            let stored = |entry| ((namespace.clone(), entry), State::Stored);
             known.extend(places.entries.into_iter().map(stored));
         }
         Ok(())
@@ -82,9 +115,12 @@ impl OpenshiftSites {
     async fn store(&self, known: Known) {
         let hub = &self.engine.hub;
         let may_write = hub.gate.is_open() && hub.mandate().policy.controllers.machine;
-        if !may_write || self.known.borrow_mut().insert(known.clone(), true) == Some(true) {
+        if !may_write || self.is(&known, State::Stored) {
             return;
         }
+        let is_beside =
+            |(other, state): (&Known, &State)| other.0 == known.0 && *state == State::Stored;
+        let exists = self.known.borrow().iter().any(is_beside);
         let (namespace, manifest) = (known.0.clone(), Places::with(&known.1));
         let url = |name| {
             path(
@@ -95,18 +131,21 @@ impl OpenshiftSites {
         };
         let (own, all) = (url(Places::NAME), url(""));
         let stored = send(hub, &hub.cluster, async move |cluster| {
-            let write = |method, url| cluster.send(Lane::Intake, method, url, Some(&manifest));
-            match write(Method::PATCH, own).await {
-                Err(ClusterError::NotFound(_)) => write(Method::POST, all).await,
-                other => other,
+            let write = |method, url| cluster.send(Lane::State, method, url, Some(&manifest));
+            if !exists {
+                match write(Method::POST, all).await {
+                    Err(ClusterError::Conflict(_)) => {}
+                    other => return other,
+                }
             }
+            write(Method::PATCH, own).await
         });
-        if let Err(error) = stored.await {
-            self.known.borrow_mut().insert(known, false);
-            warn!(
+        match stored.await {
+            Ok(_) => drop(self.known.borrow_mut().insert(known, State::Stored)),
+            Err(error) => warn!(
                 "cannot store ConfigMap {namespace}/{}, and will try again: {error}",
                 Places::NAME
-            );
+            ),
         }
     }
 }
@@ -115,6 +154,7 @@ impl Sites for OpenshiftSites {
     type Flow = MachineFlow;
 
     async fn list(&self) -> Vec<Result<Site, Lack>> {
+        let _alone = self.storing.lock().await;
         let loaded = self.load().await;
         for machine in self.engine.machines.objects().values() {
             self.note(machine);

@@ -1,7 +1,8 @@
 //! The one way in which an unclaimed VM is deleted. Nothing here rests on a watch or a sweep.
 //!
 //! ```text
-//! look again ─▶ list Nodes ─▶ cordon ─▶ list pods ─▶ list Machines ─▶ delete VM ─▶ delete Node
+//! look again ─▶ list Nodes ─▶ cordon ─▶ list pods ─▶ list Machines
+//!            ─▶ leave target pools ─▶ delete VM ─▶ delete Node
 //! ```
 
 use futures::future::join_all;
@@ -15,7 +16,7 @@ use crate::actors::relay;
 use crate::api::Object;
 use crate::api::orphans::{Claim, Claims, Kept, Listed};
 use crate::cluster::Shut;
-use crate::model::{Holds, Outcome, Request, Time};
+use crate::model::{Change, Group, Holds, Outcome, Request, Time};
 
 impl<S: Sites> Collector<S> {
     /// Fails while drover may delete nothing. A shadow goes on, to say what it would do.
@@ -77,7 +78,10 @@ impl<S: Sites> Collector<S> {
             let kept = match node.filter(|name| claims.has_node(name)) {
                 _ if claims.standing(vm, listed).is_claimed() => Kept::Claimed,
                 Some(name) => Kept::NodeClaimed(name.clone()),
-                None => return self.delete(vm, host.as_ref(), listed, good_until).await,
+                None => match self.sites.confirm(&vm.site, is_new(vm)).await {
+                    Ok(()) => return self.delete(vm, host.as_ref(), listed, good_until).await,
+                    Err(kept) => kept,
+                },
             };
             Err(self.give_back(vm, host.as_ref(), kept).await)
         });
@@ -113,9 +117,6 @@ impl<S: Sites> Collector<S> {
         listed: &[Listed],
         good_until: Time,
     ) -> Result<(), Kept> {
-        if let Err(kept) = self.sites.confirm(&vm.site).await {
-            return Err(self.give_back(vm, host, kept).await);
-        }
         let (hub, engine, about) = (self.hub(), &self.engine, vm.machine());
         let is_wanted = || {
             let namesakes = engine.machines.named(&about.name);
@@ -124,27 +125,30 @@ impl<S: Sites> Collector<S> {
                 && self.check_mandate().is_ok()
                 && !claims.standing(vm, listed).is_claimed()
         };
-        let withdrawn = || Kept::Unsure("its delete was withdrawn".to_owned());
-        if !is_wanted() {
-            return Err(withdrawn());
-        }
-        let (scope, request) = (
-            vm.site.scope.clone(),
-            Request::Delete(vm.instance.id.clone()),
-        );
-        let (receipt, mut heard) = relay::ask_revocably(&engine.clouds, scope, request, &about);
-        let answer = loop {
-            match timeout(hub.policy.timeouts.poll, &mut heard).await {
-                Ok(answer) => break answer,
-                Err(_) if is_wanted() => {}
-                Err(_) => receipt.revoke(),
+        let carry_out = async |request, failure: &str| {
+            let withdrawn = || Kept::Unsure("its delete was withdrawn".to_owned());
+            if !is_wanted() {
+                return Err(withdrawn());
+            }
+            let scope = vm.site.scope.clone();
+            let (receipt, mut heard) = relay::ask_revocably(&engine.clouds, scope, request, &about);
+            loop {
+                match timeout(hub.policy.timeouts.poll, &mut heard).await {
+                    Ok(Ok(Outcome::Revoked)) => return Err(withdrawn()),
+                    Ok(Ok(_)) => return Ok(()),
+                    Ok(Err(error)) => return Err(Kept::Unsure(format!("{failure}: {error}"))),
+                    Err(_) if is_wanted() => {}
+                    Err(_) => receipt.revoke(),
+                }
             }
         };
-        match answer {
-            Ok(Outcome::Revoked) => return Err(withdrawn()),
-            Ok(_) => info!("deleted {}, which no Machine used", title(vm)),
-            Err(error) => return Err(Kept::Unsure(format!("it cannot be deleted: {error}"))),
+        let id = || vm.instance.id.clone();
+        for pool in vm.target_pools(listed) {
+            let leave = Request::Update(id(), Change::Leave(Group::TargetPool(pool.clone())));
+            carry_out(leave, &format!("it cannot leave target pool {pool}")).await?;
         }
+        carry_out(Request::Delete(id()), "it cannot be deleted").await?;
+        info!("deleted {}, which no Machine used", title(vm));
         if let Some(host) = host
             && let Err(error) = self.remove_node(host).await
         {

@@ -25,15 +25,20 @@ struct Memory {
 
 /// What one search could see.
 #[derive(Default)]
-struct Survey {
-    listed: Vec<Listed>,
-    seen: Vec<Arc<Site>>,
+pub struct Survey {
+    pub listed: Vec<Listed>,
+    pub seen: Vec<Arc<Site>>,
     failed: Vec<Arc<Site>>,
     /// Some site is not even known.
     has_gaps: bool,
 }
 
 impl Survey {
+    /// Whether every VM of this namespace's clusters would have been found.
+    pub fn is_whole(&self, namespace: &Text) -> bool {
+        !self.has_gaps && self.failed.iter().all(|site| site.namespace != *namespace)
+    }
+
     /// Whether a VM of this site would have been found. A changed Secret makes another site.
     fn covers(&self, site: &Site) -> bool {
         let is_same = |other: &Arc<Site>| {
@@ -77,17 +82,13 @@ impl<S: Sites> Collector<S> {
         }
         let reach = S::Flow::reach(&self.hub().policy);
         memory.judge.count(listed, &claims, &found, reach);
-
-        if self.check_scope().is_ok() {
-            let is_whole = |site: &&Arc<Site>| {
-                let is_beside = |other: &Arc<Site>| other.namespace == site.namespace;
-                !survey.failed.iter().any(is_beside)
-            };
-            for site in survey.seen.iter().filter(is_whole) {
-                self.tidy_up(site, listed, &claims).await;
-            }
-        }
         let verdicts = self.judge(&found, listed, &mut memory.judge).await;
+        if self.check_scope().is_ok() {
+            let each = found.iter().zip(&verdicts);
+            let spared = each.filter(|(_, it)| it.as_ref().is_err_and(|kept| !kept.is_delay()));
+            let spared = spared.map(|(suspect, _)| suspect.vm.key()).collect();
+            self.tidy_up(&survey, &claims, &spared).await;
+        }
 
         let mut earlier = std::mem::take(&mut memory.reported);
         for (suspect, verdict) in found.iter().zip(verdicts) {
@@ -119,7 +120,9 @@ impl<S: Sites> Collector<S> {
             }
         }
         let mut survey = Survey {
-            has_gaps: sites.contains(&Err(Lack::Loading)) || sites.contains(&Err(Lack::Unusable)),
+            has_gaps: sites
+                .iter()
+                .any(|it| matches!(it, Err(lack) if *lack != Lack::Foreign)),
             ..Survey::default()
         };
         let sites = sites.into_iter().flatten();

@@ -24,8 +24,9 @@ pub trait Sites: 'static {
 
     async fn list(&self) -> Vec<Result<Site, Lack>>;
 
-    /// The last word before a delete, from a live read.
-    async fn confirm(&self, _: &Site) -> Result<(), Kept> {
+    /// The last word before a delete, from a live read. An overtaken Machine's new VM may outlast
+    /// what its site was read from.
+    async fn confirm(&self, _: &Site, _is_new: bool) -> Result<(), Kept> {
         Ok(())
     }
 
@@ -100,7 +101,7 @@ impl<const BETA: u8> Sites for ClusterSites<BETA> {
     }
 
     /// Two watches may bring a pause and the deletions after it in either order.
-    async fn confirm(&self, site: &Site) -> Result<(), Kept> {
+    async fn confirm(&self, site: &Site, is_new: bool) -> Result<(), Kept> {
         let NodeSource::Workload(name) = &site.nodes else {
             return Ok(());
         };
@@ -108,6 +109,7 @@ impl<const BETA: u8> Sites for ClusterSites<BETA> {
         let cause = match self.0.hub.read_live::<Cluster<BETA>>(&key).await {
             Ok(cluster) if cluster.is_home_of(site) => return Ok(()),
             Ok(_) => format!("Cluster {key} is paused, or was made again"),
+            Err(ClusterError::NotFound(_)) if is_new => return Ok(()),
             Err(error) => format!("Cluster {key} cannot be read: {error}"),
         };
         Err(Kept::Unsure(cause))

@@ -64,7 +64,7 @@ impl<const BETA: u8> Cluster<BETA> {
         world: &W,
     ) -> Result<Site, Lack> {
         if self.paused {
-            return Err(Lack::Unusable);
+            return Err(Lack::Paused);
         }
         let ObjectKey { namespace, name } = &self.meta.key;
         let secret = infrastructure.spec.credentials_ref.as_ref().map(|named| {
@@ -88,6 +88,7 @@ impl<const BETA: u8> Cluster<BETA> {
             namespace: namespace.clone(),
             installation: Some(self.installation()),
             nodes: NodeSource::Workload(name.clone()),
+            target_pools: Vec::new(),
         })
     }
 }

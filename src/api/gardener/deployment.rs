@@ -47,6 +47,7 @@ impl Deployment {
 pub struct Switch {
     /// Its absence means that it was deleted, and not that Gardener is not here.
     is_expected: bool,
+    is_sidecar: bool,
 }
 
 impl Switch {
@@ -57,7 +58,13 @@ impl Switch {
         };
         Self {
             is_expected: target.is_some_and(|path| path.starts_with(SEED_MOUNTS)),
+            is_sidecar: policy.sidecar,
         }
+    }
+
+    /// Whether drover may act while it cannot see the Deployment. The sidecar stops with it anyway.
+    pub fn may_act_unseen(&self) -> bool {
+        self.is_sidecar || !self.is_expected
     }
 
     pub fn is_on(&mut self, deployment: Option<&Deployment>) -> bool {
@@ -81,8 +88,9 @@ mod tests {
     #[test]
     fn drover_acts_while_the_deployment_has_replicas_or_there_never_was_one() {
         let switch = &mut Switch::new(&GardenerPolicy::default());
-        assert!(switch.is_on(None));
+        assert!(switch.is_on(None) && switch.may_act_unseen());
         assert!(is_on(switch, json!({"metadata": {}, "spec": {}})));
+        assert!(!switch.may_act_unseen());
         assert!(!is_on(
             switch,
             json!({"metadata": {}, "spec": {"replicas": 0}})
@@ -100,12 +108,15 @@ mod tests {
     }
 
     #[test]
-    fn in_a_seed_a_missing_deployment_stops_drover_from_the_start() {
+    fn in_a_seed_a_missing_or_unseen_deployment_stops_drover_from_the_start() {
         let path = format!("{SEED_MOUNTS}/shoot/generic-kubeconfig/kubeconfig");
-        let policy = GardenerPolicy {
+        let mut policy = GardenerPolicy {
             target: Target::Apart(Kubeconfig::File(path.into())),
             ..GardenerPolicy::default()
         };
         assert!(!Switch::new(&policy).is_on(None));
+        assert!(!Switch::new(&policy).may_act_unseen());
+        policy.sidecar = true;
+        assert!(Switch::new(&policy).may_act_unseen());
     }
 }

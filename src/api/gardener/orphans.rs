@@ -75,5 +75,6 @@ pub fn site_of<W: World>(
             Target::None => NodeSource::None,
             Target::Control | Target::Apart(_) => NodeSource::Target,
         },
+        target_pools: Vec::new(),
     })
 }

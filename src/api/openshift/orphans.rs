@@ -51,6 +51,8 @@ pub struct Entry {
     /// What the installation is named after, where credentials come from the environment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     user_data_secret: Option<Text>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    target_pools: Vec<Text>,
 }
 
 impl Entry {
@@ -62,6 +64,7 @@ impl Entry {
             tags: provider.dialect.marks(cluster.map_or("", Text::as_str)),
             user_data_secret: user_data_secret.filter(|_| credentials_secret.is_none()),
             credentials_secret,
+            target_pools: provider.target_pools.to_vec(),
         }
     }
 
@@ -105,6 +108,7 @@ impl Entry {
             namespace: namespace.clone(),
             installation: named_after.map(|it| installation(namespace, &it.meta)),
             nodes: NodeSource::Target,
+            target_pools: self.target_pools.clone(),
         })
     }
 

@@ -6,6 +6,7 @@ mod node;
 mod tests;
 mod verdict;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -55,6 +56,8 @@ pub struct Site {
     /// What new VMs are tagged with.
     pub installation: Option<Text>,
     pub nodes: NodeSource,
+    /// Those that its VMs may be in. Unlike an instance group, a pool keeps a deleted VM.
+    pub target_pools: Vec<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +66,7 @@ pub enum NodeSource {
     Target,
     /// The workload cluster of the Cluster with this name.
     Workload(Text),
-    /// The VMs join no cluster.
+    /// drover is given no cluster, though the VMs may join one.
     None,
 }
 
@@ -71,8 +74,10 @@ pub enum NodeSource {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lack {
     Loading,
-    /// Something that it takes is missing or paused, so its VMs cannot be seen.
+    /// Something that it takes is missing, so its VMs cannot be seen.
     Unusable,
+    /// Its VMs may be passing to another installation.
+    Paused,
     /// It is for another controller.
     Foreign,
 }
@@ -118,6 +123,14 @@ impl Listed {
         let name = self.instance.machine_name(self.site.naming);
         let name = name.unwrap_or(&self.instance.name);
         ObjectKey::new(self.site.namespace.clone(), name.clone())
+    }
+
+    /// Those of every site that lists it, as no VM says which pools it is in.
+    pub fn target_pools<'a>(&self, listed: &'a [Self]) -> BTreeSet<&'a Text> {
+        let key = self.key();
+        let is_same = |it: &&Self| it.instance.id == self.instance.id && it.key() == key;
+        let same = listed.iter().filter(is_same);
+        same.flat_map(|it| &it.site.target_pools).collect()
     }
 
     pub fn owner(&self) -> Owner {

@@ -20,6 +20,7 @@ fn site(namespace: &str, installation: &str) -> Arc<Site> {
         namespace: namespace.into(),
         installation: Some(installation.into()),
         nodes: NodeSource::Target,
+        target_pools: Vec::new(),
     })
 }
 
@@ -232,8 +233,28 @@ fn no_reach_takes_another_installations_vm() {
 }
 
 #[test]
+fn a_start_grants_the_allowance_only_after_a_window_and_until_then_one_in_each_search() {
+    let few = Trial::new(4, 20);
+    assert_eq!(few.let_go(&[60, 75]), [0]);
+    assert_eq!(few.let_go(&[60, 75, 76, 77]), [1]);
+    assert_eq!(few.let_go(&[60, 75, 105]), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_vm_leaves_the_pools_of_every_site_that_lists_it() {
+    let in_pool = |mut vm: Listed, pool: &str| {
+        Arc::make_mut(&mut vm.site).target_pools.push(pool.into());
+        vm
+    };
+    let listed = [vm(1), in_pool(vm(1), "api"), in_pool(vm(2), "other")];
+    assert_eq!(
+        Vec::from_iter(vm(1).target_pools(&listed)),
+        [&Text::from("api")]
+    );
+}
+
+#[test]
 fn a_crowd_is_held_for_a_window_and_then_goes_one_at_a_time() {
-    assert_eq!(Trial::new(4, 20).let_go(&[60, 75]), [0, 1, 2, 3]);
     let crowd = Trial::new(5, 20);
     assert_eq!(crowd.verdicts(&[60, 75, 90]), vec![Err(Kept::Braked); 5]);
     assert_eq!(crowd.let_go(&[60, 75, 90, 105]), [0]);

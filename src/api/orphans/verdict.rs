@@ -53,6 +53,8 @@ pub enum Kept {
         "the fleet brake keeps it, as too many VMs look orphaned at once; after brake.window they go one at a time"
     )]
     Braked,
+    #[error("it waits its turn, as orphans go one at a time for brake.window after a start")]
+    Paced,
     #[error(
         "the fleet brake keeps it, as too many VMs look orphaned and no Machine is left; restore the Machines, or delete its Node to let it go"
     )]
@@ -67,13 +69,23 @@ pub enum Kept {
     Unsure(String),
 }
 
+impl Kept {
+    /// Whether the VM is still on its way out, so that its Node may stay cordoned.
+    pub fn is_delay(&self) -> bool {
+        matches!(
+            self,
+            Self::Young | Self::Braked | Self::Paced | Self::Held(_) | Self::Unsure(_)
+        )
+    }
+}
+
 impl From<String> for Kept {
     fn from(cause: String) -> Self {
         Self::Unsure(cause)
     }
 }
 
-/// What is remembered from one search to the next. A restart only puts deletes off.
+/// What is remembered from one search to the next.
 #[derive(Default)]
 pub struct Judge {
     brake: Brake,
@@ -84,6 +96,8 @@ pub struct Judge {
     found: [HashSet<Text>; 2],
     /// Since when the brake has held each VM, or when it was last let through.
     held: HashMap<Text, Time>,
+    /// When this process first asked the brake.
+    began: Option<Time>,
 }
 
 impl Judge {
@@ -152,6 +166,9 @@ impl Judge {
     ///
     /// A crowd is held for a whole window, in which a restore can bring its Machines back. Then one
     /// goes in each search, unless a cluster that has Nodes has no Machine at all.
+    ///
+    /// An earlier process may have spent the allowance, so for a first window it only lets one go
+    /// in each search too.
     pub fn consent(
         &mut self,
         free: &[(&Listed, bool)],
@@ -159,27 +176,33 @@ impl Judge {
         now: Time,
     ) -> Vec<Result<(), Kept>> {
         self.brake.tick(now, &policy.brake);
+        let (window, began) = (policy.brake.window, *self.began.get_or_insert(now));
+        let is_early = now - began < window && policy.brake.max_percent < 100;
         let mut next = HashMap::<Text, (Time, usize)>::new();
         let mut verdicts = Vec::new();
         for (position, (vm, has_node)) in free.iter().enumerate() {
             let (key, fleet) = (vm.key(), vm.site.fleet());
             let asked = self.brake.ask(&key, Duration::ZERO, now, &policy.brake);
-            verdicts.push(if asked.is_ok() {
-                Ok(())
-            } else if *has_node && !self.inhabited.contains(&fleet) {
-                self.held.remove(&key);
-                Err(Kept::NoMachineLeft)
-            } else {
+            let verdict = match asked {
+                Ok(()) if is_early => Err(Kept::Paced),
+                Ok(()) => Ok(()),
+                Err(_) if *has_node && !self.inhabited.contains(&fleet) => {
+                    self.held.remove(&key);
+                    Err(Kept::NoMachineLeft)
+                }
+                Err(_) => Err(Kept::Braked),
+            };
+            if let Err(kept @ (Kept::Paced | Kept::Braked)) = &verdict {
                 let since = *self.held.entry(key).or_insert(now);
-                let first = next.entry(fleet).or_insert((since, position));
-                *first = (since, position).min(*first);
-                Err(Kept::Braked)
-            });
+                if *kept == Kept::Paced || now - since >= window {
+                    let first = next.entry(fleet).or_insert((since, position));
+                    *first = (since, position).min(*first);
+                }
+            }
+            verdicts.push(verdict);
         }
-        for (since, position) in next.into_values() {
-            if let Some((verdict, (vm, _))) = verdicts.get_mut(position).zip(free.get(position))
-                && now - since >= policy.brake.window
-            {
+        for (_, position) in next.into_values() {
+            if let Some((verdict, (vm, _))) = verdicts.get_mut(position).zip(free.get(position)) {
                 // To the back of the line, in case it cannot be deleted.
                 self.held.insert(vm.key(), now);
                 *verdict = Ok(());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover::sim::cloud::{Fault, Gate};
-use drover::sim::fleet::{Stage, keeps_nodes};
+use drover::sim::fleet::{CLUSTER, Stage, keeps_nodes};
 use drover::sim::kubelet;
 use kube::api::{DeleteParams, Preconditions};
 use serde_json::{Value, json};
@@ -11,7 +11,8 @@ use toml::{Table, toml};
 
 use super::behind_a_relay;
 use crate::controls::reconfigure;
-use crate::support::{PAIRS, WITH_NODES, World, on_each, text};
+use crate::orphans::drop_object;
+use crate::support::{Objects, PAIRS, WITH_NODES, World, name, on_each, text};
 
 /// Has the API server drop a Machine, finalizer and all, while its create is at the gate.
 async fn snatch(world: &World) -> (String, Gate) {
@@ -74,6 +75,56 @@ async fn the_vm_of_an_overtaken_machine_waits_out_a_hold_and_goes_to_a_new_machi
         assert!(world.points_at_its_vm(&world.machine(&name).await));
     })
     .await;
+}
+
+async fn drop_prerequisites(world: &World) {
+    for manifest in world.scenario.prerequisites() {
+        drop_object(&Objects::like(&world.client, &manifest), name(&manifest)).await;
+    }
+    world.idle(1).await;
+}
+
+#[tokio::test]
+async fn the_vm_of_an_overtaken_machine_goes_though_its_secret_class_or_cluster_has_gone() {
+    on_each([PAIRS[0], PAIRS[3], PAIRS[4]], async |pair| {
+        let world = World::prepare(pair.setup(toml! { hold = ["deletes"] })).await;
+        snatch(&world).await.1.release();
+        world.until_logged("deletes on hold").await;
+        drop_prerequisites(&world).await;
+        reconfigure(&world, toml! { hold = [] }).await;
+        world.until_logged("no VM of it is left").await;
+        assert_eq!(world.made_and_left(), (1, 0));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_vm_of_an_overtaken_machine_stays_once_its_cluster_is_paused_and_then_deleted() {
+    let world = World::prepare(PAIRS[4].setup(toml! { hold = ["deletes"] })).await;
+    snatch(&world).await.1.release();
+    world.until_logged("deletes on hold").await;
+    let prerequisites = world.scenario.prerequisites();
+    let cluster = prerequisites.iter().find(|it| it["kind"] == "Cluster");
+    let clusters = Objects::like(&world.client, cluster.unwrap());
+    let pause = json!({ "spec": { "paused": true } });
+    clusters.patch(CLUSTER, &pause).await.unwrap();
+    world.until_logged("missing or paused").await;
+    drop_prerequisites(&world).await;
+    reconfigure(&world, toml! { hold = [] }).await;
+    world.idle(4).await;
+    assert_eq!(world.made_and_left(), (1, 1));
+}
+
+#[tokio::test]
+async fn the_new_vm_of_an_overtaken_machine_goes_though_its_workload_cluster_cannot_be_listed() {
+    let world = World::prepare(PAIRS[4].setup(Table::new())).await;
+    let kubeconfig = world.plane.kubeconfig_text("expired", "default");
+    let name = format!("{CLUSTER}-kubeconfig");
+    let secret = world.scenario.secret(&name, "value", &kubeconfig);
+    world.create(&secret).await;
+    snatch(&world).await.1.release();
+    world.until_logged("no VM of it is left").await;
+    assert_eq!(world.made_and_left(), (1, 0));
 }
 
 #[tokio::test]
