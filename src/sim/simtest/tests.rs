@@ -30,6 +30,10 @@ fn seeds_that_once_found_a_fault_keep_every_promise() {
             "a failure's reason was overwritten, so the brake forgot it at a restart",
         ),
         (
+            4342,
+            "a Gardener copy labelled the Node that the original was draining",
+        ),
+        (
             5263,
             "a Gardener copy deleted the Node of a later Machine of the original's name",
         ),

@@ -47,7 +47,8 @@ impl GardenerFlow {
         if phase != Phase::Pending {
             self.withdraw_token(machine, draft);
         }
-        let ours = node.filter(|node| !is_anothers(node, at));
+        let ours =
+            node.filter(|node| !is_anothers(node, at) && !is_leaving_with_another(node, machine));
         let problem = ours.and_then(|node| self.sync(node, reading, at, draft));
         draft.step.blocked.clone_from(&problem);
         let is_going = ours.filter(|node| takes_machine_along(node, machine));
@@ -236,6 +237,15 @@ fn ailment<W: World>(
 fn recover(draft: &mut Draft<'_>) {
     draft.set_phase(Phase::Running);
     draft.report("HealthCheck", "Successful", "Its Node is healthy", None);
+}
+
+/// A Machine that is deleted before its Node joins never labels it, and a copy must not either.
+fn is_leaving_with_another(node: &TargetNode, machine: &Machine) -> bool {
+    let is_unclaimed = node.machine.is_none() && node.core.meta.created < machine.meta.created;
+    let mut told = ["Terminating", "Termination"]
+        .into_iter()
+        .filter_map(|kind| node.condition(kind));
+    is_unclaimed && machine.intent.is_none() && told.any(|it| *it.status == "True")
 }
 
 /// Deleting a Node deletes its Machine, unless the Node is left over from an earlier one.
