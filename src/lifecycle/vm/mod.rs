@@ -286,6 +286,18 @@ impl Vm {
         &self.found
     }
 
+    /// As `found`, but with no addresses from a look before `since`: they may be other VMs' by now.
+    pub fn found_since(&self, since: Time) -> Vec<Arc<Instance>> {
+        let current = |vm: &Arc<Instance>| match self.looked >= Some(since) {
+            true => vm.clone(),
+            false => Arc::new(Instance {
+                addresses: Box::default(),
+                ..Instance::clone(vm)
+            }),
+        };
+        self.found.iter().map(current).collect()
+    }
+
     /// When the VM was last seen to change.
     pub fn changed(&self) -> Time {
         self.changed

@@ -10,7 +10,7 @@ use super::reading::{has_target, is_anothers};
 use super::{At, Draft, GardenerFlow, Purpose, Reading, SOURCE};
 use crate::api::gardener::node::{Condition, TargetNode};
 use crate::api::{Errand, Method, Related, Reply, World};
-use crate::lifecycle::{Drain, DrainStep, Drains, Presence, Vm};
+use crate::lifecycle::{Drain, DrainStep, Drains, Presence};
 use crate::model::{Backoff, Blocked, DrainPolicy, Shared, Text, Time};
 use crate::node::{Pace, Pacing, name_pods};
 
@@ -24,6 +24,8 @@ pub struct Draining {
     pub drains: Drains,
     /// The VM is to go although the Nodes cannot be read.
     pub is_overruled: bool,
+    /// When this process first looked for Nodes to drain.
+    seen: Option<Time>,
     pacing: Pacing,
     /// The Node whose drain was forced, until its VolumeAttachments have been deleted.
     forced: Option<Text>,
@@ -121,7 +123,7 @@ impl GardenerFlow {
     ) -> Stage {
         self.hold(draft);
         let mut draining = self.draining.take().unwrap_or_default();
-        let stage = match (self.undrained(&draining.drains, own, reading, at), own) {
+        let stage = match (self.undrained(&mut draining, own, reading, at), own) {
             _ if draining.forced.is_some() => Stage::Detach,
             (Some(node), _) => self.drain_node(&mut draining, &node, at, draft),
             (None, Related::Found(_)) => Stage::DeleteVm,
@@ -170,7 +172,7 @@ impl GardenerFlow {
             draining.drains.finish(&node.core.meta.uid);
         }
         let is_needed =
-            !draining.is_overruled && self.undrained(&draining.drains, own, reading, at).is_some();
+            !draining.is_overruled && self.undrained(&mut draining, own, reading, at).is_some();
         self.draining = Some(draining);
         is_needed
     }
@@ -178,12 +180,13 @@ impl GardenerFlow {
     /// The Machine's own Node first, and then any other that one of its VMs runs.
     fn undrained<W: World>(
         &self,
-        drains: &Drains,
+        draining: &mut Draining,
         own: &Related<TargetNode>,
         reading: &Reading<'_>,
         at: &At<'_, W>,
     ) -> Option<Arc<TargetNode>> {
-        let is_left = |node: &TargetNode| !drains.is_done(&node.core.meta.uid);
+        let seen = *draining.seen.get_or_insert(at.now);
+        let is_left = |node: &TargetNode| !draining.drains.is_done(&node.core.meta.uid);
         if let Related::Found(node) = own
             && is_left(node)
         {
@@ -193,7 +196,8 @@ impl GardenerFlow {
             .vm
             .as_deref()
             .filter(|_| has_target(at))
-            .map_or(&[][..], Vm::found);
+            .map(|vm| vm.found_since(seen))
+            .unwrap_or_default();
         found.iter().find_map(|vm| {
             let name = reading.node_name(Some(&vm.id));
             at.world.find(|node: &TargetNode| {

@@ -6,7 +6,7 @@ use super::{At, Link, MachineFlow, SOURCE};
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::Hook;
 use crate::api::{Absence, Event, World};
-use crate::lifecycle::{DrainStep, Drains, Presence, Vm};
+use crate::lifecycle::{DrainStep, Drains, Presence};
 use crate::model::{Blocked, Time};
 use crate::node::{LinkedNode, Node};
 
@@ -37,9 +37,8 @@ impl MachineFlow {
         {
             return true;
         }
-        let mut nodes = at
-            .world
-            .nodes_at_stake(self.vm.as_ref().map_or(&[], Vm::found));
+        let found = self.vm.as_ref().map(|vm| vm.found_since(deletion.seen));
+        let mut nodes = at.world.nodes_at_stake(&found.unwrap_or_default());
         let had_none = nodes.is_empty();
         nodes.retain(|node| !drains.is_done(&node.uid));
         if is_skipped(at) || (had_none && !draft.has_node()) {
