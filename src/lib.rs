@@ -1,17 +1,20 @@
 //! drover turns Kubernetes Machine objects into cloud VMs, links them to Nodes, and drains and
 //! removes them. The product is the `drover` command; `docs/architecture.md` maps the folders.
 
-mod actors;
 mod api;
 mod cli;
 mod cloud;
-mod cluster;
 mod config;
+mod controllers;
 mod dispatch;
+mod engine;
 mod fleet;
+mod k8s;
 mod lifecycle;
+mod manager;
 mod model;
 mod node;
+mod providers;
 mod telemetry;
 mod tools;
 

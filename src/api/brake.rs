@@ -1,11 +1,10 @@
 //! What a Machine tells the brake.
 
-use super::Object;
 use crate::fleet::consent::Consents;
 pub use crate::fleet::consent::{Suspicion, Terms};
 pub use crate::fleet::pool::Stage;
 use crate::fleet::pool::Standing;
-use crate::model::{Text, Time};
+use crate::model::{Object, Text, Time};
 
 pub trait FleetMember {
     /// The group of Machines that the brake counts this one in, if it is ours.

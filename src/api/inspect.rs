@@ -1,18 +1,18 @@
 //! What an API family gives shadow mode and the commands that only look: a Machine in terms common to all three,
-//! as its flow reads it.
+//! as its reconciler reads it.
 
 use serde_json::Value;
 
-use super::{Flow, Resource, Situation, World};
+use super::{Reconciler, Situation, World};
 use crate::lifecycle::{Intent, Recipe, Subject};
-use crate::model::{InstanceId, LaunchSpec, Owner, Scope, Shared, Text, Wait};
+use crate::model::{InstanceId, LaunchSpec, Owner, Resource, Scope, Shared, Text, Wait};
 
 /// The name of a Machine that is made up to try a template with.
 pub const SAMPLE_NAME: &str = "drover-preflight";
 
-pub trait Inspect: Flow {
+pub trait Inspect: Reconciler {
     /// The kinds that say where Machines may be made, and of what.
-    const TEMPLATES: &[Resource];
+    fn templates() -> Vec<Resource>;
 
     fn samples(templates: &[Value]) -> Vec<Sample>;
 

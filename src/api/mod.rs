@@ -1,25 +1,24 @@
 //! One folder per API family: objects in, patches out, and no I/O.
 
 mod brake;
-mod check;
+pub mod check;
 pub mod cluster_api;
-pub mod core;
 pub mod decode;
-mod errand;
-mod flow;
 pub mod gardener;
-pub mod gce;
+mod gardener_policy;
 pub mod inspect;
-mod object;
+mod kube_request;
 pub mod openshift;
 pub mod orphans;
 pub mod permissions;
+mod policy;
+mod reconciler;
 pub mod review;
 pub mod schema;
 pub mod shape;
-pub mod volumes;
 
-pub use brake::*;
-pub use errand::*;
-pub use flow::*;
-pub use object::*;
+pub use self::brake::*;
+pub use self::gardener_policy::*;
+pub use self::kube_request::*;
+pub use self::policy::*;
+pub use self::reconciler::*;

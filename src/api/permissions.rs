@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use super::cluster_api::{Infra, Provider};
+use super::gardener::class::ClassKind;
 use super::openshift::orphans::Places;
 use crate::model::Controllers;
 
@@ -130,9 +132,9 @@ impl Job {
                 (KubeSystem, CORE, "secrets", "get create patch delete"),
             ],
             Self::ClusterApi => &[
-                (Watched, INFRASTRUCTURE, "gcpmachines", "get list watch patch"),
-                (Watched, INFRASTRUCTURE, "gcpmachines/status", "patch"),
-                (Watched, INFRASTRUCTURE, "gcpclusters", "list watch"),
+                (Watched, INFRASTRUCTURE, Infra::MACHINE.plural, "get list watch patch"),
+                (Watched, INFRASTRUCTURE, Infra::MACHINE_STATUS, "patch"),
+                (Watched, INFRASTRUCTURE, Infra::CLUSTER.plural, "list watch"),
                 (Watched, CLUSTER_API, "machines", "list watch"),
                 (Watched, CLUSTER_API, "clusters", "get list watch"),
                 (Watched, CORE, "configmaps", "get create update"),
@@ -150,7 +152,7 @@ impl Job {
     }
 }
 
-/// Reach, group, resources and verbs; the last two are lists of words.
+/// Reach, group, resource, and a list of verbs.
 type Rule = (Reach, &'static str, &'static str, &'static str);
 
 const CORE: &str = "";
@@ -159,16 +161,21 @@ const OPENSHIFT: &str = "machine.openshift.io";
 const GARDENER: &str = "machine.sapcloud.io";
 const CLUSTER_API: &str = "cluster.x-k8s.io";
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
-/// A kind that the cluster does not serve is never asked for.
-const GARDENER_CLASSES: &str = "machineclasses alicloudmachineclasses awsmachineclasses \
-    azuremachineclasses gcpmachineclasses openstackmachineclasses packetmachineclasses";
+/// Stands for every kind of class. One that the cluster does not serve is never asked for.
+const GARDENER_CLASSES: &str = "<classes>";
 
 /// What these jobs need between them.
 pub fn needed(jobs: &[Job]) -> BTreeSet<Permission> {
     let mut all = BTreeSet::new();
     for job in jobs {
         for &(reach, group, resources, verbs) in job.rules() {
-            for path in resources.split_whitespace() {
+            let paths = match resources {
+                GARDENER_CLASSES => ClassKind::all()
+                    .map(|kind| kind.resource().plural)
+                    .collect(),
+                path => vec![path],
+            };
+            for path in paths {
                 let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
                 all.extend(verbs.split_whitespace().map(|verb| Permission {
                     in_target: *job == Job::GardenerTarget,
@@ -211,7 +218,6 @@ impl fmt::Display for Permission {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::gardener::class::ClassKind;
 
     fn names(jobs: &[Job]) -> Vec<String> {
         needed(jobs).iter().map(Permission::to_string).collect()
@@ -233,7 +239,13 @@ mod tests {
 
     #[test]
     fn every_kind_of_class_is_listed() {
-        let plurals = ClassKind::ALL.map(|kind| kind.resource().plural);
-        assert!(GARDENER_CLASSES.split_whitespace().eq(plurals));
+        let names = names(&[Job::GardenerControl]);
+        let classes = names
+            .iter()
+            .filter(|name| name.starts_with("watch") && name.contains("classes"));
+        assert_eq!(classes.count(), 7);
+        for kind in ClassKind::all() {
+            assert!(names.contains(&format!("watch {}.{GARDENER}", kind.resource().plural)));
+        }
     }
 }

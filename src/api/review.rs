@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Object, Resource, cluster_api, gardener, openshift};
-use crate::model::{Fault, ObjectKey, Secret, Shared};
+use super::{cluster_api, gardener, openshift};
+use crate::model::{Fault, Object, ObjectKey, Resource, Secret, Shared};
 
 /// The Secrets that came with the manifests. One that is not here may well be in the cluster.
 pub type Secrets = HashMap<ObjectKey, Shared<Secret>>;

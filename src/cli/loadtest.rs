@@ -10,9 +10,8 @@ use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 use super::Failure;
 use crate::config::ConfigFile;
 use crate::sim::cloud::{FaultRates, Limit, Settings, Timing};
-use crate::sim::control_plane::Binaries;
-use crate::sim::fleet;
-use crate::sim::fleet::{Api, Cloud};
+use crate::sim::envtest::Binaries;
+use crate::sim::fleet::{self, Api, Cloud};
 use crate::sim::loadtest::{self, Contender, Plan, Stage};
 
 const CLOUD: &str = "Simulated cloud";

@@ -11,10 +11,11 @@ use tracing::{Level, info};
 use super::Failure;
 use super::output::Output;
 use super::stop::{self, Stop};
-use crate::actors;
-use crate::cluster::{Difference, Reporter};
+use crate::api::Api;
 use crate::config::{Config, ConfigFile, Flags, LogFormat, reload};
-use crate::model::{Api, Kubeconfig};
+use crate::k8s::{Difference, Reporter};
+use crate::manager;
+use crate::model::Kubeconfig;
 use crate::telemetry::server::Server;
 use crate::telemetry::{Metrics, logs};
 
@@ -129,7 +130,7 @@ fn control(
     let report = move |succeeded: bool| _ = loaded.set(succeeded.into());
     let config = io.block_on(async { reload::follow(file, flags, config, hangups, report) });
     let stop = stop.asked.clone();
-    actors::run(cluster, shadow, config, metrics, io.handle().clone(), stop).map_err(|error| {
+    manager::run(cluster, shadow, config, metrics, io.handle().clone(), stop).map_err(|error| {
         if error.is_usage() {
             Failure::usage(error)
         } else {

@@ -10,9 +10,8 @@ use tracing::Level;
 
 use super::Failure;
 use crate::config::Api;
-use crate::model::Cloud;
-use crate::sim::control_plane::Binaries;
-use crate::sim::fleet::{Stage, Tally, check_pair};
+use crate::sim::envtest::Binaries;
+use crate::sim::fleet::{Cloud, Stage, Tally, check_pair};
 use crate::sim::sandbox::{MAX_MACHINES, Sandbox};
 use crate::sim::{Context, Error, Result};
 use crate::telemetry::logs;

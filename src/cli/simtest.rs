@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 
 use super::Failure;
-use crate::sim::simtest::{Breach, Counts, Report, Sabotage, Simulation};
+use crate::sim::deterministic::{Breach, Counts, Report, Sabotage, Simulation};
 
 #[derive(clap::Args)]
 pub struct Arguments {

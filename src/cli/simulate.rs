@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Failure;
-use crate::model::Cloud;
 use crate::sim::cloud::{Limit, Settings, Timing};
-use crate::sim::ecs::{self, AccessKey, Ecs};
-use crate::sim::gce::{self, Gce};
+use crate::sim::clouds::alibaba::{self, AccessKey, Ecs};
+use crate::sim::clouds::gcp::{self, Gce};
+use crate::sim::fleet::Cloud;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -47,26 +47,26 @@ fn alibaba(settings: Settings) -> io::Result<()> {
     let cloud = Ecs::start(settings)?;
     let unpermitted = AccessKey {
         permitted: false,
-        ..AccessKey::new("LTAIunpermitted", "unpermitted-secret", ecs::ACCOUNT)
+        ..AccessKey::new("LTAIunpermitted", "unpermitted-secret", alibaba::ACCOUNT)
     };
     let stranger = AccessKey::new("LTAIstranger", "stranger-secret", "2000000000000002");
     let description = json!({
         "endpoint": cloud.endpoint(),
-        "account": ecs::ACCOUNT,
+        "account": alibaba::ACCOUNT,
         "keys": {
-            "usual": [ecs::KEY_ID, ecs::KEY_SECRET],
+            "usual": [alibaba::KEY_ID, alibaba::KEY_SECRET],
             "unpermitted": [unpermitted.id, unpermitted.secret],
             "other_account": [stranger.id, stranger.secret],
         },
-        "region": ecs::REGION,
-        "image": ecs::IMAGE,
-        "instance_type": ecs::INSTANCE_TYPE,
-        "vswitch": ecs::VSWITCH,
-        "security_group": ecs::SECURITY_GROUP,
-        "resource_group_name": ecs::RESOURCE_GROUP_NAME,
-        "role_arn": ecs::ROLE_ARN,
-        "oidc_provider_arn": ecs::OIDC_PROVIDER_ARN,
-        "oidc_token": ecs::OIDC_TOKEN,
+        "region": alibaba::REGION,
+        "image": alibaba::IMAGE,
+        "instance_type": alibaba::INSTANCE_TYPE,
+        "vswitch": alibaba::VSWITCH,
+        "security_group": alibaba::SECURITY_GROUP,
+        "resource_group_name": alibaba::RESOURCE_GROUP_NAME,
+        "role_arn": alibaba::ROLE_ARN,
+        "oidc_provider_arn": alibaba::OIDC_PROVIDER_ARN,
+        "oidc_token": alibaba::OIDC_TOKEN,
     });
     cloud.add_key(unpermitted);
     cloud.add_key(stranger);
@@ -75,19 +75,19 @@ fn alibaba(settings: Settings) -> io::Result<()> {
 
 fn gcp(settings: Settings) -> io::Result<()> {
     let cloud = Gce::start(settings)?;
-    let (sold_out_zone, target_pool) = (format!("{}-f", gce::REGION), "pool");
+    let (sold_out_zone, target_pool) = (format!("{}-f", gcp::REGION), "pool");
     cloud.options(|options| options.sold_out.push(sold_out_zone.clone()));
     cloud.add_target_pool(target_pool);
     announce_and_wait(&json!({
         "endpoint": cloud.endpoint(),
         "credentials": cloud.credentials(),
-        "subject_token": gce::SUBJECT_TOKEN,
-        "project": gce::PROJECT,
-        "region": gce::REGION,
-        "zone": gce::ZONE,
+        "subject_token": gcp::SUBJECT_TOKEN,
+        "project": gcp::PROJECT,
+        "region": gcp::REGION,
+        "zone": gcp::ZONE,
         "sold_out_zone": sold_out_zone,
-        "image": gce::IMAGE,
-        "machine_type": gce::MACHINE_TYPE,
+        "image": gcp::IMAGE,
+        "machine_type": gcp::MACHINE_TYPE,
         "target_pool": target_pool,
     }))
 }

@@ -8,7 +8,7 @@ use http::{HeaderMap, StatusCode};
 use reqwest::{Certificate, Client, ClientBuilder, Request};
 use url::{Host, Url};
 
-use super::Context;
+use super::DriverContext;
 use crate::model::{CloudError, Election, ErrorClass};
 
 /// Twice a page of 500 VMs that each have every label they may.
@@ -79,7 +79,7 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(context: &Context) -> Self {
+    pub fn new(context: &DriverContext) -> Self {
         Self {
             shared: context.http.clone(),
             direct: OnceLock::new(),

@@ -1,8 +1,6 @@
-//! One folder per cloud. A driver makes HTTP calls one at a time, never retries, and knows nothing
-//! of Kubernetes. Queueing, batching and caching happen before it, in `dispatch`.
+//! What every provider shares. A driver makes HTTP calls one at a time, never retries, and knows
+//! nothing of Kubernetes. Queueing, batching and caching happen before it, in `dispatch`.
 
-mod alibaba;
-pub mod gcp;
 pub mod http;
 
 use std::collections::BTreeMap;
@@ -13,22 +11,48 @@ use async_trait::async_trait;
 use url::Url;
 
 pub use self::http::client;
+use crate::model::VmSpec;
 use crate::model::{
     Action, Call, Cloud, CloudError, Cost, ErrorClass, Launch, LaunchSpec, Reply, Scope, Text, Verb,
 };
+
+/// A cloud that drover drives.
+pub trait Provider: Sync {
+    fn cloud(&self) -> Cloud;
+
+    /// Every action that its driver may send, which are those that a limit may name.
+    fn actions(&self) -> &'static [Action];
+
+    /// The keys under `[clouds.<name>]` that only this cloud has.
+    fn options(&self) -> &'static [CloudOption] {
+        &[]
+    }
+
+    /// Makes no call. Credentials that cannot be read are an `Auth` error naming the Secret.
+    fn connect(&self, scope: &Scope, context: DriverContext)
+    -> Result<Arc<dyn Driver>, CloudError>;
+}
+
+pub struct CloudOption {
+    pub key: &'static str,
+    /// The first is the default.
+    pub values: &'static [&'static str],
+    #[expect(dead_code, reason = "for the generated reference")]
+    pub help: &'static str,
+}
 
 #[async_trait]
 pub trait Driver: Send + Sync {
     fn cost(&self, verb: Verb) -> Cost;
 
-    async fn call(&self, call: &Call, turn: &dyn Turn) -> Result<Reply, CloudError>;
+    async fn call(&self, call: &Call, permit: &dyn RatePermit) -> Result<Reply, CloudError>;
 
     /// Asks whether a create would be accepted, and makes nothing. `spec` is resolved.
-    async fn rehearse(
+    async fn dry_run(
         &self,
         _: &Launch,
         _spec: &LaunchSpec,
-        _: &dyn Turn,
+        _: &dyn RatePermit,
     ) -> Result<(), CloudError> {
         let message = "this cloud has no dry run, so the permission to create is not checked";
         Err(CloudError::new(
@@ -39,13 +63,13 @@ pub trait Driver: Send + Sync {
     }
 }
 
-/// The code with which a cloud that has no dry run answers [`Driver::rehearse`].
+/// The code with which a cloud that has no dry run answers [`Driver::dry_run`].
 pub const NO_DRY_RUN: &str = "NoDryRun";
 
 /// The rate limit, as a driver sees it. Every HTTP call, for tokens and look-ups too, sits between
 /// `wait` and `report`.
 #[async_trait]
-pub trait Turn: Send + Sync {
+pub trait RatePermit: Send + Sync {
     /// Returns when the call may go. Sign afterwards, as signatures expire.
     async fn wait(&self, action: Action) -> Result<(), CloudError>;
 
@@ -61,41 +85,18 @@ pub struct Settings {
     pub token_endpoint: Option<Url>,
     /// Replaces the metadata service's address; a loopback `endpoint` if unset.
     pub metadata_endpoint: Option<Url>,
-    pub signature: Signature,
-}
-
-/// How Alibaba calls are signed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Signature {
-    #[default]
-    V3,
-    HmacSha1,
+    /// The cloud's own [keys](Provider::options), where they differ from the default.
+    pub options: BTreeMap<&'static str, &'static str>,
 }
 
 /// What a driver takes from the process.
 #[derive(Clone)]
-pub struct Context {
+pub struct DriverContext {
     pub http: reqwest::Client,
     pub timeout: Duration,
     pub settings: Settings,
     /// The environment variables, where credentials come from when no Secret is named.
     pub environment: Arc<BTreeMap<Text, String>>,
-}
-
-/// Makes no call. Credentials that cannot be read are an `Auth` error naming the Secret.
-pub fn connect(scope: &Scope, context: Context) -> Result<Arc<dyn Driver>, CloudError> {
-    match scope.place.cloud {
-        Cloud::Alibaba => Ok(Arc::new(alibaba::Ecs::connect(scope, &context)?)),
-        Cloud::Gcp => gcp::connect(scope, context),
-    }
-}
-
-/// Every action that the cloud's driver may send, which are those that a limit may name.
-pub fn actions(cloud: Cloud) -> &'static [Action] {
-    match cloud {
-        Cloud::Alibaba => alibaba::ACTIONS,
-        Cloud::Gcp => gcp::ACTIONS,
-    }
 }
 
 /// Whether an action changes nothing. One that is not named like a read is taken to be a change.
@@ -113,24 +114,9 @@ pub fn is_read(action: Action) -> bool {
     READS.iter().any(|read| verb.starts_with(read))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn these_are_the_actions_that_change_something() {
-        let changes = |cloud| {
-            Vec::from_iter(actions(cloud).iter().copied().filter(|it| !is_read(it))).join(" ")
-        };
-        assert_eq!(
-            changes(Cloud::Alibaba),
-            "RunInstances StopInstances DeleteInstances TagResources"
-        );
-        assert_eq!(
-            changes(Cloud::Gcp),
-            "instances.insert instances.stop instances.delete instances.setLabels instanceGroups.insert \
-             instanceGroups.addInstances instanceGroups.removeInstances targetPools.addInstance \
-             targetPools.removeInstance regionBackendServices.patch"
-        );
-    }
+/// A launch spec in a driver's own type.
+pub fn own_spec<T: VmSpec>(spec: &LaunchSpec) -> Result<&T, CloudError> {
+    let message = "the launch spec is for another cloud";
+    spec.get()
+        .ok_or_else(|| CloudError::new(ErrorClass::InvalidConfig, "WrongCloud", message))
 }

@@ -4,7 +4,8 @@ use toml::de::DeValue;
 
 use super::table::{Table, same_word};
 use super::values::{duration, duration_or_zero, switch, text, whole, words};
-use crate::model::{Kubeconfig, Policy, Target};
+use crate::api::{Policy, Target};
+use crate::model::Kubeconfig;
 
 pub fn read(table: &mut Table<'_>, policy: &mut Policy) {
     let into = &mut policy.gardener;

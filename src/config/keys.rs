@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use clap::ValueEnum;
 use toml::de::DeValue;
 
 use super::table::{Table, advise, same_word};
@@ -11,11 +10,10 @@ use super::values::{
     namespace, one_of, switch, text, whole, words,
 };
 use super::{Api, CloudConfig, Config, LogFormat, gardener, limits, orphans};
-use crate::cloud::Signature;
+use crate::cloud::Provider;
 use crate::fleet::selector::Selector;
-use crate::model::{
-    Backoff, BrakePolicy, Cloud, Controllers, DrainPolicy, Election, Holds, Timeouts,
-};
+use crate::model::Registered;
+use crate::model::{Backoff, BrakePolicy, Controllers, DrainPolicy, Election, Holds, Timeouts};
 
 pub fn read(root: &mut Table<'_>, config: &mut Config) {
     let policy = &mut config.policy;
@@ -69,9 +67,10 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
         });
     });
     root.section("clouds", |clouds| {
-        for &which in Cloud::value_variants() {
+        for provider in <&dyn Provider>::all() {
+            let which = provider.cloud();
             let mut found = config.cloud(which);
-            clouds.section(which.name(), |table| cloud(table, which, &mut found));
+            clouds.section(which.name(), |table| cloud(table, provider, &mut found));
             if found != CloudConfig::default() {
                 config.clouds.insert(which, found);
             }
@@ -177,7 +176,7 @@ fn brake(table: &mut Table<'_>, into: &mut BrakePolicy) {
     table.set("window", &mut into.window, duration);
 }
 
-fn cloud(table: &mut Table<'_>, which: Cloud, into: &mut CloudConfig) {
+fn cloud(table: &mut Table<'_>, which: &dyn Provider, into: &mut CloudConfig) {
     let settings = &mut into.settings;
     table.set("endpoint", &mut settings.endpoint, endpoint);
     table.set("token_endpoint", &mut settings.token_endpoint, endpoint);
@@ -186,13 +185,13 @@ fn cloud(table: &mut Table<'_>, which: Cloud, into: &mut CloudConfig) {
         &mut settings.metadata_endpoint,
         endpoint,
     );
-    if which == Cloud::Alibaba {
-        table.set("signature", &mut settings.signature, |value| {
-            one_of(
-                value,
-                &[("v3", Signature::V3), ("hmac-sha1", Signature::HmacSha1)],
-            )
-        });
+    for option in which.options() {
+        let choices = Vec::from_iter(option.values.iter().map(|value| (*value, *value)));
+        let chosen = table.get(option.key, |value| one_of(value, &choices));
+        let chosen = chosen.filter(|value| option.values.first() != Some(value));
+        settings
+            .options
+            .extend(chosen.map(|value| (option.key, value)));
     }
     table.section("rate_limit", |table| {
         limits::cloud(table, which, &mut into.limits)

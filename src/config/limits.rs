@@ -3,7 +3,8 @@
 use super::KubernetesLimits;
 use super::table::Table;
 use super::values::{rate, whole};
-use crate::model::{Cloud, CloudLimits, Limits, RateLimit};
+use crate::cloud::Provider;
+use crate::model::{CloudLimits, Limits, RateLimit};
 
 const MAX_BURST: u32 = 1_000_000;
 const MAX_IN_FLIGHT: usize = 10_000;
@@ -17,7 +18,7 @@ pub fn kubernetes(table: &mut Table<'_>, into: &mut KubernetesLimits) {
     );
 }
 
-pub fn cloud(table: &mut Table<'_>, cloud: Cloud, into: &mut CloudLimits) {
+pub fn cloud(table: &mut Table<'_>, cloud: &dyn Provider, into: &mut CloudLimits) {
     account(table, cloud, &mut into.usual);
     table.section("accounts", |accounts| {
         accounts.each_section(|id, table| {
@@ -28,7 +29,7 @@ pub fn cloud(table: &mut Table<'_>, cloud: Cloud, into: &mut CloudLimits) {
     });
 }
 
-fn account(table: &mut Table<'_>, cloud: Cloud, into: &mut Limits) {
+fn account(table: &mut Table<'_>, cloud: &dyn Provider, into: &mut Limits) {
     bucket(table, &mut into.overall);
     table.set(
         "max_in_flight",
@@ -36,7 +37,7 @@ fn account(table: &mut Table<'_>, cloud: Cloud, into: &mut Limits) {
         whole(1..=MAX_IN_FLIGHT),
     );
     table.section("actions", |actions| {
-        for &action in crate::cloud::actions(cloud) {
+        for &action in cloud.actions() {
             actions.section(action, |table| {
                 bucket(
                     table,

@@ -20,10 +20,11 @@ use std::path::PathBuf;
 
 pub use self::file::{ConfigError, ConfigFile, decode};
 pub use self::flags::Flags;
+pub use crate::api::Api;
+use crate::api::Policy;
 use crate::cloud;
 use crate::fleet::selector::Selector;
-pub use crate::model::Api;
-use crate::model::{Cloud, CloudLimits, Election, Policy, RateLimit, Text};
+use crate::model::{Cloud, CloudLimits, Election, RateLimit, Text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {

@@ -186,7 +186,10 @@ mod tests {
         let edited = parse(&reading(edited)).unwrap();
         let next = with_live_parts_of(&edited, &running);
         assert_eq!(next.kubernetes.rate.burst, 9);
-        assert_eq!(next.cloud(Cloud::Alibaba), Default::default());
+        assert_eq!(
+            next.cloud(crate::providers::alibaba::spec::CLOUD),
+            Default::default()
+        );
         assert_eq!(next.policy, running.policy);
         assert_eq!(
             needing_restart(&next, &edited),

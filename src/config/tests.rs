@@ -28,7 +28,14 @@ fn the_sample_and_an_empty_file_are_the_defaults() {
 fn the_examples_in_the_sample_are_valid() {
     let config = load(SAMPLE.replace("\n#:", "\n")).unwrap();
     assert_eq!(config.api, Some(Api::Openshift));
-    assert_eq!(config.cloud(Cloud::Alibaba).limits.accounts.len(), 1);
+    assert_eq!(
+        config
+            .cloud(crate::providers::alibaba::spec::CLOUD)
+            .limits
+            .accounts
+            .len(),
+        1
+    );
 }
 
 #[test]
@@ -102,7 +109,10 @@ fn accounts_inherit_what_they_leave_out_and_bursts_follow_rates() {
                 actions.RunInstances = { per_second = 5, burst = 6 }\n\
                 [clouds.alibaba.rate_limit.accounts.123]\nper_second = 0.2\n\
                 actions.DescribeInstances.burst = 3\n";
-    let limits = load(text).unwrap().cloud(Cloud::Alibaba).limits;
+    let limits = load(text)
+        .unwrap()
+        .cloud(crate::providers::alibaba::spec::CLOUD)
+        .limits;
     let rate = |per_second, burst| RateLimit { per_second, burst };
     assert_eq!(limits.of("other").overall, rate(100.0, 200));
     assert_eq!(limits.of("other").actions.len(), 1);
@@ -157,7 +167,8 @@ fn a_file_that_is_no_config_is_refused_briefly() {
 
 #[test]
 fn gardeners_keywords_and_comma_lists_read_as_in_its_flags() {
-    use crate::model::{Kubeconfig, Target};
+    use crate::api::Target;
+    use crate::model::Kubeconfig;
     let text = "[gardener]\ncontrol_kubeconfig = 'inClusterConfig'\ntarget_kubeconfig = 'None'\nnode_conditions = 'A, B,'";
     let gardener = load(text).unwrap().policy.gardener;
     assert_eq!(

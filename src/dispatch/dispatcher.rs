@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::limiter::{Limiter, Refusal};
-use super::memo::Memo;
+use super::lookup_cache::LookupCache;
 use super::operations::Operations;
 use super::queue::{Entry, Queue, Ticket};
 use super::sweep::Sweep;
@@ -82,7 +82,7 @@ pub struct Dispatcher {
     pub(super) identity: Identity,
     pub(super) lanes: BTreeMap<Verb, Lane>,
     pub(super) sweep: Sweep,
-    pub(super) memo: Memo,
+    pub(super) memo: LookupCache,
     pub(super) operations: Operations,
     pub(super) jobs: HashMap<JobId, Job>,
     /// Running jobs that need a token for a further call.
@@ -105,7 +105,7 @@ impl Dispatcher {
             },
             lanes: BTreeMap::new(),
             sweep: Sweep::default(),
-            memo: Memo::default(),
+            memo: LookupCache::default(),
             operations: Operations::default(),
             jobs: HashMap::new(),
             turns: Vec::new(),

@@ -11,7 +11,7 @@ mod dispatcher;
 mod inventory;
 mod limiter;
 mod locate;
-mod memo;
+mod lookup_cache;
 mod operations;
 mod queue;
 mod replies;

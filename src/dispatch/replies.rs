@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::dispatcher::{Dispatcher, Identity, Job, JobId, never_sent};
-use super::memo::Question;
+use super::lookup_cache::Question;
 use super::queue::Entry;
 use crate::model::{
     Call, Change, CloudError, ErrorClass, Instance, InstanceId, OperationId, Origin, Outcome,

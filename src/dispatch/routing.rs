@@ -1,7 +1,7 @@
 //! The way in: a request is answered from what is known, or put in the queue of its call.
 
 use super::dispatcher::{Dispatcher, never_sent};
-use super::memo::Question;
+use super::lookup_cache::Question;
 use super::queue::Entry;
 use crate::model::{CloudError, ErrorClass, Outcome, Reply, Request, Time, Verb, Way};
 

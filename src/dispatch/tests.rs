@@ -45,7 +45,9 @@ fn look(n: usize, way: Way) -> Request {
 }
 
 fn create(n: usize) -> Request {
-    let spec = Shared::new(LaunchSpec::Alibaba(Default::default()));
+    let spec = Shared::new(LaunchSpec::new(
+        crate::providers::alibaba::spec::Spec::default(),
+    ));
     Request::Create(Arc::new(Launch {
         owner: owner(n),
         spec,
@@ -651,11 +653,11 @@ fn a_create_is_invalid_only_if_a_fresh_look_up_agrees() {
             Call::Create(..) => Some(Err(error(ErrorClass::InvalidConfig))),
             Call::Resolve(_) => {
                 resolutions += usize::from(network_replaced);
-                let spec = alibaba::Spec {
+                let spec = crate::providers::alibaba::spec::Spec {
                     image_id: id(resolutions),
                     ..Default::default()
                 };
-                Some(Ok(Reply::Resolved(Shared::new(LaunchSpec::Alibaba(spec)))))
+                Some(Ok(Reply::Resolved(Shared::new(LaunchSpec::new(spec)))))
             }
             _ => None,
         });

@@ -9,7 +9,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Holds;
 use crate::model::{Blocked, BrakePolicy, Tags, Text, Time};
+
+/// The settings that the brake's answers depend on.
+pub struct Settings {
+    pub brake: BrakePolicy,
+    pub hold: Holds,
+    pub refresh_period: Duration,
+}
 
 pub const RELEASE_ANNOTATION: &str = "drover.io/release-brake";
 

@@ -11,4 +11,4 @@ pub mod scaler;
 pub mod selector;
 pub mod slots;
 mod trial;
-pub mod ward;
+pub mod unhealthy;

@@ -1,16 +1,16 @@
 //! The state machines that every API shares. Pure: told what happened and the time, they say what
 //! to do next and when to wake. An API's flow sequences them.
 
-mod doubt;
 mod drain;
 mod drains;
 mod intent;
 mod ownership;
+mod unknown_outcome;
 mod vm;
 
-pub use doubt::Doubt;
-pub use drain::{Drain, DrainStep};
-pub use drains::Drains;
-pub use intent::Intent;
-pub use ownership::{Neighbour, Neighbours};
-pub use vm::{Goal, History, Next, Presence, Recipe, Subject, Vm};
+pub use self::drain::{Drain, DrainStep};
+pub use self::drains::Drains;
+pub use self::intent::Intent;
+pub use self::ownership::{Neighbour, Neighbours};
+pub use self::unknown_outcome::UnknownOutcome;
+pub use self::vm::{Goal, History, Next, Presence, Recipe, Subject, Vm};

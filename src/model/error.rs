@@ -13,6 +13,8 @@ pub struct CloudError {
     /// Safe to show on an object: no URL, secret or request ID, so a repeat reads the same.
     pub message: String,
     pub origin: Origin,
+    /// Whatever the class, the zone or the project lacks what was asked for, so another may do.
+    pub unavailable: bool,
 }
 
 /// How far a request had got when it failed.
@@ -32,6 +34,7 @@ impl CloudError {
             code: code.into(),
             message: message.into(),
             origin: Origin::Call,
+            unavailable: matches!(class, ErrorClass::Capacity | ErrorClass::Quota),
         }
     }
 

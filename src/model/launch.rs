@@ -1,18 +1,72 @@
 //! What it takes to make a VM.
 
-use super::{Naming, Owner, Sensitive, Shared, Tags, Text, alibaba, gcp};
+use std::any::Any;
+use std::fmt::Debug;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use dyn_eq::DynEq;
+use dyn_hash::DynHash;
+
+use super::{Naming, Owner, Sensitive, Shared, Tags, Text};
 
 /// The tag or label that says which installation of drover made a VM.
 pub const INSTALLATION_TAG: &str = "drover-installation";
 /// On a VM with no room for that tag, it joins the installation to the UID in the UID tag.
 const JOINER: char = '_';
-const MAX_GCE_LABELS: usize = 64;
+/// The tag that carries a Machine's name, under [`Naming::NameTag`].
+pub const NAME_TAG: &str = "Name";
 
-/// The settings that the Machines of a set have in common.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum LaunchSpec {
-    Alibaba(alibaba::Spec),
-    Gcp(gcp::Spec),
+/// What the shared code may ask of a cloud's own description of a VM.
+pub trait VmSpec: Any + DynEq + DynHash + Debug + Send + Sync {
+    /// Whether the cloud may take its VMs back.
+    fn is_spot(&self) -> bool;
+
+    /// As a listing will show them.
+    fn tags(&self) -> Tags;
+
+    /// Whether its VM can carry these marks, and this many more tags.
+    fn has_room_for(&self, marks: &Tags, more: usize) -> bool;
+
+    /// What [`drift`](super::drift) compares, by the names in [`Instance`](super::Instance)'s
+    /// `settings`. An empty value is left to the cloud.
+    fn settings(&self) -> Vec<(&'static str, String)>;
+}
+
+dyn_eq::eq_trait_object!(VmSpec);
+dyn_hash::hash_trait_object!(VmSpec);
+
+/// The settings that the Machines of a set have in common, in their cloud's own type.
+#[derive(Clone, Debug, Eq, Hash)]
+#[allow(
+    clippy::derived_hash_with_manual_eq,
+    reason = "the derive cannot compare trait objects"
+)]
+pub struct LaunchSpec(Arc<dyn VmSpec>);
+
+impl PartialEq for LaunchSpec {
+    fn eq(&self, other: &Self) -> bool {
+        *self.0 == *other.0
+    }
+}
+
+impl LaunchSpec {
+    pub fn new(spec: impl VmSpec) -> Self {
+        Self(Arc::new(spec))
+    }
+
+    /// `None` if it is another cloud's.
+    pub fn get<T: VmSpec>(&self) -> Option<&T> {
+        (&*self.0 as &dyn Any).downcast_ref()
+    }
+}
+
+impl Deref for LaunchSpec {
+    type Target = dyn VmSpec;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
 }
 
 /// One create. The driver names and tags the VM so that it [answers to](super::Instance::answers_to)
@@ -29,16 +83,10 @@ pub struct Launch {
 impl Launch {
     /// The same create, of a VM that names its installation. Only a driver may read its owner.
     pub fn made_by(&self, installation: Text) -> Self {
-        let (given, limit) = match &*self.spec {
-            LaunchSpec::Alibaba(spec) => (&spec.tags, alibaba::MAX_TAGS),
-            LaunchSpec::Gcp(spec) => (&spec.labels, MAX_GCE_LABELS),
-        };
         let (mut launch, mut marks) = (self.clone(), Tags::clone(&self.owner.marks));
         marks.insert(INSTALLATION_TAG.into(), installation.clone());
-        let is_added =
-            |key: &&Text| !given.contains_key(*key) && !key.starts_with(gcp::NETWORK_TAG);
         let uid_and_name = 1 + usize::from(self.owner.naming == Naming::NameTag);
-        match given.len() + marks.keys().filter(is_added).count() + uid_and_name <= limit {
+        match self.spec.has_room_for(&marks, uid_and_name) {
             true => launch.owner.marks = Shared::new(marks),
             false => launch.owner.uid = format!("{}{JOINER}{installation}", self.owner.uid).into(),
         }

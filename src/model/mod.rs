@@ -1,44 +1,50 @@
 //! The vocabulary that every other folder shares. It imports nothing of ours.
 
-pub mod alibaba;
 mod blocked;
 mod call;
+mod cloud;
 mod drift;
 mod election;
 mod error;
-mod gardener;
-pub mod gcp;
 mod hold;
 mod instance;
+mod kubeconfig;
 mod launch;
 mod limits;
 mod object;
 mod orphans;
 mod policy;
 mod request;
+mod resource;
 mod scope;
+mod secret;
 mod text;
 mod time;
 mod wait;
+mod write;
 
-pub use blocked::*;
-pub use call::*;
-pub use drift::drift;
-pub use election::*;
-pub use error::*;
-pub use gardener::*;
-pub use hold::*;
-pub use instance::*;
-pub use launch::*;
-pub use limits::*;
-pub use object::*;
-pub use orphans::*;
-pub use policy::*;
-pub use request::*;
-pub use scope::*;
-pub use text::*;
-pub use time::*;
-pub use wait::*;
+pub use self::blocked::*;
+pub use self::call::*;
+pub use self::cloud::*;
+pub use self::drift::drift;
+pub use self::election::*;
+pub use self::error::*;
+pub use self::hold::*;
+pub use self::instance::*;
+pub use self::kubeconfig::*;
+pub use self::launch::*;
+pub use self::limits::*;
+pub use self::object::*;
+pub use self::orphans::*;
+pub use self::policy::*;
+pub use self::request::*;
+pub use self::resource::*;
+pub use self::scope::*;
+pub use self::secret::*;
+pub use self::text::*;
+pub use self::time::*;
+pub use self::wait::*;
+pub use self::write::*;
 
 /// One copy of a value for all who hold an equal one, freed with the last holder. The Machines of
 /// a set share their labels and launch spec this way. Comparing and hashing cost one pointer.

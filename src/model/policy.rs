@@ -2,26 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Backoff, GardenerPolicy, Holds, OrphanPolicy};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-#[allow(clippy::enum_variant_names, reason = "it is that project's name")]
-pub enum Api {
-    Openshift,
-    Gardener,
-    ClusterApi,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Policy {
-    pub timeouts: Timeouts,
-    pub drain: DrainPolicy,
-    pub brake: BrakePolicy,
-    pub controllers: Controllers,
-    pub gardener: GardenerPolicy,
-    pub orphans: OrphanPolicy,
-    pub hold: Holds,
-}
+use super::Backoff;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Timeouts {

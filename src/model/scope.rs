@@ -1,44 +1,10 @@
 //! Where a VM lives and whose it is. None of this depends on a valid launch spec.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
+use super::Cloud;
+use super::Naming;
 use super::{Secret, Shared, Tags, Text};
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Cloud {
-    Alibaba,
-    Gcp,
-}
-
-impl Cloud {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Alibaba => "alibaba",
-            Self::Gcp => "gcp",
-        }
-    }
-}
-
-impl fmt::Display for Cloud {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
 
 /// The part of a cloud that one listing covers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,10 +19,7 @@ pub struct Place {
 
 impl Place {
     pub fn region(&self) -> &str {
-        match self.cloud {
-            Cloud::Alibaba => &self.location,
-            Cloud::Gcp => super::gcp::region_of(&self.location),
-        }
+        (self.cloud.0.region_of)(&self.location)
     }
 }
 
@@ -84,11 +47,4 @@ pub struct Owner {
     pub naming: Naming,
     /// The tags that every VM of the cluster carries. If empty, only the UID tag can match.
     pub marks: Shared<Tags>,
-}
-
-/// Where a VM carries its Machine's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Naming {
-    NameTag,
-    InstanceName,
 }

@@ -136,3 +136,12 @@ impl<'de> Deserialize<'de> for Text {
         String::deserialize(deserializer).map(Self::from)
     }
 }
+
+/// The words of a comma-separated list.
+pub fn comma_list(text: &str) -> Vec<Text> {
+    let words = text.split(',').map(str::trim);
+    words
+        .filter(|word| !word.is_empty())
+        .map(Text::new)
+        .collect()
+}

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-pub use crate::actors::bench::SettledFleet;
-use crate::actors::bench::samples::id;
-pub use crate::actors::bench::samples::machine_json;
-use crate::api::Object;
+pub use super::engine_bench::SettledFleet;
+use super::engine_bench::samples::id;
+pub use super::engine_bench::samples::machine_json;
 use crate::api::openshift::machine::Machine;
 use crate::dispatch::{Dispatcher, Limiter, Output, Ticket};
-use crate::model::{Account, Call, Cost, Limits, RateLimit, Reply, Request, Time, Timeouts};
+use crate::model::{
+    Account, Call, Cost, Limits, Object, RateLimit, Reply, Request, Time, Timeouts,
+};
 
 /// What every watch event and write reply costs. Returns whether the Machine is drover's.
 pub fn project_machine(json: &str) -> bool {

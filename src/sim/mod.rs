@@ -2,20 +2,20 @@
 
 pub mod bench;
 pub mod cloud;
-pub mod control_plane;
-pub mod ecs;
+pub mod clouds;
+pub(crate) mod deterministic;
+mod engine_bench;
+pub mod envtest;
 mod error;
 pub mod fleet;
 #[cfg(test)]
 mod fuzz;
-pub mod gce;
 pub mod kubelet;
 pub mod loadtest;
 pub mod objects;
 pub mod port;
 pub mod process;
 pub(crate) mod sandbox;
-pub(crate) mod simtest;
 
 pub use crate::api::permissions;
 pub use error::{Context, Error, Result};

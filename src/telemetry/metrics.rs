@@ -46,7 +46,7 @@ pub struct Metrics {
     pub config_loaded: Gauge,
     pub health: Health,
     pub access: super::access::Access,
-    pub desk: super::desk::Desk,
+    pub desk: super::debug_endpoint::Desk,
     pub incumbents: Incumbents,
     leader: Family<Labels<1>, Gauge>,
     foreign_holder: Family<Labels<1>, Gauge>,

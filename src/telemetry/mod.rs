@@ -1,7 +1,7 @@
 //! Logs, metrics and the HTTP endpoint that serves them.
 
 mod access;
-pub mod desk;
+pub mod debug_endpoint;
 mod health;
 pub mod incumbents;
 mod listener;

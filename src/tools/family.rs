@@ -6,20 +6,22 @@ use serde_json::Value;
 
 use super::session::{Session, ToolError};
 use super::snapshot::View;
-use crate::actors::Choice;
-use crate::api::cluster_api::GcpMachineFlow;
-use crate::api::gardener::GardenerFlow;
+use crate::api::cluster_api::ClusterApiReconciler;
+use crate::api::gardener::GardenerReconciler;
 use crate::api::inspect::{Identity, Inspect, Record, Sample, Unread, text};
-use crate::api::openshift::MachineFlow;
-use crate::api::{Input, Object, Resource, Situation};
+use crate::api::openshift::OpenshiftReconciler;
+use crate::api::{Input, Situation};
 use crate::config::Api;
 use crate::lifecycle::{Neighbour, Neighbours, Recipe};
-use crate::model::{Blocked, Instance, InstanceId, Meta, Place, Tags, Text, Wait};
+use crate::manager::Choice;
+use crate::model::{
+    Blocked, Instance, InstanceId, Meta, Object, Place, Resource, Tags, Text, Wait,
+};
 
 pub struct Family {
     pub api: Api,
     pub resource: Resource,
-    pub templates: &'static [Resource],
+    pub templates: Vec<Resource>,
     pub samples: fn(&[Value]) -> Vec<Sample>,
     pub parse: fn(&str) -> serde_json::Result<Machine>,
 }
@@ -27,10 +29,10 @@ pub struct Family {
 impl Family {
     pub fn of(choice: &Choice) -> Self {
         match choice {
-            Choice::Openshift => Self::new::<MachineFlow>(choice),
-            Choice::Gardener => Self::new::<GardenerFlow>(choice),
-            Choice::ClusterApiV1beta1 => Self::new::<GcpMachineFlow<1>>(choice),
-            Choice::ClusterApiV1beta2 => Self::new::<GcpMachineFlow<2>>(choice),
+            Choice::Openshift => Self::new::<OpenshiftReconciler>(choice),
+            Choice::Gardener => Self::new::<GardenerReconciler>(choice),
+            Choice::ClusterApiV1beta1 => Self::new::<ClusterApiReconciler<1>>(choice),
+            Choice::ClusterApiV1beta2 => Self::new::<ClusterApiReconciler<2>>(choice),
         }
     }
 
@@ -38,7 +40,7 @@ impl Family {
         Self {
             api: choice.api(),
             resource: F::Machine::RESOURCE,
-            templates: F::TEMPLATES,
+            templates: F::templates(),
             samples: F::samples,
             parse: |json| {
                 let machine = F::Machine::parse(json)?;
@@ -46,7 +48,7 @@ impl Family {
                     meta: machine.meta().clone(),
                     record: F::record(&machine),
                     stored: F::stored_id(&machine),
-                    flow: Box::new(Of::<F>(machine)),
+                    reconciler: Box::new(Of::<F>(machine)),
                 })
             },
         }
@@ -57,10 +59,10 @@ pub struct Machine {
     pub meta: Meta,
     pub record: Record,
     pub stored: Option<(Place, InstanceId)>,
-    pub flow: Box<dyn Reader>,
+    pub reconciler: Box<dyn Reader>,
 }
 
-/// What a Machine's own flow makes of it.
+/// What a Machine's own reconciler makes of it.
 pub trait Reader {
     fn labels(&self) -> &Tags;
 

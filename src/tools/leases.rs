@@ -7,7 +7,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde::Serialize;
 
 use super::session::Session;
-use crate::cluster::lease::{self, PREFIX, SUCCESSOR};
+use crate::k8s::lease::{PREFIX, SUCCESSOR};
+use crate::manager::leases;
 use crate::model::{Controllers, ObjectKey, Text, Time};
 
 #[derive(Clone, Serialize)]
@@ -33,14 +34,14 @@ pub enum Holder {
 /// Where a controller that manages `managed` keeps its Leases.
 pub async fn namespace(session: &Session, managed: Option<&Text>) -> Result<Text, String> {
     let election = &session.config.leader_election;
-    let found = lease::namespace(&session.client, session.family.api, election, managed).await;
+    let found = leases::namespace(&session.client, session.family.api, election, managed).await;
     found.map_err(|error| format!("cannot tell where the Leases are: {error}"))
 }
 
 pub async fn read(session: &Session, namespace: &Text, jobs: Controllers) -> Vec<Tenure> {
     let api = kube::Api::<Lease>::namespaced(session.client.clone(), namespace);
-    let (mut tenures, seats) = (Vec::new(), lease::seats(session.family.api, jobs));
-    for name in seats.iter().flat_map(|seat| seat.leases) {
+    let (mut tenures, seats) = (Vec::new(), leases::seats(session.family.api, jobs));
+    for name in seats.iter().flat_map(|seat| &seat.leases) {
         let patience = session.policy.timeouts.kubernetes_call;
         let (holder, renewed) = match tokio::time::timeout(patience, api.get_opt(name)).await {
             Ok(Ok(Some(lease))) => judge(lease, session.visit.now()),

@@ -1,4 +1,4 @@
-//! Real Machines, and a made-up one for each template, as their flow identifies them.
+//! Real Machines, and a made-up one for each template, as their reconciler identifies them.
 
 use super::family::{Machine, Roster};
 use super::session::Session;
@@ -83,7 +83,7 @@ pub async fn identify<'a>(
     let one = |(title, machine): &(String, &'a Machine)| Identified {
         title: title.clone(),
         machine,
-        identity: machine.flow.identity(&snapshot.view(roster, machine)),
+        identity: machine.reconciler.identity(&snapshot.view(roster, machine)),
     };
     let mut real: Vec<_> = snapshot.settle(|| all.iter().map(one).collect()).await;
     let made_up = real.split_off(count);

@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::family::{Family, Machine};
-use crate::actors::{StartError, Visit, choose};
-use crate::api::Resource;
-use crate::cluster::{self, ClusterError, Lane, path};
+use crate::api::{Policy, Target};
 use crate::config::{Api, Config};
 use crate::fleet::selector::Selector;
+use crate::k8s::{self, KubeError, Lane, path};
+use crate::manager::{ReadOnlySession, StartError, choose};
 use crate::model::{
-    Answer, CloudError, Controllers, ErrorClass, Kubeconfig, ObjectKey, Policy, Request, Scope,
-    Target, Text,
+    Answer, CloudError, Controllers, ErrorClass, Kubeconfig, ObjectKey, Request, Resource, Scope,
+    Text,
 };
 
 pub struct Options {
@@ -55,7 +55,7 @@ impl ToolError {
 }
 
 pub struct Session {
-    pub visit: Visit,
+    pub visit: ReadOnlySession,
     pub client: kube::Client,
     pub family: Family,
     pub config: Config,
@@ -99,7 +99,7 @@ impl Session {
         let login = options
             .login
             .unwrap_or(config.policy.gardener.control.clone());
-        let (client, _) = io.block_on(cluster::client(&login))?;
+        let (client, _) = io.block_on(k8s::client(&login))?;
         let usual = config
             .namespace
             .clone()
@@ -123,7 +123,7 @@ impl Session {
             policy.gardener.target = Target::Apart(Kubeconfig::File(file));
         }
         let (target, sees_nodes) = match &policy.gardener.target {
-            Target::Apart(login) => (Some(io.block_on(cluster::client(login))?.0), true),
+            Target::Apart(login) => (Some(io.block_on(k8s::client(login))?.0), true),
             // Without a config, Gardener's Nodes are far likelier to be in a shoot than here.
             Target::Control => match family.api {
                 Api::Openshift => (None, true),
@@ -132,7 +132,7 @@ impl Session {
             },
             Target::None => (None, false),
         };
-        Visit::run(
+        ReadOnlySession::run(
             config.clone(),
             client.clone(),
             target,
@@ -167,7 +167,7 @@ impl Session {
     pub fn is_about(&self, machine: &Machine) -> bool {
         let namespace = &machine.meta.key.namespace;
         self.namespace.as_ref().is_none_or(|own| own == namespace)
-            && self.selector.matches(machine.flow.labels())
+            && self.selector.matches(machine.reconciler.labels())
     }
 
     pub async fn ask(&self, scope: &Scope, request: Request) -> Answer {
@@ -187,7 +187,7 @@ impl Session {
         namespace: Option<&Text>,
         only: Option<(&str, &str)>,
         project: impl Fn(&str) -> serde_json::Result<T>,
-    ) -> Result<Vec<T>, ClusterError> {
+    ) -> Result<Vec<T>, KubeError> {
         let url = path(
             resource,
             &ObjectKey::new(namespace.cloned().unwrap_or_default(), ""),
@@ -210,14 +210,14 @@ impl Session {
     /// The templates of the namespace, and a line for each kind that cannot be listed.
     pub async fn templates(&self) -> (Vec<Value>, Vec<String>) {
         let (mut all, mut unread) = (Vec::new(), Vec::new());
-        for &resource in self.family.templates {
+        for &resource in &self.family.templates {
             let parse = |json: &str| serde_json::from_str::<Value>(json);
             match self
                 .list((resource, false), self.namespace.as_ref(), None, parse)
                 .await
             {
                 Ok(found) => all.extend(found),
-                Err(ClusterError::NotFound(_)) => {}
+                Err(KubeError::NotFound(_)) => {}
                 Err(error) => unread.push(format!("cannot list {}: {error}", resource.plural)),
             }
         }

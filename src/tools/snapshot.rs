@@ -1,4 +1,4 @@
-//! The objects that flows refer to, each read once, when a flow first asks for it.
+//! The objects that reconcilers refer to, each read once, when a reconciler first asks for it.
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
@@ -12,11 +12,10 @@ use url::Url;
 
 use super::family::{Machine, Roster};
 use super::session::Session;
-use crate::api::core::SecretObject;
 use crate::api::inspect::text;
-use crate::api::{Absence, Metadata, Object, Related, Resource, World};
-use crate::cluster::ClusterError;
-use crate::model::{Cloud, Meta, ObjectKey, Text, Time};
+use crate::api::{Absence, Related, World};
+use crate::k8s::KubeError;
+use crate::model::{Cloud, Meta, Metadata, Object, ObjectKey, Resource, SecretObject, Text, Time};
 
 /// For more objects of a kind than this, their namespace is listed.
 const MAX_SINGLE_READS: usize = 20;
@@ -30,10 +29,10 @@ pub struct Snapshot<'a> {
     session: &'a Session,
     wanted: RefCell<HashMap<Shelf, HashSet<Text>>>,
     read: RefCell<HashMap<(Resource, ObjectKey), Read>>,
-    parsed: RefCell<HashMap<(TypeId, ObjectKey), Arc<dyn Any + Send + Sync>>>,
+    parsed: RefCell<HashMap<((TypeId, Resource), ObjectKey), Arc<dyn Any + Send + Sync>>>,
 }
 
-/// The cluster as one Machine's flow sees it.
+/// The cluster as one Machine's reconciler sees it.
 pub struct View<'a> {
     pub session: &'a Session,
     pub roster: &'a Roster,
@@ -112,7 +111,7 @@ impl<'a> Snapshot<'a> {
             Ok((named.metadata.meta().key.name, json.to_owned()))
         };
         let mut found = match self.session.list(*kind, Some(namespace), only, entry).await {
-            Err(ClusterError::NotFound(_)) => Ok(HashMap::new()),
+            Err(KubeError::NotFound(_)) => Ok(HashMap::new()),
             listed => listed.map(HashMap::from_iter),
         };
         for name in names {
@@ -127,20 +126,20 @@ impl<'a> Snapshot<'a> {
 }
 
 impl World for View<'_> {
-    fn get<T: Object>(&self, key: &ObjectKey) -> Related<T> {
+    fn get_as<T: Object>(&self, resource: Resource, key: &ObjectKey) -> Related<T> {
         let Snapshot {
             wanted,
             read,
             parsed,
             ..
         } = self.snapshot;
-        let slot = (TypeId::of::<T>(), key.clone());
+        let slot = ((TypeId::of::<T>(), resource), key.clone());
         if let Some(Ok(known)) = parsed.borrow().get(&slot).cloned().map(Arc::downcast) {
             return Related::Found(known);
         }
-        match read.borrow().get(&(T::RESOURCE, key.clone())) {
+        match read.borrow().get(&(resource, key.clone())) {
             None => {
-                let shelf = ((T::RESOURCE, T::IN_TARGET), key.namespace.clone());
+                let shelf = ((resource, T::IN_TARGET), key.namespace.clone());
                 wanted
                     .borrow_mut()
                     .entry(shelf)

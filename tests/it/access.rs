@@ -1,6 +1,6 @@
 //! Who may read drover's routes.
 
-use drover::sim::control_plane::ADMIN;
+use drover::sim::envtest::ADMIN;
 use drover::sim::port::Port;
 use drover::sim::process::{Process, Scratch};
 use kube::api::{Api, PostParams};

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use drover::sim::cloud::VmState;
+use drover::sim::clouds::gcp::{self, ZONE};
 use drover::sim::fleet::{self, Api, CLUSTER, Cloud, Stage};
-use drover::sim::gce::{self, ZONE};
 use drover::sim::objects::install_crds;
 use serde_json::{Value, json};
 
@@ -269,7 +269,7 @@ async fn a_create_that_another_controller_may_have_sent_is_waited_for() {
     world.until_logged("lag window").await;
     world
         .cloud()
-        .plant(gce::instance(&name).with_tag("capg-cluster-sample", "owned"));
+        .plant(gcp::instance(&name).with_tag("capg-cluster-sample", "owned"));
     world.reaches(&name, Stage::Running).await;
     assert_eq!(world.cloud().count(INSERT), 0);
 }
@@ -353,7 +353,7 @@ async fn what_was_never_valid_is_named_and_can_be_mended_or_deleted() {
 #[tokio::test]
 async fn an_endpoint_that_the_config_does_not_name_is_never_called() {
     let world = World::prepare(setup()).await;
-    let other = gce::Gce::start(Default::default()).unwrap();
+    let other = gcp::Gce::start(Default::default()).unwrap();
     let clusters = world.scenario.objects(&world.client, "GCPCluster");
     let point_at = async |endpoint: String| {
         let patch = json!({"spec": {"serviceEndpoints": {"compute": endpoint}}});

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use drover::sim::control_plane::ADMIN;
+use drover::sim::clouds::alibaba;
+use drover::sim::envtest::ADMIN;
 use drover::sim::fleet::{Api, crds};
+use drover::sim::kubelet;
 use drover::sim::objects::install_crds;
-use drover::sim::{ecs, kubelet};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::WatchEvent;
 use serde_json::{Value, json};
@@ -54,7 +55,7 @@ async fn only_a_working_kubelet_finishes_its_terminating_pods() {
     .await;
     let (working, dead) = (world.name("working"), world.name("dead"));
     for name in [&working, &dead] {
-        let vm = world.cloud().plant(ecs::instance(name));
+        let vm = world.cloud().plant(alibaba::instance(name));
         let node = eventually("the Node joins", async || {
             world.nodes().get(name).await.unwrap()
         })

@@ -1,6 +1,6 @@
 //! Secrets that are missing, and keys that cannot see what they should.
 
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{CREDENTIALS, Stage, USER_DATA};
 use serde_json::{Value, json};
 use toml::toml;
@@ -69,7 +69,7 @@ async fn a_machine_whose_key_loses_its_permission_says_that_it_cannot_check() {
     for (permitted, expected) in [(false, "Unknown"), (true, "True")] {
         world.ecs().add_key(AccessKey {
             permitted,
-            ..AccessKey::new(ecs::KEY_ID, ecs::KEY_SECRET, ecs::ACCOUNT)
+            ..AccessKey::new(alibaba::KEY_ID, alibaba::KEY_SECRET, alibaba::ACCOUNT)
         });
         let shows = |machine: &Value| verdict(machine, "InstanceExists").0 == expected;
         let machine = world.until_machine(&name, expected, shows).await;
@@ -80,7 +80,7 @@ async fn a_machine_whose_key_loses_its_permission_says_that_it_cannot_check() {
 #[tokio::test]
 async fn a_wrong_secret_is_reported_without_being_shown_and_a_rotated_key_takes_over() {
     let world = World::prepare(Setup::default()).await;
-    let wrong = AccessKey::new(ecs::KEY_ID, "mistyped-secret", ecs::ACCOUNT);
+    let wrong = AccessKey::new(alibaba::KEY_ID, "mistyped-secret", alibaba::ACCOUNT);
     set_credentials(&world, &wrong.credentials()).await;
     world.start_controller();
     let name = world.add_machine("a").await;
@@ -90,7 +90,7 @@ async fn a_wrong_secret_is_reported_without_being_shown_and_a_rotated_key_takes_
         })
         .await;
 
-    let rotated = AccessKey::new("LTAIrotated", "rotated-secret", ecs::ACCOUNT);
+    let rotated = AccessKey::new("LTAIrotated", "rotated-secret", alibaba::ACCOUNT);
     world.ecs().add_key(rotated.clone());
     set_credentials(
         &world,

@@ -1,7 +1,7 @@
 //! What happens to a deleted Machine's pods, and what holds its VM back.
 
 use drover::sim::cloud::VmState;
-use drover::sim::control_plane::Request;
+use drover::sim::envtest::Request;
 use drover::sim::kubelet;
 use serde_json::{Value, json};
 

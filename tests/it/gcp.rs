@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use drover::sim::cloud::{self, Fault, Timing, VmState};
+use drover::sim::clouds::gcp;
 use drover::sim::fleet::{CLUSTER, Cloud, Stage};
-use drover::sim::gce;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -58,7 +58,7 @@ fn calls(world: &World) -> usize {
 #[tokio::test]
 async fn a_machine_is_recorded_in_the_incumbents_formats() {
     let world = world().await;
-    let nics = json!([{"network": gce::NETWORK, "publicIP": true}, {"network": gce::NETWORK}]);
+    let nics = json!([{"network": gcp::NETWORK, "publicIP": true}, {"network": gcp::NETWORK}]);
     let fields = json!({"projectID": null, "networkInterfaces": nics, "provisioningModel": "Spot"});
     let name = add_with(&world, "a", fields).await;
     let machine = world.reaches(&name, Stage::Running).await;
@@ -81,9 +81,9 @@ async fn a_machine_is_recorded_in_the_incumbents_formats() {
     ]);
     assert_eq!(machine["status"]["addresses"], addresses);
     for (label, value) in [
-        ("region", gce::REGION),
-        ("zone", gce::ZONE),
-        ("instance-type", gce::MACHINE_TYPE),
+        ("region", gcp::REGION),
+        ("zone", gcp::ZONE),
+        ("instance-type", gcp::MACHINE_TYPE),
         ("interruptible-instance", ""),
     ] {
         assert_eq!(
@@ -277,7 +277,7 @@ async fn a_project_that_stops_answering_does_not_make_a_vm_gone() {
     assert_eq!(phase(&world.machine(&name).await), "Deleting");
     world
         .gce()
-        .options(|options| options.projects.push(gce::PROJECT.into()));
+        .options(|options| options.projects.push(gcp::PROJECT.into()));
     world.gone(&name).await;
     assert_eq!(world.cloud().vm_count(), 0);
 }
@@ -288,7 +288,7 @@ async fn a_namesake_is_adopted_or_deleted_only_with_the_clusters_label() {
     let plant = |suffix, label| {
         world
             .cloud()
-            .plant(gce::instance(&world.name(suffix)).with_tag(label, "owned"))
+            .plant(gcp::instance(&world.name(suffix)).with_tag(label, "owned"))
     };
     let strangers = plant("theirs", "kubernetes-io-cluster-other");
     plant("ours", MARK);
@@ -317,7 +317,7 @@ async fn control_plane_vms_join_their_group_and_pools_and_leave_them_even_when_s
     let world = world().await;
     let (service, group) = (
         format!("{CLUSTER}-api-internal"),
-        format!("{CLUSTER}-master-{}", gce::ZONE),
+        format!("{CLUSTER}-master-{}", gcp::ZONE),
     );
     world.gce().add_target_pool("api");
     world.gce().add_backend_service(&service);
@@ -333,7 +333,7 @@ async fn control_plane_vms_join_their_group_and_pools_and_leave_them_even_when_s
     let members = || {
         world
             .gce()
-            .group_members(gce::ZONE, &group)
+            .group_members(gcp::ZONE, &group)
             .unwrap_or_default()
     };
     world
@@ -366,7 +366,7 @@ async fn control_plane_vms_join_their_group_and_pools_and_leave_them_even_when_s
 #[tokio::test]
 async fn an_image_without_uefi_turns_shielding_off_in_the_machine() {
     let world = world().await;
-    let disks = json!([{"boot": true, "image": gce::BIOS_IMAGE}]);
+    let disks = json!([{"boot": true, "image": gcp::BIOS_IMAGE}]);
     let old = add_with(&world, "old", json!({"disks": disks, "fromTheFuture": 1})).await;
     let usual = world.add_running_machine("usual").await;
     let mut machine = world.reaches(&old, Stage::Running).await;
@@ -389,9 +389,9 @@ async fn a_set_gets_its_capacity_and_the_shielding_that_its_image_allows() {
     let (old, usual) = (world.name("old"), world.name("usual"));
     let mut set = world.scenario.machine_set(&old, 0);
     let spec = provider_spec(&mut set);
-    spec["disks"][0]["image"] = gce::BIOS_IMAGE.into();
+    spec["disks"][0]["image"] = gcp::BIOS_IMAGE.into();
     spec["machineType"] = "n1-standard-4".into();
-    spec["gpus"] = json!([{"type": gce::GPU, "count": 2}]);
+    spec["gpus"] = json!([{"type": gcp::GPU, "count": 2}]);
     world.create(&world.scenario.machine_set(&usual, 1)).await;
     world.create(&set).await;
     let sets = world.scenario.objects(&world.client, "MachineSet");

@@ -1,7 +1,7 @@
 //! What the Go controllers read, drover reads; and only what is permanent fails a Machine.
 
 use drover::sim::cloud::Fault;
-use drover::sim::ecs::Image;
+use drover::sim::clouds::alibaba::Image;
 use drover::sim::fleet::Stage;
 use serde_json::{Value, json};
 

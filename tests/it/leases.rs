@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover::sim::control_plane::{ADMIN, Binaries};
+use drover::sim::envtest::{ADMIN, Binaries};
 use drover::sim::fleet::{Api, Controller, Stage, merge};
 use drover::sim::process::{Process, Scratch};
 use rustix::process::Signal;

@@ -24,7 +24,7 @@ mod gardener_classes;
 mod gcp;
 mod health_check;
 mod inputs;
-mod layers;
+
 mod leases;
 #[cfg(target_os = "linux")]
 mod limits;

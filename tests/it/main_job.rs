@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::cloud::{Outcome, VmState};
-use drover::sim::ecs;
+use drover::sim::clouds::alibaba;
 use drover::sim::fleet::Stage;
 use serde_json::{Value, json};
 use toml::toml;
@@ -110,17 +110,20 @@ async fn a_running_machine_and_its_node_have_the_shape_that_openshift_expects() 
     );
     assert_eq!(
         metadata["labels"]["machine.openshift.io/region"],
-        ecs::REGION
+        alibaba::REGION
     );
-    assert_eq!(metadata["labels"]["machine.openshift.io/zone"], ecs::ZONE);
+    assert_eq!(
+        metadata["labels"]["machine.openshift.io/zone"],
+        alibaba::ZONE
+    );
     assert_eq!(
         metadata["labels"]["machine.openshift.io/instance-type"],
-        ecs::INSTANCE_TYPE
+        alibaba::INSTANCE_TYPE
     );
     assert_eq!(metadata["annotations"][INSTANCE_STATE], "Running");
     assert_eq!(
         machine["spec"]["providerID"],
-        format!("alicloud://{}.{}", ecs::REGION, vm.id)
+        format!("alicloud://{}.{}", alibaba::REGION, vm.id)
     );
     let addresses = json!([
         { "type": "InternalIP", "address": vm.ip },
@@ -186,18 +189,18 @@ async fn the_provider_spec_and_its_secrets_reach_the_vm_under_either_signature()
         let user_data = BASE64_STANDARD.encode(r#"{"ignition":{"version":"3.2.0"}}"#);
         for (parameter, value) in [
             ("HostName", name.as_str()),
-            ("ImageId", ecs::IMAGE),
-            ("InstanceType", ecs::INSTANCE_TYPE),
-            ("RamRoleName", ecs::ROLE),
-            ("ResourceGroupId", ecs::RESOURCE_GROUP),
+            ("ImageId", alibaba::IMAGE),
+            ("InstanceType", alibaba::INSTANCE_TYPE),
+            ("RamRoleName", alibaba::ROLE),
+            ("ResourceGroupId", alibaba::RESOURCE_GROUP),
             ("SystemDisk.Category", "cloud_essd"),
             ("SystemDisk.Size", "120"),
             ("UserData", &user_data),
-            ("VSwitchId", ecs::VSWITCH),
+            ("VSwitchId", alibaba::VSWITCH),
         ] {
             assert_eq!(vm.parameter(parameter), Some(value), "{parameter}");
         }
-        assert!(vm.parameters.to_string().contains(ecs::SECURITY_GROUP));
+        assert!(vm.parameters.to_string().contains(alibaba::SECURITY_GROUP));
         for (key, value) in [
             ("Name", name.as_str()),
             ("kubernetes.io/cluster/sample", "owned"),
@@ -369,7 +372,7 @@ async fn a_sold_out_type_is_reported_and_tried_again_with_a_new_token() {
     let world = World::start().await;
     world
         .ecs()
-        .options(|options| options.sold_out = vec![ecs::INSTANCE_TYPE.into()]);
+        .options(|options| options.sold_out = vec![alibaba::INSTANCE_TYPE.into()]);
     let name = world.add_machine("a").await;
     let machine = world
         .until_machine(&name, "names the cause", |machine| says(machine, "NoStock"))

@@ -1,7 +1,8 @@
 //! Which Node a Machine takes as its own, and what it puts there.
 
+use drover::sim::clouds::alibaba;
 use drover::sim::fleet::{Cloud, Stage};
-use drover::sim::{ecs, kubelet};
+use drover::sim::kubelet;
 use serde_json::{Value, json};
 use toml::toml;
 
@@ -30,7 +31,9 @@ async fn another_vms_node_of_the_same_name_is_neither_drained_nor_deleted() {
     let name = world.add_running_machine("a").await;
     world.controller().kill();
     world.nodes().delete(&name).await.unwrap();
-    let stranger = world.create(&kubelet::node(&ecs::instance(&name))).await;
+    let stranger = world
+        .create(&kubelet::node(&alibaba::instance(&name)))
+        .await;
 
     world.start_controller();
     world.remove(&name).await;
@@ -135,7 +138,7 @@ async fn with_machine_off_nodes_are_linked_and_the_cloud_is_left_alone() {
         ..Setup::default()
     })
     .await;
-    let vm = ecs::instance(&world.name("a"));
+    let vm = alibaba::instance(&world.name("a"));
     let add = async |suffix| {
         let edit = |machine: &mut Value| machine["spec"]["providerID"] = json!(vm.provider_id);
         world.add_edited_machine(suffix, edit).await

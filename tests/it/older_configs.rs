@@ -1,7 +1,7 @@
 //! Machines written for the two Alibaba controllers before v1.
 
 use drover::sim::cloud::{Vm, VmState};
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{CLUSTER, Stage, USER_DATA};
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ const INTERIM_KEYS: [&str; 2] = ["accessKeyID", "accessKeySecret"];
 async fn add_credentials(world: &World, name: &str, [id, secret]: [&str; 2]) {
     world
         .ecs()
-        .add_key(AccessKey::new(OLD_KEY, "older-secret", ecs::ACCOUNT));
+        .add_key(AccessKey::new(OLD_KEY, "older-secret", alibaba::ACCOUNT));
     let mut manifest = world.scenario.secret(name, id, OLD_KEY);
     manifest["stringData"][secret] = json!("older-secret");
     world.create(&manifest).await;
@@ -33,12 +33,12 @@ fn flat_spec(api_version: &str, credentials: &str) -> Value {
     json!({
         "apiVersion": api_version,
         "kind": "AlibabaCloudMachineProviderConfig",
-        "regionId": ecs::REGION,
-        "instanceType": ecs::INSTANCE_TYPE,
-        "imageId": ecs::IMAGE,
-        "vpcId": ecs::VPC,
-        "vSwitchId": ecs::VSWITCH,
-        "securityGroupId": ecs::SECURITY_GROUP,
+        "regionId": alibaba::REGION,
+        "instanceType": alibaba::INSTANCE_TYPE,
+        "imageId": alibaba::IMAGE,
+        "vpcId": alibaba::VPC,
+        "vSwitchId": alibaba::VSWITCH,
+        "securityGroupId": alibaba::SECURITY_GROUP,
         "systemDiskSize": 40,
         "tags": [{ "key": "team", "value": "platform" }],
         "userDataSecret": { "name": USER_DATA },
@@ -60,7 +60,7 @@ fn interim(machine: &mut Value) {
         "alibabacloudmachineproviderconfig.openshift.io/v1beta1",
         "interim",
     );
-    spec["zoneId"] = json!(ecs::ZONE);
+    spec["zoneId"] = json!(alibaba::ZONE);
     spec["internetMaxBandwidthOut"] = json!(5);
 }
 
@@ -141,10 +141,10 @@ async fn machines_with_no_provider_id_are_adopted_by_instance_id_or_by_tags() {
         ("v1alpha1", v1alpha1 as fn(&mut Value)),
         ("interim", interim),
     ] {
-        let untagged = ecs::instance(&world.name(&format!("{suffix}-by-id")));
+        let untagged = alibaba::instance(&world.name(&format!("{suffix}-by-id")));
         let status = json!({ "instanceId": untagged.id });
         vms.push(inherit(&world, untagged, edit, status).await);
-        let tagged = with_lookup_tags(ecs::instance(&world.name(&format!("{suffix}-by-tags"))));
+        let tagged = with_lookup_tags(alibaba::instance(&world.name(&format!("{suffix}-by-tags"))));
         vms.push(inherit(&world, tagged, edit, json!({})).await);
     }
 
@@ -173,7 +173,7 @@ async fn a_stopped_vm_of_the_oldest_controller_is_neither_duplicated_nor_leaked(
     for name in [&kept, &deleted] {
         let vm = inherit(
             &world,
-            with_lookup_tags(ecs::instance(name)),
+            with_lookup_tags(alibaba::instance(name)),
             v1alpha1,
             json!({}),
         )
@@ -196,7 +196,7 @@ async fn a_stopped_vm_of_the_oldest_controller_is_neither_duplicated_nor_leaked(
 #[tokio::test]
 async fn every_form_of_provider_id_finds_its_vm_and_node_and_keeps_its_spelling() {
     let world = prepare().await;
-    let (region, zone, group) = (ecs::REGION, ecs::ZONE, ecs::RESOURCE_GROUP);
+    let (region, zone, group) = (alibaba::REGION, alibaba::ZONE, alibaba::RESOURCE_GROUP);
     let prefixes = [
         format!("alicloud://{region}."),
         format!("{region}."),
@@ -205,7 +205,7 @@ async fn every_form_of_provider_id_finds_its_vm_and_node_and_keeps_its_spelling(
     ];
     let mut expected = Vec::new();
     for (n, prefix) in prefixes.iter().enumerate() {
-        let vm = ecs::instance(&world.name(&n.to_string()));
+        let vm = alibaba::instance(&world.name(&n.to_string()));
         let provider_id = format!("{prefix}{}", vm.id);
         let edit = |machine: &mut Value| {
             interim(machine);

@@ -1,10 +1,11 @@
 //! Leaked VMs are collected, and no other.
 
 use drover::sim::cloud::{Fault, Vm};
-use drover::sim::control_plane::ADMIN;
+use drover::sim::clouds::alibaba;
+use drover::sim::envtest::ADMIN;
 use drover::sim::fleet::{Api, CLUSTER, Cloud, Controller, Stage, gardener, merge};
+use drover::sim::kubelet;
 use drover::sim::process::Scratch;
-use drover::sim::{ecs, kubelet};
 use serde_json::{Value, json};
 use toml::{Table, toml};
 
@@ -217,7 +218,7 @@ async fn a_second_vm_that_shows_late_goes_with_its_node_and_a_cordon_left_behind
         let second = world.cloud().plant(Vm {
             tags: first.tags.clone(),
             host_name: world.name("second"),
-            ..ecs::instance(&machine)
+            ..alibaba::instance(&machine)
         });
         let joined = async || world.nodes().get(&second.host_name).await.unwrap();
         eventually("the second VM has joined", joined).await;

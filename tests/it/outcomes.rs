@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use drover::sim::cloud::{Fault, Refusal};
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
+use drover::sim::clouds::gcp::ZONE;
 use drover::sim::fleet::{Api, CLUSTER, Stage};
-use drover::sim::gce::ZONE;
 use serde_json::{Value, json};
 use toml::toml;
 
@@ -70,7 +70,7 @@ async fn the_first_good_sweep_clears_the_error_of_every_machine() {
     let names = world.add_machines(3).await;
     world.all_running(3).await;
     let permit = |permitted| {
-        let key = AccessKey::new(ecs::KEY_ID, ecs::KEY_SECRET, ecs::ACCOUNT);
+        let key = AccessKey::new(alibaba::KEY_ID, alibaba::KEY_SECRET, alibaba::ACCOUNT);
         world.ecs().add_key(AccessKey { permitted, ..key });
     };
     let until_all_say = async |status| {

@@ -1,8 +1,9 @@
 //! Which VMs and Machines are drover's to touch.
 
 use drover::sim::cloud::{Vm, VmState};
+use drover::sim::clouds::alibaba;
 use drover::sim::fleet::Stage;
-use drover::sim::{ecs, kubelet};
+use drover::sim::kubelet;
 use serde_json::{Value, json};
 
 use crate::support::{Crds, Setup, World, provider_spec, says, verdict};
@@ -11,7 +12,7 @@ const CLUSTER_TAG: &str = "kubernetes.io/cluster/sample";
 
 /// A VM as OpenShift's own controller would have made it for the Machine `name`.
 fn inherited(name: &str) -> Vm {
-    ecs::instance(name)
+    alibaba::instance(name)
         .with_tag("Name", name)
         .with_tag(CLUSTER_TAG, "owned")
 }
@@ -79,7 +80,7 @@ async fn every_vm_of_a_machine_is_deleted_with_it_and_no_other() {
     world.kubelets.allow_joining(false);
     cloud.plant(inherited(&name));
     cloud.set_state(&cloud.plant(inherited(&name)).id, VmState::Stopped);
-    let other_cluster = ecs::instance(&name)
+    let other_cluster = alibaba::instance(&name)
         .with_tag("Name", &name)
         .with_tag("kubernetes.io/cluster/other", "owned");
     let bystanders = [
@@ -108,7 +109,7 @@ async fn a_second_vm_that_drover_made_is_removed_unless_it_has_a_node() {
     let twin = |host: &str| Vm {
         host_name: world.name(host),
         tags: original.tags.clone(),
-        ..ecs::instance(&name)
+        ..alibaba::instance(&name)
     };
     world.kubelets.allow_joining(false);
     world.controller().kill();

@@ -1,6 +1,6 @@
 //! `drover run --shadow`: it changes nothing, and says what it would.
 
-use drover::sim::control_plane::ADMIN;
+use drover::sim::envtest::ADMIN;
 use drover::sim::fleet::{Stage, merge};
 use drover::sim::process::{Process, Scratch};
 use serde_json::Value;

@@ -3,8 +3,8 @@
 
 #![cfg(target_os = "linux")]
 
+use drover::sim::clouds::{alibaba, gcp};
 use drover::sim::fleet::{CLUSTER, CREDENTIALS, USER_DATA};
-use drover::sim::{ecs, gce};
 use kube::Client;
 use serde_json::{Value, json};
 
@@ -82,24 +82,27 @@ async fn is_clear(client: &Client, manifests: &[Value]) -> bool {
 #[ignore = "needs DROVER_UPSTREAM"]
 async fn openshift_on_alibaba() {
     let v1 = [
-        ("${CLUSTER_NAME}-rg", ecs::RESOURCE_GROUP_NAME),
-        ("${CLUSTER_NAME}-sg-worker", ecs::SECURITY_GROUP),
-        ("${CLUSTER_NAME}-vswitch-${CLUSTER_REGION}a", ecs::VSWITCH),
+        ("${CLUSTER_NAME}-rg", alibaba::RESOURCE_GROUP_NAME),
+        ("${CLUSTER_NAME}-sg-worker", alibaba::SECURITY_GROUP),
+        (
+            "${CLUSTER_NAME}-vswitch-${CLUSTER_REGION}a",
+            alibaba::VSWITCH,
+        ),
         ("${CLUSTER_NAME}", CLUSTER),
-        ("${CLUSTER_REGION}", ecs::REGION),
-        ("${WORKER_MACHINESET_IMAGE}", ecs::IMAGE),
+        ("${CLUSTER_REGION}", alibaba::REGION),
+        ("${WORKER_MACHINESET_IMAGE}", alibaba::IMAGE),
         (
             "${OPENSHIFT_WORKLOAD_NODE_INSTANCE_TYPE}",
-            ecs::INSTANCE_TYPE,
+            alibaba::INSTANCE_TYPE,
         ),
         ("${OPENSHIFT_WORKLOAD_NODE_VOLUME_SIZE}", "120"),
         ("alibabacloud-credentials", CREDENTIALS),
     ];
     let v1alpha1 = [
-        ("centos_7_06_64_20G_alibase_20190711.vhd", ecs::IMAGE),
-        ("sg-bp1517hncuo5e64hg4rw", ecs::SECURITY_GROUP),
-        ("vpc-bp1td11g1i90b1fjnm7jw", ecs::VPC),
-        ("vsw-bp1ra53n8ban94mbbgb4w", ecs::VSWITCH),
+        ("centos_7_06_64_20G_alibase_20190711.vhd", alibaba::IMAGE),
+        ("sg-bp1517hncuo5e64hg4rw", alibaba::SECURITY_GROUP),
+        ("vpc-bp1td11g1i90b1fjnm7jw", alibaba::VPC),
+        ("vsw-bp1ra53n8ban94mbbgb4w", alibaba::VSWITCH),
         ("alicloud-actuator-user-data-secret", USER_DATA),
     ];
     let secrets = [
@@ -107,13 +110,13 @@ async fn openshift_on_alibaba() {
         ("alibabacloud-credentials-secret", CREDENTIALS),
     ];
     let in_order = [
-        ecs::INSTANCE_TYPE,
-        ecs::IMAGE,
-        ecs::REGION,
-        ecs::ZONE,
-        ecs::SECURITY_GROUP,
-        ecs::VPC,
-        ecs::VSWITCH,
+        alibaba::INSTANCE_TYPE,
+        alibaba::IMAGE,
+        alibaba::REGION,
+        alibaba::ZONE,
+        alibaba::SECURITY_GROUP,
+        alibaba::VPC,
+        alibaba::VSWITCH,
         "cloud_essd",
         "40",
         "5",
@@ -140,17 +143,17 @@ async fn openshift_on_gcp() {
             "machine.openshift.io",
         ),
         ("${CLUSTER_NAME}", CLUSTER),
-        ("${WORKER_MACHINESET_IMAGE}", gce::IMAGE),
+        ("${WORKER_MACHINESET_IMAGE}", gcp::IMAGE),
         ("${OPENSHIFT_WORKLOAD_NODE_VOLUME_SIZE}", "500"),
         ("${OPENSHIFT_WORKLOAD_NODE_VOLUME_TYPE}", "pd-ssd"),
         (
             "${OPENSHIFT_WORKLOAD_NODE_INSTANCE_TYPE}",
-            gce::MACHINE_TYPE,
+            gcp::MACHINE_TYPE,
         ),
-        ("${NETWORK_NAME}", gce::NETWORK),
-        ("${SUBNET_NETWORK_NAME}", gce::SUBNETWORK),
-        ("${GCP_PROJECT}", gce::PROJECT),
-        ("${GCP_REGION}", gce::REGION),
+        ("${NETWORK_NAME}", gcp::NETWORK),
+        ("${SUBNET_NETWORK_NAME}", gcp::SUBNETWORK),
+        ("${GCP_PROJECT}", gcp::PROJECT),
+        ("${GCP_REGION}", gcp::REGION),
         (
             "${GCP_SERVICE_ACCOUNT_EMAIL}",
             "sim-project.iam.gserviceaccount.com",
@@ -158,13 +161,13 @@ async fn openshift_on_gcp() {
         ("gcp-cloud-credentials", CREDENTIALS),
     ];
     let windows = [
-        ("<infrastructure_id>-network", gce::NETWORK),
-        ("<infrastructure_id>-worker-subnet", gce::SUBNETWORK),
+        ("<infrastructure_id>-network", gcp::NETWORK),
+        ("<infrastructure_id>-worker-subnet", gcp::SUBNETWORK),
         ("<infrastructure_id>", CLUSTER),
-        ("<windows_server_image>", gce::IMAGE),
-        ("<project_id>", gce::PROJECT),
-        ("<region>", gce::REGION),
-        ("<zone>", gce::ZONE),
+        ("<windows_server_image>", gcp::IMAGE),
+        ("<project_id>", gcp::PROJECT),
+        ("<region>", gcp::REGION),
+        ("<zone>", gcp::ZONE),
         ("<zone_suffix>", "a"),
         ("gcp-cloud-credentials", CREDENTIALS),
         ("windows-user-data", USER_DATA),
@@ -197,12 +200,12 @@ fn gardener_machines(legacy_kind: &str, legacy_name: &str) -> [String; 3] {
 fn alicloud_class() -> String {
     let values = [
         ("name", "test-mc"),
-        ("imageID", ecs::IMAGE),
-        ("instanceType", ecs::INSTANCE_TYPE),
-        ("region", ecs::REGION),
-        ("zoneID", ecs::ZONE),
-        ("securityGroupID", ecs::SECURITY_GROUP),
-        ("vSwitchID", ecs::VSWITCH),
+        ("imageID", alibaba::IMAGE),
+        ("instanceType", alibaba::INSTANCE_TYPE),
+        ("region", alibaba::REGION),
+        ("zoneID", alibaba::ZONE),
+        ("securityGroupID", alibaba::SECURITY_GROUP),
+        ("vSwitchID", alibaba::VSWITCH),
         ("systemDisk.category", "cloud_essd"),
         ("systemDisk.size", "40"),
         ("dataDisks", "[{name: data, size: 40}]"),
@@ -240,11 +243,14 @@ fn alicloud_class() -> String {
 #[ignore = "needs DROVER_UPSTREAM"]
 async fn gardener_on_alibaba() {
     let ids = [
-        ("coreos_1745_7_0_64_30G_alibase_20180705.vhd", ecs::IMAGE),
-        ("ecs.n1.medium", ecs::INSTANCE_TYPE),
-        ("cn-hangzhou-e", ecs::ZONE),
-        ("sg-1234567890", ecs::SECURITY_GROUP),
-        ("vsw-1234567890", ecs::VSWITCH),
+        (
+            "coreos_1745_7_0_64_30G_alibase_20180705.vhd",
+            alibaba::IMAGE,
+        ),
+        ("ecs.n1.medium", alibaba::INSTANCE_TYPE),
+        ("cn-hangzhou-e", alibaba::ZONE),
+        ("sg-1234567890", alibaba::SECURITY_GROUP),
+        ("vsw-1234567890", alibaba::VSWITCH),
     ];
     let legacy = sample("gardener-legacy/alicloud-machineclass", &ids);
     let mut samples = vec![alicloud_class(), changed(legacy, CLASS_SECRET)];
@@ -257,18 +263,18 @@ async fn gardener_on_alibaba() {
 async fn gardener_on_gcp() {
     let class = |file, ids: Changes| {
         let networks = [
-            ("network-name", gce::NETWORK),
-            ("sub-net-name", gce::SUBNETWORK),
+            ("network-name", gcp::NETWORK),
+            ("sub-net-name", gcp::SUBNETWORK),
         ];
         changed(sample(file, &[ids, &networks].concat()), CLASS_SECRET)
     };
     let legacy = [
-        ("image-name-goes-here", gce::IMAGE),
+        ("image-name-goes-here", gcp::IMAGE),
         ("YOUR_CLUSTER_NAME", CLUSTER),
         ("YOUR_ROLE_NAME", "node"),
         ("namespace: \"default\"", "namespace: default"),
     ];
-    let current = [("coreos-stable-1688-5-3-v20180403", gce::IMAGE)];
+    let current = [("coreos-stable-1688-5-3-v20180403", gcp::IMAGE)];
     let mut samples = vec![
         class("gardener/gcp-machineclass", &current),
         class("gardener-legacy/gcp-machineclass", &legacy),
@@ -282,12 +288,12 @@ async fn gardener_on_gcp() {
 async fn cluster_api_on_gcp() {
     let values = [
         ("${CLUSTER_NAME}", "demo"),
-        ("${GCP_PROJECT}", gce::PROJECT),
-        ("${GCP_REGION}", gce::REGION),
-        ("${GCP_NETWORK_NAME}", gce::NETWORK),
-        ("${GCP_CONTROL_PLANE_MACHINE_TYPE}", gce::MACHINE_TYPE),
-        ("${GCP_NODE_MACHINE_TYPE}", gce::MACHINE_TYPE),
-        ("${IMAGE_ID}", gce::IMAGE),
+        ("${GCP_PROJECT}", gcp::PROJECT),
+        ("${GCP_REGION}", gcp::REGION),
+        ("${GCP_NETWORK_NAME}", gcp::NETWORK),
+        ("${GCP_CONTROL_PLANE_MACHINE_TYPE}", gcp::MACHINE_TYPE),
+        ("${GCP_NODE_MACHINE_TYPE}", gcp::MACHINE_TYPE),
+        ("${IMAGE_ID}", gcp::IMAGE),
         ("${KUBERNETES_VERSION}", "v1.34.1"),
         ("${CONTROL_PLANE_MACHINE_COUNT}", "1"),
         ("${WORKER_MACHINE_COUNT}", "2"),
@@ -299,7 +305,7 @@ async fn cluster_api_on_gcp() {
     let gpus = deployment
         .unwrap()
         .replace("demo-md-0", "mygcpmachinetemplate");
-    let ids = [("myproject", gce::PROJECT), ("myimage", gce::IMAGE)];
+    let ids = [("myproject", gcp::PROJECT), ("myimage", gcp::IMAGE)];
     let samples = [
         sample("cluster-api/gcpmachinetemplate-gpu", &ids),
         cluster,

@@ -30,7 +30,7 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           provider:
-            description: The cloud, such as Alicloud or GCP.
+            description: The cloud, as Gardener names it.
             type: string
           providerSpec:
             description: The VM to make.

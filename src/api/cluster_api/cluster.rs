@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{CLUSTER_LABEL, INFRASTRUCTURE};
-use crate::api::gce::ResourceTag;
-use crate::api::{Object, Parts, Resource};
-use crate::model::{Meta, Tags, Text};
+use super::{Infra, Provider, Reference};
+use crate::model::ObjectKey;
+use crate::model::{Meta, Object, Parts, Resource, Text};
 
+pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 
 const fn core(beta: u8, kind: &'static str, plural: &'static str) -> Resource {
@@ -85,13 +85,6 @@ struct ClusterSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Reference {
-    pub name: Text,
-    pub namespace: Text,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ClusterStatus {
     /// In v1beta1.
@@ -129,60 +122,24 @@ impl<const BETA: u8> Object for Cluster<BETA> {
     }
 }
 
-pub struct GcpCluster {
+pub struct InfraCluster {
     pub meta: Meta,
-    pub spec: GcpClusterSpec,
-    /// For a Machine that names no failure domain.
-    pub first_zone: Option<Text>,
+    pub spec: <Infra as Provider>::ClusterSpec,
+    /// The first serves a Machine that names no failure domain.
     pub zones: Vec<Text>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct GcpClusterSpec {
-    pub project: Text,
-    pub network: Network,
-    pub additional_labels: Tags,
-    pub resource_manager_tags: Vec<ResourceTag>,
-    pub credentials_ref: Option<Reference>,
-    pub load_balancer: LoadBalancer,
-    pub service_endpoints: Endpoints,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Network {
-    pub name: Text,
-    pub host_project: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LoadBalancer {
-    pub api_server_instance_group_tag_override: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Endpoints {
-    pub compute: Text,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct GcpClusterStatus {
+struct InfraClusterStatus {
     failure_domains: BTreeMap<Text, IgnoredAny>,
 }
 
-impl Object for GcpCluster {
-    const RESOURCE: Resource = Resource {
-        api_version: INFRASTRUCTURE,
-        kind: "GCPCluster",
-        plural: "gcpclusters",
-    };
+impl Object for InfraCluster {
+    const RESOURCE: Resource = Infra::CLUSTER;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<GcpClusterSpec, GcpClusterStatus> {
+        let Parts::<_, InfraClusterStatus> {
             metadata,
             spec,
             status,
@@ -190,12 +147,23 @@ impl Object for GcpCluster {
         Ok(Self {
             meta: metadata.meta(),
             spec,
-            first_zone: status.failure_domains.keys().next().cloned(),
             zones: status.failure_domains.into_keys().collect(),
         })
     }
 
     fn meta(&self) -> &Meta {
         &self.meta
+    }
+}
+
+impl InfraCluster {
+    /// The Secret with its credentials, if it names one.
+    pub fn credentials(&self) -> Option<ObjectKey> {
+        let Reference { name, namespace } = Infra::credentials(&self.spec)?;
+        let named = Some(namespace.trim()).filter(|it| !it.is_empty());
+        Some(ObjectKey::new(
+            named.unwrap_or(&self.meta.key.namespace),
+            name.clone(),
+        ))
     }
 }

@@ -3,6 +3,8 @@
 
 use serde_json::{Value, json};
 
+use super::{Infra, Provider};
+
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
 const CORE: &str = "cluster.x-k8s.io";
 
@@ -14,8 +16,13 @@ pub fn all() -> Vec<Value> {
         { "name": "ProviderID", "type": "string", "jsonPath": ".spec.providerID" },
     ]);
     vec![
-        definition(INFRASTRUCTURE, "GCPMachine", &["v1beta1"], &columns),
-        definition(INFRASTRUCTURE, "GCPCluster", &["v1beta1"], &Value::Null),
+        definition(INFRASTRUCTURE, Infra::MACHINE.kind, &["v1beta1"], &columns),
+        definition(
+            INFRASTRUCTURE,
+            Infra::CLUSTER.kind,
+            &["v1beta1"],
+            &Value::Null,
+        ),
         definition(CORE, "Machine", &["v1beta2", "v1beta1"], &Value::Null),
         definition(CORE, "Cluster", &["v1beta2", "v1beta1"], &Value::Null),
     ]

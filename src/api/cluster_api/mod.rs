@@ -1,23 +1,16 @@
-//! Cluster API's GCPMachine. Core Cluster API keeps its Machines, sets, Nodes and drains.
+//! An infrastructure provider's machines, such as GCPMachines. Core Cluster API keeps its own
+//! Machines, sets, Nodes and drains.
 
 mod cluster;
 #[cfg(feature = "sim")]
 pub mod crd;
-mod flow;
-mod gcp_machine;
-mod launch;
+mod infra_machine;
 mod orphans;
+mod provider;
+mod reconciler;
 pub mod review;
-mod template;
 
-pub use cluster::{Cluster, GcpCluster};
-pub use flow::GcpMachineFlow;
-pub use gcp_machine::GcpMachine;
-
-const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
-const TEMPLATE: super::Resource = super::Resource {
-    api_version: INFRASTRUCTURE,
-    kind: "GCPMachineTemplate",
-    plural: "gcpmachinetemplates",
-};
-const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+pub use self::cluster::{Cluster, InfraCluster};
+pub use self::infra_machine::InfraMachine;
+pub use self::provider::*;
+pub use self::reconciler::ClusterApiReconciler;

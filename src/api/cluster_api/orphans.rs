@@ -1,20 +1,24 @@
 //! Where Cluster API's VMs are looked for: in each zone of each Cluster that is not paused.
 
-use super::cluster::{Cluster, GcpCluster, Machine};
-use super::launch::Role;
-use super::{GcpMachine, GcpMachineFlow};
-use crate::api::core::SecretObject;
+use super::cluster::{Cluster, InfraCluster, Machine};
+use super::{ClusterApiReconciler, InfraMachine};
+use super::{Infra, Provider};
 use crate::api::orphans::{Collect, Lack, NodeSource, Site, found, installation};
-use crate::api::{Flow, Related, World, gce};
-use crate::model::{Naming, ObjectKey, Place, Policy, Scope, Shared, Text};
+use crate::api::{Policy, Reconciler, Related, World};
+use crate::model::{ObjectKey, Place, Scope, SecretObject, Shared, Text};
 
-impl<const BETA: u8> Collect for GcpMachineFlow<BETA> {
-    fn place(machine: &GcpMachine) -> Option<Place> {
+impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
+    fn place(machine: &InfraMachine) -> Option<Place> {
         let stored = Self::stored_id(machine).map(|(place, _)| place);
         stored.or_else(|| machine.intent.as_ref()?.place.clone())
     }
 
-    fn site<W: World>(own: &GcpMachine, place: Place, world: &W, _: &Policy) -> Result<Site, Lack> {
+    fn site<W: World>(
+        own: &InfraMachine,
+        place: Place,
+        world: &W,
+        _: &Policy,
+    ) -> Result<Site, Lack> {
         let key = |name: &Text| ObjectKey::new(own.meta.key.namespace.clone(), name.clone());
         let owner = own.owner.as_ref();
         let name = match owner.map(|name| world.get::<Machine<BETA>>(&key(name))) {
@@ -26,7 +30,7 @@ impl<const BETA: u8> Collect for GcpMachineFlow<BETA> {
         cluster.site(&infrastructure, place, world)
     }
 
-    fn is_paused(machine: &GcpMachine) -> bool {
+    fn is_paused(machine: &InfraMachine) -> bool {
         machine.paused
     }
 }
@@ -34,15 +38,15 @@ impl<const BETA: u8> Collect for GcpMachineFlow<BETA> {
 impl<const BETA: u8> Cluster<BETA> {
     pub fn sites<W: World>(&self, world: &W) -> Vec<Result<Site, Lack>> {
         let key = ObjectKey::new(self.meta.key.namespace.clone(), self.infrastructure.clone());
-        let infrastructure = match world.get::<GcpCluster>(&key) {
+        let infrastructure = match world.get::<InfraCluster>(&key) {
             Related::Found(found) => found,
             Related::Missing => return Vec::new(),
             Related::Loading => return vec![Err(Lack::Loading)],
             Related::Unreadable(_) => return vec![Err(Lack::Unusable)],
         };
-        let project = infrastructure.spec.project.trim();
-        let zones = infrastructure.zones.iter().filter(|_| !project.is_empty());
-        let places = zones.filter_map(|zone| gce::place(project, zone));
+        let (name, spec) = (&infrastructure.meta.key.name, &infrastructure.spec);
+        let zones = infrastructure.zones.iter();
+        let places = zones.filter_map(|zone| Infra::place(name, spec, zone).ok());
         let sites = places.map(|place| self.site(&infrastructure, place, world));
         sites.collect()
     }
@@ -59,7 +63,7 @@ impl<const BETA: u8> Cluster<BETA> {
 
     fn site<W: World>(
         &self,
-        infrastructure: &GcpCluster,
+        infrastructure: &InfraCluster,
         place: Place,
         world: &W,
     ) -> Result<Site, Lack> {
@@ -67,24 +71,15 @@ impl<const BETA: u8> Cluster<BETA> {
             return Err(Lack::Paused);
         }
         let ObjectKey { namespace, name } = &self.meta.key;
-        let secret = infrastructure.spec.credentials_ref.as_ref().map(|named| {
-            let within = Some(&named.namespace).filter(|it| !it.is_empty());
-            let key = ObjectKey::new(within.unwrap_or(namespace).clone(), named.name.clone());
-            found(world.get::<SecretObject>(&key))
-        });
-        let role = Role {
-            cluster: name,
-            infrastructure,
-            control_plane: false,
-            version: "",
-        };
+        let secret = infrastructure.credentials();
+        let secret = secret.map(|key| found(world.get::<SecretObject>(&key)));
         Ok(Site {
             scope: Scope {
                 place,
                 credentials: secret.transpose()?.map(|it| it.secret.clone()),
             },
-            marks: Shared::new(role.marks()),
-            naming: Naming::InstanceName,
+            marks: Shared::new(Infra::marks(name)),
+            naming: Infra::CLOUD.semantics().naming,
             namespace: namespace.clone(),
             installation: Some(self.installation()),
             nodes: NodeSource::Workload(name.clone()),

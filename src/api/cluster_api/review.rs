@@ -2,22 +2,22 @@
 
 use serde_json::{Value, json};
 
-use super::template::Template;
-use super::{GcpMachine, TEMPLATE};
+use super::InfraMachine;
+use super::{Infra, Provider};
 use crate::api::review::{Review, Reviewer};
 use crate::api::schema::{free_form, object};
-use crate::api::{Object, gce, shape};
-use crate::model::{Fault, gcp};
+use crate::api::shape;
+use crate::model::{Fault, Object};
 
 pub fn reviewers() -> Vec<Reviewer> {
-    let spec = || shape::also(Template::shape(), &["providerID"]);
+    let spec = || shape::also(Infra::shape(), &["providerID"]);
     let machines = Reviewer {
-        resource: GcpMachine::RESOURCE,
+        resource: InfraMachine::RESOURCE,
         schema: Box::new(move |_| object(json!({ "spec": spec() }))),
         review: Box::new(|manifest, _| Review::of(manifest, machine)),
     };
     let templates = Reviewer {
-        resource: TEMPLATE,
+        resource: Infra::TEMPLATE,
         schema: Box::new(move |_| {
             let template = object(json!({ "metadata": free_form(), "spec": spec() }));
             object(json!({ "spec": object(json!({ "template": template })) }))
@@ -27,14 +27,14 @@ pub fn reviewers() -> Vec<Reviewer> {
     vec![machines, templates]
 }
 
-fn machine(machine: GcpMachine) -> Review {
+fn machine(machine: InfraMachine) -> Review {
     let mut review = Review::faulty(machine.template.faults.clone());
-    let name = gcp::name_problem(&machine.meta.key.name);
+    let name = Infra::name_problem(&machine.meta.key.name);
     review
         .faults
         .extend(name.map(|problem| Fault::new("metadata.name", problem)));
-    if !machine.provider_id.is_empty() && gce::parse_provider_id(&machine.provider_id).is_none() {
-        let problem = "must be gce://<project>/<zone>/<name>; correct or remove it";
+    if !machine.provider_id.is_empty() && Infra::parse_provider_id(&machine.provider_id).is_none() {
+        let problem = format!("must be {}; correct or remove it", Infra::PROVIDER_ID_FORM);
         review.faults.push(Fault::new("spec.providerID", problem));
     }
     review
@@ -44,9 +44,12 @@ fn template(manifest: &Value) -> Review {
     let spec = manifest
         .pointer("/spec/template/spec")
         .unwrap_or(&Value::Null);
-    let mut review = Review::faulty(Template::parse(spec).faults);
+    let mut review = Review::faulty(Infra::parse(spec).faults);
     if spec.get("providerID").is_some_and(|id| id != "") {
-        let problem = "would give every GCPMachine the same instance; remove it";
+        let problem = format!(
+            "would give every {} the same instance; remove it",
+            Infra::MACHINE.kind
+        );
         review.faults.push(Fault::new("spec.providerID", problem));
     }
     review

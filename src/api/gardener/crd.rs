@@ -27,8 +27,8 @@ pub fn current() -> Vec<Value> {
 /// The Machine with `status.node`, MachineClass, and the six typed classes.
 pub fn legacy() -> Vec<Value> {
     let machine = machine(json!({}), json!({ "node": string() }), json!({}), json!({}));
-    let typed = ClassKind::ALL.into_iter();
-    let typed = typed.filter(|kind| *kind != ClassKind::MachineClass);
+    let typed = ClassKind::all();
+    let typed = typed.filter(|kind| *kind != ClassKind::MACHINE_CLASS);
     let typed = typed.map(|kind| {
         let root = about("A VM to make.", object(json!({ "spec": free_form() })));
         let version = json!({ "schema": { "openAPIV3Schema": root } });
@@ -90,7 +90,7 @@ fn machine_class() -> Value {
     let fields = json!({
         "credentialsSecretRef": about("A Secret whose keys outrank secretRef's.", reference.clone()),
         "nodeTemplate": about("The Node to expect, for scaling from zero.", free_form()),
-        "provider": about("The cloud, such as Alicloud or GCP.", string()),
+        "provider": about("The cloud, as Gardener names it.", string()),
         "providerSpec": about("The VM to make.", free_form()),
         "secretRef": about("A Secret with userData and credentials.", reference),
     });

@@ -4,8 +4,8 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::api::{Object, Parts, Resource};
-use crate::model::{GardenerPolicy, Kubeconfig, Meta, Target};
+use crate::api::{GardenerPolicy, Target};
+use crate::model::{Kubeconfig, Meta, Object, Parts, Resource};
 
 /// Where gardenlet mounts a shoot's kubeconfig.
 const SEED_MOUNTS: &str = "/var/run/secrets/gardener.cloud";

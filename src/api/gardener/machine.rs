@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::class::ClassKind;
 use super::merge::Template;
 use super::node::Condition;
-use crate::api::{Object, Parts, Resource};
 use crate::fleet::brake::is_released;
 use crate::lifecycle::{Drains, Intent};
-use crate::model::{Meta, ObjectKey, Shared, Tags, Text, Time, comma_list};
+use crate::model::{
+    Meta, Object, ObjectKey, Parts, Resource, Shared, Tags, Text, Time, comma_list,
+};
 
 pub const MACHINE_FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
 pub const NODE_LABEL: &str = "node";

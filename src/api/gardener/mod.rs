@@ -1,16 +1,18 @@
 //! Gardener's machine API, `machine.sapcloud.io`.
 
 pub mod class;
+pub mod class_finalizers;
 pub mod crd;
-pub mod custody;
 pub mod deployment;
-mod flow;
 pub mod machine;
 mod merge;
 pub mod node;
 pub mod orphans;
+pub mod provider;
 mod quantity;
+mod reconciler;
 pub mod review;
 mod token;
 
-pub use flow::GardenerFlow;
+pub use self::provider::{Provider, driven};
+pub use self::reconciler::GardenerReconciler;

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::machine::PRESERVE_ANNOTATION;
 use super::merge::{BASELINE, CAPACITY_BASELINE, Template};
-use crate::api::{Object, Parts, Resource};
-use crate::model::{Address, Meta, Shared, Tags, Text, Time};
+use crate::model::{Address, Meta, Object, Parts, Resource, Shared, Tags, Text, Time};
 use crate::node::{Fingerprints, Node, NodeCondition, Taint, internal_ips};
 
 pub const NODE_FINALIZER: &str = "node.machine.sapcloud.io/machine-controller";

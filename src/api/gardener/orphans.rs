@@ -1,14 +1,13 @@
 //! Where Gardener's VMs are looked for: wherever a class or a Machine says.
 
-use super::GardenerFlow;
-use super::class::{self, Class, ClassProvider};
+use super::GardenerReconciler;
+use super::class::{Class, ClassProvider};
 use super::machine::Machine;
-use crate::api::core::SecretObject;
 use crate::api::orphans::{Collect, Lack, NodeSource, Reach, Site, found, installation};
-use crate::api::{Flow, Related, World};
-use crate::model::{Naming, ObjectKey, Place, Policy, Scope, Target};
+use crate::api::{Policy, Reconciler, Related, Target, World};
+use crate::model::{Naming, ObjectKey, Place, Scope, SecretObject};
 
-impl Collect for GardenerFlow {
+impl Collect for GardenerReconciler {
     fn place(machine: &Machine) -> Option<Place> {
         let stored = Self::stored_id(machine).map(|(place, _)| place);
         stored.or_else(|| machine.intent.as_ref()?.place.clone())
@@ -21,7 +20,7 @@ impl Collect for GardenerFlow {
         policy: &Policy,
     ) -> Result<Site, Lack> {
         let kind = machine.class_kind.ok_or(Lack::Foreign)?;
-        let class = match class::class(world, kind, &machine.class) {
+        let class = match world.get_as::<Class>(kind.resource(), &machine.class) {
             Related::Found(class) => class,
             Related::Loading => return Err(Lack::Loading),
             Related::Missing | Related::Unreadable(_) => return Err(Lack::Unusable),
@@ -51,7 +50,7 @@ pub fn site_of<W: World>(
         return Err(Lack::Foreign);
     };
     let place = place.or_else(|| driven.place.clone());
-    let place = place.filter(|place| place.cloud == driven.cloud);
+    let place = place.filter(|place| place.cloud == driven.driver.cloud());
     let secret = |key: &Option<ObjectKey>| match key.as_ref().map(|key| world.get(key)) {
         None | Some(Related::Missing) => Ok(None),
         Some(related) => found::<SecretObject>(related).map(Some),

@@ -1,15 +1,16 @@
 //! The verdict on a manifest of a class, a Machine, or a set or deployment's template for one.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::class::{Class, ClassKind, ClassProvider, parse_provider_id};
+use super::class::{Class, ClassKind, ClassProvider};
 use super::crd;
 use super::machine::Machine;
+use super::provider::{Provider, parse_provider_id};
 use crate::api::review::{Review, Reviewer, Secrets, schema_in};
 use crate::api::schema::*;
 use crate::api::shape::{self, ANY_CASE};
-use crate::api::{Object, Resource};
-use crate::model::Fault;
+use crate::model::{Fault, Object, Registered, Resource};
 
 pub fn reviewers() -> Vec<Reviewer> {
     let schema = machine_schema();
@@ -22,7 +23,7 @@ pub fn reviewers() -> Vec<Reviewer> {
         template("MachineSet", "machinesets"),
         template("MachineDeployment", "machinedeployments"),
     ];
-    let classes = ClassKind::ALL.map(classes);
+    let classes = ClassKind::all().map(classes);
     [machines]
         .into_iter()
         .chain(templates)
@@ -51,7 +52,7 @@ fn machine(machine: Machine) -> Review {
             .push(Fault::new("spec.class.name", "is required"));
     }
     if machine.class_kind.is_none() {
-        let kinds = ClassKind::ALL.map(ClassKind::name).join(", ");
+        let kinds = ClassKind::all().map(ClassKind::name).join(", ");
         review.faults.push(Fault::new(
             "spec.class.kind",
             format!("must be one of {kinds}"),
@@ -96,9 +97,9 @@ fn classes(kind: ClassKind) -> Reviewer {
     Reviewer {
         resource: kind.resource(),
         schema: Box::new(move |manifest| match (kind.shape(manifest), kind) {
-            (None, ClassKind::MachineClass) => schema.clone(),
+            (None, ClassKind::MACHINE_CLASS) => schema.clone(),
             (None, _) => shape::graft(schema.clone(), "spec", free_form()),
-            (Some(fields), ClassKind::MachineClass) => {
+            (Some(fields), ClassKind::MACHINE_CLASS) => {
                 let fields = shape::also(fields, &["apiVersion", "kind"]);
                 let fields = with(fields, json!({ ANY_CASE: true }));
                 shape::graft(schema.clone(), "providerSpec", fields)
@@ -116,15 +117,16 @@ fn classes(kind: ClassKind) -> Reviewer {
 
 fn class(class: &Class, secrets: &Secrets) -> Review {
     let field = match class.kind {
-        ClassKind::MachineClass => "provider",
+        ClassKind::MACHINE_CLASS => "provider",
         _ => "kind",
     };
+    let driven = <&Provider>::all().filter(|it| it.driver().is_some());
+    let foreign = format!(
+        "names no cloud that drover knows, so its Machines are left alone; drover drives {}",
+        driven.map(Provider::name).join(" and ")
+    );
     let (faults, warning) = match &class.provider {
-        ClassProvider::Foreign => {
-            let problem = "names no cloud that drover knows, so its Machines are left alone; \
-                           drover drives Alicloud and GCP";
-            (Vec::new(), Some(problem))
-        }
+        ClassProvider::Foreign => (Vec::new(), Some(&*foreign)),
         ClassProvider::NoDriver { message, faults } => (faults.clone(), Some(message.as_str())),
         ClassProvider::Driven(driven) => (driven.launch.clone().err().unwrap_or_default(), None),
     };

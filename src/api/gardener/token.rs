@@ -6,9 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::api::core::SecretObject;
-use crate::api::{Errand, Method, Object, Reply, Resource};
-use crate::model::{Meta, ObjectKey, Sensitive, Text, Time};
+use crate::api::{KubeRequest, Method, Reply};
+use crate::model::{Meta, Object, ObjectKey, Resource, SecretObject, Sensitive, Text, Time};
 
 const TOKEN: &str = "<<BOOTSTRAP_TOKEN>>";
 const NAME: &str = "<<MACHINE_NAME>>";
@@ -88,7 +87,13 @@ impl Token {
     }
 
     /// The next step towards a [`value`](Self::value).
-    pub fn obtain(&mut self, machine: &Meta, groups: &[Text], life: Duration, now: Time) -> Errand {
+    pub fn obtain(
+        &mut self,
+        machine: &Meta,
+        groups: &[Text],
+        life: Duration,
+        now: Time,
+    ) -> KubeRequest {
         let (choice, method) = match self {
             Self::Reading(choice) | Self::Recalling(choice) => (*choice, Method::Get),
             Self::Held(choice, stored) => {
@@ -124,21 +129,22 @@ impl Token {
                 return self.obtain(machine, groups, life, now);
             }
         };
-        Errand::call::<Stored>(key(machine, choice), method)
+        KubeRequest::call::<Stored>(key(machine, choice), method)
     }
 
     /// The next step towards no token, if any is left.
-    pub fn withdraw(&mut self, machine: &Meta) -> Option<Errand> {
+    pub fn withdraw(&mut self, machine: &Meta) -> Option<KubeRequest> {
         *self = match std::mem::take(self) {
             Self::Held(_, stored) => Self::Deleting(stored),
             Self::Creating(_) | Self::Reading(_) | Self::Recalling(_) => Self::Seeking(0),
             other => other,
         };
         match self {
-            Self::Seeking(choice) => {
-                Some(Errand::call::<Stored>(key(machine, *choice), Method::Get))
-            }
-            Self::Deleting(stored) => Some(Errand::delete::<Stored>(&stored.meta)),
+            Self::Seeking(choice) => Some(KubeRequest::call::<Stored>(
+                key(machine, *choice),
+                Method::Get,
+            )),
+            Self::Deleting(stored) => Some(KubeRequest::delete::<Stored>(&stored.meta)),
             _ => None,
         }
     }

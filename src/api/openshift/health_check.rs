@@ -9,11 +9,10 @@ use super::condition::{Conditions, Wanted};
 use super::machine::{API_VERSION, Machine};
 use super::machine_set::read_as_go;
 use super::member::REPAIR_ANNOTATION;
-use crate::api::{Event, Object, Parts, Resource, Write};
 use crate::fleet::brake::{Hold, RELEASE_ANNOTATION};
 use crate::fleet::health_check::{Census, CheckSpec, MaxUnhealthy, Remedy, Rule, Template};
 use crate::fleet::selector::{Selector, Stated};
-use crate::model::{Blocked, Fault, Meta, Text, Time};
+use crate::model::{Blocked, Event, Fault, Meta, Object, Parts, Resource, Text, Time, Write};
 
 pub const SOURCE: &str = "machinehealthcheck-controller";
 const ALLOWED: &str = "RemediationAllowed";

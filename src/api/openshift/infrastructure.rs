@@ -3,13 +3,12 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::provider::Platform;
-use crate::api::{Object, Parts, Resource};
-use crate::model::Meta;
+use crate::model::{Meta, Object, Parts, Resource};
 
 pub struct Infrastructure {
     meta: Meta,
-    pub platform: Platform,
+    /// `status.platformStatus`.
+    pub platform: Value,
 }
 
 impl Infrastructure {
@@ -29,7 +28,11 @@ impl Object for Infrastructure {
         let parts: Parts<IgnoredAny, Value> = serde_json::from_str(json)?;
         Ok(Self {
             meta: parts.metadata.meta(),
-            platform: Platform::parse(&parts.status),
+            platform: parts
+                .status
+                .get("platformStatus")
+                .cloned()
+                .unwrap_or_default(),
         })
     }
 

@@ -4,11 +4,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::condition::Conditions;
-use super::provider::{Provider, parse_provider_id};
+use super::provider::{ProviderSpec, parse_provider_id};
 use crate::api::decode::{decode, field, from_json};
-use crate::api::{Object, OwnerReference, Parts, Resource};
 use crate::lifecycle::Intent;
-use crate::model::{Address, InstanceId, Meta, Place, Shared, Tags, Text, Time};
+use crate::model::{
+    Address, InstanceId, Meta, Object, OwnerReference, Parts, Place, Resource, Shared, Tags, Text,
+    Time,
+};
 use crate::node::{NodeRef, NodeTemplate, Taint};
 
 pub const API_VERSION: &str = "machine.openshift.io/v1beta1";
@@ -31,7 +33,7 @@ pub struct Machine {
     pub owners: Shared<Vec<OwnerReference>>,
     pub intent: Option<Box<Intent>>,
     /// `None` for a cloud that drover does not drive, or with no providerSpec.
-    pub provider: Option<Shared<Provider>>,
+    pub provider: Option<Shared<ProviderSpec>>,
     pub has_provider_spec: bool,
     /// Its providerSpec has no kind, and no field that tells the cloud.
     pub cloudless: bool,
@@ -96,7 +98,7 @@ struct Spec {
     metadata: SpecMetadata,
     taints: Vec<Taint>,
     lifecycle_hooks: Hooks,
-    provider_spec: ProviderSpec,
+    provider_spec: RawProviderSpec,
     #[serde(rename = "providerID")]
     provider_id: Option<Text>,
     #[serde(rename = "authoritativeAPI")]
@@ -112,7 +114,7 @@ struct SpecMetadata {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ProviderSpec {
+struct RawProviderSpec {
     value: Value,
 }
 
@@ -144,7 +146,7 @@ impl Object for Machine {
             .map(|(place, _)| place)
             .or_else(|| intent.as_ref()?.place.clone());
         let value = &spec.provider_spec.value;
-        let provider = Provider::parse(value, pinned.map(|place| place.cloud)).map(Shared::new);
+        let provider = ProviderSpec::parse(value, pinned.map(|place| place.cloud)).map(Shared::new);
         status.conditions.shrink_to_fit();
         status.provider_status.conditions.shrink_to_fit();
         Ok(Self {

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::condition::{Conditions, Wanted};
 use super::machine::{API_VERSION, Machine};
-use super::provider::Provider;
+use super::provider::ProviderSpec;
 use crate::api::decode::from_json;
-use crate::api::{Event, Object, OwnerReference, Parts, Resource, Write};
 use crate::fleet::machine_set::{DeletePolicy, SetSpec, Tally};
 use crate::fleet::selector::{Selector, Stated};
-use crate::model::gcp::Shielding;
-use crate::model::{Capacity, Fault, LaunchSpec, Meta, Tags, Text, Time};
+use crate::model::{
+    Capacity, Event, Fault, LaunchSpec, Meta, Object, OwnerReference, Parts, Resource, Tags, Text,
+    Time, Write,
+};
 
 pub const SOURCE: &str = "machineset_controller";
 const NODE_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
@@ -27,7 +28,7 @@ pub struct MachineSet {
     pub generation: i64,
     pub spec: Result<SetSpec, Vec<Fault>>,
     /// Of the template. `None` for a cloud that drover does not drive.
-    pub provider: Option<Provider>,
+    pub provider: Option<ProviderSpec>,
     annotations: Tags,
     template: Template,
     /// The API that is in charge, where the cluster has that notion.
@@ -99,7 +100,7 @@ impl Object for MachineSet {
             spec.authoritative_api.take(),
         ];
         Ok(Self {
-            provider: provider.and_then(|value| Provider::parse(value, None)),
+            provider: provider.and_then(|value| ProviderSpec::parse(value, None)),
             spec: check(&mut spec, &meta),
             meta,
             generation: metadata.generation,
@@ -311,8 +312,7 @@ impl MachineSet {
 
     /// Turns shielding off in the template, if that is how its spec was resolved.
     pub fn shielding_write(&self, resolved: &LaunchSpec) -> Option<Write> {
-        let off = matches!(resolved, LaunchSpec::Gcp(spec) if spec.shielding == Shielding::OFF);
-        let spec = self.provider.as_ref()?.shielding_off().filter(|_| off)?;
+        let spec = self.provider.as_ref()?.shielding_off(Some(resolved))?;
         Some(Write {
             to_status: false,
             patch: json!({"spec": {"template": {"spec": spec}}}),
@@ -322,7 +322,10 @@ impl MachineSet {
 
     /// The annotations that let an autoscaler scale from zero, if any is out of date.
     pub fn capacity_write(&self, capacity: &Capacity) -> Option<Write> {
-        let attached = self.provider.as_ref().map_or(0, Provider::attached_gpus);
+        let attached = self
+            .provider
+            .as_ref()
+            .map_or(0, ProviderSpec::attached_gpus);
         let gpus = capacity.gpus.saturating_add(attached);
         let mut wanted = vec![
             ("machine.openshift.io/vCPU", capacity.cpus.to_string()),

@@ -60,7 +60,7 @@ impl Machine {
     /// Why it has no VM, if it has none and says why.
     pub fn create_failure(&self) -> Option<&Text> {
         let (conditions, provider) = (&self.status.conditions, &self.status.provider_status);
-        let kind = self.provider.as_ref()?.dialect.creation_condition();
+        let kind = self.provider.as_ref()?.dialect.creation_condition;
         let refused = provider.conditions.get(kind);
         let refused = refused.filter(|it| it.reason == "MachineCreationFailed");
         let unseen = conditions.get(INSTANCE_EXISTS).filter(|_| self.is_unseen());
@@ -104,7 +104,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::Object;
+    use crate::model::Object;
 
     fn machine(spec: Value, status: Value) -> Machine {
         let metadata =

@@ -1,7 +1,6 @@
 //! The OpenShift Machine API, `machine.openshift.io/v1beta1`.
 
 pub mod condition;
-mod flow;
 pub mod health_check;
 mod infrastructure;
 pub mod machine;
@@ -9,8 +8,10 @@ pub mod machine_set;
 mod member;
 pub mod orphans;
 pub mod provider;
+mod reconciler;
 pub mod review;
 
 pub mod crd;
 
-pub use flow::MachineFlow;
+pub use self::provider::Provider;
+pub use self::reconciler::OpenshiftReconciler;

@@ -4,18 +4,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::MachineFlow;
+use super::OpenshiftReconciler;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
-use super::provider::Provider;
-use crate::api::core::SecretObject;
+use super::provider::ProviderSpec;
+use super::provider::provider_of;
 use crate::api::orphans::{Collect, Lack, NodeSource, Site, found, installation};
-use crate::api::{Metadata, Object, Resource, World, gce};
+use crate::api::{Policy, World};
 use crate::model::{
-    Cloud, Meta, Naming, ObjectKey, Place, Policy, Scope, Shared, Tags, Text, alibaba,
+    Meta, Metadata, Object, ObjectKey, Place, Resource, Scope, SecretObject, Shared, Tags, Text,
 };
 
-impl Collect for MachineFlow {
+impl Collect for OpenshiftReconciler {
     fn place(machine: &Machine) -> Option<Place> {
         let place = machine.whereabouts().0;
         place.filter(|_| machine.is_provisioned() || may_have_created(machine))
@@ -56,12 +56,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn new(provider: &Provider, cluster: Option<&Text>, place: Place) -> Self {
+    fn new(provider: &ProviderSpec, cluster: Option<&Text>, place: Place) -> Self {
         let credentials_secret = provider.credentials_secret.clone();
         let user_data_secret = provider.user_data_secret.clone();
         Self {
             place,
-            tags: provider.dialect.marks(cluster.map_or("", Text::as_str)),
+            tags: provider.marks(cluster.map_or("", Text::as_str)),
             user_data_secret: user_data_secret.filter(|_| credentials_secret.is_none()),
             credentials_secret,
             target_pools: provider.target_pools.to_vec(),
@@ -72,13 +72,13 @@ impl Entry {
     fn of_machine(machine: &Machine, place: Place) -> Option<Self> {
         let provider = machine.provider.as_ref()?;
         let is_sound = provider.launch.is_ok() || provider.credentials_secret.is_some();
-        (is_sound && provider.cloud == place.cloud)
+        (is_sound && provider.cloud.cloud() == place.cloud)
             .then(|| Self::new(provider, machine.cluster(), place))
     }
 
     /// Where drover has sent a create for this Machine, if it has.
     pub fn of_create(machine: &Machine) -> Option<Self> {
-        let place = MachineFlow::place(machine).filter(|_| may_have_created(machine))?;
+        let place = OpenshiftReconciler::place(machine).filter(|_| may_have_created(machine))?;
         Self::of_machine(machine, place)
     }
 
@@ -101,10 +101,7 @@ impl Entry {
                 credentials: credentials.map(|it| it.secret.clone()),
             },
             marks: Shared::new(self.tags.clone()),
-            naming: match self.place.cloud {
-                Cloud::Alibaba => Naming::NameTag,
-                Cloud::Gcp => Naming::InstanceName,
-            },
+            naming: self.place.cloud.semantics().naming,
             namespace: namespace.clone(),
             installation: named_after.map(|it| installation(namespace, &it.meta)),
             nodes: NodeSource::Target,
@@ -118,10 +115,7 @@ impl Entry {
         let Place {
             location, project, ..
         } = &entry.place;
-        let checked = match entry.place.cloud {
-            Cloud::Alibaba => alibaba::place(location),
-            Cloud::Gcp => gce::place(project, location),
-        };
+        let checked = provider_of(entry.place.cloud)?.place(project, location);
         (checked.as_ref() == Some(&entry.place)).then_some(entry)
     }
 }

@@ -6,13 +6,13 @@ use super::crd;
 use super::health_check::HealthCheck;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
-use super::provider::{Platform, Provider, parse_provider_id};
-use crate::api::Object;
+use super::provider::recognise;
+use super::provider::{ProviderSpec, parse_provider_id};
 use crate::api::decode::text;
 use crate::api::review::{Review, Reviewer, Secrets, schema_in};
 use crate::api::schema::with;
 use crate::api::shape::{self, ANY_CASE};
-use crate::model::{Fault, ObjectKey};
+use crate::model::{Fault, Object, ObjectKey};
 
 const VALUE: &str = "spec.providerSpec.value";
 const TEMPLATE_VALUE: &str = "spec.template.spec.providerSpec.value";
@@ -34,7 +34,10 @@ fn reviewer<T: Object>(path: &'static str, review: fn(&Value, &Secrets) -> Revie
     Reviewer {
         resource: T::RESOURCE,
         schema: Box::new(move |manifest| {
-            let Some(fields) = provider_spec(manifest, path).and_then(Provider::shape) else {
+            let Some(fields) = provider_spec(manifest, path)
+                .and_then(recognise)
+                .map(|it| it.shape())
+            else {
                 return schema.clone();
             };
             let fields = shape::also(fields, &["apiVersion", "kind", "metadata"]);
@@ -71,9 +74,9 @@ fn machine(manifest: &Value, secrets: &Secrets) -> Review {
     })
 }
 
-fn driven(machine: &Machine, provider: &Provider, secrets: &Secrets) -> Review {
+fn driven(machine: &Machine, provider: &ProviderSpec, secrets: &Secrets) -> Review {
     let launch = match machine.cluster() {
-        Some(cluster) => provider.launch_in(cluster, &Platform::default(), &machine.labels),
+        Some(cluster) => provider.launch_in(cluster, &Value::Null, &machine.labels),
         None => provider.launch.clone(),
     };
     let mut review = Review::faulty(launch.err().unwrap_or_default());
@@ -92,7 +95,7 @@ fn driven(machine: &Machine, provider: &Provider, secrets: &Secrets) -> Review {
     let user_data = provider.user_data_secret.clone();
     let user_data = user_data.map(|name| ObjectKey::new(key.namespace.clone(), name));
     if let Some(secret) = user_data.and_then(|key| secrets.get(&key))
-        && let Err(problem) = provider.user_data(secret)
+        && let Err(problem) = provider.user_data(secret).map_err(|it| it.to_string())
     {
         review
             .warnings
@@ -107,7 +110,7 @@ fn undriven(value: Option<&Value>) -> Review {
     };
     let path = format!("{VALUE}.kind");
     if text(value, "kind").is_empty() {
-        let kinds = Provider::KINDS.join(" or ");
+        let kinds = crate::api::openshift::provider::kinds();
         let problem = format!("is required, as no field tells the cloud; use {kinds}");
         return Review::faulty([Fault::new(path, problem)]);
     }

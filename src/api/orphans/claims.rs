@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::Value;
 
 use super::{Collect, Listed};
-use crate::api::Object;
 use crate::api::inspect::text;
-use crate::model::{INSTALLATION_TAG, InstanceId, ObjectKey, Place, Text};
+use crate::model::{INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Text};
 use crate::node::instance_in;
 
 /// Every way in which one Machine, whichever controller's, points at a VM.

@@ -15,9 +15,9 @@ pub use self::claims::{Claim, Claims, Maker, Standing, Suspect, suspects};
 pub use self::node::{CORDONED_LABEL, node_on};
 pub use self::verdict::{Judge, Kept, Reach};
 use super::inspect::Inspect;
-use super::{Object, Related, World};
+use super::{Policy, Related, World};
 use crate::model::{
-    Instance, Meta, Naming, ObjectKey, Owner, Place, Policy, Scope, Shared, Tags, Text,
+    Instance, Meta, Naming, Object, ObjectKey, Owner, Place, Scope, Shared, Tags, Text,
 };
 
 /// What an API family gives the search.

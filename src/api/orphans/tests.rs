@@ -3,11 +3,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::openshift::MachineFlow;
-use crate::model::{
-    Address, AddressKind, INSTALLATION_TAG, Launch, LaunchSpec, Time, alibaba, gcp, take_uid,
-};
+use crate::api::openshift::OpenshiftReconciler;
+use crate::model::{Address, AddressKind, INSTALLATION_TAG, Launch, LaunchSpec, Time, take_uid};
 use crate::node::{Node, Pod};
+use crate::providers::alibaba::spec as alibaba;
+use crate::providers::gcp::spec as gcp;
 
 fn site(namespace: &str, installation: &str) -> Arc<Site> {
     Arc::new(Site {
@@ -96,7 +96,7 @@ fn a_machine_that_is_unreadable_or_paused_claims_all_that_it_might() {
     for status in [json!(7), json!({"authoritativeAPI": "ClusterAPI"})] {
         let machine = json!({"metadata": metadata, "spec": spec, "status": status});
         let claims =
-            Claims::from_iter([Claim::parse::<MachineFlow>(&machine.to_string()).unwrap()]);
+            Claims::from_iter([Claim::parse::<OpenshiftReconciler>(&machine.to_string()).unwrap()]);
         let listed = [0, 1, 2, 3].map(vm);
         let claimed = listed
             .each_ref()
@@ -334,13 +334,13 @@ fn a_vm_with_no_room_for_another_tag_names_its_installation_in_the_uid_tag() {
     let tags =
         |count| Tags::from_iter((0..count).map(|n: usize| (n.to_string().into(), "".into())));
     let ecs = |count| {
-        LaunchSpec::Alibaba(alibaba::Spec {
+        LaunchSpec::new(alibaba::Spec {
             tags: tags(count),
             ..Default::default()
         })
     };
     let gce = |count| {
-        LaunchSpec::Gcp(gcp::Spec {
+        LaunchSpec::new(gcp::Spec {
             labels: tags(count),
             ..Default::default()
         })

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::{Claims, Listed, Maker, Standing, Suspect};
+use crate::api::Policy;
 use crate::fleet::brake::{Brake, Cause};
-use crate::model::{Blocked, Policy, Text, Time};
+use crate::model::{Blocked, Text, Time};
 
 /// Which VMs with a cluster's tags are drover's to delete. Never another installation's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,16 +5,18 @@ mod names;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use self::names::{CAPG, KEYS, NEVER_IGNORED, OPENSHIFT, SWITCHES, api_of};
 use super::{Config, ConfigError, ConfigFile};
-use crate::model::Api;
+use crate::api::Api;
+use crate::model::{Cloud, Registered};
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 /// A flag, the key that it sets, and the value.
-type Setting = (&'static str, &'static str, String);
+type Setting = (&'static str, Cow<'static, str>, String);
 
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
@@ -63,10 +65,11 @@ impl Flags {
     fn combine(replacing: Option<Api>, mut found: BTreeMap<String, String>) -> Self {
         let keyed = KEYS
             .iter()
-            .filter_map(|(flag, key, _)| Some((*flag, *key, found.remove(*flag)?)));
+            .filter_map(|(flag, key, _)| Some((*flag, Cow::from(*key), found.remove(*flag)?)));
         let mut given = Vec::from_iter(keyed);
         let mut defaults = Vec::new();
-        let mut default = |key, value: &str| defaults.push(("", key, value.to_owned()));
+        let mut default =
+            |key: &'static str, value: &str| defaults.push(("", key.into(), value.to_owned()));
         // What scrapes these controllers, or this flag's address, sends no token.
         let names_plain_address = given
             .iter()
@@ -119,13 +122,11 @@ impl Flags {
 
     /// Lowers the default rates, as a shadow spends the quota of the controller in charge.
     pub fn go_gently(&mut self) {
-        let rates = [
-            ("clouds.alibaba.rate_limit.per_second", "2"),
-            ("clouds.gcp.rate_limit.per_second", "2"),
-            ("kubernetes.rate_limit.per_second", "20"),
-        ];
-        self.defaults
-            .extend(rates.map(|(key, rate)| ("", key, rate.to_owned())));
+        let of_clouds = Cloud::all().map(|cloud| (format!("clouds.{cloud}"), "2"));
+        for (section, rate) in of_clouds.chain([("kubernetes".to_owned(), "20")]) {
+            let key = format!("{section}.rate_limit.per_second");
+            self.defaults.push(("", key.into(), rate.to_owned()));
+        }
     }
 
     /// The config that the file and these flags make together.
@@ -154,8 +155,14 @@ fn gardener(found: &mut BTreeMap<String, String>) -> Vec<Setting> {
         (None, Some(both)) if both != "none" => (Some(both), None),
         apart => apart,
     };
-    given.extend(control.map(|it| ("control-kubeconfig", "gardener.control_kubeconfig", it)));
-    given.extend(target.map(|it| ("target-kubeconfig", "gardener.target_kubeconfig", it)));
+    given.extend(control.map(|it| {
+        (
+            "control-kubeconfig",
+            "gardener.control_kubeconfig".into(),
+            it,
+        )
+    }));
+    given.extend(target.map(|it| ("target-kubeconfig", "gardener.target_kubeconfig".into(), it)));
     let (host, port) = (take("address"), take("port"));
     if host.is_some() || port.is_some() {
         let (host, port) = (host.unwrap_or_default(), port.unwrap_or("10259".into()));
@@ -166,7 +173,7 @@ fn gardener(found: &mut BTreeMap<String, String>) -> Vec<Setting> {
         };
         given.push((
             "address and --port",
-            "metrics.address",
+            "metrics.address".into(),
             format!("{host}:{port}"),
         ));
     }
@@ -180,7 +187,7 @@ fn capg(found: &mut BTreeMap<String, String>) -> Vec<Setting> {
     let filter = filter.map(|value| {
         (
             "watch-filter",
-            "act_on",
+            "act_on".into(),
             format!("cluster.x-k8s.io/watch-filter={value}"),
         )
     });

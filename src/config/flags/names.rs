@@ -1,6 +1,7 @@
 //! Every flag of the Go controllers that drover knows.
 
-use crate::model::Api;
+use crate::api::Api;
+use crate::api::cluster_api::{Infra, Provider};
 
 /// Flags that are a key under another name, and the API that each gives away. A rate comes before
 /// its burst, which it resets.
@@ -44,7 +45,7 @@ const OTHERS: &[(&str, Option<Api>)] = &[
     ("machine-inplace-update-timeout", GARDENER),
     ("resource-exhausted-retry", GARDENER),
     ("watch-filter", CAPG),
-    ("gcpmachine-concurrency", CAPG),
+    (Infra::CONCURRENCY_FLAG, CAPG),
     ("reconcile-timeout", CAPG),
     ("webhook-port", CAPG),
     ("logtostderr", OPENSHIFT),

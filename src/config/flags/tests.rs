@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::names::GARDENER;
 use super::*;
-use crate::model::{Controllers, Kubeconfig, Target};
+use crate::api::Target;
+use crate::model::{Controllers, Kubeconfig};
 
 fn read(program: &str, line: &str) -> (Flags, Vec<String>) {
     let mut arguments = line.split_whitespace().map(String::from).collect();

@@ -11,9 +11,10 @@ use std::time::Duration;
 
 use self::history::History;
 use self::round::Round;
+use super::brake::Settings;
 use super::brake::{Brake, Cause, Hold};
 use super::pool::{Peer, Pools, Stage, Standing};
-use crate::model::{Policy, Shared, Text, Time};
+use crate::model::{Shared, Text, Time};
 
 /// How near drover is to giving a Machine up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -154,7 +155,7 @@ impl Consents {
     }
 
     /// Decides on all that are due. Returns lines for the log.
-    pub fn judge(&mut self, now: Time, policy: &Policy, blind: bool) -> Vec<String> {
+    pub fn judge(&mut self, now: Time, policy: &Settings, blind: bool) -> Vec<String> {
         self.brake.tick(now, &policy.brake);
         if blind {
             let histories = self.histories.values_mut().flat_map(BTreeMap::values_mut);

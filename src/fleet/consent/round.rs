@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::history::History;
 use super::{Answer, Asker, Suspect, Terms};
+use crate::fleet::brake::Settings;
 use crate::fleet::brake::{Brake, Cause, Hold};
 use crate::fleet::pool::{Peer, Pools, Standing};
 use crate::fleet::trial::Pace;
-use crate::model::{Policy, Text, Time};
+use crate::model::{Text, Time};
 
 pub(super) struct Round<'a> {
     pub pools: Pools<'a>,
@@ -16,7 +17,7 @@ pub(super) struct Round<'a> {
     pub suspects: &'a mut BTreeMap<(Text, Cause), Suspect>,
     pub history: &'a mut History,
     pub notes: &'a mut Vec<String>,
-    pub policy: &'a Policy,
+    pub policy: &'a Settings,
     pub now: Time,
 }
 
@@ -80,7 +81,7 @@ impl Round<'_> {
     fn pace(&self, calm: Duration) -> Pace {
         Pace {
             now: self.now,
-            probation: calm.min(self.policy.timeouts.refresh_period),
+            probation: calm.min(self.policy.refresh_period),
             window: self.policy.brake.window,
         }
     }

@@ -90,8 +90,11 @@ impl World {
 
     fn tick(&mut self) -> Vec<Text> {
         self.second += 1;
-        self.consents
-            .judge(at(self.second), &Policy::default(), self.blind);
+        self.consents.judge(
+            at(self.second),
+            &crate::api::Policy::default().for_brake(),
+            self.blind,
+        );
         let news = self.consents.news(|_| true).into_iter();
         Vec::from_iter(news.filter(|it| it.2 == Some(Ok(()))).map(|it| it.0))
     }
@@ -295,7 +298,9 @@ fn the_budget_stays_spent_across_a_restart() {
 #[test]
 fn a_consent_is_told_only_once_it_is_stored() {
     let mut world = World::of(&[("a", 6, 1)]);
-    world.consents.judge(at(1), &Policy::default(), false);
+    world
+        .consents
+        .judge(at(1), &crate::api::Policy::default().for_brake(), false);
     assert_eq!(world.consents.news(|_| false), []);
     assert!(world.consents.ledger(&"ns".into()).contains("a0"));
     assert_eq!(world.consents.news(|_| true).len(), 1);

@@ -13,7 +13,7 @@ use super::*;
 use crate::lifecycle::Neighbour;
 use crate::lifecycle::ownership::ownership;
 use crate::model::{
-    Answer, Cloud, CloudError, ErrorClass, Lookup, Meta, ObjectKey, Outcome, Place, Sighting, Way,
+    Answer, CloudError, ErrorClass, Lookup, Meta, ObjectKey, Outcome, Place, Sighting, Way,
 };
 
 const CLUSTER: &str = "kubernetes.io/cluster/ours";
@@ -42,7 +42,7 @@ impl Neighbours for Others {
                 key: ObjectKey::new(namespace, name),
                 ..Meta::default()
             },
-            stored: crate::model::alibaba::place("cn-hangzhou").zip(Some(id.into())),
+            stored: crate::providers::alibaba::spec::place("cn-hangzhou").zip(Some(id.into())),
         }))
     }
 
@@ -162,7 +162,7 @@ impl Story {
 
     fn with_subject<T>(&mut self, act: impl FnOnce(&mut Vm, &Subject<'_>) -> T) -> T {
         let place = Place {
-            cloud: Cloud::Alibaba,
+            cloud: crate::providers::alibaba::spec::CLOUD,
             location: "r".into(),
             project: self.project.into(),
         };
@@ -188,7 +188,9 @@ impl Story {
 
     fn step(&mut self) {
         let recipe = Ok(Recipe {
-            spec: Shared::new(LaunchSpec::Alibaba(Default::default())),
+            spec: Shared::new(LaunchSpec::new(
+                crate::providers::alibaba::spec::Spec::default(),
+            )),
             user_data: None,
         });
         let goal = if self.deleting {
@@ -664,7 +666,7 @@ fn a_name_is_the_same_vm_only_in_the_same_project_and_zone() {
         ("p", "other", false),
     ] {
         let place = Place {
-            cloud: Cloud::Gcp,
+            cloud: crate::providers::gcp::spec::CLOUD,
             location: zone.into(),
             project: project.into(),
         };

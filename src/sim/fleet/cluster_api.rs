@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
 use crate::api::cluster_api::crd;
-use crate::sim::gce;
+use crate::sim::clouds::gcp;
 use crate::sim::objects::text;
 
 const CORE: &str = "cluster.x-k8s.io/v1beta2";
@@ -50,11 +50,11 @@ impl Family for ClusterApi {
             "kind": "GCPCluster",
             "metadata": metadata(scenario, CLUSTER),
             "spec": {
-                "project": gce::PROJECT,
-                "region": gce::REGION,
+                "project": gcp::PROJECT,
+                "region": gcp::REGION,
                 "credentialsRef": { "name": CREDENTIALS, "namespace": scenario.namespace },
             },
-            "status": { "ready": true, "failureDomains": { gce::ZONE: { "controlPlane": true } } },
+            "status": { "ready": true, "failureDomains": { gcp::ZONE: { "controlPlane": true } } },
         });
         vec![
             scenario.secret(CREDENTIALS, "credentials", &gce.credentials()),
@@ -77,8 +77,8 @@ impl Family for ClusterApi {
                 "ownerReferences": [owner],
             },
             "spec": {
-                "instanceType": gce::MACHINE_TYPE,
-                "image": format!("projects/{}/global/images/{}", gce::PROJECT, gce::IMAGE),
+                "instanceType": gcp::MACHINE_TYPE,
+                "image": format!("projects/{}/global/images/{}", gcp::PROJECT, gcp::IMAGE),
                 "additionalLabels": { "team": "platform" },
             },
         })

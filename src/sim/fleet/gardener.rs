@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 
 use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
 use crate::api::gardener::crd;
-use crate::sim::cloud::Vm;
-use crate::sim::objects::text;
-use crate::sim::{ecs, gce};
-
 pub use crate::api::gardener::crd::legacy as legacy_crds;
+use crate::sim::cloud::Vm;
+use crate::sim::clouds::{alibaba, gcp};
+use crate::sim::objects::text;
 
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
 /// The MachineClass of the sample Machines, and the MachineDeployment that they say they are of.
@@ -37,7 +36,7 @@ impl Family for Gardener {
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
         let keys = match &scenario.simulator {
             Simulator::Alibaba(_) => {
-                json!({ "accessKeyID": ecs::KEY_ID, "accessKeySecret": ecs::KEY_SECRET })
+                json!({ "accessKeyID": alibaba::KEY_ID, "accessKeySecret": alibaba::KEY_SECRET })
             }
             Simulator::Gcp(gce) => json!({ "serviceaccount.json": gce.credentials() }),
         };
@@ -114,17 +113,17 @@ pub fn legacy_class(scenario: &Scenario, name: &str) -> Value {
 pub fn vm(scenario: &Scenario, name: &str) -> Vm {
     match scenario.simulator {
         Simulator::Alibaba(_) => {
-            let vm = ecs::instance(name)
+            let vm = alibaba::instance(name)
                 .with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "1")
                 .with_tag("kubernetes.io/role/node", "1");
             Vm {
-                host_name: ecs::default_host_name(&vm.id),
+                host_name: alibaba::default_host_name(&vm.id),
                 ..vm
             }
         }
         Simulator::Gcp(_) => Vm {
             parameters: json!({ "tags": { "items": network_tags() } }).into(),
-            ..gce::instance(name)
+            ..gcp::instance(name)
         },
     }
 }
@@ -150,12 +149,12 @@ fn provider(scenario: &Scenario) -> (&'static str, Value) {
 
 fn alicloud() -> Value {
     json!({
-        "imageID": ecs::IMAGE,
-        "instanceType": ecs::INSTANCE_TYPE,
-        "region": ecs::REGION,
-        "zoneID": ecs::ZONE,
-        "securityGroupID": ecs::SECURITY_GROUP,
-        "vSwitchID": ecs::VSWITCH,
+        "imageID": alibaba::IMAGE,
+        "instanceType": alibaba::INSTANCE_TYPE,
+        "region": alibaba::REGION,
+        "zoneID": alibaba::ZONE,
+        "securityGroupID": alibaba::SECURITY_GROUP,
+        "vSwitchID": alibaba::VSWITCH,
         "keyPairName": CLUSTER,
         "systemDisk": { "category": "cloud_essd", "size": 50 },
         "tags": { format!("kubernetes.io/cluster/{CLUSTER}"): "1", "kubernetes.io/role/node": "1" },
@@ -164,19 +163,19 @@ fn alicloud() -> Value {
 
 fn gcp() -> Value {
     json!({
-        "region": gce::REGION,
-        "zone": gce::ZONE,
-        "machineType": gce::MACHINE_TYPE,
+        "region": gcp::REGION,
+        "zone": gcp::ZONE,
+        "machineType": gcp::MACHINE_TYPE,
         "canIpForward": true,
         "deletionProtection": false,
         "disks": [{
-            "boot": true, "autoDelete": true, "image": gce::IMAGE, "sizeGb": 50, "type": "pd-ssd",
+            "boot": true, "autoDelete": true, "image": gcp::IMAGE, "sizeGb": 50, "type": "pd-ssd",
             "interface": "", "labels": { "name": CLUSTER },
         }],
-        "networkInterfaces": [{ "network": gce::NETWORK, "subnetwork": gce::SUBNETWORK, "disableExternalIP": true }],
+        "networkInterfaces": [{ "network": gcp::NETWORK, "subnetwork": gcp::SUBNETWORK, "disableExternalIP": true }],
         "scheduling": { "automaticRestart": true, "onHostMaintenance": "MIGRATE", "preemptible": false },
         "serviceAccounts": [{
-            "email": gce::SERVICE_ACCOUNT,
+            "email": gcp::SERVICE_ACCOUNT,
             "scopes": ["https://www.googleapis.com/auth/compute"],
         }],
         "tags": network_tags(),

@@ -19,18 +19,48 @@ pub use self::controller::{Controller, merge};
 pub use self::outsider::Outsider;
 pub use self::proxy::Proxy;
 use super::cloud::{Core, Handler, Settings};
-use super::ecs::Ecs;
-use super::gce::Gce;
+use super::clouds::alibaba::Ecs;
+use super::clouds::gcp::Gce;
 use super::objects::{Objects, create_all, text};
 use super::{Context, Error, Result};
 pub use crate::config::Api;
-pub use crate::model::Cloud;
 
 /// The names of the Secrets that the sample Machines refer to.
 pub const CREDENTIALS: &str = "cloud-credentials";
 pub const USER_DATA: &str = "worker-user-data";
 /// The cluster that the sample Machines say they belong to.
 pub const CLUSTER: &str = "sample";
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Cloud {
+    Alibaba,
+    Gcp,
+}
+
+impl Cloud {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Alibaba => "alibaba",
+            Self::Gcp => "gcp",
+        }
+    }
+
+    pub fn driven(self) -> crate::model::Cloud {
+        match self {
+            Self::Alibaba => crate::providers::alibaba::spec::CLOUD,
+            Self::Gcp => crate::providers::gcp::spec::CLOUD,
+        }
+    }
+}
+
+impl std::fmt::Display for Cloud {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
 
 /// A running simulated cloud.
 pub enum Simulator {

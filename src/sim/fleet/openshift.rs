@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
 use crate::api::openshift::crd;
+use crate::sim::clouds::{alibaba, gcp};
 use crate::sim::objects::text;
-use crate::sim::{ecs, gce};
 
 const API_VERSION: &str = "machine.openshift.io/v1beta1";
 const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
@@ -111,17 +111,17 @@ fn alibaba() -> Value {
         "kind": "AlibabaCloudMachineProviderConfig",
         "credentialsSecret": { "name": CREDENTIALS },
         "userDataSecret": { "name": USER_DATA },
-        "imageId": ecs::IMAGE,
-        "instanceType": ecs::INSTANCE_TYPE,
-        "ramRoleName": ecs::ROLE,
-        "regionId": ecs::REGION,
-        "zoneId": ecs::ZONE,
-        "resourceGroup": { "type": "Name", "name": ecs::RESOURCE_GROUP_NAME },
-        "securityGroups": [named(ecs::SECURITY_GROUP)],
+        "imageId": alibaba::IMAGE,
+        "instanceType": alibaba::INSTANCE_TYPE,
+        "ramRoleName": alibaba::ROLE,
+        "regionId": alibaba::REGION,
+        "zoneId": alibaba::ZONE,
+        "resourceGroup": { "type": "Name", "name": alibaba::RESOURCE_GROUP_NAME },
+        "securityGroups": [named(alibaba::SECURITY_GROUP)],
         "systemDisk": { "category": "cloud_essd", "size": 120 },
         "tag": [{ "Key": "team", "Value": "platform" }],
-        "vSwitch": named(ecs::VSWITCH),
-        "vpcId": ecs::VPC,
+        "vSwitch": named(alibaba::VSWITCH),
+        "vpcId": alibaba::VPC,
     })
 }
 
@@ -131,14 +131,14 @@ fn gcp() -> Value {
         "kind": "GCPMachineProviderSpec",
         "credentialsSecret": { "name": CREDENTIALS },
         "userDataSecret": { "name": USER_DATA },
-        "projectID": gce::PROJECT,
-        "region": gce::REGION,
-        "zone": gce::ZONE,
-        "machineType": gce::MACHINE_TYPE,
-        "disks": [{ "boot": true, "autoDelete": true, "image": gce::IMAGE, "sizeGb": 128, "type": "pd-ssd" }],
-        "networkInterfaces": [{ "network": gce::NETWORK, "subnetwork": gce::SUBNETWORK }],
+        "projectID": gcp::PROJECT,
+        "region": gcp::REGION,
+        "zone": gcp::ZONE,
+        "machineType": gcp::MACHINE_TYPE,
+        "disks": [{ "boot": true, "autoDelete": true, "image": gcp::IMAGE, "sizeGb": 128, "type": "pd-ssd" }],
+        "networkInterfaces": [{ "network": gcp::NETWORK, "subnetwork": gcp::SUBNETWORK }],
         "serviceAccounts": [{
-            "email": gce::SERVICE_ACCOUNT,
+            "email": gcp::SERVICE_ACCOUNT,
             "scopes": ["https://www.googleapis.com/auth/cloud-platform"],
         }],
         "labels": { "team": "platform" },

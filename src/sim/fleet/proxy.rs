@@ -128,7 +128,7 @@ impl Authority {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sim::ecs::Ecs;
+    use crate::sim::clouds::alibaba::Ecs;
 
     #[tokio::test]
     async fn any_host_is_answered_by_the_simulator_under_the_proxys_ca() {

@@ -4,15 +4,16 @@ use serde_json::Value;
 
 use super::replies::Bench;
 use super::{damage, damage_text, for_each_seed};
-use crate::model::{Call, Cloud, CloudError, ErrorClass};
-use crate::sim::ecs;
+use crate::model::{Call, CloudError, ErrorClass};
+use crate::sim::clouds::alibaba;
+use crate::sim::fleet::Cloud;
 
 fn assert_names_the_secret(error: &CloudError) {
     assert_eq!(error.class, ErrorClass::Auth, "{error}");
     assert!(error.message.starts_with("secret ns/keys"), "{error}");
     // The start of a PEM key's body.
     assert!(
-        !error.message.contains(ecs::KEY_SECRET) && !error.message.contains("MII"),
+        !error.message.contains(alibaba::KEY_SECRET) && !error.message.contains("MII"),
         "{error}"
     );
 }
@@ -35,7 +36,7 @@ async fn a_secret_as_people_save_it_signs_in_like_a_clean_one() {
                 file.replace('\n', "  # note\n"),
                 file.replace("access_key", "Access_Key")
                     .replace("default", "DEFAULT"),
-                file.replace(ecs::KEY_SECRET, &format!("\"{}\"", ecs::KEY_SECRET)),
+                file.replace(alibaba::KEY_SECRET, &format!("\"{}\"", alibaba::KEY_SECRET)),
             ]),
         }
         let secrets = files.into_iter().map(|file| (key.clone(), file));

@@ -10,16 +10,14 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{damage, damage_text, for_each_seed};
-use crate::api::Object;
 use crate::api::openshift::machine::Machine;
-use crate::api::openshift::provider::Platform;
-use crate::cloud::{self, Context, Driver, Settings, Turn};
+use crate::cloud::{self, Driver, DriverContext, RatePermit, Settings};
 use crate::model::{
-    Action, Call, Change, Cloud, CloudError, ErrorClass, Group, Launch, ObjectKey, Owner, Reply,
+    Action, Call, Change, CloudError, ErrorClass, Group, Launch, Object, ObjectKey, Owner, Reply,
     Scope, Secret, Sensitive, Shared,
 };
 use crate::sim::cloud::{Handler, Request, Response, Server};
-use crate::sim::fleet::{Api, Scenario, Simulator};
+use crate::sim::fleet::{Api, Cloud, Scenario, Simulator};
 use crate::sim::objects::text;
 
 /// Gives a body in place of the cloud's.
@@ -53,7 +51,7 @@ pub struct Bench {
 }
 
 #[async_trait]
-impl Turn for Bench {
+impl RatePermit for Bench {
     async fn wait(&self, _: Action) -> Result<(), CloudError> {
         let requests = self.requests.fetch_add(1, Ordering::Relaxed);
         assert!(requests < 100, "one call makes requests without end");
@@ -106,7 +104,7 @@ impl Bench {
             credentials: Some(Shared::new(secret)),
         };
         let endpoint = self.server.endpoint().parse().ok();
-        let context = Context {
+        let context = DriverContext {
             http: self.http.clone(),
             timeout: Duration::from_secs(60),
             settings: Settings {
@@ -117,7 +115,7 @@ impl Bench {
             },
             environment: Arc::default(),
         };
-        cloud::connect(&scope, context)
+        crate::providers::connect(&scope, context)
     }
 
     pub async fn call(&self, driver: &dyn Driver, call: &Call) -> Result<Reply, CloudError> {
@@ -134,11 +132,11 @@ impl Bench {
         let owner = Owner {
             name: "vm".into(),
             uid: "uid".into(),
-            naming: provider.dialect.naming(),
-            marks: provider.dialect.marks("c").into(),
+            naming: provider.naming(),
+            marks: provider.marks("c").into(),
         };
         let spec = provider
-            .launch_in("c", &Platform::default(), &self.machine.labels)
+            .launch_in("c", &Value::Null, &self.machine.labels)
             .unwrap();
         let resolve = Call::Resolve(spec.clone());
         let Reply::Resolved(resolved) = call(&resolve).await else {
@@ -171,7 +169,7 @@ impl Bench {
         ];
         if let Simulator::Gcp(gce) = &self.scenario.simulator {
             gce.add_target_pool("pool");
-            gce.add_instance_group(crate::sim::gce::ZONE, "group");
+            gce.add_instance_group(crate::sim::clouds::gcp::ZONE, "group");
             calls.push(Call::Follow(Vec::from_iter(operation)));
             calls.push(change(Change::Join(Group::TargetPool("pool".into()))));
             let name = "group".into();

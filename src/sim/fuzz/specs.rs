@@ -6,23 +6,22 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{damage, damage_text, for_each_seed};
-use crate::api::Object;
-use crate::api::cluster_api::GcpMachine;
-use crate::api::gardener::class::{self, Class, ClassKind, ClassProvider};
+use crate::api::cluster_api::InfraMachine;
+use crate::api::gardener::class::{Class, ClassKind, ClassProvider};
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::machine_set::MachineSet;
-use crate::api::openshift::provider::{self, Platform};
-use crate::model::{Cloud, Fault, LaunchSpec, Shared};
-use crate::sim::fleet::{Api, Scenario, gardener};
+use crate::api::openshift::provider;
+use crate::model::{Fault, LaunchSpec, Object, Shared};
+use crate::sim::fleet::{Api, Cloud, Scenario, gardener};
 
 /// The parsers' own source names their fields and keywords, and they read them in any letter case.
 const SOURCES: [&str; 6] = [
-    include_str!("../../api/openshift/provider/alibaba/config.rs"),
-    include_str!("../../api/openshift/provider/gcp/config.rs"),
-    include_str!("../../api/gardener/class/alicloud.rs"),
-    include_str!("../../api/gardener/class/gcp/config.rs"),
-    include_str!("../../api/cluster_api/template.rs"),
-    include_str!("../../api/gce/fields.rs"),
+    include_str!("../../providers/alibaba/openshift/config.rs"),
+    include_str!("../../providers/gcp/openshift/config.rs"),
+    include_str!("../../providers/alibaba/gardener.rs"),
+    include_str!("../../providers/gcp/gardener/config.rs"),
+    include_str!("../../providers/gcp/cluster_api/template.rs"),
+    include_str!("../../providers/gcp/manifest/fields.rs"),
 ];
 
 type Launch = Result<Shared<LaunchSpec>, Vec<Fault>>;
@@ -67,9 +66,9 @@ impl Sample {
                 let machine = Machine::parse(json).unwrap();
                 let provider = machine.provider.as_ref()?;
                 provider.name_faults(&machine.meta.key.name);
-                Some(provider.launch_in("c", &Platform::default(), &machine.labels))
+                Some(provider.launch_in("c", &Value::Null, &machine.labels))
             }
-            Api::Gardener => match Class::parse(ClassKind::MachineClass, json)
+            Api::Gardener => match Class::parse(ClassKind::MACHINE_CLASS, json)
                 .unwrap()
                 .provider
             {
@@ -77,9 +76,9 @@ impl Sample {
                 _ => None,
             },
             Api::ClusterApi => {
-                let template = GcpMachine::parse(json).unwrap().template;
+                let template = InfraMachine::parse(json).unwrap().template;
                 Some(match template.faults.as_slice() {
-                    [] => Ok(Shared::new(LaunchSpec::Gcp(template.spec.clone()))),
+                    [] => Ok(Shared::new(LaunchSpec::new(template.spec.clone()))),
                     faults => Err(faults.to_vec()),
                 })
             }
@@ -110,7 +109,7 @@ async fn any_spec_gives_a_launch_or_faults_that_name_a_field() {
         }
         if sample.api == Api::Gardener {
             let legacy = json.replace("\"providerSpec\"", "\"spec\"");
-            for kind in ClassKind::ALL {
+            for kind in ClassKind::all() {
                 Class::parse(kind, &legacy).unwrap();
             }
         }
@@ -212,7 +211,7 @@ fn a_provider_id_gives_nothing_or_parts_that_are_safe_in_a_url() {
             let id = damage_text(form, rng);
             let read = [
                 provider::parse_provider_id(&id),
-                class::parse_provider_id(&id),
+                crate::api::gardener::provider::parse_provider_id(&id),
             ];
             for (place, instance) in read.into_iter().flatten() {
                 assert!(!instance.is_empty() && id.contains(&*instance), "{id:?}");

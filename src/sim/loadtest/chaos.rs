@@ -16,7 +16,7 @@ use super::progress::say;
 use super::rig::Rig;
 use super::scrape::Scrape;
 use crate::sim::Result;
-use crate::sim::control_plane::Relay;
+use crate::sim::envtest::Relay;
 
 /// In each stage: one for this many Machines, within the bounds below.
 const MACHINES_PER_KILL: usize = 100;

@@ -4,11 +4,11 @@
 use serde_json::{Value, json};
 
 use crate::model::Time;
-use crate::sim::Result;
 use crate::sim::cloud::Vm;
+use crate::sim::clouds::{alibaba, gcp};
 use crate::sim::fleet::{Api, CLUSTER, Scenario, Simulator, gardener};
 use crate::sim::objects::Objects;
-use crate::sim::{ecs, gce, kubelet};
+use crate::sim::{Result, kubelet};
 
 /// A merge patch of a Machine.
 pub enum Write {
@@ -59,7 +59,7 @@ struct Openshift;
 impl Incumbent for Openshift {
     fn vm(&self, scenario: &Scenario, name: &str) -> Vm {
         match scenario.simulator {
-            Simulator::Alibaba(_) => ecs::instance(name)
+            Simulator::Alibaba(_) => alibaba::instance(name)
                 .with_tag("Name", name)
                 .with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "owned")
                 .with_tag(
@@ -70,7 +70,7 @@ impl Incumbent for Openshift {
                 .with_tag("GISV", "ocp")
                 .with_tag("team", "platform"),
             Simulator::Gcp(_) => {
-                gce::instance(name).with_tag(&format!("kubernetes-io-cluster-{CLUSTER}"), "owned")
+                gcp::instance(name).with_tag(&format!("kubernetes-io-cluster-{CLUSTER}"), "owned")
             }
         }
     }
@@ -163,7 +163,7 @@ struct ClusterApi;
 
 impl Incumbent for ClusterApi {
     fn vm(&self, _: &Scenario, name: &str) -> Vm {
-        gce::instance(name).with_tag(&format!("capg-cluster-{CLUSTER}"), "owned")
+        gcp::instance(name).with_tag(&format!("capg-cluster-{CLUSTER}"), "owned")
     }
 
     fn provision(&self, _: &Scenario, vm: &Vm) -> Vec<Write> {

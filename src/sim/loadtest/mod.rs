@@ -32,7 +32,7 @@ pub use self::scrape::Scrape;
 pub use self::subject::Contender;
 use super::Result;
 use super::cloud::Settings;
-use super::control_plane::Binaries;
+use super::envtest::Binaries;
 use super::fleet::{Api, Cloud};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]

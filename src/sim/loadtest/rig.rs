@@ -14,7 +14,7 @@ use super::report::Sample;
 use super::scrape::Scrape;
 use super::subject::Subject;
 use super::{Plan, machine_name};
-use crate::sim::control_plane::{ADMIN, Binaries, ControlPlane, Options, Relay};
+use crate::sim::envtest::{ADMIN, Binaries, ControlPlane, Options, Relay};
 use crate::sim::fleet::{self, Scenario};
 use crate::sim::objects::{create_all, install_crds};
 use crate::sim::process::Scratch;

@@ -14,7 +14,7 @@ use super::rig::{CONTROLLER, Rig};
 use super::scrape::Scrape;
 use super::{Stage, floor, machine_name, seed};
 use crate::sim::Result;
-use crate::sim::control_plane::ADMIN;
+use crate::sim::envtest::ADMIN;
 use crate::sim::kubelet::{self, Kubelets};
 
 const IN_FLIGHT: usize = 16;

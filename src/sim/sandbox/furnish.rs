@@ -5,17 +5,18 @@ use serde_json::{Value, json};
 
 use super::owners;
 use crate::api::gardener::class::ClassKind;
+use crate::sim::Result;
+use crate::sim::clouds::alibaba;
 use crate::sim::fleet::{self, Api, CLUSTER, Scenario, Simulator, gardener};
 use crate::sim::objects::{Objects, text};
-use crate::sim::{Result, ecs};
 
 /// Has the credentials and the user data, for a Gardener class that names only `secretRef`.
 const CLASS_SECRET: &str = "class-secret";
 
 /// For a providerSpec that names no credentials. On GCP, the simulated metadata server answers.
 pub const ENVIRONMENT: [(&str, &str); 2] = [
-    ("ALIBABA_CLOUD_ACCESS_KEY_ID", ecs::KEY_ID),
-    ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", ecs::KEY_SECRET),
+    ("ALIBABA_CLOUD_ACCESS_KEY_ID", alibaba::KEY_ID),
+    ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", alibaba::KEY_SECRET),
 ];
 
 pub fn crds(api: Api) -> Vec<Value> {
@@ -23,7 +24,7 @@ pub fn crds(api: Api) -> Vec<Value> {
     if api == Api::Gardener {
         let is_typed_class = |crd: &Value| {
             ClassKind::named(text(crd, "/spec/names/kind"))
-                .is_some_and(|kind| kind != ClassKind::MachineClass)
+                .is_some_and(|kind| kind != ClassKind::MACHINE_CLASS)
         };
         crds.extend(gardener::legacy_crds().into_iter().filter(is_typed_class));
     }
@@ -53,7 +54,7 @@ pub async fn install(scenario: &Scenario, client: &Client) -> Result<()> {
 }
 
 /// OpenShift's MachineSets find their networks by these.
-fn tag_as_the_installer_does(catalog: &mut ecs::Catalog) {
+fn tag_as_the_installer_does(catalog: &mut alibaba::Catalog) {
     let groups = catalog.security_groups.iter_mut().map(|it| &mut it.tags);
     for tags in groups.chain(catalog.vswitches.iter_mut().map(|it| &mut it.tags)) {
         tags.insert(format!("kubernetes.io/cluster/{CLUSTER}"), "owned".into());

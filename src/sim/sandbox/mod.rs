@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use toml::toml;
 
 use super::cloud::{Settings, Timing};
-use super::control_plane::{ADMIN, Binaries, ControlPlane, Options};
+use super::envtest::{ADMIN, Binaries, ControlPlane, Options};
 use super::fleet::{self, Api, Census, Cloud, Controller, Scenario, Tally, merge};
 use super::kubelet::{self, Kubelets};
 use super::objects::{Objects, create_all, install_crds, text};

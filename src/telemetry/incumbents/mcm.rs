@@ -12,7 +12,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 
 use super::{Page, whole};
-use crate::model::{Cloud, ObjectKey, Text};
+use crate::model::{ObjectKey, Text};
 
 const NO_LABELS: [(&str, &str); 0] = [];
 /// The default of Prometheus's Go client.
@@ -90,11 +90,13 @@ impl Mcm {
         }
     }
 
-    pub fn cloud_call(&self, cloud: Cloud, succeeded: bool, took: Duration) {
-        let service = match cloud {
-            Cloud::Alibaba => [("provider", "alicloud"), ("service", "ecs")],
-            Cloud::Gcp => [("provider", "gcp"), ("service", "compute")],
-        };
+    pub fn cloud_call(
+        &self,
+        [provider, service]: [&'static str; 2],
+        succeeded: bool,
+        took: Duration,
+    ) {
+        let service = [("provider", provider), ("service", service)];
         self.requests.get_or_create(&service).inc();
         // Also at zero, so that the first failure shows as an increase.
         let failures = u64::from(!succeeded);

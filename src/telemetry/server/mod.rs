@@ -16,7 +16,7 @@ use tracing::{info, warn};
 
 use super::listener::Site;
 use super::tls::{self, CertificateError};
-use super::{Health, Metrics, access, desk};
+use super::{Health, Metrics, access, debug_endpoint};
 
 const DEFAULT_PORT: u16 = 8081;
 
@@ -65,7 +65,7 @@ impl Server<'_> {
     }
 
     fn site(&self, address: SocketAddr) -> Result<Site, CertificateError> {
-        let private = self.scrape().merge(desk::route(self.metrics));
+        let private = self.scrape().merge(debug_endpoint::route(self.metrics));
         if address.ip().to_canonical().is_loopback() {
             return Ok(Site::plain(private.merge(self.probes())));
         }

@@ -17,10 +17,9 @@ use super::session::{Session, ToolError};
 use super::snapshot::Snapshot;
 use super::survey::{Manner, survey};
 use super::{Report, counted, table};
-use crate::api::Object;
 use crate::api::inspect::{Identity, Unread};
 use crate::config::Api;
-use crate::model::{Lookup, Outcome, Request, Scope, Text, Time, Way};
+use crate::model::{Lookup, Object, Outcome, Request, Scope, Text, Time, Way};
 use crate::node::Node;
 
 #[derive(Default, Serialize)]

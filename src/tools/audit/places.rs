@@ -1,11 +1,10 @@
 //! The places that the controller has stored for its own search, and that nothing else may name.
 
-use crate::api::Object;
 use crate::api::inspect::Identity;
 use crate::api::openshift::orphans::Places;
-use crate::cluster::ClusterError;
 use crate::config::Api;
-use crate::model::Text;
+use crate::k8s::KubeError;
+use crate::model::{Object, Text};
 use crate::tools::family::Roster;
 use crate::tools::session::Session;
 use crate::tools::snapshot::Snapshot;
@@ -15,7 +14,7 @@ pub async fn stored(
     session: &Session,
     snapshot: &Snapshot<'_>,
     roster: &Roster,
-) -> Result<Vec<Identity>, ClusterError> {
+) -> Result<Vec<Identity>, KubeError> {
     let nobody = (session.family.parse)(r#"{"metadata": {}}"#);
     let (Api::Openshift, Ok(nobody)) = (session.family.api, nobody) else {
         return Ok(Vec::new());
@@ -28,7 +27,7 @@ pub async fn stored(
         Places::parse,
     );
     let all = match listing.await {
-        Err(ClusterError::Refused(_)) => Vec::new(),
+        Err(KubeError::Refused(_)) => Vec::new(),
         listed => listed?,
     };
     let view = snapshot.view(roster, &nobody);

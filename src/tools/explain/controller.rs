@@ -10,7 +10,7 @@ use super::Question;
 use crate::cloud::http::{install_crypto, is_loopback};
 use crate::config::Api;
 use crate::model::{Controllers, Meta, Wait};
-use crate::telemetry::desk::{ActorState, Duty};
+use crate::telemetry::debug_endpoint::{ActorState, Duty};
 use crate::tools::family::Machine;
 use crate::tools::leases::{self, Holder, Tenure};
 use crate::tools::session::Session;

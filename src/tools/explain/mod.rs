@@ -17,10 +17,9 @@ use super::family::{Machine, Roster};
 use super::session::{Session, ToolError};
 use super::snapshot::{Snapshot, View};
 use super::survey::{Manner, Survey, claim, survey};
-use crate::api::Object;
 use crate::api::inspect::{Identity, Unread, text};
-use crate::cluster::EVENTS;
-use crate::model::{Blocked, Instance, Power, Wait};
+use crate::k8s::EVENTS;
+use crate::model::{Blocked, Instance, Object, Power, Wait};
 use crate::node::{Links, Node};
 
 /// Each costs several calls. More than this is a job for `drover audit`.
@@ -68,15 +67,19 @@ async fn one(
     question: &Question,
 ) -> Explanation {
     let snapshot = Snapshot::new(session);
-    let (view, flow, record) = (
+    let (view, reconciler, record) = (
         snapshot.view(roster, machine),
-        &machine.flow,
+        &machine.reconciler,
         &machine.record,
     );
     let is_new = !record.provisioned && machine.meta.deleted.is_none();
     let read = || {
-        let recipe = is_new.then(|| flow.recipe(&view)?.err()).flatten();
-        (flow.identity(&view), flow.first_obstacle(&view), recipe)
+        let recipe = is_new.then(|| reconciler.recipe(&view)?.err()).flatten();
+        (
+            reconciler.identity(&view),
+            reconciler.first_obstacle(&view),
+            recipe,
+        )
     };
     let (identity, obstacle, recipe) = snapshot.settle(read).await;
     let looking = async {

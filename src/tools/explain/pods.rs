@@ -5,11 +5,9 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::api::volumes::Budget;
-use crate::api::{Object, Parts};
 use crate::fleet::selector::{Selector, Stated};
-use crate::model::{ObjectKey, Tags, Time, Wait};
-use crate::node::{DrainReport, DrainState, Node, Pod};
+use crate::model::{Object, ObjectKey, Parts, Tags, Time, Wait};
+use crate::node::{Budget, DrainReport, DrainState, Node, Pod};
 use crate::tools::session::Session;
 
 #[derive(Default, Deserialize)]

@@ -7,14 +7,14 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{Check, Verdict};
-use crate::api::Resource;
+use crate::api::Target;
 use crate::api::gardener::class::ClassKind;
 use crate::api::inspect::text;
 use crate::api::permissions::{Job, Permission, Reach, needed};
-use crate::cluster::lease::seats;
-use crate::cluster::{ClusterError, Lane};
 use crate::config::Api;
-use crate::model::{Target, Text};
+use crate::k8s::{KubeError, Lane};
+use crate::manager::leases;
+use crate::model::{Resource, Text};
 use crate::tools::counted;
 use crate::tools::session::Session;
 
@@ -126,13 +126,13 @@ async fn allows(
     session: &Session,
     permission: &Permission,
     namespace: &str,
-) -> Result<bool, ClusterError> {
+) -> Result<bool, KubeError> {
     if permission.reach != Reach::Leases || permission.verb == "create" {
         let name = permission.object().unwrap_or_default();
         return review(session, permission, namespace, name).await;
     }
-    let seats = seats(session.family.api, session.config.policy.controllers);
-    let names = seats.iter().flat_map(|seat| seat.leases);
+    let seats = leases::seats(session.family.api, session.config.policy.controllers);
+    let names = seats.iter().flat_map(|seat| &seat.leases);
     let answers = try_join_all(names.map(|name| review(session, permission, namespace, name)));
     Ok(!answers.await?.contains(&false))
 }
@@ -143,7 +143,7 @@ async fn review(
     permission: &Permission,
     namespace: &str,
     name: &str,
-) -> Result<bool, ClusterError> {
+) -> Result<bool, KubeError> {
     let Permission {
         group,
         resource,
@@ -169,7 +169,7 @@ async fn definitions(session: &Session, permissions: &mut BTreeSet<Permission>) 
         let reply = cluster.send(Lane::State, Method::GET, format!("/apis/{version}"), None);
         let reply: Value = match reply.await {
             Ok(body) => serde_json::from_str(&body).unwrap_or_default(),
-            Err(ClusterError::NotFound(_)) => Value::Null,
+            Err(KubeError::NotFound(_)) => Value::Null,
             Err(error) => {
                 checks.push(Verdict::Failed.on("crd", version, error));
                 continue;
@@ -187,7 +187,7 @@ async fn definitions(session: &Session, permissions: &mut BTreeSet<Permission>) 
             .filter(|it| in_group(it))
             .map(|it| it.resource)
             .collect();
-        let is_class = |name: &str| ClassKind::RESOURCES.iter().any(|kind| kind.plural == name);
+        let is_class = |name: &str| ClassKind::all().any(|kind| kind.resource().plural == name);
         let has_a_class = used
             .iter()
             .any(|name| is_class(name) && served.contains(name));
@@ -199,7 +199,7 @@ async fn definitions(session: &Session, permissions: &mut BTreeSet<Permission>) 
                 permissions.retain(|it| !in_group(it) || it.resource != name);
                 // One kind of class is enough.
                 if is_class(name)
-                    && (has_a_class || name != ClassKind::MachineClass.resource().plural)
+                    && (has_a_class || name != ClassKind::MACHINE_CLASS.resource().plural)
                 {
                     continue;
                 }

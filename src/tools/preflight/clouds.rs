@@ -48,7 +48,11 @@ pub async fn check(session: &Session) -> (Vec<Check>, BTreeSet<Text>) {
     checks.extend(scopes(session, made_up.iter().chain(&real)).await);
 
     let cook = |(it, _): &(Trial, Source)| {
-        (!it.is_bare).then(|| it.machine.flow.recipe(&snapshot.view(&roster, &it.machine)))?
+        (!it.is_bare).then(|| {
+            it.machine
+                .reconciler
+                .recipe(&snapshot.view(&roster, &it.machine))
+        })?
     };
     let recipes: Vec<_> = snapshot.settle(|| trials.iter().map(cook).collect()).await;
     let (mut tried, mut told, mut rehearsals) = (HashSet::new(), HashSet::new(), Vec::new());
@@ -66,7 +70,7 @@ pub async fn check(session: &Session) -> (Vec<Check>, BTreeSet<Text>) {
             (Ok(it), Some(Ok(recipe)))
                 if tried.insert((&it.scope, recipe.spec.clone())) || is_template =>
             {
-                rehearsals.push(rehearse(session, title, it, recipe, at_worst));
+                rehearsals.push(dry_run(session, title, it, recipe, at_worst));
             }
             _ => {}
         }
@@ -197,7 +201,7 @@ async fn credentials(session: &Session, identity: &Identity) -> Check {
     }
 }
 
-async fn rehearse(
+async fn dry_run(
     session: &Session,
     origin: &str,
     identity: &Identity,

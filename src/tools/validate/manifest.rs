@@ -6,12 +6,10 @@ use serde_json::{Value, json};
 
 use super::conform::conform;
 use super::text;
-use crate::api::Object;
-use crate::api::core::SecretObject;
 use crate::api::decode::field;
 use crate::api::review::{Review, Reviewer, Secrets};
 use crate::api::schema::{free_form, list, object, string, string_map, strings, with};
-use crate::model::{Fault, ObjectKey, Secret, Sensitive, Shared};
+use crate::model::{Fault, Object, ObjectKey, Secret, SecretObject, Sensitive, Shared};
 
 /// `None` for an object of a kind that is not drover's.
 pub fn review(mut manifest: Value, reviewers: &[Reviewer], secrets: &Secrets) -> Option<Review> {

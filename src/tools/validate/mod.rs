@@ -65,7 +65,7 @@ pub fn config(path: &Path) -> Result<Validation, PathError> {
     files::require_file(path)?;
     let file = path.display().to_string();
     let problems = match ConfigFile::read(path).and_then(|file| file.parse()) {
-        Ok(config) => Vec::from_iter(crate::actors::contradiction(&config).map(|e| e.to_string())),
+        Ok(config) => Vec::from_iter(crate::manager::contradiction(&config).map(|e| e.to_string())),
         Err(error) => error.problems().to_vec(),
     };
     let faults = problems

@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use drover::sim::control_plane::{ADMIN, Binaries, ControlPlane};
+use drover::sim::envtest::{ADMIN, Binaries, ControlPlane};
 use drover::sim::fleet::{self, merge};
 use drover::sim::permissions::{Job, needed};
 use drover::sim::process::Scratch;

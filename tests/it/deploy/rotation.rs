@@ -1,6 +1,6 @@
 //! Credentials that change under a running fleet.
 
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::CREDENTIALS;
 use serde_json::json;
 
@@ -10,12 +10,12 @@ use crate::support::{World, phase};
 async fn a_running_fleet_moves_to_a_new_key_and_survives_the_old_ones_revocation() {
     let world = World::start().await;
     let old = world.add_running_machine("old").await;
-    let rotated = AccessKey::new("LTAIrotated", "rotated-secret", ecs::ACCOUNT);
+    let rotated = AccessKey::new("LTAIrotated", "rotated-secret", alibaba::ACCOUNT);
     world.ecs().add_key(rotated.clone());
     let patch = json!({"stringData": {"credentials": rotated.credentials()}});
     let secrets = world.core("Secret");
     secrets.patch(CREDENTIALS, &patch).await.unwrap();
-    world.ecs().revoke_key(ecs::KEY_ID);
+    world.ecs().revoke_key(alibaba::KEY_ID);
 
     world.add_running_machine("new").await;
     assert_eq!(phase(&world.machine(&old).await), "Running");

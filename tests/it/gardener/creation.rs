@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::cloud::Fault;
-use drover::sim::ecs;
+use drover::sim::clouds::alibaba;
 use drover::sim::fleet::{Stage, gardener};
 
 use super::*;
@@ -172,7 +172,7 @@ async fn a_stock_out_tells_the_autoscaler_and_fails_the_machine_at_its_timeout_o
     let world = world().await;
     world
         .ecs()
-        .options(|options| options.sold_out = vec![ecs::INSTANCE_TYPE.into()]);
+        .options(|options| options.sold_out = vec![alibaba::INSTANCE_TYPE.into()]);
     let (patient, hasty) = (world.add_machine("a").await, world.add_machine("b").await);
     let waiting = until_phase(&world, &patient, "CrashLoopBackOff").await;
     let operation =
@@ -231,7 +231,7 @@ async fn a_class_that_the_cloud_refuses_can_be_corrected() {
     world.idle(1).await;
     let machine = world.add_machine("a").await;
     until_phase(&world, &machine, "CrashLoopBackOff").await;
-    with_type(ecs::INSTANCE_TYPE).await;
+    with_type(alibaba::INSTANCE_TYPE).await;
     lives_and_goes(&world, &machine).await;
 }
 

@@ -136,7 +136,7 @@ async fn a_create_that_changes_after_it_made_nothing_goes_on_without_a_person() 
     on_each([PAIRS[0], PAIRS[2]], async |pair| {
         let world = World::prepare(pair.setup(Table::new())).await;
         // ECS remembers the token of a stock-out, and drover never hears of that answer.
-        let sold_out = vec![drover::sim::ecs::ZONE.to_owned()];
+        let sold_out = vec![drover::sim::clouds::alibaba::ZONE.to_owned()];
         world.ecs().options(|all| all.sold_out = sold_out);
         let gate = world.hold(pair.create(), Fault::HangAfterEffect);
         world.start_controller();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover::sim::cloud::{Fault, Limit, Refusal};
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{Stage, merge};
 use drover::sim::loadtest::Scrape;
 use serde_json::json;
@@ -104,7 +104,7 @@ async fn one_throttled_account_slows_no_other() {
     for name in world.add_machines(EACH).await {
         world.reaches(&name, Stage::Running).await;
     }
-    let sampled = async || is_slowed(&world.scrape().await, ecs::ACCOUNT, CREATE);
+    let sampled = async || is_slowed(&world.scrape().await, alibaba::ACCOUNT, CREATE);
     assert!(!world.until("the other account has a rate", sampled).await);
     assert_eq!(world.cloud().ever_made(), EACH);
     let machines = world.machines().list().await.unwrap();

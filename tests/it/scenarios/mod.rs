@@ -16,7 +16,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover::sim::ecs::AccessKey;
+use drover::sim::clouds::alibaba::AccessKey;
 use drover::sim::fleet::{Api, CREDENTIALS};
 use serde_json::json;
 use toml::Table;

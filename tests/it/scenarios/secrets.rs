@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::cloud::{Fault, Refusal};
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{Api, Cloud, Stage, USER_DATA};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ fn bad_credentials(world: &World) -> Vec<String> {
             format!("[default]\ntype = access_key\n{MARKER}\n"),
             format!("[default]\ntype = access_key\naccess_key_secret = {MARKER}\n"),
             // A sound file, whose signature the cloud refuses.
-            AccessKey::new(ecs::KEY_ID, MARKER, ecs::ACCOUNT).credentials(),
+            AccessKey::new(alibaba::KEY_ID, MARKER, alibaba::ACCOUNT).credentials(),
         ];
     }
     let sound = world.gce().credentials();
@@ -115,7 +115,7 @@ async fn no_credential_or_user_data_reaches_a_log_event_status_or_metric() {
             shown += &provoke(&world, format!("key{n}")).await;
         }
         if pair.cloud == Cloud::Alibaba {
-            let key = AccessKey::new("LTAImarked", MARKER, ecs::ACCOUNT);
+            let key = AccessKey::new("LTAImarked", MARKER, alibaba::ACCOUNT);
             world.ecs().add_key(key.clone());
             use_key(&world, &key).await;
         } else {

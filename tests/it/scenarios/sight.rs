@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use drover::sim::cloud::{Fault, Request};
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
+use drover::sim::clouds::gcp;
 use drover::sim::fleet::{Cloud, Stage, gardener};
-use drover::sim::gce;
 use serde_json::Value;
 use toml::toml;
 
@@ -128,7 +128,7 @@ async fn on_each_pair(blind: impl AsyncFn(&World, bool)) {
 }
 
 fn own_key() -> AccessKey {
-    AccessKey::new(ecs::KEY_ID, ecs::KEY_SECRET, ecs::ACCOUNT)
+    AccessKey::new(alibaba::KEY_ID, alibaba::KEY_SECRET, alibaba::ACCOUNT)
 }
 
 /// Calls of `action` that have `text` meet `fault` for as long as the world is `blind`.
@@ -144,7 +144,7 @@ fn spoil(world: &World, blind: bool, action: &str, text: &str, fault: Fault) {
 #[tokio::test]
 async fn revoked_credentials_cost_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| match world.pair.cloud {
-        Cloud::Alibaba if blind => world.ecs().revoke_key(ecs::KEY_ID),
+        Cloud::Alibaba if blind => world.ecs().revoke_key(alibaba::KEY_ID),
         Cloud::Alibaba => world.ecs().add_key(own_key()),
         Cloud::Gcp => {
             spoil(world, blind, "token", "", Fault::code(400, "invalid_grant"));
@@ -177,10 +177,10 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
         }
         Cloud::Gcp => {
             world.gce().options(|all| all.projects.push(PROJECT.into()));
-            let own = format!("projects/{}/", gce::PROJECT);
+            let own = format!("projects/{}/", gcp::PROJECT);
             spoil(world, blind, "*", &own, Fault::code(403, "forbidden"));
             let mut key: Value = world.gce().credentials().parse().unwrap();
-            key["project_id"] = if blind { PROJECT } else { gce::PROJECT }.into();
+            key["project_id"] = if blind { PROJECT } else { gcp::PROJECT }.into();
             set_credentials(world, &key.to_string()).await;
         }
     })
@@ -190,7 +190,7 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
 #[tokio::test]
 async fn a_zone_left_out_of_listings_costs_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| {
-        let zone = world.pair.pick(ecs::ZONE, gce::ZONE);
+        let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE);
         let zones = Vec::from_iter(blind.then(|| zone.to_owned()));
         match world.pair.cloud {
             Cloud::Alibaba => world.ecs().options(|all| all.unlisted = zones),

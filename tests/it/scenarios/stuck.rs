@@ -1,7 +1,7 @@
 //! Machines that cannot go on say why, harm no others, and can be deleted.
 
+use drover::sim::clouds::{alibaba, gcp};
 use drover::sim::fleet::{Api, CREDENTIALS, Cloud, Stage};
-use drover::sim::{ecs, gce};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use toml::toml;
@@ -18,7 +18,7 @@ fn zone_b(pair: Pair) -> Value {
 }
 
 fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
-    let zone = world.pair.pick(ecs::ZONE, gce::ZONE);
+    let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE);
     let supply = (Vec::from_iter(sold_out.then(|| zone.to_owned())), quota);
     match world.pair.cloud {
         Cloud::Alibaba => {

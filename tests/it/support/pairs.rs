@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 
 use drover::sim::cloud::{Fault, Gate, Vm, VmState};
+use drover::sim::clouds::{alibaba, gcp};
 use drover::sim::fleet::{Api, Cloud, Stage, gardener};
-use drover::sim::{ecs, gce};
 use futures::FutureExt;
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -167,7 +167,7 @@ impl World {
         }
         let instance = self
             .pair
-            .pick::<fn(&str) -> Vm>(ecs::instance, gce::instance);
+            .pick::<fn(&str) -> Vm>(alibaba::instance, gcp::instance);
         self.cloud().store(|store| {
             for vm in (0..PAGE).map(|n| instance(&format!("stranger-{n}"))) {
                 store.plant_as(vm, VmState::Stopped);

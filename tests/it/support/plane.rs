@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use drover::sim::control_plane::{ADMIN, Binaries, ControlPlane, Options};
+use drover::sim::envtest::{ADMIN, Binaries, ControlPlane, Options};
 use drover::sim::fleet::{self, Api};
 use drover::sim::objects::install_crds;
 use parking_lot::Mutex;

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover::sim::cloud::{self, Core, Vm};
-use drover::sim::control_plane::{ADMIN, ControlPlane, Relay, Request};
-use drover::sim::ecs::Ecs;
+use drover::sim::clouds::alibaba::Ecs;
+use drover::sim::clouds::gcp::Gce;
+use drover::sim::envtest::{ADMIN, ControlPlane, Relay, Request};
 use drover::sim::fleet::{Api, Cloud, Controller, Scenario, Simulator, Stage, merge};
-use drover::sim::gce::Gce;
 use drover::sim::kubelet::{self, Kubelets};
 use drover::sim::objects::create_all;
 use drover::sim::process::Scratch;

@@ -1,7 +1,7 @@
 //! `drover audit`.
 
 use drover::sim::cloud::{Fault, Vm};
-use drover::sim::ecs::{self, AccessKey};
+use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{CLUSTER, CREDENTIALS, Cloud, Stage, gardener};
 use drover::sim::objects::create_all;
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ async fn each_kind_of_disagreement_is_found_and_nothing_is_changed() {
     );
 
     let plant = |name: &str| {
-        let vm = ecs::instance(name).with_tag("Name", name);
+        let vm = alibaba::instance(name).with_tag("Name", name);
         world
             .cloud()
             .plant(vm.with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "owned"))
@@ -50,7 +50,7 @@ async fn each_kind_of_disagreement_is_found_and_nothing_is_changed() {
     world.kubelets.allow_joining(false);
     world.cloud().remove(&vms[0].id);
     let (twin, orphan) = (plant(&names[1]), plant("left-behind"));
-    world.cloud().plant(ecs::instance("a-strangers"));
+    world.cloud().plant(alibaba::instance("a-strangers"));
     world.machines().delete(&names[2]).await.unwrap();
     let copy = world
         .add_edited_machine("copy", |it| it["spec"] = machines[3]["spec"].clone())

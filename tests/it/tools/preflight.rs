@@ -78,7 +78,7 @@ async fn a_sound_cluster_is_ready_and_each_obstacle_is_named() {
     preflight()
         .await
         .expect(1, &[&format!("secret {space}/{USER_DATA} does not exist")]);
-    world.ecs().revoke_key(drover::sim::ecs::KEY_ID);
+    world.ecs().revoke_key(drover::sim::clouds::alibaba::KEY_ID);
     preflight().await.expect(
         1,
         &[&format!("Secret {space}/{CREDENTIALS}: InvalidAccessKeyId")],
@@ -142,7 +142,10 @@ async fn compute_engine_is_sent_no_create_and_missing_crds_are_named() {
     drover::sim::objects::install_crds(&world.client, &[crd])
         .await
         .unwrap();
-    for (name, kind) in [("sound", drover::sim::gce::MACHINE_TYPE), ("blank", "")] {
+    for (name, kind) in [
+        ("sound", drover::sim::clouds::gcp::MACHINE_TYPE),
+        ("blank", ""),
+    ] {
         let mut template = world.scenario.machine(name);
         template["kind"] = json!("GCPMachineTemplate");
         template["spec"] = json!({ "template": { "spec": { "instanceType": kind } } });

@@ -1,25 +1,21 @@
 //! Machine classes: what VM to make, where, and with which Secrets.
 
-mod alicloud;
-mod driverless;
-mod gcp;
 mod identity;
 mod kind;
 mod secrets;
 #[cfg(test)]
 mod tests;
-mod vendor;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::identity::{error_code, node_name, parse_provider_id, provider_id};
-pub use self::kind::{ClassKind, KindVisitor, Stored, class};
-use self::vendor::Vendor;
-use crate::api::Metadata;
+pub use self::identity::error_code;
+pub use self::kind::ClassKind;
+use super::provider::{Driven, Provider, Rules, Support};
 use crate::api::check::Check;
-use crate::api::decode::{decode, field, from_json, text};
-use crate::model::{Cloud, Fault, LaunchSpec, Meta, ObjectKey, Place, Shared, Tags, Text};
+use crate::api::decode::{field, from_json, text};
+use crate::model::{Fault, Meta, Metadata, ObjectKey, Tags, Text};
+use crate::model::{Object, Resource};
 
 #[derive(Debug)]
 pub struct Class {
@@ -30,7 +26,7 @@ pub struct Class {
     pub credentials_ref: Option<ObjectKey>,
     pub virtual_capacity: Tags,
     pub provider: ClassProvider,
-    vendor: Option<Vendor>,
+    vendor: Option<&'static Provider>,
 }
 
 #[derive(Debug)]
@@ -44,42 +40,11 @@ pub enum ClassProvider {
     Driven(Driven),
 }
 
-/// The place and marks are read apart from the launch spec, so a broken class can still delete.
-#[derive(Debug)]
-pub struct Driven {
-    pub cloud: Cloud,
-    pub place: Option<Place>,
-    /// The cluster and role tags. Empty unless there are both, as one alone matches strangers.
-    pub marks: Shared<Tags>,
-    pub launch: Result<Shared<LaunchSpec>, Vec<Fault>>,
-}
-
-/// Which rules a class is held to.
-#[derive(Clone, Copy, PartialEq)]
-enum Rules {
-    Current,
-    Legacy,
-}
-
-impl Rules {
-    /// The field that describes the VM.
-    fn root(self) -> &'static str {
-        match self {
-            Self::Current => "providerSpec",
-            Self::Legacy => "spec",
-        }
-    }
-}
-
 impl ClassKind {
     /// The fields that are read from this manifest's description of the VM, if it has a driver.
     pub fn shape(self, manifest: &Value) -> Option<Value> {
-        let named = || Vendor::named(part(manifest, "provider").as_str()?);
-        match self.vendor().or_else(named)? {
-            Vendor::Alicloud => Some(alicloud::shape()),
-            Vendor::Gcp => Some(gcp::shape()),
-            _ => None,
-        }
+        let named = || Provider::named(part(manifest, "provider").as_str()?);
+        Some(self.vendor().or_else(named)?.driver()?.shape())
     }
 }
 
@@ -94,7 +59,7 @@ impl Class {
             Some(vendor) => (Some(vendor), spec, "spec"),
             None => {
                 let name = part(&object, "provider").as_str();
-                (name.and_then(Vendor::named), &object, "")
+                (name.and_then(Provider::named), &object, "")
             }
         };
         let mut check = Check::new(path, Vec::new());
@@ -102,14 +67,9 @@ impl Class {
         let secret_ref = refer("secretRef", rules == Rules::Legacy);
         let credentials_ref = refer("credentialsSecretRef", false);
         let virtual_capacity = node_template(&mut check, &object);
-        let provider = match vendor {
-            None => ClassProvider::Foreign,
-            Some(Vendor::Alicloud) => {
-                ClassProvider::Driven(alicloud::read(spec, rules, check.faults))
-            }
-            Some(Vendor::Gcp) => ClassProvider::Driven(gcp::read(spec, rules, check.faults)),
-            Some(vendor) => driverless::read(vendor, spec, rules, check.faults),
-        };
+        let provider = vendor.map_or(ClassProvider::Foreign, |it| {
+            read(it, spec, rules, check.faults)
+        });
         Ok(Self {
             kind,
             meta,
@@ -127,18 +87,52 @@ impl Class {
     }
 }
 
-fn part<'a>(value: &'a Value, key: &str) -> &'a Value {
-    field(value, key).unwrap_or(&Value::Null)
+/// Watched under each kind's own [`Resource`], so an object says which kind it is.
+impl Object for Class {
+    const RESOURCE: Resource = ClassKind::MACHINE_CLASS.resource();
+    const OPTIONAL: bool = true;
+
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            #[serde(default)]
+            kind: Text,
+        }
+        let Head { kind } = serde_json::from_str(json)?;
+        Self::parse(
+            ClassKind::named(&kind).unwrap_or(ClassKind::MACHINE_CLASS),
+            json,
+        )
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
 }
 
-/// Decodes the description of the VM, and goes on from the faults found so far.
-fn begin<T>(spec: &Value, rules: Rules, mut faults: Vec<Fault>) -> (T, Check)
-where
-    T: serde::de::DeserializeOwned + Default,
-{
-    let (config, undecoded) = decode(spec, rules.root());
-    faults.extend(undecoded);
-    (config, Check::new(rules.root(), faults))
+fn read(provider: &Provider, spec: &Value, rules: Rules, faults: Vec<Fault>) -> ClassProvider {
+    let (check, discontinued) = match provider.support {
+        Support::Driven(driver) => return ClassProvider::Driven(driver.read(spec, rules, faults)),
+        Support::Validated {
+            check,
+            discontinued,
+        } => (check, discontinued),
+    };
+    let name = provider.name();
+    let usual = format!(
+        "drover has no driver for {name} yet; run Gardener's {name} provider for this Machine"
+    );
+    ClassProvider::NoDriver {
+        message: discontinued.map_or(usual, String::from),
+        faults: match rules {
+            Rules::Legacy => check(spec, faults),
+            Rules::Current => faults,
+        },
+    }
+}
+
+fn part<'a>(value: &'a Value, key: &str) -> &'a Value {
+    field(value, key).unwrap_or(&Value::Null)
 }
 
 /// Without a namespace, the Secret is the class's neighbour.
@@ -187,27 +181,4 @@ fn node_template(check: &mut Check, object: &Value) -> Tags {
         _ => None,
     });
     amounts.collect()
-}
-
-/// What the keys of a cloud's cluster tag and role tag contain.
-struct Marking([&'static str; 2]);
-
-impl Marking {
-    const SLASHED: Self = Self(["kubernetes.io/cluster/", "kubernetes.io/role/"]);
-    const DOTTED: Self = Self(["kubernetes.io-cluster-", "kubernetes.io-role-"]);
-    const DASHED: Self = Self(["kubernetes-io-cluster-", "kubernetes-io-role-"]);
-
-    fn is_mark(&self, key: &str) -> bool {
-        self.0.iter().any(|part| key.contains(part))
-    }
-
-    /// Whether both are among `keys`.
-    fn check<'a>(&self, check: &mut Check, keys: impl Iterator<Item = &'a Text> + Clone) -> bool {
-        let missing = self.0.iter();
-        let missing = missing.filter(|part| !keys.clone().any(|key| key.contains(**part)));
-        let missing: Vec<String> = missing.map(|part| format!("{part}<name>")).collect();
-        let problem = format!("must include {}", missing.join(" and "));
-        check.refuse("tags", !missing.is_empty(), &problem);
-        missing.is_empty()
-    }
 }

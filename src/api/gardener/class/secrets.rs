@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::vendor::Aliases;
-use super::{Class, Rules, Vendor};
+use super::Class;
+use crate::api::gardener::provider::Aliases;
+use crate::api::gardener::provider::Rules;
 use crate::model::{Fault, ObjectKey, Secret, Sensitive, Shared};
 
 const USER_DATA: Aliases = &["userData"];
@@ -57,8 +58,8 @@ impl<'a> Sources<'a> {
 
     fn credentials(&self) -> Result<Shared<Secret>, Vec<Fault>> {
         let vendor = self.class.vendor;
-        let required = vendor.map(Vendor::required_keys).unwrap_or_default();
-        let optional = vendor.map(Vendor::optional_keys).unwrap_or_default();
+        let required = vendor.map(|it| it.required_keys).unwrap_or_default();
+        let optional = vendor.map(|it| it.optional_keys).unwrap_or_default();
         let lacking = required.iter().filter(|keys| self.find(keys).is_none());
         let mut faults: Vec<Fault> = lacking.map(|keys| self.lack(keys)).collect();
         if faults.is_empty()

@@ -3,14 +3,22 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{CloudError, ErrorClass, Instance, Secret, Sensitive, alibaba, gcp as compute};
+use crate::api::gardener::provider::parse_provider_id;
+use crate::model::{CloudError, ErrorClass, Instance, Secret, Sensitive};
+use crate::providers::alibaba::spec as alibaba;
+use crate::providers::gcp::driver::errors::immediate;
+use crate::providers::gcp::spec as compute;
+
+fn kind_of(cloud: &str) -> ClassKind {
+    ClassKind::named(&format!("{cloud}MachineClass")).unwrap()
+}
 
 fn spec(kind: ClassKind) -> Value {
     let slashed =
         json!({"kubernetes.io/cluster/c": "1", "kubernetes.io/role/node": "1", "team": "a"});
     let dotted = json!({"kubernetes.io-cluster-c": "1", "kubernetes.io-role-node": "1"});
-    let mut spec = match kind {
-        ClassKind::MachineClass | ClassKind::Alicloud => json!({
+    let mut spec = match kind.name() {
+        "MachineClass" | "AlicloudMachineClass" => json!({
             "imageID": "m-1", "instanceType": "ecs.g6.large", "region": "cn-hangzhou", "zoneID": "cn-hangzhou-a",
             "vSwitchID": "vsw-1", "securityGroupID": "sg-1", "keyPairName": "k", "IoOptimized": "optimized", "tags": slashed,
             "dataDisks": [
@@ -18,7 +26,7 @@ fn spec(kind: ClassKind) -> Value {
                 {"name": "two", "size": 32768, "category": "cloud_ssd", "deleteWithInstance": false},
             ],
         }),
-        ClassKind::Gcp => json!({
+        "GCPMachineClass" => json!({
             "machineType": "n2-standard-2", "region": "europe-west1", "zone": "europe-west1-b",
             "disks": [
                 {"boot": true, "image": "i", "sizeGb": 20, "type": "pd-ssd", "interface": "SCSI"},
@@ -29,7 +37,7 @@ fn spec(kind: ClassKind) -> Value {
             "serviceAccounts": [{"email": "a@p.iam.gserviceaccount.com"}],
             "tags": ["kubernetes-io-cluster-c", "kubernetes-io-role-node", "web"],
         }),
-        ClassKind::Aws => json!({
+        "AWSMachineClass" => json!({
             "ami": "a", "region": "r", "machineType": "t", "iam": {"name": "i"}, "keyName": "k", "tags": slashed,
             "networkInterfaces": [{"subnetID": "s", "securityGroupIDs": ["g"]}],
             "blockDevices": [
@@ -37,7 +45,7 @@ fn spec(kind: ClassKind) -> Value {
                 {"deviceName": "/dev/xvdca", "ebs": {"volumeType": "io1", "volumeSize": 1, "iops": 1}},
             ],
         }),
-        ClassKind::Azure => json!({
+        "AzureMachineClass" => json!({
             "location": "l", "resourceGroup": "g", "subnetInfo": {"vnetName": "v", "subnetName": "s"}, "tags": dotted,
             "properties": {
                 "zone": 1, "hardwareProfile": {"vmSize": "s"}, "osProfile": {"adminUsername": "u"},
@@ -47,11 +55,11 @@ fn spec(kind: ClassKind) -> Value {
                 },
             },
         }),
-        ClassKind::OpenStack => json!({
+        "OpenStackMachineClass" => json!({
             "imageName": "i", "region": "r", "flavorName": "f", "availabilityZone": "z", "keyName": "k",
             "podNetworkCidr": "10.0.0.0/8", "networks": [{"id": "n"}], "tags": dotted,
         }),
-        ClassKind::Packet => json!({
+        _ => json!({
             "OS": "o", "machineType": "t", "projectID": "p", "facility": ["f"],
             "tags": ["kubernetes.io/cluster/c", "kubernetes.io/role/node"],
         }),
@@ -76,7 +84,7 @@ fn current(provider: &str, spec: Value) -> Class {
         spec["credentialsSecretRef"].clone(),
     );
     let object = json!({"provider": provider, "providerSpec": spec, "secretRef": refs.0, "credentialsSecretRef": refs.1});
-    parse(ClassKind::MachineClass, object)
+    parse(ClassKind::MACHINE_CLASS, object)
 }
 
 fn driven(class: &Class) -> &Driven {
@@ -125,7 +133,7 @@ fn holds(kind: ClassKind, edits: &str) {
 fn an_alicloud_class_is_held_to_each_rule() {
     let long = "a".repeat(65);
     holds(
-        ClassKind::Alicloud,
+        kind_of("Alicloud"),
         &format!(
             r#"
         imageID region region="cn.evil/" zoneID instanceType vSwitchID keyPairName
@@ -139,7 +147,7 @@ fn an_alicloud_class_is_held_to_each_rule() {
 #[test]
 fn a_gcp_class_is_held_to_each_rule() {
     holds(
-        ClassKind::Gcp,
+        kind_of("GCP"),
         r#"
         machineType region zone zone="a/b" disks disks[0].image disks[0].sizeGb=19 disks[0].type="pd-balanced"
         disks[1].interface="IDE" disks[0].encryption={}>disks[0].encryption.kmsKeyName
@@ -154,7 +162,7 @@ fn a_gcp_class_is_held_to_each_rule() {
 #[test]
 fn an_aws_class_is_held_to_each_rule() {
     holds(
-        ClassKind::Aws,
+        kind_of("AWS"),
         r#"
         ami region machineType iam.name keyName networkInterfaces networkInterfaces[0].subnetID
         networkInterfaces[0].securityGroupIDs networkInterfaces[0].securityGroupIDs=[""]
@@ -173,19 +181,19 @@ fn an_azure_class_is_held_to_each_rule() {
         @osDisk.diskSizeGB @osDisk.createOption @dataDisks[0].lun @dataDisks[0].lun=64 @dataDisks[0].lun=-1
         @dataDisks[1].lun=0 @dataDisks[0].diskSizeGB @dataDisks[0].storageAccountType"#;
     holds(
-        ClassKind::Azure,
+        kind_of("Azure"),
         &edits.replace('@', "properties.storageProfile."),
     );
 
-    let faults = |spec| faulty(&legacy(ClassKind::Azure, spec));
-    let zoneless = with(spec(ClassKind::Azure), "properties.zone", Value::Null);
+    let faults = |spec| faulty(&legacy(kind_of("Azure"), spec));
+    let zoneless = with(spec(kind_of("Azure")), "properties.zone", Value::Null);
     let in_set = |kind| with(zoneless.clone(), "properties.machineSet.kind", json!(kind));
     assert_eq!(faults(in_set("vmo")), [""; 0]);
     assert_eq!(faults(in_set("pool")), ["spec.properties.machineSet.kind"]);
     let disks = (0..65).map(|lun| json!({"lun": lun, "diskSizeGB": 1, "storageAccountType": "t"}));
     let path = "properties.storageProfile.dataDisks";
     assert_eq!(
-        faults(with(spec(ClassKind::Azure), path, disks.collect())),
+        faults(with(spec(kind_of("Azure")), path, disks.collect())),
         [format!("spec.{path}")]
     );
 }
@@ -193,13 +201,13 @@ fn an_azure_class_is_held_to_each_rule() {
 #[test]
 fn openstack_and_packet_classes_are_held_to_each_rule() {
     holds(
-        ClassKind::OpenStack,
+        kind_of("OpenStack"),
         r#"
         imageName region flavorName availabilityZone keyName podNetworkCidr rootDiskSize=-1
         networks networkID="n">networks networks[0]={} networks[0]={"id":"a","name":"b"}"#,
     );
     holds(
-        ClassKind::Packet,
+        kind_of("Packet"),
         r#"OS machineType projectID facility tags=["kubernetes.io/cluster/c"]"#,
     );
 }
@@ -207,7 +215,7 @@ fn openstack_and_packet_classes_are_held_to_each_rule() {
 #[test]
 fn every_fault_is_named_at_once_and_the_place_survives_them() {
     let class = legacy(
-        ClassKind::Alicloud,
+        kind_of("Alicloud"),
         json!({"region": "cn-hangzhou", "tags": {"kubernetes.io/role/r": "1"}}),
     );
     assert_eq!(faulty(&class).len(), 8, "{:?}", faulty(&class));
@@ -223,8 +231,8 @@ fn every_fault_is_named_at_once_and_the_place_survives_them() {
 
 #[test]
 fn a_machine_class_is_spared_the_legacy_rules() {
-    let ecs = with(spec(ClassKind::Alicloud), "keyPairName", Value::Null);
-    let gce = with(spec(ClassKind::Gcp), "disks[0].type", json!("pd-balanced"));
+    let ecs = with(spec(kind_of("Alicloud")), "keyPairName", Value::Null);
+    let gce = with(spec(kind_of("GCP")), "disks[0].type", json!("pd-balanced"));
     assert_eq!(faulty(&current("Alicloud", ecs)), [""; 0]);
     assert_eq!(faulty(&current("gcp", gce.clone())), [""; 0]);
     assert_eq!(
@@ -242,7 +250,7 @@ fn a_machine_class_is_spared_the_legacy_rules() {
 fn a_node_template_must_be_whole_and_gives_the_virtual_capacity() {
     let template = json!({"instanceType": "t", "region": "r", "capacity": {"cpu": 2, "gpu": 0}, "virtualCapacity": {"a/b": 2, "c/d": "1Gi"}});
     let class = parse(
-        ClassKind::MachineClass,
+        ClassKind::MACHINE_CLASS,
         json!({"provider": "AWS", "nodeTemplate": template}),
     );
     assert_eq!(
@@ -257,8 +265,13 @@ fn a_node_template_must_be_whole_and_gives_the_virtual_capacity() {
 
 #[test]
 fn an_alicloud_class_launches_as_gardener_would() {
-    let class = current("Alicloud", spec(ClassKind::Alicloud));
-    let Ok(LaunchSpec::Alibaba(launch)) = driven(&class).launch.as_deref() else {
+    let class = current("Alicloud", spec(kind_of("Alicloud")));
+    let Some(launch) = driven(&class)
+        .launch
+        .as_ref()
+        .unwrap()
+        .get::<alibaba::Spec>()
+    else {
         panic!()
     };
     assert_eq!(
@@ -281,20 +294,17 @@ fn a_gcp_class_launches_as_gardener_would() {
     let launch = |spec| match current("GCP", spec).provider {
         ClassProvider::Driven(Driven {
             launch: Ok(launch), ..
-        }) => match &*launch {
-            LaunchSpec::Gcp(spec) => spec.clone(),
-            other => panic!("{other:?}"),
-        },
+        }) => (&*launch).get::<compute::Spec>().unwrap().clone(),
         other => panic!("{other:?}"),
     };
-    let plain = launch(spec(ClassKind::Gcp));
+    let plain = launch(spec(kind_of("GCP")));
     assert!(
         plain.disks[0].auto_delete && plain.disks[0].interface.is_empty() && plain.disks[1].scratch
     );
     assert!(plain.interfaces[0].public_ip && plain.interfaces[0].alias_ranges.is_empty());
     assert_eq!(plain.boot_script, compute::BootScript::ByContent);
     let aliased = launch(with(
-        spec(ClassKind::Gcp),
+        spec(kind_of("GCP")),
         "networkInterfaces[0].useAliasIPs",
         json!(true),
     ));
@@ -313,7 +323,7 @@ fn secret(name: &str, data: &[(&str, &str)]) -> Secret {
 
 #[test]
 fn the_credentials_secret_wins_and_user_data_is_no_part_of_the_credentials() {
-    let class = current("Alicloud", spec(ClassKind::Alicloud));
+    let class = current("Alicloud", spec(kind_of("Alicloud")));
     let keys = secret(
         "keys",
         &[("accessKeyID", "new\r\n"), ("AccessKeySecret", "s")],
@@ -331,7 +341,7 @@ fn the_credentials_secret_wins_and_user_data_is_no_part_of_the_credentials() {
 #[test]
 fn each_missing_key_is_named_with_the_secret_that_is_absent() {
     let (boot, counts) = (secret("boot", &[("userData", " ")]), [2, 2, 4, 1, 5, 1]);
-    for (kind, count) in ClassKind::ALL.into_iter().skip(1).zip(counts) {
+    for (kind, count) in ClassKind::all().skip(1).zip(counts) {
         let merged = legacy(kind, spec(kind)).merge_secrets(Some(&boot), None);
         assert_eq!(merged.credentials.unwrap_err().len(), count, "{kind:?}");
         let problem = merged.user_data.unwrap_err().problem;
@@ -346,8 +356,8 @@ fn each_missing_key_is_named_with_the_secret_that_is_absent() {
 fn only_a_legacy_class_needs_both_of_its_secrets() {
     let boot = secret("boot", &[("serviceAccountJSON", "{}")]);
     let works = |class: Class| class.merge_secrets(Some(&boot), None).credentials.is_ok();
-    assert!(works(current("GCP", spec(ClassKind::Gcp))));
-    assert!(!works(legacy(ClassKind::Gcp, spec(ClassKind::Gcp))));
+    assert!(works(current("GCP", spec(kind_of("GCP")))));
+    assert!(!works(legacy(kind_of("GCP"), spec(kind_of("GCP")))));
 }
 
 #[test]
@@ -357,13 +367,14 @@ fn provider_ids_and_node_names_are_gardeners_to_the_character() {
         ("gce:///shop/europe-west1-b/m", "m"),
     ] {
         let (place, id) = parse_provider_id(text).unwrap();
-        assert_eq!(node_name(place.cloud, "m", &id), node);
+        let driver = crate::api::gardener::driven(place.cloud).unwrap();
+        assert_eq!(driver.node_name("m", &id), node);
         let instance = Instance {
             id,
             project: place.project.clone(),
             ..Instance::default()
         };
-        assert_eq!(provider_id(place.cloud, &place, &instance), text);
+        assert_eq!(driver.provider_id(&place, &instance), text);
     }
     for text in [
         "",
@@ -378,23 +389,15 @@ fn provider_ids_and_node_names_are_gardeners_to_the_character() {
 
 #[test]
 fn only_a_lack_of_stock_or_quota_is_resource_exhausted() {
-    let code = |cloud, class, message| error_code(cloud, &CloudError::new(class, "Code", message));
+    let code = |class, message| error_code(&CloudError::new(class, "Code", message));
     let absent = "Machine type with name 'x' does not exist in zone 'z'.";
+    let body = json!({"error": {"message": absent, "errors": [{"reason": "invalid"}]}});
+    assert_eq!(code(ErrorClass::Capacity, ""), "ResourceExhausted");
+    assert_eq!(code(ErrorClass::Quota, ""), "ResourceExhausted");
     assert_eq!(
-        code(Cloud::Alibaba, ErrorClass::Capacity, ""),
+        error_code(&immediate(400, body.to_string().as_bytes())),
         "ResourceExhausted"
     );
-    assert_eq!(code(Cloud::Gcp, ErrorClass::Quota, ""), "ResourceExhausted");
-    assert_eq!(
-        code(Cloud::Gcp, ErrorClass::InvalidConfig, absent),
-        "ResourceExhausted"
-    );
-    assert_eq!(
-        code(Cloud::Gcp, ErrorClass::InvalidConfig, "no image"),
-        "Internal"
-    );
-    assert_eq!(
-        code(Cloud::Gcp, ErrorClass::Throttled(None), ""),
-        "Unavailable"
-    );
+    assert_eq!(code(ErrorClass::InvalidConfig, "no image"), "Internal");
+    assert_eq!(code(ErrorClass::Throttled(None), ""), "Unavailable");
 }

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::api::Object;
+use crate::model::Object;
 
 /// As the API server applies a merge patch.
 fn apply(object: &mut Value, patch: &Value) {

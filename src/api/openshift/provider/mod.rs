@@ -1,137 +1,274 @@
-//! `spec.providerSpec.value`: one parser per cloud, and what differs between their controllers.
+//! `spec.providerSpec.value`, and what a cloud must say to serve this API.
 
-mod alibaba;
 mod dialect;
-mod gcp;
 mod recognise;
 
+use std::fmt::Debug;
+
+use itertools::Itertools;
 use serde_json::Value;
 
 pub use self::dialect::Dialect;
-pub use self::gcp::Platform;
-use self::recognise::cloud_of;
+pub use self::recognise::Signs;
 use crate::api::decode::{field, text};
 use crate::model::{
-    Cloud, Fault, Group, InstanceId, LaunchSpec, Place, Secret, Sensitive, Shared, Tags, Text,
+    Address, Cloud, Fault, Group, Instance, InstanceId, LaunchSpec, NAME_TAG, Naming, Owner, Place,
+    Registered, Secret, Sensitive, Shared, Tags, Text,
 };
 
-const OS_LABEL: &str = "machine.openshift.io/os-id";
-const ROLE_LABEL: &str = "machine.openshift.io/cluster-api-machine-role";
+pub const ROOT: &str = "spec.providerSpec.value";
 const USER_DATA_KEY: &str = "userData";
-const ROOT: &str = "spec.providerSpec.value";
 
-/// A providerSpec. All but `launch` is read on its own, so a broken spec never blocks a delete.
+/// One cloud's side of the Machine API. It writes what that cloud's Go controller writes.
+pub trait Provider: Debug + Sync {
+    fn cloud(&self) -> Cloud;
+
+    fn signs(&self) -> Signs;
+
+    /// The Lease of the Go controller.
+    fn lease(&self) -> &'static str;
+
+    /// The fields that [`parse`](Self::parse) reads.
+    fn shape(&self) -> Value;
+
+    fn parse(&self, value: &Value) -> ProviderSpec;
+
+    /// `None` if there can be no such place.
+    fn place(&self, project: &str, location: &str) -> Option<Place>;
+
+    /// For a Machine that has none.
+    fn provider_id(&self, place: &Place, instance: &Instance) -> Text;
+
+    /// Reads every form that a controller or a Node has used.
+    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)>;
+
+    /// The tag of every VM of a cluster.
+    fn cluster_tag(&self, cluster_id: &str) -> (Text, Text);
+
+    /// A Node may join only under a name that is listed here as `InternalDNS`.
+    fn addresses(&self, machine_name: &str, instance: &Instance) -> Vec<Address>;
+
+    /// Why the cloud would refuse a VM named after this Machine.
+    fn name_problems(&self, spec: &LaunchSpec, machine_name: &str) -> Vec<String>;
+
+    /// Whether a VM with this many tags can take another.
+    fn has_room(&self, _tags: usize) -> bool {
+        true
+    }
+
+    /// Whether [`launch_in`](Self::launch_in) reads the Infrastructure object.
+    fn needs_platform(&self) -> bool {
+        false
+    }
+
+    /// The launch spec with what the cluster and the Machine's labels add to it.
+    fn launch_in(&self, spec: &Shared<LaunchSpec>, _: &Placement<'_>) -> Launchable {
+        Ok(spec.clone())
+    }
+
+    /// The group through which the API's load balancer reaches a control-plane Machine.
+    fn control_plane_group(&self, _cluster_id: &str, _: &Place) -> Option<Group> {
+        None
+    }
+
+    /// The GPUs that a spec adds to its instance type.
+    fn attached_gpus(&self, _: &LaunchSpec) -> u32 {
+        0
+    }
+
+    /// The spec cut down to what decides its shielding, if that is left to the boot image.
+    fn shielding_question(&self, _: &LaunchSpec) -> Option<Shared<LaunchSpec>> {
+        None
+    }
+
+    /// The merge patch to a Machine spec that turns shielding off, if the spec leaves it to the
+    /// boot image. With `resolved`, only if the cloud has answered the question so.
+    fn shielding_off(&self, _: &LaunchSpec, _resolved: Option<&LaunchSpec>) -> Option<Value> {
+        None
+    }
+}
+
+impl PartialEq for dyn Provider {
+    fn eq(&self, other: &Self) -> bool {
+        self.cloud() == other.cloud()
+    }
+}
+
+impl Eq for dyn Provider {}
+
+impl std::hash::Hash for dyn Provider {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.cloud().hash(state);
+    }
+}
+
+/// A launch spec, or all that is wrong with it.
+pub type Launchable = Result<Shared<LaunchSpec>, Vec<Fault>>;
+
+/// A Machine in its cluster.
+pub struct Placement<'a> {
+    pub cluster_id: &'a str,
+    /// The Infrastructure object's `status.platformStatus`.
+    pub platform: &'a Value,
+    pub labels: &'a Tags,
+}
+
+/// All but `launch` is read on its own, so a broken spec never blocks a delete.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Provider {
-    pub cloud: Cloud,
+pub struct ProviderSpec {
+    pub cloud: &'static dyn Provider,
+    pub dialect: &'static Dialect,
     pub place: Option<Place>,
     pub credentials_secret: Option<Text>,
     pub user_data_secret: Option<Text>,
-    /// Whether a user data Secret without its key deserves only a warning.
-    pub user_data_optional: bool,
-    pub launch: Result<Shared<LaunchSpec>, Vec<Fault>>,
+    pub launch: Launchable,
     pub instance_type: Text,
     pub target_pools: Vec<Text>,
-    pub dialect: Dialect,
 }
 
-impl Provider {
-    pub const KINDS: [&str; 2] = [alibaba::KIND, gcp::KIND];
-
-    /// The fields that are read from a spec like this one.
-    pub fn shape(value: &Value) -> Option<Value> {
-        Some(match cloud_of(value)? {
-            Cloud::Alibaba => alibaba::shape(),
-            Cloud::Gcp => gcp::shape(),
-        })
+impl ProviderSpec {
+    /// With the fields that every cloud spells alike.
+    pub fn new(
+        cloud: &'static dyn Provider,
+        dialect: &'static Dialect,
+        value: &Value,
+        launch: Launchable,
+    ) -> Self {
+        Self {
+            cloud,
+            dialect,
+            place: None,
+            credentials_secret: secret_name(value, "credentialsSecret"),
+            user_data_secret: secret_name(value, "userDataSecret"),
+            launch,
+            instance_type: text(value, "instanceType"),
+            target_pools: Vec::new(),
+        }
     }
 
     /// `None` if the spec is for a cloud that drover does not drive. `claimed` is the cloud that
     /// the Machine is already known to be on; any other `kind` is then a fault.
     pub fn parse(value: &Value, claimed: Option<Cloud>) -> Option<Self> {
-        let named = cloud_of(value);
-        let cloud = claimed.or(named)?;
-        let (mut provider, kind) = match cloud {
-            Cloud::Alibaba => (alibaba::parse(value), alibaba::KIND),
-            Cloud::Gcp => (gcp::parse(value), gcp::KIND),
-        };
+        let named = recognise(value);
+        let cloud = claimed.and_then(provider_of).or(named)?;
+        let mut spec = cloud.parse(value);
         if named != Some(cloud) && !text(value, "kind").is_empty() {
-            let mut faults = vec![fault("kind", format!("must be {kind}"))];
-            faults.extend(provider.launch.err().into_iter().flatten());
-            provider.launch = Err(faults);
+            let mut faults = vec![fault("kind", format!("must be {}", cloud.signs().kind))];
+            faults.extend(spec.launch.err().into_iter().flatten());
+            spec.launch = Err(faults);
         }
-        Some(provider)
+        Some(spec)
     }
 
     /// From the Secret that `user_data_secret` names.
-    pub fn user_data(&self, secret: &Secret) -> Result<Option<Sensitive>, String> {
+    pub fn user_data(&self, secret: &Secret) -> Result<Option<Sensitive>, NoUserData> {
         match secret.data.get(USER_DATA_KEY) {
-            None if !self.user_data_optional => Err(format!(
-                "secret {} has no key \"{USER_DATA_KEY}\"; put the user data there",
-                secret.key
-            )),
+            None if !self.dialect.user_data_optional => Err(NoUserData(secret.key.clone())),
             found => Ok(found.cloned()),
         }
     }
 
-    /// Whether a launch depends on the Infrastructure object.
-    pub fn needs_platform(&self) -> bool {
-        self.cloud == Cloud::Gcp
-    }
-
-    /// The launch spec with what the cluster and the Machine's labels add to it.
-    pub fn launch_in(
-        &self,
-        cluster_id: &str,
-        platform: &Platform,
-        labels: &Tags,
-    ) -> Result<Shared<LaunchSpec>, Vec<Fault>> {
-        let Ok(LaunchSpec::Gcp(spec)) = self.launch.as_deref() else {
-            return self.launch.clone();
+    pub fn launch_in(&self, cluster_id: &str, platform: &Value, labels: &Tags) -> Launchable {
+        let placement = Placement {
+            cluster_id,
+            platform,
+            labels,
         };
-        let windows = labels.get(OS_LABEL).is_some_and(|os| os == "Windows");
-        let spec = gcp::for_cluster(spec, cluster_id, platform, windows)?;
-        Ok(Shared::new(LaunchSpec::Gcp(spec)))
+        self.cloud
+            .launch_in(self.launch.as_ref().map_err(Vec::clone)?, &placement)
     }
 
     /// The groups through which load balancers reach a Machine with these labels.
     pub fn groups(&self, cluster_id: &str, place: &Place, labels: &Tags) -> Vec<Group> {
+        let role = labels.get("machine.openshift.io/cluster-api-machine-role");
+        let master = role.filter(|role| *role == "master");
+        let control_plane = master.and_then(|_| self.cloud.control_plane_group(cluster_id, place));
         let pools = self.target_pools.iter().cloned().map(Group::TargetPool);
-        let master =
-            self.cloud == Cloud::Gcp && labels.get(ROLE_LABEL).is_some_and(|role| role == "master");
-        let control_plane = master.then(|| gcp::control_plane_group(cluster_id, place));
         pools.chain(control_plane).collect()
     }
 
-    /// The GPUs that the spec adds to its instance type.
-    pub fn attached_gpus(&self) -> u32 {
-        match self.launch.as_deref() {
-            Ok(LaunchSpec::Gcp(spec)) => spec.gpus.first().map_or(0, |gpu| gpu.count),
-            _ => 0,
+    pub fn naming(&self) -> Naming {
+        self.cloud.cloud().semantics().naming
+    }
+
+    /// The tags of every VM of the cluster. With no cluster ID there are none.
+    pub fn marks(&self, cluster_id: &str) -> Tags {
+        Tags::from_iter((!cluster_id.is_empty()).then(|| self.cloud.cluster_tag(cluster_id)))
+    }
+
+    /// The tags to put back on a VM so that a look-up by name finds it.
+    pub fn repair_tags(&self, owner: &Owner, instance: &Instance) -> Tags {
+        let mut lacking = Tags::clone(&owner.marks);
+        lacking.retain(|key, value| instance.tags.get(key) != Some(value));
+        if owner.naming == Naming::NameTag && instance.name_tag.as_ref() != Some(&owner.name) {
+            lacking.insert(NAME_TAG.into(), owner.name.clone());
         }
+        let apart = instance.name_tag.iter().chain(&instance.uid_tag).count();
+        if let Some(&(key, value)) = self.dialect.extra_tags.first()
+            && self
+                .cloud
+                .has_room(instance.tags.len() + apart + lacking.len())
+            && !instance.tags.contains_key(key)
+        {
+            lacking.insert(key.into(), value.into());
+        }
+        lacking
     }
 
-    /// Why the cloud would refuse a VM named after this Machine.
+    pub fn attached_gpus(&self) -> u32 {
+        self.launch
+            .as_ref()
+            .map_or(0, |spec| self.cloud.attached_gpus(spec))
+    }
+
     pub fn name_faults(&self, machine_name: &str) -> Vec<Fault> {
-        let problems = match self.launch.as_deref() {
-            Ok(LaunchSpec::Gcp(_)) => {
-                let problem = crate::model::gcp::name_problem(machine_name);
-                return Vec::from_iter(problem.map(|problem| Fault::new("metadata.name", problem)));
-            }
-            Ok(LaunchSpec::Alibaba(spec)) => alibaba::name_problems(spec, machine_name),
-            Err(_) => Vec::new(),
-        };
-        let fault = |problem| Fault::new("metadata.name", format!("{problem}; use another name"));
-        problems.into_iter().map(fault).collect()
+        let problems = self
+            .launch
+            .iter()
+            .flat_map(|spec| self.cloud.name_problems(spec, machine_name));
+        problems
+            .map(|problem| Fault::new("metadata.name", problem))
+            .collect()
+    }
+
+    pub fn shielding_question(&self) -> Option<Shared<LaunchSpec>> {
+        self.cloud.shielding_question(self.launch.as_ref().ok()?)
+    }
+
+    pub fn shielding_off(&self, resolved: Option<&LaunchSpec>) -> Option<Value> {
+        self.cloud
+            .shielding_off(self.launch.as_ref().ok()?, resolved)
     }
 }
 
-/// Where the VM with this providerID lives, in any form that a controller or Node has used.
-pub fn parse_provider_id(id: &str) -> Option<(Place, InstanceId)> {
-    alibaba::parse_provider_id(id.trim()).or_else(|| gcp::parse_provider_id(id.trim()))
+#[derive(Debug, thiserror::Error)]
+#[error("secret {0} has no key \"{USER_DATA_KEY}\"; put the user data there")]
+pub struct NoUserData(crate::model::ObjectKey);
+
+/// The cloud that a providerSpec is for, if drover drives it.
+pub fn recognise(value: &Value) -> Option<&'static dyn Provider> {
+    let scored = <&dyn Provider>::all().map(|it| (it.signs().likeness(value), it));
+    let (score, provider) = scored.max_by_key(|(score, _)| *score)?;
+    (score > 0).then_some(provider)
 }
 
-fn fault(path: &str, problem: impl Into<String>) -> Fault {
+pub fn provider_of(cloud: Cloud) -> Option<&'static dyn Provider> {
+    <&dyn Provider>::all().find(|it| it.cloud() == cloud)
+}
+
+/// The kinds of providerSpec that drover reads, for a message.
+pub fn kinds() -> String {
+    <&dyn Provider>::all()
+        .map(|it| it.signs().kind)
+        .join(" or ")
+}
+
+/// Where the VM with this providerID lives.
+pub fn parse_provider_id(id: &str) -> Option<(Place, InstanceId)> {
+    <&dyn Provider>::all().find_map(|it| it.parse_provider_id(id.trim()))
+}
+
+pub fn fault(path: &str, problem: impl Into<String>) -> Fault {
     Fault::new(format!("{ROOT}.{path}"), problem)
 }
 

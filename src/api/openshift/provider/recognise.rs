@@ -3,72 +3,43 @@
 
 use serde_json::Value;
 
-use super::{alibaba, gcp};
 use crate::api::decode::{field, text};
-use crate::model::Cloud;
 
-struct Signs {
-    cloud: Cloud,
-    kind: &'static str,
+/// What a cloud's providerSpecs are known by.
+pub struct Signs {
+    pub kind: &'static str,
     /// How its other kinds begin, in lower case.
-    names: &'static [&'static str],
-    /// Those that the providerSpecs of AWS, Azure, OpenStack, vSphere and IBM Cloud lack.
-    fields: &'static [&'static str],
+    pub names: &'static [&'static str],
+    /// Those that no other cloud's providerSpec has.
+    pub fields: &'static [&'static str],
 }
 
-const SIGNS: [Signs; 2] = [
-    Signs {
-        cloud: Cloud::Alibaba,
-        kind: alibaba::KIND,
-        names: &["alibaba", "alicloud", "aliyun"],
-        fields: &[
-            "regionId",
-            "zoneId",
-            "imageId",
-            "vSwitch",
-            "vSwitchId",
-            "ramRoleName",
-        ],
-    },
-    Signs {
-        cloud: Cloud::Gcp,
-        kind: gcp::KIND,
-        names: &["gcp", "gce"],
-        fields: &[
-            "machineType",
-            "networkInterfaces",
-            "serviceAccounts",
-            "gcpMetadata",
-            "canIPForward",
-        ],
-    },
-];
-
-/// By `kind`, or by the fields where there is none. `None` for a cloud that drover does not drive.
-pub fn cloud_of(value: &Value) -> Option<Cloud> {
-    let kind = text(value, "kind").to_lowercase();
-    let likeness = |signs: &Signs| match kind.as_str() {
-        "" => (signs.fields.iter().filter_map(|name| field(value, name))).count(),
-        kind => usize::from(
-            signs.names.iter().any(|name| kind.starts_with(name))
-                || (kind.len().abs_diff(signs.kind.len()) <= 1
-                    && strsim::osa_distance(kind, &signs.kind.to_lowercase()) <= 1),
-        ),
-    };
-    let scored = SIGNS.iter().map(|signs| (likeness(signs), signs.cloud));
-    let (score, cloud) = scored.max_by_key(|(score, _)| *score)?;
-    (score > 0).then_some(cloud)
+impl Signs {
+    /// By `kind`, or by the fields where there is none. Zero for no likeness.
+    pub fn likeness(&self, value: &Value) -> usize {
+        match text(value, "kind").to_lowercase().as_str() {
+            "" => (self.fields.iter().filter_map(|name| field(value, name))).count(),
+            kind => usize::from(
+                self.names.iter().any(|name| kind.starts_with(name))
+                    || (kind.len().abs_diff(self.kind.len()) <= 1
+                        && strsim::osa_distance(kind, &self.kind.to_lowercase()) <= 1),
+            ),
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::*;
+    use crate::api::openshift::provider::recognise;
 
     #[test]
     fn a_spec_is_ours_by_its_kind_or_else_by_its_fields() {
-        let (ecs, gce) = (Some(Cloud::Alibaba), Some(Cloud::Gcp));
+        let (ecs, gce) = (
+            Some(crate::providers::alibaba::spec::CLOUD),
+            Some(crate::providers::gcp::spec::CLOUD),
+        );
         for (spec, cloud) in [
             (json!({"kind": "AlicloudMachineProviderConfig"}), ecs),
             (json!({"Kind": " gcpmachineproviderconfig"}), gce),
@@ -94,7 +65,7 @@ mod tests {
             (json!({"template": "t", "network": {}, "disks": []}), None),
             (json!({}), None),
         ] {
-            assert_eq!(cloud_of(&spec), cloud, "{spec}");
+            assert_eq!(recognise(&spec).map(|it| it.cloud()), cloud, "{spec}");
         }
     }
 }

@@ -1,0 +1,153 @@
+//! What a cloud must say to serve this API.
+
+use serde_json::Value;
+
+use crate::api::check::Check;
+use crate::api::decode::decode;
+use crate::model::{
+    Cloud, Fault, Instance, InstanceId, LaunchSpec, Place, Registered, Shared, Tags, Text,
+};
+
+/// A cloud that Gardener's classes describe.
+#[derive(Debug)]
+pub struct Provider {
+    /// What a MachineClass's `provider` may say, in any case. The first is the usual spelling.
+    pub names: &'static [&'static str],
+    /// The kind and plural of its legacy class.
+    pub legacy_class: (&'static str, &'static str),
+    /// The keys that its Secrets must have, and may have.
+    pub required_keys: &'static [Aliases],
+    pub optional_keys: &'static [Aliases],
+    pub support: Support,
+}
+
+/// The names that one setting goes by. The first that is present wins.
+pub type Aliases = &'static [&'static str];
+
+#[derive(Debug)]
+pub enum Support {
+    Driven(&'static dyn Driver),
+    /// A legacy class is held to its rules, and no VM is made.
+    Validated {
+        /// Takes the class's spec, and the faults found so far.
+        check: fn(&Value, Vec<Fault>) -> Vec<Fault>,
+        /// Why there will never be a driver, and what to do.
+        discontinued: Option<&'static str>,
+    },
+}
+
+/// Reads a cloud's classes, and spells its VMs as Gardener's provider for it does.
+pub trait Driver: std::fmt::Debug + Sync {
+    fn cloud(&self) -> Cloud;
+
+    /// The fields that [`read`](Self::read) reads.
+    fn shape(&self) -> Value;
+
+    /// Takes the description of the VM, and the faults found so far.
+    fn read(&self, spec: &Value, rules: Rules, faults: Vec<Fault>) -> Driven;
+
+    /// Gardener's own controller destroys a VM whose ID differs from this by one character.
+    fn provider_id(&self, place: &Place, instance: &Instance) -> Text;
+
+    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)>;
+
+    fn node_name(&self, machine_name: &str, id: &InstanceId) -> Text;
+
+    /// The labels `provider` and `service` of Gardener's series for cloud calls.
+    fn metric_labels(&self) -> [&'static str; 2];
+}
+
+/// The place and marks are read apart from the launch spec, so a broken class can still delete.
+#[derive(Debug)]
+pub struct Driven {
+    pub driver: &'static dyn Driver,
+    pub place: Option<Place>,
+    /// The cluster and role tags. Empty unless there are both, as one alone matches strangers.
+    pub marks: Shared<Tags>,
+    pub launch: Result<Shared<LaunchSpec>, Vec<Fault>>,
+}
+
+impl Provider {
+    /// From a MachineClass's `provider`.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        let is_it = |known: &&str| known.eq_ignore_ascii_case(name.trim());
+        <&Self>::all().find(|provider| provider.names.iter().any(is_it))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names.first().copied().unwrap_or_default()
+    }
+
+    pub fn driver(&self) -> Option<&'static dyn Driver> {
+        match self.support {
+            Support::Driven(driver) => Some(driver),
+            Support::Validated { .. } => None,
+        }
+    }
+}
+
+pub fn driven(cloud: Cloud) -> Option<&'static dyn Driver> {
+    drivers().find(|driver| driver.cloud() == cloud)
+}
+
+pub fn parse_provider_id(id: &str) -> Option<(Place, InstanceId)> {
+    drivers().find_map(|driver| driver.parse_provider_id(id.trim()))
+}
+
+fn drivers() -> impl Iterator<Item = &'static dyn Driver> {
+    <&Provider>::all().filter_map(Provider::driver)
+}
+
+/// Which rules a class is held to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rules {
+    Current,
+    Legacy,
+}
+
+impl Rules {
+    /// The field that describes the VM.
+    pub fn root(self) -> &'static str {
+        match self {
+            Self::Current => "providerSpec",
+            Self::Legacy => "spec",
+        }
+    }
+}
+
+/// Decodes the description of the VM, and goes on from the faults found so far.
+pub fn begin<T>(spec: &Value, rules: Rules, mut faults: Vec<Fault>) -> (T, Check)
+where
+    T: serde::de::DeserializeOwned + Default,
+{
+    let (config, undecoded) = decode(spec, rules.root());
+    faults.extend(undecoded);
+    (config, Check::new(rules.root(), faults))
+}
+
+/// What the keys of a cloud's cluster tag and role tag contain.
+pub struct Marking([&'static str; 2]);
+
+impl Marking {
+    pub const SLASHED: Self = Self(["kubernetes.io/cluster/", "kubernetes.io/role/"]);
+    pub const DOTTED: Self = Self(["kubernetes.io-cluster-", "kubernetes.io-role-"]);
+    pub const DASHED: Self = Self(["kubernetes-io-cluster-", "kubernetes-io-role-"]);
+
+    pub fn is_mark(&self, key: &str) -> bool {
+        self.0.iter().any(|part| key.contains(part))
+    }
+
+    /// Whether both are among `keys`.
+    pub fn check<'a>(
+        &self,
+        check: &mut Check,
+        keys: impl Iterator<Item = &'a Text> + Clone,
+    ) -> bool {
+        let missing = self.0.iter();
+        let missing = missing.filter(|part| !keys.clone().any(|key| key.contains(**part)));
+        let missing: Vec<String> = missing.map(|part| format!("{part}<name>")).collect();
+        let problem = format!("must include {}", missing.join(" and "));
+        check.refuse("tags", !missing.is_empty(), &problem);
+        missing.is_empty()
+    }
+}

@@ -1,0 +1,120 @@
+//! Has drover stand by while Gardener has stopped its own machine controller.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use http::Request;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::api::gardener::deployment::{Deployment, Switch};
+use crate::engine::context::{Context, Vital};
+use crate::engine::informer::Informer;
+use crate::k8s::lease::Leadership;
+use crate::k8s::path;
+use crate::model::{Controllers, Object, ObjectKey};
+
+/// `elected`, but with no jobs while the Deployment is stopped, or is not yet known not to be.
+pub fn follow(
+    context: &Rc<Context>,
+    client: kube::Client,
+    mut elected: watch::Receiver<Leadership>,
+) -> watch::Receiver<Leadership> {
+    let (news, leadership) = watch::channel(Leadership::of(Controllers::NONE));
+    let (switch, mut is_on) = watch::channel(false);
+    context.gate.scale_down(true);
+    actix::spawn(observe(context.clone(), client, switch));
+    actix::spawn(async move {
+        let _vital = Vital;
+        loop {
+            let mut standing = elected.borrow_and_update().clone();
+            if !*is_on.borrow_and_update() {
+                standing.jobs = Controllers::NONE;
+            }
+            news.send_replace(standing);
+            tokio::select! {
+                Ok(()) = is_on.changed() => {}
+                changed = elected.changed() => if changed.is_err() { return },
+            }
+        }
+    });
+    leadership
+}
+
+async fn observe(context: Rc<Context>, client: kube::Client, news: watch::Sender<bool>) {
+    let _vital = Vital;
+    let key = ObjectKey::new(
+        context.namespace.clone().unwrap_or_default(),
+        Deployment::NAME,
+    );
+    let gate = context.gate.clone();
+    let set = move |is_on: bool| {
+        gate.scale_down(!is_on);
+        news.send_if_modified(|was_on| std::mem::replace(was_on, is_on) != is_on)
+    };
+    let (timeouts, mut failures) = (&context.policy.timeouts, 0_u32);
+    let (switch, mut has_warned) = (Switch::new(&context.policy.gardener), false);
+    loop {
+        failures = failures.saturating_add(1);
+        match may_list(&context, &client, &key).await {
+            Some(true) => break,
+            // The sidecar's account may not, and the sidecar stops with its Deployment.
+            Some(false) if context.policy.gardener.sidecar => {
+                set(true);
+                return;
+            }
+            Some(false) if !std::mem::replace(&mut has_warned, true) => {
+                set(switch.may_act_unseen());
+                let outcome = match switch.may_act_unseen() {
+                    true => "it cannot stop when Gardener stops",
+                    false => "it stands by, in case Gardener has stopped",
+                };
+                warn!(
+                    "drover may not list Deployments, so {outcome} {key}; grant that, as config/rbac/gardener does"
+                );
+            }
+            Some(false) | None => {}
+        }
+        sleep(timeouts.retry.after(failures)).await;
+    }
+
+    let deployments = Informer::<Deployment>::watch_closely(&context, context.namespace.clone());
+    let state = RefCell::new((switch, None));
+    // The listeners hold the informer, which is to watch for as long as drover runs.
+    let held = deployments.clone();
+    let review = Rc::new(move || {
+        if !held.is_synced() {
+            return;
+        }
+        let (switch, said) = &mut *state.borrow_mut();
+        let cause = match switch.is_on(held.objects().get(&key).map(AsRef::as_ref)) {
+            false => Some("has no replicas"),
+            true if held.is_stale() && !switch.may_act_unseen() => Some("cannot be watched"),
+            true => None,
+        };
+        set(cause.is_none());
+        match cause {
+            _ if std::mem::replace(said, cause) == cause => {}
+            Some(cause) => warn!("standing by, as Deployment {key} {cause}"),
+            None => info!("going on, as Deployment {key} has replicas"),
+        }
+    });
+    let again = review.clone();
+    deployments.on_staleness(move || again());
+    deployments.listen(move |_| review());
+}
+
+/// `None` if there was no answer. It skips the usual client, which would report a refusal as a fault.
+async fn may_list(context: &Context, client: &kube::Client, key: &ObjectKey) -> Option<bool> {
+    let all = ObjectKey::new(key.namespace.clone(), "");
+    let url = format!("{}?limit=1", path(Deployment::RESOURCE, &all, None));
+    let request = Request::get(url).body(Vec::new()).ok()?;
+    let (client, patience) = (client.clone(), context.policy.timeouts.kubernetes_call);
+    let asking = async move { timeout(patience, client.request_text(request)).await };
+    match context.io.spawn(asking).await.ok()?.ok()? {
+        Ok(_) => Some(true),
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Some(false),
+        Err(_) => None,
+    }
+}

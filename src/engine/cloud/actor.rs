@@ -1,0 +1,265 @@
+//! The actor of one scope: it feeds a dispatcher, and runs the calls that come out on the I/O pool.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, ActorContext, AsyncContext, Handler, Message, Recipient, SpawnHandle};
+use tokio::sync::oneshot;
+
+use super::job::{About, Job};
+use super::router::{Clouds, SharedLimiter};
+use crate::api::Input;
+use crate::cloud::Driver;
+use crate::dispatch::{Dispatcher, JobId, Output, Ticket};
+use crate::engine::context::{Context, Vital};
+use crate::k8s::Shut;
+use crate::model::{Account, Action, CloudError, Reply, Request, Scope, Time};
+use crate::telemetry::debug_endpoint::ActorState;
+use crate::telemetry::metrics::ScopeSample;
+
+const SAMPLE_PERIOD: Duration = Duration::from_millis(500);
+/// Scopes that share a limiter would wake together, and the same one would always win the token.
+const MAX_JITTER_MICROS: u64 = 3000;
+
+pub enum CloudMessage {
+    Ask {
+        ticket: Ticket,
+        request: Request,
+        about: About,
+        asker: Recipient<Input>,
+    },
+    Revoke(Ticket),
+    Locate(Ticket, Box<ActorState>, oneshot::Sender<ActorState>),
+    /// A running job needs a token for a further call.
+    RatePermit(JobId, Action, oneshot::Sender<()>),
+    Throttled {
+        action: Action,
+        sent: Time,
+        hint: Option<Duration>,
+    },
+    Finished(JobId, Result<Reply, CloudError>),
+    Wake,
+}
+
+impl Message for CloudMessage {
+    type Result = ();
+}
+
+pub struct CloudActor {
+    serial: u64,
+    scope: Scope,
+    driver: Arc<dyn Driver>,
+    context: Rc<Context>,
+    clouds: Rc<Clouds>,
+    dispatcher: Dispatcher,
+    /// Until the account is known, one that all unidentified scopes of the place share.
+    limiter: SharedLimiter,
+    askers: HashMap<Ticket, (Recipient<Input>, About)>,
+    turns: HashMap<JobId, oneshot::Sender<()>>,
+    timer: Option<(Time, SpawnHandle)>,
+    pump_queued: bool,
+    /// The limit that is holding calls back, and since when.
+    limited: Option<(&'static str, Time)>,
+    _vital: Vital,
+}
+
+impl Actor for CloudActor {
+    type Context = actix::Context<Self>;
+
+    fn started(&mut self, ctx: &mut actix::Context<Self>) {
+        ctx.run_interval(SAMPLE_PERIOD, |actor, ctx| {
+            if actor.askers.is_empty()
+                && actor.dispatcher.is_idle()
+                && actor.clouds.retire_if_idle(&actor.scope)
+            {
+                actor.context.metrics.sample_scope(actor.serial, None);
+                return ctx.stop();
+            }
+            actor.sample();
+        });
+    }
+}
+
+impl CloudActor {
+    pub fn new(
+        serial: u64,
+        scope: Scope,
+        driver: Arc<dyn Driver>,
+        context: Rc<Context>,
+        clouds: Rc<Clouds>,
+    ) -> Self {
+        Self {
+            serial,
+            dispatcher: Dispatcher::new(context.policy.timeouts.clone(), |verb| driver.cost(verb)),
+            limiter: clouds.limiter(scope.place.cloud, &unidentified(&scope)),
+            scope,
+            driver,
+            context,
+            clouds,
+            askers: HashMap::new(),
+            turns: HashMap::new(),
+            timer: None,
+            pump_queued: false,
+            limited: None,
+            _vital: Vital,
+        }
+    }
+
+    fn pump(&mut self, ctx: &mut actix::Context<Self>) {
+        let now = self.context.now();
+        let (wake, refusal) = match self.context.gate.check() {
+            Ok(()) | Err(Shut::Shadow) => self.dispatcher.poll(&mut self.limiter.borrow_mut(), now),
+            Err(Shut::Stopping) => {
+                // A job that waited for a further call would hold up the handover.
+                self.turns.clear();
+                (None, None)
+            }
+            Err(_) => (None, None),
+        };
+        if let Some((limit, since)) = std::mem::replace(
+            &mut self.limited,
+            refusal.map(|refusal| (refusal.limit, now)),
+        ) {
+            self.context
+                .metrics
+                .cloud_limited(self.scope.place.cloud, limit, now - since);
+        }
+        for output in self.dispatcher.take_outputs() {
+            self.carry_out(output, ctx);
+        }
+        // A timer that fires early costs one idle pump, which is cheaper than moving it each time.
+        if let Some(wake) = wake.filter(|wake| self.timer.is_none_or(|(due, _)| *wake < due)) {
+            if let Some((_, handle)) = self.timer {
+                ctx.cancel_future(handle);
+            }
+            let delay = (wake - now) + Duration::from_micros(fastrand::u64(..MAX_JITTER_MICROS));
+            let handle = ctx.run_later(delay, |actor, ctx| {
+                actor.timer = None;
+                actor.pump(ctx);
+            });
+            self.timer = Some((wake, handle));
+        }
+    }
+
+    fn carry_out(&mut self, output: Output, ctx: &actix::Context<Self>) {
+        match output {
+            Output::Answer(ticket, answer) => {
+                if let Some((asker, _)) = self.askers.remove(&ticket) {
+                    asker.do_send(Input::Cloud(answer));
+                }
+            }
+            Output::Resume(job) => drop(self.turns.remove(&job).map(|turn| turn.send(()))),
+            Output::Start {
+                job,
+                call,
+                prepaid,
+                tickets,
+                waited,
+            } => {
+                let cloud = self.scope.place.cloud;
+                if let Some(action) = prepaid.filter(|_| !tickets.is_empty()) {
+                    self.context
+                        .metrics
+                        .cloud_batch(cloud, action, tickets.len(), waited);
+                }
+                let machines = tickets
+                    .iter()
+                    .filter_map(|ticket| Some(self.askers.get(ticket)?.1.clone()))
+                    .collect();
+                self.clouds.in_flight.update(|jobs| jobs + 1);
+                Job {
+                    id: job,
+                    cloud,
+                    call,
+                    machines,
+                    prepaid,
+                }
+                .spawn(self.driver.clone(), &self.context, ctx.address());
+            }
+        }
+    }
+
+    fn finished(&mut self, job: JobId, reply: Result<Reply, CloudError>) {
+        self.clouds.in_flight.update(|jobs| jobs.saturating_sub(1));
+        self.limiter.borrow_mut().end();
+        if let Ok(Reply::Account(account)) = &reply {
+            self.limiter = self.clouds.limiter(self.scope.place.cloud, account);
+        }
+        self.dispatcher.finish(job, reply, self.context.now());
+    }
+
+    fn sample(&self) {
+        let (now, account) = (self.context.now(), self.dispatcher.account());
+        let mut sample = ScopeSample {
+            cloud: self.scope.place.cloud,
+            account: account
+                .cloned()
+                .unwrap_or_else(|| unidentified(&self.scope)),
+            depths: Vec::new(),
+            rates: Vec::new(),
+            oldest_queued: now - self.dispatcher.oldest().unwrap_or(now),
+            sweep_age: self.dispatcher.unswept_since().map(|since| now - since),
+        };
+        if account.is_some() {
+            sample.depths = self.dispatcher.depths().collect();
+            sample.rates = self.limiter.borrow().rates(now);
+        }
+        self.context.metrics.sample_scope(self.serial, Some(sample));
+    }
+}
+
+fn unidentified(scope: &Scope) -> Account {
+    Account {
+        id: "".into(),
+        region: scope.place.location.clone(),
+    }
+}
+
+impl Handler<CloudMessage> for CloudActor {
+    type Result = ();
+
+    fn handle(&mut self, message: CloudMessage, ctx: &mut actix::Context<Self>) {
+        let now = self.context.now();
+        match message {
+            CloudMessage::Ask {
+                ticket,
+                request,
+                mut about,
+                asker,
+            } => {
+                if let Request::Update(id, _) | Request::Delete(id) = &request {
+                    about.instance = Some(id.clone());
+                }
+                self.askers.insert(ticket, (asker, about));
+                self.dispatcher.submit(ticket, request, now);
+            }
+            CloudMessage::Revoke(ticket) if self.askers.contains_key(&ticket) => {
+                self.dispatcher.revoke(ticket)
+            }
+            CloudMessage::Revoke(_) => {}
+            CloudMessage::Locate(ticket, mut state, reply) => {
+                let limit = self.limited.map(|(limit, _)| limit);
+                state.request = self.dispatcher.locate(ticket, limit);
+                return drop(reply.send(*state));
+            }
+            CloudMessage::RatePermit(job, action, turn) => {
+                self.turns.insert(job, turn);
+                self.dispatcher.ask_turn(job, action);
+            }
+            CloudMessage::Throttled { action, sent, hint } => {
+                self.limiter.borrow_mut().throttled(action, sent, hint, now)
+            }
+            CloudMessage::Finished(job, reply) => self.finished(job, reply),
+            CloudMessage::Wake => {
+                self.pump_queued = false;
+                return self.pump(ctx);
+            }
+        }
+        // One pump at the back of the mailbox serves all that is in it.
+        if !std::mem::replace(&mut self.pump_queued, true) {
+            ctx.address().do_send(CloudMessage::Wake);
+        }
+    }
+}

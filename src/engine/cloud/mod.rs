@@ -1,0 +1,6 @@
+//! The cloud actors: one for each credential and region.
+
+mod actor;
+pub mod job;
+pub mod relay;
+pub mod router;

@@ -1,0 +1,122 @@
+//! Carries out one pass of a drain. Pods are read for this Node only, and never kept.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::json;
+
+use super::{Client, KubeError, Lane, path};
+use crate::model::{Object, Time};
+use crate::node::{DrainPlan, DrainReport, DrainState, Node, Pod, Refused};
+
+/// Cordons the Node, and evicts what may be evicted.
+pub async fn drain_pass(
+    cluster: &Client,
+    node: &Node,
+    state: &mut DrainState,
+    now: Time,
+) -> DrainReport {
+    let node = match cordoned(cluster, node, state).await {
+        Ok(node) => node,
+        Err(report) => return report,
+    };
+    let plan = match plan(cluster, &node, state, now).await {
+        Ok(plan) => plan,
+        Err(error) => return blocked("list the pods of", &node, error),
+    };
+    let mut refused = Vec::new();
+    for pod in &plan.evict {
+        match evict(cluster, pod, plan.grace, state.dry_run).await {
+            Ok(_) if !state.dry_run => state.note_eviction(pod, now),
+            Ok(_) | Err(KubeError::NotFound(_) | KubeError::Conflict(_)) => {}
+            Err(error) => refused.push(Refused {
+                pod: pod.meta.key.clone(),
+                reason: error.to_string(),
+            }),
+        }
+    }
+    plan.report(&refused)
+}
+
+pub(super) fn blocked(step: &str, node: &Node, error: KubeError) -> DrainReport {
+    DrainReport::Blocked(format!("cannot {step} Node {}: {error}", node.meta.key))
+}
+
+/// With an older etcd, a consistent list scans every pod of the cluster, so the API server's cache
+/// is asked first. That a Node is empty is believed only from a cache that has passed the cordon.
+async fn plan(
+    cluster: &Client,
+    node: &Node,
+    state: &mut DrainState,
+    now: Time,
+) -> Result<DrainPlan, KubeError> {
+    let (field, name) = ("spec.nodeName", &node.meta.key.name);
+    let (pods, version) = cluster.list_cached_where(Lane::Drain, field, name).await?;
+    let cached = state.plan(pods, node, now);
+    if version >= node.meta.version || !cached.awaits_none() {
+        return Ok(cached);
+    }
+    let pods = cluster.list_where(Lane::Drain, field, name).await?;
+    Ok(state.plan(pods, node, now))
+}
+
+/// The Node, cordoned. The watch is not trusted to say that it is broken, which cuts its pods'
+/// time short, that it still has volumes, or what has become of the cordon.
+pub(super) async fn cordoned(
+    cluster: &Client,
+    watched: &Node,
+    state: &mut DrainState,
+) -> Result<Node, DrainReport> {
+    if cluster.is_called_off() {
+        return Err(DrainReport::called_off());
+    }
+    let (key, mut node) = (&watched.meta.key, watched.clone());
+    let is_doubtful = match node.cordoned {
+        true => !node.is_ready() || node.has_volumes || state.saw_return,
+        false => state.has_cordoned,
+    };
+    if is_doubtful {
+        let live = cluster.get(Lane::Drain, key).await;
+        node = live.map_err(|error| blocked("read", watched, error))?;
+    }
+    if node.meta.uid != watched.meta.uid {
+        return Err(DrainReport::node_changed());
+    }
+    if !node.cordoned {
+        // Pods that came while it was open to all have not returned in spite of anything.
+        *state = DrainState::new(state.node.clone(), state.dry_run);
+        let cordon = json!({"metadata": {"uid": node.meta.uid}, "spec": {"unschedulable": true}});
+        let patched = cluster.patch(Lane::Drain, key, false, &cordon).await;
+        node = patched.map_err(|error| blocked("cordon", watched, error))?;
+    }
+    state.has_cordoned = true;
+    Ok(node)
+}
+
+pub(super) async fn evict(
+    cluster: &Client,
+    pod: &Pod,
+    grace: Option<Duration>,
+    dry_run: bool,
+) -> Result<String, KubeError> {
+    let key = &pod.meta.key;
+    let eviction = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"namespace": key.namespace, "name": key.name},
+        // A StatefulSet's next pod has the same name, and runs on another Node.
+        "deleteOptions": {
+            "preconditions": {"uid": pod.meta.uid},
+            "gracePeriodSeconds": grace.map(|grace| grace.as_secs()),
+            "dryRun": dry_run.then_some(["All"]),
+        },
+    });
+    cluster
+        .send(
+            Lane::Drain,
+            Method::POST,
+            path(Pod::RESOURCE, key, Some("eviction")),
+            Some(&eviction),
+        )
+        .await
+}

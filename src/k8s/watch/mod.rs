@@ -1,0 +1,306 @@
+//! Lists a kind of object, watches it from there, and says when it no longer can.
+//!
+//! A watch that is quiet looks like one that is stuck. So each is asked to end after a short
+//! period: that it does, on time, proves that nothing is held up on the way, and the next one
+//! proves the permission. Now and then a listing of one object checks the API server's own cache.
+//! After anything else the kind is listed again, since etcd may have been restored meanwhile.
+
+mod position;
+mod raw;
+#[cfg(test)]
+mod tests;
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http::Method;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tracing::{debug, info, warn};
+use url::form_urlencoded::Serializer;
+
+use self::position::{Position, Sample};
+use self::raw::{Event, EventType, Head, Page, project};
+use super::client::unreadable;
+use super::{Client, KubeError, path};
+use crate::model::Resource;
+use crate::model::{Backoff, Object, ObjectKey, Text, Time};
+
+/// How long after its period a watch may end.
+const MARGIN: Duration = Duration::from_secs(10);
+const PERIODS_PER_SAMPLE: u64 = 3;
+/// After a listing comes a pause of this, or of `PAUSE_FACTOR` times as long as it took.
+const MIN_PAUSE: Duration = Duration::from_millis(500);
+const PAUSE_FACTOR: u32 = 3;
+const RETRY: Backoff = Backoff {
+    min: MIN_PAUSE,
+    max: Duration::from_secs(15),
+};
+
+pub enum Update<T> {
+    /// A full listing begins at this time. Whatever is not put again before `Listed` has gone.
+    Listing(Time),
+    Listed,
+    ListingFailed(String),
+    Put(Arc<T>),
+    /// It exists, and could not be read.
+    Unreadable(ObjectKey),
+    Removed(ObjectKey, Removal),
+    /// Changes may be missed from now on.
+    Stale,
+    /// No longer so.
+    Current,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    /// Or unknown, as when a listing lacks the object.
+    Orderly,
+    /// It went with a finalizer and was never marked as deleted, which no user can ask for.
+    Overtaken,
+}
+
+/// Why a watch cannot go on.
+#[derive(Debug, thiserror::Error)]
+enum Break {
+    /// Routine, as when an API server restarts.
+    #[error("the watch was cut off")]
+    Cut,
+    #[error("its events come late, or not at all")]
+    Late,
+    #[error("resourceVersions went back, as when etcd is restored")]
+    Restored,
+    #[error(transparent)]
+    Failed(#[from] KubeError),
+}
+
+pub struct Watch<T> {
+    pub resource: Resource,
+    pub cluster: Client,
+    pub namespace: Option<Text>,
+    /// How long each request lasts.
+    pub period: Duration,
+    pub clock: Box<dyn Fn() -> Time + Send + Sync>,
+    /// A listing is wanted that began at this time or later.
+    pub wanted: watch::Receiver<Time>,
+    /// While it is full, nothing is read.
+    pub updates: mpsc::Sender<Update<T>>,
+}
+
+/// What has gone wrong since a watch last ran its whole period.
+#[derive(Default)]
+struct Trouble {
+    failures: u32,
+    /// Being accepted then says nothing for the next watch.
+    late: bool,
+    logged: Option<String>,
+}
+
+impl Trouble {
+    fn next_retry(&mut self) -> Duration {
+        self.failures = self.failures.saturating_add(1);
+        RETRY.after(self.failures)
+    }
+}
+
+impl<T: Object> Watch<T> {
+    /// Runs until the receiver of `updates` is dropped.
+    pub async fn run(self) {
+        let mut trouble = Trouble::default();
+        while !self.updates.is_closed() {
+            self.list_and_watch(&mut trouble).await;
+        }
+    }
+
+    /// Returns when the next listing is due.
+    async fn list_and_watch(&self, trouble: &mut Trouble) {
+        let (began, timer) = ((self.clock)(), Instant::now());
+        self.send(Update::Listing(began)).await;
+        let listed = self.list().await;
+        let pause = MIN_PAUSE.max(timer.elapsed() * PAUSE_FACTOR);
+        let rested = Instant::now() + pause;
+        let position = match listed {
+            Ok(position) => Some(position),
+            Err(KubeError::NotFound(_)) if T::OPTIONAL => None,
+            Err(error) => {
+                self.report(error.clone().into(), trouble).await;
+                self.send(Update::ListingFailed(error.to_string())).await;
+                return sleep(trouble.next_retry().max(pause.min(RETRY.max))).await;
+            }
+        };
+        self.send(Update::Listed).await;
+        let asked = async {
+            let mut wanted = self.wanted.clone();
+            let _ = wanted.wait_for(|since| *since > began).await;
+            sleep_until(rested).await;
+        };
+        let broken = async {
+            match position {
+                Some(position) => {
+                    let Err(reason) = self.follow(position, trouble).await;
+                    self.report(reason, trouble).await;
+                }
+                None => self.send(Update::Current).await,
+            }
+            sleep_until(rested.max(Instant::now() + trouble.next_retry())).await;
+        };
+        tokio::select! {
+            // Listings in quick succession keep up too, and leave no watch the time to prove it.
+            () = asked => trouble.late = false,
+            () = broken => {}
+        }
+    }
+
+    async fn report(&self, reason: Break, trouble: &mut Trouble) {
+        let (plural, cause) = (self.resource.plural, reason.to_string());
+        trouble.late |= matches!(reason, Break::Late);
+        if matches!(reason, Break::Cut) && trouble.failures == 0 {
+            debug!("listing {plural} again: {cause}");
+        } else if trouble.logged.replace(cause.clone()).as_ref() != Some(&cause) {
+            warn!("cannot watch {plural}, and will keep trying: {cause}");
+        }
+        self.send(Update::Stale).await;
+    }
+
+    /// With no `resourceVersion`, so that it shows all that was stored before it began.
+    async fn list(&self) -> Result<Position, KubeError> {
+        let (mut objects, mut next) = (0, String::new());
+        loop {
+            let url = self.url(&[("limit", "500"), ("continue", &next)]);
+            let body = self.cluster.send_now(Method::GET, url, None).await?;
+            let page: Page<'_> = serde_json::from_str(&body).map_err(unreadable)?;
+            objects += page.items.len();
+            for item in page.items {
+                self.send(project(item)?).await;
+            }
+            let version = page.metadata.version()?;
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                return Ok(Position { version, objects });
+            }
+        }
+    }
+
+    async fn sample(&self, position: Position) -> Result<Sample, Break> {
+        let url = self.url(&[("limit", "1")]);
+        let body = self.cluster.send_now(Method::GET, url, None).await?;
+        let Page { metadata, items } = serde_json::from_str(&body).map_err(unreadable)?;
+        let first = items.first().map(|item| Head::of(item)?.version());
+        let rest = metadata.r#continue.is_empty().then_some(0);
+        let rest = rest.or(metadata.remaining_item_count);
+        let sample = Sample {
+            revision: metadata.version()?,
+            version: first.transpose()?.unwrap_or_default(),
+            objects: rest.map(|rest| rest.saturating_add(items.len())),
+        };
+        match sample.shows_restore(position) {
+            true => Err(Break::Restored),
+            false => Ok(sample),
+        }
+    }
+
+    /// One watch after another, for as long as all is well.
+    async fn follow(
+        &self,
+        mut position: Position,
+        trouble: &mut Trouble,
+    ) -> Result<Infallible, Break> {
+        let mut round = 0;
+        loop {
+            round += 1;
+            let before = position;
+            let sample = match round % PERIODS_PER_SAMPLE == 0 {
+                true => Some(self.sample(before).await?),
+                false => None,
+            };
+            self.watch_for_period(&mut position, trouble.late).await?;
+            if sample.is_some_and(|sample| sample.shows_loss(before, position)) {
+                return Err(Break::Late);
+            }
+            if std::mem::take(trouble).logged.is_some() {
+                info!("watching {} again", self.resource.plural);
+            }
+            self.send(Update::Current).await;
+        }
+    }
+
+    async fn watch_for_period(&self, position: &mut Position, was_late: bool) -> Result<(), Break> {
+        // The API server times the period by a clock of its own.
+        let end = Instant::now() + self.period.mul_f64(0.9);
+        loop {
+            let before = *position;
+            self.watch(position, was_late).await?;
+            if Instant::now() >= end {
+                return Ok(());
+            }
+            if *position == before {
+                return Err(Break::Cut);
+            }
+            // In a burst the API server ends a watch whose reader lags. A listing would add to
+            // the load, and a sample shows that it is still the same store.
+            self.sample(*position).await?;
+        }
+    }
+
+    async fn watch(&self, position: &mut Position, was_late: bool) -> Result<(), Break> {
+        let url = self.url(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &position.version.to_string()),
+            ("timeoutSeconds", &self.period.as_secs().to_string()),
+        ]);
+        let body = axum::body::Body::new(self.cluster.open(url).await?);
+        let overdue = Instant::now() + self.period + MARGIN.min(self.period);
+        if !was_late {
+            self.send(Update::Current).await;
+        }
+        let chunks = body.into_data_stream().map_err(io::Error::other);
+        let mut lines = chunks.into_async_read().lines();
+        let late = |_| Break::Late;
+        while let Some(line) = timeout_at(overdue, lines.next()).await.map_err(late)? {
+            // A stream that is cut may end in the middle of a line.
+            let line = line.or(Err(Break::Cut))?;
+            let event = serde_json::from_str(&line).or(Err(Break::Cut))?;
+            self.take(event, position).await?;
+        }
+        Ok(())
+    }
+
+    async fn take(&self, event: Event<'_>, position: &mut Position) -> Result<(), Break> {
+        if event.r#type == EventType::Error {
+            let status: kube::core::Status =
+                serde_json::from_str(event.object.get()).map_err(unreadable)?;
+            return Err(match status.code {
+                410 => Break::Cut,
+                _ => KubeError::Refused(status.message).into(),
+            });
+        }
+        let head = Head::of(event.object)?;
+        let version = head.version()?;
+        position.version = position.version.max(version);
+        let (update, added) = match event.r#type {
+            EventType::Bookmark | EventType::Error => return Ok(()),
+            _ if version < position.version => return Err(Break::Restored),
+            EventType::Added => (project(event.object)?, 1),
+            EventType::Modified => (project(event.object)?, 0),
+            EventType::Deleted => (head.removed(), -1),
+        };
+        position.objects = position.objects.saturating_add_signed(added);
+        self.send(update).await;
+        Ok(())
+    }
+
+    fn url(&self, query: &[(&str, &str)]) -> String {
+        let all = ObjectKey::new(self.namespace.clone().unwrap_or_default(), "");
+        let query = query.iter().filter(|(_, value)| !value.is_empty());
+        let query = Serializer::new(String::new()).extend_pairs(query).finish();
+        format!("{}?{query}", path(self.resource, &all, None))
+    }
+
+    async fn send(&self, update: Update<T>) {
+        let _ = self.updates.send(update).await;
+    }
+}

@@ -1,0 +1,102 @@
+//! A cloud, as the shared code knows it: by what it declares, and never by its name.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::Text;
+
+/// What a cloud plugs into a folder that may not import it. `providers/mod.rs` implements this for
+/// each such type, so the registry is complete at compile time.
+pub trait Registered: Sized {
+    fn all() -> impl Iterator<Item = Self>;
+}
+
+/// A cloud that drover drives. Two are equal if their names are.
+#[derive(Clone, Copy)]
+pub struct Cloud(pub &'static CloudInfo);
+
+pub struct CloudInfo {
+    /// As in `[clouds.<name>]`, metric labels and stored intents.
+    pub name: &'static str,
+    /// The region of a place's location.
+    pub region_of: fn(&str) -> &str,
+    pub semantics: Semantics,
+}
+
+/// How a cloud behaves, where clouds differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Semantics {
+    pub naming: Naming,
+}
+
+/// Where a VM carries its Machine's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Naming {
+    NameTag,
+    InstanceName,
+}
+
+impl Cloud {
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    pub fn semantics(self) -> Semantics {
+        self.0.semantics
+    }
+}
+
+impl PartialEq for Cloud {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl Eq for Cloud {}
+
+impl PartialOrd for Cloud {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Cloud {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.name().cmp(other.name())
+    }
+}
+
+impl Hash for Cloud {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
+}
+
+impl fmt::Display for Cloud {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Debug for Cloud {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Cloud {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Cloud {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = Text::deserialize(deserializer)?;
+        let known = Self::all().find(|cloud| name == cloud.name());
+        known.ok_or_else(|| de::Error::custom("drover drives no such cloud"))
+    }
+}

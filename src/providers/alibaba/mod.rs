@@ -1,0 +1,41 @@
+//! Alibaba Cloud ECS.
+
+pub mod driver;
+mod gardener;
+mod openshift;
+pub mod spec;
+
+use std::sync::Arc;
+
+use crate::cloud::{CloudOption, Driver, DriverContext, Provider};
+use crate::model::{Action, Cloud, CloudError, Scope};
+
+pub(super) const ENTRY: super::Entry = super::Entry {
+    driver: Some(&Alibaba),
+    openshift: Some(&openshift::Alibaba),
+    gardener: Some(&gardener::PROVIDER),
+};
+
+pub struct Alibaba;
+
+impl Provider for Alibaba {
+    fn cloud(&self) -> Cloud {
+        spec::CLOUD
+    }
+
+    fn actions(&self) -> &'static [Action] {
+        driver::ACTIONS
+    }
+
+    fn options(&self) -> &'static [CloudOption] {
+        &[driver::SIGNATURE]
+    }
+
+    fn connect(
+        &self,
+        scope: &Scope,
+        context: DriverContext,
+    ) -> Result<Arc<dyn Driver>, CloudError> {
+        Ok(Arc::new(driver::Ecs::connect(scope, &context)?))
+    }
+}

@@ -1,0 +1,46 @@
+//! What each of the three Go controllers wrote.
+
+use crate::api::openshift::provider::Dialect;
+
+pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
+
+pub const V1: &Dialect = &Dialect {
+    state_key: "instanceState",
+    status_header: None,
+    probes_conditions: false,
+    creation_condition: "MachineCreation",
+    event_source: "alibabacloud-controller",
+    event_reasons: ["Create", "Update", "Deleted"],
+    stops_before_delete: true,
+    user_data_optional: false,
+    extra_tags: &[
+        (
+            "kubernetes-sigs/cluster-api",
+            "cluster-api-provider-alibaba",
+        ),
+        ("sigs.k8s.io/cloud-provider-alibaba/origin", "ocp"),
+        ("GISV", "ocp"),
+    ],
+};
+
+pub const V1BETA1: &Dialect = &Dialect {
+    probes_conditions: true,
+    extra_tags: &[(
+        "kubernetes-sigs/cluster-api",
+        "cluster-api-provider-alibabacloud",
+    )],
+    ..*V1
+};
+
+pub const V1ALPHA1: &Dialect = &Dialect {
+    state_key: "instanceStatus",
+    status_header: Some((
+        "alicloudproviderconfig.openshift.io/v1alpha1",
+        "AlibabaCloudMachineProviderStatus",
+    )),
+    event_source: "alicloud-controller",
+    event_reasons: ["Created", "Updated", "Deleted"],
+    user_data_optional: true,
+    extra_tags: &[],
+    ..*V1BETA1
+};

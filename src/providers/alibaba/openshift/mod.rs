@@ -1,0 +1,116 @@
+//! Alibaba providerSpecs (v1, the interim v1beta1, and v1alpha1) and providerIDs.
+
+mod config;
+mod dialect;
+mod launch;
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+use self::config::Config;
+use self::dialect::CLUSTER_TAG_PREFIX;
+use super::spec::{self, CLOUD, MAX_TAGS, Spec, place};
+use crate::api::decode::{decode, text};
+use crate::api::openshift::provider::{Provider, ProviderSpec, ROOT, Signs};
+use crate::model::{
+    Address, AddressKind, Cloud, Instance, InstanceId, LaunchSpec, NAME_TAG, Place, Text,
+};
+
+const KIND: &str = "AlibabaCloudMachineProviderConfig";
+
+#[derive(Debug)]
+pub struct Alibaba;
+
+impl Provider for Alibaba {
+    fn cloud(&self) -> Cloud {
+        CLOUD
+    }
+
+    fn signs(&self) -> Signs {
+        Signs {
+            kind: KIND,
+            names: &["alibaba", "alicloud", "aliyun"],
+            fields: &[
+                "regionId",
+                "zoneId",
+                "imageId",
+                "vSwitch",
+                "vSwitchId",
+                "ramRoleName",
+            ],
+        }
+    }
+
+    fn lease(&self) -> &'static str {
+        "cluster-api-provider-alibaba-leader"
+    }
+
+    fn shape(&self) -> Value {
+        crate::api::shape::of::<Config>()
+    }
+
+    fn parse(&self, value: &Value) -> ProviderSpec {
+        let (config, faults) = decode::<Config>(value, ROOT);
+        let dialect = config.dialect();
+        let launch =
+            launch::spec(&config, dialect, faults).map(|spec| LaunchSpec::new(spec).into());
+        ProviderSpec {
+            place: place(&text(value, "regionId")),
+            ..ProviderSpec::new(&Self, dialect, value, launch)
+        }
+    }
+
+    fn place(&self, _: &str, region: &str) -> Option<Place> {
+        place(region)
+    }
+
+    /// Nodes carry this form whichever controller made them.
+    fn provider_id(&self, place: &Place, instance: &Instance) -> Text {
+        format!("alicloud://{}.{}", place.location, instance.id).into()
+    }
+
+    /// Also `alibabacloud:///[<resource group>/]<region>/<zone>/<id>`.
+    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)> {
+        let (scheme, rest) = id.split_once("://").unwrap_or(("alicloud", id));
+        if !matches!(scheme, "alicloud" | "alibabacloud") {
+            return None;
+        }
+        match *Vec::from_iter(rest.trim_start_matches('/').split('/')) {
+            [dotted] => spec::locate(dotted.split_once('.')?),
+            [region, _, instance] | [_, region, _, instance] => spec::locate((region, instance)),
+            _ => None,
+        }
+    }
+
+    fn cluster_tag(&self, cluster_id: &str) -> (Text, Text) {
+        (
+            format!("{CLUSTER_TAG_PREFIX}{cluster_id}").into(),
+            "owned".into(),
+        )
+    }
+
+    fn addresses(&self, machine_name: &str, instance: &Instance) -> Vec<Address> {
+        let name = Address {
+            kind: AddressKind::InternalDns,
+            address: machine_name.into(),
+        };
+        instance.addresses.iter().cloned().chain([name]).collect()
+    }
+
+    fn name_problems(&self, launch: &LaunchSpec, name: &str) -> Vec<String> {
+        let is_used = launch
+            .get()
+            .is_some_and(|it: &Spec| it.instance_name.is_empty());
+        let problems = [
+            spec::instance_name_problem(name).filter(|_| is_used),
+            spec::tag_problem(NAME_TAG, name),
+        ];
+        let advise = |problem| format!("{problem}; use another name");
+        problems.into_iter().flatten().map(advise).collect()
+    }
+
+    fn has_room(&self, tags: usize) -> bool {
+        tags < MAX_TAGS
+    }
+}

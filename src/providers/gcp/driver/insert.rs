@@ -1,0 +1,264 @@
+//! The body of `instances.insert`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::errors::invalid;
+use crate::model::{CloudError, Launch, Sensitive, Text};
+use crate::providers::gcp::spec::{
+    self, BootScript, Confidential, Disk, DiskKey, Encryption, Interface, ResourceTag, Shielding,
+    Spec,
+};
+
+const MAX_METADATA: usize = 512 * 1024;
+
+pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> Result<Value, CloudError> {
+    let owner = &launch.owner;
+    let mut labels = spec.labels.clone();
+    let mut network_tags: BTreeSet<&str> = spec.network_tags.iter().map(Text::as_str).collect();
+    for (key, value) in owner.marks.iter() {
+        match key.strip_prefix(spec::NETWORK_TAG) {
+            Some(tag) => drop(network_tags.insert(tag)),
+            None => drop(labels.insert(key.clone(), value.clone())),
+        }
+    }
+    labels.insert(spec::UID_LABEL.into(), owner.uid.clone());
+    let names = network_tags.iter().copied().chain([owner.name.as_str()]);
+    let bad_labels = labels.iter().filter_map(|(k, v)| spec::label_problem(k, v));
+    if let Some(problem) = names
+        .filter_map(spec::name_problem)
+        .chain(bad_labels)
+        .next()
+    {
+        return Err(invalid(problem));
+    }
+
+    let place = Place { project, zone };
+    let resource_tags = resource_tags(spec);
+    let disks = spec.disks.iter().map(|d| place.disk(d, &resource_tags));
+    let disks = disks.collect::<Result<Value, _>>()?;
+    let interfaces = spec.interfaces.iter().map(|nic| place.interface(nic));
+    let accounts = spec.service_accounts.iter();
+    let accounts = accounts.map(|each| json!({"email": each.email, "scopes": each.scopes}));
+    let gpus = spec.gpus.iter().map(|gpu| {
+        let kind = place.zonal("acceleratorTypes", &gpu.kind);
+        json!({"acceleratorType": kind, "acceleratorCount": gpu.count})
+    });
+    Ok(without_blanks(json!({
+        "name": owner.name,
+        "description": spec.description,
+        "machineType": place.zonal("machineTypes", &spec.machine_type),
+        "minCpuPlatform": spec.min_cpu_platform,
+        "canIpForward": spec.can_ip_forward,
+        "deletionProtection": spec.deletion_protection,
+        "labels": labels,
+        "tags": {"items": network_tags},
+        "metadata": {"items": metadata(spec, launch.user_data.as_ref())?},
+        "params": {"resourceManagerTags": resource_tags},
+        "disks": disks,
+        "networkInterfaces": Value::from_iter(interfaces),
+        "serviceAccounts": Value::from_iter(accounts),
+        "guestAccelerators": Value::from_iter(gpus),
+        "scheduling": {
+            "preemptible": spec.scheduling.preemptible.then_some(true),
+            "provisioningModel": spec.scheduling.model,
+            "automaticRestart": spec.scheduling.automatic_restart,
+            "onHostMaintenance": spec.scheduling.on_host_maintenance,
+        },
+        "shieldedInstanceConfig": shielding(spec.shielding),
+        "confidentialInstanceConfig": spec.confidential.map(confidential),
+        "advancedMachineFeatures": {"enableNestedVirtualization": spec.nested_virtualization},
+    })))
+}
+
+/// Completes short names.
+struct Place<'a> {
+    project: &'a str,
+    zone: &'a str,
+}
+
+impl Place<'_> {
+    fn zonal(&self, collection: &str, name: &str) -> String {
+        complete(&format!("zones/{}/{collection}", self.zone), name)
+    }
+
+    fn disk(
+        &self,
+        disk: &Disk,
+        resource_tags: &BTreeMap<String, &Text>,
+    ) -> Result<Value, CloudError> {
+        let int64 = |number: u64| (number > 0).then(|| number.to_string());
+        let persistent = !disk.scratch;
+        let disk_type = match disk.disk_type.as_str() {
+            "" if disk.scratch => "local-ssd",
+            named => named,
+        };
+        let encryption = disk.encryption.as_ref().map(|each| self.encryption(each));
+        Ok(json!({
+            "boot": disk.boot,
+            "autoDelete": disk.auto_delete,
+            "type": disk.scratch.then_some("SCRATCH"),
+            "interface": disk.interface,
+            "diskEncryptionKey": encryption.transpose()?,
+            "initializeParams": {
+                "diskSizeGb": int64(disk.size_gb),
+                "diskType": self.zonal("diskTypes", disk_type),
+                "sourceImage": image_path(self.project, &disk.image),
+                "labels": persistent.then_some(&disk.labels),
+                "resourceManagerTags": persistent.then_some(resource_tags),
+                "provisionedIops": int64(disk.provisioned_iops),
+                "provisionedThroughput": int64(disk.provisioned_throughput),
+                "storagePool": self.zonal("storagePools", &disk.storage_pool),
+            },
+        }))
+    }
+
+    fn encryption(&self, encryption: &Encryption) -> Result<Value, CloudError> {
+        let (field, key) = match &encryption.key {
+            DiskKey::Kms(name) if name.starts_with("locations/") => {
+                ("kmsKeyName", format!("projects/{}/{name}", self.project))
+            }
+            DiskKey::Kms(name) => ("kmsKeyName", name.to_string()),
+            DiskKey::Raw(key) => ("rawKey", text("a disk key", key)?.into()),
+            DiskKey::RsaEncrypted(key) => ("rsaEncryptedKey", text("a disk key", key)?.into()),
+        };
+        Ok(json!({field: key, "kmsKeyServiceAccount": encryption.service_account}))
+    }
+
+    fn interface(&self, nic: &Interface) -> Value {
+        let host = match nic.project.as_str() {
+            "" => self.project,
+            host => host,
+        };
+        let region = spec::region_of(self.zone);
+        let subnetworks = format!("projects/{host}/regions/{region}/subnetworks");
+        let nat = json!([{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]);
+        let aliases = nic.alias_ranges.iter().map(|range| {
+            json!({"ipCidrRange": range.cidr, "subnetworkRangeName": range.subnetwork_range})
+        });
+        json!({
+            "network": complete(&format!("projects/{host}/global/networks"), &nic.network),
+            "subnetwork": complete(&subnetworks, &nic.subnetwork),
+            "accessConfigs": nic.public_ip.then_some(nat),
+            "stackType": nic.stack_type,
+            "ipv6AccessType": nic.ipv6_access_type,
+            "aliasIpRanges": Value::from_iter(aliases),
+        })
+    }
+}
+
+pub fn image_path(project: &str, image: &str) -> String {
+    complete(&format!("projects/{project}/global/images"), image)
+}
+
+fn complete(collection: &str, name: &str) -> String {
+    if name.is_empty() || name.contains('/') {
+        name.into()
+    } else {
+        format!("{collection}/{name}")
+    }
+}
+
+fn resource_tags(spec: &Spec) -> BTreeMap<String, &Text> {
+    let pairs = spec.resource_tags.iter().map(|tag| match tag {
+        ResourceTag::Ids { key, value } => (key.to_string(), value),
+        ResourceTag::Named { parent, key, value } => (format!("{parent}/{key}"), value),
+    });
+    pairs.collect()
+}
+
+fn metadata(spec: &Spec, user_data: Option<&Sensitive>) -> Result<Vec<Value>, CloudError> {
+    let mut entries = BTreeMap::new();
+    if let Some(data) = user_data {
+        let (key, script) = boot_script(spec.boot_script, text("the user data", data)?);
+        entries.insert(key, script);
+    }
+    for (key, value) in &spec.metadata {
+        entries.insert(key, text(key, value)?);
+    }
+    let mut each = entries.iter();
+    if let Some(problem) = each.find_map(|(k, v)| spec::metadata_problem(k, v.as_bytes())) {
+        return Err(invalid(problem));
+    }
+    let size: usize = entries.iter().map(|(k, v)| k.len() + v.len()).sum();
+    if size > MAX_METADATA {
+        return Err(invalid(format!(
+            "the metadata and user data have {size} bytes, and Compute Engine takes {MAX_METADATA}"
+        )));
+    }
+    let item = |(key, value)| json!({"key": key, "value": value});
+    Ok(entries.into_iter().map(item).collect())
+}
+
+fn text<'a>(what: &str, value: &'a Sensitive) -> Result<&'a str, CloudError> {
+    str::from_utf8(value.expose()).map_err(|_| {
+        invalid(format!(
+            "{what} is not UTF-8 text, which is all that Compute Engine takes; do not compress it"
+        ))
+    })
+}
+
+fn boot_script(kind: BootScript, data: &str) -> (&'static str, &str) {
+    let bare = data.trim_start_matches('\u{feff}').trim();
+    match kind {
+        BootScript::Windows => {
+            let wrapped = bare.strip_prefix("<powershell>");
+            let script = wrapped.and_then(|rest| rest.rsplit_once("</powershell>"));
+            let script = script.map_or(data, |(script, _)| script.trim());
+            ("sysprep-specialize-script-ps1", script)
+        }
+        BootScript::ByContent if !bare.starts_with("#cloud-config") => ("startup-script", data),
+        BootScript::UserData | BootScript::ByContent => ("user-data", data),
+    }
+}
+
+fn shielding(shielding: Shielding) -> Value {
+    match shielding {
+        Shielding::Unset | Shielding::ByImage => Value::Null,
+        Shielding::Set {
+            secure_boot,
+            vtpm,
+            integrity_monitoring,
+        } => json!({
+            "enableSecureBoot": secure_boot,
+            "enableVtpm": vtpm,
+            "enableIntegrityMonitoring": integrity_monitoring,
+        }),
+    }
+}
+
+fn confidential(confidential: Confidential) -> Value {
+    let technology = match confidential {
+        Confidential::Any => "",
+        Confidential::Sev => "SEV",
+        Confidential::SevSnp => "SEV_SNP",
+        Confidential::Tdx => "TDX",
+    };
+    json!({"enableConfidentialCompute": true, "confidentialInstanceType": technology})
+}
+
+/// Drops the fields that are null or empty. `false` stays, and so does a label with no value.
+pub fn without_blanks(mut value: Value) -> Value {
+    prune(&mut value);
+    value
+}
+
+fn prune(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(prune),
+        Value::Object(fields) => fields.retain(|key, field| {
+            if key != "labels" {
+                prune(field);
+            }
+            match field {
+                Value::Null => false,
+                Value::String(text) => !text.is_empty(),
+                Value::Array(items) => !items.is_empty(),
+                Value::Object(fields) => !fields.is_empty(),
+                Value::Bool(_) | Value::Number(_) => true,
+            }
+        }),
+        _ => {}
+    }
+}

@@ -1,0 +1,224 @@
+//! What Compute Engine's replies hold, as far as drover reads them.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::model::{self, Address, AddressKind, Power, Tags, Text, Time};
+use crate::providers::gcp::spec;
+
+/// Without this every listed VM would carry its user data.
+pub const INSTANCE_FIELDS: &str = "name,status,machineType,labels,labelFingerprint,tags/items,\
+    creationTimestamp,lastStartTimestamp,deletionProtection,canIpForward,serviceAccounts/email,\
+    scheduling(preemptible,provisioningModel),\
+    shieldedInstanceConfig(enableSecureBoot,enableVtpm),\
+    networkInterfaces(network,subnetwork,networkIP,ipv6Address,accessConfigs/natIP,\
+    ipv6AccessConfigs/externalIpv6)";
+
+/// An empty page has no field at all, so only fields that no page has give away some other JSON.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Page<T> {
+    #[serde(default = "Vec::new")]
+    pub items: Vec<T>,
+    next_page_token: Option<String>,
+    // The rest of a list, which comes only if the field mask is ignored.
+    #[serde(rename = "kind")]
+    _kind: Option<IgnoredAny>,
+    #[serde(rename = "id")]
+    _id: Option<IgnoredAny>,
+    #[serde(rename = "selfLink")]
+    _self_link: Option<IgnoredAny>,
+    #[serde(rename = "warning")]
+    _warning: Option<IgnoredAny>,
+}
+
+impl<T> Page<T> {
+    pub fn next(&self) -> Option<String> {
+        self.next_page_token
+            .clone()
+            .filter(|token| !token.is_empty())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Instance {
+    name: Text,
+    #[serde(default)]
+    status: Text,
+    #[serde(default)]
+    machine_type: String,
+    #[serde(default)]
+    pub labels: Tags,
+    #[serde(default)]
+    pub label_fingerprint: Text,
+    #[serde(default)]
+    tags: NetworkTags,
+    creation_timestamp: Option<String>,
+    last_start_timestamp: Option<String>,
+    #[serde(default)]
+    deletion_protection: bool,
+    #[serde(default)]
+    can_ip_forward: bool,
+    #[serde(default)]
+    service_accounts: Vec<ServiceAccount>,
+    #[serde(default)]
+    scheduling: Scheduling,
+    #[serde(default)]
+    shielded_instance_config: Shielding,
+    #[serde(default)]
+    pub network_interfaces: Vec<Interface>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ServiceAccount {
+    email: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NetworkTags {
+    items: Vec<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Scheduling {
+    preemptible: bool,
+    provisioning_model: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Shielding {
+    enable_secure_boot: bool,
+    enable_vtpm: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Interface {
+    pub network: String,
+    subnetwork: Option<String>,
+    #[serde(rename = "networkIP")]
+    network_ip: Text,
+    ipv6_address: Text,
+    access_configs: Vec<AccessConfig>,
+    ipv6_access_configs: Vec<AccessConfig>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AccessConfig {
+    #[serde(rename = "natIP")]
+    nat_ip: Text,
+    #[serde(rename = "externalIpv6")]
+    external_ipv6: Text,
+}
+
+impl Instance {
+    fn settings(&self) -> Tags {
+        let nic = self.network_interfaces.first();
+        let all = [
+            ("network", nic.map(|nic| last_segment(&nic.network))),
+            (
+                "subnetwork",
+                nic.and_then(|nic| nic.subnetwork.as_deref())
+                    .map(last_segment),
+            ),
+            (
+                "canIpForward",
+                Some(if self.can_ip_forward { "true" } else { "false" }),
+            ),
+            (
+                "serviceAccount",
+                Some(self.service_accounts.first().map_or("", |it| &it.email)),
+            ),
+        ];
+        all.into_iter()
+            .filter_map(|(name, value)| Some((name.into(), value?.into())))
+            .collect()
+    }
+
+    pub fn into_model(mut self, project: &str, zone: &str) -> model::Instance {
+        let uid_tag = model::take_uid(&mut self.labels, spec::UID_LABEL);
+        let network_tags = self.tags.items.iter();
+        let marked = |tag| {
+            (
+                format!("{}{tag}", spec::NETWORK_TAG).into(),
+                Text::default(),
+            )
+        };
+        self.labels.extend(network_tags.map(marked));
+        let addresses = self
+            .network_interfaces
+            .iter()
+            .flat_map(Interface::addresses);
+        model::Instance {
+            settings: self.settings().into(),
+            id: self.name.clone(),
+            name: self.name,
+            name_tag: None,
+            uid_tag,
+            tags: self.labels.into(),
+            power: power(&self.status),
+            state: self.status,
+            project: project.into(),
+            zone: zone.into(),
+            instance_type: last_segment(&self.machine_type).into(),
+            addresses: addresses.collect(),
+            created: time(self.creation_timestamp),
+            started: time(self.last_start_timestamp),
+            interruptible: self.scheduling.preemptible
+                || self.scheduling.provisioning_model == "SPOT",
+            deletion_protected: self.deletion_protection,
+            shielded: self.shielded_instance_config.enable_secure_boot
+                || self.shielded_instance_config.enable_vtpm,
+        }
+    }
+}
+
+impl Interface {
+    fn addresses(&self) -> impl Iterator<Item = Address> {
+        let internal = [&self.network_ip, &self.ipv6_address];
+        let access = self.access_configs.iter().chain(&self.ipv6_access_configs);
+        let external = access.flat_map(|config| [&config.nat_ip, &config.external_ipv6]);
+        let internal = internal.into_iter().map(|ip| (AddressKind::InternalIp, ip));
+        internal
+            .chain(external.map(|ip| (AddressKind::ExternalIp, ip)))
+            // A stopped VM keeps its access config and loses the address.
+            .filter(|(_, ip)| !ip.is_empty())
+            .map(|(kind, ip)| Address {
+                kind,
+                address: ip.clone(),
+            })
+    }
+}
+
+fn power(status: &str) -> Power {
+    match status {
+        "PENDING" | "PROVISIONING" | "STAGING" => Power::Starting,
+        "RUNNING" => Power::Running,
+        "PENDING_STOP" | "STOPPING" | "SUSPENDING" | "DEPROVISIONING" => Power::Stopping,
+        // A terminated VM still exists, and its disks are billed.
+        "STOPPED" | "TERMINATED" | "SUSPENDED" => Power::Stopped,
+        _ => Power::Other,
+    }
+}
+
+fn time(text: Option<String>) -> Time {
+    let timestamp = text.and_then(|text| text.parse::<Timestamp>().ok());
+    timestamp.map(Time::from).unwrap_or_default()
+}
+
+pub fn last_segment(link: &str) -> &str {
+    link.rsplit('/').next().unwrap_or(link)
+}
+
+/// A link from `projects/` on. Links name another host than the one that is called.
+pub fn relative(link: &str) -> &str {
+    let start = link.find("projects/").unwrap_or(0);
+    link.get(start..).unwrap_or(link)
+}

@@ -1,0 +1,160 @@
+//! The providerSpec of provider `GCP`, which is also the spec of a GCPMachineClass.
+
+mod config;
+mod launch;
+
+use serde_json::Value;
+
+use self::config::{Config, Disk};
+use super::manifest::{self, Maintenance};
+use super::spec::CLOUD;
+use super::spec::network_tag;
+use crate::api::check::Check;
+use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support, begin};
+use crate::model::{Cloud, Fault, LaunchSpec, Shared, Text};
+use crate::model::{Instance, InstanceId, Place};
+
+pub const PROVIDER: Provider = Provider {
+    names: &["GCP"],
+    legacy_class: ("GCPMachineClass", "gcpmachineclasses"),
+    required_keys: &[&[
+        "serviceAccountJSON",
+        "serviceaccount.json",
+        "credentialsConfig",
+    ]],
+    optional_keys: &[&["projectID"]],
+    support: Support::Driven(&Gcp),
+};
+
+#[derive(Debug)]
+struct Gcp;
+
+impl Driver for Gcp {
+    fn cloud(&self) -> Cloud {
+        CLOUD
+    }
+
+    fn shape(&self) -> Value {
+        crate::api::shape::of::<Config>()
+    }
+
+    fn read(&self, spec: &Value, rules: Rules, faults: Vec<Fault>) -> Driven {
+        let (config, mut check) = begin::<Config>(spec, rules, faults);
+        let place = manifest::place("", config.zone.trim());
+        check.require("machineType", &config.machine_type);
+        check.require("region", &config.region);
+        check.require("zone", &config.zone);
+        let problem = "must be a zone such as europe-west1-b";
+        check.refuse("zone", place.is_none(), problem);
+        check.refuse("disks", config.disks.is_empty(), "must list a disk");
+        for (index, disk) in config.disks.iter().enumerate() {
+            check_disk(&mut check, index, disk, rules);
+        }
+        check_network(&mut check, &config);
+        check_scheduling(&mut check, &config);
+        check.labels("labels", &config.labels);
+        check.metadata("metadata", &config.metadata);
+        for (index, entry) in config.metadata.iter().enumerate() {
+            let problem = "must not be user-data; put that in the Secret's userData";
+            let path = format!("metadata[{index}].key");
+            check.refuse(&path, entry.key == "user-data", problem);
+        }
+        if rules == Rules::Legacy {
+            check_accounts(&mut check, &config);
+        }
+        check.names("tags", &config.tags);
+        let marked = Marking::DASHED.check(&mut check, config.tags.iter());
+        let marks = config.tags.iter();
+        let marks = marks.filter(|tag| marked && Marking::DASHED.is_mark(tag));
+        let marks = marks.map(|tag| network_tag(tag));
+        Driven {
+            driver: &Self,
+            place,
+            marks: Shared::new(marks.collect()),
+            launch: check.verdict(|| Shared::new(LaunchSpec::new(launch::spec(config)))),
+        }
+    }
+
+    fn provider_id(&self, place: &Place, instance: &Instance) -> Text {
+        format!(
+            "gce:///{}/{}/{}",
+            instance.project, place.location, instance.id
+        )
+        .into()
+    }
+
+    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)> {
+        manifest::parse_provider_id(id)
+    }
+
+    fn node_name(&self, machine_name: &str, _: &InstanceId) -> Text {
+        machine_name.into()
+    }
+
+    fn metric_labels(&self) -> [&'static str; 2] {
+        ["gcp", "compute"]
+    }
+}
+
+fn check_disk(check: &mut Check, index: usize, disk: &Disk, rules: Rules) {
+    let at = |field: &str| format!("disks[{index}].{field}");
+    let bare = disk.boot && disk.image.trim().is_empty();
+    check.refuse(&at("image"), bare, "is required for a boot disk");
+    let attachable = matches!(&*disk.interface.to_ascii_uppercase(), "NVME" | "SCSI");
+    let problem = "must be NVME or SCSI for a SCRATCH disk";
+    check.refuse(&at("interface"), disk.is_scratch() && !attachable, problem);
+    check.labels(&at("labels"), &disk.labels);
+    if let Some(encryption) = &disk.encryption {
+        check.require(&at("encryption.kmsKeyName"), &encryption.kms_key_name);
+    }
+    if rules == Rules::Legacy {
+        check.refuse(&at("sizeGb"), disk.size_gb < 20, "must be at least 20");
+        let known = disk.is_scratch() || matches!(&*disk.r#type, "pd-standard" | "pd-ssd");
+        let problem = "must be pd-standard, pd-ssd or SCRATCH";
+        check.refuse(&at("type"), !known, problem);
+    }
+}
+
+fn check_network(check: &mut Check, config: &Config) {
+    let interfaces = &config.network_interfaces;
+    let problem = "must list an interface";
+    check.refuse("networkInterfaces", interfaces.is_empty(), problem);
+    for (index, interface) in interfaces.iter().enumerate() {
+        let adrift = interface.network.is_empty() && interface.subnetwork.is_empty();
+        let path = format!("networkInterfaces[{index}]");
+        check.refuse(&path, adrift, "must name a network or a subnetwork");
+    }
+}
+
+fn check_scheduling(check: &mut Check, config: &Config) {
+    let path = "scheduling.onHostMaintenance";
+    let policy = config.scheduling.on_host_maintenance;
+    check.refuse(path, policy.is_none(), "must be MIGRATE or TERMINATE");
+    if let Some(gpu) = &config.gpu {
+        let migrates = policy == Some(Maintenance::Migrate);
+        check.refuse(path, migrates, "must be TERMINATE for a VM with a GPU");
+        check.require("gpu.acceleratorType", &gpu.accelerator_type);
+        check.refuse("gpu.count", gpu.count == 0, "must be at least 1");
+    }
+}
+
+fn check_accounts(check: &mut Check, config: &Config) {
+    let accounts = &config.service_accounts;
+    let problem = "must list a service account";
+    check.refuse("serviceAccounts", accounts.is_empty(), problem);
+    for (index, account) in accounts.iter().enumerate() {
+        let path = format!("serviceAccounts[{index}].email");
+        check.refuse(&path, !is_email(&account.email), "must be an email address");
+    }
+}
+
+fn is_email(text: &str) -> bool {
+    let (user, domain) = text.split_once('@').unwrap_or_default();
+    let (hosts, top) = domain.rsplit_once('.').unwrap_or_default();
+    let allowed = |b: u8| b.is_ascii_alphanumeric() || b == b'-';
+    let is_label = |label: &str| !label.is_empty() && label.bytes().all(allowed);
+    !user.is_empty()
+        && hosts.split('.').all(is_label)
+        && top.len() >= 2
+        && top.bytes().all(|b| b.is_ascii_alphabetic())
+}

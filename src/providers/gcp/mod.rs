@@ -1,0 +1,39 @@
+//! Google Compute Engine.
+
+pub mod cluster_api;
+pub mod driver;
+mod gardener;
+pub mod manifest;
+mod openshift;
+pub mod spec;
+
+use std::sync::Arc;
+
+use crate::cloud::{Driver, DriverContext, Provider};
+use crate::model::{Action, Cloud, CloudError, Scope};
+
+pub(super) const ENTRY: super::Entry = super::Entry {
+    driver: Some(&Gcp),
+    openshift: Some(&openshift::Gcp),
+    gardener: Some(&gardener::PROVIDER),
+};
+
+pub struct Gcp;
+
+impl Provider for Gcp {
+    fn cloud(&self) -> Cloud {
+        spec::CLOUD
+    }
+
+    fn actions(&self) -> &'static [Action] {
+        driver::ACTIONS
+    }
+
+    fn connect(
+        &self,
+        scope: &Scope,
+        context: DriverContext,
+    ) -> Result<Arc<dyn Driver>, CloudError> {
+        driver::connect(scope, context)
+    }
+}

@@ -1,0 +1,154 @@
+//! GCP providerSpecs and providerIDs.
+
+mod cluster;
+mod config;
+mod launch;
+#[cfg(test)]
+mod tests;
+
+use serde_json::{Value, json};
+
+use self::config::Config;
+use super::manifest;
+use super::spec::{self, CLOUD, Shielding, Spec};
+use crate::api::decode::{decode, text};
+use crate::api::openshift::provider::{
+    Dialect, Launchable, Placement, Provider, ProviderSpec, ROOT, Signs,
+};
+use crate::model::{
+    Address, AddressKind, Cloud, Group, Instance, InstanceId, LaunchSpec, Place, Shared, Text,
+};
+
+const KIND: &str = "GCPMachineProviderSpec";
+const DIALECT: &Dialect = &Dialect {
+    state_key: "instanceState",
+    status_header: None,
+    probes_conditions: false,
+    creation_condition: "MachineCreated",
+    event_source: "gcpcontroller",
+    event_reasons: ["Create", "Update", "Delete"],
+    stops_before_delete: false,
+    user_data_optional: false,
+    extra_tags: &[],
+};
+
+#[derive(Debug)]
+pub struct Gcp;
+
+impl Provider for Gcp {
+    fn cloud(&self) -> Cloud {
+        CLOUD
+    }
+
+    fn signs(&self) -> Signs {
+        Signs {
+            kind: KIND,
+            names: &["gcp", "gce"],
+            fields: &[
+                "machineType",
+                "networkInterfaces",
+                "serviceAccounts",
+                "gcpMetadata",
+                "canIPForward",
+            ],
+        }
+    }
+
+    fn lease(&self) -> &'static str {
+        "cluster-api-provider-gcp-leader"
+    }
+
+    fn shape(&self) -> Value {
+        crate::api::shape::of::<Config>()
+    }
+
+    fn parse(&self, value: &Value) -> ProviderSpec {
+        let (config, faults) = decode::<Config>(value, ROOT);
+        let launch = launch::spec(&config, faults).map(|spec| LaunchSpec::new(spec).into());
+        ProviderSpec {
+            place: self.place(&text(value, "projectID"), &text(value, "zone")),
+            instance_type: text(value, "machineType"),
+            target_pools: config.target_pools,
+            ..ProviderSpec::new(&Self, DIALECT, value, launch)
+        }
+    }
+
+    fn place(&self, project: &str, zone: &str) -> Option<Place> {
+        manifest::place(project, zone)
+    }
+
+    fn provider_id(&self, _: &Place, instance: &Instance) -> Text {
+        manifest::provider_id(instance)
+    }
+
+    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)> {
+        manifest::parse_provider_id(id)
+    }
+
+    fn cluster_tag(&self, cluster_id: &str) -> (Text, Text) {
+        cluster::cluster_label(cluster_id)
+    }
+
+    /// Only the first interface counts.
+    fn addresses(&self, _: &str, instance: &Instance) -> Vec<Address> {
+        let own = instance.addresses.iter().enumerate();
+        let first = own.take_while(|(index, ip)| {
+            *index == 0 || ip.kind != AddressKind::InternalIp || ip.address.contains(':')
+        });
+        let first = first.map(|(_, ip)| ip.clone());
+        first.chain(spec::internal_names(instance)).collect()
+    }
+
+    fn name_problems(&self, _: &LaunchSpec, name: &str) -> Vec<String> {
+        Vec::from_iter(spec::name_problem(name))
+    }
+
+    fn needs_platform(&self) -> bool {
+        true
+    }
+
+    fn launch_in(&self, spec: &Shared<LaunchSpec>, placement: &Placement<'_>) -> Launchable {
+        let Some(own) = spec.get() else {
+            return Ok(spec.clone());
+        };
+        Ok(LaunchSpec::new(cluster::complete(own, placement)?).into())
+    }
+
+    fn control_plane_group(&self, cluster_id: &str, place: &Place) -> Option<Group> {
+        Some(Group::Instances {
+            name: format!("{cluster_id}-master-{}", place.location).into(),
+            backend_service: Some(format!("{cluster_id}-api-internal").into()),
+        })
+    }
+
+    fn attached_gpus(&self, spec: &LaunchSpec) -> u32 {
+        let gpu = spec.get().and_then(|spec: &Spec| spec.gpus.first());
+        gpu.map_or(0, |gpu| gpu.count)
+    }
+
+    fn shielding_question(&self, spec: &LaunchSpec) -> Option<Shared<LaunchSpec>> {
+        let question = Spec {
+            disks: shielded(spec, Shielding::ByImage)?.disks.clone(),
+            shielding: Shielding::ByImage,
+            ..Spec::default()
+        };
+        Some(LaunchSpec::new(question).into())
+    }
+
+    /// An image that is not UEFI compatible cannot be shielded.
+    fn shielding_off(&self, spec: &LaunchSpec, resolved: Option<&LaunchSpec>) -> Option<Value> {
+        let is_off = resolved.is_none_or(|it| shielded(it, Shielding::OFF).is_some());
+        shielded(spec, Shielding::ByImage).filter(|_| is_off)?;
+        Some(
+            json!({"providerSpec": {"value": {"shieldedInstanceConfig": {
+                "secureBoot": "Disabled",
+                "virtualizedTrustedPlatformModule": "Disabled",
+                "integrityMonitoring": "Disabled",
+            }}}}),
+        )
+    }
+}
+
+fn shielded(spec: &LaunchSpec, how: Shielding) -> Option<&Spec> {
+    spec.get().filter(|spec: &&Spec| spec.shielding == how)
+}

@@ -1,0 +1,96 @@
+//! One folder for each cloud, and the registry. Nothing outside these folders names a cloud.
+
+pub mod alibaba;
+mod aws;
+mod azure;
+pub mod gcp;
+mod openstack;
+mod packet;
+
+use std::sync::Arc;
+
+use crate::api::{cluster_api, gardener, openshift};
+use crate::cloud::{Driver, DriverContext, Provider};
+use crate::model::{Cloud, CloudError, ErrorClass, Registered, Scope};
+
+const REGISTRY: &[Entry] = &[
+    alibaba::ENTRY,
+    aws::ENTRY,
+    azure::ENTRY,
+    gcp::ENTRY,
+    openstack::ENTRY,
+    packet::ENTRY,
+];
+
+impl cluster_api::Registered for cluster_api::Registry {
+    type Provider = gcp::cluster_api::Capg;
+}
+
+/// What one cloud brings.
+struct Entry {
+    /// Without one, the cloud's objects are only validated.
+    driver: Option<&'static dyn Provider>,
+    openshift: Option<&'static dyn openshift::Provider>,
+    gardener: Option<&'static gardener::Provider>,
+}
+
+impl Registered for &'static dyn Provider {
+    fn all() -> impl Iterator<Item = Self> {
+        REGISTRY.iter().filter_map(|entry| entry.driver)
+    }
+}
+
+impl Registered for Cloud {
+    fn all() -> impl Iterator<Item = Self> {
+        <&dyn Provider>::all().map(Provider::cloud)
+    }
+}
+
+impl Registered for &'static dyn openshift::Provider {
+    fn all() -> impl Iterator<Item = Self> {
+        REGISTRY.iter().filter_map(|entry| entry.openshift)
+    }
+}
+
+impl Registered for &'static gardener::Provider {
+    fn all() -> impl Iterator<Item = Self> {
+        REGISTRY.iter().filter_map(|entry| entry.gardener)
+    }
+}
+
+/// The driver for a scope. It makes no call.
+pub fn connect(scope: &Scope, context: DriverContext) -> Result<Arc<dyn Driver>, CloudError> {
+    let cloud = scope.place.cloud;
+    let provider = <&dyn Provider>::all().find(|it| it.cloud() == cloud);
+    let unknown = || {
+        CloudError::new(
+            ErrorClass::Auth,
+            "NoDriver",
+            format!("{cloud} has no driver"),
+        )
+    };
+    provider.ok_or_else(unknown)?.connect(scope, context)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cloud::is_read;
+
+    #[test]
+    fn these_are_the_actions_that_change_something() {
+        let changes = |provider: &dyn Provider| {
+            Vec::from_iter(provider.actions().iter().copied().filter(|it| !is_read(it))).join(" ")
+        };
+        assert_eq!(
+            changes(&alibaba::Alibaba),
+            "RunInstances StopInstances DeleteInstances TagResources"
+        );
+        assert_eq!(
+            changes(&gcp::Gcp),
+            "instances.insert instances.stop instances.delete instances.setLabels instanceGroups.insert \
+             instanceGroups.addInstances instanceGroups.removeInstances targetPools.addInstance \
+             targetPools.removeInstance regionBackendServices.patch"
+        );
+    }
+}

@@ -1,0 +1,41 @@
+//! The rules of a PacketMachineClass.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::gardener::provider::{Marking, Provider, Rules, Support, begin};
+use crate::model::{Fault, Text};
+
+pub const PROVIDER: Provider = Provider {
+    names: &["Packet", "EquinixMetal"],
+    legacy_class: ("PacketMachineClass", "packetmachineclasses"),
+    required_keys: &[&["apiToken"]],
+    optional_keys: &[],
+    support: Support::Validated {
+        check,
+        discontinued: Some(
+            "Packet (Equinix Metal) is discontinued; move the Machine to another cloud",
+        ),
+    },
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Config {
+    os: Text,
+    machine_type: Text,
+    project_id: Text,
+    facility: Vec<Text>,
+    tags: Vec<Text>,
+}
+
+fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
+    let (config, mut check) = begin::<Config>(spec, Rules::Legacy, faults);
+    check.require("OS", &config.os);
+    check.require("machineType", &config.machine_type);
+    check.require("projectID", &config.project_id);
+    let nowhere = config.facility.is_empty();
+    check.refuse("facility", nowhere, "must list a facility");
+    Marking::SLASHED.check(&mut check, config.tags.iter());
+    check.faults
+}

@@ -1,0 +1,4 @@
+//! One simulator for each cloud.
+
+pub mod alibaba;
+pub mod gcp;

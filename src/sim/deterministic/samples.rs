@@ -1,0 +1,201 @@
+//! The sample fleet's manifests, and how each API spells what users do and the oracle reads.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::plan::WORLDS;
+use super::store::{Kind, Stored};
+use crate::api::cluster_api::InfraMachine;
+use crate::api::{gardener, openshift};
+use crate::model::Object;
+use crate::sim::cloud::Settings;
+use crate::sim::clouds::{alibaba, gcp};
+use crate::sim::fleet::gardener::CLASS;
+use crate::sim::fleet::{Api, Cloud, Scenario};
+use crate::sim::{Context, Result};
+
+pub const NAMESPACE: &str = "sim";
+pub const SECRET: Kind = "Secret";
+pub const NODE: Kind = "Node";
+const KINDS: [Kind; 7] = [
+    SECRET,
+    NODE,
+    "Machine",
+    "MachineClass",
+    "GCPMachine",
+    "GCPCluster",
+    "Cluster",
+];
+const PAUSED: &str = "cluster.x-k8s.io/paused";
+
+#[derive(Clone)]
+pub struct Samples {
+    pub api: Api,
+    pub cloud: Cloud,
+    pub prerequisites: Arc<[Value]>,
+    pub machine: Arc<Value>,
+    pub owner: Option<Arc<Value>>,
+}
+
+/// A merge patch, and the kind and name of the object that it is for.
+pub type Edit<'a> = (Kind, &'a str, Value);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Running,
+    /// Given up for want of its VM or its Node.
+    Lost,
+    /// Given up before it had a VM.
+    Refused,
+    Other,
+}
+
+pub fn kind_of(manifest: &Value) -> Kind {
+    let named = manifest.get("kind").and_then(Value::as_str);
+    let mut known = KINDS.into_iter();
+    known.find(|kind| Some(*kind) == named).unwrap_or_default()
+}
+
+impl Samples {
+    pub fn all() -> Result<Vec<Self>> {
+        // A scenario comes with a simulator, which is dropped unused.
+        let runtime = tokio::runtime::Runtime::new().cannot("start a runtime")?;
+        let _inside = runtime.enter();
+        let each = WORLDS.into_iter().map(|(api, cloud)| {
+            let scenario = Scenario::start(api, cloud, NAMESPACE, Settings::default())?;
+            Ok(Self {
+                api,
+                cloud,
+                prerequisites: scenario.prerequisites().into(),
+                machine: scenario.machine("sample").into(),
+                owner: scenario.owner("sample").map(Arc::new),
+            })
+        });
+        each.collect()
+    }
+
+    /// Those that the API's Machines are or refer to.
+    pub fn kinds(&self) -> Vec<Kind> {
+        let manifests = self.prerequisites.iter().chain([&*self.machine]);
+        let mut kinds: Vec<_> = manifests
+            .chain(self.owner.as_deref())
+            .map(kind_of)
+            .collect();
+        kinds.push(NODE);
+        kinds.sort_unstable();
+        kinds.dedup();
+        kinds
+    }
+
+    pub fn machine_kind(&self) -> Kind {
+        match self.api {
+            Api::ClusterApi => InfraMachine::RESOURCE.kind,
+            _ => "Machine",
+        }
+    }
+
+    pub fn finalizer(&self) -> &'static str {
+        match self.api {
+            Api::Openshift => openshift::machine::FINALIZER,
+            Api::Gardener => gardener::machine::MACHINE_FINALIZER,
+            Api::ClusterApi => "gcpmachine.infrastructure.cluster.x-k8s.io",
+        }
+    }
+
+    /// Where the manifests put a VM, and where [`relocate`](Self::relocate) does.
+    pub fn locations(&self) -> [&'static str; 2] {
+        match self.cloud {
+            Cloud::Alibaba => [alibaba::REGION, "cn-beijing"],
+            Cloud::Gcp => [gcp::ZONE, "us-central1-b"],
+        }
+    }
+
+    pub fn relocate<'a>(&self, machine: &'a str) -> Edit<'a> {
+        let [_, there] = self.locations();
+        let fields = match (self.api, self.cloud) {
+            (Api::ClusterApi, _) => {
+                return (
+                    "Machine",
+                    machine,
+                    json!({"spec": {"failureDomain": there}}),
+                );
+            }
+            (_, Cloud::Gcp) => json!({"zone": there}),
+            (Api::Openshift, _) => json!({"regionId": there, "zoneId": format!("{there}-a")}),
+            (Api::Gardener, _) => json!({"region": there, "zoneID": format!("{there}-a")}),
+        };
+        self.edit_spec(machine, fields)
+    }
+
+    /// With no type, the sample's own comes back.
+    pub fn retype<'a>(&self, machine: &'a str, instance_type: Option<&str>) -> Edit<'a> {
+        let (field, usual) = match (self.api, self.cloud) {
+            (_, Cloud::Alibaba) => ("instanceType", alibaba::INSTANCE_TYPE),
+            (Api::ClusterApi, _) => ("instanceType", gcp::MACHINE_TYPE),
+            (_, Cloud::Gcp) => ("machineType", gcp::MACHINE_TYPE),
+        };
+        self.edit_spec(machine, json!({field: instance_type.unwrap_or(usual)}))
+    }
+
+    fn edit_spec<'a>(&self, machine: &'a str, fields: Value) -> Edit<'a> {
+        let spec = match self.api {
+            Api::Gardener => return ("MachineClass", CLASS, json!({"providerSpec": fields})),
+            Api::Openshift => json!({"providerSpec": {"value": fields}}),
+            Api::ClusterApi => fields,
+        };
+        (self.machine_kind(), machine, json!({"spec": spec}))
+    }
+
+    /// Gardener has no pause.
+    pub fn pause(&self, paused: bool) -> Value {
+        let authority = if paused { "ClusterAPI" } else { "MachineAPI" };
+        match self.api {
+            Api::Openshift => json!({"status": {"authoritativeAPI": authority}}),
+            Api::ClusterApi => json!({"metadata": {"annotations": {PAUSED: paused.then_some("")}}}),
+            Api::Gardener => json!({}),
+        }
+    }
+
+    pub fn is_paused(&self, machine: &Stored) -> bool {
+        machine.text("/status/authoritativeAPI") == "ClusterAPI"
+            || machine.annotation(PAUSED).is_some()
+    }
+
+    /// What a Go controller has stored by the time that it creates.
+    pub fn begun_by_another(&self) -> Value {
+        let status = (self.api == Api::Openshift).then(|| json!({"phase": "Provisioning"}));
+        json!({"metadata": {"finalizers": [self.finalizer()]}, "status": status})
+    }
+
+    pub fn standing(&self, machine: &Stored) -> Standing {
+        let (running, failed, lost) = match self.api {
+            Api::Openshift => {
+                let phase = machine.text("/status/phase");
+                let lost = machine.text("/status/errorReason").is_empty();
+                (phase == "Running", phase == "Failed", lost)
+            }
+            Api::Gardener => {
+                let phase = machine.text("/status/currentStatus/phase");
+                let lost = !machine.text("/metadata/labels/node").is_empty();
+                (phase == "Running", phase == "Failed", lost)
+            }
+            Api::ClusterApi => {
+                let reason = machine.text("/status/failureReason");
+                let lost = machine.text("/status/failureMessage").contains("no longer");
+                let ready = machine.json.pointer("/status/ready") == Some(&Value::Bool(true));
+                (
+                    ready && reason.is_empty(),
+                    lost || reason == "InvalidConfiguration",
+                    lost,
+                )
+            }
+        };
+        match (running, failed, lost) {
+            (true, ..) => Standing::Running,
+            (_, true, true) => Standing::Lost,
+            (_, true, false) => Standing::Refused,
+            _ => Standing::Other,
+        }
+    }
+}
