@@ -37,7 +37,7 @@ pub struct CloudOption {
     pub key: &'static str,
     /// The first is the default.
     pub values: &'static [&'static str],
-    #[expect(dead_code, reason = "for the generated reference")]
+    #[allow(dead_code, reason = "for the generated reference")]
     pub help: &'static str,
 }
 
