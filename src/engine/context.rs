@@ -6,14 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Message, Recipient, System};
+use actix::{Message, Recipient};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::task::JoinError;
 use tokio::time::Instant;
 
 use super::active_config::ActiveConfig;
+use super::informer::Informer;
 use crate::api::{Input, Policy};
+pub use crate::k8s::Vital;
 use crate::k8s::{Client, Events, Gate, KubeError, Lane};
 use crate::model::{Event, Meta, Object, ObjectKey, Resource, Text, Time};
 use crate::telemetry::{Metrics, Stale, WatchId};
@@ -100,12 +101,17 @@ impl Context {
 
     /// Asks the API server, where a watch may lag.
     pub async fn read_live<T: Object>(&self, key: &ObjectKey) -> Result<T, KubeError> {
-        let (cluster, key) = (self.cluster_of::<T>().clone(), key.clone());
-        let reading = self
-            .io
-            .spawn(async move { cluster.get(Lane::State, &key).await });
-        let died = |error: JoinError| Err(KubeError::Unknown(error.to_string()));
-        reading.await.unwrap_or_else(died)
+        self.cluster_of::<T>().get(Lane::State, key).await
+    }
+
+    /// Watches for as long as the informer is held. While the watch is stale, drover is blind.
+    pub fn watch<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
+        Informer::watch(self, namespace)
+    }
+
+    /// As `watch`, but it is for the holder to say what follows when it is stale.
+    pub fn watch_closely<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
+        Informer::watch_closely(self, namespace)
     }
 
     pub fn tell(&self, uid: &str, input: Input) {
@@ -154,20 +160,5 @@ impl Clock {
 
     pub fn until(&self, time: Time) -> Duration {
         time - self.now()
-    }
-}
-
-/// Held by a part that all Machines depend on. If that part panics, the process ends, because a
-/// restart rebuilds everything and a silent stall would not.
-pub struct Vital;
-
-impl Drop for Vital {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            match System::try_current() {
-                Some(system) => system.stop_with_code(1),
-                None => std::process::exit(1),
-            }
-        }
     }
 }

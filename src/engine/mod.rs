@@ -26,3 +26,10 @@ pub mod reports;
 pub mod shared;
 pub mod supervisor;
 mod takeover;
+
+pub use self::active_config::ActiveConfig;
+pub use self::cloud::router::{Clouds, Receipt};
+pub use self::context::Context;
+pub use self::fleet::Verdict;
+pub use self::machine::CONFIRMATION;
+pub use self::shared::{Engine, View};

@@ -19,6 +19,7 @@ use super::supervisor::Supervisor;
 use super::takeover;
 use crate::api::{Absence, Input, Reconciler, Related, World};
 use crate::fleet::slots::Slots;
+use crate::k8s::{Client, KubeError, Lane};
 use crate::lifecycle::{Neighbour, Neighbours};
 use crate::model::Resource;
 use crate::model::{Cloud, Instance, Meta, Object, ObjectKey, Text, Time};
@@ -82,6 +83,56 @@ impl<F: Reconciler> Engine<F> {
             .downcast()
             .ok()
             .or_else(|| self.related.informer(&Text::default()))
+    }
+
+    /// Has node sync patch a Node of this cluster.
+    pub async fn patch_node<T: Object>(
+        &self,
+        cluster: &Client,
+        lane: Lane,
+        key: &ObjectKey,
+        patch: serde_json::Value,
+    ) -> Result<T, KubeError> {
+        cluster.patch(lane, key, false, &patch).await
+    }
+
+    /// Has node sync delete this Node, and not a later one of its name. One that is gone counts.
+    pub async fn delete_node(
+        &self,
+        cluster: &Client,
+        lane: Lane,
+        node: &Meta,
+    ) -> Result<(), KubeError> {
+        cluster.delete(lane, Node::RESOURCE, node).await
+    }
+
+    /// `hear` is told of each verdict on a suspect of this cause.
+    pub fn on_verdict(
+        &self,
+        cause: crate::fleet::brake::Cause,
+        hear: impl Fn(super::fleet::Verdict) + 'static,
+    ) {
+        self.fleet.do_send(super::fleet::Listen(
+            cause,
+            super::cloud::relay::relay(hear),
+        ));
+    }
+
+    /// Tells the brake how near a Machine is to being given up.
+    pub fn suspect(
+        &self,
+        uid: Text,
+        cause: crate::fleet::brake::Cause,
+        suspicion: crate::api::Suspicion,
+        terms: crate::api::Terms,
+    ) {
+        self.fleet.do_send(super::fleet::Suspect {
+            uid,
+            cause,
+            suspicion,
+            terms,
+            asker: None,
+        });
     }
 
     /// Gives up a place among the drains, or in their line.

@@ -25,7 +25,7 @@ use super::gate::StoppedBy;
 use super::recall::Recalled;
 use super::retry_after::RetryAfter;
 use super::{Gate, Recall, Shut};
-use crate::model::{Meta, Metadata, Object, ObjectKey, RateLimit, Resource};
+use crate::model::{Metadata, Object, ObjectKey, RateLimit, Resource};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 /// The one POST that changes nothing.
@@ -57,6 +57,12 @@ pub enum KubeError {
     Unknown(String),
 }
 
+impl From<kube::core::request::Error> for KubeError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
 /// Told of each request: its method, how it ended, and how long the rate limit held it.
 pub type Observer = Box<dyn Fn(&Method, &'static str, Duration) + Send + Sync>;
 
@@ -66,6 +72,7 @@ pub struct Client {
     stopped_by: StoppedBy,
     recalled: Recalled,
     retry_after: RetryAfter,
+    io: Option<tokio::runtime::Handle>,
     inner: Arc<Inner>,
 }
 
@@ -145,6 +152,7 @@ impl Client {
             stopped_by: |_| None,
             recalled: Recalled::default(),
             retry_after: RetryAfter::default(),
+            io: None,
             inner: Arc::new(Inner {
                 limits,
                 last_busy: Mutex::new(Instant::now()),
@@ -153,6 +161,22 @@ impl Client {
                 observer,
                 forbidden: Forbidden::default(),
             }),
+        }
+    }
+
+    /// A client for another cluster, behind the same gate. Its requests are not counted.
+    pub fn for_cluster(&self, client: kube::Client, rate: RateLimit, max_in_flight: usize) -> Self {
+        let (timeout, gate) = (self.inner.timeout, self.inner.gate.clone());
+        Self {
+            io: self.io.clone(),
+            ..Self::new(
+                client,
+                rate,
+                max_in_flight,
+                timeout,
+                gate,
+                Box::new(|_, _, _| {}),
+            )
         }
     }
 
@@ -207,14 +231,6 @@ impl Client {
         limits.slots.available_permits() == limits.configured.1
     }
 
-    pub async fn get<T: Object>(&self, lane: Lane, key: &ObjectKey) -> Result<T, KubeError> {
-        parse(
-            &self
-                .send(lane, Method::GET, path(T::RESOURCE, key, None), None)
-                .await?,
-        )
-    }
-
     /// Every object of the cluster with `field` equal to `value`.
     pub async fn list_where<T: Object>(
         &self,
@@ -262,41 +278,6 @@ impl Client {
         ))
     }
 
-    /// A merge patch of the object, or of its status.
-    pub async fn patch<T: Object>(
-        &self,
-        lane: Lane,
-        key: &ObjectKey,
-        to_status: bool,
-        patch: &Value,
-    ) -> Result<T, KubeError> {
-        // Looking for unknown fields costs the API server a second pass, and only yields warnings.
-        let url = path(T::RESOURCE, key, to_status.then_some("status")) + "?fieldValidation=Ignore";
-        parse(&self.send(lane, Method::PATCH, url, Some(patch)).await?)
-    }
-
-    /// Deletes this object, and not a later one of its name. One that is gone counts as deleted.
-    pub async fn delete(
-        &self,
-        lane: Lane,
-        resource: Resource,
-        meta: &Meta,
-    ) -> Result<(), KubeError> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": meta.uid}});
-        match self
-            .send(
-                lane,
-                Method::DELETE,
-                path(resource, &meta.key, None),
-                Some(&options),
-            )
-            .await
-        {
-            Ok(_) | Err(KubeError::NotFound(_) | KubeError::Conflict(_)) => Ok(()),
-            Err(error) => Err(error),
-        }
-    }
-
     /// Whether this user may do what these `resourceAttributes` describe.
     pub async fn allows(&self, attributes: Value) -> Result<bool, KubeError> {
         let review = json!({ "spec": { "resourceAttributes": attributes } });
@@ -318,9 +299,65 @@ impl Client {
         url: String,
         body: Option<&Value>,
     ) -> Result<String, KubeError> {
-        let is_change = method != Method::GET && url != ACCESS_REVIEWS;
+        self.request(lane, request(method, url, body)?).await
+    }
+
+    pub fn on(self, io: tokio::runtime::Handle) -> Self {
+        Self {
+            io: Some(io),
+            ..self
+        }
+    }
+
+    /// Runs `work` on the I/O pool. Dropping the future ends it.
+    pub(super) async fn on_pool<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, KubeError>> + Send + 'static,
+    ) -> Result<T, KubeError> {
+        let mut task = tokio::task::JoinSet::new();
+        task.spawn_on(
+            work,
+            &self
+                .io
+                .clone()
+                .unwrap_or_else(tokio::runtime::Handle::current),
+        );
+        let died = || Err(KubeError::Unknown("the request's task has died".to_owned()));
+        task.join_next()
+            .await
+            .and_then(Result::ok)
+            .unwrap_or_else(died)
+    }
+
+    pub(super) async fn request(
+        &self,
+        lane: Lane,
+        request: Request<Vec<u8>>,
+    ) -> Result<String, KubeError> {
+        if self
+            .io
+            .as_ref()
+            .is_none_or(|io| io.id() == tokio::runtime::Handle::current().id())
+        {
+            return self.request_here(lane, request).await;
+        }
+        let client = self.clone();
+        self.on_pool(Box::pin(
+            async move { client.request_here(lane, request).await },
+        ))
+        .await
+    }
+
+    async fn request_here(
+        &self,
+        lane: Lane,
+        request: Request<Vec<u8>>,
+    ) -> Result<String, KubeError> {
+        let method = request.method().clone();
+        let is_change = method != Method::GET && request.uri().path() != ACCESS_REVIEWS;
         if let Some(shadow) = self.inner.gate.shadow().filter(|_| is_change) {
-            shadow.would_send(&method, &url, body);
+            let body = serde_json::from_slice(request.body()).ok();
+            shadow.would_send(&method, request.uri().path(), body.as_ref());
             return Err(KubeError::Refused(Shut::Shadow.to_string()));
         }
         let refuse = |shut: Shut| KubeError::Refused(shut.to_string());
@@ -346,7 +383,6 @@ impl Client {
         if lane != Lane::Events {
             *self.inner.last_busy.lock() = Instant::now();
         }
-        let request = request(method.clone(), url, body)?;
         let result = self.in_time(self.exchange(request)).await;
         let outcome = match &result {
             Ok(_) => "ok",
@@ -387,12 +423,19 @@ impl Client {
         timed.await.map_err(late)?
     }
 
-    async fn exchange(&self, request: Request<Body>) -> Result<String, KubeError> {
+    async fn exchange(&self, request: Request<Vec<u8>>) -> Result<String, KubeError> {
         text(self.begin(request).await?).await
     }
 
-    async fn begin(&self, request: Request<Body>) -> Result<Body, KubeError> {
-        let (head, body) = self.client.send(request).await.map_err(lost)?.into_parts();
+    async fn begin(&self, mut request: Request<Vec<u8>>) -> Result<Body, KubeError> {
+        let agent = header::HeaderValue::from_static(concat!("drover/", env!("CARGO_PKG_VERSION")));
+        request.headers_mut().insert(header::USER_AGENT, agent);
+        let (head, body) = self
+            .client
+            .send(request.map(Body::from))
+            .await
+            .map_err(lost)?
+            .into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
@@ -436,7 +479,11 @@ pub fn path(resource: Resource, key: &ObjectKey, subresource: Option<&str>) -> S
     )
 }
 
-fn request(method: Method, url: String, body: Option<&Value>) -> Result<Request<Body>, KubeError> {
+fn request(
+    method: Method,
+    url: String,
+    body: Option<&Value>,
+) -> Result<Request<Vec<u8>>, KubeError> {
     let content_type = match method {
         Method::PATCH => "application/merge-patch+json",
         _ => "application/json",
@@ -446,11 +493,7 @@ fn request(method: Method, url: String, body: Option<&Value>) -> Result<Request<
         .method(method)
         .uri(url)
         .header(header::CONTENT_TYPE, content_type)
-        .header(
-            header::USER_AGENT,
-            concat!("drover/", env!("CARGO_PKG_VERSION")),
-        )
-        .body(body.unwrap_or_default().into())
+        .body(body.unwrap_or_default())
         .map_err(|error| KubeError::Refused(error.to_string()))
 }
 

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use http::Method;
 use serde_json::json;
 
-use super::{Client, KubeError, Lane, path};
+use super::{Client, KubeError, Lane};
 use crate::model::{Object, Time};
 use crate::node::{DrainPlan, DrainReport, DrainState, Node, Pod, Refused};
 
@@ -111,12 +110,6 @@ pub(super) async fn evict(
             "dryRun": dry_run.then_some(["All"]),
         },
     });
-    cluster
-        .send(
-            Lane::Drain,
-            Method::POST,
-            path(Pod::RESOURCE, key, Some("eviction")),
-            Some(&eviction),
-        )
-        .await
+    let pods = cluster.api(Lane::Drain, Pod::RESOURCE, &key.namespace);
+    pods.evict(&key.name, &eviction).await
 }

@@ -165,6 +165,7 @@ impl Run {
         let leadership = elector.as_ref().map_or(alone, |it| it.leadership.clone());
 
         let (system, (report, outcome)) = (System::new(), std::sync::mpsc::channel());
+        Vital::on_panic(|| System::current().stop_with_code(1));
         system.runtime().spawn(async move {
             let _vital = Vital;
             // Nothing is done until `steer` has heard from the election.
@@ -230,6 +231,7 @@ pub fn context(
             gate.clone(),
             observer,
         )
+        .on(io.clone())
     };
     let cluster = limited(client);
     Rc::new(Context {

@@ -112,6 +112,28 @@ impl Clouds {
         }
     }
 
+    /// As `ask`, for an asker that is no Machine's actor. The request is queued at once.
+    pub fn request(
+        self: &Rc<Self>,
+        scope: Scope,
+        request: Request,
+        about: &ObjectKey,
+    ) -> impl Future<Output = crate::model::Answer> + Unpin + use<> {
+        self.request_revocably(scope, request, about).1
+    }
+
+    pub fn request_revocably(
+        self: &Rc<Self>,
+        scope: Scope,
+        request: Request,
+        about: &ObjectKey,
+    ) -> (
+        Receipt,
+        impl Future<Output = crate::model::Answer> + Unpin + use<>,
+    ) {
+        super::relay::ask_revocably(self, scope, request, about)
+    }
+
     fn actor(self: &Rc<Self>, scope: Scope) -> Result<CloudAddr, CloudError> {
         let mut actors = self.actors.borrow_mut();
         if let Some((actor, asked)) = actors.get_mut(&scope) {

@@ -123,3 +123,17 @@ impl Handler<Suspect> for Fleet {
         }
     }
 }
+
+pub struct Listen(pub Cause, pub Recipient<Verdict>);
+
+impl Message for Listen {
+    type Result = ();
+}
+
+impl Handler<Listen> for Fleet {
+    type Result = ();
+
+    fn handle(&mut self, listen: Listen, _: &mut actix::Context<Self>) {
+        self.askers.insert(listen.0, listen.1);
+    }
+}

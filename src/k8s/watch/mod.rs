@@ -6,13 +6,11 @@
 //! After anything else the kind is listed again, since etcd may have been restored meanwhile.
 
 mod position;
-mod raw;
 #[cfg(test)]
 mod tests;
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
@@ -23,8 +21,8 @@ use tracing::{debug, info, warn};
 use url::form_urlencoded::Serializer;
 
 use self::position::{Position, Sample};
-use self::raw::{Event, EventType, Head, Page, project};
 use super::client::unreadable;
+use super::raw::{Event, EventType, Head, Page, Update, project};
 use super::{Client, KubeError, path};
 use crate::model::Resource;
 use crate::model::{Backoff, Object, ObjectKey, Text, Time};
@@ -39,29 +37,6 @@ const RETRY: Backoff = Backoff {
     min: MIN_PAUSE,
     max: Duration::from_secs(15),
 };
-
-pub enum Update<T> {
-    /// A full listing begins at this time. Whatever is not put again before `Listed` has gone.
-    Listing(Time),
-    Listed,
-    ListingFailed(String),
-    Put(Arc<T>),
-    /// It exists, and could not be read.
-    Unreadable(ObjectKey),
-    Removed(ObjectKey, Removal),
-    /// Changes may be missed from now on.
-    Stale,
-    /// No longer so.
-    Current,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Removal {
-    /// Or unknown, as when a listing lacks the object.
-    Orderly,
-    /// It went with a finalizer and was never marked as deleted, which no user can ask for.
-    Overtaken,
-}
 
 /// Why a watch cannot go on.
 #[derive(Debug, thiserror::Error)]

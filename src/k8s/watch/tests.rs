@@ -14,6 +14,7 @@ use super::*;
 use crate::k8s::{Gate, Lane};
 use crate::model::RateLimit;
 use crate::node::Node;
+use std::sync::Arc;
 
 const PERIOD: Duration = Duration::from_secs(1);
 

@@ -8,16 +8,48 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use tracing::warn;
 
-use super::{Removal, Update};
-use crate::k8s::KubeError;
-use crate::k8s::client::unreadable;
-use crate::model::{Object, ObjectKey};
+use super::client::{KubeError, unreadable};
+use crate::model::{Object, ObjectKey, Time};
+
+pub enum Update<T> {
+    /// A full listing begins at this time. Whatever is not put again before `Listed` has gone.
+    Listing(Time),
+    Listed,
+    ListingFailed(String),
+    Put(Arc<T>),
+    /// It exists, and could not be read.
+    Unreadable(ObjectKey),
+    Removed(ObjectKey, Removal),
+    /// Changes may be missed from now on.
+    Stale,
+    /// No longer so.
+    Current,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    /// Or unknown, as when a listing lacks the object.
+    Orderly,
+    /// It went with a finalizer and was never marked as deleted, which no user can ask for.
+    Overtaken,
+}
 
 #[derive(Deserialize)]
 pub struct Page<'a> {
     pub metadata: Head,
     #[serde(borrow)]
     pub items: Vec<&'a RawValue>,
+}
+
+impl<'a> Page<'a> {
+    pub fn parse(body: &'a str) -> Result<Self, KubeError> {
+        serde_json::from_str(body).map_err(unreadable)
+    }
+
+    /// The token for the next page, if there is one.
+    pub fn next(&self) -> Option<String> {
+        Some(self.metadata.r#continue.clone()).filter(|token| !token.is_empty())
+    }
 }
 
 #[derive(Deserialize)]
