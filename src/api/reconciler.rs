@@ -7,6 +7,7 @@ use url::Url;
 use super::{FleetMember, KubeRequest, Policy, Reply, Suspicion, Terms};
 use crate::fleet::brake::{Cause, Hold};
 use crate::lifecycle::{Goal, Neighbours, Next, Subject, Vm};
+pub use crate::model::Related;
 use crate::model::{
     Answer, Blocked, Cloud, Instance, InstanceId, Object, ObjectKey, Place, Request, Scope, Tags,
     Time,
@@ -89,14 +90,6 @@ pub enum Absence {
     /// It cannot be confirmed, for this reason.
     Doubtful(String),
     Confirmed,
-}
-
-pub enum Related<T> {
-    Loading,
-    /// The watch on this kind is failing, for this reason.
-    Unreadable(String),
-    Missing,
-    Found(Arc<T>),
 }
 
 #[derive(Debug)]

@@ -57,6 +57,14 @@ impl Review {
         }
     }
 
+    pub fn fault(&mut self, field: impl Into<String>, problem: impl Into<String>) {
+        self.faults.push(Fault::new(field, problem));
+    }
+
+    pub fn warn(&mut self, field: impl Into<String>, problem: impl Into<String>) {
+        self.warnings.push(Fault::new(field, problem));
+    }
+
     /// The same remarks on a Machine, as they apply to the template that it was made from.
     pub fn in_template(mut self) -> Self {
         for remark in self.faults.iter_mut().chain(&mut self.warnings) {

@@ -1,5 +1,7 @@
 //! How objects are read. Each is cut down on receipt to the few fields that drover uses.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, ObjectKey, Tags, Text, Time};
@@ -10,6 +12,16 @@ pub struct Resource {
     pub api_version: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
+}
+
+impl Resource {
+    pub const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self {
+            api_version,
+            kind,
+            plural,
+        }
+    }
 }
 
 /// A projection of one kind of object.
@@ -74,4 +86,13 @@ impl Metadata {
             deleted: self.deletion_timestamp,
         }
     }
+}
+
+/// An object that is looked up in memory.
+pub enum Related<T> {
+    Loading,
+    /// The watch on this kind is failing, for this reason.
+    Unreadable(String),
+    Missing,
+    Found(Arc<T>),
 }

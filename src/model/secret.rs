@@ -14,11 +14,7 @@ pub struct SecretObject {
 }
 
 impl Object for SecretObject {
-    const RESOURCE: Resource = Resource {
-        api_version: "v1",
-        kind: "Secret",
-        plural: "secrets",
-    };
+    const RESOURCE: Resource = Resource::new("v1", "Secret", "secrets");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]

@@ -2,20 +2,21 @@
 //! other words recur in every Machine.
 
 use std::borrow::Borrow;
-use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::Shared;
 
 /// An immutable string the size of a pointer, freed with its last holder. It orders and hashes as a
 /// `str` does, so a map with such keys can be asked with one.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Text(Shared<Box<str>>);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Text(#[schemars(with = "String")] Shared<Box<str>>);
 
 impl Text {
     pub fn new(text: impl AsRef<str>) -> Self {
@@ -57,18 +58,6 @@ impl Borrow<str> for Text {
 impl Hash for Text {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.as_str().hash(hasher);
-    }
-}
-
-impl Ord for Text {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.as_str().cmp(other)
-    }
-}
-
-impl PartialOrd for Text {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
     }
 }
 
@@ -122,18 +111,6 @@ impl fmt::Display for Text {
 impl fmt::Debug for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.as_str().fmt(f)
-    }
-}
-
-impl Serialize for Text {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(Self::from)
     }
 }
 

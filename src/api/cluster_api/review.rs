@@ -35,7 +35,7 @@ fn machine(machine: InfraMachine) -> Review {
         .extend(name.map(|problem| Fault::new("metadata.name", problem)));
     if !machine.provider_id.is_empty() && Infra::parse_provider_id(&machine.provider_id).is_none() {
         let problem = format!("must be {}; correct or remove it", Infra::PROVIDER_ID_FORM);
-        review.faults.push(Fault::new("spec.providerID", problem));
+        review.fault("spec.providerID", problem);
     }
     review
 }
@@ -50,7 +50,7 @@ fn template(manifest: &Value) -> Review {
             "would give every {} the same instance; remove it",
             Infra::MACHINE.kind
         );
-        review.faults.push(Fault::new("spec.providerID", problem));
+        review.fault("spec.providerID", problem);
     }
     review
 }

@@ -47,16 +47,11 @@ fn machine_schema() -> Value {
 fn machine(machine: Machine) -> Review {
     let mut review = Review::default();
     if machine.class.name.is_empty() {
-        review
-            .faults
-            .push(Fault::new("spec.class.name", "is required"));
+        review.fault("spec.class.name", "is required");
     }
     if machine.class_kind.is_none() {
         let kinds = ClassKind::all().map(ClassKind::name).join(", ");
-        review.faults.push(Fault::new(
-            "spec.class.kind",
-            format!("must be one of {kinds}"),
-        ));
+        review.fault("spec.class.kind", format!("must be one of {kinds}"));
     }
     let timeouts = machine.overrides.unreadable.iter();
     let problem = r#"must be a duration such as "20m" or "1h30m""#;
@@ -65,7 +60,7 @@ fn machine(machine: Machine) -> Review {
         .extend(timeouts.map(|field| Fault::new(*field, problem)));
     if machine.is_provisioned() && parse_provider_id(&machine.provider_id).is_none() {
         let problem = "names no VM of a cloud that drover drives";
-        review.warnings.push(Fault::new("spec.providerID", problem));
+        review.warn("spec.providerID", problem);
     }
     review
 }

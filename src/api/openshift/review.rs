@@ -86,20 +86,18 @@ fn driven(machine: &Machine, provider: &ProviderSpec, secrets: &Secrets) -> Revi
     }
     if machine.cluster().is_none() {
         let problem = format!("{CLUSTER_LABEL} is missing; set it to the cluster's ID");
-        review.faults.push(Fault::new("metadata.labels", problem));
+        review.fault("metadata.labels", problem);
     }
     if !machine.provider_id.is_empty() && parse_provider_id(&machine.provider_id).is_none() {
         let problem = "names no instance, yet keeps one from being made; correct or remove it";
-        review.faults.push(Fault::new("spec.providerID", problem));
+        review.fault("spec.providerID", problem);
     }
     let user_data = provider.user_data_secret.clone();
     let user_data = user_data.map(|name| ObjectKey::new(key.namespace.clone(), name));
     if let Some(secret) = user_data.and_then(|key| secrets.get(&key))
         && let Err(problem) = provider.user_data(secret).map_err(|it| it.to_string())
     {
-        review
-            .warnings
-            .push(Fault::new(format!("{VALUE}.userDataSecret"), problem));
+        review.warn(format!("{VALUE}.userDataSecret"), problem);
     }
     review
 }

@@ -3,6 +3,7 @@
 pub mod driver;
 mod gardener;
 mod openshift;
+mod semantics;
 pub mod spec;
 
 use std::sync::Arc;

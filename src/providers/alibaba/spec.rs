@@ -2,18 +2,10 @@
 
 use uuid::Uuid;
 
+pub use super::semantics::CLOUD;
 use crate::model::InstanceId;
 use crate::model::VmSpec;
-use crate::model::{Cloud, CloudInfo, Naming, Semantics};
 use crate::model::{Place, Sensitive, Tags, Text};
-
-pub const CLOUD: Cloud = Cloud(&CloudInfo {
-    name: "alibaba",
-    region_of: |region| region,
-    semantics: Semantics {
-        naming: Naming::NameTag,
-    },
-});
 
 /// The tag that carries the UID of the Machine that drover made a VM for.
 pub const UID_TAG: &str = "drover.io/machine-uid";

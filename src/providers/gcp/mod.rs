@@ -5,6 +5,7 @@ pub mod driver;
 mod gardener;
 pub mod manifest;
 mod openshift;
+mod semantics;
 pub mod spec;
 
 use std::sync::Arc;

@@ -8,17 +8,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use super::semantics::{CLOUD, region_of};
 use crate::model::VmSpec;
 use crate::model::{Address, AddressKind, Instance, Sensitive, Tags, Text};
-use crate::model::{Cloud, CloudInfo, Naming, Semantics};
-
-pub const CLOUD: Cloud = Cloud(&CloudInfo {
-    name: "gcp",
-    region_of: region_of,
-    semantics: Semantics {
-        naming: Naming::InstanceName,
-    },
-});
 
 /// The label that holds the UID of the Machine that a VM was made for.
 pub const UID_LABEL: &str = "drover-machine-uid";
@@ -274,11 +266,6 @@ pub fn internal_names(instance: &Instance) -> [Address; 3] {
         kind: AddressKind::InternalDns,
         address: name.into(),
     })
-}
-
-/// `us-central1` for `us-central1-a`.
-pub fn region_of(zone: &str) -> &str {
-    zone.rsplit_once('-').map_or(zone, |(region, _)| region)
 }
 
 /// Whether a VM, zone, group, type or network tag can be called this.

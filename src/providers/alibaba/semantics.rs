@@ -1,0 +1,11 @@
+//! How ECS behaves, where clouds differ.
+
+use crate::model::{Cloud, CloudInfo, Naming, Semantics};
+
+pub const CLOUD: Cloud = Cloud(&CloudInfo {
+    name: "alibaba",
+    region_of: |region| region,
+    semantics: Semantics {
+        naming: Naming::NameTag,
+    },
+});

@@ -1,0 +1,16 @@
+//! How Compute Engine behaves, where clouds differ.
+
+use crate::model::{Cloud, CloudInfo, Naming, Semantics};
+
+pub const CLOUD: Cloud = Cloud(&CloudInfo {
+    name: "gcp",
+    region_of: region_of,
+    semantics: Semantics {
+        naming: Naming::InstanceName,
+    },
+});
+
+/// `us-central1` for `us-central1-a`.
+pub fn region_of(zone: &str) -> &str {
+    zone.rsplit_once('-').map_or(zone, |(region, _)| region)
+}
