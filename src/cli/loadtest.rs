@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,23 +10,24 @@ use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 
 use super::Failure;
 use crate::config::ConfigFile;
-use crate::sim::cloud::{FaultRates, Limit, Settings, Timing};
 use crate::sim::envtest::Binaries;
 use crate::sim::fleet::{self, Api, Cloud};
-use crate::sim::loadtest::{self, Contender, Plan, Stage};
+use crate::sim::loadtest::{self, ControllerChoice, Plan, Stage};
+use crate::sim::progress::say;
+use crate::sim::simulator::{FaultRates, Limit, Settings, Timing};
 
 const CLOUD: &str = "Simulated cloud";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The size of the fleet
+    /// The size of the fleet, up to 1000000
     #[arg(long, value_name = "N", default_value = "1000", value_parser = count(1, 1_000_000))]
     machines: usize,
     /// The API that the Machines are written in
     #[arg(long, default_value = "openshift", ignore_case = true)]
     api: Api,
     /// The cloud to simulate
-    #[arg(long, default_value = "alibaba", ignore_case = true)]
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
     cloud: Cloud,
     /// Which stages to run. Without create, the fleet exists already
     #[arg(
@@ -51,7 +53,7 @@ pub struct Arguments {
     /// Run no kubelets, and give an existing fleet no Nodes
     #[arg(long)]
     no_nodes: bool,
-    /// Pods to drain from each Node
+    /// Pods to drain from each Node, up to 110
     #[arg(long, value_name = "N", default_value = "0", conflicts_with = "no_nodes", value_parser = count(0, 110))]
     pods_per_node: usize,
     /// How long the idle stage lasts
@@ -79,7 +81,7 @@ pub struct Arguments {
     /// How long reads miss a new VM
     #[arg(long, value_name = "TIME", default_value = "0s", default_value_if("chaos", "true", "2s"), value_parser = duration, help_heading = CLOUD)]
     read_lag: Duration,
-    /// Calls a second, over all actions, above which the cloud throttles
+    /// Calls a second, over all actions, above which the cloud throttles. It allows a second's burst
     #[arg(long, value_name = "RATE", value_parser = rate, help_heading = CLOUD)]
     cloud_limit: Option<f64>,
     /// Do not tell a throttled caller how long to wait
@@ -110,67 +112,56 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     // Opened first, so that a bad path does not cost a whole run.
     let page = arguments.report.as_deref().map(open_report).transpose()?;
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::job)?;
-    let report = runtime
-        .block_on(async {
-            let binaries = Binaries::find().await?;
-            let _ = writeln!(io::stderr(), "using {binaries}");
-            loadtest::run(&plan, &binaries).await
-        })
-        .map_err(Failure::job)?;
+    let binaries = runtime.block_on(Binaries::find()).map_err(Failure::job)?;
+    say(format!("using {binaries}"));
+    let report = runtime.block_on(loadtest::run(&plan, &binaries));
+    let report = report.map_err(Failure::job)?;
 
     if let Some(mut page) = page {
-        let written = page
-            .set_len(0)
-            .and_then(|()| page.write_all(loadtest::page(&report).as_bytes()));
+        let html = loadtest::page(&report);
+        let written = page.set_len(0).and_then(|()| write!(page, "{html}"));
         written.map_err(|error| Failure::job(format!("cannot write the --report: {error}")))?;
     }
     let text = match arguments.output {
         Output::Text => report.to_string(),
         Output::Json => serde_json::to_string_pretty(&report).map_err(Failure::job)? + "\n",
     };
-    io::stdout()
-        .write_all(text.as_bytes())
-        .map_err(Failure::job)?;
-    if report.faults.is_empty() {
-        Ok(())
-    } else {
-        Err(Failure::job(report.faults.join("\n")))
+    write!(io::stdout(), "{text}").map_err(Failure::job)?;
+    match report.faults.as_slice() {
+        [] => Ok(()),
+        faults => Err(Failure::job(faults.join("\n"))),
     }
 }
 
 impl Arguments {
+    /// Why the flags do not go together.
+    fn conflict(&self) -> Option<&'static str> {
+        let runs = |stage| self.stages.contains(&stage);
+        let faults = self.throttle_rate + self.error_rate + self.lost_reply_rate + self.hang_rate;
+        let needs_nodes = self.machine_set || self.pods_per_node > 0;
+        Some(if needs_nodes && !fleet::keeps_nodes(self.api) {
+            "--machine-set and --pods-per-node do not go with this --api, where sets and Nodes are not drover's"
+        } else if self.machine_set && !fleet::keeps_sets(self.api) {
+            "--machine-set does not go with this --api, where sets are not drover's"
+        } else if self.machine_set && !runs(Stage::Create) {
+            "--machine-set needs create among the --stages"
+        } else if self.chaos && !runs(Stage::Create) && !runs(Stage::Delete) {
+            "--chaos needs create or delete among the --stages"
+        } else if faults >= 1.0 {
+            "--throttle-rate, --error-rate, --lost-reply-rate and --hang-rate leave no call to succeed; keep their sum below 1"
+        } else {
+            return None;
+        })
+    }
+
     fn plan(&self) -> Result<Plan, Failure> {
         fleet::check_pair(self.api, self.cloud).map_err(Failure::usage)?;
-        let whole = fleet::keeps_nodes(self.api);
-        if !whole && (self.machine_set || self.pods_per_node > 0) {
-            return Err(Failure::usage(
-                "--machine-set and --pods-per-node do not go with this --api, where sets and Nodes are not drover's",
-            ));
+        if let Some(conflict) = self.conflict() {
+            return Err(Failure::usage(conflict));
         }
-        if self.machine_set && !fleet::keeps_sets(self.api) {
-            return Err(Failure::usage(
-                "--machine-set does not go with this --api, where sets are not drover's",
-            ));
-        }
-        if self.machine_set && !self.stages.contains(&Stage::Create) {
-            return Err(Failure::usage(
-                "--machine-set needs create among the --stages",
-            ));
-        }
-        let stirred = |stage| matches!(stage, &Stage::Create | &Stage::Delete);
-        if self.chaos && !self.stages.iter().any(stirred) {
-            return Err(Failure::usage(
-                "--chaos needs create or delete among the --stages",
-            ));
-        }
-        if self.throttle_rate + self.error_rate + self.lost_reply_rate + self.hang_rate >= 1.0 {
-            return Err(Failure::usage(
-                "--throttle-rate, --error-rate, --lost-reply-rate and --hang-rate leave no call to succeed; keep their sum below 1",
-            ));
-        }
-        let contender = match &self.controller {
-            Some(command) => Contender::Other(command.clone()),
-            None => Contender::Drover {
+        let controller = match &self.controller {
+            Some(command) => ControllerChoice::Other(command.clone()),
+            None => ControllerChoice::Drover {
                 program: std::env::current_exe().map_err(Failure::job)?,
                 config: self.config.as_deref().map(read_config).transpose()?,
             },
@@ -199,8 +190,8 @@ impl Arguments {
             machines: self.machines,
             stages: self.stages.clone(),
             settings,
-            contender,
-            nodes: whole && !self.no_nodes,
+            controller,
+            nodes: fleet::keeps_nodes(self.api) && !self.no_nodes,
             pods_per_node: self.pods_per_node,
             machine_set: self.machine_set,
             chaos: self.chaos,
@@ -218,41 +209,43 @@ fn read_config(path: &Path) -> Result<toml::Table, Failure> {
 
 /// An earlier report stays as it is until there is a new one.
 fn open_report(path: &Path) -> Result<File, Failure> {
-    let file = File::options()
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path);
-    file.map_err(|error| {
-        Failure::usage(format!("cannot write --report {}: {error}", path.display()))
-    })
+    let file = File::options().append(true).create(true).open(path);
+    let path = path.display();
+    file.map_err(|error| Failure::usage(format!("cannot write --report {path}: {error}")))
 }
 
 fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(least..=most)
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+#[derive(Debug, thiserror::Error)]
+enum BadValue {
+    #[error("give a time with its unit, such as 50ms or 10s, of at most 24h")]
+    Duration,
+    #[error("give a number of calls a second from 0.001 to 1000000")]
+    Rate,
+    #[error("give a share from 0 to 1, or a percentage such as 5%")]
+    Share,
+}
+
+fn duration(text: &str) -> Result<Duration, BadValue> {
     let duration = humantime::parse_duration(text).ok();
-    duration
-        .filter(|duration| *duration <= Duration::from_hours(24))
-        .ok_or("give a time with its unit, such as 50ms or 10s, of at most 24h")
+    let duration = duration.filter(|duration| *duration <= Duration::from_hours(24));
+    duration.ok_or(BadValue::Duration)
 }
 
-fn rate(text: &str) -> Result<f64, &'static str> {
-    let rate = text
-        .parse()
-        .ok()
-        .filter(|rate| (0.001..=1e6).contains(rate));
-    rate.ok_or("give a number of calls a second from 0.001 to 1000000")
+fn rate(text: &str) -> Result<f64, BadValue> {
+    number(text, 0.001..=1e6).ok_or(BadValue::Rate)
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
-    let (number, whole) = text
-        .strip_suffix('%')
-        .map_or((text, 1.0), |percent| (percent, 100.0));
-    let share = number.parse::<f64>().ok().map(|number| number / whole);
-    share
-        .filter(|share| (0.0..=1.0).contains(share))
-        .ok_or("give a share from 0 to 1, or a percentage such as 5%")
+fn share(text: &str) -> Result<f64, BadValue> {
+    let share = match text.strip_suffix('%') {
+        Some(percent) => number(percent, 0.0..=100.0).map(|percent| percent / 100.0),
+        None => number(text, 0.0..=1.0),
+    };
+    share.ok_or(BadValue::Share)
+}
+
+fn number(text: &str, range: RangeInclusive<f64>) -> Option<f64> {
+    text.parse().ok().filter(|number| range.contains(number))
 }

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 use tracing::Level;
 
 use super::Failure;
-use crate::config::Api;
 use crate::sim::envtest::Binaries;
-use crate::sim::fleet::{Cloud, Stage, Tally, check_pair};
+use crate::sim::fleet::{Api, Cloud, Stage, Tally, check_pair};
+use crate::sim::progress::say;
 use crate::sim::sandbox::{MAX_MACHINES, Sandbox};
 use crate::sim::{Context, Error, Result};
 use crate::telemetry::logs;
@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(long, default_value = "openshift", ignore_case = true)]
     api: Api,
     /// The cloud to simulate
-    #[arg(long, default_value = "alibaba", ignore_case = true)]
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
     cloud: Cloud,
     /// Have each Node renew a Lease every ten seconds, as a real kubelet does
     #[arg(long)]
@@ -53,7 +53,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
                 Ok(()) if arguments.once => Err(Error("interrupted before the check was done".into())),
                 heard => heard,
             },
-            outcome = play(&arguments) => outcome,
+            outcome = run_fleet(&arguments) => outcome,
         }
     });
     runtime.shutdown_background();
@@ -69,39 +69,27 @@ async fn interruption() -> io::Result<()> {
     }
 }
 
-async fn play(arguments: &Arguments) -> Result<()> {
-    let wanted = usize::from(arguments.machines);
-    note("Looking for etcd and kube-apiserver (the first run downloads them)");
+async fn run_fleet(arguments: &Arguments) -> Result<()> {
+    let (api, cloud, wanted) = (arguments.api, arguments.cloud, arguments.machines.into());
+    let machines = format!("{wanted} Machine{}", if wanted == 1 { "" } else { "s" });
+    say("Looking for etcd and kube-apiserver (the first run downloads them)");
     let binaries = Binaries::find().await?;
-    note(&format!("Starting {binaries}"));
-    let mut sandbox = Sandbox::start(
-        &binaries,
-        arguments.api,
-        arguments.cloud,
-        arguments.heartbeats,
-    )
-    .await?;
+    say(format!("Starting {binaries}"));
+    let mut sandbox = Sandbox::start(&binaries, api, cloud, arguments.heartbeats).await?;
 
     sandbox.create_fleet(wanted).await?;
     follow(&mut sandbox, wanted, |tally| tally.at(Stage::Running)).await?;
-    report(&format!(
-        "{} Running on simulated {} VMs.",
-        machines(wanted),
-        arguments.cloud
-    ))?;
+    report(&format!("{machines} Running on simulated {cloud} VMs."))?;
     if !arguments.once {
         report(&sandbox.guide(&binaries, wanted).await?)?;
-        return narrate(&mut sandbox).await;
+        return report_changes(&mut sandbox).await;
     }
     sandbox.delete_fleet().await?;
-    follow(&mut sandbox, wanted, |tally| {
-        wanted.saturating_sub(tally.total())
-    })
-    .await?;
+    let gone = |tally: &Tally| wanted.saturating_sub(tally.total());
+    follow(&mut sandbox, wanted, gone).await?;
     sandbox.check_nothing_is_left(wanted).await?;
     report(&format!(
-        "{} deleted. VMs made: {wanted}. VMs left: 0.",
-        machines(wanted)
+        "{machines} deleted. VMs made: {wanted}. VMs left: 0."
     ))
 }
 
@@ -125,7 +113,7 @@ async fn follow(sandbox: &mut Sandbox, goal: usize, done: impl Fn(&Tally) -> usi
         bar.set_position(done(&last) as u64);
         bar.set_message(last.to_string());
         if bar.is_hidden() && last != printed && Instant::now() >= next_line {
-            note(&last.to_string());
+            say(&last);
             (printed, next_line) = (last.clone(), Instant::now() + LINE_PERIOD);
         }
         sleep(TICK).await;
@@ -133,25 +121,16 @@ async fn follow(sandbox: &mut Sandbox, goal: usize, done: impl Fn(&Tally) -> usi
 }
 
 /// Reports each change of the fleet, for as long as everything runs.
-async fn narrate(sandbox: &mut Sandbox) -> Result<()> {
+async fn report_changes(sandbox: &mut Sandbox) -> Result<()> {
     let mut last = (sandbox.tally()?, sandbox.vm_count());
     loop {
         sleep(Duration::from_secs(1)).await;
         let now = (sandbox.tally()?, sandbox.vm_count());
         if now != last {
-            note(&format!("{}; VMs: {}", now.0, now.1));
+            say(format!("{}; VMs: {}", now.0, now.1));
             last = now;
         }
     }
-}
-
-fn machines(count: usize) -> String {
-    format!("{count} Machine{}", if count == 1 { "" } else { "s" })
-}
-
-fn note(line: &str) {
-    // Progress that nobody reads is no reason to stop.
-    let _ = writeln!(io::stderr(), "{line}");
 }
 
 fn report(text: &str) -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 
 use super::Failure;
-use crate::sim::deterministic::{Breach, Counts, Report, Sabotage, Simulation};
+use crate::sim::deterministic::{Breach, Report, Sabotage, Simulation};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,12 +39,10 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         }
         None => {
             let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-            let threads = arguments
-                .threads
-                .map_or(cores, |asked| asked.get().min(cores));
+            let threads = arguments.threads.map_or(cores, NonZeroUsize::get);
             let seeds = arguments.from..arguments.from.saturating_add(arguments.seeds);
             let bar = ProgressBar::new(arguments.seeds);
-            let report = simulation.run_all(seeds, threads, || bar.inc(1));
+            let report = simulation.run_all(seeds, threads.min(cores), || bar.inc(1));
             bar.finish_and_clear();
             report
         }
@@ -62,27 +60,14 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
 
 fn print(report: &Report, took: Duration) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    for Breach {
-        seed,
-        promise,
-        detail,
-    } in &report.breaches
-    {
-        writeln!(out, "seed {seed}: {promise:?}: {detail}")?;
+    for breach in &report.breaches {
+        let (seed, promise) = (breach.seed, breach.promise);
+        writeln!(out, "seed {seed}: {promise:?}: {}", breach.detail)?;
     }
-    let Counts {
-        seeds,
-        steps,
-        machines,
-        vms,
-        crashes,
-        faults,
-    } = report.counts;
-    let seconds = took.as_secs_f64();
+    let (counts, breaches, seconds) = (report.counts, report.breaches.len(), took.as_secs_f64());
     writeln!(
         out,
-        "{seeds} seeds in {seconds:.1} s: {steps} steps, {machines} Machines, {vms} VMs, \
-         {crashes} crashes, {faults} faults, {} breaches",
-        report.breaches.len()
+        "{} seeds in {seconds:.1} s: {} steps, {} Machines, {} VMs, {} crashes, {} faults, {breaches} breaches",
+        counts.seeds, counts.steps, counts.machines, counts.vms, counts.crashes, counts.faults
     )
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use super::clouds::settled::id;
+pub use super::clouds::settled::machine_json;
 pub use super::engine_bench::SettledFleet;
-use super::engine_bench::samples::id;
-pub use super::engine_bench::samples::machine_json;
 use crate::api::openshift::machine::Machine;
 use crate::dispatch::{Dispatcher, Limiter, Output, Ticket};
 use crate::model::{

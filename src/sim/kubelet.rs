@@ -18,8 +18,8 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::Result;
-use super::cloud::{Core, Vm, VmEvent};
 use super::objects::{Objects, text};
+use super::simulator::{Core, Vm, VmEvent};
 use crate::model::Time;
 
 const IN_FLIGHT: usize = 16;

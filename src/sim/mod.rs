@@ -1,7 +1,6 @@
 //! Stand-ins for the world outside: clouds, kubelets and a control plane, all on loopback.
 
 pub mod bench;
-pub mod cloud;
 pub mod clouds;
 pub(crate) mod deterministic;
 mod engine_bench;
@@ -15,7 +14,10 @@ pub mod loadtest;
 pub mod objects;
 pub mod port;
 pub mod process;
+pub(crate) mod progress;
 pub(crate) mod sandbox;
+pub mod simulator;
 
 pub use crate::api::permissions;
 pub use error::{Context, Error, Result};
+pub use simulator as cloud;

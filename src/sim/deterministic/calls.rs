@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::cloud::{CloudModel, Moment, Replied, cost, error};
-use super::machine::Address;
-use super::oracle::{Meter, Promise};
 use super::plan::{CLOUD_DELAY, seconds};
-use super::trial::Trial;
+use super::report::Promise;
+use super::run::Run;
+use super::state::{Address, Job, Line, Receipt};
+use super::truth::Meter;
 use crate::api::{Input, Reconciler};
 use crate::dispatch::{Dispatcher, JobId, Limiter, Output, Ticket};
 use crate::model::{Account, Action, Call, ErrorClass, Reply, Request, Scope, Text, Time};
@@ -16,27 +17,7 @@ use crate::model::{Account, Action, Call, ErrorClass, Reply, Request, Scope, Tex
 /// What a job asks its turn for, if it was started without a token.
 const FURTHER: Action = "read";
 
-/// One scope's calls.
-pub struct Line {
-    scope: Scope,
-    dispatcher: Dispatcher,
-    account: Account,
-    askers: BTreeMap<Ticket, Address>,
-    awaiting_turn: Vec<Job>,
-    timer: Option<Time>,
-}
-
-struct Job {
-    id: JobId,
-    call: Call,
-    /// The names of the Machines that it serves.
-    machines: Vec<Text>,
-}
-
-/// A line's place in its process, and a request on it.
-pub type Receipt = (usize, Ticket);
-
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     pub fn ask(&mut self, scope: Scope, request: Request, asker: Address) -> Receipt {
         let ticket = Ticket(self.serial());
         let lines = &mut self.process.lines;
@@ -44,7 +25,7 @@ impl<F: Reconciler> Trial<F> {
         let index = known.unwrap_or(lines.len());
         lines.extend(known.is_none().then(|| Line {
             dispatcher: Dispatcher::new(self.policy.timeouts.clone(), |verb| {
-                cost(self.plan.cloud, verb)
+                cost(self.plan.behaviour(), verb)
             }),
             account: Account {
                 id: Text::default(),
@@ -88,7 +69,7 @@ impl<F: Reconciler> Trial<F> {
         let line = self.process.lines.get_mut(index);
         if let Some(line) = line.filter(|line| line.timer.is_none_or(|set| due < set)) {
             line.timer = Some(due);
-            self.in_process(due - self.now, move |trial| _ = trial.pump(index, due));
+            self.in_process(due - self.now, move |run| _ = run.pump(index, due));
         }
     }
 
@@ -145,7 +126,7 @@ impl<F: Reconciler> Trial<F> {
         let (sent, process) = (self.now, self.counts.crashes);
         let (line, _, meter) = self.line(index)?;
         let scope = line.scope.clone();
-        if let Err(excess) = meter.begin(sent) {
+        if let Some(excess) = meter.begin(sent) {
             self.breach(Promise::Limits, excess.into());
         }
         if matches!(job.call, Call::Create(..) | Call::Change(..)) {
@@ -174,8 +155,7 @@ impl<F: Reconciler> Trial<F> {
             .up_to(if is_slow { timeout / 2 } else { timeout / 50 });
 
         let id = job.id;
-        let finish =
-            move |trial: &mut Self, reply| _ = trial.finish(index, id, (action, sent), reply);
+        let finish = move |run: &mut Self, reply| _ = run.finish(index, id, (action, sent), reply);
         if is_unanswered {
             let gives_up = self.dice.up_to(timeout);
             // A code that nobody knows says no more than silence.
@@ -183,14 +163,14 @@ impl<F: Reconciler> Trial<F> {
                 Call::Create(..) if gives_up < timeout / 3 => ErrorClass::Unrecognised,
                 _ => ErrorClass::OutcomeUnknown,
             };
-            self.in_process(gives_up, move |trial| finish(trial, Err(error(class))));
+            self.in_process(gives_up, move |run| finish(run, Err(error(class))));
         }
-        self.after(there, move |trial| {
+        self.after(there, move |run| {
             let reply = match refusal {
                 Some(class) => Err(error(class)),
-                None => trial.arrive(&scope, &job),
+                None => run.arrive(&scope, &job),
             };
-            trial.trace(|_| {
+            run.trace(|_| {
                 let lost = if is_unanswered {
                     " (the reply is lost)"
                 } else {
@@ -200,7 +180,7 @@ impl<F: Reconciler> Trial<F> {
                 format!("{}: {call} -> {reply}{lost}", scope.place.location)
             });
             if !is_unanswered {
-                trial.in_process_of(process, back, move |trial| finish(trial, reply));
+                run.in_process_of(process, back, move |run| finish(run, reply));
             }
         });
         Some(())

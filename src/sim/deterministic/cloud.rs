@@ -1,5 +1,5 @@
-//! ECS and Compute Engine as a driver presents them, with every liberty that their documentation
-//! takes: late and unsteady reads, creates that fail after they were accepted, and partial batches.
+//! A cloud as its driver presents it, with every liberty that its documentation takes:
+//! late and unsteady reads, creates that fail after they were accepted, and partial batches.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use crate::model::{
     InstanceId, Launch, LaunchSpec, Naming, OperationId, Origin, Owner, Power, Reply, Scope, Tags,
     Text, Time, Verb,
 };
-use crate::sim::fleet::Cloud;
+use crate::sim::simulator::descriptor::{Behaviour, PROJECT};
 
 /// The account, or project, of the manifests, and another that has the same networks.
-pub const HOME: &str = crate::sim::clouds::gcp::PROJECT;
+pub const HOME: &str = PROJECT;
 pub const ELSEWHERE: &str = "other-project";
 /// An instance type that the cloud does not have.
 pub const RETIRED: &str = "retired";
@@ -77,7 +77,7 @@ pub struct Moment<'a> {
 }
 
 pub struct CloudModel {
-    cloud: Cloud,
+    cloud: &'static Behaviour,
     read_lag: Duration,
     token_life: Duration,
     pub vms: Vec<Vm>,
@@ -93,12 +93,12 @@ pub fn error(class: ErrorClass) -> CloudError {
     CloudError::new(class, class.name(), "simulated")
 }
 
-pub fn cost(cloud: Cloud, verb: Verb) -> Cost {
-    let (action, batch) = match (cloud, verb) {
-        (_, Verb::Resolve) | (Cloud::Gcp, Verb::Find | Verb::Follow) => (None, BATCH),
+pub fn cost(cloud: &Behaviour, verb: Verb) -> Cost {
+    let (action, batch) = match (cloud.has_batches, verb) {
+        (_, Verb::Resolve) | (false, Verb::Find | Verb::Follow) => (None, BATCH),
         (_, Verb::List | Verb::Find | Verb::Search | Verb::Identify) => (Some("read"), BATCH),
-        (Cloud::Alibaba, _) => (Some("write"), BATCH),
-        (Cloud::Gcp, _) => (Some("write"), 1),
+        (true, _) => (Some("write"), BATCH),
+        (false, _) => (Some("write"), 1),
     };
     Cost { action, batch }
 }
@@ -106,7 +106,7 @@ pub fn cost(cloud: Cloud, verb: Verb) -> Cost {
 impl CloudModel {
     pub fn new(plan: &Plan) -> Self {
         Self {
-            cloud: plan.cloud,
+            cloud: plan.behaviour(),
             read_lag: plan.read_lag,
             token_life: if plan.tokens_expire {
                 TOKEN_LIFE
@@ -224,13 +224,13 @@ impl CloudModel {
         let token = (site.clone(), launch.token);
         let first = self.tokens.get(&token);
         match first.filter(|(since, ..)| at.now < *since + self.token_life) {
-            Some((_, first, _)) if self.cloud == Cloud::Alibaba && first != launch => {
+            Some((_, first, _)) if self.cloud.compares_resent_creates && first != launch => {
                 return Err(error(ErrorClass::TokenMismatch));
             }
             Some((.., reply)) => return Ok(reply.clone()),
             None => offered(&launch.spec)?,
         }
-        if self.cloud == Cloud::Gcp && self.position(&site, &launch.owner.name, at.now).is_some() {
+        if self.cloud.name_is_id && self.position(&site, &launch.owner.name, at.now).is_some() {
             return Err(error(ErrorClass::AlreadyUsed));
         }
         if at.dice.chance(at.mishaps / 2.0) {
@@ -245,9 +245,9 @@ impl CloudModel {
             result = Err(error(ErrorClass::Capacity));
         }
         self.vms.push(vm);
-        let reply = match self.cloud {
-            Cloud::Alibaba => Reply::Created(id),
-            Cloud::Gcp => self.accept(ready, result),
+        let reply = match self.cloud.has_operations {
+            false => Reply::Created(id),
+            true => self.accept(ready, result),
         };
         self.tokens
             .insert(token, (at.now, launch.clone(), reply.clone()));
@@ -257,20 +257,15 @@ impl CloudModel {
     /// A new VM as any controller would make it, not yet in the cloud.
     pub fn draw_up(&self, site: Site, owner: &Owner, at: &mut Moment<'_>) -> Vm {
         let serial = self.vms.len();
-        let (id, project, zone, lingers) = match self.cloud {
-            Cloud::Alibaba => (
-                format!("i-{serial:03}").into(),
-                Text::default(),
-                format!("{}-a", site.1).into(),
-                at.dice.up_to(self.read_lag),
-            ),
-            Cloud::Gcp => (
-                owner.name.clone(),
-                site.0.clone(),
-                site.1.clone(),
-                Duration::ZERO,
-            ),
+        let id = match self.cloud.name_is_id {
+            true => owner.name.clone(),
+            false => format!("i-{serial:03}").into(),
         };
+        let project = self.cloud.has_projects.then(|| site.0.clone());
+        let lingers = self
+            .cloud
+            .lists_deleted
+            .then(|| at.dice.up_to(self.read_lag));
         let address = Address {
             kind: AddressKind::InternalIp,
             address: format!("10.0.0.{serial}").into(),
@@ -281,8 +276,8 @@ impl CloudModel {
                 name: owner.name.clone(),
                 name_tag: (owner.naming == Naming::NameTag).then(|| owner.name.clone()),
                 tags: owner.marks.clone(),
-                project,
-                zone,
+                project: project.unwrap_or_default(),
+                zone: (self.cloud.zone)(&site.1),
                 addresses: [address].into(),
                 created: at.now,
                 started: at.now,
@@ -296,7 +291,7 @@ impl CloudModel {
             runs: at.now + at.dice.up_to(BOOT),
             stops: None,
             ends: None,
-            lingers,
+            lingers: lingers.unwrap_or_default(),
             node: None,
         }
     }
@@ -317,11 +312,11 @@ impl CloudModel {
             };
             let done = at.now + at.dice.up_to(BOOT / 2);
             let fails = at.dice.chance(at.mishaps);
-            match (change, vm.power(at.now), self.cloud) {
-                (Change::Delete, Power::Running | Power::Stopped, Cloud::Gcp) if fails => {
+            match (change, vm.power(at.now), self.cloud.has_operations) {
+                (Change::Delete, Power::Running | Power::Stopped, true) if fails => {
                     accepted = Some((done, Err(error(ErrorClass::Busy))));
                 }
-                (Change::Delete, Power::Running | Power::Stopped, Cloud::Gcp) => {
+                (Change::Delete, Power::Running | Power::Stopped, true) => {
                     (vm.stops, vm.ends) = (Some(done), Some(done));
                     accepted = Some((done, Ok(id.clone())));
                 }

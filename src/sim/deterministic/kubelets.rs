@@ -4,15 +4,14 @@ use serde_json::{Value, json};
 
 use super::cloud::Vm;
 use super::plan::seconds;
-use super::samples::NODE;
-use super::trial::Trial;
+use super::run::Run;
+use super::store::NODE;
 use crate::api::Reconciler;
 use crate::api::gardener::driven;
 use crate::model::{ObjectKey, Time};
-use crate::providers::gcp::manifest;
-use crate::sim::fleet::{Api, Cloud, keeps_nodes};
+use crate::sim::fleet::{Api, keeps_nodes};
 
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     pub fn tend_nodes(&mut self) {
         if !keeps_nodes(self.plan.api) {
             return;
@@ -31,9 +30,9 @@ impl<F: Reconciler> Trial<F> {
     }
 
     fn report(&mut self, vm: &mut Vm, ready: bool) {
-        let (instance, cloud) = (&vm.instance, self.plan.cloud);
+        let (instance, cloud) = (&vm.instance, self.plan.cloud.descriptor().cloud);
         let name = match self.plan.api {
-            Api::Gardener => driven(cloud.driven()).map_or_else(Default::default, |it| {
+            Api::Gardener => driven(cloud).map_or_else(Default::default, |it| {
                 it.node_name(&instance.name, &instance.id)
             }),
             _ => instance.name.clone(),
@@ -45,10 +44,7 @@ impl<F: Reconciler> Trial<F> {
             let patch = json!({"metadata": {"uid": uid}, "status": {"conditions": conditions}});
             return drop(self.store.patch(NODE, &key, &patch));
         }
-        let provider_id = match cloud {
-            Cloud::Alibaba => format!("alicloud://{}.{}", vm.site.1, instance.id).into(),
-            Cloud::Gcp => manifest::provider_id(instance),
-        };
+        let provider_id = (self.plan.behaviour().node_provider_id)(&vm.site.1, instance);
         let manifest = json!({
             "kind": NODE,
             "spec": {"providerID": provider_id},

@@ -7,52 +7,21 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Sabotage;
-use super::calls::Receipt;
-use super::oracle::Promise;
 use super::plan::{CONFIRMATION, seconds};
+use super::report::Promise;
+use super::run::Run;
+use super::state::{Actor, Address};
 use super::store::{Replied, Stored};
-use super::trial::Trial;
-use super::view::{Topic, View};
+use super::view::View;
 use crate::api::{
-    Call, CloudOrder, Input, KubeRequest, Method, Reconciler, Reply, Situation, Step, Suspicion,
-    Terms,
+    Call, CloudOrder, Input, KubeRequest, Method, Reconciler, Reply, Situation, Step,
 };
 use crate::k8s::KubeError;
-use crate::model::{Blocked, Holds, Sensitive, Text, Time, Write};
-use crate::node::{Claim, DrainReport};
+use crate::model::{Holds, Sensitive, Text, Time, Write};
+use crate::node::DrainReport;
 use crate::sim::objects::text;
 
-/// One actor. What is sent to it never reaches a later one of the same Machine.
-#[derive(Clone, PartialEq)]
-pub struct Address {
-    pub name: Text,
-    pub uid: Text,
-    serial: u64,
-}
-
-pub struct Actor<F> {
-    pub address: Address,
-    pub copy: Rc<Stored>,
-    reconciler: F,
-    timer: Option<Time>,
-    requesting: bool,
-    /// The copy's version when the latest request was sent.
-    asked_at: u64,
-    /// The copy is known to be out of date.
-    stale: bool,
-    /// False after a panic, until a live read.
-    begun: bool,
-    confirmed_until: Time,
-    failures: u32,
-    retry_at: Time,
-    receipt: Option<Receipt>,
-    pub claim: Option<Arc<Claim>>,
-    suspicion: (Suspicion, Terms),
-    pub topics: Vec<Topic>,
-    pub blocked: Option<Blocked>,
-}
-
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     pub fn spawn(&mut self, copy: Rc<Stored>, after_panic: bool) {
         let address = Address {
             name: copy.meta.key.name.clone(),
@@ -89,7 +58,7 @@ impl<F: Reconciler> Trial<F> {
     }
 
     pub fn tell(&mut self, to: Address, delay: Duration, input: Input) {
-        self.in_process(delay, move |trial| trial.with(&to, |_, _| Some(input)));
+        self.in_process(delay, move |run| run.with(&to, |_, _| Some(input)));
     }
 
     pub fn tell_machine(&mut self, uid: &Text, input: Input) {
@@ -126,12 +95,12 @@ impl<F: Reconciler> Trial<F> {
 
     /// The watch has news. If that `goes_back` in time, only a live read can say what is so.
     pub fn observe(&mut self, to: &Address, new: Rc<Stored>, goes_back: bool) {
-        self.with(to, |trial, actor| {
+        self.with(to, |run, actor| {
             if goes_back {
                 actor.stale = true;
             } else if new.meta.version > actor.copy.meta.version {
                 actor.copy = new;
-                actor.confirmed_until = actor.confirmed_until.min(trial.now);
+                actor.confirmed_until = actor.confirmed_until.min(run.now);
                 actor.retry_at = Time::EPOCH;
             } else {
                 return None;
@@ -179,8 +148,8 @@ impl<F: Reconciler> Trial<F> {
         }
         self.declare(actor, step);
         if let Some(due) = wake.filter(|_| actor.timer != wake) {
-            self.in_process(due - self.now, move |trial| {
-                trial.with(&address, |_, actor| {
+            self.in_process(due - self.now, move |run| {
+                run.with(&address, |_, actor| {
                     actor.timer.take_if(|set| *set == due).map(|_| Input::Wake)
                 });
             });
@@ -232,9 +201,9 @@ impl<F: Reconciler> Trial<F> {
         (actor.requesting, actor.asked_at) = (true, actor.copy.meta.version);
         let (to, copy) = (actor.address.clone(), actor.copy.clone());
         let written = write.as_ref().map(|_| copy.meta.version);
-        let hear = move |trial: &mut Self, reply| {
-            trial.with(&to, |trial, actor| {
-                trial.replied(actor, written, reply);
+        let hear = move |run: &mut Self, reply| {
+            run.with(&to, |run, actor| {
+                run.replied(actor, written, reply);
                 Some(Input::Wake)
             });
         };
@@ -332,14 +301,14 @@ impl<F: Reconciler> Trial<F> {
                     now,
                 ),
             },
-            move |trial, reply| {
+            move |run, reply| {
                 let reply = match reply {
                     Ok(object) => Reply::Done(Sensitive::new(object.json.to_string())),
                     Err(KubeError::NotFound(_)) => Reply::NotFound,
                     Err(KubeError::Conflict(_)) => Reply::Conflict,
                     Err(error) => Reply::Failed(error.to_string()),
                 };
-                trial.tell(to, Duration::ZERO, done(reply));
+                run.tell(to, Duration::ZERO, done(reply));
             },
         );
     }

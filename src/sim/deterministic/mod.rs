@@ -13,12 +13,15 @@ mod machine;
 mod oracle;
 mod plan;
 mod process;
+mod report;
+mod run;
 mod sabotage;
 mod samples;
+mod state;
 mod store;
 #[cfg(test)]
 mod tests;
-mod trial;
+mod truth;
 mod users;
 mod view;
 
@@ -27,55 +30,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use parking_lot::Mutex;
 
-pub use self::oracle::{Breach, Promise};
 use self::plan::Plan;
-pub use self::sabotage::Sabotage;
+pub use self::plan::Sabotage;
+pub use self::report::{Breach, Report};
+use self::report::{Counts, Promise, Tracer};
+use self::run::Run;
 use self::samples::Samples;
-use self::trial::Trial;
 use super::Result;
 use super::fleet::Api;
 use crate::api::cluster_api::ClusterApiReconciler;
 use crate::api::gardener::GardenerReconciler;
 use crate::api::openshift::OpenshiftReconciler;
 
-/// What happened, summed over seeds.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Counts {
-    pub seeds: u64,
-    pub steps: u64,
-    pub machines: u64,
-    pub vms: u64,
-    pub crashes: u64,
-    pub faults: u64,
-}
-
-#[derive(Debug, Default, PartialEq)]
-pub struct Report {
-    pub counts: Counts,
-    /// At most one for a seed, which ends there.
-    pub breaches: Vec<Breach>,
-}
-
-impl Report {
-    fn add(&mut self, other: Self) {
-        let (sum, more) = (&mut self.counts, other.counts);
-        sum.seeds += more.seeds;
-        sum.steps += more.steps;
-        sum.machines += more.machines;
-        sum.vms += more.vms;
-        sum.crashes += more.crashes;
-        sum.faults += more.faults;
-        self.breaches.extend(other.breaches);
-    }
-}
-
 pub struct Simulation {
     samples: Vec<Samples>,
     sabotage: Option<Sabotage>,
 }
-
-/// Takes each line of a seed's story.
-pub type Tracer = Box<dyn FnMut(String)>;
 
 impl Simulation {
     pub fn new(sabotage: Option<Sabotage>) -> Result<Self> {
@@ -112,9 +82,9 @@ impl Simulation {
         };
         let samples = samples.clone();
         let run = AssertUnwindSafe(|| match plan.api {
-            Api::Openshift => Trial::<OpenshiftReconciler>::new(plan, samples, tracer).run(),
-            Api::Gardener => Trial::<GardenerReconciler>::new(plan, samples, tracer).run(),
-            Api::ClusterApi => Trial::<ClusterApiReconciler<2>>::new(plan, samples, tracer).run(),
+            Api::Openshift => Run::<OpenshiftReconciler>::new(plan, samples, tracer).run(),
+            Api::Gardener => Run::<GardenerReconciler>::new(plan, samples, tracer).run(),
+            Api::ClusterApi => Run::<ClusterApiReconciler<2>>::new(plan, samples, tracer).run(),
         });
         catch_unwind(run).unwrap_or_else(|_| Report {
             counts: Counts {

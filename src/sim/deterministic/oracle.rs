@@ -1,93 +1,19 @@
 //! The promises. Each is checked against the truth, at every step that could break it.
 
-use std::rc::Rc;
-
 use super::cloud::{Site, Vm};
-use super::machine::Address;
 use super::plan::{API_DELAY, CONFIRMATION};
-use super::samples::{NODE, Standing};
-use super::store::{Change as Written, Stored};
-use super::trial::Trial;
+use super::report::Promise;
+use super::run::Run;
+use super::samples::Standing;
+use super::state::Address;
+use super::store::{Change as Written, NODE, Stored};
 use super::users::OTHERS_FINALIZER;
 use crate::api::Reconciler;
 use crate::lifecycle::Intent;
-use crate::model::{Blocked, Call, Change, InstanceId, Limits, Owner, Request, Text, Time};
+use crate::model::{Blocked, Call, Change, InstanceId, Owner, Request, Text};
 use crate::sim::fleet::Api;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Promise {
-    NoWrongDelete,
-    NoLeak,
-    NoDuplicate,
-    NoWrongFailure,
-    NoLostEdit,
-    HandsOff,
-    Brake,
-    Limits,
-    Converges,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Breach {
-    pub seed: u64,
-    pub promise: Promise,
-    pub detail: String,
-}
-
-/// What has truly happened to one Machine.
-#[derive(Default)]
-pub struct Life {
-    pub versions: Vec<Rc<Stored>>,
-    /// Its spec was edited, so it may be refused.
-    pub spoilt: bool,
-    /// Its VM was destroyed from outside.
-    pub bereft: bool,
-    /// It is a copy, with the original's providerID.
-    pub borrows_id: bool,
-    /// Until when its kubelet is out of reach.
-    pub cut_off: Time,
-    paused_since: Option<Time>,
-    lost_at: Option<Time>,
-}
-
-/// Measures one account's calls, and shares no code with the limiter.
-pub struct Meter {
-    limits: Limits,
-    tokens: f64,
-    at: Time,
-    in_flight: usize,
-}
-
-impl Meter {
-    pub fn new(limits: &Limits) -> Self {
-        Self {
-            limits: limits.clone(),
-            tokens: 0.0,
-            at: Time::EPOCH,
-            in_flight: 0,
-        }
-    }
-
-    pub fn begin(&mut self, now: Time) -> Result<(), &'static str> {
-        let limit = self.limits.overall;
-        let earned = (now - self.at).as_secs_f64() * limit.per_second;
-        self.tokens = (self.tokens + earned).min(limit.burst.into()) - 1.0;
-        (self.at, self.in_flight) = (now, self.in_flight + 1);
-        if self.tokens < -1e-6 {
-            Err("calls exceed the rate limit")
-        } else if self.in_flight > self.limits.max_in_flight {
-            Err("too many calls are in flight")
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn end(&mut self) {
-        self.in_flight -= 1;
-    }
-}
-
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     /// Those that exist, whether or not a read would show them.
     pub fn vms_of<'a>(&'a self, name: &'a Text) -> impl Iterator<Item = &'a Vm> {
         let vms = self.cloud.vms.iter();

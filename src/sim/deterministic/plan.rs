@@ -3,18 +3,10 @@
 
 use std::time::Duration;
 
-use super::Sabotage;
 use crate::api::Policy;
 use crate::model::{Backoff, Limits, RateLimit};
-use crate::sim::fleet::{Api, Cloud};
-
-pub const WORLDS: [(Api, Cloud); 5] = [
-    (Api::Openshift, Cloud::Alibaba),
-    (Api::Openshift, Cloud::Gcp),
-    (Api::Gardener, Cloud::Alibaba),
-    (Api::Gardener, Cloud::Gcp),
-    (Api::ClusterApi, Cloud::Gcp),
-];
+use crate::sim::fleet::{Api, Cloud, pairs};
+use crate::sim::simulator::descriptor::Behaviour;
 
 pub const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -105,6 +97,36 @@ const OPTIONAL: [Trouble; 25] = [
 const FORGETTING: [Trouble; 3] = [Strip, Restore, Inherit];
 const MOVING: [Trouble; 2] = [Relocate, SwapKey];
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sabotage {
+    /// Rule 1: the write of the finalizer and the intent is acknowledged, and not stored
+    UnstoredIntent,
+    /// Rule 1: each send of a create has a token of its own
+    FreshTokens,
+    /// Rule 2: a Machine's looks by name never find a VM that drover did not make
+    NoLook,
+    /// Rule 3: a call with no reply is reported as not carried out
+    SilenceIsRefusal,
+    /// Rule 4: looks by ID are answered from a sweep
+    SweepProvesAbsence,
+    /// Rule 4: every key passes for one of the VM's account
+    AnyAccount,
+    /// Rule 5: requests go to where the spec now points
+    SpecOutranks,
+    /// Rule 6: every VM that a Machine sees seems to carry its UID
+    IgnoreTags,
+    /// Rule 7: throttling is taken for an invalid request, as its HTTP status suggests
+    ErrorsByStatus,
+    /// Rule 8: writes are not conditional on a version
+    BlindWrites,
+    /// Rule 9: queued requests are not withdrawn
+    NoWithdrawal,
+    /// Rule 9: what the watch shows passes for a live read
+    NoConfirmation,
+    /// Rule 10: the brake consents to everything
+    NoBrake,
+}
+
 #[derive(Debug)]
 pub struct Plan {
     pub seed: u64,
@@ -126,12 +148,15 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub fn behaviour(&self) -> &'static Behaviour {
+        &self.cloud.descriptor().behaviour
+    }
+
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let mut dice = Dice::new(!seed);
-        let mut worlds = WORLDS.into_iter().cycle();
-        let (api, cloud) = worlds
-            .nth((seed % WORLDS.len() as u64) as usize)
-            .unwrap_or((Api::Openshift, Cloud::Alibaba));
+        let pairs = pairs();
+        let pair = pairs.get((seed % pairs.len() as u64) as usize).copied();
+        let (api, cloud) = pair.unwrap_or((Api::Openshift, Cloud::default()));
         let left_out: &[_] = if dice.chance(0.5) {
             &FORGETTING
         } else {

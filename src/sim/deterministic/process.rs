@@ -1,55 +1,21 @@
 //! Stands in for the rest of a drover process: its watches, supervisor, Node sync and fleet actor.
 //! A crash forgets all of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
-
 use super::Sabotage;
-use super::calls::Line;
-use super::machine::{Actor, Address};
-use super::oracle::Meter;
 use super::plan::{CONFIRMATION, seconds};
-use super::samples::NODE;
-use super::store::{Change, Kind, Objects, Replied, Store, Stored};
-use super::trial::Trial;
-use super::view::Topic;
+use super::run::Run;
+use super::state::{Address, Process, Topic, Watch};
+use super::store::{Change, Kind, NODE, Replied, Store, Stored};
 use crate::api::{Input, Membership, Policy, Reconciler, Suspicion, Terms};
-use crate::dispatch::Limiter;
-use crate::fleet::consent::Consents;
-use crate::model::{Account, ObjectKey, Text, Time};
+use crate::model::{ObjectKey, Text};
 use crate::node::{Claim, Links, Node, NodeChange, Wish, node_patch};
 
-#[derive(Default)]
-pub struct Process<F> {
-    /// Empty while the process is down.
-    pub watches: BTreeMap<Kind, Watch>,
-    /// When each live read began, and its reply.
-    pub live: BTreeMap<Topic, (Time, Option<Replied>)>,
-    pub actors: BTreeMap<Text, Actor<F>>,
-    pub lines: Vec<Line>,
-    pub limiters: IndexMap<Account, (Limiter, Meter)>,
-    pub links: Option<Links>,
-    writing_nodes: BTreeSet<Text>,
-    consents: Consents,
-    /// The brake's ledgers, by namespace. They stand for ConfigMaps, and so outlive a crash.
-    ledgers: BTreeMap<Text, String>,
-}
-
-#[derive(Default)]
-pub struct Watch {
-    pub objects: Objects,
-    pub synced: bool,
-    /// Names the connection. There is none during a stall.
-    stream: Option<u64>,
-    /// When the latest event arrives. None overtakes another.
-    busy_until: Time,
-}
-
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     pub fn start_process(&mut self) {
         self.trace(|_| "drover starts".into());
         for kind in self.samples.kinds() {
@@ -76,7 +42,7 @@ impl<F: Reconciler> Trial<F> {
     pub fn stall(&mut self, kind: Kind, duration: Duration) {
         if let Some(watch) = self.process.watches.get_mut(kind) {
             watch.stream = None;
-            self.in_process(duration, move |trial| trial.list(kind));
+            self.in_process(duration, move |run| run.list(kind));
         }
     }
 
@@ -106,10 +72,10 @@ impl<F: Reconciler> Trial<F> {
         };
         watch.busy_until = watch.busy_until.max(self.now + lag);
         let (stream, delay) = (watch.stream, watch.busy_until - self.now);
-        self.in_process(delay, move |trial| {
-            let watch = trial.process.watches.get(kind);
+        self.in_process(delay, move |run| {
+            let watch = run.process.watches.get(kind);
             if stream.is_some() && watch.is_some_and(|watch| watch.stream == stream) {
-                trial.apply(kind, new.meta.key.clone(), (!removed).then_some(new));
+                run.apply(kind, new.meta.key.clone(), (!removed).then_some(new));
             }
         });
     }
@@ -167,26 +133,23 @@ impl<F: Reconciler> Trial<F> {
     pub fn read_live(&mut self, topic: Topic) {
         let (begun, (kind, key)) = (self.now, topic.clone());
         self.process.live.insert(topic.clone(), (begun, None));
-        let hear = move |trial: &mut Self, reply: Replied| {
+        let hear = move |run: &mut Self, reply: Replied| {
             let good_for = if reply.is_ok() {
                 CONFIRMATION
             } else {
                 seconds(4)
             };
-            trial
-                .process
-                .live
-                .insert(topic.clone(), (begun, Some(reply)));
-            trial.wake_readers(|read| *read == topic);
-            trial.in_process(good_for, move |trial| {
-                if trial
+            run.process.live.insert(topic.clone(), (begun, Some(reply)));
+            run.wake_readers(|read| *read == topic);
+            run.in_process(good_for, move |run| {
+                if run
                     .process
                     .live
                     .get(&topic)
                     .is_some_and(|read| read.0 == begun)
                 {
-                    trial.process.live.remove(&topic);
-                    trial.wake_readers(|read| *read == topic);
+                    run.process.live.remove(&topic);
+                    run.wake_readers(|read| *read == topic);
                 }
             });
         };
@@ -214,7 +177,7 @@ impl<F: Reconciler> Trial<F> {
             (Some(links), None) => links.withdraw(uid, self.now),
             (Some(links), Some(claim)) => links.claim(uid, claim),
         };
-        self.in_process(Duration::ZERO, |trial| trial.tend_links(concerned));
+        self.in_process(Duration::ZERO, |run| run.tend_links(concerned));
     }
 
     fn tend_links(&mut self, uids: Vec<Text>) {
@@ -237,10 +200,10 @@ impl<F: Reconciler> Trial<F> {
                 Some(patch) => store.patch(NODE, &node.meta.key, &patch),
                 None => store.delete(NODE, &node.meta.key, &node.meta.uid, now),
             };
-            self.request(write, |trial, _| {
-                trial.in_process(seconds(10), |trial| {
-                    trial.process.writing_nodes.remove(&uid);
-                    trial.tend_link(uid);
+            self.request(write, |run, _| {
+                run.in_process(seconds(10), |run| {
+                    run.process.writing_nodes.remove(&uid);
+                    run.tend_link(uid);
                 });
             });
         }

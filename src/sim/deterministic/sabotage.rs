@@ -7,43 +7,15 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::cloud::{HOME, Replied};
-use super::machine::Address;
+use super::plan::Sabotage;
+use super::run::Run;
+use super::samples::key;
+use super::state::Address;
 use super::store::{self, Stored};
-use super::trial::Trial;
 use crate::api::Reconciler;
 use crate::model::{Answer, ErrorClass, Launch, Outcome, Request, Scope, Way};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Sabotage {
-    /// Rule 1: the write of the finalizer and the intent is acknowledged, and not stored
-    UnstoredIntent,
-    /// Rule 1: each send of a create has a token of its own
-    FreshTokens,
-    /// Rule 2: a Machine's looks by name never find a VM that drover did not make
-    NoLook,
-    /// Rule 3: a call with no reply is reported as not carried out
-    SilenceIsRefusal,
-    /// Rule 4: looks by ID are answered from a sweep
-    SweepProvesAbsence,
-    /// Rule 4: every key passes for one of the VM's account
-    AnyAccount,
-    /// Rule 5: requests go to where the spec now points
-    SpecOutranks,
-    /// Rule 6: every VM that a Machine sees seems to carry its UID
-    IgnoreTags,
-    /// Rule 7: throttling is taken for an invalid request, as its HTTP status suggests
-    ErrorsByStatus,
-    /// Rule 8: writes are not conditional on a version
-    BlindWrites,
-    /// Rule 9: queued requests are not withdrawn
-    NoWithdrawal,
-    /// Rule 9: what the watch shows passes for a live read
-    NoConfirmation,
-    /// Rule 10: the brake consents to everything
-    NoBrake,
-}
-
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     pub fn is_sabotaged(&self, sabotage: Sabotage) -> bool {
         self.plan.sabotage == Some(sabotage)
     }
@@ -80,7 +52,7 @@ impl<F: Reconciler> Trial<F> {
             (Some(Sabotage::SpecOutranks), _) => {
                 let [_, there] = self.samples.locations();
                 let (kind, name, _) = self.samples.relocate(&asker.name);
-                let holder = self.store.get(kind, &super::users::key(name)).ok();
+                let holder = self.store.get(kind, &key(name)).ok();
                 let spec = holder.and_then(|it| {
                     Some(
                         it.json

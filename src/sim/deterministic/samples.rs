@@ -4,29 +4,17 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::plan::WORLDS;
-use super::store::{Kind, Stored};
-use crate::api::cluster_api::InfraMachine;
+use super::store::{Kind, NODE, Stored, kind_of};
+use crate::api::cluster_api::{Infra, Provider};
 use crate::api::{gardener, openshift};
-use crate::model::Object;
-use crate::sim::cloud::Settings;
-use crate::sim::clouds::{alibaba, gcp};
+use crate::model::ObjectKey;
 use crate::sim::fleet::gardener::CLASS;
-use crate::sim::fleet::{Api, Cloud, Scenario};
+use crate::sim::fleet::{Api, Cloud, Scenario, pairs};
+use crate::sim::simulator::Settings;
+use crate::sim::simulator::descriptor::{ClusterApiSamples, ProviderSpec};
 use crate::sim::{Context, Result};
 
 pub const NAMESPACE: &str = "sim";
-pub const SECRET: Kind = "Secret";
-pub const NODE: Kind = "Node";
-const KINDS: [Kind; 7] = [
-    SECRET,
-    NODE,
-    "Machine",
-    "MachineClass",
-    "GCPMachine",
-    "GCPCluster",
-    "Cluster",
-];
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 
 #[derive(Clone)]
@@ -51,10 +39,8 @@ pub enum Standing {
     Other,
 }
 
-pub fn kind_of(manifest: &Value) -> Kind {
-    let named = manifest.get("kind").and_then(Value::as_str);
-    let mut known = KINDS.into_iter();
-    known.find(|kind| Some(*kind) == named).unwrap_or_default()
+pub fn key(name: &str) -> ObjectKey {
+    ObjectKey::new(NAMESPACE, name)
 }
 
 impl Samples {
@@ -62,7 +48,7 @@ impl Samples {
         // A scenario comes with a simulator, which is dropped unused.
         let runtime = tokio::runtime::Runtime::new().cannot("start a runtime")?;
         let _inside = runtime.enter();
-        let each = WORLDS.into_iter().map(|(api, cloud)| {
+        let each = pairs().into_iter().map(|(api, cloud)| {
             let scenario = Scenario::start(api, cloud, NAMESPACE, Settings::default())?;
             Ok(Self {
                 api,
@@ -90,7 +76,7 @@ impl Samples {
 
     pub fn machine_kind(&self) -> Kind {
         match self.api {
-            Api::ClusterApi => InfraMachine::RESOURCE.kind,
+            Api::ClusterApi => Infra::MACHINE.kind,
             _ => "Machine",
         }
     }
@@ -99,43 +85,42 @@ impl Samples {
         match self.api {
             Api::Openshift => openshift::machine::FINALIZER,
             Api::Gardener => gardener::machine::MACHINE_FINALIZER,
-            Api::ClusterApi => "gcpmachine.infrastructure.cluster.x-k8s.io",
+            Api::ClusterApi => Infra::FINALIZER,
         }
     }
 
     /// Where the manifests put a VM, and where [`relocate`](Self::relocate) does.
     pub fn locations(&self) -> [&'static str; 2] {
-        match self.cloud {
-            Cloud::Alibaba => [alibaba::REGION, "cn-beijing"],
-            Cloud::Gcp => [gcp::ZONE, "us-central1-b"],
-        }
+        self.cloud.descriptor().locations
     }
 
     pub fn relocate<'a>(&self, machine: &'a str) -> Edit<'a> {
         let [_, there] = self.locations();
-        let fields = match (self.api, self.cloud) {
-            (Api::ClusterApi, _) => {
-                return (
-                    "Machine",
-                    machine,
-                    json!({"spec": {"failureDomain": there}}),
-                );
-            }
-            (_, Cloud::Gcp) => json!({"zone": there}),
-            (Api::Openshift, _) => json!({"regionId": there, "zoneId": format!("{there}-a")}),
-            (Api::Gardener, _) => json!({"region": there, "zoneID": format!("{there}-a")}),
-        };
-        self.edit_spec(machine, fields)
+        match self.provider_spec() {
+            Some(spec) => self.edit_spec(machine, (spec.location_fields)(there)),
+            None => (
+                "Machine",
+                machine,
+                json!({"spec": {"failureDomain": there}}),
+            ),
+        }
     }
 
     /// With no type, the sample's own comes back.
     pub fn retype<'a>(&self, machine: &'a str, instance_type: Option<&str>) -> Edit<'a> {
-        let (field, usual) = match (self.api, self.cloud) {
-            (_, Cloud::Alibaba) => ("instanceType", alibaba::INSTANCE_TYPE),
-            (Api::ClusterApi, _) => ("instanceType", gcp::MACHINE_TYPE),
-            (_, Cloud::Gcp) => ("machineType", gcp::MACHINE_TYPE),
-        };
+        let spec = self.provider_spec();
+        let field = spec.map_or(Infra::INSTANCE_TYPE_FIELD, |spec| spec.instance_type_field);
+        let usual = self.cloud.descriptor().instance_type;
         self.edit_spec(machine, json!({field: instance_type.unwrap_or(usual)}))
+    }
+
+    /// Cluster API has none.
+    fn provider_spec(&self) -> Option<&'static ProviderSpec> {
+        match self.api {
+            Api::Openshift => Some(&self.cloud.descriptor().openshift.spec),
+            Api::Gardener => Some(&self.cloud.descriptor().gardener.spec),
+            Api::ClusterApi => None,
+        }
     }
 
     fn edit_spec<'a>(&self, machine: &'a str, fields: Value) -> Edit<'a> {

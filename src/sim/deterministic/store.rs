@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::samples::kind_of;
+use crate::api::cluster_api::{Infra, Provider};
 use crate::k8s::KubeError;
 use crate::model::{Meta, Metadata, Object, ObjectKey, Time};
 use crate::sim::objects::text;
@@ -18,6 +18,24 @@ use crate::sim::objects::text;
 pub type Kind = &'static str;
 pub type Objects = BTreeMap<ObjectKey, Rc<Stored>>;
 pub type Replied = Result<Rc<Stored>, KubeError>;
+
+pub const SECRET: Kind = "Secret";
+pub const NODE: Kind = "Node";
+const KINDS: [Kind; 7] = [
+    SECRET,
+    NODE,
+    "Machine",
+    "MachineClass",
+    Infra::MACHINE.kind,
+    Infra::CLUSTER.kind,
+    "Cluster",
+];
+
+pub fn kind_of(manifest: &Value) -> Kind {
+    let named = manifest.get("kind").and_then(Value::as_str);
+    let mut known = KINDS.into_iter();
+    known.find(|kind| Some(*kind) == named).unwrap_or_default()
+}
 
 /// One version of an object.
 pub struct Stored {

@@ -61,7 +61,7 @@ fn a_seed_replays_exactly() {
         let report = Simulation::new(None).unwrap().run(seed, Some(tracer));
         (report, lines.take())
     };
-    for seed in 0..plan::WORLDS.len() as u64 {
+    for seed in 0..crate::sim::fleet::pairs().len() as u64 {
         let (report, lines) = story(seed);
         assert!(lines.len() > 50, "{lines:#?}");
         assert_eq!(Simulation::new(None).unwrap().run(seed, None), report);

@@ -6,26 +6,22 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::cloud::{ELSEWHERE, HOME, Moment, RETIRED, Vm};
-use super::oracle::Life;
 use super::plan::{Trouble, seconds};
-use super::samples::{Edit, NAMESPACE, SECRET};
-use super::store::Stored;
-use super::trial::{STORM, Trial};
+use super::run::{Run, STORM};
+use super::samples::{Edit, key};
+use super::store::{SECRET, Stored};
+use super::truth::Life;
 use crate::api::Reconciler;
 use crate::lifecycle::Intent;
-use crate::model::{ErrorClass, Holds, ObjectKey, Owner, Tags, Text, Time};
-use crate::sim::fleet::{Api, CLUSTER, CREDENTIALS, Cloud};
+use crate::model::{ErrorClass, Holds, Owner, Tags, Text, Time};
+use crate::sim::fleet::{Api, CLUSTER, CREDENTIALS};
 use crate::sim::objects::text;
 
 /// Small enough that the brake's allowance is its minimum.
 const MAX_MACHINES: usize = 7;
 pub const OTHERS_FINALIZER: &str = "example.com/another";
 
-pub fn key(name: &str) -> ObjectKey {
-    ObjectKey::new(NAMESPACE, name)
-}
-
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     pub fn populate(&mut self) {
         for manifest in self.samples.prerequisites.clone().iter() {
             let key = key(text(manifest, "/metadata/name"));
@@ -37,10 +33,10 @@ impl<F: Reconciler> Trial<F> {
         }
         for _ in 0..self.dice.one_of([4, 10, 20]) {
             let delay = self.dice.up_to(STORM);
-            self.after(delay, |trial| {
-                let names = trial.machines().map(|each| each.meta.key.name.clone());
-                let name = trial.dice.pick(Vec::from_iter(names));
-                trial.make_trouble(&name.unwrap_or_default());
+            self.after(delay, |run| {
+                let names = run.machines().map(|each| each.meta.key.name.clone());
+                let name = run.dice.pick(Vec::from_iter(names));
+                run.make_trouble(&name.unwrap_or_default());
             });
         }
     }
@@ -51,7 +47,7 @@ impl<F: Reconciler> Trial<F> {
         if self.stormy && self.lives.contains_key(name) && self.dice.chance(self.plan.ambushes) {
             let longest = self.dice.one_of([Duration::from_millis(50), seconds(3)]);
             let (delay, name) = (self.dice.up_to(longest), name.clone());
-            self.after(delay, move |trial| _ = trial.make_trouble(&name));
+            self.after(delay, move |run| _ = run.make_trouble(&name));
         }
     }
 
@@ -81,9 +77,9 @@ impl<F: Reconciler> Trial<F> {
             }
             Trouble::RemoveKey => {
                 self.store.erase(SECRET, &key(CREDENTIALS));
-                self.after(lasts, |trial| {
-                    if trial.stormy {
-                        trial.set_key(HOME);
+                self.after(lasts, |run| {
+                    if run.stormy {
+                        run.set_key(HOME);
                     }
                 });
             }
@@ -109,7 +105,7 @@ impl<F: Reconciler> Trial<F> {
                     deletes,
                     ..Holds::default()
                 });
-                self.after(lasts, |trial| trial.set_holds(Holds::default()));
+                self.after(lasts, |run| run.set_holds(Holds::default()));
             }
             Trouble::Crash => self.crash(),
             _ => self.trouble_machine(trouble, self.machine(name)?, lasts)?,
@@ -161,23 +157,23 @@ impl<F: Reconciler> Trial<F> {
             Trouble::Pause => {
                 self.edit((kind, name, self.samples.pause(true)));
                 let name = name.clone();
-                self.after(lasts, move |trial| {
-                    trial.edit((kind, &name, trial.samples.pause(false)))
+                self.after(lasts, move |run| {
+                    run.edit((kind, &name, run.samples.pause(false)))
                 });
             }
             Trouble::PauseUnseen => {
                 drop(self.store.delete(kind, &meta.key, &meta.uid, now));
                 self.cloud.outage = Some((ErrorClass::Throttled(None), now + lasts / 2));
-                self.after(lasts / 10, move |trial| {
-                    trial.stall(kind, lasts);
-                    trial.trouble_machine(Trouble::Pause, machine, lasts);
+                self.after(lasts / 10, move |run| {
+                    run.stall(kind, lasts);
+                    run.trouble_machine(Trouble::Pause, machine, lasts);
                 });
             }
             Trouble::StopVm => {
                 let mut vms = self.cloud.vms.iter_mut().filter(|vm| vm.is_running(now));
                 vms.find(|vm| vm.machine.as_ref() == Some(name))?.stops = Some(now);
             }
-            Trouble::Twin if is_established && self.plan.cloud == Cloud::Alibaba => {
+            Trouble::Twin if is_established && !self.plan.behaviour().name_is_id => {
                 // Nothing would be left to tell the two apart by.
                 if self.plan.api == Api::Gardener && self.plan.troubles.contains(&Trouble::Strip) {
                     return None;
@@ -244,9 +240,9 @@ impl<F: Reconciler> Trial<F> {
         // Other controllers act on a new Machine just when drover does.
         if self.plan.troubles.contains(&Trouble::Edit) && self.dice.chance(0.3) {
             let (delay, name) = (self.dice.up_to(seconds(2)), name.clone());
-            self.after(delay, move |trial| {
-                let machine = trial.machine(&name).filter(|_| trial.stormy);
-                machine.inspect(|machine| trial.set_others_finalizer(machine, true));
+            self.after(delay, move |run| {
+                let machine = run.machine(&name).filter(|_| run.stormy);
+                machine.inspect(|machine| run.set_others_finalizer(machine, true));
             });
         }
         Some(name)
@@ -283,7 +279,7 @@ impl<F: Reconciler> Trial<F> {
         vm.machine.take_if(|_| !is_ours);
         if !is_ours && self.dice.chance(0.5) {
             vm.site.0 = ELSEWHERE.into();
-            if self.plan.cloud == Cloud::Gcp {
+            if self.plan.behaviour().has_projects {
                 vm.instance.project = ELSEWHERE.into();
             }
         }

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::process::Process;
-use super::store::{Kind, Store, Stored};
+use super::state::{Process, Topic};
+use super::store::{Store, Stored};
 use crate::api::{Absence, Reconciler, Related, World};
 use crate::k8s::KubeError;
 use crate::lifecycle::{Neighbour, Neighbours};
 use crate::model::{Cloud, Instance, Meta, Object, ObjectKey, Resource, Text, Time};
 use crate::node::LinkedNode;
-
-pub type Topic = (Kind, ObjectKey);
 
 pub struct View<'a, F: Reconciler> {
     process: &'a Process<F>,

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::ControlPlane;
-use crate::sim::cloud::{Handler, Request, Response, Server};
+use crate::sim::simulator::{Handler, Request, Response, Server};
 use crate::sim::{Context, Result};
 
 const EXPIRED: &str = concat!(

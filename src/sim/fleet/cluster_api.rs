@@ -1,19 +1,21 @@
-//! The sample fleet in Cluster API, as core and the GCPCluster controller would have left it.
+//! The sample fleet in Cluster API, as core and the infrastructure cluster's controller would have left it.
 
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
-use crate::api::cluster_api::crd;
-use crate::sim::clouds::gcp;
+use super::scenario::{ApiSamples, Scenario, Stage};
+use super::{CLUSTER, CREDENTIALS, USER_DATA};
+use crate::api::cluster_api::{Infra, Provider, crd};
+use crate::api::schema::with;
 use crate::sim::objects::text;
+use crate::sim::simulator::descriptor::ClusterApiSamples;
 
 const CORE: &str = "cluster.x-k8s.io/v1beta2";
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
 
 pub struct ClusterApi;
 
-impl Family for ClusterApi {
+impl ApiSamples for ClusterApi {
     fn name(&self) -> &'static str {
         "cluster-api"
     }
@@ -27,7 +29,7 @@ impl Family for ClusterApi {
     }
 
     fn machine_kind(&self) -> &'static str {
-        "GCPMachine"
+        Infra::MACHINE.kind
     }
 
     fn crds(&self) -> Vec<Value> {
@@ -35,32 +37,27 @@ impl Family for ClusterApi {
     }
 
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
-        let Simulator::Gcp(gce) = &scenario.simulator else {
-            return Vec::new();
-        };
         let cluster = json!({
             "apiVersion": CORE,
             "kind": "Cluster",
             "metadata": metadata(scenario, CLUSTER),
-            "spec": { "infrastructureRef": reference("GCPCluster", CLUSTER) },
+            "spec": { "infrastructureRef": reference(Infra::CLUSTER.kind, CLUSTER) },
             "status": { "initialization": { "infrastructureProvisioned": true } },
         });
         let infrastructure = json!({
             "apiVersion": INFRASTRUCTURE,
-            "kind": "GCPCluster",
+            "kind": Infra::CLUSTER.kind,
             "metadata": metadata(scenario, CLUSTER),
-            "spec": {
-                "project": gcp::PROJECT,
-                "region": gcp::REGION,
-                "credentialsRef": { "name": CREDENTIALS, "namespace": scenario.namespace },
-            },
-            "status": { "ready": true, "failureDomains": { gcp::ZONE: { "controlPlane": true } } },
         });
         vec![
-            scenario.secret(CREDENTIALS, "credentials", &gce.credentials()),
+            scenario.secret(
+                CREDENTIALS,
+                "credentials",
+                &scenario.simulator.credentials(),
+            ),
             scenario.secret(USER_DATA, "value", "#cloud-config\n"),
             cluster,
-            infrastructure,
+            with(infrastructure, Infra::cluster(&scenario.namespace)),
         ]
     }
 
@@ -69,18 +66,14 @@ impl Family for ClusterApi {
         let owner = json!({ "apiVersion": CORE, "kind": "Machine", "name": name, "uid": Uuid::nil().to_string() });
         json!({
             "apiVersion": INFRASTRUCTURE,
-            "kind": "GCPMachine",
+            "kind": Infra::MACHINE.kind,
             "metadata": {
                 "name": name,
                 "namespace": scenario.namespace,
                 "labels": labels(),
                 "ownerReferences": [owner],
             },
-            "spec": {
-                "instanceType": gcp::MACHINE_TYPE,
-                "image": format!("projects/{}/global/images/{}", gcp::PROJECT, gcp::IMAGE),
-                "additionalLabels": { "team": "platform" },
-            },
+            "spec": Infra::machine_spec(),
         })
     }
 
@@ -92,7 +85,7 @@ impl Family for ClusterApi {
             "spec": {
                 "clusterName": CLUSTER,
                 "bootstrap": { "dataSecretName": USER_DATA },
-                "infrastructureRef": reference("GCPMachine", name),
+                "infrastructureRef": reference(Infra::MACHINE.kind, name),
             },
         }))
     }

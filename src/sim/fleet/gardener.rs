@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
+use super::scenario::{ApiSamples, Scenario, Stage};
+use super::{CREDENTIALS, USER_DATA};
 use crate::api::gardener::crd;
 pub use crate::api::gardener::crd::legacy as legacy_crds;
-use crate::sim::cloud::Vm;
-use crate::sim::clouds::{alibaba, gcp};
 use crate::sim::objects::text;
+use crate::sim::simulator::Vm;
 
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
 /// The MachineClass of the sample Machines, and the MachineDeployment that they say they are of.
@@ -16,7 +16,7 @@ const BOOT_SCRIPT: &str = "#!/bin/sh\njoin <<MACHINE_NAME>> <<BOOTSTRAP_TOKEN>>\
 
 pub(super) struct Gardener;
 
-impl Family for Gardener {
+impl ApiSamples for Gardener {
     fn name(&self) -> &'static str {
         "gardener"
     }
@@ -34,12 +34,7 @@ impl Family for Gardener {
     }
 
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
-        let keys = match &scenario.simulator {
-            Simulator::Alibaba(_) => {
-                json!({ "accessKeyID": alibaba::KEY_ID, "accessKeySecret": alibaba::KEY_SECRET })
-            }
-            Simulator::Gcp(gce) => json!({ "serviceaccount.json": gce.credentials() }),
-        };
+        let keys = (scenario.descriptor.gardener.credentials)(&*scenario.simulator);
         let credentials = json!({
             "apiVersion": "v1",
             "kind": "Secret",
@@ -94,7 +89,7 @@ pub fn class(scenario: &Scenario, name: &str) -> Value {
     })
 }
 
-/// An AlicloudMachineClass or a GCPMachineClass for the same VM as [`class`].
+/// A class of the provider's own kind, such as GCPMachineClass, for the same VM as [`class`].
 pub fn legacy_class(scenario: &Scenario, name: &str) -> Value {
     let (provider, mut spec) = provider(scenario);
     if let Some(spec) = spec.as_object_mut() {
@@ -111,29 +106,12 @@ pub fn legacy_class(scenario: &Scenario, name: &str) -> Value {
 
 /// The VM that Gardener's own controller would make for a sample Machine, to plant.
 pub fn vm(scenario: &Scenario, name: &str) -> Vm {
-    match scenario.simulator {
-        Simulator::Alibaba(_) => {
-            let vm = alibaba::instance(name)
-                .with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "1")
-                .with_tag("kubernetes.io/role/node", "1");
-            Vm {
-                host_name: alibaba::default_host_name(&vm.id),
-                ..vm
-            }
-        }
-        Simulator::Gcp(_) => Vm {
-            parameters: json!({ "tags": { "items": network_tags() } }).into(),
-            ..gcp::instance(name)
-        },
-    }
+    (scenario.descriptor.gardener.vm)(name)
 }
 
 /// As Gardener's own controller stores it in a Machine.
 pub fn provider_id(scenario: &Scenario, vm: &Vm) -> String {
-    match scenario.simulator {
-        Simulator::Alibaba(_) => format!("{}.{}", vm.region, vm.id),
-        Simulator::Gcp(_) => format!("gce:///{}/{}/{}", vm.account, vm.zone, vm.name),
-    }
+    (scenario.descriptor.gardener.provider_id)(vm)
 }
 
 fn named(scenario: &Scenario, name: &str) -> Value {
@@ -141,50 +119,6 @@ fn named(scenario: &Scenario, name: &str) -> Value {
 }
 
 fn provider(scenario: &Scenario) -> (&'static str, Value) {
-    match scenario.simulator {
-        Simulator::Alibaba(_) => ("Alicloud", alicloud()),
-        Simulator::Gcp(_) => ("GCP", gcp()),
-    }
-}
-
-fn alicloud() -> Value {
-    json!({
-        "imageID": alibaba::IMAGE,
-        "instanceType": alibaba::INSTANCE_TYPE,
-        "region": alibaba::REGION,
-        "zoneID": alibaba::ZONE,
-        "securityGroupID": alibaba::SECURITY_GROUP,
-        "vSwitchID": alibaba::VSWITCH,
-        "keyPairName": CLUSTER,
-        "systemDisk": { "category": "cloud_essd", "size": 50 },
-        "tags": { format!("kubernetes.io/cluster/{CLUSTER}"): "1", "kubernetes.io/role/node": "1" },
-    })
-}
-
-fn gcp() -> Value {
-    json!({
-        "region": gcp::REGION,
-        "zone": gcp::ZONE,
-        "machineType": gcp::MACHINE_TYPE,
-        "canIpForward": true,
-        "deletionProtection": false,
-        "disks": [{
-            "boot": true, "autoDelete": true, "image": gcp::IMAGE, "sizeGb": 50, "type": "pd-ssd",
-            "interface": "", "labels": { "name": CLUSTER },
-        }],
-        "networkInterfaces": [{ "network": gcp::NETWORK, "subnetwork": gcp::SUBNETWORK, "disableExternalIP": true }],
-        "scheduling": { "automaticRestart": true, "onHostMaintenance": "MIGRATE", "preemptible": false },
-        "serviceAccounts": [{
-            "email": gcp::SERVICE_ACCOUNT,
-            "scopes": ["https://www.googleapis.com/auth/compute"],
-        }],
-        "tags": network_tags(),
-    })
-}
-
-fn network_tags() -> Value {
-    json!([
-        format!("kubernetes-io-cluster-{CLUSTER}"),
-        "kubernetes-io-role-node"
-    ])
+    let samples = &scenario.descriptor.gardener;
+    (samples.provider, (samples.spec.sample)())
 }

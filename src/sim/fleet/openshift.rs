@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{CLUSTER, CREDENTIALS, Family, Scenario, Simulator, Stage, USER_DATA};
+use super::scenario::{ApiSamples, Scenario, Stage};
+use super::{CLUSTER, CREDENTIALS, USER_DATA};
 use crate::api::openshift::crd;
-use crate::sim::clouds::{alibaba, gcp};
 use crate::sim::objects::text;
 
 const API_VERSION: &str = "machine.openshift.io/v1beta1";
@@ -14,7 +14,7 @@ const SET_LABEL: &str = "machine.openshift.io/cluster-api-machineset";
 
 pub struct Openshift;
 
-impl Family for Openshift {
+impl ApiSamples for Openshift {
     fn name(&self) -> &'static str {
         "openshift"
     }
@@ -32,12 +32,9 @@ impl Family for Openshift {
     }
 
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
-        let (key, credentials) = match &scenario.simulator {
-            Simulator::Alibaba(ecs) => ("credentials", ecs.credentials()),
-            Simulator::Gcp(gce) => ("service_account.json", gce.credentials()),
-        };
+        let key = scenario.descriptor.openshift.credentials_key;
         vec![
-            scenario.secret(CREDENTIALS, key, &credentials),
+            scenario.secret(CREDENTIALS, key, &scenario.simulator.credentials()),
             scenario.secret(USER_DATA, "userData", r#"{"ignition":{"version":"3.2.0"}}"#),
         ]
     }
@@ -93,55 +90,9 @@ fn object(scenario: &Scenario, kind: &str, name: &str, labels: Value, spec: Valu
 }
 
 fn machine_spec(scenario: &Scenario) -> Value {
-    let provider = match scenario.simulator {
-        Simulator::Alibaba(_) => alibaba(),
-        Simulator::Gcp(_) => gcp(),
-    };
+    let provider = (scenario.descriptor.openshift.spec.sample)();
     json!({
         "metadata": { "labels": { "node-role.kubernetes.io/worker": "" } },
         "providerSpec": { "value": provider },
-    })
-}
-
-/// Networks go by tag and the resource group by name, as OpenShift's installer writes them.
-fn alibaba() -> Value {
-    let named = |name| json!({ "type": "Tags", "tags": [{ "Key": "Name", "Value": name }] });
-    json!({
-        "apiVersion": "machine.openshift.io/v1",
-        "kind": "AlibabaCloudMachineProviderConfig",
-        "credentialsSecret": { "name": CREDENTIALS },
-        "userDataSecret": { "name": USER_DATA },
-        "imageId": alibaba::IMAGE,
-        "instanceType": alibaba::INSTANCE_TYPE,
-        "ramRoleName": alibaba::ROLE,
-        "regionId": alibaba::REGION,
-        "zoneId": alibaba::ZONE,
-        "resourceGroup": { "type": "Name", "name": alibaba::RESOURCE_GROUP_NAME },
-        "securityGroups": [named(alibaba::SECURITY_GROUP)],
-        "systemDisk": { "category": "cloud_essd", "size": 120 },
-        "tag": [{ "Key": "team", "Value": "platform" }],
-        "vSwitch": named(alibaba::VSWITCH),
-        "vpcId": alibaba::VPC,
-    })
-}
-
-fn gcp() -> Value {
-    json!({
-        "apiVersion": "machine.openshift.io/v1beta1",
-        "kind": "GCPMachineProviderSpec",
-        "credentialsSecret": { "name": CREDENTIALS },
-        "userDataSecret": { "name": USER_DATA },
-        "projectID": gcp::PROJECT,
-        "region": gcp::REGION,
-        "zone": gcp::ZONE,
-        "machineType": gcp::MACHINE_TYPE,
-        "disks": [{ "boot": true, "autoDelete": true, "image": gcp::IMAGE, "sizeGb": 128, "type": "pd-ssd" }],
-        "networkInterfaces": [{ "network": gcp::NETWORK, "subnetwork": gcp::SUBNETWORK }],
-        "serviceAccounts": [{
-            "email": gcp::SERVICE_ACCOUNT,
-            "scopes": ["https://www.googleapis.com/auth/cloud-platform"],
-        }],
-        "labels": { "team": "platform" },
-        "tags": [format!("{CLUSTER}-worker")],
     })
 }

@@ -16,7 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
-use crate::sim::cloud::{Handler, Server, serve_connection};
+use crate::sim::simulator::{Handler, Server, serve_connection};
 use crate::sim::{Context, Result};
 
 const MAX_HEAD: u64 = 16 * 1024;

@@ -20,7 +20,7 @@ fn assert_names_the_secret(error: &CloudError) {
 
 #[tokio::test]
 async fn a_secret_as_people_save_it_signs_in_like_a_clean_one() {
-    for cloud in [Cloud::Alibaba, Cloud::Gcp] {
+    for cloud in Cloud::ALL {
         let bench = Bench::new(cloud);
         let (key, file) = bench.credentials();
         let mut files = vec![format!("\u{feff}{file}"), format!("\n  {file}\n\n")];
@@ -51,7 +51,7 @@ async fn a_secret_as_people_save_it_signs_in_like_a_clean_one() {
 
 #[tokio::test]
 async fn a_secret_that_cannot_be_read_is_refused_with_the_cause() {
-    for cloud in [Cloud::Alibaba, Cloud::Gcp] {
+    for cloud in Cloud::ALL {
         let bench = Bench::new(cloud);
         let (key, file) = bench.credentials();
         let wide = format!("\u{feff}{file}")
@@ -74,7 +74,7 @@ async fn a_secret_that_cannot_be_read_is_refused_with_the_cause() {
 /// Only reads them: nothing is called.
 #[tokio::test]
 async fn any_secret_is_taken_or_refused_without_being_quoted() {
-    let benches = [Cloud::Alibaba, Cloud::Gcp].map(Bench::new);
+    let benches = Cloud::ALL.map(Bench::new);
     let keys = "type external_account authorized_user impersonated_service_account audience \
         source_credentials credential_source file token_url service_account_impersonation_url";
     let keys: Vec<_> = keys.split_whitespace().map(String::from).collect();

@@ -16,9 +16,10 @@ use crate::model::{
     Action, Call, Change, CloudError, ErrorClass, Group, Launch, Object, ObjectKey, Owner, Reply,
     Scope, Secret, Sensitive, Shared,
 };
-use crate::sim::cloud::{Handler, Request, Response, Server};
-use crate::sim::fleet::{Api, Cloud, Scenario, Simulator};
+use crate::sim::clouds::gcp;
+use crate::sim::fleet::{Api, Cloud, Scenario};
 use crate::sim::objects::text;
+use crate::sim::simulator::{Handler, Request, Response, Server};
 
 /// Gives a body in place of the cloud's.
 type Meddle = Box<dyn FnMut(String) -> String + Send>;
@@ -87,10 +88,8 @@ impl Bench {
             .iter()
             .next()
             .unwrap();
-        let file = match &self.scenario.simulator {
-            Simulator::Gcp(gce) => text(file, "").replace(&gce.endpoint(), &self.server.endpoint()),
-            Simulator::Alibaba(_) => text(file, "").to_owned(),
-        };
+        let simulator = self.scenario.simulator.endpoint();
+        let file = text(file, "").replace(&simulator, &self.server.endpoint());
         (key.clone(), file)
     }
 
@@ -167,9 +166,9 @@ impl Bench {
             change(Change::Tag([("a".into(), "b".into())].into())),
             Call::Change(Change::Delete, vec!["other".into()]),
         ];
-        if let Simulator::Gcp(gce) = &self.scenario.simulator {
+        if let Some(gce) = self.scenario.simulator.downcast::<gcp::Gce>() {
             gce.add_target_pool("pool");
-            gce.add_instance_group(crate::sim::clouds::gcp::ZONE, "group");
+            gce.add_instance_group(gcp::ZONE, "group");
             calls.push(Call::Follow(Vec::from_iter(operation)));
             calls.push(change(Change::Join(Group::TargetPool("pool".into()))));
             let name = "group".into();
@@ -192,7 +191,7 @@ fn on_either_cloud(case: impl AsyncFn(&Bench, &dyn Driver, &[Call], &mut Rng)) {
         .enable_all()
         .build()
         .unwrap();
-    let benches = [Cloud::Alibaba, Cloud::Gcp].map(|cloud| {
+    let benches = Cloud::ALL.map(|cloud| {
         runtime.block_on(async {
             let bench = Bench::new(cloud);
             let (driver, calls) = bench.calls().await;
@@ -248,7 +247,7 @@ fn a_body_that_is_cut_short_or_is_not_the_clouds_is_an_error_that_proves_nothing
 
 #[tokio::test]
 async fn no_call_follows_page_tokens_for_ever() {
-    for cloud in [Cloud::Alibaba, Cloud::Gcp] {
+    for cloud in Cloud::ALL {
         let bench = Bench::new(cloud);
         let (driver, calls) = bench.calls().await;
         let mut serial = 0..;

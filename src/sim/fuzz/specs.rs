@@ -12,7 +12,7 @@ use crate::api::openshift::machine::Machine;
 use crate::api::openshift::machine_set::MachineSet;
 use crate::api::openshift::provider;
 use crate::model::{Fault, LaunchSpec, Object, Shared};
-use crate::sim::fleet::{Api, Cloud, Scenario, gardener};
+use crate::sim::fleet::{Api, Scenario, gardener, pairs};
 
 /// The parsers' own source names their fields and keywords, and they read them in any letter case.
 const SOURCES: [&str; 6] = [
@@ -34,13 +34,7 @@ struct Sample {
 }
 
 fn samples() -> Vec<Sample> {
-    let worlds =
-        [Api::Openshift, Api::Gardener].map(|api| [(api, Cloud::Alibaba), (api, Cloud::Gcp)]);
-    let worlds = worlds
-        .into_iter()
-        .flatten()
-        .chain([(Api::ClusterApi, Cloud::Gcp)]);
-    let each = worlds.map(|(api, cloud)| {
+    let each = pairs().into_iter().map(|(api, cloud)| {
         let scenario = Scenario::start(api, cloud, "ns", Default::default()).unwrap();
         let (object, root) = match api {
             Api::Openshift => (scenario.machine("m"), "/spec/providerSpec/value"),

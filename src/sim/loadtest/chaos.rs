@@ -1,6 +1,6 @@
 //! Trouble for the controller itself: it is killed, its API server restarts and its watches expire.
 //!
-//! Blows fall at random points of a stage's progress and not of the clock, so that a fast run gets
+//! Disruptions come at random points of a stage's progress and not of the clock, so that a fast run gets
 //! as many as a slow one, and none can keep a run from finishing.
 
 use std::collections::BTreeMap;
@@ -12,9 +12,6 @@ use tokio::time::sleep;
 use toml::{Table, toml};
 
 use super::Stage;
-use super::progress::say;
-use super::rig::Rig;
-use super::scrape::Scrape;
 use crate::sim::Result;
 use crate::sim::envtest::Relay;
 
@@ -22,26 +19,24 @@ use crate::sim::envtest::Relay;
 const MACHINES_PER_KILL: usize = 100;
 const FEWEST_KILLS: usize = 3;
 const MOST_KILLS: usize = 20;
-/// The longest pause before the next blow may fall.
-const RESPITE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Blow {
+pub enum Disruption {
     Kill,
     RestartApiServer,
     ExpireWatches,
 }
 
-/// The blows that have fallen.
+/// The disruptions so far.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Toll {
+pub struct ChaosCounts {
     pub controller_kills: usize,
     pub api_server_restarts: usize,
     pub watch_expiries: usize,
 }
 
-impl fmt::Display for Toll {
+impl fmt::Display for ChaosCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -53,18 +48,18 @@ impl fmt::Display for Toll {
 
 pub struct Chaos {
     pub relay: Relay,
-    pub toll: Toll,
+    pub counts: ChaosCounts,
     /// What API servers had counted when they were killed.
     pub earlier_writes: BTreeMap<String, usize>,
-    /// Each with the share of the stage at which it falls, latest first.
-    coming: Vec<(f64, Blow)>,
+    /// Each with the share of the stage at which it is due, latest first.
+    coming: Vec<(f64, Disruption)>,
 }
 
 impl Chaos {
     pub fn new(relay: Relay) -> Self {
         Self {
             relay,
-            toll: Toll::default(),
+            counts: ChaosCounts::default(),
             earlier_writes: BTreeMap::new(),
             coming: Vec::new(),
         }
@@ -74,72 +69,28 @@ impl Chaos {
         self.coming = schedule(stage, machines);
     }
 
-    fn take_due(&mut self, progress: f64) -> Option<Blow> {
+    pub fn take_due(&mut self, progress: f64) -> Option<Disruption> {
         let due = self.coming.pop_if(|(share, _)| *share < progress);
-        due.map(|(_, blow)| blow)
+        due.map(|(_, disruption)| disruption)
     }
 }
 
-fn schedule(stage: Stage, machines: usize) -> Vec<(f64, Blow)> {
+fn schedule(stage: Stage, machines: usize) -> Vec<(f64, Disruption)> {
     if !matches!(stage, Stage::Create | Stage::Delete) {
         return Vec::new();
     }
     let kills = (machines / MACHINES_PER_KILL).clamp(FEWEST_KILLS, MOST_KILLS);
     let others = [
-        Blow::RestartApiServer,
-        Blow::ExpireWatches,
-        Blow::ExpireWatches,
+        Disruption::RestartApiServer,
+        Disruption::ExpireWatches,
+        Disruption::ExpireWatches,
     ];
-    let blows = std::iter::repeat_n(Blow::Kill, kills).chain(others);
-    let mut timed: Vec<_> = blows.map(|blow| (fastrand::f64(), blow)).collect();
+    let disruptions = std::iter::repeat_n(Disruption::Kill, kills).chain(others);
+    let mut timed: Vec<_> = disruptions
+        .map(|disruption| (fastrand::f64(), disruption))
+        .collect();
     timed.sort_by(|one, other| other.0.total_cmp(&one.0));
     timed
-}
-
-/// Deals the blows that are due now that `done` of `total` Machines have been through `stage`.
-pub async fn strike(rig: &mut Rig<'_>, stage: Stage, done: usize, total: usize) -> Result<()> {
-    // A Machine is half-way once the cloud has made or removed its VM. The danger is in between.
-    let vms = rig.scenario.cloud().vm_count().min(total);
-    let in_the_cloud = match stage {
-        Stage::Delete => total - vms,
-        _ => vms,
-    };
-    let progress = (in_the_cloud.max(done) + done) as f64 / (2 * total) as f64;
-    while let Some(chaos) = &mut rig.chaos
-        && let Some(blow) = chaos.take_due(progress)
-    {
-        match blow {
-            Blow::Kill => {
-                chaos.toll.controller_kills += 1;
-                // A crash must not pass for a kill.
-                rig.check_running()?;
-                rig.subject = None;
-                rig.start_controller()?;
-            }
-            Blow::ExpireWatches => {
-                chaos.toll.watch_expiries += 1;
-                chaos.relay.expire_watches();
-            }
-            Blow::RestartApiServer => {
-                chaos.toll.api_server_restarts += 1;
-                for (request, count) in Scrape::of_api_server(&rig.client).await?.writes() {
-                    *chaos.earlier_writes.entry(request).or_default() += count;
-                }
-                restart_api_server(rig).await?;
-            }
-        }
-        sleep(RESPITE.mul_f64(fastrand::f64())).await;
-    }
-    Ok(())
-}
-
-async fn restart_api_server(rig: &mut Rig<'_>) -> Result<()> {
-    // A controller that is still starting may give up on a missing API server, and rightly so.
-    let watching = async |rig: &Rig| Ok(rig.watchers().await? > 1);
-    rig.until("the controller to watch Machines", watching)
-        .await?;
-    say("chaos: restarting the API server");
-    rig.plane.restart_api_server().await
 }
 
 /// drover's settings, beneath the user's. A killed process cannot give up its Lease, and a call that

@@ -7,7 +7,7 @@ use kube::runtime::watcher::Event;
 use serde_json::json;
 
 use super::incumbent::{self, now};
-use super::ledger::{self, Glimpse};
+use super::tracker::{self, MachineStatus};
 use crate::sim::Result;
 use crate::sim::fleet::Scenario;
 use crate::sim::objects::Objects;
@@ -19,7 +19,7 @@ pub async fn serve(client: &Client, scenario: &Scenario) -> Result<()> {
     // The watch is read apart from the writes: the API server cuts off a reader that lags.
     let (found, mut queue) = tokio::sync::mpsc::unbounded_channel();
     let mut seen = std::collections::HashSet::new();
-    let watch = ledger::watch(client, scenario).for_each(|event| {
+    let watch = tracker::watch(client, scenario).for_each(|event| {
         if let Event::Apply(machine) | Event::InitApply(machine) = event
             && seen.insert(machine.metadata.name.clone())
         {
@@ -36,7 +36,7 @@ pub async fn serve(client: &Client, scenario: &Scenario) -> Result<()> {
     }
 }
 
-async fn provision(client: &Client, scenario: &Scenario, machine: Glimpse) -> Result<()> {
+async fn provision(client: &Client, scenario: &Scenario, machine: MachineStatus) -> Result<()> {
     let name = machine.metadata.name.unwrap_or_default();
     let (incumbent, namespace) = (incumbent::of(scenario.api), &scenario.namespace);
     let machines = scenario.objects(client, "Machine");

@@ -1,13 +1,14 @@
 //! What the controller that drover replaces leaves behind: its VMs, and its writes to a Machine.
-//! This is all that the load test knows of any one API or cloud.
+//! This is all that the load test knows of any one API.
 
 use serde_json::{Value, json};
 
+use crate::api::cluster_api::{Infra, Provider};
 use crate::model::Time;
-use crate::sim::cloud::Vm;
-use crate::sim::clouds::{alibaba, gcp};
-use crate::sim::fleet::{Api, CLUSTER, Scenario, Simulator, gardener};
+use crate::sim::fleet::{Api, Scenario, gardener};
 use crate::sim::objects::Objects;
+use crate::sim::simulator::Vm;
+use crate::sim::simulator::descriptor::ClusterApiSamples;
 use crate::sim::{Result, kubelet};
 
 /// A merge patch of a Machine.
@@ -54,25 +55,19 @@ pub fn now() -> Time {
     jiff::Timestamp::now().into()
 }
 
+fn addresses(vm: &Vm, dns_names: &[String]) -> Value {
+    let ip = json!({ "type": "InternalIP", "address": vm.ip });
+    let dns = |name| json!({ "type": "InternalDNS", "address": name });
+    std::iter::once(ip)
+        .chain(dns_names.iter().map(dns))
+        .collect()
+}
+
 struct Openshift;
 
 impl Incumbent for Openshift {
     fn vm(&self, scenario: &Scenario, name: &str) -> Vm {
-        match scenario.simulator {
-            Simulator::Alibaba(_) => alibaba::instance(name)
-                .with_tag("Name", name)
-                .with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "owned")
-                .with_tag(
-                    "kubernetes-sigs/cluster-api",
-                    "cluster-api-provider-alibaba",
-                )
-                .with_tag("sigs.k8s.io/cloud-provider-alibaba/origin", "ocp")
-                .with_tag("GISV", "ocp")
-                .with_tag("team", "platform"),
-            Simulator::Gcp(_) => {
-                gcp::instance(name).with_tag(&format!("kubernetes-io-cluster-{CLUSTER}"), "owned")
-            }
-        }
+        (scenario.descriptor.openshift.vm)(name)
     }
 
     fn provision(&self, scenario: &Scenario, vm: &Vm) -> Vec<Write> {
@@ -86,25 +81,7 @@ impl Incumbent for Openshift {
             "message": "Instance has not been created",
             "lastTransitionTime": now,
         });
-        let (state, id, condition, domains) = match scenario.simulator {
-            Simulator::Alibaba(_) => ("Running", &vm.id, "MachineCreation", vec![]),
-            Simulator::Gcp(_) => {
-                let project = format!(".c.{}.internal", vm.account);
-                (
-                    "RUNNING",
-                    &vm.name,
-                    "MachineCreated",
-                    vec![format!(".{}{project}", vm.zone), project],
-                )
-            }
-        };
-        let names = domains
-            .iter()
-            .map(String::as_str)
-            .chain([""])
-            .map(|domain| format!("{}{domain}", vm.name));
-        let mut addresses = vec![json!({ "type": "InternalIP", "address": vm.ip })];
-        addresses.extend(names.map(|name| json!({ "type": "InternalDNS", "address": name })));
+        let status = (scenario.descriptor.openshift.status)(vm);
         vec![
             Write::Object(
                 json!({ "metadata": { "finalizers": ["machine.machine.openshift.io"] } }),
@@ -116,7 +93,7 @@ impl Incumbent for Openshift {
             })),
             Write::Object(json!({
                 "metadata": {
-                    "annotations": { "machine.openshift.io/instance-state": state },
+                    "annotations": { "machine.openshift.io/instance-state": status.instance_state },
                     "labels": {
                         "machine.openshift.io/instance-type": vm.instance_type,
                         "machine.openshift.io/region": vm.region,
@@ -129,13 +106,13 @@ impl Incumbent for Openshift {
                 "phase": "Provisioned",
                 "lastUpdated": now,
                 "conditions": (["Drainable", "InstanceExists", "Terminable"].map(holds)),
-                "addresses": addresses,
+                "addresses": addresses(vm, &status.dns_names),
                 "providerStatus": {
                     "metadata": {},
-                    "instanceId": id,
-                    "instanceState": state,
+                    "instanceId": status.instance_id,
+                    "instanceState": status.instance_state,
                     "conditions": [{
-                        "type": condition,
+                        "type": status.created_condition,
                         "status": "True",
                         "reason": "MachineCreationSucceeded",
                         "message": "Machine successfully created",
@@ -163,29 +140,16 @@ struct ClusterApi;
 
 impl Incumbent for ClusterApi {
     fn vm(&self, _: &Scenario, name: &str) -> Vm {
-        gcp::instance(name).with_tag(&format!("capg-cluster-{CLUSTER}"), "owned")
+        Infra::vm(name)
     }
 
     fn provision(&self, _: &Scenario, vm: &Vm) -> Vec<Write> {
-        let Vm {
-            name,
-            zone,
-            account,
-            ..
-        } = vm;
-        let dns = |name: String| json!({ "type": "InternalDNS", "address": name });
-        let addresses = [
-            json!({ "type": "InternalIP", "address": vm.ip }),
-            dns(format!("{name}.{zone}.c.{account}.internal")),
-            dns(format!("{name}.c.{account}.internal")),
-            dns(name.clone()),
-        ];
-        let finalizer = "gcpmachine.infrastructure.cluster.x-k8s.io";
+        let addresses = addresses(vm, &Infra::dns_names(vm));
         vec![
-            Write::Object(json!({ "metadata": { "finalizers": [finalizer] } })),
+            Write::Object(json!({ "metadata": { "finalizers": [Infra::FINALIZER] } })),
             Write::Object(json!({ "spec": { "providerID": vm.provider_id } })),
             Write::Status(
-                json!({ "ready": true, "instanceState": "RUNNING", "addresses": addresses }),
+                json!({ "ready": true, "instanceState": Infra::RUNNING, "addresses": addresses }),
             ),
         ]
     }

@@ -7,24 +7,26 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::{Instant, sleep};
 
-use super::ledger::History;
-use super::progress::Progress;
+use super::harness::Harness;
 use super::report::{Percentiles, StageReport};
-use super::rig::Rig;
 use super::scrape::Scrape;
-use super::{Stage, chaos, cores, limit, lower_case, usage};
-use crate::sim::cloud::{Count, LONGEST_HANG, VmState};
+use super::tracker::History;
+use super::{Stage, bottleneck, disrupt, usage};
+use crate::api::cluster_api::{Infra, Provider};
+use crate::sim::progress::Progress;
+use crate::sim::simulator::{Count, LONGEST_HANG, VmState};
 use crate::sim::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(20);
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(500);
 /// How long to go on counting after a stage's clock has stopped, for calls that trail its end.
-const AFTERMATH: Duration = Duration::from_secs(1);
+const SETTLE: Duration = Duration::from_secs(1);
+const INFRA_MACHINES: &str = Infra::MACHINE.plural;
 const EVENTS: &str = "POST events";
 
 pub struct Meter {
     stage: Stage,
-    before: Reading,
+    before: Counters,
     began: Instant,
     /// `began`, on the clock of the samples.
     offset: f64,
@@ -33,7 +35,7 @@ pub struct Meter {
 }
 
 /// Running totals at one moment.
-struct Reading {
+struct Counters {
     calls: BTreeMap<String, Count>,
     writes: BTreeMap<String, usize>,
     /// Seconds for which each of drover's limits has held work back.
@@ -47,16 +49,20 @@ struct Reading {
 }
 
 impl Meter {
-    pub async fn start(rig: &mut Rig<'_>, stage: Stage) -> Result<Self> {
-        if let Some(family) = rig.subject.as_mut().and_then(|subject| subject.family()) {
-            family.reset_peak();
+    pub async fn start(harness: &mut Harness<'_>, stage: Stage) -> Result<Self> {
+        if let Some(process_tree) = harness
+            .controller
+            .as_mut()
+            .and_then(|controller| controller.process_tree())
+        {
+            process_tree.reset_peak();
         }
-        if let Some(chaos) = &mut rig.chaos {
-            chaos.begin(stage, rig.plan.machines);
+        if let Some(chaos) = &mut harness.chaos {
+            chaos.begin(stage, harness.plan.machines);
         }
-        let before = Reading::take(rig).await?;
-        let offset = rig.clock();
-        rig.sample(None);
+        let before = Counters::take(harness).await?;
+        let offset = harness.clock();
+        harness.sample(None);
         Ok(Self {
             stage,
             before,
@@ -69,33 +75,33 @@ impl Meter {
     /// Runs `work` until `done` counts `total`. An error leaves the stage fit to be reported.
     pub async fn follow(
         &mut self,
-        rig: &mut Rig<'_>,
+        harness: &mut Harness<'_>,
         work: impl Future<Output = Result<()>>,
         total: usize,
-        done: impl AsyncFn(&Rig) -> usize,
+        done: impl AsyncFn(&Harness) -> usize,
     ) -> Result<()> {
         let watch = async {
             let mut progress = Progress::new(self.stage, total);
             let (mut moved, mut sampled) = (Instant::now(), Instant::now());
             loop {
-                let done = done(rig).await;
+                let done = done(harness).await;
                 progress.set(done);
                 if done > self.finishes.len() {
                     moved = Instant::now();
                     self.finishes
                         .resize(done, self.began.elapsed().as_secs_f64());
                 }
-                chaos::strike(rig, self.stage, done, total).await?;
+                disrupt::when_due(harness, self.stage, done, total).await?;
                 if done >= total {
                     return Ok(());
                 }
                 if sampled.elapsed() >= BETWEEN_SAMPLES {
                     sampled = Instant::now();
-                    rig.check_running()?;
-                    sample(rig).await;
+                    harness.check_running()?;
+                    sample(harness).await;
                 }
-                if moved.elapsed() > rig.plan.stall_timeout && self.stage != Stage::Idle {
-                    let waited = humantime::format_duration(rig.plan.stall_timeout);
+                if moved.elapsed() > harness.plan.stall_timeout && self.stage != Stage::Idle {
+                    let waited = humantime::format_duration(harness.plan.stall_timeout);
                     let stage = self.stage;
                     return Err(Error(format!(
                         "the {stage} stage stood at {done} of {total} for {waited}; see --stall-timeout"
@@ -113,30 +119,35 @@ impl Meter {
         }
     }
 
-    pub async fn finish(self, rig: &mut Rig<'_>) -> Result<StageReport> {
+    pub async fn finish(self, harness: &mut Harness<'_>) -> Result<StageReport> {
         let (stage, seconds) = (self.stage, self.began.elapsed().as_secs_f64());
-        let (before, mut after) = (&self.before, Reading::take(rig).await?);
-        sample(rig).await;
-        let family = rig.subject.as_mut().and_then(|subject| subject.family());
+        let (before, mut after) = (&self.before, Counters::take(harness).await?);
+        sample(harness).await;
+        let process_tree = harness
+            .controller
+            .as_mut()
+            .and_then(|controller| controller.process_tree());
         match stage {
-            Stage::Floor | Stage::Create => after.await_events(rig).await?,
-            Stage::Restart => after.await_writes(rig).await?,
+            Stage::Floor | Stage::Create => after.await_events(harness).await?,
+            Stage::Restart => after.await_writes(harness).await?,
             // A create that still hangs may yet leave a VM.
-            Stage::Delete if rig.plan.settings.fault_rates.hang > 0.0 => sleep(LONGEST_HANG).await,
+            Stage::Delete if harness.plan.settings.fault_rates.hang > 0.0 => {
+                sleep(LONGEST_HANG).await
+            }
             _ => {}
         }
 
-        let plan = rig.plan;
+        let plan = harness.plan;
         let per_machine = |total: f64| total / plan.machines as f64;
-        let by_action = |reading: &Reading| {
-            reading
+        let by_action = |counters: &Counters| {
+            counters
                 .calls
                 .iter()
                 .map(|(action, count)| (action.clone(), count.calls))
                 .collect()
         };
-        let throttled = |reading: &Reading| {
-            reading
+        let throttled = |counters: &Counters| {
+            counters
                 .calls
                 .values()
                 .map(|count| count.throttled)
@@ -153,12 +164,12 @@ impl Meter {
         let throttled_calls = throttled(&after) - throttled(before);
         let served = cloud_calls.saturating_sub(throttled_calls) as f64;
         let spent =
-            |cpu: fn(&Reading) -> Option<f64>| Some(cpu(&after)? - cpu(before).unwrap_or(0.0));
+            |cpu: fn(&Counters) -> Option<f64>| Some(cpu(&after)? - cpu(before).unwrap_or(0.0));
         // A process that was killed took its counters with it.
         let unbroken = |figure: Option<f64>| figure.filter(|_| !plan.chaos);
-        let cpu_seconds = unbroken(spent(|reading| reading.controller_cpu));
-        let times = self.times(rig);
-        let (duplicate_vms, leaked_vms) = strays(rig);
+        let cpu_seconds = unbroken(spent(|counters| counters.controller_cpu));
+        let times = self.times(harness);
+        let (duplicate_vms, leaked_vms) = duplicates_and_leaks(harness);
         let mut report = StageReport {
             stage,
             began: self.offset,
@@ -182,9 +193,9 @@ impl Meter {
             api_writes_by_request: writes,
             cpu_seconds,
             cpu_ms_per_machine: cpu_seconds.map(|cpu| per_machine(cpu * 1000.0)),
-            peak_memory_mib: unbroken(family.map(|family| family.peak_mib())),
-            control_plane_cpu_seconds: unbroken(spent(|reading| reading.control_plane_cpu)),
-            harness_cpu_seconds: spent(|reading| reading.harness_cpu),
+            peak_memory_mib: unbroken(process_tree.map(|tree| tree.peak_mib())),
+            control_plane_cpu_seconds: unbroken(spent(|counters| counters.control_plane_cpu)),
+            harness_cpu_seconds: spent(|counters| counters.harness_cpu),
             computer_busy: before
                 .computer_ticks
                 .zip(after.computer_ticks)
@@ -192,7 +203,7 @@ impl Meter {
             vms_made: after.vms_made - before.vms_made,
             duplicate_vms,
             leaked_vms,
-            lost_vms: lost(rig, stage),
+            lost_vms: lost(harness, stage),
             ..StageReport::default()
         };
         let held_before = |limit| before.held.get(limit).copied().unwrap_or(0.0);
@@ -201,18 +212,18 @@ impl Meter {
             .iter()
             .map(|(limit, total)| (limit.clone(), total - held_before(limit)))
             .collect();
-        report.limit = limit::name(
+        report.limit = bottleneck::name(
             &report,
             &held,
-            &lower_case(plan.cloud),
+            &plan.cloud.to_string(),
             plan.settings.timing,
-            cores(),
+            usage::cores(),
         );
         Ok(report)
     }
 
     /// How long each Machine took, from when it was asked for.
-    fn times(&self, rig: &Rig) -> Vec<f64> {
+    fn times(&self, harness: &Harness) -> Vec<f64> {
         let end: fn(&History) -> Option<Instant> = match self.stage {
             Stage::Floor | Stage::Create => |history| history.provisioned,
             Stage::Join => |history| history.running,
@@ -220,9 +231,10 @@ impl Meter {
             Stage::Restart => return self.finishes.clone(),
             Stage::Idle => return Vec::new(),
         };
-        let book = rig.ledger.book.lock();
-        let time = |history| Some(end(history)? - history.asked.or(book.all_asked)?);
-        book.machines
+        let timeline = harness.tracker.timeline.lock();
+        let time = |history| Some(end(history)? - history.asked.or(timeline.all_asked)?);
+        timeline
+            .machines
             .values()
             .filter_map(time)
             .map(|time: Duration| time.as_secs_f64())
@@ -230,10 +242,10 @@ impl Meter {
     }
 }
 
-impl Reading {
-    async fn take(rig: &mut Rig<'_>) -> Result<Self> {
-        let servers = [rig.plane.api_server_pid(), rig.plane.etcd_pid()];
-        let metrics = rig.metrics().await.unwrap_or_default();
+impl Counters {
+    async fn take(harness: &mut Harness<'_>) -> Result<Self> {
+        let servers = [harness.plane.api_server_pid(), harness.plane.etcd_pid()];
+        let metrics = harness.metrics().await.unwrap_or_default();
         let mut held = BTreeMap::new();
         for series in metrics.series("drover_cloud_limited_seconds_total") {
             *held.entry(series.label("limit").into()).or_default() += series.value;
@@ -244,36 +256,39 @@ impl Reading {
                 .map(|total| ("kubernetes".into(), total)),
         );
         Ok(Self {
-            calls: rig.scenario.cloud().counts(),
+            calls: harness.scenario.cloud().counts(),
             held,
-            controller_cpu: rig
-                .subject
+            controller_cpu: harness
+                .controller
                 .as_mut()
-                .and_then(|subject| subject.family())
-                .map(|family| family.cpu()),
+                .and_then(|controller| controller.process_tree())
+                .map(|tree| tree.cpu()),
             control_plane_cpu: servers.into_iter().map(usage::own_cpu).sum(),
             harness_cpu: usage::own_cpu(std::process::id()),
             computer_ticks: usage::computer_ticks(),
-            vms_made: rig.scenario.cloud().ever_made(),
-            failed: rig.ledger.totals().failed,
-            writes: controller_writes(rig).await?,
+            vms_made: harness.scenario.cloud().ever_made(),
+            failed: harness.tracker.totals().failed,
+            writes: controller_writes(harness).await?,
         })
     }
 
     /// A Machine is checked at its first read, and what that leads to must still count.
-    async fn await_writes(&mut self, rig: &Rig<'_>) -> Result<()> {
-        sleep(AFTERMATH).await;
-        self.calls = rig.scenario.cloud().counts();
-        self.writes = controller_writes(rig).await?;
+    async fn await_writes(&mut self, harness: &Harness<'_>) -> Result<()> {
+        sleep(SETTLE).await;
+        self.calls = harness.scenario.cloud().counts();
+        self.writes = controller_writes(harness).await?;
         Ok(())
     }
 
     /// A controller may put off a Machine's Event, which must still count.
-    async fn await_events(&mut self, rig: &Rig<'_>) -> Result<()> {
+    async fn await_events(&mut self, harness: &Harness<'_>) -> Result<()> {
         let events = self.writes.entry(EVENTS.into()).or_default();
-        while *events < rig.plan.machines {
-            sleep(AFTERMATH).await;
-            let now = controller_writes(rig).await?.remove(EVENTS).unwrap_or(0);
+        while *events < harness.plan.machines {
+            sleep(SETTLE).await;
+            let now = controller_writes(harness)
+                .await?
+                .remove(EVENTS)
+                .unwrap_or(0);
             if std::mem::replace(events, now) == now {
                 break;
             }
@@ -282,26 +297,26 @@ impl Reading {
     }
 }
 
-async fn sample(rig: &mut Rig<'_>) {
-    let metrics = rig.metrics().await;
-    rig.sample(metrics.map(|metrics| metrics.sum("drover_cloud_queue_depth").unwrap_or(0.0)));
+async fn sample(harness: &mut Harness<'_>) {
+    let metrics = harness.metrics().await;
+    harness.sample(metrics.map(|metrics| metrics.sum("drover_cloud_queue_depth").unwrap_or(0.0)));
 }
 
 /// The API server's metrics name no user, and an audit log would slow it. So this leaves out the
 /// kinds of request that the load test, the kubelets and the server itself make.
-async fn controller_writes(rig: &Rig<'_>) -> Result<BTreeMap<String, usize>> {
-    let by_set = rig.plan.machine_set && rig.had_subject;
-    let mut writes = Scrape::of_api_server(&rig.client).await?.writes();
-    for (request, count) in rig.chaos.iter().flat_map(|chaos| &chaos.earlier_writes) {
+async fn controller_writes(harness: &Harness<'_>) -> Result<BTreeMap<String, usize>> {
+    let by_set = harness.plan.machine_set && harness.had_controller;
+    let mut writes = Scrape::of_api_server(&harness.client).await?.writes();
+    for (request, count) in harness.chaos.iter().flat_map(|chaos| &chaos.earlier_writes) {
         *writes.entry(request.clone()).or_default() += count;
     }
     writes.retain(
         |request, _| match request.split_once(' ').unwrap_or_default() {
-            ("POST" | "DELETE", "machines" | "gcpmachines") => by_set,
+            ("POST" | "DELETE", "machines" | INFRA_MACHINES) => by_set,
             ("POST", "nodes" | "machinesets") | (_, "machinesets/scale") => false,
             (_, resource) => [
                 "machine",
-                "gcpmachines",
+                INFRA_MACHINES,
                 "events",
                 "nodes",
                 "pods/eviction",
@@ -332,16 +347,16 @@ fn growth(
 }
 
 /// Duplicate VMs, even those since removed, and VMs whose Machine is gone. A VM has its Machine's name.
-fn strays(rig: &Rig) -> (usize, usize) {
-    let book = rig.ledger.book.lock();
-    rig.scenario.cloud().store(|store| {
+fn duplicates_and_leaks(harness: &Harness) -> (usize, usize) {
+    let timeline = harness.tracker.timeline.lock();
+    harness.scenario.cloud().store(|store| {
         let (mut names, mut duplicates, mut leaked) = (HashSet::new(), 0, 0);
         for vm in store.iter().filter(|vm| vm.state != VmState::Deleting) {
             duplicates += usize::from(!names.insert(&vm.name));
-            leaked += usize::from(!book.machines.get(&vm.name).is_some_and(History::exists));
+            leaked += usize::from(!timeline.machines.get(&vm.name).is_some_and(History::exists));
         }
-        let created = if rig.plan.stages.contains(&Stage::Create) {
-            book.machines.len()
+        let created = if harness.plan.stages.contains(&Stage::Create) {
+            timeline.machines.len()
         } else {
             0
         };
@@ -353,14 +368,14 @@ fn strays(rig: &Rig) -> (usize, usize) {
 }
 
 /// Machines that were Provisioned, were not asked to go, and have no VM.
-fn lost(rig: &Rig, stage: Stage) -> usize {
+fn lost(harness: &Harness, stage: Stage) -> usize {
     if matches!(stage, Stage::Floor | Stage::Delete) {
         return 0;
     }
-    let book = rig.ledger.book.lock();
-    rig.scenario.cloud().store(|store| {
+    let timeline = harness.tracker.timeline.lock();
+    harness.scenario.cloud().store(|store| {
         let names: HashSet<_> = store.iter().map(|vm| &vm.name).collect();
-        let machines = book.machines.iter();
+        let machines = timeline.machines.iter();
         machines
             .filter(|(name, history)| history.provisioned.is_some() && !names.contains(name))
             .count()

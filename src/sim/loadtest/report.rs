@@ -7,8 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
 use super::Stage;
-use super::chaos::Toll;
-use super::limit::Bottleneck;
+use super::chaos::ChaosCounts;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -21,7 +20,7 @@ pub struct Report {
     pub boot_seconds: f64,
     pub stages: Vec<StageReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub chaos: Option<Toll>,
+    pub chaos: Option<ChaosCounts>,
     /// Why the run counts as failed; empty if it does not.
     pub faults: Vec<String>,
     pub notes: Vec<String>,
@@ -62,6 +61,12 @@ pub struct StageReport {
     pub leaked_vms: usize,
     pub lost_vms: usize,
     pub limit: Bottleneck,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Bottleneck {
+    pub name: String,
+    pub evidence: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -224,7 +229,7 @@ impl Report {
                 limit.name, limit.evidence
             )
         };
-        let chaos = self.chaos.map(|toll| toll.to_string());
+        let chaos = self.chaos.map(|counts| counts.to_string());
         limited
             .map(sentence)
             .chain(chaos)

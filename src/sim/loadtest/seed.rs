@@ -10,12 +10,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::ledger::{Ledger, resource_of};
-use super::progress::Progress;
-use super::rig::Rig;
-use super::{incumbent, machine_name};
-use crate::sim::cloud::Vm;
+use super::harness::Harness;
+use super::incumbent;
+use super::plan::machine_name;
+use super::tracker::{Tracker, resource_of};
 use crate::sim::objects::{Objects, text};
+use crate::sim::progress::Progress;
+use crate::sim::simulator::Vm;
 use crate::sim::{Context, Error, Result, kubelet};
 
 /// etcd takes 128 operations in a transaction, and each Machine needs two.
@@ -26,15 +27,15 @@ const NODES: &str = "/registry/minions/";
 const STALL: Duration = Duration::from_secs(3);
 const RELISTS: usize = 5;
 
-pub async fn existing_fleet(rig: &mut Rig<'_>) -> Result<()> {
-    let (scenario, machines) = (rig.scenario.clone(), rig.plan.machines);
+pub async fn existing_fleet(harness: &mut Harness<'_>) -> Result<()> {
+    let (scenario, machines) = (harness.scenario.clone(), harness.plan.machines);
     let plant = |number| {
         scenario
             .cloud()
             .plant(incumbent::of(scenario.api).vm(&scenario, &machine_name(number)))
     };
     let mut progress = Progress::new("seed", machines);
-    let original = Original::make(rig, plant(0)).await?;
+    let original = Original::make(harness, plant(0)).await?;
 
     let action = "put the fleet into etcd";
     let http = reqwest::Client::builder()
@@ -42,7 +43,7 @@ pub async fn existing_fleet(rig: &mut Rig<'_>) -> Result<()> {
         .tls_certs_only([])
         .build()
         .cannot(action)?;
-    let url = format!("{}/v3/kv/txn", rig.plane.etcd_url());
+    let url = format!("{}/v3/kv/txn", harness.plane.etcd_url());
     for first in (1..machines).step_by(BATCH) {
         let end = machines.min(first + BATCH);
         let puts: Vec<_> = (first..end)
@@ -56,31 +57,32 @@ pub async fn existing_fleet(rig: &mut Rig<'_>) -> Result<()> {
         reply
             .and_then(reqwest::Response::error_for_status)
             .cannot(action)?;
-        shown(rig, end.saturating_sub(LEAD)).await?;
+        shown(harness, end.saturating_sub(LEAD)).await?;
         progress.set(end);
     }
-    shown(rig, machines).await?;
+    shown(harness, machines).await?;
     progress.set(machines);
     Ok(())
 }
 
 /// The objects of a transaction share one version, so a watch that is cut in the middle of one
 /// resumes after it. When the count stalls, only a new list shows what was skipped.
-async fn shown(rig: &mut Rig<'_>, count: usize) -> Result<()> {
+async fn shown(harness: &mut Harness<'_>, count: usize) -> Result<()> {
     for _ in 0..RELISTS {
         let last_change = Mutex::new((0, Instant::now()));
-        rig.until("the API server to show the fleet", async |rig| {
-            let (running, mut last) = (rig.ledger.totals().running, last_change.lock());
-            if running != last.0 || !rig.ledger.book.lock().listed {
-                *last = (running, Instant::now());
-            }
-            Ok(running >= count || last.1.elapsed() > STALL)
-        })
-        .await?;
-        if rig.ledger.totals().running >= count {
+        harness
+            .until("the API server to show the fleet", async |harness| {
+                let (running, mut last) = (harness.tracker.totals().running, last_change.lock());
+                if running != last.0 || !harness.tracker.timeline.lock().listed {
+                    *last = (running, Instant::now());
+                }
+                Ok(running >= count || last.1.elapsed() > STALL)
+            })
+            .await?;
+        if harness.tracker.totals().running >= count {
             return Ok(());
         }
-        rig.ledger = Ledger::start(&rig.client, rig.scenario.clone());
+        harness.tracker = Tracker::start(&harness.client, harness.scenario.clone());
     }
     Err(Error("the API server does not show the whole fleet".into()))
 }
@@ -93,13 +95,13 @@ struct Original {
 }
 
 impl Original {
-    async fn make(rig: &Rig<'_>, vm: Vm) -> Result<Self> {
-        let (scenario, incumbent) = (&*rig.scenario, incumbent::of(rig.plan.api));
+    async fn make(harness: &Harness<'_>, vm: Vm) -> Result<Self> {
+        let (scenario, incumbent) = (&*harness.scenario, incumbent::of(harness.plan.api));
         let mut objects = Vec::new();
         let mut node_uid = Uuid::new_v4().to_string();
-        if rig.plan.nodes {
+        if harness.plan.nodes {
             let node = kubelet::node(&vm);
-            let nodes = Objects::like(&rig.client, &node);
+            let nodes = Objects::like(&harness.client, &node);
             nodes.create(&node).await?;
             let node = nodes
                 .patch(&vm.host_name, &incumbent.mark_node(scenario, &vm))
@@ -108,7 +110,7 @@ impl Original {
             objects.push((NODES.into(), stored(node)));
         }
 
-        let machines = scenario.objects(&rig.client, "Machine");
+        let machines = scenario.objects(&harness.client, "Machine");
         machines.create(&scenario.machine(&vm.name)).await?;
         for write in incumbent.provision(scenario, &vm) {
             write.send(&machines, &vm.name).await?;

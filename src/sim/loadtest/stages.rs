@@ -8,11 +8,12 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::chaos::persist;
+use super::harness::{CONTROLLER, Harness};
 use super::meter::Meter;
+use super::plan::{Stage, machine_name};
 use super::report::Report;
-use super::rig::{CONTROLLER, Rig};
 use super::scrape::Scrape;
-use super::{Stage, floor, machine_name, seed};
+use super::{floor, seed};
 use crate::sim::Result;
 use crate::sim::envtest::ADMIN;
 use crate::sim::kubelet::{self, Kubelets};
@@ -22,13 +23,16 @@ const SET: &str = "load";
 /// If no Machine is Running this long after its VM booted, the controller does not link Nodes.
 const LINK_PATIENCE: Duration = Duration::from_secs(20);
 
-pub async fn floor(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
-    let (client, scenario) = (rig.plane.client(CONTROLLER).await?, rig.scenario.clone());
+pub async fn floor(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    let (client, scenario) = (
+        harness.plane.client(CONTROLLER).await?,
+        harness.scenario.clone(),
+    );
     // It outlasts the stage's clock, to send its last Events.
     let mut bare_client = tokio::task::JoinSet::new();
     bare_client.spawn(async move { floor::serve(&client, &scenario).await });
-    let meter = Meter::start(rig, Stage::Floor).await?;
-    let create = create_each(rig);
+    let meter = Meter::start(harness, Stage::Floor).await?;
+    let create = create_each(harness);
     let work = async {
         create.await?;
         bare_client
@@ -37,40 +41,48 @@ pub async fn floor(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
             .and_then(|ended| ended.ok())
             .unwrap_or(Ok(()))
     };
-    measure(meter, rig, report, work, rig.plan.machines, provisioned).await
+    measure(
+        meter,
+        harness,
+        report,
+        work,
+        harness.plan.machines,
+        provisioned,
+    )
+    .await
 }
 
 /// The controller's stages.
-pub async fn life(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
-    let wanted = |stage| rig.plan.stages.contains(&stage);
+pub async fn life(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    let wanted = |stage| harness.plan.stages.contains(&stage);
     let [creates, restarts, idles, deletes] =
         [Stage::Create, Stage::Restart, Stage::Idle, Stage::Delete].map(wanted);
     if !creates {
-        seed::existing_fleet(rig).await?;
+        seed::existing_fleet(harness).await?;
     }
-    let _kubelets = start_kubelets(rig, creates).await?;
+    let _kubelets = start_kubelets(harness, creates).await?;
     if creates {
-        create(rig, report).await?;
+        create(harness, report).await?;
     }
-    if creates && rig.plan.nodes {
-        join(rig, report).await?;
+    if creates && harness.plan.nodes {
+        join(harness, report).await?;
     }
     if restarts {
-        restart(rig, report).await?;
+        restart(harness, report).await?;
     }
     if idles {
-        idle(rig, report).await?;
+        idle(harness, report).await?;
     }
     if deletes {
-        delete(rig, report).await?;
+        delete(harness, report).await?;
     }
     Ok(())
 }
 
 /// An existing fleet has its Nodes, and needs kubelets only for pods.
-async fn start_kubelets(rig: &mut Rig<'_>, creates: bool) -> Result<Option<Kubelets>> {
-    let pods_per_node = rig.plan.pods_per_node;
-    if !rig.plan.nodes || (!creates && pods_per_node == 0) {
+async fn start_kubelets(harness: &mut Harness<'_>, creates: bool) -> Result<Option<Kubelets>> {
+    let pods_per_node = harness.plan.pods_per_node;
+    if !harness.plan.nodes || (!creates && pods_per_node == 0) {
         return Ok(None);
     }
     let options = kubelet::Options {
@@ -78,30 +90,31 @@ async fn start_kubelets(rig: &mut Rig<'_>, creates: bool) -> Result<Option<Kubel
         ..Default::default()
     };
     let kubelets = Kubelets::start(
-        rig.plane.client(ADMIN).await?,
-        rig.scenario.cloud(),
+        harness.plane.client(ADMIN).await?,
+        harness.scenario.cloud(),
         options,
     );
-    let pods = rig.scenario.cloud().vm_count() * pods_per_node;
-    let running = async |rig: &Rig| {
-        let writes = Scrape::of_api_server(&rig.client).await?.writes();
+    let pods = harness.scenario.cloud().vm_count() * pods_per_node;
+    let running = async |harness: &Harness| {
+        let writes = Scrape::of_api_server(&harness.client).await?.writes();
         Ok(writes.get("PATCH pods/status").copied().unwrap_or(0) >= pods)
     };
-    rig.until("the pods to run", running).await?;
+    harness.until("the pods to run", running).await?;
     Ok(Some(kubelets))
 }
 
-async fn create(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
-    let plan = rig.plan;
+async fn create(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    let plan = harness.plan;
     if plan.machine_set {
-        rig.scenario
-            .objects(&rig.client, "MachineSet")
-            .create(&rig.scenario.machine_set(SET, 0))
+        harness
+            .scenario
+            .objects(&harness.client, "MachineSet")
+            .create(&harness.scenario.machine_set(SET, 0))
             .await?;
     }
-    rig.ensure_controller().await?;
-    let meter = Meter::start(rig, Stage::Create).await?;
-    let (by_set, each) = (scale(rig, plan.machines), create_each(rig));
+    harness.ensure_controller().await?;
+    let meter = Meter::start(harness, Stage::Create).await?;
+    let (by_set, each) = (scale(harness, plan.machines), create_each(harness));
     let work = async {
         if plan.machine_set {
             by_set.await
@@ -109,50 +122,52 @@ async fn create(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
             each.await
         }
     };
-    measure(meter, rig, report, work, plan.machines, provisioned).await
+    measure(meter, harness, report, work, plan.machines, provisioned).await
 }
 
-async fn join(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
-    let mut meter = Meter::start(rig, Stage::Join).await?;
-    let (plan, began) = (rig.plan, Instant::now());
-    let never_links = |rig: &Rig| {
-        rig.ledger.totals().running == 0
+async fn join(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    let mut meter = Meter::start(harness, Stage::Join).await?;
+    let (plan, began) = (harness.plan, Instant::now());
+    let never_links = |harness: &Harness| {
+        harness.tracker.totals().running == 0
             && began.elapsed() > plan.settings.timing.boot + LINK_PATIENCE
     };
-    let done = async |rig: &Rig| {
-        let totals = rig.ledger.totals();
-        if never_links(rig) {
+    let done = async |harness: &Harness| {
+        let totals = harness.tracker.totals();
+        if never_links(harness) {
             plan.machines
         } else {
             totals.running + totals.failed
         }
     };
-    let outcome = meter.follow(rig, ready(Ok(())), plan.machines, done).await;
-    if never_links(rig) {
+    let outcome = meter
+        .follow(harness, ready(Ok(())), plan.machines, done)
+        .await;
+    if never_links(harness) {
         report.notes.push(
             "No Machine reached Running. If the controller does not link Nodes, pass --no-nodes."
                 .into(),
         );
     } else {
-        report.stages.push(meter.finish(rig).await?);
+        report.stages.push(meter.finish(harness).await?);
     }
     outcome
 }
 
-async fn restart(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
-    rig.stop_controller().await?;
-    rig.scenario.cloud().mark_unread();
+async fn restart(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    harness.stop_controller().await?;
+    harness.scenario.cloud().mark_unread();
     let (vms, machines) = (
-        rig.scenario.cloud().unread(),
-        rig.ledger.book.lock().existing(),
+        harness.scenario.cloud().unread(),
+        harness.tracker.timeline.lock().existing(),
     );
-    let meter = Meter::start(rig, Stage::Restart).await?;
-    rig.start_controller()?;
+    let meter = Meter::start(harness, Stage::Restart).await?;
+    harness.start_controller()?;
     // One sweep shows drover every VM, perhaps before it has listed the Machines. So ask it too.
-    let checked = async |rig: &Rig| {
-        let unread = rig.scenario.cloud().unread();
+    let checked = async |harness: &Harness| {
+        let unread = harness.scenario.cloud().unread();
         let metrics = if unread == 0 {
-            rig.metrics().await
+            harness.metrics().await
         } else {
             None
         };
@@ -162,32 +177,35 @@ async fn restart(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
         });
         vms.saturating_sub(unread + unchecked as usize)
     };
-    measure(meter, rig, report, ready(Ok(())), vms, checked).await
+    measure(meter, harness, report, ready(Ok(())), vms, checked).await
 }
 
-async fn idle(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
-    rig.ensure_controller().await?;
-    let meter = Meter::start(rig, Stage::Idle).await?;
+async fn idle(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    harness.ensure_controller().await?;
+    let meter = Meter::start(harness, Stage::Idle).await?;
     let began = Instant::now();
-    let seconds = async |_: &Rig| began.elapsed().as_secs() as usize;
+    let seconds = async |_: &Harness| began.elapsed().as_secs() as usize;
     measure(
         meter,
-        rig,
+        harness,
         report,
         ready(Ok(())),
-        rig.plan.idle.as_secs_f64().ceil() as usize,
+        harness.plan.idle.as_secs_f64().ceil() as usize,
         seconds,
     )
     .await
 }
 
-async fn delete(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
-    rig.ensure_controller().await?;
-    let meter = Meter::start(rig, Stage::Delete).await?;
-    let (plan, book) = (rig.plan, rig.ledger.book.clone());
-    let (by_set, machines) = (scale(rig, 0), rig.scenario.objects(&rig.client, "Machine"));
+async fn delete(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    harness.ensure_controller().await?;
+    let meter = Meter::start(harness, Stage::Delete).await?;
+    let (plan, timeline) = (harness.plan, harness.tracker.timeline.clone());
+    let (by_set, machines) = (
+        scale(harness, 0),
+        harness.scenario.objects(&harness.client, "Machine"),
+    );
     let delete = async |name: String| {
-        book.lock().ask(&name);
+        timeline.lock().ask(&name);
         persist(plan.chaos, async || machines.delete(&name).await).await
     };
     let work = async {
@@ -197,9 +215,9 @@ async fn delete(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
             for_each_machine(plan.machines, delete).await
         }
     };
-    let total = rig.ledger.book.lock().machines.len();
-    measure(meter, rig, report, work, total, async |rig| {
-        rig.ledger.totals().gone
+    let total = harness.tracker.timeline.lock().machines.len();
+    measure(meter, harness, report, work, total, async |harness| {
+        harness.tracker.totals().gone
     })
     .await
 }
@@ -207,46 +225,49 @@ async fn delete(rig: &mut Rig<'_>, report: &mut Report) -> Result<()> {
 /// Reports the stage even if it broke off.
 async fn measure(
     mut meter: Meter,
-    rig: &mut Rig<'_>,
+    harness: &mut Harness<'_>,
     report: &mut Report,
     work: impl Future<Output = Result<()>>,
     total: usize,
-    done: impl AsyncFn(&Rig) -> usize,
+    done: impl AsyncFn(&Harness) -> usize,
 ) -> Result<()> {
-    let outcome = meter.follow(rig, work, total, done).await;
+    let outcome = meter.follow(harness, work, total, done).await;
     let figures = meter
-        .finish(rig)
+        .finish(harness)
         .await
         .map(|stage| report.stages.push(stage));
     outcome.and(figures)
 }
 
-async fn provisioned(rig: &Rig<'_>) -> usize {
-    let totals = rig.ledger.totals();
+async fn provisioned(harness: &Harness<'_>) -> usize {
+    let totals = harness.tracker.totals();
     totals.provisioned + totals.failed_early
 }
 
-fn create_each(rig: &Rig) -> impl Future<Output = Result<()>> + use<> {
-    let (scenario, book, count) = (
-        rig.scenario.clone(),
-        rig.ledger.book.clone(),
-        rig.plan.machines,
+fn create_each(harness: &Harness) -> impl Future<Output = Result<()>> + use<> {
+    let (scenario, timeline, count) = (
+        harness.scenario.clone(),
+        harness.tracker.timeline.clone(),
+        harness.plan.machines,
     );
-    let (machines, chaos) = (scenario.objects(&rig.client, "Machine"), rig.plan.chaos);
+    let (machines, chaos) = (
+        scenario.objects(&harness.client, "Machine"),
+        harness.plan.chaos,
+    );
     for_each_machine(count, async move |name| {
-        book.lock().ask(&name);
+        timeline.lock().ask(&name);
         let manifest = scenario.machine(&name);
         persist(chaos, async || machines.ensure(&manifest).await).await
     })
 }
 
-fn scale(rig: &Rig, replicas: usize) -> impl Future<Output = Result<()>> + use<> {
-    let (sets, book) = (
-        rig.scenario.objects(&rig.client, "MachineSet"),
-        rig.ledger.book.clone(),
+fn scale(harness: &Harness, replicas: usize) -> impl Future<Output = Result<()>> + use<> {
+    let (sets, timeline) = (
+        harness.scenario.objects(&harness.client, "MachineSet"),
+        harness.tracker.timeline.clone(),
     );
     async move {
-        book.lock().all_asked = Some(Instant::now());
+        timeline.lock().all_asked = Some(Instant::now());
         sets.patch_subresource("scale", SET, &json!({ "spec": { "replicas": replicas } }))
             .await
             .map(drop)

@@ -2,6 +2,10 @@
 
 use std::fs;
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Seconds of CPU used by one process.
 pub fn own_cpu(pid: u32) -> Option<f64> {
     Some(Stat::read(pid)?.own)
@@ -17,21 +21,21 @@ pub fn computer_ticks() -> Option<(f64, f64)> {
 }
 
 /// A process and its descendants, as a command line may start several.
-pub struct Family(Vec<Stat>);
+pub struct ProcessTree(Vec<Stat>);
 
-impl Family {
+impl ProcessTree {
     pub fn of(root: u32) -> Option<Self> {
         let pids = fs::read_dir("/proc")
             .ok()?
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         let mut others: Vec<_> = pids.filter_map(Stat::read).collect();
-        let mut family = vec![Stat::read(root)?];
+        let mut process_tree = vec![Stat::read(root)?];
         let mut next = 0;
-        while let Some(parent) = family.get(next).map(|member| member.pid) {
-            family.extend(others.extract_if(.., |other| other.parent == parent));
+        while let Some(parent) = process_tree.get(next).map(|member| member.pid) {
+            process_tree.extend(others.extract_if(.., |other| other.parent == parent));
             next += 1;
         }
-        Some(Self(family))
+        Some(Self(process_tree))
     }
 
     pub fn cpu(&self) -> f64 {

@@ -1,6 +1,6 @@
 //! Everything that `drover sandbox` runs, put together.
 
-mod furnish;
+mod fixtures;
 mod owners;
 
 use std::path::Path;
@@ -12,14 +12,15 @@ use serde_json::json;
 use tokio::task::JoinSet;
 use toml::toml;
 
-use super::cloud::{Settings, Timing};
+pub use self::owners::MAX_MACHINES;
 use super::envtest::{ADMIN, Binaries, ControlPlane, Options};
-use super::fleet::{self, Api, Census, Cloud, Controller, Scenario, Tally, merge};
+use super::fleet::{self, Api, Cloud, Controller, MachineCounter, Scenario, Tally, merge};
 use super::kubelet::{self, Kubelets};
 use super::objects::{Objects, create_all, install_crds, text};
+use super::simulator::{Settings, Timing};
 use super::{Context, Error, Result};
+use crate::api::cluster_api::{Infra, Provider};
 
-pub const MAX_MACHINES: u16 = 50_000;
 const SET: &str = "workers";
 const USER: &str = "drover";
 
@@ -27,7 +28,7 @@ const USER: &str = "drover";
 pub struct Sandbox {
     // Fields drop in this order, so the controller goes before what it talks to.
     controller: Controller,
-    census: Census,
+    counter: MachineCounter,
     _owners: JoinSet<()>,
     _kubelets: Option<Kubelets>,
     scenario: Arc<Scenario>,
@@ -66,8 +67,8 @@ impl Sandbox {
         };
         let plane = ControlPlane::start(binaries, &options).await?;
         let client = plane.client(ADMIN).await?;
-        install_crds(&client, &furnish::crds(api)).await?;
-        furnish::install(&scenario, &client).await?;
+        install_crds(&client, &fixtures::crds(api)).await?;
+        fixtures::install(&scenario, &client).await?;
 
         let mut config = toml! { refresh_period = "10s" };
         merge(&mut config, scenario.config());
@@ -79,10 +80,10 @@ impl Sandbox {
         };
         Ok(Self {
             controller: Controller::start_with(&program, &kubeconfig, &config, |run| {
-                run.envs(furnish::ENVIRONMENT)
+                run.envs(fixtures::environment())
             })?,
             _owners: owners::start(scenario.clone(), client.clone()),
-            census: Census::start(&scenario, &client).await,
+            counter: MachineCounter::start(&scenario, &client).await,
             _kubelets: fleet::keeps_nodes(api)
                 .then(|| Kubelets::start(client.clone(), scenario.cloud(), options)),
             scenario,
@@ -132,7 +133,7 @@ impl Sandbox {
     pub fn tally(&mut self) -> Result<Tally> {
         self.plane.check_running()?;
         self.controller.check_running()?;
-        Ok(self.census.tally())
+        Ok(self.counter.tally())
     }
 
     pub fn vm_count(&self) -> usize {
@@ -174,8 +175,9 @@ impl Sandbox {
             lines.push("kubectl get machineclasses,machines,nodes".into());
             lines.push(format!("kubectl delete machine {SET}-0"));
         } else {
-            lines.push("kubectl get gcpmachines".into());
-            lines.push(format!("kubectl delete gcpmachine {SET}-0"));
+            let kind = Infra::MACHINE.kind.to_lowercase();
+            lines.push(format!("kubectl get {}", Infra::MACHINE.plural));
+            lines.push(format!("kubectl delete {kind} {SET}-0"));
         }
         if let Some(node) = self.nodes().list().await?.first()
             && self.scenario.health_check(SET).is_some()

@@ -4,7 +4,7 @@
 //! Without it, the other is a second drover.
 
 use drover::sim::cloud::{Fault, VmState};
-use drover::sim::fleet::{Controller, Outsider, merge};
+use drover::sim::fleet::{Controller, OtherController, merge};
 use drover::sim::process::Scratch;
 use futures::FutureExt;
 use serde_json::Value;
@@ -20,7 +20,7 @@ enum Successor {
 
 /// A world in which one of the two controllers runs at a time.
 struct Rivals {
-    other: Option<Outsider>,
+    other: Option<OtherController>,
     command: String,
     world: World,
     _scratch: Scratch,
@@ -54,7 +54,7 @@ impl Rivals {
         if drover {
             world.start_controller();
         } else {
-            let other = Outsider::start(&self.command, &world.scenario, &world.kubeconfig);
+            let other = OtherController::start(&self.command, &world.scenario, &world.kubeconfig);
             self.other = Some(other.unwrap());
         }
     }

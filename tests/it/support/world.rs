@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover::sim::cloud::{self, Core, Vm};
 use drover::sim::clouds::alibaba::Ecs;
 use drover::sim::clouds::gcp::Gce;
 use drover::sim::envtest::{ADMIN, ControlPlane, Relay, Request};
-use drover::sim::fleet::{Api, Cloud, Controller, Scenario, Simulator, Stage, merge};
+use drover::sim::fleet::{Api, Cloud, Controller, Scenario, Stage, merge};
 use drover::sim::kubelet::{self, Kubelets};
 use drover::sim::objects::create_all;
 use drover::sim::process::Scratch;
+use drover::sim::simulator::{self, Core, Vm};
 use kube::Client;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde_json::Value;
@@ -30,7 +30,7 @@ pub const REFRESH: Duration = Duration::from_millis(500);
 pub struct Setup {
     pub api: Api,
     pub cloud: Cloud,
-    pub settings: cloud::Settings,
+    pub settings: simulator::Settings,
     /// Laid over the usual controller config.
     pub config: Table,
     pub pods_per_node: usize,
@@ -66,7 +66,7 @@ impl Default for Setup {
         Self {
             api: Api::Openshift,
             cloud: Cloud::Alibaba,
-            settings: cloud::Settings::default(),
+            settings: simulator::Settings::default(),
             config: Table::new(),
             pods_per_node: 0,
             watch_delay: None,
@@ -238,17 +238,13 @@ impl World {
     }
 
     pub fn ecs(&self) -> &Ecs {
-        match &self.scenario.simulator {
-            Simulator::Alibaba(ecs) => ecs,
-            _ => panic!("this world is not on Alibaba"),
-        }
+        let ecs = self.scenario.simulator.downcast();
+        ecs.expect("this world is not on Alibaba")
     }
 
     pub fn gce(&self) -> &Gce {
-        match &self.scenario.simulator {
-            Simulator::Gcp(gce) => gce,
-            _ => panic!("this world is not on GCP"),
-        }
+        let gce = self.scenario.simulator.downcast();
+        gce.expect("this world is not on GCP")
     }
 
     /// The one VM with this name.

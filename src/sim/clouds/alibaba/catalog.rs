@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::parameters::{Parameters, has_tags, invalid};
-use super::service::Answer;
+use super::parameters::{Answer, Parameters, has_tags, invalid};
 use super::{IMAGE, INSTANCE_TYPE, RESOURCE_GROUP, RESOURCE_GROUP_NAME, SECURITY_GROUP, VPC};
 
 #[derive(Clone, Debug)]

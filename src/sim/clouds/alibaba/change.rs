@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
+use super::context::Context;
 use super::describe::status;
-use super::parameters::{MAX_TAGS, invalid, missing, not_found, too_many_tags};
-use super::service::{Answer, Context};
-use crate::sim::cloud::{Refusal, Store, Vm, VmState};
+use super::parameters::{Answer, MAX_TAGS, invalid, missing, not_found, too_many_tags};
+use crate::sim::simulator::{Refusal, Store, Vm, VmState};
 
 const DRY_RUN_PASSED: &str = "DRYRUN.SUCCESS";
 

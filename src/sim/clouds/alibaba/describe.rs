@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::parameters::{Parameters, has_tags, invalid};
-use super::service::{Answer, Context};
-use crate::sim::cloud::{Key, Refusal, Store, Vm, VmState};
+use super::context::Context;
+use super::parameters::{Answer, Parameters, has_tags, invalid};
+use crate::sim::simulator::{Key, Refusal, Store, Vm, VmState};
 
 const MAX_TAG_MATCHES: usize = 1000;
 const DEFAULT_PAGE: usize = 10;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::parameters::{Parameters, invalid};
 use super::signature::Claim;
 use super::{OIDC_TOKEN, Options};
-use crate::sim::cloud::Refusal;
+use crate::sim::simulator::Refusal;
 
 const ALLOWED_SKEW: SignedDuration = SignedDuration::from_mins(15);
 /// At least this many recent nonces are remembered.

@@ -4,18 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
+use serde_json::Value;
 
-use super::service::Service;
 use super::signature::header;
-use super::{ACCOUNT, REGION, ROLE};
-use crate::sim::cloud::{Call, Refusal, Request, Response};
+use super::{REGION, ROLE};
+use crate::sim::simulator::{Call, Core, Refusal, Request, Response};
 
 const TOKEN: &str = "simulated-metadata-token";
 const ROLES: &str = "/latest/meta-data/ram/security-credentials/";
 const KEY_LIFETIME: Duration = Duration::from_secs(6 * 3600);
 
 /// Calls are logged as the actions `MetadataToken` and `MetadataCredentials`.
-pub async fn serve(service: &Service, request: &Request) -> Option<Response> {
+pub async fn serve(
+    core: &Core,
+    request: &Request,
+    issue_key: impl FnOnce(Duration) -> Value,
+) -> Option<Response> {
     let wants_token = request.uri().path() == "/latest/api/token";
     let action = if wants_token {
         "MetadataToken"
@@ -27,10 +31,10 @@ pub async fn serve(service: &Service, request: &Request) -> Option<Response> {
         if wants_token {
             token(request)
         } else {
-            read(service, request)
+            read(request, issue_key)
         }
     };
-    Some(match service.core.call(call, work).await? {
+    Some(match core.call(call, work).await? {
         Ok(text) => Response::new(text.into()),
         Err(refusal) => {
             let mut response = Response::new(refusal.message.into());
@@ -52,7 +56,7 @@ fn token(request: &Request) -> Result<String, Refusal> {
     }
 }
 
-fn read(service: &Service, request: &Request) -> Result<String, Refusal> {
+fn read(request: &Request, issue_key: impl FnOnce(Duration) -> Value) -> Result<String, Refusal> {
     if header(request, "x-aliyun-ecs-metadata-token") != Some(TOKEN) {
         return Err(Refusal::new(
             403,
@@ -64,8 +68,7 @@ fn read(service: &Service, request: &Request) -> Result<String, Refusal> {
         "/latest/meta-data/region-id" => Ok(REGION.into()),
         ROLES => Ok(ROLE.into()),
         path if path.strip_prefix(ROLES) == Some(ROLE) => {
-            let state = &mut *service.state.lock();
-            let mut fields = state.keys.issue(ACCOUNT, KEY_LIFETIME, &state.options);
+            let mut fields = issue_key(KEY_LIFETIME);
             if let Some(fields) = fields.as_object_mut() {
                 fields.insert("Code".into(), "Success".into());
             }

@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use crate::sim::cloud::Refusal;
+use crate::sim::simulator::Refusal;
+
+pub type Answer = Result<Value, Refusal>;
 
 pub const MAX_TAGS: usize = 20;
 

@@ -7,10 +7,10 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::catalog::{InstanceType, VSwitch};
+use super::context::Context;
 use super::instance_in;
-use super::parameters::{Parameters, invalid, missing, not_found};
-use super::service::{Answer, Context};
-use crate::sim::cloud::{Refusal, Store};
+use super::parameters::{Answer, Parameters, invalid, missing, not_found};
+use crate::sim::simulator::{Refusal, Store};
 
 pub const NO_STOCK: &str = "OperationDenied.NoStock";
 const MAX_USER_DATA: usize = 32 * 1024;

@@ -6,19 +6,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::context::Context;
 use super::identity::{Keys, caller_identity};
-use super::parameters::{Parameters, invalid};
+use super::parameters::{Answer, Parameters, invalid};
 use super::signature::{Claim, header};
 use super::{
     ACCOUNT, AccessKey, KEY_ID, KEY_SECRET, Options, catalog, change, describe, metadata, run,
 };
-use crate::sim::cloud::{
-    Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, Vm, json_response,
+use crate::sim::simulator::{
+    Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, json_response,
 };
-
-pub type Answer = Result<Value, Refusal>;
 
 /// The parameters of HMAC-SHA1 that differ between tries of the same call.
 const SIGNING: [&str; 5] = [
@@ -41,30 +40,6 @@ pub struct State {
     pub keys: Keys,
     /// By account and client token: a digest of the first call, and its answer.
     tokens: HashMap<(String, String), (u64, Answer)>,
-}
-
-/// What an action in a region works with.
-pub struct Context<'a> {
-    pub account: &'a str,
-    pub region: &'a str,
-    pub parameters: &'a Parameters,
-    pub options: &'a Options,
-}
-
-impl Context<'_> {
-    /// An instance as this caller sees it.
-    pub fn instance<'s>(&self, store: &'s Store, id: &str) -> Option<&'s Vm> {
-        let ours = |vm: &&Vm| vm.account == self.account && vm.region == self.region;
-        store.get(id).filter(ours).filter(|vm| store.visible(vm))
-    }
-
-    /// A dry run that passes is reported as an error with this code.
-    pub fn stop_if_dry_run(&self, code: &str) -> Result<(), Refusal> {
-        if self.parameters.flag("DryRun") {
-            return Err(Refusal::new(400, code, "The dry run passed."));
-        }
-        Ok(())
-    }
 }
 
 impl Service {
@@ -96,7 +71,11 @@ impl Service {
 impl Handler for Service {
     async fn handle(&self, request: Request) -> Option<Response> {
         if request.uri().path().starts_with("/latest/") {
-            return metadata::serve(self, &request).await;
+            let issue_key = |lifetime| {
+                let state = &mut *self.state.lock();
+                state.keys.issue(ACCOUNT, lifetime, &state.options)
+            };
+            return metadata::serve(&self.core, &request, issue_key).await;
         }
         let mut parameters =
             Parameters::parse(request.uri().query().unwrap_or_default().as_bytes());

@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::{digest, hmac};
 
 use super::parameters::Parameters;
-use crate::sim::cloud::{Refusal, Request};
+use crate::sim::simulator::{Refusal, Request};
 
 const V3: &str = "ACS3-HMAC-SHA256";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC

@@ -4,13 +4,14 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::SignedDuration;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::hmac;
 use serde_json::Value;
 
 use super::identity::TIME_FORMAT;
 use super::*;
-use crate::sim::cloud::{Fault, Gate, Request, VmEvent, VmState};
+use crate::sim::simulator::{Fault, Gate, Request, Settings, VmEvent, VmState};
 
 const CREATE: [(&str, &str); 6] = [
     ("Action", "RunInstances"),

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::BIOS_IMAGE;
 use super::fields::tidy;
-use super::route::{Answer, Asked, items, last, link, not_found, text};
-use super::service::State;
-use crate::sim::cloud::{Key, Refusal, Store};
+use super::request::{Answer, ApiCall, items, last, link, not_found, text};
+use super::state::State;
+use crate::sim::simulator::{Key, Refusal, Store};
 
 const REGIONS: [&str; 4] = ["us-central1", "us-east1", "europe-west1", "asia-east1"];
 const FAMILIES: [&str; 9] = ["e2", "n1", "n2", "n2d", "c2d", "c3", "c3d", "n4", "t2a"];
@@ -51,9 +51,9 @@ fn size(name: &str) -> Option<(u32, u32, u32)> {
     }
 }
 
-pub fn machine_type(_: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let name = last(&asked.resource);
-    let (cpus, memory, gpus) = size(name).ok_or_else(|| not_found(&asked.resource))?;
+pub fn machine_type(_: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let name = last(&call.resource);
+    let (cpus, memory, gpus) = size(name).ok_or_else(|| not_found(&call.resource))?;
     let gpu = json!({"guestAcceleratorType": "nvidia-tesla-a100", "guestAcceleratorCount": gpus});
     Ok(tidy(json!({
         "name": name,
@@ -64,14 +64,14 @@ pub fn machine_type(_: &mut State, _: &mut Store, asked: &Asked) -> Answer {
     })))
 }
 
-pub fn accelerator_type(_: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let name = last(&asked.resource);
+pub fn accelerator_type(_: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let name = last(&call.resource);
     let found = is_gpu(name).then(|| json!({"name": name, "maximumCardsPerInstance": 8}));
-    found.ok_or_else(|| not_found(&asked.resource))
+    found.ok_or_else(|| not_found(&call.resource))
 }
 
-pub fn region(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let keys = [Key::Account(&asked.project), Key::Region(&asked.region)];
+pub fn region(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let keys = [Key::Account(&call.project), Key::Region(&call.region)];
     let quotas = GPUS.map(|(gpu, metric)| {
         let usage: f64 = store
             .find(&keys, 0)
@@ -81,24 +81,24 @@ pub fn region(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
             .fold(0.0, |sum, count| sum + count);
         json!({"metric": metric, "limit": f64::from(state.options.gpu_quota), "usage": usage})
     });
-    Ok(json!({"name": asked.region, "status": "UP", "quotas": quotas}))
+    Ok(json!({"name": call.region, "status": "UP", "quotas": quotas}))
 }
 
-pub fn image(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let name = last(&asked.resource);
+pub fn image(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let name = last(&call.resource);
     if !state.options.images.iter().any(|image| image == name) {
-        return Err(not_found(&asked.resource));
+        return Err(not_found(&call.resource));
     }
     let features = (name != BIOS_IMAGE).then(|| [json!({"type": "UEFI_COMPATIBLE"})]);
-    let link = link(&asked.resource);
+    let link = link(&call.resource);
     Ok(tidy(
         json!({"name": name, "selfLink": link, "status": "READY", "guestOsFeatures": features}),
     ))
 }
 
 /// The tag at position `n` of the options has key `tagKeys/10n` and value `tagValues/20n`.
-pub fn tag_value(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let name = asked.parameter("name");
+pub fn tag_value(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let name = call.parameter("name");
     let position = state
         .options
         .resource_tags

@@ -8,82 +8,82 @@ use serde_json::{Value, json};
 use super::fields::tidy;
 use super::insert::check_name;
 use super::instances::status;
-use super::route::{
-    Answer, Asked, already_exists, fingerprint, invalid, items, last, link, not_found,
+use super::request::{
+    Answer, ApiCall, already_exists, fingerprint, invalid, items, last, link, not_found,
     stale_fingerprint, text, unlink,
 };
-use super::service::State;
-use crate::sim::cloud::{Refusal, Store, VmState};
+use super::state::State;
+use crate::sim::simulator::{Refusal, Store, VmState};
 
-pub fn insert(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let name = text(asked.body(), "/name");
+pub fn insert(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let name = text(call.body(), "/name");
     check_name("resource.name", name)?;
-    let path = format!("{}/{name}", asked.resource);
+    let path = format!("{}/{name}", call.resource);
     if state.groups.contains_key(&path) {
         return Err(already_exists(&path));
     }
     state.groups.insert(path.clone(), BTreeSet::new());
-    accept(state, asked, &path)
+    accept(state, call, &path)
 }
 
-pub fn get(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let size = members(state, asked)?.iter().filter_map(|id| store.get(id));
-    let (path, size) = (&asked.resource, size.count());
+pub fn get(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let size = members(state, call)?.iter().filter_map(|id| store.get(id));
+    let (path, size) = (&call.resource, size.count());
     Ok(json!({"name": last(path), "selfLink": link(path), "size": size}))
 }
 
-pub fn get_pool(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let links = Value::from_iter(members(state, asked)?.iter().map(|id| link(id)));
-    let path = &asked.resource;
+pub fn get_pool(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let links = Value::from_iter(members(state, call)?.iter().map(|id| link(id)));
+    let path = &call.resource;
     Ok(tidy(
         json!({"name": last(path), "selfLink": link(path), "instances": links}),
     ))
 }
 
-pub fn list(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let only_running = text(asked.body(), "/instanceState") == "RUNNING";
-    let ids = members(state, asked)?.iter();
+pub fn list(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let only_running = text(call.body(), "/instanceState") == "RUNNING";
+    let ids = members(state, call)?.iter();
     let rest = ids
-        .filter(|id| id.as_str() > asked.parameter("pageToken"))
+        .filter(|id| id.as_str() > call.parameter("pageToken"))
         .filter_map(|id| Some((id.clone(), store.get(id)?)))
         .filter(|(_, vm)| !only_running || vm.state == VmState::Running);
     state.page(
-        asked,
+        call,
         rest,
         |vm| json!({"instance": link(&vm.id), "status": status(vm)}),
     )
 }
 
-pub fn add(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let held = members(state, asked)?;
-    for id in named(asked) {
+pub fn add(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let held = members(state, call)?;
+    for id in named(call) {
         let vm = store.get(id).ok_or_else(|| not_found(id))?;
-        if vm.region != asked.region || !(asked.zone.is_empty() || vm.zone == asked.zone) {
+        if vm.region != call.region || !(call.zone.is_empty() || vm.zone == call.zone) {
             return Err(invalid("resource.instances", id));
         }
         if held.contains(id) {
-            let message = format!("'{id}' is already a member of '{}'", asked.resource);
+            let message = format!("'{id}' is already a member of '{}'", call.resource);
             return Err(Refusal::new(400, "memberAlreadyExists", message));
         }
     }
-    let held = state.groups.entry(asked.resource.clone()).or_default();
-    held.extend(named(asked).map(String::from));
-    accept(state, asked, &asked.resource)
+    let held = state.groups.entry(call.resource.clone()).or_default();
+    held.extend(named(call).map(String::from));
+    accept(state, call, &call.resource)
 }
 
-pub fn remove(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let held = members(state, asked)?;
-    if let Some(id) = named(asked).find(|id| !held.contains(*id)) {
-        let message = format!("'{id}' is not a member of '{}'", asked.resource);
+pub fn remove(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let held = members(state, call)?;
+    if let Some(id) = named(call).find(|id| !held.contains(*id)) {
+        let message = format!("'{id}' is not a member of '{}'", call.resource);
         return Err(Refusal::new(400, "memberNotFound", message));
     }
-    let held = state.groups.entry(asked.resource.clone()).or_default();
-    held.retain(|member| !named(asked).any(|id| id == member));
-    accept(state, asked, &asked.resource)
+    let held = state.groups.entry(call.resource.clone()).or_default();
+    held.retain(|member| !named(call).any(|id| id == member));
+    accept(state, call, &call.resource)
 }
 
-pub fn get_service(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let path = &asked.resource;
+pub fn get_service(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let path = &call.resource;
     let backends = state.backends.get(path).ok_or_else(|| not_found(path))?;
     let fingerprint = fingerprint(backends);
     Ok(tidy(
@@ -91,35 +91,35 @@ pub fn get_service(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
     ))
 }
 
-pub fn patch_service(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let path = &asked.resource;
+pub fn patch_service(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let path = &call.resource;
     let backends = state
         .backends
         .get_mut(path)
         .ok_or_else(|| not_found(path))?;
-    if text(asked.body(), "/fingerprint") != fingerprint(backends) {
+    if text(call.body(), "/fingerprint") != fingerprint(backends) {
         return Err(stale_fingerprint());
     }
-    let sent = items(asked.body(), "/backends");
+    let sent = items(call.body(), "/backends");
     let mut groups = sent.iter().map(|backend| unlink(text(backend, "/group")));
     if let Some(missing) = groups.find(|group| !state.groups.contains_key(*group)) {
         return Err(not_found(missing));
     }
     *backends = sent.to_vec();
-    accept(state, asked, path)
+    accept(state, call, path)
 }
 
-fn members<'a>(state: &'a State, asked: &Asked) -> Result<&'a BTreeSet<String>, Refusal> {
-    let members = state.groups.get(&asked.resource);
-    members.ok_or_else(|| not_found(&asked.resource))
+fn members<'a>(state: &'a State, call: &ApiCall) -> Result<&'a BTreeSet<String>, Refusal> {
+    let members = state.groups.get(&call.resource);
+    members.ok_or_else(|| not_found(&call.resource))
 }
 
-fn named(asked: &Asked) -> impl Iterator<Item = &str> {
-    let references = items(asked.body(), "/instances").iter();
+fn named(call: &ApiCall) -> impl Iterator<Item = &str> {
+    let references = items(call.body(), "/instances").iter();
     references.map(|reference| unlink(text(reference, "/instance")))
 }
 
-fn accept(state: &mut State, asked: &Asked, target: &str) -> Answer {
+fn accept(state: &mut State, call: &ApiCall, target: &str) -> Answer {
     let lasts = state.options.operation_time;
-    state.operations.begin(asked, target, lasts, None)
+    state.operations.begin(call, target, lasts, None)
 }

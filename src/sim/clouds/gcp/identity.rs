@@ -9,23 +9,23 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::route::{Answer, Asked, items, last, text};
-use super::service::State;
-use super::{PRIVATE_KEY, PROJECT, SERVICE_ACCOUNT, SUBJECT_TOKEN};
-use crate::sim::cloud::{Refusal, Store};
+use super::defaults::{PRIVATE_KEY, PROJECT, SERVICE_ACCOUNT, SUBJECT_TOKEN};
+use super::request::{Answer, ApiCall, items, last, text};
+use super::state::State;
+use crate::sim::simulator::{Refusal, Store};
 
-pub fn grant(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let proven = match asked.parameter("grant_type") {
+pub fn grant(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let proven = match call.parameter("grant_type") {
         "urn:ietf:params:oauth:grant-type:jwt-bearer" => {
-            verified_claims(asked.parameter("assertion")).is_some_and(|claims| are_sound(&claims))
+            verified_claims(call.parameter("assertion")).is_some_and(|claims| are_sound(&claims))
         }
-        "refresh_token" => asked.parameter("refresh_token") == SUBJECT_TOKEN,
+        "refresh_token" => call.parameter("refresh_token") == SUBJECT_TOKEN,
         _ => false,
     };
     oauth_reply(state, proven)
 }
 
-pub fn exchange(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
+pub fn exchange(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
     let wanted = [
         (
             "grant_type",
@@ -40,14 +40,14 @@ pub fn exchange(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
     let needed = ["audience", "scope", "subject_token_type"];
     let proven = wanted
         .iter()
-        .all(|(name, value)| asked.parameter(name) == *value)
-        && needed.iter().all(|name| !asked.parameter(name).is_empty());
+        .all(|(name, value)| call.parameter(name) == *value)
+        && needed.iter().all(|name| !call.parameter(name).is_empty());
     oauth_reply(state, proven)
 }
 
-pub fn impersonate(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    let account = last(asked.parameter("path")).strip_suffix(":generateAccessToken");
-    if account != Some(SERVICE_ACCOUNT) || items(asked.body(), "/scope").is_empty() {
+pub fn impersonate(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    let account = last(call.parameter("path")).strip_suffix(":generateAccessToken");
+    if account != Some(SERVICE_ACCOUNT) || items(call.body(), "/scope").is_empty() {
         let message = "Permission 'iam.serviceAccounts.getAccessToken' denied.";
         return Err(Refusal::new(403, "PERMISSION_DENIED", message));
     }
@@ -56,18 +56,18 @@ pub fn impersonate(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
     Ok(json!({"accessToken": issue(state), "expireTime": expiry}))
 }
 
-pub fn metadata_token(state: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    check_flavor(asked)?;
+pub fn metadata_token(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    check_flavor(call)?;
     oauth_reply(state, true)
 }
 
-pub fn metadata_project(_: &mut State, _: &mut Store, asked: &Asked) -> Answer {
-    check_flavor(asked).map(|()| PROJECT.into())
+pub fn metadata_project(_: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    check_flavor(call).map(|()| PROJECT.into())
 }
 
-fn check_flavor(asked: &Asked) -> Result<(), Refusal> {
+fn check_flavor(call: &ApiCall) -> Result<(), Refusal> {
     let missing = || Refusal::new(403, "forbidden", "Missing Metadata-Flavor:Google header.");
-    asked.metadata_flavor.then_some(()).ok_or_else(missing)
+    call.metadata_flavor.then_some(()).ok_or_else(missing)
 }
 
 fn oauth_reply(state: &mut State, proven: bool) -> Answer {

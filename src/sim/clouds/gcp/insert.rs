@@ -5,22 +5,24 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::route::{Answer, Asked, already_exists, invalid, items, last, not_found, text, unlink};
-use super::service::State;
+use super::request::{
+    Answer, ApiCall, already_exists, invalid, items, last, not_found, text, unlink,
+};
+use super::state::State;
 use super::{BIOS_IMAGE, Options, catalog, instance_in};
-use crate::sim::cloud::{Key, Refusal, Store, Vm};
+use crate::sim::simulator::{Key, Refusal, Store, Vm};
 
-pub fn insert(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let body = asked.body();
+pub fn insert(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let body = call.body();
     check_name("resource.name", text(body, "/name"))?;
     let vm = Vm {
         instance_type: last(text(body, "/machineType")).into(),
         tags: labels(body)?,
         protected: is_true(body, "/deletionProtection"),
         parameters: Arc::new(body.clone()),
-        ..instance_in(&asked.project, &asked.zone, text(body, "/name"))
+        ..instance_in(&call.project, &call.zone, text(body, "/name"))
     };
-    check_references(&state.options, asked)?;
+    check_references(&state.options, call)?;
     check_settings(body)?;
     let id = vm.id.clone();
     if store.get(&id).is_some() {
@@ -28,7 +30,7 @@ pub fn insert(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
     }
     if let Some(failure) = shortage(&state.options, store, &vm) {
         let lasts = state.options.operation_time;
-        return state.operations.begin(asked, &id, lasts, Some(failure));
+        return state.operations.begin(call, &id, lasts, Some(failure));
     }
     let public = !items(body, "/networkInterfaces/0/accessConfigs").is_empty();
     store.create(if public { vm.with_public_ip() } else { vm });
@@ -38,9 +40,7 @@ pub fn insert(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
             members.remove(&id);
         }
     }
-    state
-        .operations
-        .begin(asked, &id, store.timing().boot, None)
+    state.operations.begin(call, &id, store.timing().boot, None)
 }
 
 fn shortage(options: &Options, store: &Store, vm: &Vm) -> Option<Refusal> {
@@ -59,11 +59,11 @@ fn shortage(options: &Options, store: &Store, vm: &Vm) -> Option<Refusal> {
     (held.count() >= quota).then(|| Refusal::new(403, "QUOTA_EXCEEDED", message))
 }
 
-fn check_references(options: &Options, asked: &Asked) -> Result<(), Refusal> {
-    let body = asked.body();
+fn check_references(options: &Options, call: &ApiCall) -> Result<(), Refusal> {
+    let body = call.body();
     // A bare name will not do: a type is a path in the VM's own zone.
     let zonal = |field, link: &str, collection, exists: fn(&str) -> bool| {
-        if !link.ends_with(&format!("zones/{}/{collection}/{}", asked.zone, last(link))) {
+        if !link.ends_with(&format!("zones/{}/{collection}/{}", call.zone, last(link))) {
             return Err(invalid(field, link));
         }
         exists(last(link))

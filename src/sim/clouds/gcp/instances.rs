@@ -6,23 +6,23 @@ use serde_json::{Value, json};
 
 use super::fields::tidy;
 use super::insert;
-use super::route::{
-    Answer, Asked, fingerprint, invalid, items, link, not_found, stale_fingerprint, text, unlink,
+use super::request::{
+    Answer, ApiCall, fingerprint, invalid, items, link, not_found, stale_fingerprint, text, unlink,
 };
-use super::service::State;
-use crate::sim::cloud::{Key, Refusal, Store, Vm, VmState};
+use super::state::State;
+use crate::sim::simulator::{Key, Refusal, Store, Vm, VmState};
 
-pub fn get(_: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let vm = store.get(&asked.resource).filter(|vm| store.visible(vm));
-    let vm = vm.ok_or_else(|| not_found(&asked.resource))?;
+pub fn get(_: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let vm = store.get(&call.resource).filter(|vm| store.visible(vm));
+    let vm = vm.ok_or_else(|| not_found(&call.resource))?;
     let (serial, shown) = (vm.serial, show(vm));
     store.note_read(serial);
     Ok(shown)
 }
 
-pub fn list(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let mut keys = vec![Key::Account(&asked.project), Key::Region(&asked.region)];
-    let filter = asked.parameter("filter");
+pub fn list(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let mut keys = vec![Key::Account(&call.project), Key::Region(&call.region)];
+    let filter = call.parameter("filter");
     if !filter.is_empty() {
         let (field, value) = filter.split_once('=').unwrap_or_default();
         let value = value.trim().trim_matches('"');
@@ -32,12 +32,12 @@ pub fn list(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
             _ => return Err(invalid("filter", filter)),
         });
     }
-    let after = asked.parameter("pageToken").parse().unwrap_or(0);
+    let after = call.parameter("pageToken").parse().unwrap_or(0);
     let rest = store.find(&keys, after);
-    let is_listed = !state.options.unlisted.contains(&asked.zone);
-    let rest = rest.filter(|vm| is_listed && vm.zone == asked.zone && store.visible(vm));
+    let is_listed = !state.options.unlisted.contains(&call.zone);
+    let rest = rest.filter(|vm| is_listed && vm.zone == call.zone && store.visible(vm));
     let mut read = Vec::new();
-    let page = state.page(asked, rest.map(|vm| (vm.serial.to_string(), vm)), |vm| {
+    let page = state.page(call, rest.map(|vm| (vm.serial.to_string(), vm)), |vm| {
         read.push(vm.serial);
         show(vm)
     });
@@ -45,8 +45,8 @@ pub fn list(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
     page
 }
 
-pub fn delete(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let id = &asked.resource;
+pub fn delete(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let id = &call.resource;
     let vm = store.get(id).ok_or_else(|| not_found(id))?;
     if vm.protected {
         let message = "Invalid resource usage: 'Resource cannot be deleted if it's protected against deletion.'.";
@@ -58,11 +58,11 @@ pub fn delete(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
     store.delete(id);
     state
         .operations
-        .begin(asked, id, store.timing().delete, None)
+        .begin(call, id, store.timing().delete, None)
 }
 
-pub fn stop(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let id = &asked.resource;
+pub fn stop(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let id = &call.resource;
     match store.get(id).ok_or_else(|| not_found(id))?.state {
         VmState::Running => drop(store.stop(id)),
         VmState::Stopping | VmState::Stopped => {}
@@ -71,19 +71,19 @@ pub fn stop(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
             return Err(Refusal::new(400, "resourceNotReady", message));
         }
     }
-    state.operations.begin(asked, id, store.timing().stop, None)
+    state.operations.begin(call, id, store.timing().stop, None)
 }
 
-pub fn set_labels(state: &mut State, store: &mut Store, asked: &Asked) -> Answer {
-    let id = &asked.resource;
+pub fn set_labels(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
+    let id = &call.resource;
     let vm = store.get(id).ok_or_else(|| not_found(id))?;
-    if text(asked.body(), "/labelFingerprint") != fingerprint(&vm.tags) {
+    if text(call.body(), "/labelFingerprint") != fingerprint(&vm.tags) {
         return Err(stale_fingerprint());
     }
-    let labels: BTreeMap<String, String> = insert::labels(asked.body())?;
+    let labels: BTreeMap<String, String> = insert::labels(call.body())?;
     store.edit(id, |vm| vm.tags = labels);
     let lasts = state.options.operation_time;
-    state.operations.begin(asked, id, lasts, None)
+    state.operations.begin(call, id, lasts, None)
 }
 
 pub fn status(vm: &Vm) -> &'static str {

@@ -1,11 +1,12 @@
-//! Cluster API's core, kubeadm and GCPCluster controllers.
+//! Cluster API's core, kubeadm and infrastructure cluster controllers.
 
 use serde_json::{Value, json};
 
-use super::{Kind, Namespace, is_deleted, name, part, wanted};
+use super::namespace::{Kind, Namespace, is_deleted, name, part, wanted};
+use crate::api::cluster_api::{Infra, Provider};
 use crate::api::schema::with;
-use crate::sim::fleet::{Simulator, USER_DATA};
 use crate::sim::objects::text;
+use crate::sim::simulator::descriptor::{ClusterApiSamples, USER_DATA};
 use crate::sim::{Error, Result};
 
 const CORE: &str = "cluster.x-k8s.io/v1beta1";
@@ -17,20 +18,17 @@ const CONTROL_PLANE: Kind = (
     "controlplane.cluster.x-k8s.io/v1beta1",
     "KubeadmControlPlane",
 );
-const GCP_CLUSTER: Kind = (INFRASTRUCTURE, "GCPCluster");
-const GCP_MACHINE: Kind = (INFRASTRUCTURE, "GCPMachine");
-const TEMPLATE: Kind = (INFRASTRUCTURE, "GCPMachineTemplate");
+const INFRA_CLUSTER: Kind = (INFRASTRUCTURE, Infra::CLUSTER.kind);
+const INFRA_MACHINE: Kind = (INFRASTRUCTURE, Infra::MACHINE.kind);
+const TEMPLATE: Kind = (INFRASTRUCTURE, Infra::TEMPLATE.kind);
 const BOOTSTRAP: Kind = (
     "bootstrap.cluster.x-k8s.io/v1beta1",
     "KubeadmConfigTemplate",
 );
 pub const KINDS: [Kind; 4] = [DEPLOYMENT, CONTROL_PLANE, TEMPLATE, BOOTSTRAP];
 
-/// Each gets the API server's instance group. The last is the failure domain: the upstream GPU
-/// sample names it.
-const ZONES: [char; 3] = ['a', 'b', 'c'];
 const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
-/// Keeps a Cluster and its GCPCluster while their VMs are deleted.
+/// Keeps a Cluster and its infrastructure cluster while their VMs are deleted.
 const FINALIZER: &str = "sandbox.drover.io/machines";
 
 pub async fn reconcile(namespace: &Namespace) -> Result<()> {
@@ -39,16 +37,16 @@ pub async fn reconcile(namespace: &Namespace) -> Result<()> {
     owners.extend(namespace.all(CONTROL_PLANE).list().await?);
     owners.retain(|owner| cluster_of(owner, &clusters).is_some());
     let (wanted, machines) = (wanted(&owners), namespace.made(MACHINE).await?);
-    let instances = namespace.made(GCP_MACHINE).await?;
+    let instances = namespace.made(INFRA_MACHINE).await?;
 
     for (name, _) in machines
         .iter()
         .filter(|(name, _)| !wanted.contains_key(*name))
     {
-        // drover reads the Machine until its GCPMachine has gone.
+        // drover reads the Machine until its infrastructure machine has gone.
         match instances.get(name) {
             Some(instance) if is_deleted(instance) => {}
-            Some(_) => namespace.all(GCP_MACHINE).delete(name).await?,
+            Some(_) => namespace.all(INFRA_MACHINE).delete(name).await?,
             None => namespace.all(MACHINE).delete(name).await?,
         }
     }
@@ -85,20 +83,12 @@ async fn provision(namespace: &Namespace, cluster: &Value, is_used: bool) -> Res
     let reference = text(cluster, "/spec/infrastructureRef/name");
     let infrastructure = match reference {
         "" => None,
-        named => namespace.all(GCP_CLUSTER).get(named).await?,
+        named => namespace.all(INFRA_CLUSTER).get(named).await?,
     };
-    let region = infrastructure.as_ref().map(|it| text(it, "/spec/region"));
-    let zones = ZONES.map(|letter| format!("{}-{letter}", region.unwrap_or_default()));
-    if let Simulator::Gcp(gce) = &namespace.scenario.simulator {
-        for zone in &zones {
-            gce.add_instance_group(zone, &format!("{}-apiserver-{zone}", name(cluster)));
-        }
-    }
-    let [.., zone] = &zones;
-    for (kind, object) in [
-        (GCP_CLUSTER, infrastructure.as_ref()),
-        (CLUSTER, Some(cluster)),
-    ] {
+    let (simulator, stated) = (&*namespace.scenario.simulator, infrastructure.as_ref());
+    let provisioned =
+        Infra::provision_cluster(simulator, name(cluster), stated.unwrap_or(&Value::Null));
+    for (kind, object) in [(INFRA_CLUSTER, stated), (CLUSTER, Some(cluster))] {
         let Some(object) = object else { continue };
         let objects = namespace.all(kind);
         let is_held = text(object, "/metadata/finalizers/0") == FINALIZER;
@@ -109,9 +99,7 @@ async fn provision(namespace: &Namespace, cluster: &Value, is_used: bool) -> Res
         }
         if object.get("status").is_none() && !is_deleted(object) {
             let status = match kind {
-                GCP_CLUSTER => {
-                    json!({ "ready": true, "failureDomains": { zone: { "controlPlane": true } } })
-                }
+                INFRA_CLUSTER => provisioned.clone(),
                 _ => json!({ "initialization": { "infrastructureProvisioned": true } }),
             };
             let patch = json!({ "status": status });
@@ -123,7 +111,7 @@ async fn provision(namespace: &Namespace, cluster: &Value, is_used: bool) -> Res
     Ok(())
 }
 
-/// Makes a GCPMachine, and its Machine unless that is `existing`.
+/// Makes an infrastructure machine, and its Machine unless that is `existing`.
 async fn add(
     namespace: &Namespace,
     machine: &str,
@@ -147,8 +135,9 @@ async fn add(
     let template = templates.iter().find(|each| name(each) == reference);
     let template = template.ok_or_else(|| {
         Error(format!(
-            "{} waits for GCPMachineTemplate {reference:?}",
-            name(owner)
+            "{} waits for {} {reference:?}",
+            name(owner),
+            TEMPLATE.1
         ))
     })?;
     let metadata = json!({ "name": machine, "labels": labels });
@@ -157,7 +146,7 @@ async fn add(
         json!({
             "clusterName": cluster,
             "bootstrap": { "dataSecretName": USER_DATA },
-            "infrastructureRef": { "apiVersion": INFRASTRUCTURE, "kind": GCP_MACHINE.1, "name": machine },
+            "infrastructureRef": { "apiVersion": INFRASTRUCTURE, "kind": INFRA_MACHINE.1, "name": machine },
         }),
     );
     let made = match existing {
@@ -172,5 +161,8 @@ async fn add(
     let owners = json!([{ "apiVersion": CORE, "kind": MACHINE.1, "name": machine, "uid": uid }]);
     let metadata = with(metadata, json!({ "ownerReferences": owners }));
     let body = json!({ "spec": part(template, "/spec/template/spec") });
-    namespace.make(GCP_MACHINE, metadata, body).await.map(drop)
+    namespace
+        .make(INFRA_MACHINE, metadata, body)
+        .await
+        .map(drop)
 }

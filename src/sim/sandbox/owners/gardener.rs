@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Kind, Namespace, is_deleted, name, part, wanted};
+use super::namespace::{Kind, Namespace, is_deleted, name, part, wanted};
 use crate::api::schema::with;
 use crate::sim::Result;
 use crate::sim::objects::text;

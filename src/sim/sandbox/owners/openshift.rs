@@ -1,6 +1,6 @@
 //! The garbage collector, for the Machines of a deleted MachineSet.
 
-use super::{Kind, Namespace, is_deleted, name};
+use super::namespace::{Kind, Namespace, is_deleted, name};
 use crate::api::openshift::machine::API_VERSION;
 use crate::sim::Result;
 use crate::sim::objects::text;

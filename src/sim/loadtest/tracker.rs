@@ -21,7 +21,7 @@ use crate::sim::objects::text;
 /// A Machine's name and status. Parsing no more keeps the harness off the controller's cores.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Wire")]
-pub struct Glimpse {
+pub struct MachineStatus {
     pub metadata: ObjectMeta,
     pub status: Value,
 }
@@ -41,7 +41,7 @@ struct WireMetadata {
     resource_version: Option<String>,
 }
 
-impl From<Wire> for Glimpse {
+impl From<Wire> for MachineStatus {
     fn from(wire: Wire) -> Self {
         let WireMetadata {
             name,
@@ -60,7 +60,7 @@ impl From<Wire> for Glimpse {
     }
 }
 
-impl Resource for Glimpse {
+impl Resource for MachineStatus {
     type DynamicType = ApiResource;
     type Scope = kube::core::DynamicResourceScope;
 
@@ -100,7 +100,10 @@ pub fn resource_of(manifest: &Value) -> ApiResource {
 }
 
 /// Never ends: a broken watch is resumed.
-pub fn watch(client: &Client, scenario: &Scenario) -> impl Stream<Item = Event<Glimpse>> + use<> {
+pub fn watch(
+    client: &Client,
+    scenario: &Scenario,
+) -> impl Stream<Item = Event<MachineStatus>> + use<> {
     let api = Api::namespaced_with(
         client.clone(),
         &scenario.namespace,
@@ -143,7 +146,7 @@ pub struct Totals {
 }
 
 #[derive(Default)]
-pub struct Book {
+pub struct Timeline {
     pub machines: HashMap<String, History>,
     pub phases: BTreeMap<Phase, usize>,
     pub totals: Totals,
@@ -153,7 +156,7 @@ pub struct Book {
     list: usize,
 }
 
-impl Book {
+impl Timeline {
     pub fn existing(&self) -> usize {
         self.phases.values().sum()
     }
@@ -162,7 +165,7 @@ impl Book {
         self.machines.entry(name.into()).or_default().asked = Some(Instant::now());
     }
 
-    fn apply(&mut self, event: Event<Glimpse>, scenario: &Scenario) {
+    fn apply(&mut self, event: Event<MachineStatus>, scenario: &Scenario) {
         match event {
             Event::Init => self.list += 1,
             Event::Apply(machine) | Event::InitApply(machine) => {
@@ -216,23 +219,26 @@ impl Book {
 }
 
 /// Stops watching when dropped.
-pub struct Ledger {
-    pub book: Arc<Mutex<Book>>,
+pub struct Tracker {
+    pub timeline: Arc<Mutex<Timeline>>,
     _watch: JoinSet<()>,
 }
 
-impl Ledger {
+impl Tracker {
     pub fn start(client: &Client, scenario: Arc<Scenario>) -> Self {
-        let book = Arc::<Mutex<Book>>::default();
-        let (shared, mut task) = (book.clone(), JoinSet::new());
+        let timeline = Arc::<Mutex<Timeline>>::default();
+        let (shared, mut task) = (timeline.clone(), JoinSet::new());
         task.spawn(watch(client, &scenario).for_each(move |event| {
             shared.lock().apply(event, &scenario);
             std::future::ready(())
         }));
-        Self { book, _watch: task }
+        Self {
+            timeline,
+            _watch: task,
+        }
     }
 
     pub fn totals(&self) -> Totals {
-        self.book.lock().totals
+        self.timeline.lock().totals
     }
 }

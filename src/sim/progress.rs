@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
 
+/// Progress that nobody reads is no reason to stop.
 pub fn say(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }

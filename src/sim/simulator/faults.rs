@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::{Call, Dialect, Refusal};
+use super::{Call, Refusal};
 
 /// Of a call that hangs by chance.
 pub const LONGEST_HANG: Duration = Duration::from_secs(8);
@@ -95,6 +95,13 @@ impl Gate {
         self.arrivals.send_modify(|arrivals| *arrivals += 1);
         let _ = self.open.subscribe().wait_for(|&open| open).await;
     }
+}
+
+/// A cloud's own words for the refusals that the core makes up.
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    pub throttled: Refusal,
+    pub unavailable: Refusal,
 }
 
 /// The share of calls, from 0 to 1, that meets each fault.

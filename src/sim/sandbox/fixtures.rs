@@ -6,18 +6,17 @@ use serde_json::{Value, json};
 use super::owners;
 use crate::api::gardener::class::ClassKind;
 use crate::sim::Result;
-use crate::sim::clouds::alibaba;
-use crate::sim::fleet::{self, Api, CLUSTER, Scenario, Simulator, gardener};
+use crate::sim::fleet::{self, Api, Cloud, Scenario, gardener};
 use crate::sim::objects::{Objects, text};
 
 /// Has the credentials and the user data, for a Gardener class that names only `secretRef`.
 const CLASS_SECRET: &str = "class-secret";
 
-/// For a providerSpec that names no credentials. On GCP, the simulated metadata server answers.
-pub const ENVIRONMENT: [(&str, &str); 2] = [
-    ("ALIBABA_CLOUD_ACCESS_KEY_ID", alibaba::KEY_ID),
-    ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", alibaba::KEY_SECRET),
-];
+/// For a providerSpec that names no credentials.
+pub fn environment() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let clouds = Cloud::ALL.into_iter();
+    clouds.flat_map(|cloud| cloud.descriptor().environment.iter().copied())
+}
 
 pub fn crds(api: Api) -> Vec<Value> {
     let mut crds = fleet::crds(api);
@@ -34,9 +33,7 @@ pub fn crds(api: Api) -> Vec<Value> {
 
 pub async fn install(scenario: &Scenario, client: &Client) -> Result<()> {
     scenario.install(client).await?;
-    if let Simulator::Alibaba(ecs) = &scenario.simulator {
-        ecs.options(|options| tag_as_the_installer_does(&mut options.catalog));
-    }
+    scenario.simulator.prepare_for_sandbox();
     if scenario.api != Api::Gardener {
         return Ok(());
     }
@@ -51,15 +48,4 @@ pub async fn install(scenario: &Scenario, client: &Client) -> Result<()> {
         "stringData": Value::from_iter(keys.flatten()),
     });
     Objects::like(client, &secret).ensure(&secret).await
-}
-
-/// OpenShift's MachineSets find their networks by these.
-fn tag_as_the_installer_does(catalog: &mut alibaba::Catalog) {
-    let groups = catalog.security_groups.iter_mut().map(|it| &mut it.tags);
-    for tags in groups.chain(catalog.vswitches.iter_mut().map(|it| &mut it.tags)) {
-        tags.insert(format!("kubernetes.io/cluster/{CLUSTER}"), "owned".into());
-        for key in ["GISV", "sigs.k8s.io/cloud-provider-alibaba/origin"] {
-            tags.insert(key.into(), "ocp".into());
-        }
-    }
 }

@@ -13,18 +13,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Family, Scenario, family};
-
-/// A Machine's progress, in words that suit every API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Stage {
-    Provisioning,
-    /// It has a VM and no Node.
-    Provisioned,
-    Running,
-    Deleting,
-    Failed,
-}
+use super::scenario::{ApiSamples, Scenario, Stage};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally(BTreeMap<Stage, usize>);
@@ -53,18 +42,18 @@ impl fmt::Display for Tally {
 }
 
 /// Stops watching when dropped.
-pub struct Census {
+pub struct MachineCounter {
     stages: watch::Receiver<Option<HashMap<String, Stage>>>,
     _task: JoinSet<()>,
 }
 
-impl Census {
+impl MachineCounter {
     /// Returns once the Machines have been listed.
     pub async fn start(scenario: &Scenario, client: &Client) -> Self {
         let machines = scenario.objects(client, "Machine").api().clone();
         let (sender, mut stages) = watch::channel(None);
         let mut task = JoinSet::new();
-        task.spawn(follow(machines, family(scenario.api), sender));
+        task.spawn(follow(machines, scenario.samples, sender));
         let _ = stages.wait_for(Option::is_some).await;
         Self {
             stages,
@@ -83,11 +72,11 @@ impl Census {
 
 async fn follow(
     machines: kube::Api<DynamicObject>,
-    family: &dyn Family,
+    samples: &dyn ApiSamples,
     stages: watch::Sender<Option<HashMap<String, Stage>>>,
 ) {
     let stage =
-        |machine: &DynamicObject| family.stage(machine.data.get("status").unwrap_or(&Value::Null));
+        |machine: &DynamicObject| samples.stage(machine.data.get("status").unwrap_or(&Value::Null));
     let mut events = pin!(watcher(machines, watcher::Config::default()).default_backoff());
     let mut listed = HashMap::new();
     while let Some(event) = events.next().await {

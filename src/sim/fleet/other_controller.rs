@@ -10,13 +10,13 @@ use crate::sim::process::{Process, Scratch};
 const LOOPBACK: &str = "127.0.0.1,localhost";
 
 /// Killed when dropped.
-pub struct Outsider {
+pub struct OtherController {
     pub process: Process,
     _proxy: Proxy,
     _scratch: Scratch,
 }
 
-impl Outsider {
+impl OtherController {
     /// `line` is for `/bin/sh`.
     pub fn start(line: &str, scenario: &Scenario, kubeconfig: &Path) -> Result<Self> {
         let (proxy, scratch) = (Proxy::start(scenario.simulator.handler())?, Scratch::new()?);

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::cloud::{CloudModel, ELSEWHERE};
-use super::oracle::{Breach, Life, Promise};
 use super::plan::{API_DELAY, Dice, Plan, policy, seconds};
-use super::process::Process;
+use super::report::{Breach, Counts, Promise, Report, Tracer};
 use super::samples::Samples;
+use super::state::Process;
 use super::store::{Replied, Store};
-use super::{Counts, Report, Tracer};
+use super::truth::Life;
 use crate::api::{Policy, Reconciler};
 use crate::k8s::KubeError;
 use crate::model::{Text, Time};
@@ -24,9 +24,9 @@ const TICK: Duration = Duration::from_micros(1);
 /// Many times what any seed needs. Beyond it, something spins.
 const MAX_STEPS: u64 = 200_000;
 
-type Act<F> = Box<dyn FnOnce(&mut Trial<F>)>;
+type Act<F> = Box<dyn FnOnce(&mut Run<F>)>;
 
-pub struct Trial<F: Reconciler> {
+pub struct Run<F: Reconciler> {
     pub plan: Plan,
     pub samples: Samples,
     pub policy: Policy,
@@ -48,7 +48,7 @@ pub struct Trial<F: Reconciler> {
     tracer: Option<Tracer>,
 }
 
-impl<F: Reconciler> Trial<F> {
+impl<F: Reconciler> Run<F> {
     pub fn new(plan: Plan, samples: Samples, tracer: Option<Tracer>) -> Self {
         Self {
             dice: Dice::new(plan.seed),
@@ -72,7 +72,7 @@ impl<F: Reconciler> Trial<F> {
     }
 
     pub fn run(mut self) -> Report {
-        self.trace(|trial| format!("{:?}", trial.plan));
+        self.trace(|run| format!("{:?}", run.plan));
         self.populate();
         self.tend_nodes();
         self.publish(false);
@@ -160,9 +160,9 @@ impl<F: Reconciler> Trial<F> {
         delay: Duration,
         act: impl FnOnce(&mut Self) + 'static,
     ) {
-        self.after(delay, move |trial| {
-            if trial.counts.crashes == process {
-                act(trial);
+        self.after(delay, move |run| {
+            if run.counts.crashes == process {
+                act(run);
             }
         });
     }
@@ -188,12 +188,12 @@ impl<F: Reconciler> Trial<F> {
         });
         let dropped = self.fault(rate) || self.now < self.api_returns;
         let unanswered = self.fault(rate);
-        self.after(there, move |trial| {
-            let reply = (!dropped).then(|| serve(&mut trial.store, trial.now));
-            trial.publish(true);
+        self.after(there, move |run| {
+            let reply = (!dropped).then(|| serve(&mut run.store, run.now));
+            run.publish(true);
             let reply = reply.filter(|_| !unanswered);
             let reply = reply.unwrap_or_else(|| Err(KubeError::Unknown("no reply".into())));
-            trial.in_process_of(process, back, |trial| hear(trial, reply));
+            run.in_process_of(process, back, |run| hear(run, reply));
         });
     }
 

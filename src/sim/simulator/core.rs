@@ -1,13 +1,4 @@
-//! What every simulated cloud shares: VMs and their timing, latency, rate limits, faults and a
-//! record of calls. A cloud adds its wire format and passes each request through [`Core::call`].
-//! Everything can be changed while it runs.
-
-mod calls;
-mod faults;
-mod limiter;
-mod server;
-mod store;
-mod vm;
+//! One simulated cloud's state, and the path of a call through its limits, faults and latency.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -16,15 +7,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use self::calls::Record;
-pub use self::calls::{Call, Count, Outcome, Refusal};
-use self::faults::Script;
-pub use self::faults::{Fault, FaultRates, Gate, LONGEST_HANG};
-pub use self::limiter::Limit;
-use self::limiter::Limiter;
-pub use self::server::{Handler, Request, Response, Server, json_response, serve_connection};
-pub use self::store::{Key, Store, Timing};
-pub use self::vm::{Vm, VmEvent, VmState};
+use super::calls::{Call, Count, Outcome, Record, Refusal};
+use super::faults::{Dialect, Fault, FaultRates, Script};
+use super::limiter::{Limit, Limiter};
+use super::store::{Store, Timing};
+use super::vm::{Vm, VmEvent, VmState};
 
 /// How late a VM's event may be when no call comes to move time on.
 const TICK: Duration = Duration::from_millis(20);
@@ -41,13 +28,6 @@ pub struct Settings {
     pub fault_rates: FaultRates,
     /// Count calls without logging them, so that a long run does not grow.
     pub counts_only: bool,
-}
-
-/// A cloud's own words for the refusals that the core makes up.
-#[derive(Clone, Debug)]
-pub struct Dialect {
-    pub throttled: Refusal,
-    pub unavailable: Refusal,
 }
 
 /// A handle on one simulated cloud. Clones share it.

@@ -1,4 +1,4 @@
-//! The test bench: a control plane, a cloud, a watch on the Machines and the controller.
+//! What a load test runs: a control plane, a cloud, a watch on the Machines and the controller.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,16 +8,16 @@ use kube::Client;
 use tokio::time::{Instant, sleep};
 
 use super::chaos::Chaos;
-use super::ledger::{Ledger, resource_of};
-use super::progress::say;
+use super::controller::ControllerProcess;
+use super::plan::{Plan, machine_name};
 use super::report::Sample;
 use super::scrape::Scrape;
-use super::subject::Subject;
-use super::{Plan, machine_name};
+use super::tracker::{Tracker, resource_of};
 use crate::sim::envtest::{ADMIN, Binaries, ControlPlane, Options, Relay};
 use crate::sim::fleet::{self, Scenario};
 use crate::sim::objects::{create_all, install_crds};
 use crate::sim::process::Scratch;
+use crate::sim::progress::say;
 use crate::sim::{Error, Result};
 
 /// The user that the controller acts as.
@@ -27,13 +27,13 @@ const CRD_HOLD: Duration = Duration::from_millis(5500);
 const POLL: Duration = Duration::from_millis(100);
 const SETUP_TIMEOUT: Duration = Duration::from_mins(10);
 
-pub struct Rig<'a> {
+pub struct Harness<'a> {
     // Fields drop in this order: the clients go before their server.
-    pub subject: Option<Subject>,
+    pub controller: Option<ControllerProcess>,
     /// False for the floor, where the load test makes the Machines whatever the plan.
-    pub had_subject: bool,
+    pub had_controller: bool,
     pub chaos: Option<Chaos>,
-    pub ledger: Ledger,
+    pub tracker: Tracker,
     pub client: Client,
     pub scenario: Arc<Scenario>,
     pub plane: ControlPlane,
@@ -46,7 +46,7 @@ pub struct Rig<'a> {
     _scratch: Scratch,
 }
 
-impl<'a> Rig<'a> {
+impl<'a> Harness<'a> {
     pub async fn start(plan: &'a Plan, binaries: &Binaries) -> Result<Self> {
         say("starting etcd and kube-apiserver");
         let options = Options {
@@ -65,7 +65,7 @@ impl<'a> Rig<'a> {
             plan.settings.clone(),
         )?);
         scenario.install(&client).await?;
-        let ledger = Ledger::start(&client, scenario.clone());
+        let tracker = Tracker::start(&client, scenario.clone());
         hold.await;
         let owners = (0..plan.machines).filter_map(|number| scenario.owner(&machine_name(number)));
         create_all(&client, owners).await?;
@@ -77,13 +77,13 @@ impl<'a> Rig<'a> {
         } else {
             (plane.kubeconfig(CONTROLLER, namespace)?, None)
         };
-        let mut rig = Self {
+        let mut harness = Self {
             chaos,
             kubeconfig,
             _scratch: scratch,
-            subject: None,
-            had_subject: false,
-            ledger,
+            controller: None,
+            had_controller: false,
+            tracker,
             client,
             scenario,
             plane,
@@ -91,28 +91,33 @@ impl<'a> Rig<'a> {
             samples: Vec::new(),
             origin: None,
         };
-        rig.until("the first list of Machines", async |rig| {
-            Ok(rig.ledger.book.lock().listed)
-        })
-        .await?;
-        Ok(rig)
+        harness
+            .until("the first list of Machines", async |harness| {
+                Ok(harness.tracker.timeline.lock().listed)
+            })
+            .await?;
+        Ok(harness)
     }
 
     pub fn start_controller(&mut self) -> Result<()> {
-        self.subject = Some(Subject::start(self.plan, &self.scenario, &self.kubeconfig)?);
-        self.had_subject = true;
+        self.controller = Some(ControllerProcess::start(
+            self.plan,
+            &self.scenario,
+            &self.kubeconfig,
+        )?);
+        self.had_controller = true;
         Ok(())
     }
 
     /// Returns once the controller watches Machines, so that its start is in no stage's time.
     pub async fn ensure_controller(&mut self) -> Result<()> {
-        if self.subject.is_some() {
+        if self.controller.is_some() {
             return Ok(());
         }
         let before = self.watchers().await?;
         self.start_controller()?;
-        self.until("the controller to watch Machines", async |rig| {
-            Ok(rig.watchers().await? > before)
+        self.until("the controller to watch Machines", async |harness| {
+            Ok(harness.watchers().await? > before)
         })
         .await?;
         // Its other caches may still be filling.
@@ -121,10 +126,10 @@ impl<'a> Rig<'a> {
     }
 
     pub async fn stop_controller(&mut self) -> Result<()> {
-        let Some(subject) = self.subject.take() else {
+        let Some(controller) = self.controller.take() else {
             return Ok(());
         };
-        subject.stop().await;
+        controller.stop().await;
         // Calls that it had sent still take effect.
         sleep(self.plan.settings.latency + POLL).await;
         self.check_running()
@@ -132,7 +137,7 @@ impl<'a> Rig<'a> {
 
     pub fn check_running(&mut self) -> Result<()> {
         self.plane.check_running()?;
-        let Some(process) = self.subject.as_mut().map(Subject::process) else {
+        let Some(process) = self.controller.as_mut().map(ControllerProcess::process) else {
             return Ok(());
         };
         process
@@ -159,7 +164,7 @@ impl<'a> Rig<'a> {
 
     /// drover's own metrics, if it is the controller.
     pub async fn metrics(&self) -> Option<Scrape> {
-        self.subject.as_ref()?.metrics().await
+        self.controller.as_ref()?.metrics().await
     }
 
     /// Seconds since the first stage began.
@@ -180,8 +185,8 @@ impl<'a> Rig<'a> {
             .chain((throttled > 0).then(|| ("throttled".into(), throttled)))
             .collect();
         let phases = self
-            .ledger
-            .book
+            .tracker
+            .timeline
             .lock()
             .phases
             .iter()
@@ -196,7 +201,7 @@ impl<'a> Rig<'a> {
         });
     }
 
-    /// The watches on Machines, of which the ledger has one.
+    /// The watches on Machines, of which the tracker has one.
     pub async fn watchers(&self) -> Result<usize> {
         let plural = resource_of(&self.scenario.machine("")).plural;
         Ok(Scrape::of_api_server(&self.client)

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
 use super::Stage;
-use super::report::StageReport;
-use crate::sim::cloud::Timing;
+use super::report::{Bottleneck, StageReport};
+use crate::sim::simulator::Timing;
 
 /// A cause must account for this share of a stage's time.
 const MOST: f64 = 0.5;
@@ -15,12 +13,6 @@ const BUSY: f64 = 0.7;
 const SATURATED: f64 = 0.9;
 /// In seconds. CPU time is counted in hundredths, so less than this shows nothing.
 const TOO_SHORT: f64 = 0.1;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Bottleneck {
-    pub name: String,
-    pub evidence: String,
-}
 
 /// `held` is the seconds for which each of drover's own limits held work back.
 pub fn name(

@@ -1,52 +1,32 @@
 //! The controller under test, as a process: drover itself, or any other behind the proxy.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use toml::{Table, toml};
 
 use super::scrape::Scrape;
-use super::usage::Family;
-use super::{Plan, chaos, lower_case};
-use crate::sim::fleet::{Controller, Outsider, Scenario, merge};
+use super::usage::ProcessTree;
+use super::{ControllerChoice, Plan, chaos};
+use crate::sim::fleet::{Controller, OtherController, Scenario, merge};
 use crate::sim::process::Process;
 use crate::sim::{Context, Result};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub enum Contender {
-    /// With no `config`, its rate limits are lifted.
-    Drover {
-        program: PathBuf,
-        config: Option<Table>,
-    },
-    /// A shell command line.
-    Other(String),
-}
-
-impl fmt::Display for Contender {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Drover { .. } => "drover",
-            Self::Other(command) => command,
-        })
-    }
-}
-
 /// Killed when dropped.
-pub enum Subject {
+pub enum ControllerProcess {
     Drover(Controller, reqwest::Client),
-    Other(Outsider),
+    Other(OtherController),
 }
 
-impl Subject {
+impl ControllerProcess {
     pub fn start(plan: &Plan, scenario: &Scenario, kubeconfig: &Path) -> Result<Self> {
-        match &plan.contender {
-            Contender::Drover { program, config } => {
+        match &plan.controller {
+            ControllerChoice::Drover { program, config } => {
                 let chosen = config.clone();
-                let chosen = chosen.unwrap_or_else(|| no_limits(&lower_case(plan.cloud)));
+                let chosen = chosen.unwrap_or_else(|| no_limits(&plan.cloud.to_string()));
                 let mut config = plan.chaos.then(chaos::config).unwrap_or_default();
                 merge(&mut config, chosen);
                 drop_endpoints(&mut config);
@@ -62,19 +42,21 @@ impl Subject {
                     http,
                 ))
             }
-            Contender::Other(line) => Outsider::start(line, scenario, kubeconfig).map(Self::Other),
+            ControllerChoice::Other(line) => {
+                OtherController::start(line, scenario, kubeconfig).map(Self::Other)
+            }
         }
     }
 
     pub fn process(&mut self) -> &mut Process {
         match self {
             Self::Drover(controller, _) => controller,
-            Self::Other(outsider) => &mut outsider.process,
+            Self::Other(other) => &mut other.process,
         }
     }
 
-    pub fn family(&mut self) -> Option<Family> {
-        Family::of(self.process().pid())
+    pub fn process_tree(&mut self) -> Option<ProcessTree> {
+        ProcessTree::of(self.process().pid())
     }
 
     /// `None` for another controller, and empty while drover does not answer.

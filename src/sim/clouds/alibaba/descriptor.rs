@@ -1,0 +1,122 @@
+//! This cloud's sample objects, what its Go controllers leave behind, and how it behaves.
+
+use serde_json::{Value, json};
+
+use super::Ecs;
+use super::defaults::*;
+use crate::providers::alibaba::spec::CLOUD;
+use crate::sim::simulator::Vm;
+use crate::sim::simulator::descriptor::{
+    Behaviour, CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples,
+    OpenshiftStatus, ProviderSpec, USER_DATA,
+};
+
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    cloud: CLOUD,
+    start: |settings| Ok(Box::new(Ecs::start(settings)?)),
+    environment: &[
+        ("ALIBABA_CLOUD_ACCESS_KEY_ID", KEY_ID),
+        ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", KEY_SECRET),
+    ],
+    instance_type: INSTANCE_TYPE,
+    locations: [REGION, "cn-beijing"],
+    openshift: OpenshiftSamples {
+        credentials_key: "credentials",
+        spec: ProviderSpec {
+            sample: openshift_spec,
+            instance_type_field: "instanceType",
+            location_fields: |region| json!({ "regionId": region, "zoneId": first_zone(region) }),
+        },
+        vm: openshift_vm,
+        status: |vm| OpenshiftStatus {
+            instance_id: vm.id.clone(),
+            instance_state: "Running",
+            created_condition: "MachineCreation",
+            dns_names: vec![vm.name.clone()],
+        },
+    },
+    gardener: GardenerSamples {
+        provider: "Alicloud",
+        credentials: |_| json!({ "accessKeyID": KEY_ID, "accessKeySecret": KEY_SECRET }),
+        spec: ProviderSpec {
+            sample: gardener_spec,
+            instance_type_field: "instanceType",
+            location_fields: |region| json!({ "region": region, "zoneID": first_zone(region) }),
+        },
+        vm: gardener_vm,
+        provider_id: |vm| format!("{}.{}", vm.region, vm.id),
+    },
+    behaviour: Behaviour {
+        name_is_id: false,
+        has_operations: false,
+        has_projects: false,
+        has_batches: true,
+        compares_resent_creates: true,
+        lists_deleted: true,
+        zone: |region| first_zone(region).into(),
+        node_provider_id: |region, instance| provider_id(region, &instance.id).into(),
+    },
+};
+
+fn first_zone(region: &str) -> String {
+    format!("{region}-a")
+}
+
+/// Networks go by tag and the resource group by name, as OpenShift's installer writes them.
+fn openshift_spec() -> Value {
+    let named = |name| json!({ "type": "Tags", "tags": [{ "Key": "Name", "Value": name }] });
+    json!({
+        "apiVersion": "machine.openshift.io/v1",
+        "kind": "AlibabaCloudMachineProviderConfig",
+        "credentialsSecret": { "name": CREDENTIALS },
+        "userDataSecret": { "name": USER_DATA },
+        "imageId": IMAGE,
+        "instanceType": INSTANCE_TYPE,
+        "ramRoleName": ROLE,
+        "regionId": REGION,
+        "zoneId": ZONE,
+        "resourceGroup": { "type": "Name", "name": RESOURCE_GROUP_NAME },
+        "securityGroups": [named(SECURITY_GROUP)],
+        "systemDisk": { "category": "cloud_essd", "size": 120 },
+        "tag": [{ "Key": "team", "Value": "platform" }],
+        "vSwitch": named(VSWITCH),
+        "vpcId": VPC,
+    })
+}
+
+fn openshift_vm(name: &str) -> Vm {
+    instance(name)
+        .with_tag("Name", name)
+        .with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "owned")
+        .with_tag(
+            "kubernetes-sigs/cluster-api",
+            "cluster-api-provider-alibaba",
+        )
+        .with_tag("sigs.k8s.io/cloud-provider-alibaba/origin", "ocp")
+        .with_tag("GISV", "ocp")
+        .with_tag("team", "platform")
+}
+
+fn gardener_spec() -> Value {
+    json!({
+        "imageID": IMAGE,
+        "instanceType": INSTANCE_TYPE,
+        "region": REGION,
+        "zoneID": ZONE,
+        "securityGroupID": SECURITY_GROUP,
+        "vSwitchID": VSWITCH,
+        "keyPairName": CLUSTER,
+        "systemDisk": { "category": "cloud_essd", "size": 50 },
+        "tags": { format!("kubernetes.io/cluster/{CLUSTER}"): "1", "kubernetes.io/role/node": "1" },
+    })
+}
+
+fn gardener_vm(name: &str) -> Vm {
+    let vm = instance(name)
+        .with_tag(&format!("kubernetes.io/cluster/{CLUSTER}"), "1")
+        .with_tag("kubernetes.io/role/node", "1");
+    Vm {
+        host_name: default_host_name(&vm.id),
+        ..vm
+    }
+}

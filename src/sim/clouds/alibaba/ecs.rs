@@ -1,0 +1,102 @@
+//! The running simulator, and what can be changed in it from outside.
+
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::defaults::*;
+use super::service::Service;
+use super::{AccessKey, Options};
+use crate::sim::simulator::descriptor::CLUSTER;
+use crate::sim::simulator::{CloudServer, Settings, Simulator};
+
+/// It stops when dropped.
+pub struct Ecs {
+    service: Arc<Service>,
+    server: CloudServer,
+}
+
+impl Ecs {
+    /// Must be called within a tokio runtime.
+    pub fn start(settings: Settings) -> io::Result<Self> {
+        let service = Arc::new(Service::new(settings));
+        let server = CloudServer::start(service.core.clone(), service.clone())?;
+        Ok(Self { service, server })
+    }
+
+    pub fn options(&self, change: impl FnOnce(&mut Options)) {
+        change(&mut self.service.state.lock().options);
+    }
+
+    /// Adds a key, or replaces the one with its ID. An account exists as soon as it has a key.
+    pub fn add_key(&self, key: AccessKey) {
+        self.service.state.lock().keys.add(key);
+    }
+
+    pub fn revoke_key(&self, id: &str) {
+        self.service.state.lock().keys.revoke(id);
+    }
+
+    /// The `credentials` file for the first key.
+    pub fn credentials(&self) -> String {
+        AccessKey::new(KEY_ID, KEY_SECRET, ACCOUNT).credentials()
+    }
+}
+
+impl Deref for Ecs {
+    type Target = CloudServer;
+
+    fn deref(&self) -> &CloudServer {
+        &self.server
+    }
+}
+
+impl Simulator for Ecs {
+    fn credentials(&self) -> String {
+        Ecs::credentials(self)
+    }
+
+    fn prepare_for_sdk(&self) -> Value {
+        let unpermitted = AccessKey {
+            permitted: false,
+            ..AccessKey::new("LTAIunpermitted", "unpermitted-secret", ACCOUNT)
+        };
+        let stranger = AccessKey::new("LTAIstranger", "stranger-secret", "2000000000000002");
+        let description = json!({
+            "endpoint": self.endpoint(),
+            "account": ACCOUNT,
+            "keys": {
+                "usual": [KEY_ID, KEY_SECRET],
+                "unpermitted": [unpermitted.id, unpermitted.secret],
+                "other_account": [stranger.id, stranger.secret],
+            },
+            "region": REGION,
+            "image": IMAGE,
+            "instance_type": INSTANCE_TYPE,
+            "vswitch": VSWITCH,
+            "security_group": SECURITY_GROUP,
+            "resource_group_name": RESOURCE_GROUP_NAME,
+            "role_arn": ROLE_ARN,
+            "oidc_provider_arn": OIDC_PROVIDER_ARN,
+            "oidc_token": OIDC_TOKEN,
+        });
+        self.add_key(unpermitted);
+        self.add_key(stranger);
+        description
+    }
+
+    /// OpenShift's MachineSets find their networks by the tags that its installer adds.
+    fn prepare_for_sandbox(&self) {
+        self.options(|Options { catalog, .. }| {
+            let groups = catalog.security_groups.iter_mut().map(|it| &mut it.tags);
+            for tags in groups.chain(catalog.vswitches.iter_mut().map(|it| &mut it.tags)) {
+                tags.insert(format!("kubernetes.io/cluster/{CLUSTER}"), "owned".into());
+                for key in ["GISV", "sigs.k8s.io/cloud-provider-alibaba/origin"] {
+                    tags.insert(key.into(), "ocp".into());
+                }
+            }
+        });
+    }
+}

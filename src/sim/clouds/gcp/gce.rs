@@ -1,0 +1,140 @@
+//! The running simulator, and what can be changed in it from outside.
+
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Options;
+use super::defaults::*;
+use super::request::last;
+use super::service::Service;
+use crate::sim::simulator::{CloudServer, Settings, Simulator};
+
+/// It stops when dropped.
+pub struct Gce {
+    service: Arc<Service>,
+    server: CloudServer,
+}
+
+impl Gce {
+    /// Must be called within a tokio runtime.
+    pub fn start(settings: Settings) -> io::Result<Self> {
+        let service = Arc::new(Service::new(settings));
+        let server = CloudServer::start(service.core.clone(), service.clone())?;
+        Ok(Self { service, server })
+    }
+
+    pub fn options(&self, change: impl FnOnce(&mut Options)) {
+        change(&mut self.service.state.lock().options);
+    }
+
+    /// A key file for [`SERVICE_ACCOUNT`], which may use every project.
+    pub fn credentials(&self) -> String {
+        let key = json!({
+            "type": "service_account",
+            "project_id": PROJECT,
+            "private_key_id": "simulated",
+            "private_key": PRIVATE_KEY,
+            "client_email": SERVICE_ACCOUNT,
+            "token_uri": format!("{}/token", self.endpoint()),
+        });
+        key.to_string()
+    }
+
+    /// Ends every access token granted so far.
+    pub fn revoke_tokens(&self) {
+        self.service.state.lock().tokens.clear();
+    }
+
+    /// In the first project and region, like its neighbours.
+    pub fn add_target_pool(&self, name: &str) {
+        self.add_group(pool_path(name));
+    }
+
+    pub fn add_instance_group(&self, zone: &str, name: &str) {
+        self.add_group(group_path(zone, name));
+    }
+
+    pub fn add_backend_service(&self, name: &str) {
+        let mut state = self.service.state.lock();
+        state.backends.entry(service_path(name)).or_default();
+    }
+
+    /// The names in a target pool, which keeps those of deleted VMs.
+    pub fn pool_members(&self, name: &str) -> Vec<String> {
+        self.members(&pool_path(name)).unwrap_or_default()
+    }
+
+    /// The names of the VMs in an instance group, if it exists.
+    pub fn group_members(&self, zone: &str, name: &str) -> Option<Vec<String>> {
+        let mut names = self.members(&group_path(zone, name))?;
+        names.retain(|name| self.vm(&id(zone, name)).is_some());
+        Some(names)
+    }
+
+    /// The backends of a backend service, as they were sent.
+    pub fn backends(&self, name: &str) -> Vec<Value> {
+        let state = self.service.state.lock();
+        let backends = state.backends.get(&service_path(name));
+        backends.cloned().unwrap_or_default()
+    }
+
+    fn add_group(&self, path: String) {
+        self.service.state.lock().groups.entry(path).or_default();
+    }
+
+    fn members(&self, path: &str) -> Option<Vec<String>> {
+        let state = self.service.state.lock();
+        let ids = state.groups.get(path)?.iter();
+        Some(ids.map(|id| last(id).into()).collect())
+    }
+}
+
+impl Deref for Gce {
+    type Target = CloudServer;
+
+    fn deref(&self) -> &CloudServer {
+        &self.server
+    }
+}
+
+impl Simulator for Gce {
+    fn credentials(&self) -> String {
+        Gce::credentials(self)
+    }
+
+    fn prepare_for_sdk(&self) -> Value {
+        let (sold_out_zone, target_pool) = (format!("{}-f", REGION), "pool");
+        self.options(|options| options.sold_out.push(sold_out_zone.clone()));
+        self.add_target_pool(target_pool);
+        json!({
+            "endpoint": self.endpoint(),
+            "credentials": self.credentials(),
+            "subject_token": SUBJECT_TOKEN,
+            "project": PROJECT,
+            "region": REGION,
+            "zone": ZONE,
+            "sold_out_zone": sold_out_zone,
+            "image": IMAGE,
+            "machine_type": MACHINE_TYPE,
+            "target_pool": target_pool,
+        })
+    }
+
+    /// Upstream's manifests need nothing that the simulator lacks.
+    fn prepare_for_sandbox(&self) {}
+}
+
+fn pool_path(name: &str) -> String {
+    format!("projects/{PROJECT}/regions/{REGION}/targetPools/{name}")
+}
+
+fn group_path(zone: &str, name: &str) -> String {
+    format!("projects/{PROJECT}/zones/{zone}/instanceGroups/{name}")
+}
+
+fn service_path(name: &str) -> String {
+    format!("projects/{PROJECT}/regions/{REGION}/backendServices/{name}")
+}

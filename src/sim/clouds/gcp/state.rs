@@ -1,0 +1,49 @@
+//! What the cloud holds besides its VMs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::operation_log::Operations;
+use super::request::{Answer, ApiCall, invalid};
+use super::{Options, fields};
+use crate::sim::simulator::Refusal;
+
+#[derive(Default)]
+pub struct State {
+    pub options: Options,
+    /// Access tokens, and when each expires.
+    pub tokens: HashMap<String, Instant>,
+    pub operations: Operations,
+    /// The paths of the VMs in each instance group and target pool.
+    pub groups: HashMap<String, BTreeSet<String>>,
+    pub backends: HashMap<String, Vec<Value>>,
+    /// The minute, and the calls made in it, by project, region and whether they are reads.
+    pub spent: HashMap<(String, String, bool), (u128, usize)>,
+}
+
+impl State {
+    pub fn page_size(&self, call: &ApiCall) -> Result<usize, Refusal> {
+        let wanted = match call.parameter("maxResults") {
+            "" | "0" => 500,
+            text => (text.parse().ok().filter(|size| *size <= 500))
+                .ok_or_else(|| invalid("maxResults", text))?,
+        };
+        Ok(self.options.page_size.min(wanted).max(1))
+    }
+
+    /// One page of `rest`, which yields each item's cursor with it. Empty lists are left out.
+    pub fn page<T>(
+        &self,
+        call: &ApiCall,
+        mut rest: impl Iterator<Item = (String, T)>,
+        show: impl FnMut(T) -> Value,
+    ) -> Answer {
+        let size = self.page_size(call)?;
+        let (mut cursors, page): (Vec<_>, Vec<_>) = rest.by_ref().take(size).unzip();
+        let shown: Vec<Value> = page.into_iter().map(show).collect();
+        let next = rest.next().and(cursors.pop());
+        Ok(fields::tidy(json!({"items": shown, "nextPageToken": next})))
+    }
+}

@@ -1,0 +1,110 @@
+//! All that the sandbox, the load test and the deterministic simulation know of a cloud. Nothing
+//! here has a default, so the compiler lists what a new cloud lacks.
+
+use std::io;
+
+use serde_json::Value;
+
+use super::{Settings, Simulator, Vm};
+use crate::model::{Cloud, Instance, Text};
+
+/// The names of the Secrets that the sample Machines refer to.
+pub const CREDENTIALS: &str = "cloud-credentials";
+pub const USER_DATA: &str = "worker-user-data";
+/// The cluster that the sample Machines say they belong to.
+pub const CLUSTER: &str = "sample";
+/// The project that they name, on a cloud that has projects.
+pub const PROJECT: &str = "sim-project";
+
+pub struct Descriptor {
+    /// The cloud whose driver calls this simulator.
+    pub cloud: Cloud,
+    /// Must be called within a tokio runtime.
+    pub start: fn(Settings) -> io::Result<Box<dyn Simulator>>,
+    /// Variables with the credentials for a spec that names none.
+    pub environment: &'static [(&'static str, &'static str)],
+    /// Of every sample.
+    pub instance_type: &'static str,
+    /// Where the samples put a VM, and another location that has the same networks.
+    pub locations: [&'static str; 2],
+    pub openshift: OpenshiftSamples,
+    pub gardener: GardenerSamples,
+    pub behaviour: Behaviour,
+}
+
+pub struct OpenshiftSamples {
+    /// The key of the credentials file in its Secret.
+    pub credentials_key: &'static str,
+    pub spec: ProviderSpec,
+    /// The VM that the Go controller makes for the sample Machine of this name.
+    pub vm: fn(&str) -> Vm,
+    pub status: fn(&Vm) -> OpenshiftStatus,
+}
+
+/// What the Go controller writes on a Machine whose VM runs.
+pub struct OpenshiftStatus {
+    pub instance_id: String,
+    pub instance_state: &'static str,
+    /// The type of the condition in `providerStatus`.
+    pub created_condition: &'static str,
+    pub dns_names: Vec<String>,
+}
+
+pub struct GardenerSamples {
+    /// As a MachineClass names it.
+    pub provider: &'static str,
+    /// The `stringData` of the credentials Secret.
+    pub credentials: fn(&dyn Simulator) -> Value,
+    pub spec: ProviderSpec,
+    /// The VM that the Go controller makes for the sample Machine of this name.
+    pub vm: fn(&str) -> Vm,
+    /// As the Go controller stores it in a Machine.
+    pub provider_id: fn(&Vm) -> String,
+}
+
+/// A sample providerSpec, and how to edit it.
+pub struct ProviderSpec {
+    pub sample: fn() -> Value,
+    pub instance_type_field: &'static str,
+    /// The fields that name this location.
+    pub location_fields: fn(&str) -> Value,
+}
+
+/// Implemented for the one provider that serves Cluster API, `api::cluster_api::Infra`.
+pub trait ClusterApiSamples {
+    const INSTANCE_TYPE_FIELD: &str;
+
+    fn machine_spec() -> Value;
+
+    /// The `spec` and `status` of the infrastructure cluster, once its own controller is done.
+    fn cluster(namespace: &str) -> Value;
+
+    /// Makes in the cloud what that controller would for the Cluster of this name, and returns the
+    /// `status` that it would write on `infrastructure`.
+    fn provision_cluster(simulator: &dyn Simulator, name: &str, infrastructure: &Value) -> Value;
+
+    /// The VM that the Go controller makes for the sample machine of this name.
+    fn vm(name: &str) -> Vm;
+
+    /// As the Go controller lists them.
+    fn dns_names(vm: &Vm) -> Vec<String>;
+}
+
+/// How the cloud behaves in the deterministic simulation, which stands in for its driver too.
+pub struct Behaviour {
+    /// A VM's name is its ID, so no two in one location share a name.
+    pub name_is_id: bool,
+    /// A create or a delete returns an operation to follow.
+    pub has_operations: bool,
+    pub has_projects: bool,
+    /// One request can read or change several VMs by ID.
+    pub has_batches: bool,
+    /// A token that comes again with other parameters is refused.
+    pub compares_resent_creates: bool,
+    /// Reads show a deleted VM for as long as they may miss a new one.
+    pub lists_deleted: bool,
+    /// Of a VM in this location.
+    pub zone: fn(&str) -> Text,
+    /// What the kubelet of a VM in this location writes on its Node.
+    pub node_provider_id: fn(&str, &Instance) -> Text,
+}

@@ -1,0 +1,23 @@
+//! What every simulated cloud is built from: VMs and their timing, latency, rate limits, faults and
+//! a record of calls. A cloud adds its wire format, passes each request through [`Core::call`], and
+//! fills in a [`Descriptor`]. Everything can be changed while it runs.
+
+mod calls;
+mod core;
+pub mod descriptor;
+mod faults;
+mod limiter;
+mod running;
+mod server;
+mod store;
+mod vm;
+
+pub use self::calls::{Call, Count, Outcome, Refusal};
+pub use self::core::{Core, Settings};
+pub use self::descriptor::Descriptor;
+pub use self::faults::{Dialect, Fault, FaultRates, Gate, LONGEST_HANG};
+pub use self::limiter::Limit;
+pub use self::running::{CloudServer, Simulator};
+pub use self::server::{Handler, Request, Response, Server, json_response, serve_connection};
+pub use self::store::{Key, Store, Timing};
+pub use self::vm::{Vm, VmEvent, VmState};
