@@ -23,7 +23,7 @@ pub struct Arguments {
     /// The size of the fleet, up to 1000000
     #[arg(long, value_name = "N", default_value = "1000", value_parser = count(1, 1_000_000))]
     machines: usize,
-    /// The API that the Machines are written in
+    /// The API that the Machines are written in. cluster-api has no Nodes or sets, and gardener has no sets
     #[arg(long, default_value = "openshift", ignore_case = true)]
     api: Api,
     /// The cloud to simulate
@@ -41,7 +41,7 @@ pub struct Arguments {
     /// Kill the controller, restart the API server and expire watches while Machines come and go, on a faulty cloud
     #[arg(long)]
     chaos: bool,
-    /// drover's settings, such as your real rate limits. Without it, drover's limits are lifted
+    /// drover's settings, such as your real rate limits. Without it, drover's limits are lifted. The API, namespace, endpoints and metrics address are replaced
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Measure this shell command instead of drover. It gets KUBECONFIG, NAMESPACE, HTTPS_PROXY and SSL_CERT_FILE
@@ -56,7 +56,7 @@ pub struct Arguments {
     /// Pods to drain from each Node, up to 110
     #[arg(long, value_name = "N", default_value = "0", conflicts_with = "no_nodes", value_parser = count(0, 110))]
     pods_per_node: usize,
-    /// How long the idle stage lasts
+    /// How long the idle stage lasts. It sees a refresh only if that is longer than refresh_period
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
     idle: Duration,
     /// Give up when a stage finishes no Machine for this long
