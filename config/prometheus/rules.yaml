@@ -1,4 +1,4 @@
-# docs/operations.md has a runbook entry for each alert, and tests/alerts.yaml a test.
+# docs/operate/monitoring.md has a runbook entry for each alert, and tests/alerts.yaml a test.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

@@ -1,4 +1,4 @@
-//! Input past the limits of docs/limits.md, given to a process that may not hold much of it.
+//! Input past the limits of docs/reference/limits.md, given to a process with little memory.
 
 use std::convert::Infallible;
 use std::fs::{self, File};

@@ -58,7 +58,10 @@ pub fn feeds_the_alerts_and_the_dashboard(scrape: &Scrape) {
 #[tokio::test]
 async fn each_alert_has_a_test_and_a_runbook_entry() {
     let rules = render("prometheus").await;
-    let (tests, runbook) = (read("tests/alerts.yaml"), read("docs/operations.md"));
+    let (tests, runbook) = (
+        read("tests/alerts.yaml"),
+        read("docs/operate/monitoring.md"),
+    );
     let alerts = names(&rules, &["Drover"]);
     assert!(alerts.len() > 10);
     assert_eq!(names(&runbook, &["Drover"]), alerts);

@@ -1,5 +1,5 @@
-//! The promises of docs/guarantees.md, each on every API and cloud where it applies. Fleets and
-//! times are scaled down.
+//! The promises of docs/reference/guarantees.md, each on every API and cloud where it applies.
+//! Fleets and times are scaled down.
 
 mod creates;
 mod drains;
@@ -75,7 +75,7 @@ fn every_test_that_the_guarantees_name_exists() {
     for folder in ["src", "tests/it"] {
         functions_in(&root.join(folder), &mut tests);
     }
-    let page = include_str!("../../../docs/guarantees.md");
+    let page = include_str!("../../../docs/reference/guarantees.md");
     let promises = page.lines().filter(|line| line.starts_with("| "));
     let last_cells = promises.filter_map(|row| row.rsplit('|').nth(1));
     let named: Vec<_> = last_cells
