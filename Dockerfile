@@ -17,6 +17,7 @@ RUN mkdir src benches \
 
 COPY src src
 COPY config/drover.toml config/
+COPY config/crd config/crd
 # The links are the paths at which OpenShift's operator and CAPG's manifest start a controller.
 RUN touch src/lib.rs src/main.rs \
     && cargo build --release --locked --no-default-features --target host-tuple \

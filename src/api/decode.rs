@@ -103,6 +103,14 @@ pub fn text(value: &Value, key: &str) -> Text {
     text.unwrap_or_default().trim().into()
 }
 
+/// `text`, or `default` if that is blank. Either is trimmed.
+pub fn or(text: &str, default: &str) -> Text {
+    match text.trim() {
+        "" => default.trim().into(),
+        text => text.into(),
+    }
+}
+
 fn as_text(value: &Value) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),

@@ -14,11 +14,19 @@ pub struct Reviewer {
     pub resource: Resource,
     /// The schema for a manifest, whose cloud decides a part of it.
     pub schema: Box<dyn Fn(&Value) -> Value>,
-    pub review: Box<Judge>,
+    /// Takes a manifest that fits the schema.
+    pub review: fn(&Value, &Secrets) -> Review,
 }
 
-/// Takes a manifest that fits the schema.
-type Judge = dyn Fn(&Value, &Secrets) -> Review;
+impl Reviewer {
+    pub fn new(resource: Resource, schema: Value, review: fn(&Value, &Secrets) -> Review) -> Self {
+        Self {
+            resource,
+            schema: Box::new(move |_| schema.clone()),
+            review,
+        }
+    }
+}
 
 pub fn reviewers() -> Vec<Reviewer> {
     let families = [
@@ -41,7 +49,7 @@ impl Review {
         T::parse(&manifest.to_string()).map_or_else(Self::unreadable, judge)
     }
 
-    pub fn unreadable(error: serde_json::Error) -> Self {
+    fn unreadable(error: serde_json::Error) -> Self {
         // The position is in our own rendering of the manifest.
         let text = error.to_string();
         let cause = text
@@ -74,15 +82,4 @@ impl Review {
         }
         self
     }
-}
-
-/// The schema that one of these CustomResourceDefinitions has for a kind.
-pub fn schema_in(definitions: &[Value], resource: Resource) -> Value {
-    let is_it = |crd: &&Value| {
-        crd.pointer("/spec/names/kind")
-            .is_some_and(|k| k == resource.kind)
-    };
-    let found = definitions.iter().find(is_it);
-    let schema = found.and_then(|crd| crd.pointer("/spec/versions/0/schema/openAPIV3Schema"));
-    schema.cloned().unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The parts that CustomResourceDefinitions are built from.
+//! OpenAPI schemas: those of the CustomResourceDefinitions in `config/crd`, and parts for others.
 
 use serde_json::{Value, json};
 
@@ -24,13 +24,17 @@ pub fn custom_resource(
     })
 }
 
-pub fn schema(description: &str, spec: Value, status: Value) -> Value {
-    let root = object(json!({ "spec": spec, "status": status }));
-    json!({ "openAPIV3Schema": about(description, root) })
+/// The objects of a manifest that is compiled in.
+pub fn definitions(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).unwrap_or_default()
 }
 
-pub fn column(name: &str, kind: &str, path: &str) -> Value {
-    json!({ "name": name, "type": kind, "jsonPath": path })
+/// The schema that one of these CustomResourceDefinitions has for a kind.
+pub fn schema_in(definitions: &[Value], kind: &str) -> Value {
+    let is_it = |crd: &&Value| crd.pointer("/spec/names/kind").is_some_and(|it| it == kind);
+    let found = definitions.iter().find(is_it);
+    let schema = found.and_then(|crd| crd.pointer("/spec/versions/0/schema/openAPIV3Schema"));
+    schema.cloned().unwrap_or_default()
 }
 
 pub fn with(mut base: Value, more: Value) -> Value {
@@ -38,10 +42,6 @@ pub fn with(mut base: Value, more: Value) -> Value {
         base.extend(more);
     }
     base
-}
-
-pub fn about(description: &str, schema: Value) -> Value {
-    with(schema, json!({ "description": description }))
 }
 
 pub fn object(properties: Value) -> Value {
@@ -60,13 +60,6 @@ pub fn list(items: Value) -> Value {
     json!({ "type": "array", "items": items })
 }
 
-pub fn keyed_list(key: &str, items: Value) -> Value {
-    with(
-        list(items),
-        json!({ "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key] }),
-    )
-}
-
 pub fn string() -> Value {
     json!({ "type": "string" })
 }
@@ -78,20 +71,4 @@ pub fn strings(names: &[&str]) -> Value {
 
 pub fn string_map() -> Value {
     json!({ "type": "object", "additionalProperties": string() })
-}
-
-pub fn one_of(values: &[&str]) -> Value {
-    json!({ "type": "string", "enum": values })
-}
-
-pub fn integer(format: &str) -> Value {
-    json!({ "type": "integer", "format": format })
-}
-
-pub fn time() -> Value {
-    json!({ "type": "string", "format": "date-time" })
-}
-
-pub fn boolean() -> Value {
-    json!({ "type": "boolean" })
 }

@@ -3,12 +3,14 @@
 pub mod alibaba;
 mod aws;
 mod azure;
+mod entry;
 pub mod gcp;
 mod openstack;
 mod packet;
 
 use std::sync::Arc;
 
+use self::entry::Entry;
 use crate::api::{cluster_api, gardener, openshift};
 use crate::cloud::{Driver, DriverContext, Provider};
 use crate::model::{Cloud, CloudError, ErrorClass, Registered, Scope};
@@ -24,14 +26,6 @@ const REGISTRY: &[Entry] = &[
 
 impl cluster_api::Registered for cluster_api::Registry {
     type Provider = gcp::cluster_api::Capg;
-}
-
-/// What one cloud brings.
-struct Entry {
-    /// Without one, the cloud's objects are only validated.
-    driver: Option<&'static dyn Provider>,
-    openshift: Option<&'static dyn openshift::Provider>,
-    gardener: Option<&'static gardener::Provider>,
 }
 
 impl Registered for &'static dyn Provider {

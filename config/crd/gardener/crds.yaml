@@ -1,4 +1,4 @@
-# Generated: DROVER_WRITE_CRDS=1 cargo test --test it the_crds_are
+# Compiled into drover, which installs these in a sandbox and validates manifests by them.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,4 +1,4 @@
-//! The verdict on a manifest of a GCPMachine or a GCPMachineTemplate.
+//! The verdict on a manifest of an infrastructure machine, or of a template for one.
 
 use serde_json::{Value, json};
 
@@ -7,32 +7,25 @@ use super::{Infra, Provider};
 use crate::api::review::{Review, Reviewer};
 use crate::api::schema::{free_form, object};
 use crate::api::shape;
-use crate::model::{Fault, Object};
 
 pub fn reviewers() -> Vec<Reviewer> {
-    let spec = || shape::also(Infra::shape(), &["providerID"]);
-    let machines = Reviewer {
-        resource: InfraMachine::RESOURCE,
-        schema: Box::new(move |_| object(json!({ "spec": spec() }))),
-        review: Box::new(|manifest, _| Review::of(manifest, machine)),
-    };
-    let templates = Reviewer {
-        resource: Infra::TEMPLATE,
-        schema: Box::new(move |_| {
-            let template = object(json!({ "metadata": free_form(), "spec": spec() }));
-            object(json!({ "spec": object(json!({ "template": template })) }))
+    let spec = shape::also(Infra::shape(), &["providerID"]);
+    let of_template = object(json!({ "metadata": free_form(), "spec": spec }));
+    let of_template = object(json!({ "spec": object(json!({ "template": of_template })) }));
+    let of_machine = object(json!({ "spec": spec }));
+    vec![
+        Reviewer::new(Infra::MACHINE, of_machine, |it, _| Review::of(it, machine)),
+        Reviewer::new(Infra::TEMPLATE, of_template, |it, _| {
+            template(it).in_template()
         }),
-        review: Box::new(|manifest, _| template(manifest).in_template()),
-    };
-    vec![machines, templates]
+    ]
 }
 
 fn machine(machine: InfraMachine) -> Review {
     let mut review = Review::faulty(machine.template.faults.clone());
-    let name = Infra::name_problem(&machine.meta.key.name);
-    review
-        .faults
-        .extend(name.map(|problem| Fault::new("metadata.name", problem)));
+    if let Some(problem) = Infra::name_problem(&machine.meta.key.name) {
+        review.fault("metadata.name", problem);
+    }
     if !machine.provider_id.is_empty() && Infra::parse_provider_id(&machine.provider_id).is_none() {
         let problem = format!("must be {}; correct or remove it", Infra::PROVIDER_ID_FORM);
         review.fault("spec.providerID", problem);

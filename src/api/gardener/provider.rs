@@ -1,9 +1,9 @@
 //! What a cloud must say to serve this API.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::api::check::Check;
-use crate::api::decode::decode;
 use crate::model::{
     Cloud, Fault, Instance, InstanceId, LaunchSpec, Place, Registered, Shared, Tags, Text,
 };
@@ -29,8 +29,8 @@ pub enum Support {
     Driven(&'static dyn Driver),
     /// A legacy class is held to its rules, and no VM is made.
     Validated {
-        /// Takes the class's spec, and the faults found so far.
-        check: fn(&Value, Vec<Fault>) -> Vec<Fault>,
+        /// Takes the class's `spec`.
+        check: fn(&Value, &mut Check),
         /// Why there will never be a driver, and what to do.
         discontinued: Option<&'static str>,
     },
@@ -44,7 +44,7 @@ pub trait Driver: std::fmt::Debug + Sync {
     fn shape(&self) -> Value;
 
     /// Takes the description of the VM, and the faults found so far.
-    fn read(&self, spec: &Value, rules: Rules, faults: Vec<Fault>) -> Driven;
+    fn read(&self, spec: &Value, rules: Rules, check: Check) -> Driven;
 
     /// Gardener's own controller destroys a VM whose ID differs from this by one character.
     fn provider_id(&self, place: &Place, instance: &Instance) -> Text;
@@ -115,16 +115,6 @@ impl Rules {
     }
 }
 
-/// Decodes the description of the VM, and goes on from the faults found so far.
-pub fn begin<T>(spec: &Value, rules: Rules, mut faults: Vec<Fault>) -> (T, Check)
-where
-    T: serde::de::DeserializeOwned + Default,
-{
-    let (config, undecoded) = decode(spec, rules.root());
-    faults.extend(undecoded);
-    (config, Check::new(rules.root(), faults))
-}
-
 /// What the keys of a cloud's cluster tag and role tag contain.
 pub struct Marking([&'static str; 2]);
 
@@ -143,11 +133,13 @@ impl Marking {
         check: &mut Check,
         keys: impl Iterator<Item = &'a Text> + Clone,
     ) -> bool {
-        let missing = self.0.iter();
-        let missing = missing.filter(|part| !keys.clone().any(|key| key.contains(**part)));
-        let missing: Vec<String> = missing.map(|part| format!("{part}<name>")).collect();
-        let problem = format!("must include {}", missing.join(" and "));
-        check.refuse("tags", !missing.is_empty(), &problem);
+        let is_missing = |part: &&str| !keys.clone().any(|key| key.contains(part));
+        let missing = self.0.into_iter().filter(is_missing).join("<name> and ");
+        check.refuse(
+            "tags",
+            !missing.is_empty(),
+            format!("must include {missing}<name>"),
+        );
         missing.is_empty()
     }
 }

@@ -7,31 +7,13 @@ use super::class::{Class, ClassKind, ClassProvider};
 use super::crd;
 use super::machine::Machine;
 use super::provider::{Provider, parse_provider_id};
-use crate::api::review::{Review, Reviewer, Secrets, schema_in};
+use crate::api::review::{Review, Reviewer, Secrets};
 use crate::api::schema::*;
-use crate::api::shape::{self, ANY_CASE};
-use crate::model::{Fault, Object, Registered, Resource};
+use crate::api::shape;
+use crate::model::{Object, Registered, Resource};
 
 pub fn reviewers() -> Vec<Reviewer> {
-    let schema = machine_schema();
-    let machines = Reviewer {
-        resource: Machine::RESOURCE,
-        schema: Box::new(move |_| schema.clone()),
-        review: Box::new(|manifest, _| Review::of(manifest, machine)),
-    };
-    let templates = [
-        template("MachineSet", "machinesets"),
-        template("MachineDeployment", "machinedeployments"),
-    ];
-    let classes = ClassKind::all().map(classes);
-    [machines]
-        .into_iter()
-        .chain(templates)
-        .chain(classes)
-        .collect()
-}
-
-fn machine_schema() -> Value {
+    let definitions = crd::current();
     let taint = record(
         &["effect", "key"],
         strings(&["effect", "key", "timeAdded", "value"]),
@@ -40,8 +22,18 @@ fn machine_schema() -> Value {
         "metadata": object(json!({ "annotations": free_form(), "labels": free_form() })),
         "spec": object(json!({ "taints": list(taint) })),
     }));
-    let schema = schema_in(&crd::current(), Machine::RESOURCE);
-    shape::graft(schema, "spec.nodeTemplate", node)
+    let schema = shape::graft(
+        schema_in(&definitions, "Machine"),
+        "spec.nodeTemplate",
+        node,
+    );
+    let mut all = vec![
+        template("MachineSet", "machinesets", &schema),
+        template("MachineDeployment", "machinedeployments", &schema),
+        Reviewer::new(Machine::RESOURCE, schema, |it, _| Review::of(it, machine)),
+    ];
+    all.extend(ClassKind::all().map(|kind| classes(kind, schema_in(&definitions, kind.name()))));
+    all
 }
 
 fn machine(machine: Machine) -> Review {
@@ -53,11 +45,9 @@ fn machine(machine: Machine) -> Review {
         let kinds = ClassKind::all().map(ClassKind::name).join(", ");
         review.fault("spec.class.kind", format!("must be one of {kinds}"));
     }
-    let timeouts = machine.overrides.unreadable.iter();
-    let problem = r#"must be a duration such as "20m" or "1h30m""#;
-    review
-        .faults
-        .extend(timeouts.map(|field| Fault::new(*field, problem)));
+    for field in machine.overrides.unreadable.iter() {
+        review.fault(*field, r#"must be a duration such as "20m" or "1h30m""#);
+    }
     if machine.is_provisioned() && parse_provider_id(&machine.provider_id).is_none() {
         let problem = "names no VM of a cloud that drover drives";
         review.warn("spec.providerID", problem);
@@ -66,47 +56,34 @@ fn machine(machine: Machine) -> Review {
 }
 
 /// Gardener's own controller reads the rest of a set or a deployment.
-fn template(kind: &'static str, plural: &'static str) -> Reviewer {
-    let spec = machine_schema().pointer("/properties/spec").cloned();
+fn template(kind: &'static str, plural: &'static str, machine_schema: &Value) -> Reviewer {
+    let spec = machine_schema.pointer("/properties/spec");
     let template = object(json!({ "metadata": free_form(), "spec": spec }));
     let spec = with(free_form(), object(json!({ "template": template })));
-    let schema = object(json!({ "spec": spec }));
-    Reviewer {
-        resource: Resource {
-            kind,
-            plural,
-            ..Machine::RESOURCE
-        },
-        schema: Box::new(move |_| schema.clone()),
-        review: Box::new(|manifest, _| {
-            let spec = manifest.pointer("/spec/template/spec").cloned();
-            let made = json!({ "metadata": {}, "spec": spec.unwrap_or(json!({})) });
-            Review::of(&made, machine).in_template()
-        }),
-    }
+    let resource = Resource::new(Machine::RESOURCE.api_version, kind, plural);
+    Reviewer::new(resource, object(json!({ "spec": spec })), |manifest, _| {
+        let spec = manifest.pointer("/spec/template/spec").cloned();
+        let made = json!({ "metadata": {}, "spec": spec.unwrap_or(json!({})) });
+        Review::of(&made, machine).in_template()
+    })
 }
 
-fn classes(kind: ClassKind) -> Reviewer {
-    let schema = schema_in(&crd::legacy(), kind.resource());
-    let parse = move |manifest: &Value| Class::parse(kind, &manifest.to_string());
+fn classes(kind: ClassKind, schema: Value) -> Reviewer {
+    let schema = move |manifest: &Value| match (kind, kind.shape(manifest)) {
+        (ClassKind::MACHINE_CLASS, None) => schema.clone(),
+        (ClassKind::MACHINE_CLASS, Some(fields)) => {
+            let fields = shape::any_case(fields, &["apiVersion", "kind"]);
+            shape::graft(schema.clone(), "providerSpec", fields)
+        }
+        (_, fields) => {
+            let fields = fields.map(|it| shape::also(it, &["secretRef", "credentialsSecretRef"]));
+            object(json!({ "spec": fields.unwrap_or_else(free_form) }))
+        }
+    };
     Reviewer {
         resource: kind.resource(),
-        schema: Box::new(move |manifest| match (kind.shape(manifest), kind) {
-            (None, ClassKind::MACHINE_CLASS) => schema.clone(),
-            (None, _) => shape::graft(schema.clone(), "spec", free_form()),
-            (Some(fields), ClassKind::MACHINE_CLASS) => {
-                let fields = shape::also(fields, &["apiVersion", "kind"]);
-                let fields = with(fields, json!({ ANY_CASE: true }));
-                shape::graft(schema.clone(), "providerSpec", fields)
-            }
-            (Some(fields), _) => {
-                let fields = shape::also(fields, &["secretRef", "credentialsSecretRef"]);
-                shape::graft(schema.clone(), "spec", fields)
-            }
-        }),
-        review: Box::new(move |manifest, secrets| {
-            parse(manifest).map_or_else(Review::unreadable, |parsed| class(&parsed, secrets))
-        }),
+        schema: Box::new(schema),
+        review: |manifest, secrets| Review::of(manifest, |parsed| class(&parsed, secrets)),
     }
 }
 
@@ -126,10 +103,9 @@ fn class(class: &Class, secrets: &Secrets) -> Review {
         ClassProvider::Driven(driven) => (driven.launch.clone().err().unwrap_or_default(), None),
     };
     let mut review = Review::faulty(faults);
-    review
-        .warnings
-        .extend(warning.map(|problem| Fault::new(field, problem)));
-    if warning.is_none() && class.secrets().all(|key| secrets.contains_key(key)) {
+    if let Some(problem) = warning {
+        review.warn(field, problem);
+    } else if class.secrets().all(|key| secrets.contains_key(key)) {
         let given = |key: &Option<_>| secrets.get(key.as_ref()?).map(|secret| &**secret);
         let merged = class.merge_secrets(given(&class.secret_ref), given(&class.credentials_ref));
         let lacking = merged.credentials.err().into_iter().flatten();

@@ -1,54 +1,53 @@
 //! The verdict on a manifest of a Machine, a MachineSet or a MachineHealthCheck.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::crd;
 use super::health_check::HealthCheck;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
+use super::provider::ROOT as VALUE;
+use super::provider::kinds;
 use super::provider::recognise;
 use super::provider::{ProviderSpec, parse_provider_id};
 use crate::api::decode::text;
-use crate::api::review::{Review, Reviewer, Secrets, schema_in};
-use crate::api::schema::with;
-use crate::api::shape::{self, ANY_CASE};
+use crate::api::review::{Review, Reviewer, Secrets};
+use crate::api::schema::schema_in;
+use crate::api::shape;
+use crate::model::Resource;
 use crate::model::{Fault, Object, ObjectKey};
 
-const VALUE: &str = "spec.providerSpec.value";
 const TEMPLATE_VALUE: &str = "spec.template.spec.providerSpec.value";
 
 pub fn reviewers() -> Vec<Reviewer> {
+    let definitions = crd::all();
+    let reviewer = |resource: Resource, path, review| {
+        let schema = schema_in(&definitions, resource.kind);
+        let schema = move |manifest: &Value| match provider_spec(manifest, path).and_then(recognise)
+        {
+            None => schema.clone(),
+            Some(cloud) => {
+                let fields = shape::any_case(cloud.shape(), &["apiVersion", "kind", "metadata"]);
+                shape::graft(schema.clone(), path, fields)
+            }
+        };
+        Reviewer {
+            resource,
+            schema: Box::new(schema),
+            review,
+        }
+    };
     vec![
-        reviewer::<Machine>(VALUE, machine),
-        reviewer::<MachineSet>(TEMPLATE_VALUE, machine_set),
-        reviewer::<HealthCheck>(VALUE, |manifest, _| {
-            Review::of(manifest, |check: HealthCheck| {
-                Review::faulty(check.spec.err().unwrap_or_default())
-            })
-        }),
+        reviewer(Machine::RESOURCE, VALUE, machine),
+        reviewer(MachineSet::RESOURCE, TEMPLATE_VALUE, machine_set),
+        reviewer(HealthCheck::RESOURCE, VALUE, health_check),
     ]
 }
 
-fn reviewer<T: Object>(path: &'static str, review: fn(&Value, &Secrets) -> Review) -> Reviewer {
-    let schema = schema_in(&crd::all(), T::RESOURCE);
-    Reviewer {
-        resource: T::RESOURCE,
-        schema: Box::new(move |manifest| {
-            let Some(fields) = provider_spec(manifest, path)
-                .and_then(recognise)
-                .map(|it| it.shape())
-            else {
-                return schema.clone();
-            };
-            let fields = shape::also(fields, &["apiVersion", "kind", "metadata"]);
-            shape::graft(
-                schema.clone(),
-                path,
-                with(fields, json!({ ANY_CASE: true })),
-            )
-        }),
-        review: Box::new(review),
-    }
+fn health_check(manifest: &Value, _: &Secrets) -> Review {
+    Review::of(manifest, |check: HealthCheck| {
+        Review::faulty(check.spec.err().unwrap_or_default())
+    })
 }
 
 fn provider_spec<'a>(manifest: &'a Value, path: &str) -> Option<&'a Value> {
@@ -95,9 +94,9 @@ fn driven(machine: &Machine, provider: &ProviderSpec, secrets: &Secrets) -> Revi
     let user_data = provider.user_data_secret.clone();
     let user_data = user_data.map(|name| ObjectKey::new(key.namespace.clone(), name));
     if let Some(secret) = user_data.and_then(|key| secrets.get(&key))
-        && let Err(problem) = provider.user_data(secret).map_err(|it| it.to_string())
+        && let Err(problem) = provider.user_data(secret)
     {
-        review.warn(format!("{VALUE}.userDataSecret"), problem);
+        review.warn(format!("{VALUE}.userDataSecret"), problem.to_string());
     }
     review
 }
@@ -108,7 +107,7 @@ fn undriven(value: Option<&Value>) -> Review {
     };
     let path = format!("{VALUE}.kind");
     if text(value, "kind").is_empty() {
-        let kinds = crate::api::openshift::provider::kinds();
+        let kinds = kinds();
         let problem = format!("is required, as no field tells the cloud; use {kinds}");
         return Review::faulty([Fault::new(path, problem)]);
     }

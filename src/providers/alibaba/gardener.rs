@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,8 +11,8 @@ use super::spec::{
     self, Billing, Disk, HostName, MAX_DATA_DISKS, MAX_TAGS, Network, Reference, Spec,
 };
 use crate::api::check::Check;
-use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support, begin};
-use crate::model::{Cloud, Fault, LaunchSpec, Shared, Tags, Text};
+use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};
+use crate::model::{Cloud, LaunchSpec, Shared, Tags, Text};
 use crate::model::{Instance, InstanceId, Place};
 
 pub const PROVIDER: Provider = Provider {
@@ -25,7 +26,7 @@ pub const PROVIDER: Provider = Provider {
     support: Support::Driven(&Alicloud),
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Config {
     #[serde(rename = "imageID")]
@@ -54,7 +55,7 @@ struct Config {
     tags: Tags,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct DiskConfig {
     name: Text,
@@ -77,8 +78,8 @@ impl Driver for Alicloud {
         crate::api::shape::of::<Config>()
     }
 
-    fn read(&self, spec: &Value, rules: Rules, faults: Vec<Fault>) -> Driven {
-        let (config, mut check) = begin::<Config>(spec, rules, faults);
+    fn read(&self, spec: &Value, rules: Rules, mut check: Check) -> Driven {
+        let config: Config = check.decode(rules.root(), spec);
         let place = spec::place(&config.region);
         check.require("imageID", &config.image_id);
         check.require("instanceType", &config.instance_type);
@@ -93,11 +94,11 @@ impl Driver for Alicloud {
         }
         let problem = format!("must have at most {MAX_DATA_DISKS} disks");
         let crowded = config.data_disks.len() > MAX_DATA_DISKS;
-        check.refuse("dataDisks", crowded, &problem);
+        check.refuse("dataDisks", crowded, problem);
 
         let marked = Marking::SLASHED.check(&mut check, config.tags.keys());
         let problem = format!("must leave one of ECS's {MAX_TAGS} tags for the Machine's UID");
-        check.refuse("tags", config.tags.len() >= MAX_TAGS, &problem);
+        check.refuse("tags", config.tags.len() >= MAX_TAGS, problem);
         for (key, value) in config.tags.iter().take(MAX_TAGS) {
             check.note(&format!("tags[{key:?}]"), spec::tag_problem(key, value));
         }
@@ -107,7 +108,7 @@ impl Driver for Alicloud {
             driver: &Self,
             place,
             marks: Shared::new(marks),
-            launch: check.verdict(|| Shared::new(LaunchSpec::new(launch(config, tags)))),
+            launch: check.verdict(LaunchSpec::new(launch(config, tags)).into()),
         }
     }
 
@@ -116,11 +117,8 @@ impl Driver for Alicloud {
     }
 
     fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)> {
-        spec::locate(
-            id.strip_prefix("alicloud://")
-                .unwrap_or(id)
-                .split_once('.')?,
-        )
+        let bare = id.strip_prefix("alicloud://").unwrap_or(id);
+        spec::locate(bare.split_once('.')?)
     }
 
     /// The default host name, in lower case.
@@ -135,26 +133,25 @@ impl Driver for Alicloud {
 
 fn check_data_disks(check: &mut Check, disks: &[DiskConfig]) {
     let mut names = BTreeSet::new();
-    for (index, disk) in disks.iter().enumerate().take(MAX_DATA_DISKS) {
-        let at = |field: &str| format!("dataDisks[{index}].{field}");
+    let disks = disks.iter().take(MAX_DATA_DISKS);
+    check.each("dataDisks", disks, |check, disk| {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "._:-".contains(c);
         let well_named = (2..=64).contains(&disk.name.len())
             && disk.name.starts_with(|c: char| c.is_ascii_alphabetic())
             && disk.name.chars().all(allowed);
-        check.require(&at("name"), &disk.name);
+        check.require("name", &disk.name);
         let problem = "must have 2 to 64 letters, digits or \"._:-\", a letter first";
-        check.refuse(&at("name"), !well_named, problem);
+        check.refuse("name", !well_named, problem);
         let repeated = !names.insert(&disk.name);
-        check.refuse(&at("name"), repeated, "repeats an earlier disk's name");
+        check.refuse("name", repeated, "repeats an earlier disk's name");
         let fits = (20..=32768).contains(&disk.size);
-        check.refuse(&at("size"), !fits, "must be from 20 to 32768");
-        check.require(&at("category"), &disk.category);
-    }
+        check.refuse("size", !fits, "must be from 20 to 32768");
+        check.require("category", &disk.category);
+    });
 }
 
 fn launch(config: Config, tags: Tags) -> Spec {
     let trim = |text: Text| Text::from(text.trim());
-    let by_id = |id: Text| (!id.trim().is_empty()).then(|| Reference::Id(trim(id)));
     let data_disks = config.data_disks.into_iter().map(|disk| Disk {
         name: disk.name,
         description: disk.description,
@@ -172,8 +169,8 @@ fn launch(config: Config, tags: Tags) -> Spec {
         tags,
         network: Network {
             zone_id: trim(config.zone_id),
-            v_switch: by_id(config.v_switch_id),
-            security_groups: Vec::from_iter(by_id(config.security_group_id)),
+            v_switch: Reference::by_id(&config.v_switch_id),
+            security_groups: Vec::from_iter(Reference::by_id(&config.security_group_id)),
             private_ip_address: trim(config.private_ip_address),
             bandwidth_in: config.internet_max_bandwidth_in.try_into().unwrap_or(0),
             bandwidth_out: config.internet_max_bandwidth_out,

@@ -8,10 +8,11 @@ pub mod spec;
 
 use std::sync::Arc;
 
+use super::entry::Entry;
 use crate::cloud::{CloudOption, Driver, DriverContext, Provider};
 use crate::model::{Action, Cloud, CloudError, Scope};
 
-pub(super) const ENTRY: super::Entry = super::Entry {
+pub(super) const ENTRY: Entry = Entry {
     driver: Some(&Alibaba),
     openshift: Some(&openshift::Alibaba),
     gardener: Some(&gardener::PROVIDER),

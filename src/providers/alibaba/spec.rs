@@ -98,6 +98,13 @@ pub enum Reference {
     Tags(Tags),
 }
 
+impl Reference {
+    /// `None` if it is blank.
+    pub fn by_id(id: &str) -> Option<Self> {
+        (!id.trim().is_empty()).then(|| Self::Id(id.trim().into()))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum HostName {
     #[default]

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::check::Check;
-use crate::api::gardener::provider::{Marking, Provider, Rules, Support, begin};
-use crate::model::{Fault, Tags, Text};
+use crate::api::gardener::provider::{Marking, Provider, Support};
+use crate::model::{Tags, Text};
 
 pub const PROVIDER: Provider = Provider {
     names: &["Azure"],
@@ -97,8 +97,8 @@ struct Disk {
     storage_account_type: Text,
 }
 
-fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
-    let (config, mut check) = begin::<Config>(spec, Rules::Legacy, faults);
+fn check(spec: &Value, check: &mut Check) {
+    let config: Config = check.decode("spec", spec);
     let vm = &config.properties;
     check.require("location", &config.location);
     check.require("resourceGroup", &config.resource_group);
@@ -107,7 +107,8 @@ fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
     let (size, admin) = (&vm.hardware_profile.vm_size, &vm.os_profile.admin_username);
     check.require("properties.hardwareProfile.vmSize", size);
     check.require("properties.osProfile.adminUsername", admin);
-    check_storage(&mut check, &vm.storage_profile);
+    let storage = &vm.storage_profile;
+    check.within("properties.storageProfile", |it| check_storage(it, storage));
     let sets = vm.machine_set.iter().chain(&vm.availability_set);
     let placements = sets.count() + usize::from(vm.zone.is_some());
     let problem = "must have exactly one of zone, machineSet and availabilitySet";
@@ -117,38 +118,32 @@ fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
         let problem = "must be vmo or availabilityset";
         check.refuse("properties.machineSet.kind", !known, problem);
     }
-    Marking::DOTTED.check(&mut check, config.tags.keys());
-    check.faults
+    Marking::DOTTED.check(check, config.tags.keys());
 }
 
 fn check_storage(check: &mut Check, storage: &Storage) {
-    let at = |field: &str| format!("properties.storageProfile.{field}");
     let Image { id, urn } = &storage.image_reference;
     let unclear = id.is_empty() == urn.is_empty();
     let problem = "must have exactly one of id and urn";
-    check.refuse(&at("imageReference"), unclear, problem);
+    check.refuse("imageReference", unclear, problem);
     let whole = urn.split(':').count() == 4 && !urn.split(':').any(str::is_empty);
     let problem = "must have the form publisher:offer:sku:version";
-    check.refuse(
-        &at("imageReference.urn"),
-        !urn.is_empty() && !whole,
-        problem,
-    );
+    check.refuse("imageReference.urn", !urn.is_empty() && !whole, problem);
     let empty = storage.os_disk.disk_size_gb <= 0;
-    check.refuse(&at("osDisk.diskSizeGB"), empty, "must be above 0");
-    check.require(&at("osDisk.createOption"), &storage.os_disk.create_option);
+    check.refuse("osDisk.diskSizeGB", empty, "must be above 0");
+    check.require("osDisk.createOption", &storage.os_disk.create_option);
 
     let crowded = storage.data_disks.len() > MAX_DATA_DISKS;
     let problem = format!("must have at most {MAX_DATA_DISKS} disks");
-    check.refuse(&at("dataDisks"), crowded, &problem);
+    check.refuse("dataDisks", crowded, problem);
     let mut luns = BTreeSet::new();
-    for (index, disk) in storage.data_disks.iter().enumerate().take(MAX_DATA_DISKS) {
-        let at = |field: &str| at(&format!("dataDisks[{index}].{field}"));
+    let disks = storage.data_disks.iter().take(MAX_DATA_DISKS);
+    check.each("dataDisks", disks, |check, disk| {
         let fits = matches!(disk.lun, Some(0..=63));
-        check.refuse(&at("lun"), !fits, "must be from 0 to 63");
+        check.refuse("lun", !fits, "must be from 0 to 63");
         let repeated = !luns.insert(disk.lun);
-        check.refuse(&at("lun"), repeated, "repeats an earlier disk's LUN");
-        check.refuse(&at("diskSizeGB"), disk.disk_size_gb <= 0, "must be above 0");
-        check.require(&at("storageAccountType"), &disk.storage_account_type);
-    }
+        check.refuse("lun", repeated, "repeats an earlier disk's LUN");
+        check.refuse("diskSizeGB", disk.disk_size_gb <= 0, "must be above 0");
+        check.require("storageAccountType", &disk.storage_account_type);
+    });
 }

@@ -10,10 +10,11 @@ pub mod spec;
 
 use std::sync::Arc;
 
+use super::entry::Entry;
 use crate::cloud::{Driver, DriverContext, Provider};
 use crate::model::{Action, Cloud, CloudError, Scope};
 
-pub(super) const ENTRY: super::Entry = super::Entry {
+pub(super) const ENTRY: Entry = Entry {
     driver: Some(&Gcp),
     openshift: Some(&openshift::Gcp),
     gardener: Some(&gardener::PROVIDER),

@@ -6,7 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 pub use super::semantics::{CLOUD, region_of};
 use crate::model::VmSpec;
@@ -44,6 +45,27 @@ pub struct Spec {
     pub gpus: Vec<Gpu>,
     pub shielding: Shielding,
     pub confidential: Option<Confidential>,
+}
+
+impl Spec {
+    /// Without the spaces that people leave around names.
+    pub fn trimmed(mut self) -> Self {
+        let mut names = vec![&mut self.machine_type];
+        names.extend(self.gpus.iter_mut().map(|gpu| &mut gpu.kind));
+        for disk in &mut self.disks {
+            names.extend([&mut disk.disk_type, &mut disk.image]);
+        }
+        for nic in &mut self.interfaces {
+            names.extend([&mut nic.project, &mut nic.network, &mut nic.subnetwork]);
+        }
+        for account in &mut self.service_accounts {
+            names.extend(account.scopes.iter_mut().chain([&mut account.email]));
+        }
+        names
+            .into_iter()
+            .for_each(|name| *name = name.trim().into());
+        self
+    }
 }
 
 impl VmSpec for Spec {
@@ -142,13 +164,17 @@ pub struct Interface {
     pub alias_ranges: Vec<AliasRange>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct AliasRange {
+    #[serde(rename = "ipCidrRange")]
     pub cidr: Text,
+    #[serde(rename = "subnetworkRangeName")]
     pub subnetwork_range: Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct ServiceAccount {
     pub email: Text,
     pub scopes: Vec<Text>,
@@ -186,18 +212,18 @@ pub struct Scheduling {
     pub on_host_maintenance: Option<Maintenance>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all(serialize = "UPPERCASE"))]
 pub enum ProvisioningModel {
     Standard,
     Spot,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all(serialize = "UPPERCASE"))]
 pub enum Maintenance {
-    Migrate,
     Terminate,
+    Migrate,
 }
 
 impl Scheduling {
@@ -206,8 +232,10 @@ impl Scheduling {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Gpu {
+    #[serde(rename = "type")]
     pub kind: Text,
     pub count: u32,
 }
@@ -251,12 +279,7 @@ pub enum Confidential {
 
 /// The three names under which a VM's Node may join.
 pub fn internal_names(instance: &Instance) -> [Address; 3] {
-    let Instance {
-        name,
-        zone,
-        project,
-        ..
-    } = instance;
+    let (name, zone, project) = (&instance.name, &instance.zone, &instance.project);
     let names = [
         format!("{name}.{zone}.c.{project}.internal"),
         format!("{name}.c.{project}.internal"),

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::gardener::provider::{Marking, Provider, Rules, Support, begin};
-use crate::model::{Fault, Tags, Text};
+use crate::api::check::Check;
+use crate::api::gardener::provider::{Marking, Provider, Support};
+use crate::model::{Tags, Text};
 
 pub const PROVIDER: Provider = Provider {
     names: &["OpenStack"],
@@ -46,8 +47,8 @@ struct Network {
     name: Text,
 }
 
-fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
-    let (config, mut check) = begin::<Config>(spec, Rules::Legacy, faults);
+fn check(spec: &Value, check: &mut Check) {
+    let config: Config = check.decode("spec", spec);
     let bare = config.image_id.is_empty() && config.image_name.is_empty();
     check.refuse("imageName", bare, "is required without an imageID");
     check.require("region", &config.region);
@@ -60,11 +61,14 @@ fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
     let unclear = config.network_id.is_empty() == config.networks.is_empty();
     let problem = "give exactly one of networks and networkID";
     check.refuse("networks", unclear, problem);
-    for (index, Network { id, name }) in config.networks.iter().enumerate() {
-        let unclear = id.is_empty() == name.is_empty();
-        let problem = "must have exactly one of id and name";
-        check.refuse(&format!("networks[{index}]"), unclear, problem);
-    }
-    Marking::DOTTED.check(&mut check, config.tags.keys());
-    check.faults
+    check.each(
+        "networks",
+        &config.networks,
+        |check, Network { id, name }| {
+            let unclear = id.is_empty() == name.is_empty();
+            let problem = "must have exactly one of id and name";
+            check.refuse("", unclear, problem);
+        },
+    );
+    Marking::DOTTED.check(check, config.tags.keys());
 }

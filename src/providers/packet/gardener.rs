@@ -3,8 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::gardener::provider::{Marking, Provider, Rules, Support, begin};
-use crate::model::{Fault, Text};
+use crate::api::check::Check;
+use crate::api::gardener::provider::{Marking, Provider, Support};
+use crate::model::Text;
 
 pub const PROVIDER: Provider = Provider {
     names: &["Packet", "EquinixMetal"],
@@ -29,13 +30,12 @@ struct Config {
     tags: Vec<Text>,
 }
 
-fn check(spec: &Value, faults: Vec<Fault>) -> Vec<Fault> {
-    let (config, mut check) = begin::<Config>(spec, Rules::Legacy, faults);
+fn check(spec: &Value, check: &mut Check) {
+    let config: Config = check.decode("spec", spec);
     check.require("OS", &config.os);
     check.require("machineType", &config.machine_type);
     check.require("projectID", &config.project_id);
     let nowhere = config.facility.is_empty();
     check.refuse("facility", nowhere, "must list a facility");
-    Marking::SLASHED.check(&mut check, config.tags.iter());
-    check.faults
+    Marking::SLASHED.check(check, config.tags.iter());
 }

@@ -2,8 +2,6 @@
 
 mod gardener;
 
-pub(super) const ENTRY: super::Entry = super::Entry {
-    driver: None,
-    openshift: None,
-    gardener: Some(&gardener::PROVIDER),
-};
+use super::entry::Entry;
+
+pub(super) const ENTRY: Entry = Entry::validated(&gardener::PROVIDER);

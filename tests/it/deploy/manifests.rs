@@ -6,22 +6,14 @@ use drover::sim::permissions::Reach;
 use super::*;
 use crate::support::name;
 
-/// With `DROVER_WRITE_CRDS` set, it first writes the files afresh.
 #[tokio::test]
 async fn the_crds_are_those_of_the_code() {
     for api in [Api::Openshift, Api::Gardener, Api::ClusterApi] {
         let (folder, mut crds) = (format!("crd/{}", fleet::name(api)), fleet::crds(api));
         crds.sort_by_key(|crd| name(crd).to_owned());
-        if std::env::var_os("DROVER_WRITE_CRDS").is_some() {
-            let each = crds.iter().map(|crd| serde_saphyr::to_string(crd).unwrap());
-            let header = "# Generated: DROVER_WRITE_CRDS=1 cargo test --test it the_crds_are\n";
-            let file = repository(&format!("config/{folder}/crds.yaml"));
-            let documents = each.collect::<Vec<_>>().join("---\n");
-            std::fs::write(file, header.to_owned() + &documents).unwrap();
-        }
         assert!(
             objects(&render(&folder).await) == crds,
-            "config/{folder} has drifted; run this test with DROVER_WRITE_CRDS=1"
+            "config/{folder} does not render as drover reads it"
         );
     }
 }

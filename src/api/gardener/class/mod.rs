@@ -1,6 +1,5 @@
 //! Machine classes: what VM to make, where, and with which Secrets.
 
-mod identity;
 mod kind;
 mod secrets;
 #[cfg(test)]
@@ -9,11 +8,12 @@ mod tests;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::identity::error_code;
 pub use self::kind::ClassKind;
 use super::provider::{Driven, Provider, Rules, Support};
 use crate::api::check::Check;
+use crate::api::decode::or;
 use crate::api::decode::{field, from_json, text};
+use crate::model::{CloudError, ErrorClass};
 use crate::model::{Fault, Meta, Metadata, ObjectKey, Tags, Text};
 use crate::model::{Object, Resource};
 
@@ -62,14 +62,16 @@ impl Class {
                 (name.and_then(Provider::named), &object, "")
             }
         };
-        let mut check = Check::new(path, Vec::new());
-        let mut refer = |name, required| reference(&mut check, holder, name, required, &meta.key);
+        let mut check = Check::new(path);
+        let mut refer = |name, required| {
+            check.within(name, |it| {
+                reference(it, part(holder, name), required, &meta.key)
+            })
+        };
         let secret_ref = refer("secretRef", rules == Rules::Legacy);
         let credentials_ref = refer("credentialsSecretRef", false);
         let virtual_capacity = node_template(&mut check, &object);
-        let provider = vendor.map_or(ClassProvider::Foreign, |it| {
-            read(it, spec, rules, check.faults)
-        });
+        let provider = vendor.map_or(ClassProvider::Foreign, |it| read(it, spec, rules, check));
         Ok(Self {
             kind,
             meta,
@@ -110,24 +112,24 @@ impl Object for Class {
     }
 }
 
-fn read(provider: &Provider, spec: &Value, rules: Rules, faults: Vec<Fault>) -> ClassProvider {
-    let (check, discontinued) = match provider.support {
-        Support::Driven(driver) => return ClassProvider::Driven(driver.read(spec, rules, faults)),
+fn read(provider: &Provider, spec: &Value, rules: Rules, mut check: Check) -> ClassProvider {
+    let (validate, discontinued) = match provider.support {
+        Support::Driven(driver) => return ClassProvider::Driven(driver.read(spec, rules, check)),
         Support::Validated {
             check,
             discontinued,
         } => (check, discontinued),
     };
+    if rules == Rules::Legacy {
+        validate(spec, &mut check);
+    }
     let name = provider.name();
     let usual = format!(
         "drover has no driver for {name} yet; run Gardener's {name} provider for this Machine"
     );
     ClassProvider::NoDriver {
         message: discontinued.map_or(usual, String::from),
-        faults: match rules {
-            Rules::Legacy => check(spec, faults),
-            Rules::Current => faults,
-        },
+        faults: check.faults,
     }
 }
 
@@ -138,26 +140,20 @@ fn part<'a>(value: &'a Value, key: &str) -> &'a Value {
 /// Without a namespace, the Secret is the class's neighbour.
 fn reference(
     check: &mut Check,
-    holder: &Value,
-    path: &str,
+    given: &Value,
     required: bool,
     class: &ObjectKey,
 ) -> Option<ObjectKey> {
-    let [name, namespace] = ["name", "namespace"].map(|key| text(part(holder, path), key));
-    let (name, namespace) = (name.as_str(), namespace.as_str());
+    let [name, namespace] = ["name", "namespace"].map(|key| text(given, key));
     if required {
-        check.require(&format!("{path}.name"), name);
-        check.require(&format!("{path}.namespace"), namespace);
+        check.require("name", &name);
+        check.require("namespace", &namespace);
     }
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let sound = namespace.len() <= 63 && namespace.chars().all(allowed);
     let problem = "must be a namespace: up to 63 lower-case letters, digits and hyphens";
-    check.refuse(&format!("{path}.namespace"), !sound, problem);
-    let namespace = match namespace {
-        "" => &class.namespace,
-        named => named,
-    };
-    (sound && !name.is_empty()).then(|| ObjectKey::new(namespace, name))
+    check.refuse("namespace", !sound, problem);
+    (sound && !name.is_empty()).then(|| ObjectKey::new(or(&namespace, &class.namespace), name))
 }
 
 /// Checks what the autoscaler needs to scale from zero, and returns the virtual capacity.
@@ -181,4 +177,13 @@ fn node_template(check: &mut Check, object: &Value) -> Tags {
         _ => None,
     });
     amounts.collect()
+}
+
+/// For `lastOperation.errorCode`. On `ResourceExhausted` the autoscaler turns to another pool.
+pub fn error_code(error: &CloudError) -> &'static str {
+    match error.class {
+        ErrorClass::Throttled(_) | ErrorClass::Busy | ErrorClass::OutcomeUnknown => "Unavailable",
+        _ if error.unavailable => "ResourceExhausted",
+        _ => "Internal",
+    }
 }

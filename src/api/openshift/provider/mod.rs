@@ -153,7 +153,8 @@ impl ProviderSpec {
         let cloud = claimed.and_then(provider_of).or(named)?;
         let mut spec = cloud.parse(value);
         if named != Some(cloud) && !text(value, "kind").is_empty() {
-            let mut faults = vec![fault("kind", format!("must be {}", cloud.signs().kind))];
+            let problem = format!("must be {}", cloud.signs().kind);
+            let mut faults = vec![Fault::new(format!("{ROOT}.kind"), problem)];
             faults.extend(spec.launch.err().into_iter().flatten());
             spec.launch = Err(faults);
         }
@@ -266,10 +267,6 @@ pub fn kinds() -> String {
 /// Where the VM with this providerID lives.
 pub fn parse_provider_id(id: &str) -> Option<(Place, InstanceId)> {
     <&dyn Provider>::all().find_map(|it| it.parse_provider_id(id.trim()))
-}
-
-pub fn fault(path: &str, problem: impl Into<String>) -> Fault {
-    Fault::new(format!("{ROOT}.{path}"), problem)
 }
 
 /// A bare name is a fault in the launch spec, but still says whose credentials were meant.

@@ -1,5 +1,6 @@
 //! The fields of all three generations of the Alibaba providerSpec, as one shape.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::dialect;
@@ -7,7 +8,7 @@ use crate::api::openshift::provider::Dialect;
 use crate::model::Text;
 
 /// Not `Debug`, as it holds a password.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     pub instance_type: Text,
@@ -111,14 +112,14 @@ impl Config {
 }
 
 /// Decoded only so that a wrong shape is a fault.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct SecretReference {
     #[serde(rename = "name")]
     _name: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reference {
     pub r#type: Option<ReferenceType>,
@@ -127,7 +128,7 @@ pub struct Reference {
     pub tags: Vec<Tag>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 pub enum ReferenceType {
     #[serde(rename = "ID")]
     Id,
@@ -135,14 +136,14 @@ pub enum ReferenceType {
     Tags,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tag {
     pub key: Text,
     pub value: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Bandwidth {
     /// Signed, because ECS reports "no limit set" as -1 and people copy that.
@@ -150,7 +151,7 @@ pub struct Bandwidth {
     pub internet_max_bandwidth_out: u32,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Disk {
     pub name: Text,
@@ -168,20 +169,20 @@ pub struct Disk {
     pub disk_preservation: Option<Preservation>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize, PartialEq, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Encryption {
     Disabled,
     Encrypted,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, JsonSchema)]
 pub enum Preservation {
     DeleteWithInstance,
     PreserveDisk,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Tenancy {
     Default,

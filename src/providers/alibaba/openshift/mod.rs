@@ -11,7 +11,8 @@ use serde_json::Value;
 use self::config::Config;
 use self::dialect::CLUSTER_TAG_PREFIX;
 use super::spec::{self, CLOUD, MAX_TAGS, Spec, place};
-use crate::api::decode::{decode, text};
+use crate::api::check::Check;
+use crate::api::decode::text;
 use crate::api::openshift::provider::{Provider, ProviderSpec, ROOT, Signs};
 use crate::model::{
     Address, AddressKind, Cloud, Instance, InstanceId, LaunchSpec, NAME_TAG, Place, Text,
@@ -51,13 +52,13 @@ impl Provider for Alibaba {
     }
 
     fn parse(&self, value: &Value) -> ProviderSpec {
-        let (config, faults) = decode::<Config>(value, ROOT);
+        let mut check = Check::new(ROOT);
+        let config: Config = check.decode(ROOT, value);
         let dialect = config.dialect();
-        let launch =
-            launch::spec(&config, dialect, faults).map(|spec| LaunchSpec::new(spec).into());
+        let spec = LaunchSpec::new(launch::spec(config, dialect, &mut check));
         ProviderSpec {
             place: place(&text(value, "regionId")),
-            ..ProviderSpec::new(&Self, dialect, value, launch)
+            ..ProviderSpec::new(&Self, dialect, value, check.verdict(spec.into()))
         }
     }
 

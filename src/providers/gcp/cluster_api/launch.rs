@@ -1,12 +1,13 @@
 //! What a GCPMachine's Machine and cluster add to its launch spec.
 
 use super::cluster::ClusterSpec;
-use super::template::{lower_case, or};
+use super::template::lower_case;
 use crate::api::check::Check;
 use crate::api::cluster_api::Template;
 use crate::api::cluster_api::{Provider, Role};
+use crate::api::decode::or;
 use crate::model::{Blocked, Fault, Tags, Text};
-use crate::providers::gcp::manifest::{last_of_each_key, resource_tag};
+use crate::providers::gcp::manifest::{add_resource_tags, rules};
 use crate::providers::gcp::spec::{self, Spec};
 
 /// Compute Engine takes 64, and three are drover's.
@@ -23,10 +24,9 @@ pub fn launch(
     template: &Template<Spec>,
 ) -> Result<Spec, Blocked> {
     let (cluster_name, cluster) = own.infrastructure;
-    let role = if own.control_plane {
-        "control-plane"
-    } else {
-        "node"
+    let role = match own.control_plane {
+        true => "control-plane",
+        false => "node",
     };
     let mut spec = template.spec.clone();
     let mut faults = template.faults.clone();
@@ -38,18 +38,15 @@ pub fn launch(
     let problems = tags.iter().filter_map(|tag| spec::name_problem(tag));
     let marks = marks(own.cluster);
     let mut problems = problems.chain(marks.keys().filter_map(|key| spec::label_problem(key, "")));
-    faults.extend(
-        problems
-            .next()
-            .map(|problem| Fault::new("the Cluster's name", problem)),
-    );
+    let problem = problems.next();
+    faults.extend(problem.map(|it| Fault::new("the Cluster's name", it)));
     spec.network_tags.extend(tags);
 
     let shared = lower_case(&cluster.additional_labels);
     let root = format!("GCPCluster {cluster_name}: spec");
-    let mut check = Check::new(root, Vec::new());
-    check.labels("additionalLabels", &shared);
-    check.resource_tags(&cluster.resource_manager_tags);
+    let mut check = Check::new(root);
+    rules::labels(&mut check, "additionalLabels", &shared);
+    rules::resource_tags(&mut check, &cluster.resource_manager_tags);
     spec.labels = shared.into_iter().chain(spec.labels).collect();
     if spec.labels.len() > MAX_LABELS {
         let problem = format!("takes at most {MAX_LABELS} entries, with the GCPCluster's");
@@ -58,13 +55,9 @@ pub fn launch(
     for disk in spec.disks.iter_mut().filter(|disk| disk.boot) {
         disk.labels = spec.labels.clone();
         if disk.image.is_empty() {
-            match usual_image(own.version, &cluster.project) {
-                Some(image) => disk.image = image,
-                None => faults.push(Fault::new(
-                    "spec.image",
-                    "is required, or imageFamily, when the Machine has no spec.version",
-                )),
-            }
+            disk.image = usual_image(own.version, &cluster.project).unwrap_or_default();
+            let problem = "is required, or imageFamily, when the Machine has no spec.version";
+            faults.extend((disk.image.is_empty()).then(|| Fault::new("spec.image", problem)));
         }
     }
     spec.labels.insert("capg-role".into(), role.into());
@@ -72,27 +65,20 @@ pub fn launch(
         interface.project = cluster.network.host_project.clone();
         interface.network = or(&cluster.network.name, "default");
     }
-    let tags = cluster.resource_manager_tags.iter().map(resource_tag);
-    spec.resource_tags = last_of_each_key(tags.chain(spec.resource_tags));
+    add_resource_tags(&mut spec, &cluster.resource_manager_tags);
 
-    match (faults.is_empty(), check.faults.is_empty()) {
-        (true, true) => Ok(spec),
-        (true, false) => Err(Blocked::Missing(Fault::list(&check.faults))),
-        (false, _) => Err(Blocked::Invalid(Fault::list(
-            &[faults, check.faults].concat(),
-        ))),
-    }
+    let blocked = match (faults.is_empty(), check.faults.is_empty()) {
+        (true, true) => return Ok(spec),
+        (true, false) => Blocked::Missing,
+        (false, _) => Blocked::Invalid,
+    };
+    Err(blocked(Fault::list(&[faults, check.faults].concat())))
 }
 
 fn usual_image(version: &str, project: &str) -> Option<Text> {
-    let mut numbers = version
-        .trim()
-        .trim_start_matches('v')
-        .split('.')
-        .map(str::parse::<u16>);
+    let parts = version.trim().trim_start_matches('v').split('.');
+    let mut numbers = parts.map(str::parse::<u16>);
     let (major, minor) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
-    Some(
-        format!("projects/{project}/global/images/family/capi-ubuntu-1804-k8s-v{major}-{minor}")
-            .into(),
-    )
+    let family = format!("capi-ubuntu-1804-k8s-v{major}-{minor}");
+    Some(format!("projects/{project}/global/images/family/{family}").into())
 }

@@ -11,6 +11,7 @@ use self::cluster::{ClusterSpec, is_trusted};
 use super::manifest;
 use super::spec::{self, Spec};
 use crate::api::cluster_api::{Provider, Reference, Role, Template};
+use crate::api::decode::or;
 use crate::model::{
     Address, Blocked, Cloud, Group, Instance, InstanceId, LaunchSpec, Place, Resource, Tags, Text,
 };
@@ -101,7 +102,7 @@ impl Provider for Capg {
 
     fn control_plane_group(role: &Role<'_, Self>, place: &Place) -> Group {
         let balancer = &role.infrastructure.1.load_balancer;
-        let tag = template::or(
+        let tag = or(
             &balancer.api_server_instance_group_tag_override,
             "apiserver",
         );

@@ -1,13 +1,15 @@
 //! A GCPMachine's spec as a launch spec, before its cluster has added to it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::check::Check;
 use crate::api::cluster_api::Template;
-use crate::api::decode::decode;
+use crate::api::decode::or;
 use crate::model::{Sensitive, Tags, Text};
+use crate::providers::gcp::manifest::rules;
 use crate::providers::gcp::manifest::{self, Entry, ResourceTag, Shielded, Switch};
 use crate::providers::gcp::spec::{
     AliasRange, Confidential, Disk, DiskKey, Encryption, Gpu, Interface, Maintenance,
@@ -20,7 +22,7 @@ const LOCAL_SSD_GB: u64 = 375;
 const RAW_KEY_BYTES: usize = 32;
 const RSA_KEY_BYTES: usize = 256;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     instance_type: Text,
@@ -32,24 +34,24 @@ pub struct Config {
     additional_disks: Vec<AdditionalDisk>,
     subnet: Text,
     #[serde(rename = "aliasIPRanges")]
-    alias_ip_ranges: Vec<Alias>,
+    alias_ip_ranges: Vec<AliasRange>,
     #[serde(rename = "publicIP")]
     public_ip: bool,
     ip_forwarding: Option<Switch>,
-    service_accounts: Option<manifest::ServiceAccount>,
+    service_accounts: Option<ServiceAccount>,
     additional_labels: Tags,
     additional_network_tags: Vec<Text>,
     additional_metadata: Vec<Entry>,
     resource_manager_tags: Vec<ResourceTag>,
     preemptible: bool,
-    provisioning_model: Option<manifest::ProvisioningModel>,
-    on_host_maintenance: Option<manifest::Maintenance>,
-    guest_accelerators: Vec<manifest::Gpu>,
+    provisioning_model: Option<ProvisioningModel>,
+    on_host_maintenance: Option<Maintenance>,
+    guest_accelerators: Vec<Gpu>,
     shielded_instance_config: Option<Shielded>,
     confidential_compute: Option<manifest::Confidential>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct AdditionalDisk {
     device_type: Text,
@@ -57,14 +59,7 @@ struct AdditionalDisk {
     encryption_key: Option<Key>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Alias {
-    ip_cidr_range: Text,
-    subnetwork_range_name: Text,
-}
-
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct Key {
     key_type: Option<KeyType>,
@@ -73,19 +68,19 @@ struct Key {
     kms_key_service_account: Text,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 enum KeyType {
     Managed,
     Supplied,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct ManagedKey {
     kms_key_name: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct SuppliedKey {
     raw_key: Option<Text>,
@@ -94,46 +89,40 @@ struct SuppliedKey {
 
 /// The spec has one interface, and the boot disk comes first.
 pub fn parse(value: &Value) -> Template<Spec> {
-    let (config, faults) = decode::<Config>(value, "spec");
-    let mut check = Check::new("spec", faults);
-    let gpu = |gpu: &manifest::Gpu| Gpu {
-        kind: gpu.r#type.trim().into(),
-        count: gpu.count,
-    };
+    let mut check = Check::new("spec");
+    let config: Config = check.decode("spec", value);
+    let confidential = config.confidential_compute.and_then(|it| it.technology());
+    let account = config.service_accounts.clone().unwrap_or(ServiceAccount {
+        email: Text::default(),
+        scopes: vec!["https://www.googleapis.com/auth/cloud-platform".into()],
+    });
+    let email = or(&account.email, "default");
+    let shielded = config.shielded_instance_config.as_ref();
     let spec = Spec {
-        machine_type: config.instance_type.trim().into(),
+        machine_type: config.instance_type.clone(),
         disks: disks(&config, &mut check),
-        interfaces: vec![interface(&config)],
-        service_accounts: vec![service_account(&config)],
+        interfaces: vec![Interface {
+            subnetwork: config.subnet.clone(),
+            public_ip: config.public_ip,
+            alias_ranges: config.alias_ip_ranges.clone(),
+            ..Interface::default()
+        }],
+        service_accounts: vec![ServiceAccount { email, ..account }],
         labels: lower_case(&config.additional_labels),
         network_tags: config.additional_network_tags.clone(),
-        metadata: config
-            .additional_metadata
-            .iter()
-            .map(Entry::metadata)
-            .collect(),
-        resource_tags: config
-            .resource_manager_tags
-            .iter()
-            .map(manifest::resource_tag)
-            .collect(),
+        metadata: manifest::metadata(&config.additional_metadata),
+        resource_tags: manifest::resource_tags(&config.resource_manager_tags),
         can_ip_forward: config.ip_forwarding != Some(Switch::Disabled),
-        scheduling: scheduling(&config),
-        gpus: config.guest_accelerators.iter().map(gpu).collect(),
-        shielding: config
-            .shielded_instance_config
-            .as_ref()
-            .map_or(Shielding::Unset, Shielded::shielding),
-        confidential: config
-            .confidential_compute
-            .and_then(manifest::Confidential::technology),
+        scheduling: scheduling(&config, confidential),
+        gpus: config.guest_accelerators.clone(),
+        shielding: shielded.map_or(Shielding::Unset, Shielded::shielding),
+        confidential,
         ..Spec::default()
-    };
-    examine(&config, &spec, &mut check);
-    Template {
-        spec,
-        faults: check.faults,
     }
+    .trimmed();
+    examine(&config, &spec, &mut check);
+    let faults = check.faults;
+    Template { spec, faults }
 }
 
 pub fn lower_case(labels: &Tags) -> Tags {
@@ -144,16 +133,9 @@ pub fn lower_case(labels: &Tags) -> Tags {
         .collect()
 }
 
-pub fn or(text: &str, default: &str) -> Text {
-    match text.trim() {
-        "" => default.trim().into(),
-        text => text.into(),
-    }
-}
-
 fn disks(config: &Config, check: &mut Check) -> Vec<Disk> {
     let key = config.root_disk_encryption_key.as_ref();
-    let mut disks = vec![Disk {
+    let boot = Disk {
         boot: true,
         auto_delete: true,
         size_gb: config.root_device_size,
@@ -161,47 +143,38 @@ fn disks(config: &Config, check: &mut Check) -> Vec<Disk> {
         image: or(&config.image, &config.image_family),
         encryption: key.and_then(|key| encryption(key, "rootDiskEncryptionKey", check)),
         ..Disk::default()
-    }];
-    for (index, disk) in config.additional_disks.iter().enumerate() {
-        let path = format!("additionalDisks[{index}].encryptionKey");
-        let disk_type = or(&disk.device_type, DISK_TYPE);
-        let scratch = disk_type == "local-ssd";
-        disks.push(Disk {
-            auto_delete: true,
-            scratch,
-            size_gb: if scratch {
-                LOCAL_SSD_GB
-            } else {
-                disk.size.unwrap_or(DISK_GB)
-            },
-            disk_type,
-            interface: if scratch { "NVME" } else { "" }.into(),
-            encryption: disk
-                .encryption_key
-                .as_ref()
-                .and_then(|key| encryption(key, &path, check)),
-            ..Disk::default()
-        });
+    };
+    let others = check.each("additionalDisks", &config.additional_disks, additional_disk);
+    [vec![boot], others].concat()
+}
+
+fn additional_disk(check: &mut Check, disk: &AdditionalDisk) -> Disk {
+    let (disk_type, key) = (or(&disk.device_type, DISK_TYPE), &disk.encryption_key);
+    let scratch = disk_type == "local-ssd";
+    let (size_gb, interface) = match scratch {
+        true => (LOCAL_SSD_GB, "NVME"),
+        false => (disk.size.unwrap_or(DISK_GB), ""),
+    };
+    Disk {
+        auto_delete: true,
+        scratch,
+        size_gb,
+        disk_type,
+        interface: interface.into(),
+        encryption: key
+            .as_ref()
+            .and_then(|it| encryption(it, "encryptionKey", check)),
+        ..Disk::default()
     }
-    disks
 }
 
 fn encryption(key: &Key, path: &str, check: &mut Check) -> Option<Encryption> {
-    let SuppliedKey {
-        raw_key,
-        rsa_encrypted_key,
-    } = &key.supplied_key;
-    let found = match (
-        key.key_type,
-        &key.managed_key.kms_key_name,
-        raw_key,
-        rsa_encrypted_key,
-    ) {
-        (Some(KeyType::Managed), Some(name), None, None) => Some(DiskKey::Kms(name.clone())),
-        (Some(KeyType::Supplied), None, Some(raw), None) => {
-            supplied(raw, RAW_KEY_BYTES).map(DiskKey::Raw)
-        }
-        (Some(KeyType::Supplied), None, None, Some(rsa)) => {
+    use KeyType::{Managed, Supplied};
+    let (name, own) = (&key.managed_key.kms_key_name, &key.supplied_key);
+    let found = match (key.key_type, name, &own.raw_key, &own.rsa_encrypted_key) {
+        (Some(Managed), Some(name), None, None) => Some(DiskKey::Kms(name.clone())),
+        (Some(Supplied), None, Some(raw), None) => supplied(raw, RAW_KEY_BYTES).map(DiskKey::Raw),
+        (Some(Supplied), None, None, Some(rsa)) => {
             supplied(rsa, RSA_KEY_BYTES).map(DiskKey::RsaEncrypted)
         }
         _ => None,
@@ -225,89 +198,39 @@ fn supplied(field: &str, key_bytes: usize) -> Option<Sensitive> {
     }
 }
 
-fn interface(config: &Config) -> Interface {
-    let range = |alias: &Alias| AliasRange {
-        cidr: alias.ip_cidr_range.clone(),
-        subnetwork_range: alias.subnetwork_range_name.clone(),
-    };
-    Interface {
-        subnetwork: config.subnet.trim().into(),
-        public_ip: config.public_ip,
-        alias_ranges: config.alias_ip_ranges.iter().map(range).collect(),
-        ..Interface::default()
-    }
-}
-
-fn service_account(config: &Config) -> ServiceAccount {
-    match &config.service_accounts {
-        Some(account) => ServiceAccount {
-            email: or(&account.email, "default"),
-            scopes: account.scopes.clone(),
-        },
-        None => ServiceAccount {
-            email: "default".into(),
-            scopes: vec!["https://www.googleapis.com/auth/cloud-platform".into()],
-        },
-    }
-}
-
-fn scheduling(config: &Config) -> Scheduling {
-    let spot = config.provisioning_model == Some(manifest::ProvisioningModel::Spot);
-    let confidential = config
-        .confidential_compute
-        .and_then(manifest::Confidential::technology);
-    let on_host_maintenance = match config.on_host_maintenance {
-        _ if !config.guest_accelerators.is_empty() => Some(Maintenance::Terminate),
-        Some(policy) => Some(policy.into()),
-        None => confidential.map(|_| Maintenance::Terminate),
-    };
+fn scheduling(config: &Config, confidential: Option<Confidential>) -> Scheduling {
+    let spot = config.provisioning_model == Some(ProvisioningModel::Spot);
     Scheduling {
         preemptible: config.preemptible && !spot,
-        model: match config.provisioning_model {
-            Some(manifest::ProvisioningModel::Spot) => Some(ProvisioningModel::Spot),
-            Some(manifest::ProvisioningModel::Standard) if !config.preemptible => {
-                Some(ProvisioningModel::Standard)
-            }
-            _ => None,
-        },
+        model: (config.provisioning_model).filter(|_| spot || !config.preemptible),
         automatic_restart: None,
-        on_host_maintenance,
+        on_host_maintenance: match config.on_host_maintenance {
+            _ if !config.guest_accelerators.is_empty() => Some(Maintenance::Terminate),
+            policy => policy.or(confidential.map(|_| Maintenance::Terminate)),
+        },
     }
 }
 
 fn examine(config: &Config, spec: &Spec, check: &mut Check) {
     check.require("instanceType", &spec.machine_type);
-    check.labels("additionalLabels", &spec.labels);
+    rules::labels(check, "additionalLabels", &spec.labels);
+    rules::names(check, "additionalNetworkTags", &spec.network_tags);
     // Two of Compute Engine's 64 tags are the cluster's.
-    check.names("additionalNetworkTags", &spec.network_tags);
-    check.refuse(
-        "additionalNetworkTags",
-        spec.network_tags.len() > 62,
-        "takes at most 62 entries",
-    );
-    check.metadata("additionalMetadata", &config.additional_metadata);
+    let crowded = spec.network_tags.len() > 62;
+    check.refuse("additionalNetworkTags", crowded, "takes at most 62 entries");
+    rules::metadata(check, "additionalMetadata", &config.additional_metadata);
+    let clashes = spec.metadata.contains_key("user-data");
     let problem = "must not have the key user-data, which carries the bootstrap data";
-    check.refuse(
-        "additionalMetadata",
-        spec.metadata.contains_key("user-data"),
-        problem,
-    );
-    check.resource_tags(&config.resource_manager_tags);
-    check.scheduling(spec);
-    for (index, alias) in config.alias_ip_ranges.iter().enumerate() {
-        check.require(
-            &format!("aliasIPRanges[{index}].ipCidrRange"),
-            &alias.ip_cidr_range,
-        );
-    }
-    for (index, gpu) in spec.gpus.iter().enumerate() {
-        check.require(&format!("guestAccelerators[{index}].type"), &gpu.kind);
-        check.refuse(
-            &format!("guestAccelerators[{index}].count"),
-            gpu.count == 0,
-            "must be at least 1",
-        );
-    }
+    check.refuse("additionalMetadata", clashes, problem);
+    rules::resource_tags(check, &config.resource_manager_tags);
+    rules::scheduling(check, spec);
+    check.each("aliasIPRanges", &config.alias_ip_ranges, |check, range| {
+        check.require("ipCidrRange", &range.cidr)
+    });
+    check.each("guestAccelerators", &spec.gpus, |check, gpu| {
+        check.require("type", &gpu.kind);
+        check.refuse("count", gpu.count == 0, "must be at least 1");
+    });
     let series: &[&str] = match spec.confidential {
         None => return,
         Some(Confidential::Any | Confidential::Sev) => &["n2d", "c2d", "c3d"],
@@ -316,7 +239,7 @@ fn examine(config: &Config, spec: &Spec, check: &mut Check) {
     };
     let fits = series.contains(&spec.machine_type.split('-').next().unwrap_or_default());
     let problem = format!("needs an instanceType of series {}", series.join(", "));
-    check.refuse("confidentialCompute", !fits, &problem);
+    check.refuse("confidentialCompute", !fits, problem);
 }
 
 #[cfg(test)]

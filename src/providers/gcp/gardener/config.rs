@@ -1,11 +1,13 @@
 //! The fields of a GCP class.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::{Tags, Text};
-use crate::providers::gcp::manifest::{Entry, Maintenance, ServiceAccount};
+use crate::providers::gcp::manifest::Entry;
+use crate::providers::gcp::spec::{Maintenance, ServiceAccount};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     pub machine_type: Text,
@@ -27,14 +29,14 @@ pub struct Config {
     pub network_interfaces: Vec<Interface>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Gpu {
     pub accelerator_type: Text,
     pub count: u32,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Scheduling {
     pub automatic_restart: bool,
@@ -42,7 +44,7 @@ pub struct Scheduling {
     pub preemptible: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Shielded {
     pub secure_boot: bool,
@@ -50,13 +52,13 @@ pub struct Shielded {
     pub integrity_monitoring: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Features {
     pub enable_nested_virtualization: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Disk {
     pub boot: bool,
@@ -78,14 +80,14 @@ impl Disk {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Encryption {
     pub kms_key_name: Text,
     pub kms_key_service_account: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Interface {
     pub network: Text,

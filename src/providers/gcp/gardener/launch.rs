@@ -1,18 +1,12 @@
 //! Turns a sound GCP class into a launch spec.
 
 use super::config::{self, Config};
-use crate::providers::gcp::manifest::Entry;
+use crate::providers::gcp::manifest;
 use crate::providers::gcp::spec::{
-    AliasRange, BootScript, Disk, DiskKey, Encryption, Gpu, Interface, Scheduling, ServiceAccount,
-    Shielding, Spec,
+    AliasRange, BootScript, Disk, DiskKey, Encryption, Gpu, Interface, Scheduling, Shielding, Spec,
 };
 
 pub fn spec(config: Config) -> Spec {
-    let accounts = config.service_accounts.into_iter();
-    let accounts = accounts.map(|account| ServiceAccount {
-        email: account.email,
-        scopes: account.scopes,
-    });
     let gpu = config.gpu.map(|gpu| Gpu {
         kind: gpu.accelerator_type,
         count: gpu.count,
@@ -24,15 +18,15 @@ pub fn spec(config: Config) -> Spec {
         integrity_monitoring: shielded.integrity_monitoring.unwrap_or(true),
     });
     Spec {
-        machine_type: config.machine_type.trim().into(),
+        machine_type: config.machine_type,
         description: config.description,
         min_cpu_platform: config.min_cpu_platform,
         disks: config.disks.into_iter().map(disk).collect(),
         interfaces: Vec::from_iter(config.network_interfaces.into_iter().map(interface)),
-        service_accounts: accounts.collect(),
+        service_accounts: config.service_accounts,
         labels: config.labels,
         network_tags: config.tags,
-        metadata: config.metadata.iter().map(Entry::metadata).collect(),
+        metadata: manifest::metadata(&config.metadata),
         boot_script: BootScript::ByContent,
         can_ip_forward: config.can_ip_forward,
         deletion_protection: config.deletion_protection,
@@ -43,12 +37,13 @@ pub fn spec(config: Config) -> Spec {
             preemptible: config.scheduling.preemptible,
             model: None,
             automatic_restart: Some(config.scheduling.automatic_restart),
-            on_host_maintenance: config.scheduling.on_host_maintenance.map(Into::into),
+            on_host_maintenance: config.scheduling.on_host_maintenance,
         },
         gpus: Vec::from_iter(gpu),
         shielding: shielding.unwrap_or_default(),
         ..Spec::default()
     }
+    .trimmed()
 }
 
 fn disk(disk: config::Disk) -> Disk {
@@ -65,7 +60,7 @@ fn disk(disk: config::Disk) -> Disk {
         auto_delete: disk.auto_delete.unwrap_or(true),
         size_gb: disk.size_gb,
         disk_type: disk.r#type,
-        image: disk.image.trim().into(),
+        image: disk.image,
         labels: disk.labels,
         provisioned_iops: disk.provisioned_iops,
         provisioned_throughput: disk.provisioned_throughput,

@@ -6,12 +6,14 @@ mod launch;
 use serde_json::Value;
 
 use self::config::{Config, Disk};
-use super::manifest::{self, Maintenance};
+use super::manifest;
+use super::manifest::rules as gce;
 use super::spec::CLOUD;
+use super::spec::Maintenance;
 use super::spec::network_tag;
 use crate::api::check::Check;
-use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support, begin};
-use crate::model::{Cloud, Fault, LaunchSpec, Shared, Text};
+use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};
+use crate::model::{Cloud, LaunchSpec, Shared, Text};
 use crate::model::{Instance, InstanceId, Place};
 
 pub const PROVIDER: Provider = Provider {
@@ -38,8 +40,8 @@ impl Driver for Gcp {
         crate::api::shape::of::<Config>()
     }
 
-    fn read(&self, spec: &Value, rules: Rules, faults: Vec<Fault>) -> Driven {
-        let (config, mut check) = begin::<Config>(spec, rules, faults);
+    fn read(&self, spec: &Value, rules: Rules, mut check: Check) -> Driven {
+        let config: Config = check.decode(rules.root(), spec);
         let place = manifest::place("", config.zone.trim());
         check.require("machineType", &config.machine_type);
         check.require("region", &config.region);
@@ -47,22 +49,21 @@ impl Driver for Gcp {
         let problem = "must be a zone such as europe-west1-b";
         check.refuse("zone", place.is_none(), problem);
         check.refuse("disks", config.disks.is_empty(), "must list a disk");
-        for (index, disk) in config.disks.iter().enumerate() {
-            check_disk(&mut check, index, disk, rules);
-        }
+        check.each("disks", &config.disks, |it, disk| {
+            check_disk(it, disk, rules)
+        });
         check_network(&mut check, &config);
         check_scheduling(&mut check, &config);
-        check.labels("labels", &config.labels);
-        check.metadata("metadata", &config.metadata);
-        for (index, entry) in config.metadata.iter().enumerate() {
-            let problem = "must not be user-data; put that in the Secret's userData";
-            let path = format!("metadata[{index}].key");
-            check.refuse(&path, entry.key == "user-data", problem);
-        }
+        gce::labels(&mut check, "labels", &config.labels);
+        gce::metadata(&mut check, "metadata", &config.metadata);
+        let problem = "must not be user-data; put that in the Secret's userData";
+        check.each("metadata", &config.metadata, |check, entry| {
+            check.refuse("key", entry.key == "user-data", problem);
+        });
         if rules == Rules::Legacy {
             check_accounts(&mut check, &config);
         }
-        check.names("tags", &config.tags);
+        gce::names(&mut check, "tags", &config.tags);
         let marked = Marking::DASHED.check(&mut check, config.tags.iter());
         let marks = config.tags.iter();
         let marks = marks.filter(|tag| marked && Marking::DASHED.is_mark(tag));
@@ -71,16 +72,13 @@ impl Driver for Gcp {
             driver: &Self,
             place,
             marks: Shared::new(marks.collect()),
-            launch: check.verdict(|| Shared::new(LaunchSpec::new(launch::spec(config)))),
+            launch: check.verdict(LaunchSpec::new(launch::spec(config)).into()),
         }
     }
 
     fn provider_id(&self, place: &Place, instance: &Instance) -> Text {
-        format!(
-            "gce:///{}/{}/{}",
-            instance.project, place.location, instance.id
-        )
-        .into()
+        let (project, zone) = (&instance.project, &place.location);
+        format!("gce:///{project}/{zone}/{}", instance.id).into()
     }
 
     fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)> {
@@ -96,22 +94,21 @@ impl Driver for Gcp {
     }
 }
 
-fn check_disk(check: &mut Check, index: usize, disk: &Disk, rules: Rules) {
-    let at = |field: &str| format!("disks[{index}].{field}");
+fn check_disk(check: &mut Check, disk: &Disk, rules: Rules) {
     let bare = disk.boot && disk.image.trim().is_empty();
-    check.refuse(&at("image"), bare, "is required for a boot disk");
+    check.refuse("image", bare, "is required for a boot disk");
     let attachable = matches!(&*disk.interface.to_ascii_uppercase(), "NVME" | "SCSI");
     let problem = "must be NVME or SCSI for a SCRATCH disk";
-    check.refuse(&at("interface"), disk.is_scratch() && !attachable, problem);
-    check.labels(&at("labels"), &disk.labels);
+    check.refuse("interface", disk.is_scratch() && !attachable, problem);
+    gce::labels(check, "labels", &disk.labels);
     if let Some(encryption) = &disk.encryption {
-        check.require(&at("encryption.kmsKeyName"), &encryption.kms_key_name);
+        check.require("encryption.kmsKeyName", &encryption.kms_key_name);
     }
     if rules == Rules::Legacy {
-        check.refuse(&at("sizeGb"), disk.size_gb < 20, "must be at least 20");
+        check.refuse("sizeGb", disk.size_gb < 20, "must be at least 20");
         let known = disk.is_scratch() || matches!(&*disk.r#type, "pd-standard" | "pd-ssd");
         let problem = "must be pd-standard, pd-ssd or SCRATCH";
-        check.refuse(&at("type"), !known, problem);
+        check.refuse("type", !known, problem);
     }
 }
 
@@ -119,11 +116,10 @@ fn check_network(check: &mut Check, config: &Config) {
     let interfaces = &config.network_interfaces;
     let problem = "must list an interface";
     check.refuse("networkInterfaces", interfaces.is_empty(), problem);
-    for (index, interface) in interfaces.iter().enumerate() {
+    check.each("networkInterfaces", interfaces, |check, interface| {
         let adrift = interface.network.is_empty() && interface.subnetwork.is_empty();
-        let path = format!("networkInterfaces[{index}]");
-        check.refuse(&path, adrift, "must name a network or a subnetwork");
-    }
+        check.refuse("", adrift, "must name a network or a subnetwork");
+    });
 }
 
 fn check_scheduling(check: &mut Check, config: &Config) {
@@ -142,10 +138,13 @@ fn check_accounts(check: &mut Check, config: &Config) {
     let accounts = &config.service_accounts;
     let problem = "must list a service account";
     check.refuse("serviceAccounts", accounts.is_empty(), problem);
-    for (index, account) in accounts.iter().enumerate() {
-        let path = format!("serviceAccounts[{index}].email");
-        check.refuse(&path, !is_email(&account.email), "must be an email address");
-    }
+    check.each("serviceAccounts", accounts, |check, account| {
+        check.refuse(
+            "email",
+            !is_email(&account.email),
+            "must be an email address",
+        );
+    });
 }
 
 fn is_email(text: &str) -> bool {

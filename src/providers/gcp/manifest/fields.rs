@@ -1,18 +1,14 @@
 //! The fields that OpenShift and Cluster API spell alike.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::{Sensitive, Text};
 use crate::providers::gcp::spec;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ServiceAccount {
-    pub email: Text,
-    pub scopes: Vec<Text>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Hash)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ResourceTag {
     #[serde(rename = "parentID")]
@@ -21,21 +17,14 @@ pub struct ResourceTag {
     pub value: Text,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Hash)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Entry {
     pub key: Text,
     pub value: Text,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Gpu {
-    pub r#type: Text,
-    pub count: u32,
-}
-
-#[derive(Default, Deserialize, PartialEq)]
+#[derive(Default, Deserialize, PartialEq, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Shielded {
     pub secure_boot: Option<Switch>,
@@ -43,25 +32,13 @@ pub struct Shielded {
     pub integrity_monitoring: Option<Switch>,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, JsonSchema)]
 pub enum Switch {
     Enabled,
     Disabled,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-pub enum ProvisioningModel {
-    Standard,
-    Spot,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-pub enum Maintenance {
-    Terminate,
-    Migrate,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, JsonSchema)]
 pub enum Confidential {
     Disabled,
     Enabled,
@@ -73,18 +50,30 @@ pub enum Confidential {
     Tdx,
 }
 
-pub fn resource_tag(tag: &ResourceTag) -> spec::ResourceTag {
-    spec::ResourceTag::Named {
+pub fn metadata(entries: &[Entry]) -> BTreeMap<Text, Sensitive> {
+    let entry = |it: &Entry| (it.key.clone(), Sensitive::new(it.value.as_str()));
+    entries.iter().map(entry).collect()
+}
+
+pub fn resource_tags(tags: &[ResourceTag]) -> Vec<spec::ResourceTag> {
+    let named = |tag: &ResourceTag| spec::ResourceTag::Named {
         parent: tag.parent_id.clone(),
         key: tag.key.clone(),
         value: tag.value.clone(),
-    }
+    };
+    tags.iter().map(named).collect()
 }
 
-impl Entry {
-    pub fn metadata(&self) -> (Text, Sensitive) {
-        (self.key.clone(), Sensitive::new(self.value.as_str()))
-    }
+/// A VM takes one value for each key, and its own outranks its cluster's.
+pub fn add_resource_tags(vm: &mut spec::Spec, of_cluster: &[ResourceTag]) {
+    let all = resource_tags(of_cluster)
+        .into_iter()
+        .chain(vm.resource_tags.drain(..));
+    let by_key = all.map(|tag| match &tag {
+        spec::ResourceTag::Named { parent, key, .. } => (format!("{parent}/{key}"), tag),
+        spec::ResourceTag::Ids { key, .. } => (key.to_string(), tag),
+    });
+    vm.resource_tags = BTreeMap::from_iter(by_key).into_values().collect();
 }
 
 impl Shielded {
@@ -93,15 +82,6 @@ impl Shielded {
             secure_boot: self.secure_boot == Some(Switch::Enabled),
             vtpm: self.virtualized_trusted_platform_module != Some(Switch::Disabled),
             integrity_monitoring: self.integrity_monitoring != Some(Switch::Disabled),
-        }
-    }
-}
-
-impl From<Maintenance> for spec::Maintenance {
-    fn from(policy: Maintenance) -> Self {
-        match policy {
-            Maintenance::Migrate => Self::Migrate,
-            Maintenance::Terminate => Self::Terminate,
         }
     }
 }

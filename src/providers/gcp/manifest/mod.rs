@@ -1,20 +1,15 @@
 //! What the APIs have in common when they describe a Compute Engine instance.
 
-mod check;
 mod fields;
-
-use std::collections::BTreeMap;
+pub mod rules;
 
 pub use self::fields::*;
 use super::spec;
 use crate::model::{Instance, InstanceId, Place, Text};
 
 pub fn provider_id(instance: &Instance) -> Text {
-    format!(
-        "gce://{}/{}/{}",
-        instance.project, instance.zone, instance.id
-    )
-    .into()
+    let (project, zone) = (&instance.project, &instance.zone);
+    format!("gce://{project}/{zone}/{}", instance.id).into()
 }
 
 /// Reads `gce://<project>/<zone>/<name>`, with two slashes or three.
@@ -36,13 +31,4 @@ pub fn place(project: &str, zone: &str) -> Option<Place> {
         location: zone.into(),
         project: project.into(),
     })
-}
-
-/// A VM takes one value for each key.
-pub fn last_of_each_key(tags: impl Iterator<Item = spec::ResourceTag>) -> Vec<spec::ResourceTag> {
-    let by_key = tags.map(|tag| match &tag {
-        spec::ResourceTag::Named { parent, key, .. } => (format!("{parent}/{key}"), tag),
-        spec::ResourceTag::Ids { key, .. } => (key.to_string(), tag),
-    });
-    BTreeMap::from_iter(by_key).into_values().collect()
 }

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::config::{Entry, ResourceTag};
+use crate::api::check::Check;
 use crate::api::decode::decode;
 use crate::api::openshift::provider::Placement;
-use crate::api::openshift::provider::fault;
+use crate::api::openshift::provider::ROOT;
 use crate::model::{Fault, Tags, Text};
-use crate::providers::gcp::manifest::{last_of_each_key, resource_tag};
+use crate::providers::gcp::manifest::{Entry, ResourceTag, add_resource_tags};
 use crate::providers::gcp::spec::{self, BootScript, Spec};
 
 const OS_LABEL: &str = "machine.openshift.io/os-id";
@@ -36,56 +36,43 @@ pub fn complete(spec: &Spec, placement: &Placement<'_>) -> Result<Spec, Vec<Faul
     // The API server has already checked the object against its schema.
     let platform = placement.platform.get("gcp").unwrap_or(&Value::Null);
     let platform: Platform = decode(platform, INFRASTRUCTURE).0;
-    let mut spec = spec.clone();
-    let mut faults = Vec::new();
+    let (mut spec, mut check) = (spec.clone(), Check::new(ROOT));
     let (mark, owned) = cluster_label(placement.cluster_id);
     let field = "metadata.labels[\"machine.openshift.io/cluster-api-cluster\"]";
-    faults.extend(spec::label_problem(&mark, &owned).map(|problem| Fault::new(field, problem)));
+    let problem = spec::label_problem(&mark, &owned);
+    check.faults.extend(problem.map(|it| Fault::new(field, it)));
 
-    let shared = platform.resource_labels.iter();
-    let shared: Tags = shared
-        .map(|each| (each.key.clone(), each.value.clone()))
-        .collect();
+    let shared = platform.resource_labels.into_iter();
+    let shared = Tags::from_iter(shared.map(|it| (it.key, it.value)));
     let problems = shared
         .iter()
         .filter_map(|(key, value)| spec::label_problem(key, value));
-    faults.extend(problems.map(|p| Fault::new(format!("{INFRASTRUCTURE}.resourceLabels"), p)));
-    let disks = spec.disks.iter_mut().enumerate();
-    let disks = disks.map(|(index, disk)| (format!("disks[{index}].labels"), &mut disk.labels));
-    for (path, labels) in [("labels".to_owned(), &mut spec.labels)]
-        .into_iter()
-        .chain(disks)
-    {
+    let field = format!("{INFRASTRUCTURE}.resourceLabels");
+    check
+        .faults
+        .extend(problems.map(|it| Fault::new(&field, it)));
+    let add_labels = |check: &mut Check, labels: &mut Tags| {
         *labels = shared.clone().into_iter().chain(labels.clone()).collect();
         labels.remove(&mark);
-        faults.extend(too_many(&path, labels.len(), MAX_LABELS));
+        limit(check, "labels", labels.len(), MAX_LABELS);
         labels.insert(mark.clone(), owned.clone());
-    }
+    };
+    add_labels(&mut check, &mut spec.labels);
+    check.each("disks", &mut spec.disks, |check, disk| {
+        add_labels(check, &mut disk.labels)
+    });
 
-    let tags = platform.resource_tags.iter().map(resource_tag);
-    spec.resource_tags = last_of_each_key(tags.chain(spec.resource_tags));
-    faults.extend(too_many(
-        "resourceManagerTags",
-        spec.resource_tags.len(),
-        MAX_RESOURCE_TAGS,
-    ));
-
-    if placement
-        .labels
-        .get(OS_LABEL)
-        .is_some_and(|os| os == "Windows")
-    {
+    add_resource_tags(&mut spec, &platform.resource_tags);
+    let count = spec.resource_tags.len();
+    limit(&mut check, "resourceManagerTags", count, MAX_RESOURCE_TAGS);
+    if placement.labels.get(OS_LABEL) == Some(&"Windows".into()) {
         spec.boot_script = BootScript::Windows;
     }
-    if faults.is_empty() {
-        Ok(spec)
-    } else {
-        Err(faults)
-    }
+    check.verdict(spec)
 }
 
-fn too_many(path: &str, count: usize, most: usize) -> Option<Fault> {
+fn limit(check: &mut Check, path: &str, count: usize, most: usize) {
     let problem =
-        format!("has {count} entries with the Infrastructure's; at most {most} are allowed");
-    (count > most).then(|| fault(path, problem))
+        || format!("has {count} entries with the Infrastructure's; at most {most} are allowed");
+    check.note(path, (count > most).then(problem));
 }

@@ -1,13 +1,13 @@
 //! The fields of a `GCPMachineProviderSpec`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::{Tags, Text};
-pub use crate::providers::gcp::manifest::{
-    Confidential, Entry, Gpu, Maintenance, ProvisioningModel, ResourceTag, ServiceAccount, Shielded,
-};
+use crate::providers::gcp::manifest::{Confidential, Entry, ResourceTag, Shielded};
+use crate::providers::gcp::spec::{Gpu, Maintenance, ProvisioningModel, ServiceAccount};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
     #[serde(rename = "projectID")]
@@ -37,13 +37,13 @@ pub struct Config {
     pub credentials_secret: Option<Reference>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reference {
     pub name: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Disk {
     pub boot: bool,
@@ -55,14 +55,14 @@ pub struct Disk {
     pub encryption_key: EncryptionKey,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EncryptionKey {
     pub kms_key: Option<KmsKey>,
     pub kms_key_service_account: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KmsKey {
     pub name: Text,
@@ -72,7 +72,7 @@ pub struct KmsKey {
     pub project_id: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Interface {
     pub network: Text,
@@ -83,7 +83,7 @@ pub struct Interface {
     pub public_ip: bool,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, JsonSchema)]
 pub enum RestartPolicy {
     Never,
     Always,

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use self::config::Config;
 use super::manifest;
 use super::spec::{self, CLOUD, Shielding, Spec};
-use crate::api::decode::{decode, text};
+use crate::api::check::Check;
+use crate::api::decode::text;
 use crate::api::openshift::provider::{
     Dialect, Launchable, Placement, Provider, ProviderSpec, ROOT, Signs,
 };
@@ -63,13 +64,15 @@ impl Provider for Gcp {
     }
 
     fn parse(&self, value: &Value) -> ProviderSpec {
-        let (config, faults) = decode::<Config>(value, ROOT);
-        let launch = launch::spec(&config, faults).map(|spec| LaunchSpec::new(spec).into());
+        let mut check = Check::new(ROOT);
+        let config: Config = check.decode(ROOT, value);
+        let target_pools = config.target_pools.clone();
+        let spec = LaunchSpec::new(launch::spec(config, &mut check));
         ProviderSpec {
             place: self.place(&text(value, "projectID"), &text(value, "zone")),
             instance_type: text(value, "machineType"),
-            target_pools: config.target_pools,
-            ..ProviderSpec::new(&Self, DIALECT, value, launch)
+            target_pools,
+            ..ProviderSpec::new(&Self, DIALECT, value, check.verdict(spec.into()))
         }
     }
 
