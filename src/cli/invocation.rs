@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::run::OWN_FLAGS;
+use clap::{Arg, Args, Command};
+
+use super::run;
 use crate::config::Flags;
 
 /// Splits a command line into drover's own, and the flags of the Go controllers.
@@ -17,20 +19,17 @@ pub fn read(line: impl Iterator<Item = OsString>) -> (Vec<OsString>, Flags) {
         }
         _ => return (line, Flags::default()),
     };
-    let name = Path::new(program)
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
-    let mut own = Vec::from_iter(rest.iter().map(|word| (*word).to_owned()));
-    let flags = Flags::extract(&name, &mut own, &OWN_FLAGS);
-    if !is_run && flags.replacing.is_none() && own.len() == rest.len() {
+    let name = Path::new(program).file_name().unwrap_or_default();
+    let run = run::Arguments::augment_args(Command::new("run"));
+    let long = run.get_arguments().filter_map(Arg::get_long);
+    let own = Vec::from_iter(long.chain(["o", "help", "h", "version", "V"]));
+    let mut left = Vec::from_iter(rest.iter().map(|word| (*word).to_owned()));
+    let flags = Flags::extract(&name.to_string_lossy(), &mut left, &own);
+    if !is_run && flags.replacing.is_none() && left.len() == rest.len() {
         return (line, flags);
     }
-    let start = ["drover", "run"].map(String::from);
-    (
-        start.into_iter().chain(own).map(OsString::from).collect(),
-        flags,
-    )
+    let line = ["drover".into(), "run".into()].into_iter().chain(left);
+    (line.map(OsString::from).collect(), flags)
 }
 
 fn is_flag_of_run(word: &str) -> bool {

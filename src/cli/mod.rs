@@ -1,5 +1,6 @@
 //! The command line. Exit codes: 0 success, 1 the job failed, 2 bad usage or configuration.
 
+mod failure;
 mod inspect;
 mod invocation;
 #[cfg(feature = "sim")]
@@ -15,21 +16,16 @@ mod simulate;
 mod stop;
 mod validate;
 
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser};
+
+use self::failure::Failure;
 
 /// A Kubernetes machine controller: Machine objects in, cloud VMs out.
 #[derive(Parser)]
 #[command(name = "drover", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Manage the Machines of the cluster in KUBECONFIG, or of the cluster that drover runs in
     Run(run::Arguments),
@@ -61,36 +57,14 @@ enum Command {
     Simulate(simulate::Arguments),
 }
 
-/// Why a command ended badly: what to tell the user, and the exit code.
-struct Failure {
-    message: String,
-    code: u8,
-}
-
-impl Failure {
-    fn job(error: impl Display) -> Self {
-        Self {
-            message: error.to_string(),
-            code: 1,
-        }
-    }
-
-    fn usage(error: impl Display) -> Self {
-        Self {
-            message: error.to_string(),
-            code: 2,
-        }
-    }
-}
-
 /// Runs the `drover` command with the arguments of this process.
 pub fn main() -> ExitCode {
     let (arguments, flags) = invocation::read(std::env::args_os());
-    let outcome = match Arguments::parse_from(arguments).command {
+    let outcome = match Command::parse_from(arguments) {
         Command::Run(arguments) => run::run(arguments, flags),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "drover", &mut script);
+            clap_complete::generate(shell, &mut Command::command(), "drover", &mut script);
             io::stdout().write_all(&script).map_err(Failure::job)
         }
         Command::Validate(arguments) => validate::run(&arguments),

@@ -2,13 +2,16 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use toml::de::DeTable;
 
-use super::table::{Problem, Table};
-use super::{Config, keys};
+use super::keys;
+use super::settings::Config;
+use super::table::{Refusal, Table};
+use super::values::Invalid;
 
 const MAX_BYTES: u64 = 1 << 20;
 /// A file with more problems than this is some other kind of file.
@@ -17,36 +20,45 @@ const MAX_LISTED: usize = 100;
 /// The text of a config file at one moment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConfigFile {
-    pub(super) path: PathBuf,
+    pub path: PathBuf,
     pub text: String,
 }
 
-/// Displays as one `file:line: problem` to a line.
+/// Displays as one `file:line: key: message` to a line.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub struct ConfigError(Vec<String>);
+pub struct ConfigError {
+    path: PathBuf,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub line: Option<usize>,
+    /// With the tables above it. Empty if the problem is not one key's.
+    pub key: String,
+    pub message: String,
+}
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join("\n"))
+        let lines = self.problems.iter().map(|Problem { line, key, message }| {
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            let colon = if key.is_empty() { "" } else { ": " };
+            format!("{}{line}: {key}{colon}{message}", self.path.display())
+        });
+        write!(f, "{}", lines.format("\n"))
     }
 }
 
 impl ConfigError {
-    pub(super) fn of_file(path: &Path, problem: impl fmt::Display) -> Self {
-        Self(vec![format!("{}: {problem}", path.display())])
+    pub(super) fn of_file(path: impl Into<PathBuf>, message: impl fmt::Display) -> Self {
+        let (path, line, key, message) = (path.into(), None, String::new(), message.to_string());
+        let problems = vec![Problem { line, key, message }];
+        Self { path, problems }
     }
 
-    pub(super) fn without(self, words: &str) -> Self {
-        Self(
-            self.0
-                .iter()
-                .map(|line| line.replacen(words, "", 1))
-                .collect(),
-        )
-    }
-
-    pub fn problems(&self) -> &[String] {
-        &self.0
+    pub fn problems(&self) -> Vec<String> {
+        self.to_string().lines().map(String::from).collect()
     }
 }
 
@@ -57,18 +69,16 @@ impl ConfigFile {
         File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => refuse("no such file; check the path given to --config"),
-                io::ErrorKind::IsADirectory => refuse("is a folder; name the TOML file in it"),
+                ErrorKind::NotFound => refuse("no such file; check the path given to --config"),
+                ErrorKind::IsADirectory => refuse("is a folder; name the TOML file in it"),
                 _ => refuse(&format!("cannot be read: {error}")),
             })?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(refuse("is larger than 1 MiB, the limit for a config file"));
         }
         let text = decode(&bytes).ok_or_else(|| refuse("is not text; save it as UTF-8"))?;
-        Ok(Self {
-            path: path.to_owned(),
-            text: text.replace("\r\n", "\n").replace('\r', "\n"),
-        })
+        let (path, text) = (path.into(), text.replace("\r\n", "\n").replace('\r', "\n"));
+        Ok(Self { path, text })
     }
 
     pub fn parse(&self) -> Result<Config, ConfigError> {
@@ -78,50 +88,35 @@ impl ConfigFile {
 
     /// What the file leaves out stays as it is.
     pub(super) fn read_into(&self, config: &mut Config) -> Result<(), ConfigError> {
-        // What the parser recovers after a syntax error is a guess, so the keys wait their turn.
         let (document, errors) = DeTable::parse_recoverable(&self.text);
-        if !errors.is_empty() {
-            let mut problems: Vec<Problem> = errors.iter().map(syntax_problem).collect();
-            problems.sort_by_key(|problem| problem.offset);
-            problems.truncate(10 * MAX_LISTED);
-            problems.dedup_by_key(|problem| self.line_of(problem.offset));
-            return Err(self.report(problems));
+        let mut refusals = Vec::from_iter(errors.iter().map(|error| Refusal {
+            offset: error.span().map_or(0, |span| span.start),
+            key: String::new(),
+            why: Invalid::Syntax(error.message().into()),
+        }));
+        // What the parser recovers after a syntax error is a guess, so the keys wait their turn.
+        if errors.is_empty() {
+            let read = |root: &mut Table<'_>| keys::read(root, config);
+            Table::read(String::new(), document.get_ref(), &mut refusals, read);
         }
-        let mut problems = Vec::new();
-        Table::read(String::new(), document.get_ref(), &mut problems, |root| {
-            keys::read(root, config);
+        if refusals.is_empty() {
+            return Ok(());
+        }
+        refusals.sort_by_key(|refusal| refusal.offset);
+        let ends = Vec::from_iter(self.text.match_indices('\n').map(|(end, _)| end));
+        let line_at = |offset| ends.partition_point(|end| *end < offset) + 1;
+        // One slip of syntax upsets the rest of its line.
+        refusals.dedup_by(|one, other| {
+            !errors.is_empty() && line_at(one.offset) == line_at(other.offset)
         });
-        if problems.is_empty() {
-            Ok(())
-        } else {
-            Err(self.report(problems))
-        }
-    }
-
-    fn report(&self, mut problems: Vec<Problem>) -> ConfigError {
-        problems.sort_by_key(|problem| problem.offset);
-        let path = self.path.display();
-        let mut lines: Vec<String> = (problems.iter().take(MAX_LISTED))
-            .map(|Problem { offset, text }| format!("{path}:{}: {text}", self.line_of(*offset)))
-            .collect();
-        if problems.len() > MAX_LISTED {
-            lines.push(format!(
-                "{path}: more problems follow; is it the right file?"
-            ));
-        }
-        ConfigError(lines)
-    }
-
-    fn line_of(&self, offset: usize) -> usize {
-        let before = self.text.get(..offset).unwrap_or(&self.text);
-        before.matches('\n').count() + 1
-    }
-}
-
-fn syntax_problem(error: &toml::de::Error) -> Problem {
-    Problem {
-        offset: error.span().map_or(0, |span| span.start),
-        text: format!("not valid TOML: {}", error.message()),
+        let listed = refusals.iter().take(MAX_LISTED).map(|refusal| Problem {
+            line: Some(line_at(refusal.offset)),
+            key: refusal.key.clone(),
+            message: refusal.why.to_string(),
+        });
+        let more = ConfigError::of_file(&self.path, "more problems follow; is it the right file?");
+        let problems = listed.chain(more.problems).take(refusals.len()).collect();
+        Err(ConfigError { problems, ..more })
     }
 }
 

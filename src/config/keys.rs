@@ -1,56 +1,76 @@
-//! Every key of the config file, and where its value goes.
+//! Every key of the config file: its name, its field, and the values that it takes.
 
 use std::time::Duration;
 
 use toml::de::DeValue;
 
-use super::table::{Table, advise, same_word};
-use super::values::{
-    address, cap, duration, duration_or_none, duration_or_zero, duration_zero_or_none, endpoint,
-    namespace, one_of, switch, text, whole, words,
-};
-use super::{Api, CloudConfig, Config, LogFormat, gardener, limits, orphans};
+use super::settings::{CloudConfig, Config, LogFormat};
+use super::table::Table;
+use super::values::Invalid::{MustBe, UnknownValue};
+use super::values::*;
+use crate::api::{Api, Policy, Target};
 use crate::cloud::Provider;
 use crate::fleet::selector::Selector;
-use crate::model::Registered;
-use crate::model::{Backoff, BrakePolicy, Controllers, DrainPolicy, Election, Holds, Timeouts};
+use crate::model::{Backoff, Election, Holds, Kubeconfig, Limits, RateLimit, Registered};
+
+const MILLION: u32 = 1_000_000;
 
 pub fn read(root: &mut Table<'_>, config: &mut Config) {
     let policy = &mut config.policy;
+    let apis = [Api::Openshift, Api::Gardener, Api::ClusterApi];
+    let api = one_of(&["openshift", "gardener", "cluster-api"], &apis);
     root.set("api", &mut config.api, api);
     root.set("namespace", &mut config.namespace, namespace);
-    root.set(
-        "refresh_period",
-        &mut policy.timeouts.refresh_period,
-        duration,
-    );
-    root.section("leader_election", |table| {
-        election(table, &mut config.leader_election)
-    });
+    let timeouts = &mut policy.timeouts;
+    root.set("refresh_period", &mut timeouts.refresh_period, duration);
     root.set("hold", &mut policy.hold, holds);
-    root.set("act_on", &mut config.act_on, |value| {
-        let selector = text(value)?.parse::<Selector>();
-        selector.map_err(|_| {
-            r#"must be a label selector, such as "canary=true" or "zone in (a,b)""#.into()
-        })
-    });
-    root.set("log_format", &mut config.log_format, |value| {
-        one_of(
-            value,
-            &[("text", LogFormat::Text), ("json", LogFormat::Json)],
-        )
-    });
+    root.set("act_on", &mut config.act_on, selector);
+    let format = one_of(&["text", "json"], &[LogFormat::Text, LogFormat::Json]);
+    root.set("log_format", &mut config.log_format, format);
+    let leases = &mut config.leader_election;
+    root.section("leader_election", |table| election(table, leases));
     root.section("health", |table| {
         table.set("address", &mut config.health_address, address);
     });
     root.section("controllers", |table| {
-        controllers(table, &mut policy.controllers)
+        let on = &mut policy.controllers;
+        table.set("machine", &mut on.machine, switch);
+        table.set("node-link", &mut on.node_link, switch);
+        table.set("machine-set", &mut on.machine_set, switch);
+        table.set("health-check", &mut on.health_check, switch);
     });
-    root.section("timeouts", |table| timeouts(table, &mut policy.timeouts));
-    root.section("drain", |table| drain(table, &mut policy.drain));
-    root.section("brake", |table| brake(table, &mut policy.brake));
-    root.section("gardener", |table| gardener::read(table, policy));
-    root.section("orphans", |table| orphans::read(table, &mut policy.orphans));
+    root.section("timeouts", |table| {
+        let it = &mut policy.timeouts;
+        table.set("lag_window", &mut it.lag_window, duration);
+        table.set("boot", &mut it.boot, duration_or_zero);
+        table.set("stop", &mut it.stop, duration_or_zero);
+        table.set("poll", &mut it.poll, duration);
+        table.set("batch_window", &mut it.batch_window, duration_or_zero);
+        table.set("lookup_cache", &mut it.lookup_cache, duration);
+        table.set("cloud_call", &mut it.cloud_call, duration);
+        table.set("kubernetes_call", &mut it.kubernetes_call, duration);
+        table.set("shutdown", &mut it.shutdown, duration_or_zero);
+        retry(table, &mut it.retry);
+    });
+    root.section("drain", |table| {
+        let (it, cap) = (&mut policy.drain, whole::<usize>(1..=MILLION));
+        table.set("deadline", &mut it.deadline, or_none(duration));
+        table.set("volume_wait", &mut it.volume_wait, or_none(duration_or_zero));
+        table.set("max_concurrent", &mut it.max_concurrent, or_none(cap));
+        retry(table, &mut it.retry);
+    });
+    root.section("brake", |table| {
+        let (it, count) = (&mut policy.brake, whole::<usize>(0..=MILLION));
+        table.set("max_percent", &mut it.max_percent, whole::<u32>(0..=100));
+        table.set("min_machines", &mut it.min_machines, count);
+        table.set("window", &mut it.window, duration);
+    });
+    root.section("gardener", |table| gardener(table, policy));
+    // After `[gardener.orphans]`, so that it outranks that older spelling.
+    root.section("orphans", |table| {
+        table.set("delete", &mut policy.orphans.delete, switch);
+        orphan_times(table, policy);
+    });
     root.section("metrics", |table| {
         table.set("address", &mut config.metrics_address, address);
         table.set("insecure", &mut config.insecure_metrics, switch);
@@ -62,138 +82,152 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
         });
     });
     root.section("kubernetes", |table| {
+        let it = &mut config.kubernetes;
         table.section("rate_limit", |table| {
-            limits::kubernetes(table, &mut config.kubernetes)
+            rate_limit(table, &mut it.rate, &mut it.max_in_flight);
         });
     });
     root.section("clouds", |clouds| {
         for provider in <&dyn Provider>::all() {
-            let which = provider.cloud();
-            let mut found = config.cloud(which);
-            clouds.section(which.name(), |table| cloud(table, provider, &mut found));
-            if found != CloudConfig::default() {
-                config.clouds.insert(which, found);
-            }
+            let it = config.clouds.entry(provider.cloud()).or_default();
+            clouds.section(provider.cloud().name(), |table| cloud(table, provider, it));
         }
     });
+    config.clouds.retain(|_, it| *it != CloudConfig::default());
 }
 
-fn api(value: &DeValue<'_>) -> Result<Api, String> {
-    one_of(
-        value,
-        &[
-            ("openshift", Api::Openshift),
-            ("gardener", Api::Gardener),
-            ("cluster-api", Api::ClusterApi),
-        ],
-    )
-}
-
-fn election(table: &mut Table<'_>, into: &mut Election) {
-    let within = |limit: Duration, name: &'static str| {
-        move |value: &DeValue<'_>| match duration(value)? {
-            time if time >= limit => Err(format!("must be shorter than {name}")),
-            time => Ok(time),
+fn election(table: &mut Table<'_>, it: &mut Election) {
+    fn below(limit: Duration, wanted: &'static str) -> impl Parser<Duration> {
+        move |value: &DeValue<'_>| {
+            let time = duration(value)?;
+            (time < limit).then_some(time).ok_or(MustBe(wanted))
         }
-    };
-    table.set("enabled", &mut into.enabled, switch);
-    table.set("namespace", &mut into.namespace, namespace);
-    table.set("lease_duration", &mut into.lease_duration, duration);
-    let shorter = within(into.lease_duration, "lease_duration");
-    table.set("renew_deadline", &mut into.renew_deadline, shorter);
-    let shorter = within(into.renew_deadline(), "renew_deadline");
-    table.set("retry_period", &mut into.retry_period, shorter);
-}
-
-fn holds(value: &DeValue<'_>) -> Result<Holds, String> {
-    let names = Holds::default().each().map(|(name, _)| name);
-    let wanted = r#"must be a list, such as ["creates", "deletes", "remediation"]"#;
-    let given = words(value).map_err(|_| wanted)?;
-    // The singular is taken too: a stop button must not fail on a letter.
-    let means = |word: &str, name: &str| {
-        same_word(word, name) || same_word(word, name.trim_end_matches('s'))
-    };
-    if let Some(stray) = given
-        .iter()
-        .find(|word| !names.iter().any(|name| means(word, name)))
-    {
-        return Err(format!("unknown value; {}", advise(stray, &names)));
     }
-    let [creates, deletes, remediation] =
-        names.map(|name| given.iter().any(|word| means(word, name)));
-    Ok(Holds {
-        creates,
-        deletes,
-        remediation,
-    })
-}
-
-fn controllers(table: &mut Table<'_>, on: &mut Controllers) {
-    table.set("machine", &mut on.machine, switch);
-    table.set("node-link", &mut on.node_link, switch);
-    table.set("machine-set", &mut on.machine_set, switch);
-    table.set("health-check", &mut on.health_check, switch);
-}
-
-fn timeouts(table: &mut Table<'_>, into: &mut Timeouts) {
-    table.set("lag_window", &mut into.lag_window, duration);
-    table.set("boot", &mut into.boot, duration_or_zero);
-    table.set("stop", &mut into.stop, duration_or_zero);
-    table.set("poll", &mut into.poll, duration);
-    table.set("batch_window", &mut into.batch_window, duration_or_zero);
-    table.set("lookup_cache", &mut into.lookup_cache, duration);
-    table.set("cloud_call", &mut into.cloud_call, duration);
-    table.set("kubernetes_call", &mut into.kubernetes_call, duration);
-    table.set("shutdown", &mut into.shutdown, duration_or_zero);
-    retry(table, &mut into.retry);
-}
-
-fn drain(table: &mut Table<'_>, into: &mut DrainPolicy) {
-    table.set("deadline", &mut into.deadline, duration_or_none);
-    table.set("volume_wait", &mut into.volume_wait, duration_zero_or_none);
-    table.set("max_concurrent", &mut into.max_concurrent, cap);
-    retry(table, &mut into.retry);
+    table.set("enabled", &mut it.enabled, switch);
+    table.set("namespace", &mut it.namespace, namespace);
+    table.set("lease_duration", &mut it.lease_duration, duration);
+    let shorter = below(it.lease_duration, "shorter than lease_duration");
+    table.set("renew_deadline", &mut it.renew_deadline, shorter);
+    let shorter = below(it.renew_deadline(), "shorter than renew_deadline");
+    table.set("retry_period", &mut it.retry_period, shorter);
 }
 
 /// A bound that is left out gives way to the one that is given.
-fn retry(table: &mut Table<'_>, into: &mut Backoff) {
+fn retry(table: &mut Table<'_>, it: &mut Backoff) {
     let min = table.get("retry_min", duration);
     let max = table.get("retry_max", |value| match duration(value)? {
-        max if min.is_some_and(|min| min > max) => Err("must be at least retry_min".into()),
+        max if min > Some(max) => Err(MustBe("at least retry_min")),
         max => Ok(max),
     });
-    into.max = max.unwrap_or(into.max.max(min.unwrap_or_default()));
-    into.min = min.unwrap_or(into.min.min(into.max));
+    it.max = max.unwrap_or(it.max.max(min.unwrap_or_default()));
+    it.min = min.unwrap_or(it.min.min(it.max));
 }
 
-fn brake(table: &mut Table<'_>, into: &mut BrakePolicy) {
-    table.set("max_percent", &mut into.max_percent, whole(0..=100_u32));
-    table.set(
-        "min_machines",
-        &mut into.min_machines,
-        whole(0..=1_000_000_usize),
-    );
-    table.set("window", &mut into.window, duration);
+fn gardener(table: &mut Table<'_>, policy: &mut Policy) {
+    let (it, count) = (&mut policy.gardener, whole::<u32>(0..=MILLION));
+    table.set("control_kubeconfig", &mut it.control, kubeconfig);
+    table.set("target_kubeconfig", &mut it.target, target);
+    table.set("creation_timeout", &mut it.creation_timeout, duration);
+    table.set("health_timeout", &mut it.health_timeout, duration);
+    table.set("drain_timeout", &mut it.drain_timeout, duration);
+    table.set("preserve_timeout", &mut it.preserve_timeout, duration);
+    table.set("node_conditions", &mut it.node_conditions, words);
+    table.set("max_evict_retries", &mut it.max_evict_retries, count);
+    table.set("evict_retry_period", &mut it.evict_retry_period, duration);
+    table.set("pv_detach_timeout", &mut it.pv_detach_timeout, duration);
+    table.set("pv_reattach_timeout", &mut it.pv_reattach_timeout, duration);
+    table.set("api_check_period", &mut it.api_check_period, duration);
+    table.set("api_check_timeout", &mut it.api_check_timeout, duration);
+    let groups = &mut it.bootstrap_token_groups;
+    table.set("bootstrap_token_groups", groups, words);
+    table.section("orphans", |table| {
+        table.set("delete", &mut policy.orphans.gardener_delete, switch);
+        orphan_times(table, policy);
+    });
 }
 
-fn cloud(table: &mut Table<'_>, which: &dyn Provider, into: &mut CloudConfig) {
-    let settings = &mut into.settings;
-    table.set("endpoint", &mut settings.endpoint, endpoint);
-    table.set("token_endpoint", &mut settings.token_endpoint, endpoint);
-    table.set(
-        "metadata_endpoint",
-        &mut settings.metadata_endpoint,
-        endpoint,
-    );
-    for option in which.options() {
-        let choices = Vec::from_iter(option.values.iter().map(|value| (*value, *value)));
-        let chosen = table.get(option.key, |value| one_of(value, &choices));
+fn orphan_times(table: &mut Table<'_>, policy: &mut Policy) {
+    table.set("period", &mut policy.orphans.period, duration);
+    table.set("min_age", &mut policy.orphans.min_age, duration_or_zero);
+}
+
+fn cloud(table: &mut Table<'_>, provider: &dyn Provider, into: &mut CloudConfig) {
+    let (it, limits) = (&mut into.settings, &mut into.limits);
+    table.set("endpoint", &mut it.endpoint, endpoint);
+    table.set("token_endpoint", &mut it.token_endpoint, endpoint);
+    table.set("metadata_endpoint", &mut it.metadata_endpoint, endpoint);
+    for option in provider.options() {
+        let chosen = table.get(option.key, one_of(option.values, option.values));
         let chosen = chosen.filter(|value| option.values.first() != Some(value));
-        settings
-            .options
-            .extend(chosen.map(|value| (option.key, value)));
+        it.options.extend(chosen.map(|value| (option.key, value)));
     }
     table.section("rate_limit", |table| {
-        limits::cloud(table, which, &mut into.limits)
+        account(table, provider, &mut limits.usual);
+        table.section("accounts", |accounts| {
+            accounts.each_section(|id, table| {
+                let mut inherited = limits.usual.clone();
+                account(table, provider, &mut inherited);
+                limits.accounts.insert(id.trim().into(), inherited);
+            });
+        });
     });
+}
+
+fn account(table: &mut Table<'_>, provider: &dyn Provider, it: &mut Limits) {
+    rate_limit(table, &mut it.overall, &mut it.max_in_flight);
+    table.section("actions", |actions| {
+        for &action in provider.actions() {
+            let own = it.actions.entry(action.into());
+            actions.section(action, |table| bucket(table, own.or_insert(it.overall)));
+        }
+    });
+}
+
+fn rate_limit(table: &mut Table<'_>, rate: &mut RateLimit, in_flight: &mut usize) {
+    bucket(table, rate);
+    table.set("max_in_flight", in_flight, whole::<usize>(1..=10_000));
+}
+
+/// A rate resets the burst, as an inherited one could dwarf a low rate.
+fn bucket(table: &mut Table<'_>, it: &mut RateLimit) {
+    table.set("per_second", it, |value| rate(value).map(RateLimit::new));
+    table.set("burst", &mut it.burst, whole::<u32>(1..=RateLimit::MAX_BURST));
+}
+
+fn selector(value: &DeValue<'_>) -> Parsed<Selector> {
+    let wanted = r#"a label selector, such as "canary=true" or "zone in (a,b)""#;
+    text(value)?.parse().or(Err(MustBe(wanted)))
+}
+
+fn holds(value: &DeValue<'_>) -> Parsed<Holds> {
+    let wanted = r#"a list, such as ["creates", "deletes", "remediation"]"#;
+    let mut holds = Holds::default();
+    let names = holds.each().map(|(name, _)| name);
+    for word in words(value).or(Err(MustBe(wanted)))? {
+        // The singular is taken too: a stop button must not fail on a letter.
+        let is = |name: &str| same_word(&word, name) || same_word(&format!("{word}s"), name);
+        match names.into_iter().find(|name| is(name)) {
+            Some("creates") => holds.creates = true,
+            Some("deletes") => holds.deletes = true,
+            Some("remediation") => holds.remediation = true,
+            _ => return Err(UnknownValue(advise(&word, &names))),
+        }
+    }
+    Ok(holds)
+}
+
+fn kubeconfig(value: &DeValue<'_>) -> Parsed<Kubeconfig> {
+    Ok(match text(value)? {
+        "" => Kubeconfig::Inferred,
+        word if same_word(word, "inClusterConfig") => Kubeconfig::InCluster,
+        path => Kubeconfig::File(path.into()),
+    })
+}
+
+fn target(value: &DeValue<'_>) -> Parsed<Target> {
+    Ok(match text(value)? {
+        "" => Target::Control,
+        word if same_word(word, "none") => Target::None,
+        _ => Target::Apart(kubeconfig(value)?),
+    })
 }

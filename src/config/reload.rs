@@ -10,15 +10,17 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::{Config, ConfigError, ConfigFile, Flags};
-use crate::model::Cloud;
+use super::file::{ConfigError, ConfigFile};
+use super::flags::Flags;
+use super::settings::Config;
+use crate::model::{Cloud, Registered};
 
 /// Comparing content sees edits, renames and a ConfigMap's symlink swap alike.
 const POLL: Duration = Duration::from_secs(1);
 /// Half a file can be valid TOML, so new content must read the same twice, this far apart.
 const SETTLE: Duration = Duration::from_millis(200);
 
-type Reading = Result<ConfigFile, ConfigError>;
+type Content = Result<ConfigFile, ConfigError>;
 
 /// Spawns the task that keeps the receiver current. `config` is what `file` and `flags` said at start.
 /// `report` is told whether each reload succeeded.
@@ -44,46 +46,41 @@ pub fn follow(
                 Some(()) = hangups.recv() => true,
                 () = sleep(POLL) => false,
             };
-            let reading = read(&path).await;
-            if reading == last && !asked {
-                continue;
-            }
-            sleep(SETTLE).await;
-            if read(&path).await == reading {
-                report(apply(&reading, &flags, &sender));
-                last = reading;
+            let content = read(&path).await;
+            if asked || content != last {
+                sleep(SETTLE).await;
+                if read(&path).await == content {
+                    report(apply(&content, &flags, &sender));
+                    last = content;
+                }
             }
         }
     });
     receiver
 }
 
-async fn read(path: &Path) -> Reading {
+async fn read(path: &Path) -> Content {
     let owned = path.to_owned();
-    let reading = tokio::task::spawn_blocking(move || ConfigFile::read(&owned)).await;
-    reading.unwrap_or_else(|error| Err(ConfigError::of_file(path, error)))
+    let content = tokio::task::spawn_blocking(move || ConfigFile::read(&owned)).await;
+    content.unwrap_or_else(|error| Err(ConfigError::of_file(path, error)))
 }
 
-fn apply(reading: &Reading, flags: &Flags, sender: &watch::Sender<Arc<Config>>) -> bool {
-    let edited = match parse(reading, flags) {
+fn apply(content: &Content, flags: &Flags, sender: &watch::Sender<Arc<Config>>) -> bool {
+    let edited = match parse(content, flags) {
         Ok(edited) => edited,
         Err(error) => {
-            let problems = error.problems().join(" | ");
+            let problems = error.to_string().replace('\n', " | ");
             warn!("config not reloaded, so the old limits stay: {problems}");
             return false;
         }
     };
-    let next = with_live_parts_of(&edited, &sender.borrow());
-    let waiting = needing_restart(&next, &edited).join(", ");
     let old = sender.borrow().clone();
-    let limits_of = |config: &Config, cloud: &Cloud| config.cloud(*cloud).limits;
-    let mut clouds = next.clouds.keys();
-    if old.kubernetes == next.kubernetes
-        && clouds.all(|cloud| limits_of(&old, cloud) == limits_of(&next, cloud))
-    {
-        info!("config reloaded: the rate limits are the same");
-    } else {
-        info!("config reloaded: new rate limits apply");
+    let next = with_live_parts_of(&edited, &old);
+    let waiting = needing_restart(&next, &edited).join(", ");
+    let is_same = |cloud| old.cloud(cloud).limits == next.cloud(cloud).limits;
+    match old.kubernetes == next.kubernetes && Cloud::all().all(is_same) {
+        true => info!("config reloaded: the rate limits are the same"),
+        false => info!("config reloaded: new rate limits apply"),
     }
     if *old != next {
         sender.send_replace(Arc::new(next));
@@ -94,8 +91,8 @@ fn apply(reading: &Reading, flags: &Flags, sender: &watch::Sender<Arc<Config>>) 
     true
 }
 
-fn parse(reading: &Reading, flags: &Flags) -> Result<Config, ConfigError> {
-    let file = reading.as_ref().map_err(Clone::clone)?;
+fn parse(content: &Content, flags: &Flags) -> Result<Config, ConfigError> {
+    let file = content.as_ref().map_err(Clone::clone)?;
     if file.text.trim().is_empty() {
         // Far more likely caught mid-write than a wish for the defaults.
         return Err(ConfigError::of_file(&file.path, "is empty"));
@@ -103,7 +100,7 @@ fn parse(reading: &Reading, flags: &Flags) -> Result<Config, ConfigError> {
     flags.over(Some(file))
 }
 
-fn with_live_parts_of(edited: &Config, running: &Config) -> Config {
+pub fn with_live_parts_of(edited: &Config, running: &Config) -> Config {
     let mut next = running.clone();
     next.kubernetes = edited.kubernetes;
     next.act_on = edited.act_on.clone();
@@ -115,63 +112,49 @@ fn with_live_parts_of(edited: &Config, running: &Config) -> Config {
     next
 }
 
-fn needing_restart(running: &Config, edited: &Config) -> Vec<String> {
-    let (old, new) = (&running.policy, &edited.policy);
+/// The keys and tables in which two configs with the same live parts differ.
+pub fn needing_restart(a: &Config, b: &Config) -> Vec<String> {
+    let (old, new) = (&a.policy, &b.policy);
     let mut timeouts = new.timeouts.clone();
     timeouts.refresh_period = old.timeouts.refresh_period;
+    let per_machine = a.aggregate_metrics != b.aggregate_metrics;
     let sections = [
-        ("api", running.api != edited.api),
-        ("namespace", running.namespace != edited.namespace),
+        ("api", a.api != b.api),
+        ("namespace", a.namespace != b.namespace),
         ("refresh_period", timeouts != new.timeouts),
-        (
-            "leader_election",
-            running.leader_election != edited.leader_election,
-        ),
+        ("leader_election", a.leader_election != b.leader_election),
         ("controllers", old.controllers != new.controllers),
         ("timeouts", old.timeouts != timeouts),
         ("drain", old.drain != new.drain),
         ("brake", old.brake != new.brake),
         ("gardener", old.gardener != new.gardener),
         ("orphans", old.orphans != new.orphans),
-        ("log_format", running.log_format != edited.log_format),
-        ("health", running.health_address != edited.health_address),
-        ("metrics", running.metrics_address != edited.metrics_address),
-        (
-            "metrics.insecure",
-            running.insecure_metrics != edited.insecure_metrics,
-        ),
-        (
-            "metrics.cert_dir",
-            running.metrics_cert_dir != edited.metrics_cert_dir,
-        ),
-        (
-            "metrics.per_machine",
-            running.aggregate_metrics != edited.aggregate_metrics,
-        ),
+        ("log_format", a.log_format != b.log_format),
+        ("health", a.health_address != b.health_address),
+        ("metrics", a.metrics_address != b.metrics_address),
+        ("metrics.insecure", a.insecure_metrics != b.insecure_metrics),
+        ("metrics.cert_dir", a.metrics_cert_dir != b.metrics_cert_dir),
+        ("metrics.per_machine", per_machine),
     ];
-    let sections = sections.into_iter().filter(|(_, changed)| *changed);
-    let clouds = (running.clouds.iter())
-        .filter(|(cloud, config)| config.settings != edited.cloud(**cloud).settings)
-        .map(|(cloud, _)| format!("clouds.{cloud}"));
-    sections
-        .map(|(name, _)| name.into())
-        .chain(clouds)
-        .collect()
+    let sections = sections.iter().filter(|(_, differs)| *differs);
+    let clouds = Cloud::all().filter(|it| a.cloud(*it).settings != b.cloud(*it).settings);
+    let clouds = clouds.map(|cloud| format!("clouds.{cloud}"));
+    Vec::from_iter(sections.map(|(name, _)| name.to_string()).chain(clouds))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn parse(reading: &Reading) -> Result<Config, ConfigError> {
-        super::parse(reading, &Flags::default())
+    fn parse(content: &Content) -> Result<Config, ConfigError> {
+        super::parse(content, &Flags::default())
     }
 
-    fn apply(reading: &Reading, sender: &watch::Sender<Arc<Config>>) -> bool {
-        super::apply(reading, &Flags::default(), sender)
+    fn apply(content: &Content, sender: &watch::Sender<Arc<Config>>) -> bool {
+        super::apply(content, &Flags::default(), sender)
     }
 
-    fn reading(text: &str) -> Reading {
+    fn content(text: &str) -> Content {
         Ok(ConfigFile {
             path: "drover.toml".into(),
             text: text.into(),
@@ -180,10 +163,10 @@ mod tests {
 
     #[test]
     fn an_edit_changes_the_limits_and_names_the_rest() {
-        let running = parse(&reading("clouds.alibaba.rate_limit.burst = 7")).unwrap();
+        let running = parse(&content("clouds.alibaba.rate_limit.burst = 7")).unwrap();
         let edited = "refresh_period = '5s'\nclouds.alibaba.signature = 'hmac-sha1'\n\
                       kubernetes.rate_limit.burst = 9";
-        let edited = parse(&reading(edited)).unwrap();
+        let edited = parse(&content(edited)).unwrap();
         let next = with_live_parts_of(&edited, &running);
         assert_eq!(next.kubernetes.rate.burst, 9);
         assert_eq!(
@@ -199,18 +182,18 @@ mod tests {
 
     #[test]
     fn a_bad_empty_or_missing_file_keeps_the_old_limits() {
-        let running = parse(&reading("kubernetes.rate_limit.burst = 7")).unwrap();
+        let running = parse(&content("kubernetes.rate_limit.burst = 7")).unwrap();
         let (sender, receiver) = watch::channel(Arc::new(running));
         let missing = Err(ConfigError::of_file(Path::new("gone"), "no such file"));
         for bad in [
-            reading("kubernetes.rate_limit.burst = 0"),
-            reading("\n"),
+            content("kubernetes.rate_limit.burst = 0"),
+            content("\n"),
             missing,
         ] {
             assert!(!apply(&bad, &sender));
             assert!(!receiver.has_changed().unwrap());
         }
-        assert!(apply(&reading("kubernetes.rate_limit.burst = 8"), &sender));
+        assert!(apply(&content("kubernetes.rate_limit.burst = 8"), &sender));
         assert_eq!(receiver.borrow().kubernetes.rate.burst, 8);
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::model::RateLimit;
 
 const SAMPLE: &str = include_str!("../../config/drover.toml");
 

@@ -6,11 +6,17 @@ use super::Text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Election {
+    /// `leader_election.enabled`: Act only while holding the Go controller's Leases.
     pub enabled: bool,
-    /// Where the Leases are. The incumbent's namespace if unset.
+    /// `leader_election.namespace`: Where the Leases are; the Go controller's if unset.
     pub namespace: Option<Text>,
+    /// `lease_duration`: How long others wait for a leader that has gone silent.
     pub lease_duration: Duration,
+    /// `renew_deadline`: How long a leader that cannot renew goes on acting. It is two thirds of
+    /// `lease_duration` if unset, and at most nine tenths of that is used.
     pub renew_deadline: Option<Duration>,
+    /// `retry_period`: The time between renewals. It is a fifth of `renew_deadline` if unset, and
+    /// at most half of that is used.
     pub retry_period: Option<Duration>,
 }
 

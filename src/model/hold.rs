@@ -2,7 +2,7 @@
 
 use super::{Blocked, Call, Change, Request};
 
-/// What an operator has told drover not to do for now.
+/// `hold`: What not to do for now: any of `"creates"`, `"deletes"` and `"remediation"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Holds {
     pub creates: bool,
@@ -25,10 +25,8 @@ impl Holds {
 
     /// Remediation deletes a Machine so that another is created, so every hold stops it.
     pub fn on_remediation(self) -> Option<&'static str> {
-        self.each()
-            .into_iter()
-            .rfind(|(_, on)| *on)
-            .map(|(name, _)| name)
+        let mut each = self.each().into_iter().rev();
+        each.find_map(|(name, on)| on.then_some(name))
     }
 
     pub fn on_deletes(self) -> Option<&'static str> {

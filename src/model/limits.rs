@@ -5,15 +5,22 @@ use std::time::Duration;
 
 use super::Text;
 
-/// A token bucket. The config reader keeps `per_second` within 0.001 to 1,000,000, and `burst`
-/// within 1 to 1,000,000.
+/// A token bucket. The config reader keeps `per_second` within 0.001 to 1,000,000.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RateLimit {
     pub per_second: f64,
+    /// `burst`: Calls that may go at once. Left out beside a `per_second`, two seconds' worth.
     pub burst: u32,
 }
 
 impl RateLimit {
+    pub const MAX_BURST: u32 = 1_000_000;
+
+    pub fn new(per_second: f64) -> Self {
+        let burst = ((per_second * 2.0).ceil() as u32).min(Self::MAX_BURST);
+        Self { per_second, burst }
+    }
+
     /// The time that one token takes to come back.
     pub fn interval(&self) -> Duration {
         Duration::try_from_secs_f64(self.per_second.recip()).unwrap_or(Duration::from_secs(1000))
@@ -23,20 +30,18 @@ impl RateLimit {
 /// The limits of one account in one region.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limits {
-    /// Over all actions.
+    /// `per_second`: Calls a second for each account in each region, over all actions.
     pub overall: RateLimit,
     /// Tighter limits, by the cloud's name for the action.
     pub actions: BTreeMap<Text, RateLimit>,
+    /// `max_in_flight`: Calls that may wait for a reply at one time.
     pub max_in_flight: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            overall: RateLimit {
-                per_second: 20.0,
-                burst: 40,
-            },
+            overall: RateLimit::new(20.0),
             actions: BTreeMap::new(),
             max_in_flight: 64,
         }

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OrphanPolicy {
+    /// `orphans.delete`: Whether leaked VMs are deleted, or only reported.
     pub delete: bool,
-    /// On Gardener: false only reports, and true also takes VMs that name no installation.
+    /// `gardener.orphans.delete`: `true` also deletes VMs with a class's tags that drover did not
+    /// make, and `false` deletes none.
     pub gardener_delete: Option<bool>,
+    /// `orphans.period`: How often drover looks for leaked VMs.
     pub period: Duration,
+    /// `orphans.min_age`: A younger VM is never collected.
     pub min_age: Duration,
 }
 

@@ -6,24 +6,28 @@ use super::Backoff;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Timeouts {
-    /// How often settled Machines are checked against the cloud.
+    /// `refresh_period`: How often settled Machines are checked against the cloud.
     pub refresh_period: Duration,
-    /// How long after a create its VM may still be missing from reads.
+    /// `lag_window`: How long after a create its VM may be missing from reads. Twice this is the
+    /// deadline of a cloud operation. Too short a window leaks VMs.
     pub lag_window: Duration,
-    /// How long a new VM may take to start before it is recorded as it is.
+    /// `boot`: How long a new VM may take to start before it is recorded as it is.
     pub boot: Duration,
-    /// How long a VM may take to stop before it is deleted as it is.
+    /// `stop`: How long a VM may take to stop before it is deleted as it is.
     pub stop: Duration,
-    /// How often a VM that is changing state is looked at.
+    /// `poll`: How often a VM that is changing state is looked at.
     pub poll: Duration,
-    /// How long a batch waits to fill.
+    /// `batch_window`: How long a batch of cloud calls waits to fill.
     pub batch_window: Duration,
-    /// How long looked-up images, networks and instance types are remembered.
+    /// `lookup_cache`: How long images, networks and instance types are remembered.
     pub lookup_cache: Duration,
+    /// `timeouts.retry_min`, `timeouts.retry_max`: The wait after a failure doubles between these.
     pub retry: Backoff,
+    /// `cloud_call`, `kubernetes_call`: The time allowed for one call.
     pub cloud_call: Duration,
     pub kubernetes_call: Duration,
-    /// How long calls in flight may take to finish after SIGTERM.
+    /// `shutdown`: How long calls in flight may take to finish after SIGTERM or SIGINT. A second
+    /// signal exits at once.
     pub shutdown: Duration,
 }
 
@@ -50,12 +54,13 @@ impl Default for Timeouts {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DrainPolicy {
-    /// Counted from the start of the drain. With none, a blocked drain waits for ever.
+    /// `drain.deadline`: This long after a drain starts, the VM goes even if pods remain.
     pub deadline: Option<Duration>,
-    /// How long to wait for volumes to detach once the pods have left. With none, there is no limit.
+    /// `volume_wait`: How long a Ready Node's volumes may take to detach once its pods have left.
     pub volume_wait: Option<Duration>,
-    /// How many Nodes may be draining at once.
+    /// `max_concurrent`: How many Nodes may be draining at once.
     pub max_concurrent: Option<usize>,
+    /// `drain.retry_min`, `drain.retry_max`: The wait between attempts at a blocked drain.
     pub retry: Backoff,
 }
 
@@ -81,10 +86,13 @@ impl Default for DrainPolicy {
 /// How much of a fleet drover may fail or remediate before it suspects itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BrakePolicy {
-    /// 0 to 100. At 100 the brake never holds.
+    /// `max_percent`: The share of a fleet that drover may fail or remediate freely. Past it,
+    /// Machines go one at a time. At 100 the brake never holds.
     pub max_percent: u32,
-    /// Allowed whatever the percentage, so that a small fleet can replace a Machine.
+    /// `min_machines`: Allowed whatever the share, so that a small fleet can replace a Machine.
     pub min_machines: usize,
+    /// `brake.window`: How long a failed or remediated Machine counts, and how long the brake
+    /// waits for a replacement that does not come up.
     pub window: Duration,
 }
 
@@ -98,7 +106,8 @@ impl Default for BrakePolicy {
     }
 }
 
-/// Which jobs this process does.
+/// `machine`, `node-link`, `machine-set`, `health-check`: Whether this process does that job.
+/// Switch off one that another controller still does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Controllers {
     pub machine: bool,

@@ -9,16 +9,14 @@ use std::time::Duration;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use axum::middleware::Next;
+use axum::{BoxError, middleware::Next};
 use axum::response::{IntoResponse, Response};
-use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout};
 use tracing::warn;
-
-use super::Metrics;
 
 const ALLOWED_FOR: Duration = Duration::from_secs(60);
 const REFUSED_FOR: Duration = Duration::from_secs(5);
@@ -34,32 +32,29 @@ const REVIEWS: Quota =
 
 /// Whether a token's user may read a path; `None` if the token is nobody's.
 type Verdict = Option<bool>;
-type Reviewer =
-    Box<dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, String>> + Send + Sync>;
+type Reviewer = dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, BoxError>> + Send + Sync;
 
+#[derive(Default)]
 pub struct Access {
-    reviewer: OnceLock<Reviewer>,
-    limit: DefaultDirectRateLimiter,
+    reviewer: OnceLock<(Box<Reviewer>, DefaultDirectRateLimiter)>,
     /// By a hash of the token and the path.
     verdicts: Mutex<HashMap<[u8; 32], (Verdict, Instant)>>,
     logged: Mutex<String>,
 }
 
-impl Default for Access {
-    fn default() -> Self {
-        Self {
-            reviewer: OnceLock::new(),
-            limit: RateLimiter::direct(REVIEWS),
-            verdicts: Mutex::default(),
-            logged: Mutex::default(),
-        }
-    }
-}
-
 impl Access {
-    /// Until this is called, nobody is let in. `reviewer` is given a token and a path.
-    pub fn review_with(&self, reviewer: Reviewer) {
-        let _ = self.reviewer.set(reviewer);
+    /// Until this is called, nobody is let in. `review` is given a token and a path.
+    pub fn set_reviewer<E: Into<BoxError> + 'static, F: Future<Output = Result<Verdict, E>> + Send + 'static>(
+        &self,
+        review: impl Fn(String, String) -> F + Send + Sync + 'static,
+    ) {
+        let review = Box::new(move |token, path| review(token, path).map_err(Into::into).boxed());
+        let _ = self.reviewer.set((review, RateLimiter::direct(REVIEWS)));
+    }
+
+    #[allow(clippy::type_complexity)]
+    pub fn review_with(&self, reviewer: Box<dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, String>> + Send + Sync>) {
+        self.set_reviewer(reviewer);
     }
 
     async fn check(&self, token: &str, path: &str) -> Result<Verdict, StatusCode> {
@@ -82,12 +77,12 @@ impl Access {
     }
 
     async fn review(&self, token: &str, path: &str) -> Result<Verdict, StatusCode> {
-        let reviewer = self.reviewer.get().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-        self.limit.check().or(Err(StatusCode::TOO_MANY_REQUESTS))?;
+        let (reviewer, limit) = self.reviewer.get().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        limit.check().or(Err(StatusCode::TOO_MANY_REQUESTS))?;
         let answer = timeout(PATIENCE, reviewer(token.into(), path.into())).await;
         let answer = answer.unwrap_or_else(|_| Err("the API server did not answer in time".into()));
         answer.map_err(|cause| {
-            if std::mem::replace(&mut *self.logged.lock(), cause.clone()) != cause {
+            if std::mem::replace(&mut *self.logged.lock(), cause.to_string()) != cause.to_string() {
                 warn!("cannot ask who may read the metrics: {cause}");
             }
             StatusCode::SERVICE_UNAVAILABLE
@@ -98,22 +93,19 @@ impl Access {
     fn remember(&self, key: [u8; 32], verdict: Verdict) {
         let mut verdicts = self.verdicts.lock();
         verdicts.insert(key, (verdict, Instant::now()));
-        if verdicts.len() > MAX_REMEMBERED {
-            let least = verdicts
-                .iter()
-                .min_by_key(|(_, (verdict, at))| (*verdict, *at));
-            if let Some((&least, _)) = least {
-                verdicts.remove(&least);
-            }
+        if verdicts.len() > MAX_REMEMBERED
+            && let Some((&least, _)) = verdicts.iter().min_by_key(|(_, known)| **known)
+        {
+            verdicts.remove(&least);
         }
     }
 }
 
-pub async fn guard(State(metrics): State<Arc<Metrics>>, request: Request, next: Next) -> Response {
+pub async fn guard(State(access): State<Arc<Access>>, request: Request, next: Next) -> Response {
     let path = request.uri().path();
     let header = request.headers().get(AUTHORIZATION);
     let verdict = match header.and_then(|value| bearer(value.to_str().ok()?)) {
-        Some(token) => metrics.access.check(token, path).await,
+        Some(token) => access.check(token, path).await,
         None => Ok(None),
     };
     match verdict {
@@ -124,12 +116,8 @@ pub async fn guard(State(metrics): State<Arc<Metrics>>, request: Request, next: 
         }
         Ok(None) => {
             let why = "send a bearer token that the API server accepts\n";
-            (
-                StatusCode::UNAUTHORIZED,
-                [(WWW_AUTHENTICATE, "Bearer")],
-                why,
-            )
-                .into_response()
+            let challenge = [(WWW_AUTHENTICATE, "Bearer")];
+            (StatusCode::UNAUTHORIZED, challenge, why).into_response()
         }
         Err(status) => (status, "the token cannot be checked now\n").into_response(),
     }
@@ -142,7 +130,6 @@ fn bearer(header: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
     use tokio::time::advance;
 
     use super::*;
@@ -153,11 +140,11 @@ mod tests {
     fn scripted(first: Verdict) -> (Access, Script) {
         let (access, script) = (Access::default(), Arc::new(Mutex::new((Ok(first), 0))));
         let shared = script.clone();
-        access.review_with(Box::new(move |_, _| {
+        access.set_reviewer(move |_, _| {
             let mut script = shared.lock();
             script.1 += 1;
-            std::future::ready(script.0.clone()).boxed()
-        }));
+            std::future::ready(script.0.clone())
+        });
         (access, script)
     }
 

@@ -3,14 +3,11 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use axum::extract::Path;
-use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
+use axum::extract::{Path, State};
+use axum::{Json, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
-use super::Metrics;
 use crate::model::{ObjectKey, Queued, Text, Time, Wait};
 
 /// Further questions are turned away, so that no client can swamp the actors.
@@ -40,42 +37,29 @@ pub enum Duty {
     Excluded,
 }
 
-type Question = (ObjectKey, oneshot::Sender<ActorState>);
+/// Dropping the sender says that the Machine has no actor.
+pub type Question = (ObjectKey, oneshot::Sender<ActorState>);
 
-#[derive(Debug, Default)]
-pub struct Desk(OnceLock<mpsc::Sender<Question>>);
+#[derive(Default)]
+pub struct DebugEndpoint(OnceLock<mpsc::Sender<Question>>);
 
-impl Desk {
+impl DebugEndpoint {
     pub fn open(&self) -> mpsc::Receiver<Question> {
         let (sender, questions) = mpsc::channel(MAX_WAITING);
         let _ = self.0.set(sender);
         questions
     }
-
-    async fn ask(&self, key: ObjectKey) -> Result<ActorState, (StatusCode, &'static str)> {
-        let busy = (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "drover is starting or busy\n",
-        );
-        let (reply, answer) = oneshot::channel();
-        self.0
-            .get()
-            .ok_or(busy)?
-            .try_send((key, reply))
-            .or(Err(busy))?;
-        let answer = tokio::time::timeout(PATIENCE, answer).await.or(Err(busy))?;
-        answer.or(Err((StatusCode::NOT_FOUND, "drover has no such Machine\n")))
-    }
 }
 
-pub fn route(metrics: &Arc<Metrics>) -> Router {
-    let metrics = metrics.clone();
-    let answer = async move |Path((namespace, name)): Path<(String, String)>| {
-        metrics
-            .desk
-            .ask(ObjectKey::new(namespace, name))
-            .await
-            .map(Json)
-    };
-    Router::new().route("/machines/{namespace}/{name}", get(answer))
+pub async fn answer(
+    State(endpoint): State<Arc<DebugEndpoint>>,
+    Path((namespace, name)): Path<(String, String)>,
+) -> Result<Json<ActorState>, (StatusCode, &'static str)> {
+    let busy = "drover is starting or busy\n";
+    let busy = (StatusCode::SERVICE_UNAVAILABLE, busy);
+    let (key, (reply, answer)) = (ObjectKey::new(namespace, name), oneshot::channel());
+    let questions = endpoint.0.get().ok_or(busy)?;
+    questions.try_send((key, reply)).or(Err(busy))?;
+    let answer = tokio::time::timeout(PATIENCE, answer).await.or(Err(busy))?;
+    (answer.map(Json)).or(Err((StatusCode::NOT_FOUND, "drover has no such Machine\n")))
 }

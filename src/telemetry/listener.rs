@@ -28,10 +28,8 @@ pub struct Site {
 
 impl Site {
     pub fn plain(plain: Router) -> Self {
-        Self {
-            plain,
-            secure: None,
-        }
+        let secure = None;
+        Self { plain, secure }
     }
 
     pub async fn serve(self, listener: TcpListener) {

@@ -26,15 +26,12 @@ pub fn about(machine: &ObjectKey) -> Span {
     error_span!("reconcile", %machine)
 }
 
-fn subscriber<W>(
+fn subscriber(
     wanted: EnvFilter,
     colour: bool,
     json: bool,
-    writer: W,
-) -> impl Subscriber + Send + Sync
-where
-    W: for<'w> MakeWriter<'w> + Clone + Send + Sync + 'static,
-{
+    writer: impl for<'w> MakeWriter<'w> + Clone + Send + Sync + 'static,
+) -> impl Subscriber + Send + Sync {
     // HTTP libraries print headers and URLs below `warn`, and kube prints whole replies at it.
     let safe = Targets::new()
         .with_target("drover", Level::TRACE)
@@ -71,10 +68,9 @@ where
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for letter in text.chars() {
-        if letter.is_control() {
-            line.extend(letter.escape_default());
-        } else {
-            line.push(letter);
+        match letter.is_control() {
+            true => line.extend(letter.escape_default()),
+            false => line.push(letter),
         }
     }
     line

@@ -1,4 +1,4 @@
-//! Logs, metrics and the HTTP endpoint that serves them.
+//! Logs, metrics and probes, and the HTTP server for them. A new metric goes in `metrics.rs`.
 
 mod access;
 pub mod debug_endpoint;
@@ -7,10 +7,9 @@ pub mod incumbents;
 mod listener;
 pub mod logs;
 pub mod metrics;
+mod page;
 pub mod server;
 mod tls;
-mod watches;
 
-pub use health::Health;
+pub use health::{Stale, WatchId};
 pub use metrics::Metrics;
-pub use watches::{Stale, WatchId};

@@ -1,7 +1,55 @@
-//! Every flag of the Go controllers that drover knows.
+//! The Go controllers that drover can stand in for: their defaults, and every flag that it knows.
 
 use crate::api::Api;
 use crate::api::cluster_api::{Infra, Provider};
+
+pub struct Controller {
+    pub api: Api,
+    /// The name of its program, if that gives it away.
+    pub program: Option<&'static str>,
+    /// In TOML.
+    pub defaults: &'static [&'static str],
+}
+
+/// What scrapes these controllers, or `--metrics-bind-address`, sends no token.
+pub const PLAIN_METRICS: &str = "metrics.insecure = true";
+
+/// OpenShift's is last, as the others take klog's flags too, which otherwise point to it.
+pub const CONTROLLERS: [Controller; 3] = [
+    Controller {
+        api: Api::Gardener,
+        program: None,
+        defaults: &[
+            "api = 'gardener'",
+            "metrics.address = ':10259'",
+            PLAIN_METRICS,
+            // The sidecar deletes every VM with a class's tags and no Machine.
+            "gardener.orphans.delete = true",
+            "orphans.min_age = '0s'",
+        ],
+    },
+    Controller {
+        api: Api::ClusterApi,
+        program: Some("manager"),
+        defaults: &[
+            "api = 'cluster-api'",
+            "health.address = ':9440'",
+            "metrics.address = ':8443'",
+        ],
+    },
+    Controller {
+        api: Api::Openshift,
+        program: Some("machine-controller-manager"),
+        defaults: &[
+            "api = 'openshift'",
+            "health.address = ':9440'",
+            "metrics.address = ':8081'",
+            PLAIN_METRICS,
+            // The operator runs the other three jobs in containers beside this one.
+            "controllers = { node-link = false, machine-set = false, health-check = false }",
+        ],
+    },
+];
 
 /// Flags that are a key under another name, and the API that each gives away. A rate comes before
 /// its burst, which it resets.
@@ -13,11 +61,11 @@ pub const KEYS: &[(&str, &str, Option<Api>)] = &[
     ("leader-elect-renew-deadline", "leader_election.renew_deadline", None),
     ("leader-elect-retry-period", "leader_election.retry_period", None),
     ("leader-elect-resource-namespace", "leader_election.namespace", None),
-    ("leader-election-namespace", "leader_election.namespace", CAPG),
+    ("leader-election-namespace", "leader_election.namespace", CLUSTER_API),
     ("health-addr", "health.address", None),
     ("metrics-bind-address", "metrics.address", None),
-    ("diagnostics-address", "metrics.address", CAPG),
-    ("insecure-diagnostics", "metrics.insecure", CAPG),
+    ("diagnostics-address", "metrics.address", CLUSTER_API),
+    ("insecure-diagnostics", "metrics.insecure", CLUSTER_API),
     ("kube-api-qps", "kubernetes.rate_limit.per_second", None),
     ("kube-api-burst", "kubernetes.rate_limit.burst", None),
     ("machine-creation-timeout", "gardener.creation_timeout", GARDENER),
@@ -32,22 +80,23 @@ pub const KEYS: &[(&str, &str, Option<Api>)] = &[
     ("machine-safety-orphan-vms-period", "orphans.period", GARDENER),
     ("node-conditions", "gardener.node_conditions", GARDENER),
     ("bootstrap-token-auth-extra-groups", "gardener.bootstrap_token_groups", GARDENER),
+    ("control-kubeconfig", "gardener.control_kubeconfig", GARDENER),
+    ("target-kubeconfig", "gardener.target_kubeconfig", GARDENER),
+    ("address and --port", "metrics.address", GARDENER),
+    ("watch-filter", "act_on", CLUSTER_API),
 ];
 
-/// Those that `combine` reads, and those that mean nothing here.
-const OTHERS: &[(&str, Option<Api>)] = &[
-    ("control-kubeconfig", GARDENER),
-    ("target-kubeconfig", GARDENER),
+/// The two that are joined into one above, and those that mean nothing here.
+pub const OTHERS: &[(&str, Option<Api>)] = &[
     ("port", GARDENER),
     ("address", GARDENER),
     ("concurrent-syncs", GARDENER),
     ("min-resync-period", GARDENER),
     ("machine-inplace-update-timeout", GARDENER),
     ("resource-exhausted-retry", GARDENER),
-    ("watch-filter", CAPG),
-    (Infra::CONCURRENCY_FLAG, CAPG),
-    ("reconcile-timeout", CAPG),
-    ("webhook-port", CAPG),
+    (Infra::CONCURRENCY_FLAG, CLUSTER_API),
+    ("reconcile-timeout", CLUSTER_API),
+    ("webhook-port", CLUSTER_API),
     ("logtostderr", OPENSHIFT),
     ("max-concurrent-reconciles", OPENSHIFT),
     ("feature-gates", None),
@@ -72,13 +121,11 @@ pub const SWITCHES: [&str; 4] = [
 
 pub const OPENSHIFT: Option<Api> = Some(Api::Openshift);
 pub const GARDENER: Option<Api> = Some(Api::Gardener);
-pub const CAPG: Option<Api> = Some(Api::ClusterApi);
+pub const CLUSTER_API: Option<Api> = Some(Api::ClusterApi);
 
 /// `None` if no Go controller has this flag.
 pub fn api_of(flag: &str) -> Option<Option<Api>> {
     let keyed = KEYS.iter().map(|(name, _, api)| (*name, *api));
-    keyed
-        .chain(OTHERS.iter().copied())
-        .find(|(name, _)| *name == flag)
-        .map(|(_, api)| api)
+    let mut all = keyed.chain(OTHERS.iter().copied());
+    all.find_map(|(name, api)| (name == flag).then_some(api))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::names::GARDENER;
+use super::names::{GARDENER, OPENSHIFT};
 use super::*;
 use crate::api::Target;
 use crate::model::{Controllers, Kubeconfig};
@@ -149,6 +149,19 @@ fn a_shadows_low_rate_survives_a_file_that_sets_no_rate() {
         .values()
         .map(|it| it.limits.usual.overall.per_second);
     assert_eq!(Vec::from_iter(rates), [2.0, 7.0]);
+}
+
+#[test]
+fn a_file_may_give_a_shadow_the_usual_rate() {
+    let mut flags = Flags::default();
+    flags.go_gently();
+    let file = ConfigFile {
+        path: "f".into(),
+        text: "clouds.gcp.rate_limit.per_second = 20".into(),
+    };
+    let config = flags.over(Some(&file)).unwrap();
+    let limits = config.cloud(crate::providers::gcp::spec::CLOUD).limits;
+    assert_eq!(limits.usual.overall.per_second, 20.0);
 }
 
 #[test]

@@ -5,16 +5,14 @@ use std::fmt;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus_client::metrics::MetricType::{Counter, Gauge, Unknown};
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::MetricType::{Counter, Unknown};
 
-use super::{Page, whole};
 use crate::model::{ErrorClass, ObjectKey};
+use crate::telemetry::page::{Histograms, Page, named};
 
 /// Any other comes from outside, and would be an unbounded label. Upstream leaves `Deleting` out.
 const PHASES: [&str; 4] = ["Provisioning", "Provisioned", "Running", "Failed"];
-const PHASE_BUCKETS: [u16; 13] = [5, 10, 20, 30, 60, 90, 120, 180, 240, 300, 360, 480, 600];
+const BUCKETS: [u16; 13] = [5, 10, 20, 30, 60, 90, 120, 180, 240, 300, 360, 480, 600];
 
 /// What a Machine was about when a request of its failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +22,6 @@ pub enum Operation {
     Delete,
 }
 
-#[derive(Debug)]
 pub struct CheckSample {
     pub key: ObjectKey,
     pub covered: usize,
@@ -33,14 +30,13 @@ pub struct CheckSample {
 }
 
 type Failures = BTreeMap<(Operation, &'static str), i64>;
-type Phases = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
 
-#[derive(Debug)]
+#[derive(Default)]
 pub struct Mapi {
     per_machine: bool,
     /// Without `per_machine`, each namespace has one key, with an empty name.
     failures: Mutex<BTreeMap<ObjectKey, Failures>>,
-    phases: Phases,
+    phases: Histograms<1>,
     checks: Mutex<Vec<CheckSample>>,
 }
 
@@ -48,9 +44,7 @@ impl Mapi {
     pub fn new(per_machine: bool) -> Self {
         Self {
             per_machine,
-            failures: Mutex::default(),
-            phases: Phases::new_with_constructor(|| Histogram::new(PHASE_BUCKETS.map(f64::from))),
-            checks: Mutex::default(),
+            ..Self::default()
         }
     }
 
@@ -70,8 +64,8 @@ impl Mapi {
 
     pub fn entered(&self, phase: &str, age: Duration) {
         if let Some(phase) = PHASES.into_iter().find(|known| *known == phase) {
-            let histogram = self.phases.get_or_create(&[("phase", phase)]);
-            histogram.observe(age.as_secs_f64());
+            let (buckets, age) = (BUCKETS.map(f64::from), age.as_secs_f64());
+            self.phases.observe([("phase", phase)], buckets, age);
         }
     }
 
@@ -81,57 +75,31 @@ impl Mapi {
     }
 
     pub(super) fn write(&self, page: &mut Page<'_>) -> fmt::Result {
-        self.write_failures(page)?;
-        page.kept(
-            "mapi_machine_phase_transition_seconds",
-            "Time from a Machine's creation until it entered a phase.",
-            &self.phases,
-        )?;
-        let checks = self.checks.lock();
-        let each = |value: fn(&CheckSample) -> usize| {
-            checks.iter().map(move |check| {
-                let ObjectKey { name, namespace } = &check.key;
-                let labels = [("name", name.as_str()), ("namespace", namespace)];
-                (labels, whole(value(check)))
+        let (failures, checks) = (self.failures.lock(), self.checks.lock());
+        let failed = |wanted| {
+            failures.iter().flat_map(move |(key, counts)| {
+                let counts = counts.iter().filter(move |((it, _), _)| *it == wanted);
+                counts.map(|((_, reason), count)| ((named(key), [("reason", *reason)]), *count))
             })
         };
-        page.computed(
-            ("mapi_machinehealthcheck_nodes_covered", Gauge),
-            "Machines that a health check selects.",
-            each(|check| check.covered),
-        )?;
-        page.computed(
-            ("mapi_machinehealthcheck_remediation_success", Counter),
-            "Machines that a health check has remediated.",
-            each(|check| check.remediated),
-        )?;
-        page.computed(
-            ("mapi_machinehealthcheck_short_circuit", Gauge),
-            "Whether maxUnhealthy keeps a health check from remediating.",
-            each(|check| check.short_circuit.into()),
-        )
-    }
+        let [create, update, delete] = [Operation::Create, Operation::Update, Operation::Delete].map(failed);
+        page.help("Failed cloud requests of a Machine with no VM yet. The reason is an error class.")
+            .computed("mapi_instance_create_failed", Unknown, create)?;
+        page.help("Failed cloud requests of a Machine that has its VM.")
+            .computed("mapi_instance_update_failed", Unknown, update)?;
+        page.help("Failed cloud requests of a Machine that is being deleted.")
+            .computed("mapi_instance_delete_failed", Unknown, delete)?;
+        page.help("A Machine's age on entering a phase, but for `Deleting`.")
+            .kept("mapi_machine_phase_transition_seconds", &self.phases)?;
 
-    fn write_failures(&self, page: &mut Page<'_>) -> fmt::Result {
-        let failures = self.failures.lock();
-        for (name, wanted) in [
-            ("mapi_instance_create_failed", Operation::Create),
-            ("mapi_instance_update_failed", Operation::Update),
-            ("mapi_instance_delete_failed", Operation::Delete),
-        ] {
-            let series = failures.iter().flat_map(|(key, counts)| {
-                let counts = counts.iter().filter(|((about, _), _)| *about == wanted);
-                counts.map(|((_, reason), count)| {
-                    let labels = [
-                        ("name", key.name.as_str()),
-                        ("namespace", &key.namespace),
-                        ("reason", reason),
-                    ];
-                    (labels, *count)
-                })
-            });
-            page.computed((name, Unknown), "Failed requests to the cloud.", series)?;
-        }
-        Ok(())
+        let covered = checks.iter().map(|it| (named(&it.key), it.covered));
+        let done = checks.iter().map(|it| (named(&it.key), it.remediated));
+        let stopped = (checks.iter()).map(|it| (named(&it.key), i64::from(it.short_circuit)));
+        page.help("Machines that a health check selects. A paused or invalid check has no series.")
+            .gauges("mapi_machinehealthcheck_nodes_covered", covered)?;
+        page.help("Machines that a health check has remediated.")
+            .computed("mapi_machinehealthcheck_remediation_success", Counter, done)?;
+        page.help("1 while `maxUnhealthy` keeps a health check from remediating.")
+            .gauges("mapi_machinehealthcheck_short_circuit", stopped)
     }
 }

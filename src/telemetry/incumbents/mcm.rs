@@ -6,21 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus_client::metrics::MetricType::{Gauge, Unknown};
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::MetricType::Unknown;
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::ConstGauge};
 
-use super::{Page, whole};
 use crate::model::{ObjectKey, Text};
+use crate::telemetry::page::{Histograms, Labels, Page, named};
 
-const NO_LABELS: [(&str, &str); 0] = [];
 /// The default of Prometheus's Go client.
 const BUCKETS: [f64; 11] = [
     0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
 ];
 
-#[derive(Debug)]
 pub struct MachineSample {
     pub deployment: Text,
     /// In seconds since the epoch.
@@ -42,31 +38,23 @@ pub enum Milestone {
     Deleted,
 }
 
-type Service = [(&'static str, &'static str); 2];
-type Histograms = Family<Service, Histogram, fn() -> Histogram>;
-
-#[derive(Debug)]
+#[derive(Default)]
 pub struct Mcm {
     per_machine: bool,
     frozen: AtomicBool,
     machines: Mutex<BTreeMap<ObjectKey, MachineSample>>,
     /// The latest of each MachineDeployment, in seconds.
-    durations: Mutex<BTreeMap<(Milestone, ObjectKey), i64>>,
-    requests: Family<Service, Counter>,
-    failed: Family<Service, Counter>,
-    took: Histograms,
+    durations: Mutex<BTreeMap<(Milestone, ObjectKey), u64>>,
+    requests: Family<Labels<2>, Counter>,
+    failed: Family<Labels<2>, Counter>,
+    took: Histograms<2>,
 }
 
 impl Mcm {
     pub fn new(per_machine: bool) -> Self {
         Self {
             per_machine,
-            frozen: AtomicBool::default(),
-            machines: Mutex::default(),
-            durations: Mutex::default(),
-            requests: Family::default(),
-            failed: Family::default(),
-            took: Histograms::new_with_constructor(|| Histogram::new(BUCKETS)),
+            ..Self::default()
         }
     }
 
@@ -84,125 +72,77 @@ impl Mcm {
 
     pub fn reached(&self, milestone: Milestone, deployment: ObjectKey, after: Duration) {
         if !deployment.name.is_empty() {
-            let seconds = after.as_secs().try_into().unwrap_or(i64::MAX);
-            let mut durations = self.durations.lock();
-            durations.insert((milestone, deployment), seconds);
+            (self.durations.lock()).insert((milestone, deployment), after.as_secs());
         }
     }
 
-    pub fn cloud_call(
-        &self,
-        [provider, service]: [&'static str; 2],
-        succeeded: bool,
-        took: Duration,
-    ) {
-        let service = [("provider", provider), ("service", service)];
-        self.requests.get_or_create(&service).inc();
+    pub fn cloud_call(&self, [provider, service]: [&'static str; 2], is_ok: bool, took: Duration) {
+        let labels = [("provider", provider), ("service", service)];
+        self.requests.get_or_create(&labels).inc();
         // Also at zero, so that the first failure shows as an increase.
-        let failures = u64::from(!succeeded);
-        self.failed.get_or_create(&service).inc_by(failures);
-        if succeeded {
-            let histogram = self.took.get_or_create(&service);
-            histogram.observe(took.as_secs_f64());
+        self.failed.get_or_create(&labels).inc_by((!is_ok).into());
+        if is_ok {
+            self.took.observe(labels, BUCKETS, took.as_secs_f64());
         }
     }
 
     pub(super) fn write(&self, page: &mut Page<'_>) -> fmt::Result {
-        let machines = self.machines.lock();
-        page.computed(
-            ("mcm_machine_items_total", Unknown),
-            "Machines in the namespace.",
-            [(NO_LABELS, whole(machines.len()))],
-        )?;
-        let frozen = self.frozen.load(Ordering::Relaxed);
-        page.computed(
-            ("mcm_machine_controller_frozen", Gauge),
-            "Whether an API server is away, so that only deletions go on.",
-            [(NO_LABELS, frozen.into())],
-        )?;
-        if self.per_machine {
-            write_machines(&machines, page)?;
-        }
-        self.write_durations(&machines, page)?;
-        page.kept(
-            "mcm_cloud_api_requests",
-            "HTTP calls to the cloud.",
-            &self.requests,
-        )?;
-        page.kept(
-            "mcm_cloud_api_requests_failed",
-            "HTTP calls to the cloud that failed.",
-            &self.failed,
-        )?;
-        page.kept(
-            "mcm_cloud_api_api_request_duration_seconds",
-            "Time that a successful call to the cloud took.",
-            &self.took,
-        )
-    }
+        let (machines, mut durations) = (self.machines.lock(), self.durations.lock());
+        let count: [(Labels<0>, _); 1] = [([], machines.len())];
+        let frozen = ConstGauge::new(i64::from(self.frozen.load(Ordering::Relaxed)));
+        page.help("Machines in the namespace.")
+            .computed("mcm_machine_items_total", Unknown, count)?;
+        page.help("1 while an API server is away, so that only deletions go on.")
+            .kept("mcm_machine_controller_frozen", &frozen)?;
 
-    /// A MachineDeployment's series go with its last Machine.
-    fn write_durations(
-        &self,
-        machines: &BTreeMap<ObjectKey, MachineSample>,
-        page: &mut Page<'_>,
-    ) -> fmt::Result {
-        let live = machines.values().map(|machine| &machine.deployment);
-        let (live, mut durations) = (live.collect::<HashSet<_>>(), self.durations.lock());
+        let each = || machines.iter().take_while(|_| self.per_machine);
+        let info = each().map(|(key, it)| {
+            let about = [
+                ("spec_provider_id", it.provider_id.as_str()),
+                ("spec_class_api_group", &it.class_group),
+                ("spec_class_kind", it.class_kind),
+                ("spec_class_name", &it.class_name),
+                ("node_name", &it.node),
+            ];
+            ((named(key), ([("createdAt", it.created)], about)), 1)
+        });
+        let phases = each().map(|(key, it)| (named(key), i64::from(it.phase)));
+        let conditions = each().flat_map(|(key, it)| {
+            it.conditions.iter().map(|(kind, status)| {
+                let labels = (named(key), [("condition", kind.as_str())]);
+                (labels, i64::from(*status))
+            })
+        });
+        page.help("Always 1: the labels hold the facts of a Machine.")
+            .gauges("mcm_machine_info", info)?;
+        page.help("Terminating -4, Failed -3, CrashLoopBackOff -2, Unknown -1, Running 1, else 0.")
+            .gauges("mcm_machine_current_status_phase", phases)?;
+        page.help("A condition of a Machine's Node: False 0, True 1, Unknown 2.")
+            .gauges("mcm_machine_status_condition", conditions)?;
+
+        // A MachineDeployment's series go with its last Machine.
+        let live: HashSet<_> = machines.values().map(|it| &it.deployment).collect();
         durations.retain(|(_, deployment), _| live.contains(&deployment.name));
-        for (name, wanted) in [
-            ("mcm_machine_create_duration_seconds", Milestone::Created),
-            ("mcm_machine_join_duration_seconds", Milestone::Joined),
-            ("mcm_machine_delete_duration_seconds", Milestone::Deleted),
-        ] {
-            let series = durations.iter().filter(|((each, _), _)| *each == wanted);
-            let series = series.map(|((_, key), seconds)| {
-                let labels = [
-                    ("machine_deployment", key.name.as_str()),
-                    ("namespace", &key.namespace),
-                ];
-                (labels, *seconds)
-            });
-            let help = "Time that this took for a MachineDeployment's latest Machine.";
-            page.computed((name, Gauge), help, series)?;
-        }
-        Ok(())
-    }
-}
+        let until = |wanted| {
+            let reached = durations.iter().filter(move |((it, _), _)| *it == wanted);
+            reached.map(|((_, key), seconds)| {
+                let [(_, name), namespace] = named(key);
+                ([("machine_deployment", name), namespace], *seconds)
+            })
+        };
+        let [create, join, delete] = [Milestone::Created, Milestone::Joined, Milestone::Deleted].map(until);
+        page.help("The latest Machine's age when it got its VM.")
+            .gauges("mcm_machine_create_duration_seconds", create)?;
+        page.help("The latest Machine's age when it first ran.")
+            .gauges("mcm_machine_join_duration_seconds", join)?;
+        page.help("How long the latest deletion took.")
+            .gauges("mcm_machine_delete_duration_seconds", delete)?;
 
-fn write_machines(
-    machines: &BTreeMap<ObjectKey, MachineSample>,
-    page: &mut Page<'_>,
-) -> fmt::Result {
-    fn named(key: &ObjectKey) -> [(&'static str, &str); 2] {
-        [("name", &key.name), ("namespace", &key.namespace)]
+        page.help("HTTP calls, under the sidecar's names for the cloud and its service.")
+            .kept("mcm_cloud_api_requests", &self.requests)?;
+        page.help("HTTP calls to the cloud that failed.")
+            .kept("mcm_cloud_api_requests_failed", &self.failed)?;
+        page.help("Time that a successful call to the cloud took.")
+            .kept("mcm_cloud_api_api_request_duration_seconds", &self.took)
     }
-    let info = machines.iter().map(|(key, machine)| {
-        let about = [
-            ("spec_provider_id", machine.provider_id.as_str()),
-            ("spec_class_api_group", &machine.class_group),
-            ("spec_class_kind", machine.class_kind),
-            ("spec_class_name", &machine.class_name),
-            ("node_name", &machine.node),
-        ];
-        ((named(key), ([("createdAt", machine.created)], about)), 1)
-    });
-    page.computed(("mcm_machine_info", Gauge), "Facts of a Machine.", info)?;
-    let phases = machines.iter();
-    page.computed(
-        ("mcm_machine_current_status_phase", Gauge),
-        "Terminating -4, Failed -3, CrashLoopBackOff -2, Unknown -1, Running 1, and otherwise 0.",
-        phases.map(|(key, machine)| (named(key), machine.phase.into())),
-    )?;
-    let conditions = machines.iter().flat_map(|(key, machine)| {
-        machine.conditions.iter().map(|(kind, status)| {
-            let labels = (named(key), [("condition", kind.as_str())]);
-            (labels, i64::from(*status))
-        })
-    });
-    page.computed(
-        ("mcm_machine_status_condition", Gauge),
-        "A condition of a Machine's Node: False 0, True 1, Unknown 2.",
-        conditions,
-    )
 }

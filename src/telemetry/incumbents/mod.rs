@@ -1,62 +1,29 @@
 //! The series of the Go controllers that drover replaces, under their exact names, so that the
-//! alerts written for those keep working. A label never holds an error's text.
+//! alerts written for those keep working. A label never holds an error's text. A counter that
+//! they name without `_total`, or a gauge with it, is untyped here.
 
 mod mapi;
 mod mcm;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric};
-use prometheus_client::metrics::MetricType;
+use std::sync::OnceLock;
 
 pub use self::mapi::{CheckSample, Mapi, Operation};
 pub use self::mcm::{MachineSample, Mcm, Milestone};
+use super::page::Page;
 
 /// Each is absent until this process does that controller's job, so that a standby repeats nothing.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Incumbents {
-    pub mapi: Arc<OnceLock<Mapi>>,
-    pub mcm: Arc<OnceLock<Mcm>>,
+    pub mapi: OnceLock<Mapi>,
+    pub mcm: OnceLock<Mcm>,
 }
 
-impl Collector for Incumbents {
-    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let mut page = Page(encoder);
-        if let Some(mapi) = self.mapi.get() {
-            mapi.write(&mut page)?;
-        }
-        self.mcm.get().map_or(Ok(()), |mcm| mcm.write(&mut page))
+impl Incumbents {
+    pub(super) fn write(&self, page: &mut Page<'_>) -> fmt::Result {
+        self.mapi.get().map_or(Ok(()), |mapi| mapi.write(page))?;
+        self.mcm.get().map_or(Ok(()), |mcm| mcm.write(page))
     }
 }
-
-struct Page<'a>(DescriptorEncoder<'a>);
-
-impl Page<'_> {
-    fn kept(&mut self, name: &str, help: &str, metric: &impl EncodeMetric) -> fmt::Result {
-        metric.encode(
-            self.0
-                .encode_descriptor(name, help, None, metric.metric_type())?,
-        )
-    }
-
-    /// A counter's name gains `_total`, so one that upstream named otherwise must be `Unknown`.
-    fn computed<Labels: EncodeLabelSet>(
-        &mut self,
-        (name, kind): (&str, MetricType),
-        help: &str,
-        series: impl IntoIterator<Item = (Labels, i64)>,
-    ) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
-        let mut series = series.into_iter();
-        series.try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
-    }
-}
-
-fn whole(count: usize) -> i64 {
-    count.try_into().unwrap_or(i64::MAX)
-}
-
-#[cfg(test)]
-mod tests;

@@ -1,10 +1,11 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
 use crate::model::{ErrorClass, ObjectKey};
 use crate::telemetry::Metrics;
 
-fn series(metrics: &Metrics, prefix: &str) -> Vec<String> {
+fn series(metrics: &Arc<Metrics>, prefix: &str) -> Vec<String> {
     let text = metrics.render();
     let lines = text.lines().filter(|line| line.starts_with(prefix));
     lines.map(str::to_owned).collect()
@@ -26,7 +27,7 @@ fn sample(provider_id: &str) -> MachineSample {
 
 #[test]
 fn without_per_machine_series_failures_add_up_by_namespace_and_outlive_their_machines() {
-    let metrics = Metrics::default();
+    let metrics = Arc::<Metrics>::default();
     let mapi = metrics.incumbents.mapi.get_or_init(|| Mapi::new(false));
     for key in ["a", "b"].map(|name| ObjectKey::new("n", name)) {
         mapi.failed(&key, Operation::Delete, ErrorClass::Auth);
@@ -40,7 +41,7 @@ fn without_per_machine_series_failures_add_up_by_namespace_and_outlive_their_mac
 
 #[test]
 fn only_known_phases_are_timed_and_in_upstreams_buckets() {
-    let metrics = Metrics::default();
+    let metrics = Arc::<Metrics>::default();
     let mapi = metrics.incumbents.mapi.get_or_init(|| Mapi::new(true));
     for phase in ["Deleting", "Invented", "Running"] {
         mapi.entered(phase, Duration::from_secs(61));
@@ -57,7 +58,7 @@ fn only_known_phases_are_timed_and_in_upstreams_buckets() {
 
 #[test]
 fn a_machines_text_stays_within_its_label() {
-    let metrics = Metrics::default();
+    let metrics = Arc::<Metrics>::default();
     let mcm = metrics.incumbents.mcm.get_or_init(|| Mcm::new(true));
     mcm.put(&ObjectKey::new("n", "a"), sample("x\"} 1\nforged{a=\"\\"));
     let info = series(&metrics, "mcm_machine_info").concat();
@@ -67,7 +68,7 @@ fn a_machines_text_stays_within_its_label() {
 
 #[test]
 fn without_per_machine_series_a_fleet_is_counted_and_a_deployments_series_go_with_it() {
-    let (metrics, key) = (Metrics::default(), ObjectKey::new("n", "a"));
+    let (metrics, key) = (Arc::<Metrics>::default(), ObjectKey::new("n", "a"));
     let mcm = metrics.incumbents.mcm.get_or_init(|| Mcm::new(false));
     mcm.put(&key, sample("id"));
     let pool = ObjectKey::new("n", "pool");

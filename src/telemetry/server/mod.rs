@@ -16,19 +16,17 @@ use tracing::{info, warn};
 
 use super::listener::Site;
 use super::tls::{self, CertificateError};
-use super::{Health, Metrics, access, debug_endpoint};
+use super::health::{Health, Unhealthy};
+use super::metrics::Metrics;
+use super::{access, debug_endpoint};
 
 const DEFAULT_PORT: u16 = 8081;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
-    /// `what` is the table of the config that names the address.
-    #[error("cannot serve {what} on {address}: {source}; choose another {what}.address")]
-    Bind {
-        what: &'static str,
-        address: SocketAddr,
-        source: io::Error,
-    },
+    /// The first is the table of the config that names the address.
+    #[error("cannot serve {0} on {1}: {2}; choose another {0}.address")]
+    Bind(&'static str, SocketAddr, #[source] io::Error),
     #[error(transparent)]
     Certificate(#[from] CertificateError),
 }
@@ -65,14 +63,19 @@ impl Server<'_> {
     }
 
     fn site(&self, address: SocketAddr) -> Result<Site, CertificateError> {
-        let private = self.scrape().merge(debug_endpoint::route(self.metrics));
+        let (metrics, format) = (self.metrics.clone(), prometheus_text::CONTENT_TYPE);
+        let scrape = get(async move || ([(CONTENT_TYPE, format)], metrics.render()));
+        let scrape = Router::new().route("/metrics", scrape);
+        let debug = get(debug_endpoint::answer).with_state(self.metrics.desk.clone());
+        let private = scrape.clone().route("/machines/{namespace}/{name}", debug);
         if address.ip().to_canonical().is_loopback() {
             return Ok(Site::plain(private.merge(self.probes())));
         }
         if self.insecure {
-            return Ok(Site::plain(self.scrape().merge(self.probes())));
+            return Ok(Site::plain(scrape.merge(self.probes())));
         }
-        let guarded = private.route_layer(from_fn_with_state(self.metrics.clone(), access::guard));
+        let guard = from_fn_with_state(self.metrics.access.clone(), access::guard);
+        let guarded = private.route_layer(guard);
         let refusal = (StatusCode::FORBIDDEN, "use HTTPS, with a bearer token\n");
         Ok(Site {
             plain: self.probes().fallback(async move || refusal),
@@ -81,7 +84,7 @@ impl Server<'_> {
     }
 
     fn probes(&self) -> Router {
-        let probe = |check: fn(&Health) -> Result<(), String>| {
+        let probe = |check: fn(&Health) -> Result<(), Unhealthy>| {
             let metrics = self.metrics.clone();
             get(async move || match check(&metrics.health) {
                 Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
@@ -96,12 +99,6 @@ impl Server<'_> {
             .route(alive, probe(Health::alive))
             .route(ready, probe(Health::ready))
     }
-
-    fn scrape(&self) -> Router {
-        let metrics = self.metrics.clone();
-        let format = [(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)];
-        Router::new().route("/metrics", get(async move || (format, metrics.render())))
-    }
 }
 
 async fn serve(
@@ -111,17 +108,9 @@ async fn serve(
     site: Site,
 ) -> Result<SocketAddr, ServeError> {
     let bound = TcpListener::bind(address).await;
-    let listener = bound.map_err(|source| ServeError::Bind {
-        what,
-        address,
-        source,
-    })?;
+    let listener = bound.map_err(|error| ServeError::Bind(what, address, error))?;
     let address = listener.local_addr().unwrap_or(address);
-    let scheme = if site.secure.is_some() {
-        "https"
-    } else {
-        "http"
-    };
+    let scheme = site.secure.as_ref().map_or("http", |_| "https");
     info!("serving {what} on {scheme}://{address}/{path}");
     tokio::spawn(site.serve(listener));
     Ok(address)

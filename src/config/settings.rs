@@ -1,0 +1,78 @@
+//! Every setting of the process.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use crate::api::{Api, Policy};
+use crate::cloud;
+use crate::fleet::selector::Selector;
+use crate::model::{Cloud, CloudLimits, Election, RateLimit, Text};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    /// `api`: If unset, inferred from the installed CRDs, which must then be those of one API.
+    pub api: Option<Api>,
+    /// `namespace`: The one namespace to manage; all if unset. Gardener requires it.
+    pub namespace: Option<Text>,
+    pub leader_election: Election,
+    /// `act_on`: A label selector for the Machines that drover may change.
+    pub act_on: Selector,
+    /// `log_format`: The form of the logs on stderr.
+    pub log_format: LogFormat,
+    pub policy: Policy,
+    pub kubernetes: KubernetesLimits,
+    /// A cloud with no entry has the defaults.
+    pub clouds: BTreeMap<Cloud, CloudConfig>,
+    /// `metrics.address`: Serves `/metrics`, `/machines/`, `/healthz` and `/readyz`. If it is
+    /// taken, drover exits with 1. If unset, it is `127.0.0.1:8081` when that is free.
+    pub metrics_address: Option<SocketAddr>,
+    /// `metrics.insecure`: Off loopback, serve `/metrics` to anyone in plain HTTP, and
+    /// `/machines/` to nobody. Otherwise callers there need TLS and a token.
+    pub insecure_metrics: bool,
+    /// `metrics.cert_dir`: A folder with `tls.crt` and `tls.key`, read again every 10 s. If unset,
+    /// the certificate is self-signed.
+    pub metrics_cert_dir: Option<PathBuf>,
+    /// `metrics.per_machine`: `false` keeps the names of Machines out of all labels.
+    pub aggregate_metrics: bool,
+    /// `health.address`: Serves the two probes here as well.
+    pub health_address: Option<SocketAddr>,
+}
+
+impl Config {
+    pub fn cloud(&self, cloud: Cloud) -> CloudConfig {
+        self.clouds.get(&cloud).cloned().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct KubernetesLimits {
+    /// `kubernetes.rate_limit.per_second`: Calls a second to the API server.
+    pub rate: RateLimit,
+    pub max_in_flight: usize,
+}
+
+impl Default for KubernetesLimits {
+    fn default() -> Self {
+        Self {
+            rate: RateLimit::new(500.0),
+            max_in_flight: 32,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CloudConfig {
+    /// `endpoint`: Replaces the vendor's address for every product of the cloud.
+    /// `token_endpoint`: Replaces the token service's address; `endpoint` if unset.
+    /// `metadata_endpoint`: Replaces the metadata service's; a loopback `endpoint` if unset.
+    pub settings: cloud::Settings,
+    pub limits: CloudLimits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
