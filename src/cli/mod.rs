@@ -14,6 +14,8 @@ mod simtest;
 #[cfg(feature = "sim")]
 mod simulate;
 mod stop;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 use std::io::{self, Write};

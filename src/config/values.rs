@@ -144,11 +144,16 @@ pub fn namespace(value: &DeValue<'_>) -> Parsed<Option<Text>> {
 pub fn address(value: &DeValue<'_>) -> Parsed<SocketAddr> {
     let typed = text(value).unwrap_or_default();
     let address = match typed.split_once(':') {
-        Some(("", port)) => port.parse().map(|it| (Ipv4Addr::UNSPECIFIED, it).into()).ok(),
+        Some(("", port)) => port
+            .parse()
+            .map(|it| (Ipv4Addr::UNSPECIFIED, it).into())
+            .ok(),
         Some(("localhost", port)) => port.parse().map(|it| (Ipv4Addr::LOCALHOST, it).into()).ok(),
         _ => typed.parse().ok(),
     };
-    address.ok_or(MustBe(r#"an IP address and a port, such as "0.0.0.0:8081""#))
+    address.ok_or(MustBe(
+        r#"an IP address and a port, such as "0.0.0.0:8081""#,
+    ))
 }
 
 pub fn endpoint(value: &DeValue<'_>) -> Parsed<Url> {

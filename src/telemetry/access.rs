@@ -9,8 +9,8 @@ use std::time::Duration;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use axum::{BoxError, middleware::Next};
 use axum::response::{IntoResponse, Response};
+use axum::{BoxError, middleware::Next};
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
@@ -32,7 +32,8 @@ const REVIEWS: Quota =
 
 /// Whether a token's user may read a path; `None` if the token is nobody's.
 type Verdict = Option<bool>;
-type Reviewer = dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, BoxError>> + Send + Sync;
+type Reviewer =
+    dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, BoxError>> + Send + Sync;
 
 #[derive(Default)]
 pub struct Access {
@@ -44,7 +45,10 @@ pub struct Access {
 
 impl Access {
     /// Until this is called, nobody is let in. `review` is given a token and a path.
-    pub fn set_reviewer<E: Into<BoxError> + 'static, F: Future<Output = Result<Verdict, E>> + Send + 'static>(
+    pub fn set_reviewer<
+        E: Into<BoxError> + 'static,
+        F: Future<Output = Result<Verdict, E>> + Send + 'static,
+    >(
         &self,
         review: impl Fn(String, String) -> F + Send + Sync + 'static,
     ) {
@@ -53,7 +57,12 @@ impl Access {
     }
 
     #[allow(clippy::type_complexity)]
-    pub fn review_with(&self, reviewer: Box<dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, String>> + Send + Sync>) {
+    pub fn review_with(
+        &self,
+        reviewer: Box<
+            dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, String>> + Send + Sync,
+        >,
+    ) {
         self.set_reviewer(reviewer);
     }
 

@@ -36,20 +36,34 @@ impl<'a> Page<'a> {
             return Ok(());
         }
         let kind = metric.metric_type();
-        metric.encode(self.encoder.encode_descriptor(name, self.help, None, kind)?)
+        metric.encode(
+            self.encoder
+                .encode_descriptor(name, self.help, None, kind)?,
+        )
     }
 
     /// Gauges that are worked out at each scrape.
-    pub fn gauges(&mut self, name: &str, samples: impl IntoIterator<Item = (impl EncodeLabelSet, impl EncodeGaugeValue)>) -> fmt::Result {
+    pub fn gauges(
+        &mut self,
+        name: &str,
+        samples: impl IntoIterator<Item = (impl EncodeLabelSet, impl EncodeGaugeValue)>,
+    ) -> fmt::Result {
         self.computed(name, MetricType::Gauge, samples)
     }
 
-    pub fn computed(&mut self, name: &str, kind: MetricType, samples: impl IntoIterator<Item = (impl EncodeLabelSet, impl EncodeGaugeValue)>) -> fmt::Result {
+    pub fn computed(
+        &mut self,
+        name: &str,
+        kind: MetricType,
+        samples: impl IntoIterator<Item = (impl EncodeLabelSet, impl EncodeGaugeValue)>,
+    ) -> fmt::Result {
         let mut samples = samples.into_iter().peekable();
         if samples.peek().is_none() {
             return Ok(());
         }
-        let mut all = self.encoder.encode_descriptor(name, self.help, None, kind)?;
+        let mut all = self
+            .encoder
+            .encode_descriptor(name, self.help, None, kind)?;
         samples.try_for_each(|(labels, value)| all.encode_family(&labels)?.encode_gauge(&value))
     }
 }
@@ -68,7 +82,8 @@ impl<const N: usize> Histograms<N> {
 
 impl<const N: usize> EncodeMetric for Histograms<N> {
     fn encode(&self, mut encoder: MetricEncoder<'_>) -> fmt::Result {
-        (self.0.lock().iter()).try_for_each(|(labels, it)| it.encode(encoder.encode_family(labels)?))
+        (self.0.lock().iter())
+            .try_for_each(|(labels, it)| it.encode(encoder.encode_family(labels)?))
     }
 
     fn metric_type(&self) -> MetricType {

@@ -36,7 +36,8 @@ impl Flags {
         let names = arguments.iter().filter_map(|argument| split(argument));
         let hints = Vec::from_iter(names.filter_map(|(name, _)| api_of(name)?));
         let mut controllers = CONTROLLERS.iter();
-        let replaced = controllers.find(|it| it.program == Some(program) || hints.contains(&it.api));
+        let replaced =
+            controllers.find(|it| it.program == Some(program) || hints.contains(&it.api));
         let is_taken = |name: &str| match replaced {
             Some(_) => !own.contains(&name) && !NEVER_IGNORED.contains(&name),
             None => api_of(name).is_some(),

@@ -90,8 +90,11 @@ impl Mcm {
         let (machines, mut durations) = (self.machines.lock(), self.durations.lock());
         let count: [(Labels<0>, _); 1] = [([], machines.len())];
         let frozen = ConstGauge::new(i64::from(self.frozen.load(Ordering::Relaxed)));
-        page.help("Machines in the namespace.")
-            .computed("mcm_machine_items_total", Unknown, count)?;
+        page.help("Machines in the namespace.").computed(
+            "mcm_machine_items_total",
+            Unknown,
+            count,
+        )?;
         page.help("1 while an API server is away, so that only deletions go on.")
             .kept("mcm_machine_controller_frozen", &frozen)?;
 
@@ -130,7 +133,8 @@ impl Mcm {
                 ([("machine_deployment", name), namespace], *seconds)
             })
         };
-        let [create, join, delete] = [Milestone::Created, Milestone::Joined, Milestone::Deleted].map(until);
+        let [create, join, delete] =
+            [Milestone::Created, Milestone::Joined, Milestone::Deleted].map(until);
         page.help("The latest Machine's age when it got its VM.")
             .gauges("mcm_machine_create_duration_seconds", create)?;
         page.help("The latest Machine's age when it first ran.")

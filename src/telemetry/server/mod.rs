@@ -14,10 +14,10 @@ use prometheus_client::encoding::prometheus_text;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
-use super::listener::Site;
-use super::tls::{self, CertificateError};
 use super::health::{Health, Unhealthy};
+use super::listener::Site;
 use super::metrics::Metrics;
+use super::tls::{self, CertificateError};
 use super::{access, debug_endpoint};
 
 const DEFAULT_PORT: u16 = 8081;
