@@ -91,6 +91,19 @@ pub enum Reply {
     Capacity(Capacity),
 }
 
+impl Reply {
+    /// Done for every VM of the batch.
+    pub const CHANGED: Self = Self::Changed {
+        refused: Vec::new(),
+    };
+
+    /// Every VM that was asked for.
+    pub fn complete(found: Vec<Instance>) -> Self {
+        let next_page = None;
+        Self::Instances { found, next_page }
+    }
+}
+
 /// A kind of [`Call`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verb {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::Text;
 
+pub type CloudResult<T> = Result<T, CloudError>;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{code}: {message}")]
 pub struct CloudError {
@@ -36,6 +38,36 @@ impl CloudError {
             origin: Origin::Call,
             unavailable: matches!(class, ErrorClass::Capacity | ErrorClass::Quota),
         }
+    }
+
+    pub fn with_class(self, class: ErrorClass) -> Self {
+        Self { class, ..self }
+    }
+
+    /// For a call on which the codes of class `from` mean something else.
+    pub fn recast(self, from: ErrorClass, to: ErrorClass) -> Self {
+        let class = if self.class == from { to } else { self.class };
+        self.with_class(class)
+    }
+
+    /// For a step that changes nothing, so that its lost reply is not taken for a lost create.
+    pub fn harmless(self) -> Self {
+        self.recast(ErrorClass::OutcomeUnknown, ErrorClass::Busy)
+    }
+
+    /// Puts `context` before the message.
+    pub fn prefixed(mut self, context: &str) -> Self {
+        self.message = format!("{context} {}", self.message);
+        self
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        matches!(self.class, ErrorClass::Throttled(_))
+    }
+
+    /// Whether it says nothing about the request or the credentials, only about the moment.
+    pub fn is_transient(&self) -> bool {
+        self.is_throttled() || matches!(self.class, ErrorClass::OutcomeUnknown | ErrorClass::Busy)
     }
 
     /// Whether a create that ended so is known to have made no VM. It says nothing of an earlier

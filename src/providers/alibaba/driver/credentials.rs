@@ -1,14 +1,15 @@
 //! Reads credentials from a Secret or the environment. Makes no call, and quotes no value.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use ini::Ini;
+use itertools::Itertools;
+use serde_json::{Value, json};
 
-use super::errors::refused;
-use crate::model::{CloudError, Secret, Text};
+use super::parameters::Parameters;
+use crate::cloud::DriverContext;
+use crate::cloud::errors::refused;
+use crate::cloud::fields::{Fields, MAX_FILE_BYTES, NOT_TEXT};
+use crate::model::{CloudResult, Secret};
 
-const MAX_FILE: usize = 64 * 1024;
 const TOKEN_FILE_VARIABLE: &str = "ALIBABA_CLOUD_OIDC_TOKEN_FILE";
 /// Where ACK and OpenShift mount a pod's token. A Secret may name no other file but the variable's.
 const TOKEN_FILES: [&str; 2] = [
@@ -17,7 +18,7 @@ const TOKEN_FILES: [&str; 2] = [
 ];
 
 /// What signs a request. Not `Debug`.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Key {
     pub id: String,
     pub secret: String,
@@ -30,287 +31,198 @@ impl Key {
     }
 }
 
-#[derive(PartialEq)]
 pub enum Source {
     Fixed(Key),
     AssumedRole(Key, Role),
-    /// RRSA: the pod's service account token is traded for a role.
-    Oidc {
-        role: Role,
-        provider_arn: String,
-        token_file: PathBuf,
-    },
+    /// RRSA: the pod's service account token, in this file, is traded for a role.
+    Oidc(String, Role),
     /// The RAM role of the instance that drover runs on. With no name, whichever it has.
     InstanceRole(Option<String>),
 }
 
-#[derive(PartialEq)]
 pub struct Role {
-    pub arn: String,
-    pub session_name: String,
-    pub seconds: u32,
-    pub external_id: Option<String>,
-    pub policy: Option<String>,
+    arn: String,
+    /// Of the call that assumes it.
+    pub parameters: Parameters,
 }
 
-/// What one kind of store calls each setting. The first name present wins.
+impl Source {
+    pub fn read(secret: Option<&Secret>, context: &DriverContext) -> CloudResult<Self> {
+        let variables = Fields::of_environment(context);
+        let token_file = variables.get(TOKEN_FILE_VARIABLE);
+        let Some(secret) = secret else {
+            let whose = "no credentials Secret is named, and drover's environment";
+            return from_environment(&variables, token_file).map_err(|it| it.prefixed(whose));
+        };
+        let source = from_secret(&Fields::of_secret(secret), token_file);
+        source.map_err(|error| error.prefixed(&format!("secret {}", secret.key)))
+    }
+
+    /// Stands in for the account's ID where the cloud will not tell it.
+    pub fn principal(&self) -> &str {
+        match self {
+            Self::Fixed(key) => &key.id,
+            Self::AssumedRole(_, role) | Self::Oidc(_, role) => &role.arn,
+            Self::InstanceRole(name) => name.as_deref().unwrap_or("instance-role"),
+        }
+    }
+}
+
+/// What one kind of store calls each setting.
 struct Names {
-    key_id: &'static [&'static str],
-    key_secret: &'static [&'static str],
-    token: &'static [&'static str],
-    role_arn: &'static [&'static str],
-    session_name: &'static [&'static str],
-    seconds: &'static [&'static str],
-    role_name: &'static [&'static str],
+    key_id: &'static str,
+    key_secret: &'static str,
+    token: &'static str,
+    role_arn: &'static str,
+    session_name: &'static str,
+    seconds: Option<&'static str>,
+    role_name: &'static str,
 }
 
 const IN_FILE: Names = Names {
-    key_id: &["access_key_id"],
-    key_secret: &["access_key_secret"],
-    token: &["security_token", "sts_token"],
-    role_arn: &["role_arn"],
-    session_name: &["role_session_name"],
-    seconds: &["role_session_expiration"],
-    role_name: &["role_name"],
+    key_id: "access_key_id",
+    key_secret: "access_key_secret",
+    token: "security_token or sts_token",
+    role_arn: "role_arn",
+    session_name: "role_session_name",
+    seconds: Some("role_session_expiration"),
+    role_name: "role_name",
 };
 
 const IN_SECRET: Names = Names {
-    key_id: &[
-        "alicloudAccessKeyID",
-        "accessKeyID",
-        "alicloud_access_key_id",
-    ],
-    key_secret: &[
-        "alicloudAccessKeySecret",
-        "accessKeySecret",
-        "alicloud_access_key_secret",
-    ],
-    token: &["accessKeyStsToken", "alicloud_access_key_sts_token"],
-    role_arn: &["roleArn"],
-    session_name: &["roleSessionName"],
-    seconds: &["roleSessionExpiration"],
-    role_name: &["roleName"],
+    key_id: "alicloudAccessKeyID or accessKeyID or alicloud_access_key_id",
+    key_secret: "alicloudAccessKeySecret or accessKeySecret or alicloud_access_key_secret",
+    token: "accessKeyStsToken or alicloud_access_key_sts_token",
+    role_arn: "roleArn",
+    session_name: "roleSessionName",
+    seconds: Some("roleSessionExpiration"),
+    role_name: "roleName",
 };
 
 const IN_ENVIRONMENT: Names = Names {
-    key_id: &["ALIBABA_CLOUD_ACCESS_KEY_ID", "ALICLOUD_ACCESS_KEY_ID"],
-    key_secret: &[
-        "ALIBABA_CLOUD_ACCESS_KEY_SECRET",
-        "ALICLOUD_ACCESS_KEY_SECRET",
-    ],
-    token: &[
-        "ALIBABA_CLOUD_SECURITY_TOKEN",
-        "ALICLOUD_ACCESS_KEY_STS_TOKEN",
-    ],
-    role_arn: &["ALIBABA_CLOUD_ROLE_ARN"],
-    session_name: &["ALIBABA_CLOUD_ROLE_SESSION_NAME"],
-    seconds: &[],
-    role_name: &["ALIBABA_CLOUD_ECS_METADATA"],
+    key_id: "ALIBABA_CLOUD_ACCESS_KEY_ID or ALICLOUD_ACCESS_KEY_ID",
+    key_secret: "ALIBABA_CLOUD_ACCESS_KEY_SECRET or ALICLOUD_ACCESS_KEY_SECRET",
+    token: "ALIBABA_CLOUD_SECURITY_TOKEN or ALICLOUD_ACCESS_KEY_STS_TOKEN",
+    role_arn: "ALIBABA_CLOUD_ROLE_ARN",
+    session_name: "ALIBABA_CLOUD_ROLE_SESSION_NAME",
+    seconds: None,
+    role_name: "ALIBABA_CLOUD_ECS_METADATA",
 };
 
-pub fn read(
-    secret: Option<&Secret>,
-    environment: &BTreeMap<Text, String>,
-) -> Result<Source, CloudError> {
-    let variables = environment
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_str()));
-    let variables = Fields::new(&IN_ENVIRONMENT, variables);
-    match secret {
-        Some(secret) => from_secret(secret, variables.get(&[TOKEN_FILE_VARIABLE]))
-            .map_err(|problem| refused(format!("secret {} {problem}", secret.key))),
-        None => from_environment(&variables).map_err(|problem| {
-            refused(format!(
-                "no credentials Secret is named, and drover's environment {problem}"
-            ))
-        }),
+fn from_environment(fields: &Fields, token_file: Option<&str>) -> CloudResult<Source> {
+    let names = IN_ENVIRONMENT;
+    match (fields.get(names.key_id), token_file) {
+        (None, Some(file)) => names.oidc(fields, file, "ALIBABA_CLOUD_OIDC_PROVIDER_ARN"),
+        (None, None) if fields.get(names.role_name).is_some() => names.instance_role(fields),
+        _ => names.key(fields).map(Source::Fixed),
     }
 }
 
-fn from_environment(variables: &Fields) -> Result<Source, String> {
-    let token_file = variables.get(&[TOKEN_FILE_VARIABLE]);
-    match (variables.get(IN_ENVIRONMENT.key_id), token_file) {
-        (None, Some(token_file)) => Ok(Source::Oidc {
-            role: variables.role()?,
-            provider_arn: variables.require(&["ALIBABA_CLOUD_OIDC_PROVIDER_ARN"])?,
-            token_file: token_file.into(),
-        }),
-        (None, None) if variables.get(IN_ENVIRONMENT.role_name).is_some() => {
-            variables.instance_role()
-        }
-        _ => variables.key().map(Source::Fixed),
+fn from_secret(fields: &Fields, token_file: Option<&str>) -> CloudResult<Source> {
+    let (names, has) = (IN_SECRET, |name| fields.get(name).is_some());
+    let absent = format!("has no key \"credentials\", nor {}", names.key_id);
+    match fields.get("credentials") {
+        Some(file) => from_file(file, token_file)
+            .map_err(|error| error.prefixed("has a \"credentials\" file that")),
+        None if has(names.key_id) && has(names.role_arn) => names.assumed_role(fields),
+        None if has(names.key_id) || has(names.key_secret) => names.key(fields).map(Source::Fixed),
+        None if has(names.role_name) => names.instance_role(fields),
+        None => Err(refused(absent)),
     }
 }
 
-fn from_secret(secret: &Secret, own_token_file: Option<&str>) -> Result<Source, String> {
-    let texts = secret.data.iter().map(|(name, bytes)| {
-        let text = str::from_utf8(bytes.expose())
-            .ok()
-            .filter(|text| !text.contains('\0'));
-        (name.as_str(), text.unwrap_or(NOT_TEXT))
-    });
-    let fields = Fields::new(&IN_SECRET, texts);
-    let has = |names| fields.get(names).is_some();
-    match fields.get(&["credentials"]) {
-        Some(NOT_TEXT) => {
-            Err("has a \"credentials\" file that is not UTF-8; save it as UTF-8".into())
-        }
-        Some(file) => from_file(file, own_token_file)
-            .map_err(|problem| format!("has a \"credentials\" file that {problem}")),
-        None if has(IN_SECRET.key_id) && has(IN_SECRET.role_arn) => {
-            Ok(Source::AssumedRole(fields.key()?, fields.role()?))
-        }
-        None if has(IN_SECRET.key_id) || has(IN_SECRET.key_secret) => {
-            fields.key().map(Source::Fixed)
-        }
-        None if has(IN_SECRET.role_name) => fields.instance_role(),
-        None => Err(format!(
-            "has no key \"credentials\", nor {}",
-            IN_SECRET.key_id.join(" or ")
-        )),
-    }
-}
-
-/// Stands for a value that is not UTF-8, and passes no check.
-const NOT_TEXT: &str = "\u{fffd}";
-
-fn from_file(text: &str, own_token_file: Option<&str>) -> Result<Source, String> {
-    if text.len() > MAX_FILE {
-        return Err(format!(
-            "has more than {MAX_FILE} bytes; is it the right file?"
-        ));
+fn from_file(text: &str, own_token_file: Option<&str>) -> CloudResult<Source> {
+    if text == NOT_TEXT {
+        return Err(refused("is not UTF-8; save it as UTF-8"));
+    } else if text.len() > MAX_FILE_BYTES {
+        let problem = format!("has more than {MAX_FILE_BYTES} bytes; is it the right file?");
+        return Err(refused(problem));
     }
     let lines = text.lines().flat_map(|line| line.split('\r'));
-    let lines: Vec<&str> = lines.map(without_comment).collect();
-    let ini = Ini::load_from_str_noescape(&lines.join("\n"))
-        .map_err(|error| format!("is not valid INI at line {}", error.line))?;
+    let ini = Ini::load_from_str_noescape(&lines.map(without_comment).join("\n"))
+        .map_err(|error| refused(format!("is not valid INI at line {}", error.line)))?;
     let is_default = |name: &str| name.trim().eq_ignore_ascii_case("default");
-    let (_, section) = ini
-        .iter()
-        .find(|(name, _)| name.is_some_and(is_default))
-        .ok_or("has no [default] section")?;
-    let fields = Fields::new(&IN_FILE, section.iter());
-    match fields.require(&["type"])?.to_ascii_lowercase().as_str() {
-        "access_key" | "sts" => fields.key().map(Source::Fixed),
-        "ram_role_arn" => Ok(Source::AssumedRole(fields.key()?, fields.role()?)),
-        "ecs_ram_role" => fields.instance_role(),
+    let section = ini.iter().find(|(name, _)| name.is_some_and(is_default));
+    let (_, section) = section.ok_or_else(|| refused("has no [default] section"))?;
+    let fields = &Fields::new(section.iter());
+    let problem = match fields.require("type")?.to_ascii_lowercase().as_str() {
+        "access_key" | "sts" => return IN_FILE.key(fields).map(Source::Fixed),
+        "ram_role_arn" => return IN_FILE.assumed_role(fields),
+        "ecs_ram_role" => return IN_FILE.instance_role(fields),
         "oidc_role_arn" => {
-            let named = fields.get(&["oidc_token_file_path"]).or(own_token_file);
+            let named = fields.get("oidc_token_file_path").or(own_token_file);
             let allowed = |file: &&str| TOKEN_FILES.contains(file) || Some(*file) == own_token_file;
-            let token_file = named.filter(allowed).ok_or_else(|| {
-                let usual = TOKEN_FILES.join(", ");
-                format!(
-                    "must set oidc_token_file_path to {usual} or drover's {TOKEN_FILE_VARIABLE}"
-                )
-            })?;
-            Ok(Source::Oidc {
-                role: fields.role()?,
-                provider_arn: fields.require(&["oidc_provider_arn"])?,
-                token_file: token_file.into(),
-            })
+            if let Some(file) = named.filter(allowed) {
+                return IN_FILE.oidc(fields, file, "oidc_provider_arn");
+            }
+            let usual = TOKEN_FILES.join(", ");
+            &format!("must set oidc_token_file_path to {usual} or drover's {TOKEN_FILE_VARIABLE}")
         }
-        "rsa_key_pair" => Err(
+        "rsa_key_pair" => {
             "has type rsa_key_pair, which drover does not support; use an access key or a role"
-                .into(),
-        ),
-        _ => Err(
-            "must have type access_key, sts, ram_role_arn, ecs_ram_role or oidc_role_arn".into(),
-        ),
-    }
+        }
+        _ => "must have type access_key, sts, ram_role_arn, ecs_ram_role or oidc_role_arn",
+    };
+    Err(refused(problem))
 }
 
 /// Alibaba's sample files end their lines with comments.
 fn without_comment(line: &str) -> &str {
-    let end = [" #", " ;", "\t#", "\t;"]
-        .into_iter()
-        .filter_map(|mark| line.find(mark))
-        .min();
+    let marks = [" #", " ;", "\t#", "\t;"];
+    let end = marks.into_iter().filter_map(|mark| line.find(mark)).min();
     end.and_then(|end| line.get(..end)).unwrap_or(line).trim()
 }
 
-/// Settings by name in any letter case, trimmed, and without the empty ones.
-struct Fields<'a> {
-    names: &'static Names,
-    values: Vec<(&'a str, &'a str)>,
-}
-
-impl<'a> Fields<'a> {
-    fn new(names: &'static Names, values: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let values =
-            values.map(|(name, value)| (name, value.trim_start_matches('\u{feff}').trim()));
-        let values = values.filter(|(_, value)| !value.is_empty()).collect();
-        Self { names, values }
-    }
-
-    fn get(&self, names: &[&str]) -> Option<&'a str> {
-        let named = |name: &&str| {
-            self.values
-                .iter()
-                .find(|(key, _)| key.eq_ignore_ascii_case(name))
-        };
-        names.iter().find_map(named).map(|(_, value)| *value)
-    }
-
-    fn word(&self, names: &[&str]) -> Result<Option<String>, String> {
-        match self.get(names) {
-            Some(value) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => Err(format!(
-                "has a space or a character outside ASCII in {}",
-                names.join(" or ")
-            )),
-            value => Ok(value.map(Into::into)),
-        }
-    }
-
-    fn require(&self, names: &[&str]) -> Result<String, String> {
-        self.word(names)?
-            .ok_or_else(|| format!("has no {}", names.join(" or ")))
-    }
-
-    fn key(&self) -> Result<Key, String> {
+impl Names {
+    fn key(&self, fields: &Fields) -> CloudResult<Key> {
         Ok(Key {
-            id: self.require(self.names.key_id)?,
-            secret: self.require(self.names.key_secret)?,
-            token: self.word(self.names.token)?,
+            id: fields.require(self.key_id)?,
+            secret: fields.require(self.key_secret)?,
+            token: fields.word(self.token)?,
         })
     }
 
-    fn role(&self) -> Result<Role, String> {
-        let seconds = match self.get(self.names.seconds).map(str::parse) {
-            None | Some(Ok(0)) => 3600,
-            Some(Ok(seconds @ 900..)) => seconds,
-            Some(_) => {
-                return Err(format!(
-                    "must give {} in seconds, 900 or more",
-                    self.names.seconds.join(" or ")
-                ));
-            }
+    fn assumed_role(&self, fields: &Fields) -> CloudResult<Source> {
+        let key = self.key(fields)?;
+        let more = json!({"ExternalId": fields.word("external_id or externalId")?});
+        Ok(Source::AssumedRole(key, self.role(fields, more)?))
+    }
+
+    fn oidc(&self, fields: &Fields, token_file: &str, provider: &str) -> CloudResult<Source> {
+        let more = json!({"OIDCProviderArn": fields.require(provider)?});
+        Ok(Source::Oidc(token_file.into(), self.role(fields, more)?))
+    }
+
+    fn role(&self, fields: &Fields, more: Value) -> CloudResult<Role> {
+        let given = self
+            .seconds
+            .and_then(|name| Some((name, fields.get(name)?)));
+        let seconds = match given.map(|(name, text)| (name, text.parse::<u32>())) {
+            None | Some((_, Ok(0))) => 3600,
+            Some((_, Ok(seconds @ 900..))) => seconds,
+            Some((name, _)) => Err(refused(format!("must give {name} in seconds, 900 or more")))?,
         };
-        Ok(Role {
-            arn: self.require(self.names.role_arn)?,
-            session_name: self
-                .word(self.names.session_name)?
-                .unwrap_or("drover".into()),
-            seconds,
-            external_id: self.word(&["external_id", "externalId"])?,
-            policy: self.get(&["policy"]).map(Into::into),
-        })
+        let arn = fields.require(self.role_arn)?;
+        let parameters = Parameters::from(more).with(json!({
+            "RoleArn": arn,
+            "RoleSessionName": fields.word(self.session_name)?.unwrap_or("drover".into()),
+            "DurationSeconds": seconds,
+            "Policy": fields.get("policy"),
+        }));
+        Ok(Role { arn, parameters })
     }
 
-    fn instance_role(&self) -> Result<Source, String> {
-        match self.get(self.names.role_name) {
-            Some(name) if !is_role_name(name) => Err(format!(
-                "must have only letters, digits and \"._-\" in {}",
-                self.names.role_name.join(" or ")
-            )),
-            name => Ok(Source::InstanceRole(name.map(Into::into))),
+    fn instance_role(&self, fields: &Fields) -> CloudResult<Source> {
+        let (name, rule) = (self.role_name, "must have only letters, digits and \"._-\"");
+        match fields.get(name) {
+            Some(role) if !is_role_name(role) => Err(refused(format!("{rule} in {name}"))),
+            role => Ok(Source::InstanceRole(role.map(Into::into))),
         }
     }
 }
 
 /// Whether it is safe as the last step of a URL's path.
 pub fn is_role_name(name: &str) -> bool {
-    name.contains(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    name.contains(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
 }

@@ -1,49 +1,57 @@
 //! Answers each [`Call`] with ECS's actions.
 
 use async_trait::async_trait;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
-use super::action::{
-    DELETE_INSTANCES, DESCRIBE_INSTANCE_TYPES, DESCRIBE_INSTANCES, GET_CALLER_IDENTITY,
-    RUN_INSTANCES, STOP_INSTANCES, TAG_RESOURCES,
-};
-use super::auth::Auth;
-use super::errors::{
-    blame_credentials, classify, harmless, invalid, is_passing, means_bad_credentials, scrub,
-};
+use super::client::{Client, INSTANCES_PER_PAGE};
+use super::codes::BAD_CREDENTIALS;
+use super::credentials::{Key, Source};
+use super::errors::{classify, invalid, scrub, spare_the_spec};
 use super::gateway::Gateway;
-use super::parameters::Parameters;
+use super::parameters::{Parameters, tag_list};
+use super::product::Product;
 use super::wire::{Done, EcsInstance, Identity, InstanceType, Launched, Page, Stopped};
-use super::{credentials, launch};
-use crate::cloud::http::unreadable;
-use crate::cloud::own_spec;
-use crate::cloud::{Driver, DriverContext, RatePermit};
+use super::{auth, launch, resolve};
+use crate::cloud::credential_cache::CredentialCache;
+use crate::cloud::errors::{fits, unreadable};
+use crate::cloud::transport::{Sender, Transport};
+use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
 use crate::model::{
-    Account, Action, Call, Change, CloudError, Cost, ErrorClass, Instance, InstanceId, Launch,
-    LaunchSpec, NAME_TAG, Naming, Owner, Reply, Scope, Shared, Tags, Text, Verb,
+    Account, Call, Change, CloudError, CloudResult, Cost, ErrorClass, Instance, InstanceId, Launch,
+    LaunchSpec, NAME_TAG, Naming, Owner, Reply, Scope, Tags, Text, Verb,
 };
-use crate::providers::alibaba::spec::{Spec, UID_TAG};
+use crate::providers::alibaba::spec::UID_TAG;
 
-const PAGE_SIZE: usize = 100;
-/// Past this a look-up is taken to be going round in circles. The dispatcher bounds a sweep.
-const MAX_LOOK_UP_PAGES: u32 = 20;
+const DESCRIBE: &str = "DescribeInstances";
 
 pub struct Ecs {
     region: Text,
-    gateway: Gateway,
-    auth: Auth,
+    transport: Transport,
+    source: Source,
+    keys: CredentialCache<Key>,
 }
 
 impl Ecs {
-    pub fn connect(scope: &Scope, context: &DriverContext) -> Result<Self, CloudError> {
+    pub fn connect(scope: &Scope, context: &DriverContext) -> CloudResult<Self> {
+        // A region that has no address is refused before any call.
+        Product::Ecs.url(&scope.place.location, &context.settings)?;
         Ok(Self {
             region: scope.place.location.clone(),
-            gateway: Gateway::new(&scope.place.location, context)?,
-            auth: Auth::new(credentials::read(
-                scope.credentials.as_deref(),
-                &context.environment,
-            )?),
+            transport: Transport::new(context.clone()),
+            source: Source::read(scope.credentials.as_deref(), context)?,
+            keys: CredentialCache::new(auth::RENEW_BEFORE),
         })
+    }
+
+    fn client<'a>(&'a self, permit: &'a dyn RatePermit) -> Client<'a> {
+        let (transport, region) = (&self.transport, &self.region);
+        let sender = Sender { transport, permit };
+        Client {
+            gateway: Gateway { sender, region },
+            source: &self.source,
+            keys: &self.keys,
+        }
     }
 }
 
@@ -51,33 +59,38 @@ impl Ecs {
 impl Driver for Ecs {
     fn cost(&self, verb: Verb) -> Cost {
         let (action, batch) = match verb {
-            Verb::Identify => (Some(GET_CALLER_IDENTITY), 1),
-            Verb::List | Verb::Find => (Some(DESCRIBE_INSTANCES), PAGE_SIZE),
-            Verb::Search => (Some(DESCRIBE_INSTANCES), 1),
-            Verb::Create => (Some(RUN_INSTANCES), 1),
-            Verb::Stop => (Some(STOP_INSTANCES), 100),
-            Verb::Delete => (Some(DELETE_INSTANCES), 100),
-            Verb::Tag => (Some(TAG_RESOURCES), 50),
-            Verb::Measure => (Some(DESCRIBE_INSTANCE_TYPES), 1),
+            Verb::Identify => (Some("GetCallerIdentity"), 1),
+            Verb::List | Verb::Find => (Some(DESCRIBE), INSTANCES_PER_PAGE),
+            Verb::Search => (Some(DESCRIBE), 1),
+            Verb::Create => (Some("RunInstances"), 1),
+            Verb::Stop => (Some("StopInstances"), 100),
+            Verb::Delete => (Some("DeleteInstances"), 100),
+            Verb::Tag => (Some("TagResources"), 50),
+            Verb::Measure => (Some("DescribeInstanceTypes"), 1),
             Verb::Resolve | Verb::Join | Verb::Leave | Verb::Follow => (None, 1),
         };
         Cost { action, batch }
     }
 
-    async fn call(&self, call: &Call, permit: &dyn RatePermit) -> Result<Reply, CloudError> {
-        let caller = Caller { ecs: self, permit };
+    async fn call(&self, call: &Call, permit: &dyn RatePermit) -> CloudResult<Reply> {
+        let ecs = &self.client(permit);
         match call {
-            Call::Identify => caller.identify().await,
-            Call::List(cursor) => caller.list(cursor.as_deref()).await.map_err(spare_the_spec),
-            Call::Find(ids) => caller.find(ids).await.map_err(spare_the_spec),
-            Call::Search(owner) => caller.search(owner).await.map_err(spare_the_spec),
-            Call::Resolve(spec) => {
-                let resolved = caller.resolve(own_spec(spec)?).await.map_err(harmless)?;
-                Ok(Reply::Resolved(Shared::new(LaunchSpec::new(resolved))))
+            Call::Identify => identify(ecs).await,
+            Call::List(cursor) => list(ecs, cursor.clone()).await.map_err(spare_the_spec),
+            Call::Find(ids) => {
+                let batches = ids.chunks(INSTANCES_PER_PAGE);
+                let filters = batches.map(|ids| json!({"InstanceIds": json!(ids).to_string()}));
+                find(ecs, filters.collect()).await.map_err(spare_the_spec)
             }
-            Call::Create(launch, spec) => caller.create(launch, own_spec(spec)?).await,
-            Call::Change(change, ids) => caller.change(change, ids).await.map_err(spare_the_spec),
-            Call::Measure(instance_type) => caller.measure(instance_type).await,
+            Call::Search(owner) => find(ecs, vec![named(owner)]).await.map_err(spare_the_spec),
+            Call::Resolve(spec) => {
+                let resolved = resolve::spec(ecs, own_spec(spec)?).await;
+                let resolved = resolved.map_err(CloudError::harmless)?;
+                Ok(Reply::Resolved(LaunchSpec::new(resolved).into()))
+            }
+            Call::Create(launch, spec) => create(ecs, launch, spec).await,
+            Call::Change(what, ids) => change(ecs, what, ids).await.map_err(spare_the_spec),
+            Call::Measure(instance_type) => measure(ecs, instance_type).await,
             Call::Follow(_) => Err(unsupported()),
         }
     }
@@ -87,259 +100,115 @@ impl Driver for Ecs {
         launch: &Launch,
         spec: &LaunchSpec,
         permit: &dyn RatePermit,
-    ) -> Result<(), CloudError> {
-        let caller = Caller { ecs: self, permit };
-        let dry =
-            launch::parameters(caller.in_region(), launch, own_spec(spec)?)?.with("DryRun", true);
-        caller
-            .send::<IgnoredAny>(RUN_INSTANCES, &dry)
-            .await
-            .map(drop)
+    ) -> CloudResult<()> {
+        let dry = launch::parameters(launch, own_spec(spec)?)?.with(json!({"DryRun": true}));
+        let _: IgnoredAny = self.client(permit).send("RunInstances", dry).await?;
+        Ok(())
     }
 }
 
-/// The driver, for the length of one call.
-pub(super) struct Caller<'a> {
-    ecs: &'a Ecs,
-    permit: &'a dyn RatePermit,
+async fn identify(ecs: &Client<'_>) -> CloudResult<Reply> {
+    // Apart, so that a role that cannot be assumed is not taken for a refused action.
+    ecs.key().await?;
+    let id = match ecs.send("GetCallerIdentity", json!({})).await {
+        Ok(Identity { account_id }) => account_id,
+        Err(error) if error.is_transient() || fits(BAD_CREDENTIALS, &error.code) => Err(error)?,
+        Err(_) => ecs.source.principal().into(),
+    };
+    let region = ecs.gateway.region.clone();
+    Ok(Reply::Account(Account { id, region }))
 }
 
-impl Caller<'_> {
-    pub fn region(&self) -> &Text {
-        &self.ecs.region
+/// It has no tag filter, as those hold only up to 1,000 matches.
+async fn list(ecs: &Client<'_>, cursor: Option<String>) -> CloudResult<Reply> {
+    let is_first = cursor.is_none();
+    let page = ecs.page::<EcsInstance>(DESCRIBE, Parameters::default(), cursor);
+    let (listed, next_page) = page.await?;
+    if listed.is_empty() && is_first {
+        ecs.check_permission(DESCRIBE).await?;
     }
-
-    pub fn in_region(&self) -> Parameters {
-        Parameters::default().with("RegionId", self.region())
-    }
-
-    pub async fn send<T: DeserializeOwned>(
-        &self,
-        action: Action,
-        parameters: &Parameters,
-    ) -> Result<T, CloudError> {
-        let Ecs { gateway, auth, .. } = self.ecs;
-        let key = auth.key(gateway, self.permit).await?;
-        let mut result = gateway
-            .call(action, parameters, Some(&key), self.permit)
-            .await;
-        if let Err(error) = &mut result {
-            auth.note_refusal(&key, error);
-        }
-        result
-    }
-
-    /// ECS gives a caller without permission an empty list. Only a dry run tells the two apart.
-    pub async fn check_permission(&self, action: Action) -> Result<(), CloudError> {
-        let parameters = self.in_region().with("DryRun", true);
-        let passed = self.send::<IgnoredAny>(action, &parameters).await;
-        passed.map(drop).map_err(blame_credentials)
-    }
-
-    async fn identify(&self) -> Result<Reply, CloudError> {
-        let Ecs {
-            gateway,
-            auth,
-            region,
-        } = self.ecs;
-        // Apart, so that a role that cannot be assumed is not taken for a refused action.
-        auth.key(gateway, self.permit).await?;
-        let id = match self
-            .send::<Identity>(GET_CALLER_IDENTITY, &Parameters::default())
-            .await
-        {
-            Ok(identity) => identity.account_id,
-            Err(error) if is_passing(&error) || means_bad_credentials(&error.code) => {
-                return Err(error);
-            }
-            Err(_) => auth.principal().into(),
-        };
-        Ok(Reply::Account(Account {
-            id,
-            region: region.clone(),
-        }))
-    }
-
-    /// It has no tag filter, as those hold only up to 1,000 matches.
-    async fn list(&self, cursor: Option<&str>) -> Result<Reply, CloudError> {
-        let (found, next_page) = self.page(self.in_region(), cursor).await?;
-        if found.is_empty() && cursor.is_none() {
-            self.check_permission(DESCRIBE_INSTANCES).await?;
-        }
-        Ok(Reply::Instances { found, next_page })
-    }
-
-    async fn find(&self, ids: &[InstanceId]) -> Result<Reply, CloudError> {
-        let mut found = Vec::new();
-        for ids in ids.chunks(PAGE_SIZE) {
-            let filter = self.in_region().with("InstanceIds", serde_json::json!(ids));
-            found.extend(self.every_page(filter).await?);
-        }
-        self.complete(found).await
-    }
-
-    async fn search(&self, owner: &Owner) -> Result<Reply, CloudError> {
-        let filter = self.in_region();
-        let filter = match owner.naming {
-            _ if owner.marks.is_empty() => {
-                filter.with_tags(&Tags::from([(UID_TAG.into(), owner.uid.clone())]))
-            }
-            Naming::InstanceName => filter.with("InstanceName", &owner.name),
-            Naming::NameTag => {
-                let mut tags = Tags::clone(&owner.marks);
-                tags.insert(NAME_TAG.into(), owner.name.clone());
-                filter.with_tags(&tags)
-            }
-        };
-        self.complete(self.every_page(filter).await?).await
-    }
-
-    async fn complete(&self, found: Vec<Instance>) -> Result<Reply, CloudError> {
-        if found.is_empty() {
-            self.check_permission(DESCRIBE_INSTANCES).await?;
-        }
-        Ok(Reply::Instances {
-            found,
-            next_page: None,
-        })
-    }
-
-    async fn every_page(&self, filter: Parameters) -> Result<Vec<Instance>, CloudError> {
-        let (mut all, mut token) = (Vec::new(), None);
-        for _ in 0..MAX_LOOK_UP_PAGES {
-            let (found, next) = self.page(filter.clone(), token.as_deref()).await?;
-            all.extend(found);
-            if next.is_none() {
-                return Ok(all);
-            }
-            token = next;
-        }
-        Err(endless())
-    }
-
-    async fn page(
-        &self,
-        filter: Parameters,
-        token: Option<&str>,
-    ) -> Result<(Vec<Instance>, Option<String>), CloudError> {
-        let parameters = filter
-            .with("MaxResults", PAGE_SIZE)
-            .with_some("NextToken", token);
-        let page: Page<EcsInstance> = self.send(DESCRIBE_INSTANCES, &parameters).await?;
-        let next = page.next_token.filter(|next| !next.is_empty());
-        if next.is_some() && next.as_deref() == token {
-            return Err(endless());
-        }
-        Ok((
-            page.list.items.into_iter().map(Instance::from).collect(),
-            next,
-        ))
-    }
-
-    async fn create(&self, launch: &Launch, spec: &Spec) -> Result<Reply, CloudError> {
-        let parameters = launch::parameters(self.in_region(), launch, spec)?;
-        let launched: Launched = self.send(RUN_INSTANCES, &parameters).await?;
-        let id = launched
-            .instance_id_sets
-            .items
-            .into_iter()
-            .find(|id| !id.is_empty());
-        id.map(Reply::Created)
-            .ok_or_else(|| unreadable("names no new instance"))
-    }
-
-    /// Deleting and tagging have no result per VM: one bad member fails the call, and whether the
-    /// others were changed is not known.
-    async fn change(&self, change: &Change, ids: &[InstanceId]) -> Result<Reply, CloudError> {
-        let base = self.in_region();
-        let (action, parameters) = match change {
-            Change::Stop => return self.stop(ids).await,
-            Change::Delete => (
-                DELETE_INSTANCES,
-                base.with_list("InstanceId", ids).with("Force", true),
-            ),
-            Change::Tag(tags) => {
-                let base = base.with("ResourceType", "instance");
-                (
-                    TAG_RESOURCES,
-                    base.with_list("ResourceId", ids).with_tags(tags),
-                )
-            }
-            Change::Join(_) | Change::Leave(_) => return Err(unsupported()),
-        };
-        self.send::<Done>(action, &parameters).await?;
-        Ok(Reply::Changed {
-            refused: Vec::new(),
-        })
-    }
-
-    async fn stop(&self, ids: &[InstanceId]) -> Result<Reply, CloudError> {
-        let parameters = self
-            .in_region()
-            .with_list("InstanceId", ids)
-            .with("BatchOptimization", "SuccessFirst");
-        let stopped: Stopped = self.send(STOP_INSTANCES, &parameters).await?;
-        let results = stopped.instance_responses.items;
-        let refusal = |id: &InstanceId| {
-            let Some(result) = results.iter().find(|result| result.instance_id == *id) else {
-                return Some(unreadable("does not say whether the instance is stopping"));
-            };
-            let code = result
-                .code
-                .as_deref()
-                .filter(|code| !matches!(*code, "" | "200"))?;
-            let message = scrub(
-                code,
-                result.message.as_deref().unwrap_or_default(),
-                std::iter::empty(),
-            );
-            Some(spare_the_spec(CloudError::new(
-                classify(code, false, None),
-                code,
-                message,
-            )))
-        };
-        let refused = ids
-            .iter()
-            .filter_map(|id| Some((id.clone(), refusal(id)?)))
-            .collect();
-        Ok(Reply::Changed { refused })
-    }
-
-    async fn measure(&self, name: &Text) -> Result<Reply, CloudError> {
-        let parameters = self.in_region().with_list("InstanceTypes", [name]);
-        let page: Page<InstanceType> = self.send(DESCRIBE_INSTANCE_TYPES, &parameters).await?;
-        let found = page
-            .list
-            .items
-            .into_iter()
-            .find(|one| one.instance_type_id == *name);
-        let unknown = || {
-            invalid(
-                "InvalidInstanceType.NotFound",
-                format!("ECS has no instance type {name:?}"),
-            )
-        };
-        Ok(Reply::Capacity(found.ok_or_else(unknown)?.into()))
-    }
+    let found = listed.into_iter().map(Instance::from).collect();
+    Ok(Reply::Instances { found, next_page })
 }
 
-/// For calls that carry nothing of a launch spec but its region, and so cannot fault the rest.
-fn spare_the_spec(mut error: CloudError) -> CloudError {
-    if error.class == ErrorClass::InvalidConfig && !error.code.starts_with("InvalidRegionId") {
-        error.class = ErrorClass::Unrecognised;
+/// Every VM that passes one of the filters.
+async fn find(ecs: &Client<'_>, filters: Vec<Value>) -> CloudResult<Reply> {
+    let mut found = Vec::new();
+    for filter in filters {
+        let listed: Vec<EcsInstance> = ecs.all(DESCRIBE, filter).await?;
+        found.extend(listed.into_iter().map(Instance::from));
     }
-    error
+    if found.is_empty() {
+        ecs.check_permission(DESCRIBE).await?;
+    }
+    Ok(Reply::complete(found))
 }
 
-fn endless() -> CloudError {
-    unreadable("to DescribeInstances never reaches a last page")
+/// The filter for the VMs that answer to an owner.
+fn named(owner: &Owner) -> Value {
+    let mut tags = Tags::clone(&owner.marks);
+    match owner.naming {
+        _ if tags.is_empty() => tags.insert(UID_TAG.into(), owner.uid.clone()),
+        Naming::NameTag => tags.insert(NAME_TAG.into(), owner.name.clone()),
+        Naming::InstanceName => return json!({"InstanceName": owner.name}),
+    };
+    json!({"Tag": tag_list(&tags)})
+}
+
+async fn create(ecs: &Client<'_>, launch: &Launch, spec: &LaunchSpec) -> CloudResult<Reply> {
+    let parameters = launch::parameters(launch, own_spec(spec)?)?;
+    let launched: Launched = ecs.send("RunInstances", parameters).await?;
+    let mut ids = launched.instance_id_sets.items.into_iter();
+    let created = ids.find(|id| !id.is_empty()).map(Reply::Created);
+    created.ok_or_else(|| unreadable("names no new instance"))
+}
+
+/// Deleting and tagging have no result per VM: one bad member fails the call, and whether the
+/// others were changed is not known.
+async fn change(ecs: &Client<'_>, change: &Change, ids: &[InstanceId]) -> CloudResult<Reply> {
+    let (action, parameters) = match change {
+        Change::Stop => return stop(ecs, ids).await,
+        Change::Delete => ("DeleteInstances", json!({"InstanceId": ids, "Force": true})),
+        Change::Tag(tags) => (
+            "TagResources",
+            json!({"ResourceType": "instance", "ResourceId": ids, "Tag": tag_list(tags)}),
+        ),
+        Change::Join(_) | Change::Leave(_) => return Err(unsupported()),
+    };
+    ecs.send::<Done>(action, parameters).await?;
+    Ok(Reply::CHANGED)
+}
+
+async fn stop(ecs: &Client<'_>, ids: &[InstanceId]) -> CloudResult<Reply> {
+    let parameters = json!({"InstanceId": ids, "BatchOptimization": "SuccessFirst"});
+    let stopped: Stopped = ecs.send("StopInstances", parameters).await?;
+    let results = stopped.instance_responses.items;
+    let refusal = |id: &InstanceId| {
+        let Some(result) = results.iter().find(|result| result.instance_id == *id) else {
+            return Some(unreadable("does not say whether the instance is stopping"));
+        };
+        let code = result.code.as_deref();
+        let code = code.filter(|code| !matches!(*code, "" | "200"))?;
+        let message = scrub(code, result.message.as_deref().unwrap_or_default(), []);
+        let error = CloudError::new(classify(code, false, None), code, message);
+        Some(spare_the_spec(error))
+    };
+    let refused = Vec::from_iter(ids.iter().filter_map(|id| Some((id.clone(), refusal(id)?))));
+    Ok(Reply::Changed { refused })
+}
+
+async fn measure(ecs: &Client<'_>, name: &Text) -> CloudResult<Reply> {
+    let parameters = json!({"InstanceTypes": [name]});
+    let page: Page<InstanceType> = ecs.send("DescribeInstanceTypes", parameters).await?;
+    let mut types = page.list.items.into_iter();
+    let Some(found) = types.find(|one| one.instance_type_id == *name) else {
+        let message = format!("ECS has no instance type {name:?}");
+        return Err(invalid("InvalidInstanceType.NotFound", message));
+    };
+    Ok(Reply::Capacity(found.into()))
 }
 
 fn unsupported() -> CloudError {
-    CloudError::new(
-        ErrorClass::Unrecognised,
-        "Unsupported",
-        "ECS has no such call",
-    )
+    let message = "ECS has no such call";
+    CloudError::new(ErrorClass::Unrecognised, "Unsupported", message)
 }

@@ -1,25 +1,26 @@
-//! One HTTP call: wait for its permit, sign, send, read the reply and report.
+//! One call in Alibaba's RPC style, or to its instance metadata service.
 
 use std::time::Duration;
 
 use http::Method;
+use reqwest::Client;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use super::action::{METADATA, Product};
 use super::credentials::Key;
-use super::endpoints::Endpoints;
-use super::errors::{classify, means_dry_run_passed, refused, scrub};
+use super::errors::{classify, scrub};
 use super::parameters::Parameters;
-use super::{Signature, sign};
-use crate::cloud::http::{Response, Transport, unreadable};
-use crate::cloud::{DriverContext, RatePermit};
-use crate::model::{Action, CloudError, ErrorClass};
+use super::product::Product;
+use super::sign;
+use crate::cloud::errors::{refused, unreadable};
+use crate::cloud::transport::{Response, Sender};
+use crate::model::{Action, CloudError, CloudResult, ErrorClass::Busy, Text};
 
-pub struct Gateway {
-    transport: Transport,
-    endpoints: Endpoints,
-    signature: Signature,
+#[derive(Clone, Copy)]
+pub struct Gateway<'a> {
+    pub sender: Sender<'a>,
+    pub region: &'a Text,
 }
 
 /// What every reply may have.
@@ -31,126 +32,87 @@ struct Envelope {
     message: Option<String>,
 }
 
-impl Gateway {
-    pub fn new(region: &str, context: &DriverContext) -> Result<Self, CloudError> {
-        Ok(Self {
-            transport: Transport::new(context),
-            endpoints: Endpoints::new(region, &context.settings)?,
-            signature: Signature::of(&context.settings),
+impl Gateway<'_> {
+    /// Adds `RegionId` for the products that take it.
+    pub async fn call<T: DeserializeOwned>(
+        self,
+        action: Action,
+        parameters: Parameters,
+        key: Option<&Key>,
+    ) -> CloudResult<T> {
+        let (product, settings) = (Product::of(action), &self.sender.context().settings);
+        let url = product.url(self.region, settings)?;
+        let region = matches!(product, Product::Ecs | Product::Vpc).then_some(self.region);
+        let parameters = parameters.with(json!({"RegionId": region}));
+        let mut suffix = String::new();
+        let build = |client: &Client| {
+            // Only a call that was let through names its action in an error.
+            suffix = format!(" ({action})");
+            sign::request(client, url, action, &parameters, key, settings)
+        };
+        let read = |response: &mut Response| {
+            let of_key = key.into_iter().flat_map(Key::secrets);
+            check(response, parameters.secrets().chain(of_key).collect())?;
+            // The parser's own message could quote a temporary key.
+            let reply = serde_json::from_slice(&response.body);
+            reply.map_err(|_| unreadable("lacks what was asked for"))
+        };
+        let result = self.sender.send(action, build, read).await;
+        result.map_err(|error| CloudError {
+            message: error.message + &suffix,
+            ..error
         })
     }
 
-    pub async fn call<T: DeserializeOwned>(
-        &self,
-        action: Action,
-        parameters: &Parameters,
-        key: Option<&Key>,
-        permit: &dyn RatePermit,
-    ) -> Result<T, CloudError> {
-        permit.wait(action).await?;
-        let mut request_id = None;
-        let result = async {
-            let endpoint = self.endpoints.of(Product::of(action));
-            let request = sign::request(endpoint, action, parameters, key, self.signature)?;
-            let response = self.transport.send(request).await?;
-            let mut envelope = envelope(&response)?;
-            request_id = envelope.request_id.take();
-            let hidden = parameters
-                .secrets()
-                .chain(key.into_iter().flat_map(Key::secrets));
-            check(&response, envelope, hidden.chain(request_id.as_deref()))?;
-            // The parser's own message could quote a temporary key.
-            serde_json::from_slice(&response.body)
-                .map_err(|_| unreadable("lacks what was asked for"))
-        };
-        let result = result.await.map_err(|error: CloudError| CloudError {
-            message: format!("{} ({action})", error.message),
-            ..error
-        });
-        permit.report(action, request_id.as_deref(), result.as_ref().err());
-        result
-    }
-
-    /// Asks the instance metadata service, which speaks plain HTTP and not RPC.
     pub async fn metadata(
-        &self,
+        self,
         method: Method,
         path: &str,
-        header: Option<(&'static str, &str)>,
-        permit: &dyn RatePermit,
-    ) -> Result<String, CloudError> {
-        let mut url = self.endpoints.metadata.clone();
+        header: Option<(&str, &str)>,
+    ) -> CloudResult<String> {
+        let settings = &self.sender.context().settings;
+        let mut url = Product::Metadata.url(self.region, settings)?;
         url.set_path(path);
-        let mut request = reqwest::Request::new(method, url);
-        if let Some((name, value)) = header {
-            let malformed = |_| unreadable("holds no metadata token");
-            request
-                .headers_mut()
-                .insert(name, value.parse().map_err(malformed)?);
-        }
-        permit.wait(METADATA).await?;
-        let result = self.transport.send(request).await.and_then(|response| {
-            let message = format!(
-                "the metadata service answered {} for {path}",
-                response.status
-            );
-            match response.status.as_u16() {
-                200 => Ok(String::from_utf8_lossy(&response.body).trim().to_owned()),
-                429 | 500.. => Err(CloudError::new(
-                    ErrorClass::Busy,
-                    "MetadataUnavailable",
-                    message,
-                )),
-                _ => Err(refused(format!(
-                    "{message}; check the RAM role of drover's own instance"
-                ))),
+        let build = |client: &Client| match header {
+            Some((name, value)) => client.request(method, url).header(name, value),
+            None => client.request(method, url),
+        };
+        let read = |Response { status, body, .. }: &mut Response| {
+            let message = format!("the metadata service answered {status} for {path}");
+            let remedy = "check the RAM role of drover's own instance";
+            match status.as_u16() {
+                200 => Ok(String::from_utf8_lossy(body).trim().to_owned()),
+                429 | 500.. => Err(CloudError::new(Busy, "MetadataUnavailable", message)),
+                _ => Err(refused(format!("{message}; {remedy}"))),
             }
-        });
-        permit.report(METADATA, None, result.as_ref().err());
-        result
+        };
+        self.sender.send("Metadata", build, read).await
     }
 }
 
-fn envelope(response: &Response) -> Result<Envelope, CloudError> {
+/// The error that a reply holds, without any of `secrets`.
+fn check(response: &mut Response, secrets: Vec<&str>) -> CloudResult<()> {
+    let status = response.status;
     let is_object = response.body.trim_ascii_start().starts_with(b"{");
-    let envelope = serde_json::from_slice(&response.body)
-        .ok()
-        .filter(|_| is_object);
-    envelope.ok_or_else(|| {
-        unreadable(format!(
-            "({}) is not its JSON; check the endpoint and any proxy",
-            response.status
-        ))
-    })
-}
-
-fn check<'a>(
-    response: &Response,
-    envelope: Envelope,
-    hidden: impl Iterator<Item = &'a str>,
-) -> Result<(), CloudError> {
-    let code = match envelope.code.as_deref() {
-        None | Some("" | "200" | "Success") if response.status.is_success() => return Ok(()),
-        Some(code) if means_dry_run_passed(code) => return Ok(()),
-        Some(code) if is_code(code) => code,
-        _ => {
-            return Err(unreadable(format!(
-                "({}) has no error code",
-                response.status
-            )));
-        }
+    let envelope = serde_json::from_slice::<Envelope>(&response.body);
+    let (true, Ok(envelope)) = (is_object, envelope) else {
+        let problem = format!("({status}) is not its JSON; check the endpoint and any proxy");
+        return Err(unreadable(problem));
     };
-    let milliseconds = response
-        .header("x-acs-retry-after")
-        .and_then(|text| text.parse().ok());
+    response.request_id = envelope.request_id;
+    let is_code = |text: &str| text.bytes().all(|byte| byte.is_ascii_graphic());
+    let code = match envelope.code.as_deref().unwrap_or_default() {
+        "" | "200" | "Success" if status.is_success() => return Ok(()),
+        // A dry run that passes is answered as an error.
+        "DryRunOperation" | "DRYRUN.SUCCESS" => return Ok(()),
+        code if (1..=128).contains(&code.len()) && is_code(code) => code,
+        _ => return Err(unreadable(format!("({status}) has no error code"))),
+    };
+    let hint = response.headers.get("x-acs-retry-after");
+    let milliseconds = hint.and_then(|value| value.to_str().ok()?.parse().ok());
     let retry_after = milliseconds.filter(|&ms| ms > 0).map(Duration::from_millis);
-    Err(CloudError::new(
-        classify(code, response.status.is_server_error(), retry_after),
-        code,
-        scrub(code, &envelope.message.unwrap_or_default(), hidden),
-    ))
-}
-
-fn is_code(text: &str) -> bool {
-    (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+    let class = classify(code, status.is_server_error(), retry_after);
+    let hidden = secrets.into_iter().chain(response.request_id.as_deref());
+    let message = scrub(code, &envelope.message.unwrap_or_default(), hidden);
+    Err(CloudError::new(class, code, message))
 }

@@ -2,88 +2,69 @@
 //! because ECS refuses a client token that comes back with any change.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
 use super::errors::invalid;
-use super::parameters::Parameters;
-use crate::model::{CloudError, Launch, NAME_TAG, Naming, Owner, Sensitive, Tags, Text};
+use super::parameters::{Parameters, tag_list};
+use crate::model::{CloudResult, Launch, NAME_TAG, Naming, Sensitive, Tags, Text};
 use crate::providers::alibaba::spec::{Disk, MAX_USER_DATA_BYTES, Reference, Spec, UID_TAG};
 
-pub fn parameters(
-    base: Parameters,
-    launch: &Launch,
-    spec: &Spec,
-) -> Result<Parameters, CloudError> {
-    let Spec {
-        network, billing, ..
-    } = spec;
-    let owner = &launch.owner;
+pub fn parameters(launch: &Launch, spec: &Spec) -> CloudResult<Parameters> {
+    let (owner, network, billing) = (&launch.owner, &spec.network, &spec.billing);
     let named_apart = owner.naming == Naming::NameTag && !spec.instance_name.is_empty();
-    let password = spec.password.as_ref();
-    let password = password.map(|password| str::from_utf8(password.expose()));
+    let password = spec.password.as_ref().map(|it| str::from_utf8(it.expose()));
     let password = password.transpose().map_err(|_| {
-        invalid(
-            "InvalidPassword.Malformed",
-            "the password is not UTF-8 text; choose another",
-        )
+        let message = "the password is not UTF-8 text; choose another";
+        invalid("InvalidPassword.Malformed", message)
     })?;
-    let all = base
-        .with("ClientToken", launch.token)
-        .with("Amount", 1)
-        .with("InstanceType", &spec.instance_type)
-        .with("ImageId", &spec.image_id)
-        .with(
-            "InstanceName",
-            if named_apart {
-                &spec.instance_name
-            } else {
-                &owner.name
-            },
-        )
-        .with_some("HostName", spec.host_name.for_machine(&owner.name))
-        .with_any("Description", &spec.description)
-        .with_tags(&tags(owner, spec))
-        .with_some("ResourceGroupId", spec.resource_group.as_ref().and_then(id))
-        .with_any("ZoneId", &network.zone_id)
-        .with_some("VSwitchId", network.v_switch.as_ref().and_then(id))
-        .with_list(
-            "SecurityGroupIds",
-            network.security_groups.iter().filter_map(id),
-        )
-        .with_any("PrivateIpAddress", &network.private_ip_address)
-        .with_any("InternetMaxBandwidthIn", &network.bandwidth_in)
-        .with_any("InternetMaxBandwidthOut", &network.bandwidth_out)
-        .with_any("IoOptimized", &spec.io_optimized)
-        .with_any("RamRoleName", &spec.ram_role_name)
-        .with_any("KeyPairName", &spec.key_pair_name)
-        .with_some("Password", password)
-        .with_any(
-            "UserData",
-            &user_data(launch.user_data.as_ref().or(spec.user_data.as_ref()))?,
-        )
-        .with_any(
-            "SecurityEnhancementStrategy",
-            &spec.security_enhancement_strategy,
-        )
-        .with_any("DeletionProtection", &spec.deletion_protection)
-        .with_any("Tenancy", &spec.tenancy)
-        .with_any("DedicatedHostId", &spec.dedicated_host_id)
-        .with_any("Affinity", &spec.affinity)
-        .with_any("InstanceChargeType", &billing.instance_charge_type)
-        .with_any("InternetChargeType", &billing.internet_charge_type)
-        .with_any("SpotStrategy", &billing.spot_strategy)
-        .with_any("Period", &billing.period)
-        .with_any("PeriodUnit", &billing.period_unit)
-        .with_any("AutoRenew", &billing.auto_renew)
-        .with_any("AutoRenewPeriod", &billing.auto_renew_period);
-    let mut all = with_disk(all, "SystemDisk", &spec.system_disk);
-    for (n, disk) in (1..).zip(&spec.data_disks) {
-        all = with_disk(all, &format!("DataDisk.{n}"), disk);
-        if spec.data_disks_named_after_machine {
-            let name = format!("{}-{}-data-disk", owner.name, disk.name);
-            all = all.with(format!("DataDisk.{n}.DiskName"), name);
-        }
+    let mut tags = spec.tags.clone();
+    tags.extend(Tags::clone(&owner.marks));
+    tags.insert(UID_TAG.into(), owner.uid.clone());
+    if owner.naming == Naming::NameTag {
+        tags.insert(NAME_TAG.into(), owner.name.clone());
     }
-    Ok(all)
+    let data_disk = |each: &Disk| match spec.data_disks_named_after_machine {
+        true => disk(each, &format!("{}-{}-data-disk", owner.name, each.name)),
+        false => disk(each, &each.name),
+    };
+    let optional = without_defaults(json!({
+        "Description": spec.description,
+        "ZoneId": network.zone_id,
+        "PrivateIpAddress": network.private_ip_address,
+        "InternetMaxBandwidthIn": network.bandwidth_in,
+        "InternetMaxBandwidthOut": network.bandwidth_out,
+        "IoOptimized": spec.io_optimized,
+        "RamRoleName": spec.ram_role_name,
+        "KeyPairName": spec.key_pair_name,
+        "UserData": user_data(launch.user_data.as_ref().or(spec.user_data.as_ref()))?,
+        "SecurityEnhancementStrategy": spec.security_enhancement_strategy,
+        "DeletionProtection": spec.deletion_protection,
+        "Tenancy": spec.tenancy,
+        "DedicatedHostId": spec.dedicated_host_id,
+        "Affinity": spec.affinity,
+        "InstanceChargeType": billing.instance_charge_type,
+        "InternetChargeType": billing.internet_charge_type,
+        "SpotStrategy": billing.spot_strategy,
+        "Period": billing.period,
+        "PeriodUnit": billing.period_unit,
+        "AutoRenew": billing.auto_renew,
+        "AutoRenewPeriod": billing.auto_renew_period,
+    }));
+    Ok(Parameters::from(optional).with(json!({
+        "ClientToken": launch.token.to_string(),
+        "Amount": 1,
+        "InstanceType": spec.instance_type,
+        "ImageId": spec.image_id,
+        "InstanceName": if named_apart { &spec.instance_name } else { &owner.name },
+        "HostName": spec.host_name.for_machine(&owner.name),
+        "Tag": tag_list(&tags),
+        "ResourceGroupId": spec.resource_group.as_ref().and_then(id),
+        "VSwitchId": network.v_switch.as_ref().and_then(id),
+        "SecurityGroupIds": Vec::from_iter(network.security_groups.iter().filter_map(id)),
+        "Password": password,
+        "SystemDisk": disk(&spec.system_disk, &spec.system_disk.name),
+        "DataDisk": Value::from_iter(spec.data_disks.iter().map(data_disk)),
+    })))
 }
 
 fn id(reference: &Reference) -> Option<&Text> {
@@ -93,17 +74,7 @@ fn id(reference: &Reference) -> Option<&Text> {
     }
 }
 
-fn tags(owner: &Owner, spec: &Spec) -> Tags {
-    let mut tags = spec.tags.clone();
-    tags.extend(Tags::clone(&owner.marks));
-    tags.insert(UID_TAG.into(), owner.uid.clone());
-    if owner.naming == Naming::NameTag {
-        tags.insert(NAME_TAG.into(), owner.name.clone());
-    }
-    tags
-}
-
-fn user_data(data: Option<&Sensitive>) -> Result<String, CloudError> {
+fn user_data(data: Option<&Sensitive>) -> CloudResult<String> {
     let bytes = data.map(Sensitive::expose).unwrap_or_default();
     if bytes.len() > MAX_USER_DATA_BYTES {
         let message = format!(
@@ -115,16 +86,26 @@ fn user_data(data: Option<&Sensitive>) -> Result<String, CloudError> {
     Ok(BASE64_STANDARD.encode(bytes))
 }
 
-fn with_disk(all: Parameters, prefix: &str, disk: &Disk) -> Parameters {
-    let name = |field: &str| format!("{prefix}.{field}");
-    all.with_any(name("DiskName"), &disk.name)
-        .with_any(name("Description"), &disk.description)
-        .with_any(name("Category"), &disk.category)
-        .with_any(name("PerformanceLevel"), &disk.performance_level)
-        .with_any(name("Size"), &disk.size_gib)
-        .with_any(name("SnapshotId"), &disk.snapshot_id)
-        .with_any(name("Device"), &disk.device)
-        .with_any(name("Encrypted"), &disk.encrypted)
-        .with_any(name("KMSKeyId"), &disk.kms_key_id)
-        .with_some(name("DeleteWithInstance"), disk.delete_with_instance)
+fn disk(disk: &Disk, name: &str) -> Value {
+    without_defaults(json!({
+        "DiskName": name,
+        "Description": disk.description,
+        "Category": disk.category,
+        "PerformanceLevel": disk.performance_level,
+        "Size": disk.size_gib,
+        "SnapshotId": disk.snapshot_id,
+        "Device": disk.device,
+        "Encrypted": disk.encrypted,
+        "KMSKeyId": disk.kms_key_id,
+        // As text, because ECS's default is true.
+        "DeleteWithInstance": disk.delete_with_instance.map(|it| it.to_string()),
+    }))
+}
+
+/// Leaves out empty text, zero and false, so that the cloud's default applies.
+fn without_defaults(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| ![json!(""), json!(0), json!(false)].contains(value));
+    }
+    object
 }

@@ -1,21 +1,23 @@
-//! Alibaba Cloud ECS. `ecs` answers the calls; `gateway` signs and sends each request.
+//! Alibaba Cloud ECS. `ecs` answers each call through `client`, which pages and holds the key, and
+//! `gateway`, which signs and sends.
 
-mod action;
 mod auth;
+mod client;
+mod codes;
 mod credentials;
 mod ecs;
-mod endpoints;
 mod errors;
 mod gateway;
 mod launch;
 mod parameters;
+mod product;
 mod resolve;
 mod sign;
-#[cfg(test)]
-#[cfg(feature = "sim")]
+#[cfg(all(test, feature = "sim"))]
 mod tests;
 mod wire;
 
-pub use self::action::ALL as ACTIONS;
 pub use self::ecs::Ecs;
-pub use self::sign::{SIGNATURE, Signature};
+#[allow(unused_imports)]
+pub use self::product::{ACTIONS, is_read};
+pub use self::sign::SIGNATURE;

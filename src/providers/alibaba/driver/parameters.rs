@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
 
 use crate::model::Tags;
 
@@ -20,61 +22,57 @@ pub fn encode(text: &str) -> impl Display {
     utf8_percent_encode(text, ESCAPED)
 }
 
+/// The value of the parameter `Tag`.
+pub fn tag_list(tags: &Tags) -> Value {
+    let pair = |(key, value)| json!({"Key": key, "Value": value});
+    tags.iter().map(pair).collect()
+}
+
 /// Not `Debug`, as some are secret.
 #[derive(Clone, Default)]
 pub struct Parameters(BTreeMap<String, String>);
 
+impl From<Value> for Parameters {
+    fn from(object: Value) -> Self {
+        Self::default().with(object)
+    }
+}
+
 impl Parameters {
-    pub fn with(mut self, name: impl Into<String>, value: impl Display) -> Self {
-        self.0.insert(name.into(), value.to_string());
+    /// `{"A": [{"B": 2, "C": null}]}` adds `A.1.B=2`.
+    pub fn with(mut self, object: Value) -> Self {
+        self.add("", object);
         self
     }
 
-    /// Leaves out empty text, zero and false, so that the cloud's default applies.
-    pub fn with_any<T: Display + Default + PartialEq>(
-        self,
-        name: impl Into<String>,
-        value: &T,
-    ) -> Self {
-        if *value == T::default() {
-            self
-        } else {
-            self.with(name, value)
-        }
-    }
-
-    pub fn with_some(self, name: impl Into<String>, value: Option<impl Display>) -> Self {
+    fn add(&mut self, path: &str, value: Value) {
+        let name = || path.trim_start_matches('.').to_owned();
         match value {
-            Some(value) => self.with(name, value),
-            None => self,
+            Value::Null => {}
+            Value::String(text) => drop(self.0.insert(name(), text)),
+            Value::Bool(_) | Value::Number(_) => drop(self.0.insert(name(), value.to_string())),
+            Value::Array(items) => {
+                for (n, item) in (1..).zip(items) {
+                    self.add(&format!("{path}.{n}"), item);
+                }
+            }
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    self.add(&format!("{path}.{key}"), field);
+                }
+            }
         }
-    }
-
-    pub fn with_list(self, name: &str, items: impl IntoIterator<Item = impl Display>) -> Self {
-        (1..)
-            .zip(items)
-            .fold(self, |all, (n, item)| all.with(format!("{name}.{n}"), item))
-    }
-
-    pub fn with_tags(self, tags: &Tags) -> Self {
-        (1..).zip(tags).fold(self, |all, (n, (key, value))| {
-            all.with(format!("Tag.{n}.Key"), key)
-                .with(format!("Tag.{n}.Value"), value)
-        })
     }
 
     /// The form that is both signed and sent.
     pub fn canonical(&self) -> String {
         let pair =
             |(name, value): (&String, &String)| format!("{}={}", encode(name), encode(value));
-        self.0.iter().map(pair).collect::<Vec<_>>().join("&")
+        self.0.iter().map(pair).join("&")
     }
 
     /// The values that no message may repeat.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        SECRET
-            .iter()
-            .filter_map(|name| self.0.get(*name))
-            .map(String::as_str)
+        SECRET.iter().filter_map(|it| Some(&**self.0.get(*it)?))
     }
 }

@@ -4,26 +4,19 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use http::Method;
+use itertools::Itertools;
 use jiff::Timestamp;
+use reqwest::{Client, RequestBuilder};
+use serde_json::json;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use super::action::Product;
 use super::credentials::Key;
-use super::errors::refused;
 use super::parameters::{Parameters, encode};
+use super::product::Product;
 use crate::cloud::{CloudOption, Settings};
-use crate::model::{Action, CloudError};
-
-/// How Alibaba calls are signed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Signature {
-    #[default]
-    V3,
-    HmacSha1,
-}
+use crate::model::Action;
 
 pub const SIGNATURE: CloudOption = CloudOption {
     key: "signature",
@@ -31,50 +24,38 @@ pub const SIGNATURE: CloudOption = CloudOption {
     help: "How calls are signed. Private clouds may know only `hmac-sha1`",
 };
 
-impl Signature {
-    pub fn of(settings: &Settings) -> Self {
-        match settings.options.get(SIGNATURE.key) {
-            Some(&"hmac-sha1") => Self::HmacSha1,
-            _ => Self::V3,
-        }
-    }
-}
-
 const V3: &str = "ACS3-HMAC-SHA256";
 /// Parameters go in the URL, as the vendor's SDK sends them, unless no URL could hold them.
 const MAX_QUERY_BYTES: usize = 60_000;
 
-type Headers<'a> = BTreeMap<&'a str, String>;
+type Headers<'a> = BTreeMap<&'a str, &'a str>;
 
 /// Each request has a new nonce and the present time. With no key it goes unsigned.
 pub fn request(
-    endpoint: &Url,
+    client: &Client,
+    mut url: Url,
     action: Action,
     parameters: &Parameters,
     key: Option<&Key>,
-    signature: Signature,
-) -> Result<reqwest::Request, CloudError> {
+    settings: &Settings,
+) -> RequestBuilder {
+    let is_v3 = settings.options.get(SIGNATURE.key) != Some(&"hmac-sha1");
     let version = Product::of(action).version();
     let time = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let nonce = uuid::Uuid::new_v4().simple().to_string();
-    let in_full = || {
-        let common = parameters
-            .clone()
-            .with("Action", action)
-            .with("Version", version);
-        common.with("Format", "JSON").with("Timestamp", &time)
-    };
-    let encoded = match (key, signature) {
-        (None, _) => in_full().canonical(),
-        (Some(_), Signature::V3) => parameters.canonical(),
-        (Some(key), Signature::HmacSha1) => {
-            let signed = in_full()
-                .with("AccessKeyId", &key.id)
-                .with("SignatureMethod", "HMAC-SHA1")
-                .with("SignatureVersion", "1.0")
-                .with("SignatureNonce", &nonce)
-                .with_some("SecurityToken", key.token.as_ref())
-                .canonical();
+    let common = json!({"Action": action, "Version": version, "Format": "JSON", "Timestamp": time});
+    let encoded = match key {
+        None => parameters.clone().with(common).canonical(),
+        Some(_) if is_v3 => parameters.canonical(),
+        Some(key) => {
+            let signed = parameters.clone().with(common).with(json!({
+                "AccessKeyId": key.id,
+                "SignatureMethod": "HMAC-SHA1",
+                "SignatureVersion": "1.0",
+                "SignatureNonce": nonce,
+                "SecurityToken": key.token,
+            }));
+            let signed = signed.canonical();
             let signature = hmac_sha1_signature("POST", &signed, &key.secret);
             format!("{signed}&Signature={}", encode(&signature))
         }
@@ -82,67 +63,46 @@ pub fn request(
 
     let mut headers = Headers::new();
     let (query, body) = if encoded.len() > MAX_QUERY_BYTES {
-        headers.insert("content-type", "application/x-www-form-urlencoded".into());
+        headers.insert("content-type", "application/x-www-form-urlencoded");
         (String::new(), encoded)
     } else {
         (encoded, String::new())
     };
-    if let (Some(key), Signature::V3) = (key, signature) {
-        let body_hash = sha256(&body);
+    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+    let (mut request, body_hash) = (client.post(url.clone()), sha256(&body));
+    if let Some(key) = key.filter(|_| is_v3) {
         headers.extend([
-            (
-                "host",
-                endpoint[Position::BeforeHost..Position::AfterPort].into(),
-            ),
-            ("x-acs-action", action.into()),
-            ("x-acs-version", version.into()),
-            ("x-acs-date", time),
-            ("x-acs-signature-nonce", nonce),
-            ("x-acs-content-sha256", body_hash.clone()),
+            ("host", &url[Position::BeforeHost..Position::AfterPort]),
+            ("x-acs-action", action),
+            ("x-acs-version", version),
+            ("x-acs-date", &time),
+            ("x-acs-signature-nonce", &nonce),
+            ("x-acs-content-sha256", &body_hash),
         ]);
         if let Some(token) = &key.token {
-            headers.insert("x-acs-accesskey-id", key.id.clone());
-            headers.insert("x-acs-security-token", token.clone());
+            headers.insert("x-acs-accesskey-id", &key.id);
+            headers.insert("x-acs-security-token", token);
         }
-        let authorization = v3_authorization("POST", &query, &headers, &body_hash, key);
-        headers.insert("authorization", authorization);
+        let authorization = v3("POST", &query, &headers, &body_hash, key);
+        request = request.header("authorization", authorization);
     }
-    headers.insert("accept", "application/json".into());
-    // An empty POST would go without a length, which gateways refuse.
-    headers.insert("content-length", body.len().to_string());
-
-    let mut url = endpoint.clone();
-    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-    let mut request = reqwest::Request::new(Method::POST, url);
+    headers.insert("accept", "application/json");
     for (name, value) in headers {
-        let malformed = |_| refused("the credentials hold a character that no key has");
-        request
-            .headers_mut()
-            .insert(name, value.parse().map_err(malformed)?);
+        request = request.header(name, value);
     }
-    *request.body_mut() = Some(body.into());
-    Ok(request)
+    // An empty POST would go without a length, which gateways refuse.
+    request.header("content-length", body.len()).body(body)
 }
 
-fn v3_authorization(
-    method: &str,
-    query: &str,
-    headers: &Headers,
-    body_hash: &str,
-    key: &Key,
-) -> String {
-    let lines = headers
-        .iter()
-        .map(|(name, value)| format!("{name}:{}\n", value.trim()));
-    let block: String = lines.collect();
-    let names = headers.keys().copied().collect::<Vec<_>>().join(";");
+/// The `authorization` header.
+fn v3(method: &str, query: &str, headers: &Headers, body_hash: &str, key: &Key) -> String {
+    let line = |(name, value): (&&str, &&str)| format!("{name}:{}\n", value.trim());
+    let (block, names) = (headers.iter().map(line).join(""), headers.keys().join(";"));
     let canonical = [method, "/", query, &block, &names, body_hash].join("\n");
     let text = format!("{V3}\n{}", sha256(&canonical));
-    let signature = hex::encode(mac::<Hmac<Sha256>>(&key.secret, &text));
-    format!(
-        "{V3} Credential={},SignedHeaders={names},Signature={signature}",
-        key.id
-    )
+    let Key { id, secret, .. } = key;
+    let signature = hex::encode(mac::<Hmac<Sha256>>(secret, &text));
+    format!("{V3} Credential={id},SignedHeaders={names},Signature={signature}")
 }
 
 fn hmac_sha1_signature(method: &str, query: &str, secret: &str) -> String {
@@ -155,11 +115,9 @@ fn sha256(text: &str) -> String {
 }
 
 fn mac<M: Mac + KeyInit>(key: &str, text: &str) -> Vec<u8> {
-    // HMAC takes a key of any length, so this never falls back on the default.
     let sum = |mac: M| mac.chain_update(text).finalize().into_bytes().to_vec();
-    M::new_from_slice(key.as_bytes())
-        .map(sum)
-        .unwrap_or_default()
+    // HMAC takes a key of any length, so this is never empty.
+    M::new_from_slice(key.as_bytes()).map_or(Vec::new(), sum)
 }
 
 #[cfg(test)]
@@ -173,12 +131,7 @@ mod tests {
     }
 
     fn canonical(object: &Value) -> String {
-        let pairs = object.as_object().unwrap().iter();
-        pairs
-            .fold(Parameters::default(), |all, (name, value)| {
-                all.with(name, text(value))
-            })
-            .canonical()
+        Parameters::from(object.clone()).canonical()
     }
 
     /// Computed by the vendor's SDKs.
@@ -236,7 +189,7 @@ mod tests {
     fn check_v3(vector: &Value) {
         let headers = vector["headers"].as_object().unwrap().iter();
         let headers = headers
-            .map(|(name, value)| (name.as_str(), text(value).into()))
+            .map(|(name, value)| (name.as_str(), text(value)))
             .collect();
         let key = Key {
             id: text(&vector["access_key_id"]).into(),
@@ -244,7 +197,7 @@ mod tests {
             token: None,
         };
         let (query, body_hash) = (canonical(&vector["query"]), sha256(text(&vector["body"])));
-        let ours = v3_authorization(text(&vector["method"]), &query, &headers, &body_hash, &key);
+        let ours = v3(text(&vector["method"]), &query, &headers, &body_hash, &key);
         assert!(
             ours.ends_with(text(&vector["authorization"])),
             "{ours} for {vector}"

@@ -3,23 +3,19 @@
 
 use std::net::IpAddr;
 
-use jiff::Timestamp;
+use itertools::{Itertools, chain};
 use serde::Deserialize;
 
-use crate::model::{
-    Address, AddressKind, Capacity, Instance, NAME_TAG, Power, Shared, Tags, Text, Time,
-};
+use crate::cloud::wire::time;
+use crate::model::AddressKind::{ExternalIp, InternalDns, InternalIp};
+use crate::model::{Address, Capacity, Instance, NAME_TAG, Power, Shared, Tags, Text, take_uid};
 use crate::providers::alibaba::spec::UID_TAG;
 
 /// Every list is wrapped in an object, under a name of its own.
 #[derive(Deserialize)]
 pub struct List<T> {
-    #[serde(
-        alias = "Instance",
-        alias = "InstanceIdSet",
-        alias = "InstanceResponse"
-    )]
-    #[serde(alias = "InstanceType", alias = "Image", alias = "ResourceGroup")]
+    #[serde(alias = "Instance", alias = "InstanceIdSet", alias = "InstanceType")]
+    #[serde(alias = "InstanceResponse", alias = "Image", alias = "ResourceGroup")]
     #[serde(alias = "SecurityGroup", alias = "VSwitch")]
     pub items: Vec<T>,
 }
@@ -41,11 +37,8 @@ fn each<T>(details: &Option<Details<T>>) -> impl Iterator<Item = &T> {
 #[serde(rename_all = "PascalCase")]
 pub struct Page<T> {
     #[serde(alias = "Instances", alias = "InstanceTypes", alias = "Images")]
-    #[serde(
-        alias = "ResourceGroups",
-        alias = "SecurityGroups",
-        alias = "VSwitches"
-    )]
+    #[serde(alias = "ResourceGroups", alias = "SecurityGroups")]
+    #[serde(alias = "VSwitches")]
     pub list: List<T>,
     pub next_token: Option<String>,
 }
@@ -167,80 +160,61 @@ struct Ip {
 
 impl EcsInstance {
     fn settings(&self) -> Tags {
-        let mut groups = Vec::from_iter(each(&self.security_group_ids).map(Text::as_str));
-        groups.sort_unstable();
+        let groups = each(&self.security_group_ids).sorted().join(",");
         let vpc = self.vpc_attributes.as_ref();
         let all = [
             ("ImageId", self.image_id.clone()),
             ("VSwitchId", vpc.and_then(|vpc| vpc.v_switch_id.clone())),
-            ("SecurityGroupIds", Some(groups.join(",").into())),
+            ("SecurityGroupIds", Some(groups.into())),
             ("ResourceGroupId", self.resource_group_id.clone()),
             ("KeyPairName", self.key_pair_name.clone()),
             ("InstanceChargeType", self.instance_charge_type.clone()),
         ];
-        all.into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value?)))
-            .collect()
+        let known = |(name, value): (&str, _)| Some((name.into(), value?));
+        all.into_iter().filter_map(known).collect()
     }
 
     fn addresses(&self, machine_name: Option<&Text>) -> Box<[Address]> {
-        let interfaces = || each(&self.network_interfaces);
+        let (vpc, interfaces) = (&self.vpc_attributes, || each(&self.network_interfaces));
         let primary = interfaces().filter(|nic| nic.r#type.as_deref() == Some("Primary"));
         let of_interfaces = interfaces().flat_map(|nic| {
             let sets = each(&nic.private_ip_sets).chain(each(&nic.ipv6_sets));
-            nic.primary_ip_address
-                .iter()
-                .chain(sets.flat_map(|ip| &ip.address))
+            chain(&nic.primary_ip_address, sets.flat_map(|ip| &ip.address))
         });
         let internal = primary
             .flat_map(|nic| &nic.primary_ip_address)
-            .chain(
-                self.vpc_attributes
-                    .iter()
-                    .flat_map(|vpc| each(&vpc.private_ip_address)),
-            )
+            .chain(vpc.iter().flat_map(|vpc| each(&vpc.private_ip_address)))
             .chain(of_interfaces)
             .chain(each(&self.inner_ip_address))
-            .map(|text| (AddressKind::InternalIp, text));
+            .map(|text| (InternalIp, text));
         let external = each(&self.public_ip_address)
             .chain(self.eip_address.iter().flat_map(|ip| &ip.address))
-            .map(|text| (AddressKind::ExternalIp, text));
-        let mut addresses = Vec::new();
-        for (kind, text) in internal.chain(external) {
-            let address = text.parse::<IpAddr>().map(|ip| Address {
-                kind,
-                address: ip.to_string().into(),
-            });
-            addresses.extend(address.ok().filter(|address| !addresses.contains(address)));
-        }
+            .map(|text| (ExternalIp, text));
+        let ips = chain(internal, external)
+            .filter_map(|(kind, text)| Some((kind, text.parse::<IpAddr>().ok()?)))
+            .unique()
+            .map(|(kind, ip)| (kind, Text::from(ip.to_string())));
         // The Node joins under the host name, which is news only if it is not the Machine's name.
         let host = self.host_name.as_ref().map(|host| host.to_lowercase());
-        let host =
-            host.filter(|host| !host.is_empty() && machine_name.is_some_and(|name| name != host));
-        addresses.extend(host.map(|host| Address {
-            kind: AddressKind::InternalDns,
-            address: host.into(),
-        }));
-        addresses.into()
+        let host = host.filter(|it| !it.is_empty() && machine_name.is_some_and(|name| name != it));
+        ips.chain(host.map(|host| (InternalDns, host.into())))
+            .map(|(kind, address)| Address { kind, address })
+            .collect()
     }
 }
 
 impl From<EcsInstance> for Instance {
     fn from(wire: EcsInstance) -> Self {
-        let pair = |tag: &Tag| {
-            (
-                tag.tag_key.clone(),
-                tag.tag_value.clone().unwrap_or_default(),
-            )
-        };
-        let mut tags: Tags = each(&wire.tags).map(pair).collect();
+        let mut tags: Tags = each(&wire.tags)
+            .map(|it| (it.tag_key.clone(), it.tag_value.clone().unwrap_or_default()))
+            .collect();
         Self {
             addresses: wire.addresses(tags.get(NAME_TAG)),
             settings: Shared::new(wire.settings()),
             id: wire.instance_id,
             name: wire.instance_name.unwrap_or_default(),
             name_tag: tags.remove(NAME_TAG),
-            uid_tag: crate::model::take_uid(&mut tags, UID_TAG),
+            uid_tag: take_uid(&mut tags, UID_TAG),
             tags: Shared::new(tags),
             power: match wire.status.as_deref() {
                 Some("Pending" | "Starting") => Power::Starting,
@@ -255,19 +229,11 @@ impl From<EcsInstance> for Instance {
             instance_type: wire.instance_type.unwrap_or_default(),
             created: time(wire.creation_time),
             started: time(wire.start_time),
-            interruptible: wire
-                .spot_strategy
-                .is_some_and(|strategy| strategy.starts_with("Spot")),
+            interruptible: wire.spot_strategy.is_some_and(|it| it.starts_with("Spot")),
             deletion_protected: wire.deletion_protection.unwrap_or(false),
             shielded: false,
         }
     }
-}
-
-/// ECS leaves the seconds out, which this parser allows.
-fn time(text: Option<Text>) -> Time {
-    let parsed = text.and_then(|text| text.parse::<Timestamp>().ok());
-    parsed.map(Time::from).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -297,7 +263,7 @@ mod tests {
             .map(|a| a.address.as_str())
             .collect();
         assert_eq!(addresses, ["10.0.0.1", "10.0.0.9", "fd00::1", "192.0.2.1"]);
-        assert_eq!(instance.addresses[3].kind, AddressKind::ExternalIp);
+        assert_eq!(instance.addresses[3].kind, ExternalIp);
         assert_eq!(instance.created.to_string(), "2017-12-10T04:04:00Z");
         assert_eq!(
             (instance.power, instance.interruptible),

@@ -5,14 +5,53 @@ use std::iter::once;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{CloudError, ErrorClass, Text};
+use crate::cloud::errors::{Classes, class_of, fits};
+use crate::model::ErrorClass::{self, *};
+use crate::model::{CloudError, Text};
 
 const MAX_MESSAGE: usize = 1000;
 /// How many characters a quote is recognised by.
 const QUOTE_START: usize = 16;
 
+/// Only codes with one meaning are here. `INTERNAL_ERROR` and `UNSUPPORTED_OPERATION`, which is also
+/// the end of a Spot VM that was preempted as it started, may both leave a VM.
+const CLASSES: Classes = &[
+    (
+        Throttled(None),
+        "rateLimitExceeded userRateLimitExceeded RATE_LIMIT_EXCEEDED \
+         CONCURRENT_OPERATIONS_QUOTA_EXCEEDED RESOURCE_OPERATION_RATE_EXCEEDED",
+    ),
+    (
+        Busy,
+        "resourceNotReady RESOURCE_NOT_READY resourceInUseByAnotherResource \
+         RESOURCE_IN_USE_BY_ANOTHER_RESOURCE IP_IN_USE_BY_ANOTHER_RESOURCE",
+    ),
+    (
+        Capacity,
+        "insufficientCapacity RESOURCE_POOL_EXHAUSTED ZONE_RESOURCE_POOL_EXHAUSTED \
+         ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS IP_SPACE_EXHAUSTED \
+         IP_SPACE_EXHAUSTED_WITH_DETAILS",
+    ),
+    (Quota, "quotaExceeded QUOTA_EXCEEDED dailyLimitExceeded"),
+    (
+        Auth,
+        "authError forbidden insufficientPermissions accessNotConfigured PERMISSION_DENIED \
+         IAM_PERMISSION_DENIED PERMISSIONS_ERROR ACCESS_TOKEN_SCOPE_INSUFFICIENT SERVICE_DISABLED \
+         BILLING_DISABLED CONSUMER_SUSPENDED SECURITY_POLICY_VIOLATED SERVICE_ACCOUNT_ACCESS_DENIED",
+    ),
+    // A new service account is missing for some minutes.
+    (Auth, "EXTERNAL_RESOURCE_NOT_FOUND"),
+    (NotFound, "notFound NOT_FOUND RESOURCE_NOT_FOUND"),
+    (AlreadyUsed, "alreadyExists RESOURCE_ALREADY_EXISTS"),
+    (
+        InvalidConfig,
+        "invalid invalidParameter invalidResourceUsage badRequest required parseError \
+         fieldSizeTooLarge conditionNotMet CONDITION_NOT_MET INVALID_ARGUMENT INVALID_FIELD_VALUE \
+         INVALID_USAGE",
+    ),
+];
+
 #[derive(Default, Deserialize)]
-#[serde(default)]
 struct Body {
     error: Refusal,
 }
@@ -34,21 +73,18 @@ struct Reason {
 
 /// The error of a reply that was not a success.
 pub fn immediate(status: u16, body: &[u8]) -> CloudError {
-    use ErrorClass::*;
     let Body { error } = serde_json::from_slice(body).unwrap_or_default();
     let reasons = error.errors.iter().chain(&error.details);
-    let mut codes = Vec::from_iter(reasons.map(|each| &each.reason));
-    codes.retain(|code| !code.is_empty());
+    let mut codes = Vec::from_iter(reasons.map(|it| &it.reason).filter(|it| !it.is_empty()));
     // The canonical status only restates the HTTP one, so it cannot vouch for an unknown reason.
     if codes.is_empty() && !error.status.is_empty() {
         codes.push(&error.status);
     }
-    let known = codes
-        .iter()
-        .filter_map(|code| Some((class_of(code)?, *code)));
-    // A detail may name the passing cause of a general refusal.
-    let known = known.min_by_key(|(class, _)| matches!(class, Auth | InvalidConfig));
-    let class = match (status, known.map(|(class, _)| class)) {
+    // Known codes come first, and a detail may name the passing cause of a general refusal.
+    let classes = codes.iter().map(|code| (class_of(code, CLASSES), *code));
+    let rank = |class: Option<_>| (class.is_none(), matches!(class, Some(Auth | InvalidConfig)));
+    let best = classes.min_by_key(|(class, _)| rank(*class));
+    let class = match (status, best.and_then(|(class, _)| class)) {
         (_, Some(class @ (Capacity | Throttled(_)))) => class,
         (408 | 500.., _) => OutcomeUnknown,
         (_, Some(class)) => class,
@@ -56,8 +92,7 @@ pub fn immediate(status: u16, body: &[u8]) -> CloudError {
         (401, None) => Auth,
         (_, None) => Unrecognised,
     };
-    let code = known.map(|(_, code)| code).or(codes.first().copied());
-    let code = code.map_or_else(|| format!("Http{status}").into(), Text::clone);
+    let code = best.map_or_else(|| format!("Http{status}"), |(_, code)| code.to_string());
     refusal(class, &code, shorten(&error.message))
 }
 
@@ -65,12 +100,12 @@ pub fn immediate(status: u16, body: &[u8]) -> CloudError {
 /// `Throttled` or `OutcomeUnknown`.
 pub fn late(operation_type: &str, code: &str, message: &str) -> CloudError {
     let is_insert = operation_type == "insert";
-    let class = match class_of(code) {
-        Some(ErrorClass::NotFound) if is_insert => ErrorClass::InvalidConfig,
+    let class = match class_of(code, CLASSES) {
+        Some(NotFound) if is_insert => InvalidConfig,
         // An organisation policy forbids the VM, or another writer changed the resource first.
-        _ if code == "CONDITION_NOT_MET" && !is_insert => ErrorClass::Busy,
-        Some(ErrorClass::Throttled(_)) => ErrorClass::Busy,
-        class => class.unwrap_or(ErrorClass::Unrecognised),
+        _ if code == "CONDITION_NOT_MET" && !is_insert => Busy,
+        Some(Throttled(_)) => Busy,
+        class => class.unwrap_or(Unrecognised),
     };
     // The insert is no longer at hand, so any value that is said to be its metadata is cut off.
     match message.split_once("resource.metadata") {
@@ -86,98 +121,54 @@ fn refusal(class: ErrorClass, code: &str, message: String) -> CloudError {
     error
 }
 
-/// Only codes with one meaning are here. `INTERNAL_ERROR` and `UNSUPPORTED_OPERATION`, which is also
-/// the end of a Spot VM that was preempted as it started, may both leave a VM.
-fn class_of(code: &str) -> Option<ErrorClass> {
-    Some(match code {
-        "rateLimitExceeded"
-        | "userRateLimitExceeded"
-        | "RATE_LIMIT_EXCEEDED"
-        | "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED"
-        | "RESOURCE_OPERATION_RATE_EXCEEDED" => ErrorClass::Throttled(None),
-        "resourceNotReady"
-        | "RESOURCE_NOT_READY"
-        | "resourceInUseByAnotherResource"
-        | "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"
-        | "IP_IN_USE_BY_ANOTHER_RESOURCE" => ErrorClass::Busy,
-        "insufficientCapacity"
-        | "RESOURCE_POOL_EXHAUSTED"
-        | "ZONE_RESOURCE_POOL_EXHAUSTED"
-        | "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"
-        | "IP_SPACE_EXHAUSTED"
-        | "IP_SPACE_EXHAUSTED_WITH_DETAILS" => ErrorClass::Capacity,
-        "quotaExceeded" | "QUOTA_EXCEEDED" | "dailyLimitExceeded" => ErrorClass::Quota,
-        "authError"
-        | "forbidden"
-        | "insufficientPermissions"
-        | "accessNotConfigured"
-        | "PERMISSION_DENIED"
-        | "IAM_PERMISSION_DENIED"
-        | "PERMISSIONS_ERROR"
-        | "ACCESS_TOKEN_SCOPE_INSUFFICIENT"
-        | "SERVICE_DISABLED"
-        | "BILLING_DISABLED"
-        | "CONSUMER_SUSPENDED"
-        | "SECURITY_POLICY_VIOLATED"
-        | "SERVICE_ACCOUNT_ACCESS_DENIED"
-        // A new service account is missing for some minutes.
-        | "EXTERNAL_RESOURCE_NOT_FOUND" => ErrorClass::Auth,
-        "notFound" | "NOT_FOUND" | "RESOURCE_NOT_FOUND" => ErrorClass::NotFound,
-        "alreadyExists" | "RESOURCE_ALREADY_EXISTS" => ErrorClass::AlreadyUsed,
-        "invalid"
-        | "invalidParameter"
-        | "invalidResourceUsage"
-        | "badRequest"
-        | "required"
-        | "parseError"
-        | "fieldSizeTooLarge"
-        | "conditionNotMet"
-        | "CONDITION_NOT_MET"
-        | "INVALID_ARGUMENT"
-        | "INVALID_FIELD_VALUE"
-        | "INVALID_USAGE" => ErrorClass::InvalidConfig,
-        _ => return None,
-    })
+#[derive(Deserialize)]
+struct OauthRefusal {
+    error: Text,
+    error_description: Option<String>,
+}
+
+/// The error of a token service.
+pub fn token_refusal(status: u16, body: &[u8]) -> CloudError {
+    let error = immediate(status, body);
+    let (code, message) = match serde_json::from_slice::<OauthRefusal>(body) {
+        _ if matches!(error.class, Throttled(_) | OutcomeUnknown) => return error,
+        Ok(refusal) => (refusal.error, refusal.error_description.unwrap_or_default()),
+        Err(_) => (error.code, error.message),
+    };
+    // Codes of Compute Engine's, such as `forbidden`, are read as being about a resource.
+    CloudError::new(Auth, format!("Token.{code}"), message).prefixed("no access token was granted:")
 }
 
 pub fn invalid(message: impl Into<String>) -> CloudError {
-    CloudError::new(ErrorClass::InvalidConfig, "InvalidConfiguration", message)
+    CloudError::new(InvalidConfig, "InvalidConfiguration", message)
 }
 
-/// Gives an error of class `from` the class `to`, for calls on which a code means something else.
-pub fn recast(from: ErrorClass, to: ErrorClass) -> impl Fn(CloudError) -> CloudError {
-    move |error| CloudError {
-        class: if error.class == from { to } else { error.class },
-        ..error
+pub fn unusable(message: impl Into<String>) -> CloudError {
+    CloudError::new(Auth, "BadCredentials", message)
+}
+
+/// For a change decided from a read: if another writer came between, it is read again.
+pub fn lost_race(error: CloudError) -> CloudError {
+    let codes = "conditionNotMet memberAlreadyExists memberNotFound alreadyExists";
+    match fits(codes, &error.code) {
+        true => error.with_class(Busy),
+        false => error,
     }
 }
 
-/// Google quotes a value that it refuses, and the metadata of this insert holds the user data. The
+/// Google quotes a value that it refuses, and the metadata of an insert holds the user data. The
 /// quote may be cut short, so the message ends where the start of any such value appears.
-pub fn hide_metadata(insert: &Value) -> impl FnOnce(CloudError) -> CloudError + use<> {
+pub fn hide_metadata(mut error: CloudError, insert: &Value) -> CloudError {
     let items = insert.pointer("/metadata/items").and_then(Value::as_array);
-    let values = items.into_iter().flatten();
-    let values = values.filter_map(|item| item.get("value")?.as_str());
-    let quoted = |value: &str| once('\'').chain(value.chars().take(QUOTE_START)).collect();
-    let starts: Vec<String> = values
-        .filter(|value| !value.is_empty())
-        .map(quoted)
-        .collect();
-    move |mut error| {
-        let quotes = starts.iter().filter_map(|start| error.message.find(start));
-        if let Some(first) = quotes.min() {
-            error.message.replace_range(first.., "[hidden]");
-        }
-        error
+    let quotes = items.into_iter().flatten().filter_map(|item| {
+        let value = item.get("value")?.as_str().filter(|it| !it.is_empty())?;
+        let start = String::from_iter(once('\'').chain(value.chars().take(QUOTE_START)));
+        error.message.find(&start)
+    });
+    if let Some(first) = quotes.min() {
+        error.message.replace_range(first.., "[hidden]");
     }
-}
-
-/// Turns "not found" into `None`.
-pub fn optional<T>(result: Result<T, CloudError>) -> Result<Option<T>, CloudError> {
-    match result {
-        Err(error) if error.class == ErrorClass::NotFound => Ok(None),
-        other => other.map(Some),
-    }
+    error
 }
 
 fn shorten(message: &str) -> String {
@@ -191,7 +182,6 @@ fn shorten(message: &str) -> String {
 mod tests {
     use serde_json::json;
 
-    use super::ErrorClass::*;
     use super::*;
 
     #[test]

@@ -1,19 +1,64 @@
-//! One HTTP call, within the rate limit.
+//! One HTTP call to any of Google's services.
 
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use url::Url;
 
-use crate::cloud::http::{Transport, unreadable};
-use crate::cloud::{DriverContext, RatePermit, is_read};
-use crate::model::{Action, CloudError, ErrorClass};
+use super::errors::invalid;
+use crate::cloud::errors::unreadable;
+use crate::cloud::transport::{Response, Sender};
+use crate::model::{Action, CloudError, CloudResult};
 
-/// The way to Google, for the length of one driver call.
-#[derive(Clone, Copy)]
-pub struct Line<'a> {
-    pub context: &'a DriverContext,
-    pub transport: &'a Transport,
-    pub permit: &'a dyn RatePermit,
+/// The method names of Google's API reference, and three token services.
+pub const ACTIONS: &[Action] = &[
+    "instances.list",
+    "instances.get",
+    "instances.insert",
+    "instances.stop",
+    "instances.delete",
+    "instances.setLabels",
+    "zoneOperations.get",
+    "zoneOperations.list",
+    "regionOperations.get",
+    "instanceGroups.insert",
+    "instanceGroups.listInstances",
+    "instanceGroups.addInstances",
+    "instanceGroups.removeInstances",
+    "targetPools.get",
+    "targetPools.addInstance",
+    "targetPools.removeInstance",
+    "regionBackendServices.get",
+    "regionBackendServices.patch",
+    "machineTypes.get",
+    "acceleratorTypes.get",
+    "regions.get",
+    "images.get",
+    "images.getFromFamily",
+    "tagValues.getNamespaced",
+    "token",
+    "generateAccessToken",
+    "metadata",
+];
+
+pub fn is_read(action: Action) -> bool {
+    match action.split_once('.') {
+        Some((_, method)) => method.starts_with("get") || method.starts_with("list"),
+        None => matches!(action, "token" | "generateAccessToken" | "metadata"),
+    }
+}
+
+/// Google's address for something, or the same path at the endpoint that replaces it.
+pub fn address(google: &str, endpoint: Option<&Url>) -> CloudResult<Url> {
+    let google = Url::parse(google).map_err(|_| invalid(format!("{google:?} is not a URL")))?;
+    let Some(endpoint) = endpoint else {
+        return Ok(google);
+    };
+    let prefix = endpoint.path().trim_end_matches('/');
+    let prefix = prefix.strip_suffix(google.path()).unwrap_or(prefix);
+    let mut url = endpoint.clone();
+    url.set_path(&format!("{prefix}{}", google.path()));
+    Ok(url)
 }
 
 #[derive(Deserialize)]
@@ -21,43 +66,27 @@ struct Named {
     name: String,
 }
 
-impl Line<'_> {
-    /// `refusal` makes the error from the status and body of a reply that is no success.
-    pub async fn json<T: DeserializeOwned>(
-        self,
-        action: Action,
-        request: RequestBuilder,
-        refusal: impl FnOnce(u16, &[u8]) -> CloudError,
-    ) -> Result<T, CloudError> {
-        let read = |body: &[u8]| serde_json::from_slice(body).ok();
-        self.send(action, request, read, refusal).await
-    }
+pub fn from_json<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
+    serde_json::from_slice(body).ok()
+}
 
-    pub async fn send<T>(
-        self,
-        action: Action,
-        request: RequestBuilder,
-        read: impl FnOnce(&[u8]) -> Option<T>,
-        refusal: impl FnOnce(u16, &[u8]) -> CloudError,
-    ) -> Result<T, CloudError> {
-        let request = request.build().map_err(|_| {
-            let message = "the access token cannot be put in a header";
-            CloudError::new(ErrorClass::Auth, "BadToken", message)
-        })?;
-        self.permit.wait(action).await?;
-        let mut operation = None;
-        let result = self.transport.send(request).await.and_then(|reply| {
-            if !reply.status.is_success() {
-                return Err(refusal(reply.status.as_u16(), &reply.body));
-            }
-            // Compute Engine gives no request ID. Its audit log knows a change by its operation.
-            if !is_read(action) {
-                operation = serde_json::from_slice::<Named>(&reply.body).ok();
-            }
-            read(&reply.body).ok_or_else(|| unreadable(format!("to {action} is malformed")))
-        });
-        let id = operation.as_ref().map(|operation| operation.name.as_str());
-        self.permit.report(action, id, result.as_ref().err());
-        result
-    }
+/// `parse` reads the body of a success, and `refusal` the status and body of any other reply.
+pub async fn exchange<T>(
+    sender: Sender<'_>,
+    action: Action,
+    request: RequestBuilder,
+    parse: impl FnOnce(&[u8]) -> Option<T>,
+    refusal: impl FnOnce(u16, &[u8]) -> CloudError,
+) -> CloudResult<T> {
+    let read = |reply: &mut Response| {
+        if !reply.status.is_success() {
+            return Err(refusal(reply.status.as_u16(), &reply.body));
+        }
+        // Compute Engine gives no request ID. Its audit log knows a change by its operation.
+        if !is_read(action) {
+            reply.request_id = from_json(&reply.body).map(|Named { name }| name);
+        }
+        parse(&reply.body).ok_or_else(|| unreadable(format!("to {action} is malformed")))
+    };
+    sender.send(action, |_| request, read).await
 }

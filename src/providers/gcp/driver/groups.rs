@@ -2,82 +2,59 @@
 
 use std::collections::BTreeSet;
 
-use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::{Request, Zone};
-use super::errors::{optional, recast};
-use super::operations::{self, UNCHANGED};
-use super::wire::{Page, relative};
-use super::{insert, instances};
-use crate::cloud::http::unreadable;
-use crate::model::{CloudError, ErrorClass, Group, InstanceId, Reply};
-
-/// Of one group's members: 10,000 VMs.
-const MAX_PAGES: usize = 20;
+use super::errors::lost_race;
+use super::wire::relative;
+use super::{insert, instances, operations};
+use crate::cloud::errors::optional;
+use crate::cloud::wire::all_pages;
+use crate::model::{Action, CloudError, CloudResult, ErrorClass, Group, InstanceId, Reply};
+use crate::providers::gcp::spec::is_name;
 
 /// The form in which Compute Engine writes links, and the only one that backend services take.
 const LINK_BASE: &str = "https://www.googleapis.com/compute/v1";
 
-pub async fn join(
-    zone: &Zone<'_>,
-    group: &Group,
-    names: &[InstanceId],
-) -> Result<Reply, CloudError> {
+pub async fn join(zone: &Zone<'_>, group: &Group, vms: &[InstanceId]) -> CloudResult<Reply> {
     let members = members(zone, group).await;
-    if let Group::Instances {
-        name,
-        backend_service: Some(service),
-    } = group
-    {
-        let step = match optional(members.clone())? {
-            None => Some(create(zone, name, names).await?),
-            Some(_) => serve(zone, name, service).await?,
-        };
-        if let Some(step) = step {
-            return take(step).await;
+    let (action, name, service) = match group {
+        Group::TargetPool(name) => ("targetPools.addInstance", name, &None),
+        Group::Instances {
+            name,
+            backend_service,
+        } => ("instanceGroups.addInstances", name, backend_service),
+    };
+    if let Some(service) = service {
+        if optional(members.clone())?.is_none() {
+            return create(zone, name, vms).await;
+        } else if let Some(accepted) = serve(zone, name, service).await? {
+            return Ok(accepted);
         }
     }
-    let members = members.map_err(awaited)?;
-    let absent = links(zone, names).filter(|link| !members.contains(relative(link)));
-    let request = match group {
-        Group::TargetPool(name) => {
-            let path = zone.regional(["targetPools", name, "addInstance"])?;
-            zone.request("targetPools.addInstance", Method::POST, &path)
-        }
-        Group::Instances { name, .. } => {
-            let path = zone.zonal(["instanceGroups", name, "addInstances"])?;
-            zone.request("instanceGroups.addInstances", Method::POST, &path)
-        }
-    };
-    change(request, absent.collect()).await
+    let absent = &paths(zone, vms) - &members.map_err(awaited)?;
+    change(zone, action, name, absent).await
 }
 
-pub async fn leave(
-    zone: &Zone<'_>,
-    group: &Group,
-    names: &[InstanceId],
-) -> Result<Reply, CloudError> {
-    let name = match group {
-        Group::TargetPool(name) | Group::Instances { name, .. } => name,
+pub async fn leave(zone: &Zone<'_>, group: &Group, vms: &[InstanceId]) -> CloudResult<Reply> {
+    let (action, name) = match group {
+        Group::TargetPool(name) => ("targetPools.removeInstance", name),
+        Group::Instances { name, .. } => ("instanceGroups.removeInstances", name),
     };
-    if !crate::providers::gcp::spec::is_name(name) {
-        return Ok(UNCHANGED);
+    if !is_name(name) {
+        return Ok(Reply::CHANGED);
     }
     let members = optional(members(zone, group).await)?.unwrap_or_default();
-    let present = links(zone, names).filter(|link| members.contains(relative(link)));
-    let request = match group {
-        Group::TargetPool(_) => {
-            let path = zone.regional(["targetPools", name, "removeInstance"])?;
-            zone.request("targetPools.removeInstance", Method::POST, &path)
-        }
-        Group::Instances { .. } => {
-            let path = zone.zonal(["instanceGroups", name, "removeInstances"])?;
-            zone.request("instanceGroups.removeInstances", Method::POST, &path)
-        }
-    };
-    change(request, present.collect()).await
+    change(zone, action, name, &paths(zone, vms) & &members).await
+}
+
+/// VMs, by their links from `projects/` on.
+type Paths = BTreeSet<String>;
+
+fn paths(zone: &Zone<'_>, vms: &[InstanceId]) -> Paths {
+    let path = |name: &InstanceId| zone.path("instances", name);
+    vms.iter().flat_map(path).collect()
 }
 
 #[derive(Deserialize)]
@@ -91,50 +68,33 @@ struct Member {
     instance: String,
 }
 
-/// Relative links, of stopped members too.
-async fn members(zone: &Zone<'_>, group: &Group) -> Result<BTreeSet<String>, CloudError> {
-    let mut links = Vec::new();
-    match group {
+/// Stopped ones too.
+async fn members(zone: &Zone<'_>, group: &Group) -> CloudResult<Paths> {
+    let links = match group {
         Group::TargetPool(name) => {
-            let request = zone.get("targetPools.get", &zone.regional(["targetPools", name])?);
-            links = request.send::<Pool>().await?.instances;
+            let request = zone.request("targetPools.get", name)?;
+            request.send::<Pool>().await?.instances
         }
         Group::Instances { name, .. } => {
-            let path = zone.zonal(["instanceGroups", name, "listInstances"])?;
-            let mut token = None;
-            for _ in 0..MAX_PAGES {
-                let request = zone.request("instanceGroups.listInstances", Method::POST, &path);
-                let request = request.body(json!({"instanceState": "ALL"}));
-                let page: Page<Member> = request.page(token.as_deref(), "instance").send().await?;
-                token = page.next();
-                links.extend(page.items.into_iter().map(|member| member.instance));
-                if token.is_none() {
-                    break;
-                }
-            }
-            if token.is_some() {
-                return Err(unreadable(
-                    "to instanceGroups.listInstances never reaches a last page",
-                ));
-            }
+            let action = "instanceGroups.listInstances";
+            let all = &json!({"instanceState": "ALL"});
+            let page = |token| async move {
+                let request = zone.request(action, name)?.body(all);
+                request.page::<Member>(token, "instance").await
+            };
+            let members = all_pages(action, page).await?;
+            members.into_iter().map(|it| it.instance).collect()
         }
-    }
+    };
     Ok(links.iter().map(|link| relative(link).into()).collect())
 }
 
-/// The request for a group on the network of its first member.
-async fn create<'a>(
-    zone: &'a Zone<'_>,
-    group: &str,
-    names: &[InstanceId],
-) -> Result<Request<'a>, CloudError> {
-    let founder = instances::read(zone, names.first().map_or("", |name| name)).await?;
-    let interface = founder.and_then(|vm| vm.network_interfaces.into_iter().next());
-    let interface = interface.unwrap_or_default();
-    let body = json!({"name": group, "network": interface.network});
-    let path = zone.zonal(["instanceGroups"])?;
-    let request = zone.request("instanceGroups.insert", Method::POST, &path);
-    Ok(request.body(insert::without_blanks(body)))
+/// Makes a group on the network of its first member.
+async fn create(zone: &Zone<'_>, group: &str, vms: &[InstanceId]) -> CloudResult<Reply> {
+    let founder = instances::read(zone, vms.first().map_or("", |name| name)).await?;
+    let network = founder.and_then(|vm| Some(vm.network_interfaces.first()?.network.clone()));
+    let body = insert::without_blanks(json!({"name": group, "network": network}));
+    start(zone.request("instanceGroups.insert", "")?.body(&body)).await
 }
 
 #[derive(Default, Deserialize)]
@@ -144,16 +104,11 @@ struct BackendService {
     fingerprint: String,
 }
 
-/// The request that makes the group a backend of the service, unless it is one.
-async fn serve<'a>(
-    zone: &'a Zone<'_>,
-    group: &str,
-    service: &str,
-) -> Result<Option<Request<'a>>, CloudError> {
-    let path = zone.regional(["backendServices", service])?;
-    let request = zone.get("regionBackendServices.get", &path);
+/// Makes the group a backend of the service, unless it is one.
+async fn serve(zone: &Zone<'_>, group: &str, name: &str) -> CloudResult<Option<Reply>> {
+    let request = zone.request("regionBackendServices.get", name)?;
     let mut service: BackendService = request.send().await.map_err(awaited)?;
-    let group = zone.zonal(["instanceGroups", group])?;
+    let group = zone.path("instanceGroups", group)?;
     let backends = service.backends.iter();
     let mut served = backends.filter_map(|backend| backend.get("group")?.as_str());
     if served.any(|link| relative(link) == group) {
@@ -163,32 +118,25 @@ async fn serve<'a>(
     service.backends.push(backend);
     // The list is replaced whole; the fingerprint protects another zone's addition.
     let body = json!({"backends": service.backends, "fingerprint": service.fingerprint});
-    let request = zone.request("regionBackendServices.patch", Method::PATCH, &path);
-    Ok(Some(request.body(body)))
+    let request = zone.request("regionBackendServices.patch", name)?;
+    start(request.body(&body)).await.map(Some)
 }
 
-fn links(zone: &Zone<'_>, names: &[InstanceId]) -> impl Iterator<Item = String> {
-    let names: BTreeSet<&InstanceId> = names.iter().collect();
-    let paths = names
-        .into_iter()
-        .map(|name| zone.zonal(["instances", name]));
-    paths.flatten().map(|path| format!("{LINK_BASE}/{path}"))
-}
-
-async fn change(request: Request<'_>, links: Vec<String>) -> Result<Reply, CloudError> {
-    if links.is_empty() {
-        return Ok(UNCHANGED);
+async fn change(zone: &Zone<'_>, action: Action, group: &str, vms: Paths) -> CloudResult<Reply> {
+    if vms.is_empty() {
+        return Ok(Reply::CHANGED);
     }
-    let instances: Vec<Value> = links.iter().map(|link| json!({"instance": link})).collect();
-    take(request.body(json!({"instances": instances}))).await
+    let member = |path| json!({"instance": format!("{LINK_BASE}/{path}")});
+    let body = json!({"instances": Value::from_iter(vms.into_iter().map(member))});
+    start(zone.request(action, group)?.body(&body)).await
 }
 
-async fn take(step: Request<'_>) -> Result<Reply, CloudError> {
+async fn start(step: Request<'_>) -> CloudResult<Reply> {
     let accepted = operations::start(step).await;
-    accepted.map_err(operations::lost_race).map_err(awaited)
+    accepted.map_err(lost_race).map_err(awaited)
 }
 
 /// A missing group, pool or service may yet be made, and says nothing about the batch's VMs.
 fn awaited(error: CloudError) -> CloudError {
-    recast(ErrorClass::NotFound, ErrorClass::Busy)(error)
+    error.recast(ErrorClass::NotFound, ErrorClass::Busy)
 }

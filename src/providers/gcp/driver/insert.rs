@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::client::Zone;
 use super::errors::invalid;
-use crate::model::{CloudError, Launch, Sensitive, Text};
-use crate::providers::gcp::spec::{
-    self, BootScript, Confidential, Disk, DiskKey, Encryption, Interface, ResourceTag, Shielding,
-    Spec,
-};
+use crate::model::{CloudResult, Launch, Sensitive, Text};
+use crate::providers::gcp::spec::{self, BootScript, Confidential, Disk, DiskKey, Encryption};
+use crate::providers::gcp::spec::{Interface, ResourceTag, Shielding, Spec};
 
 const MAX_METADATA: usize = 512 * 1024;
 
-pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> Result<Value, CloudError> {
+pub fn body(zone: &Zone<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Value> {
     let owner = &launch.owner;
     let mut labels = spec.labels.clone();
     let mut network_tags: BTreeSet<&str> = spec.network_tags.iter().map(Text::as_str).collect();
@@ -26,29 +25,28 @@ pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> Result<V
     labels.insert(spec::UID_LABEL.into(), owner.uid.clone());
     let names = network_tags.iter().copied().chain([owner.name.as_str()]);
     let bad_labels = labels.iter().filter_map(|(k, v)| spec::label_problem(k, v));
-    if let Some(problem) = names
-        .filter_map(spec::name_problem)
-        .chain(bad_labels)
-        .next()
-    {
+    let mut problems = names.filter_map(spec::name_problem).chain(bad_labels);
+    if let Some(problem) = problems.next() {
         return Err(invalid(problem));
     }
 
-    let place = Place { project, zone };
-    let resource_tags = resource_tags(spec);
-    let disks = spec.disks.iter().map(|d| place.disk(d, &resource_tags));
+    let resource_tags = Value::from_iter(spec.resource_tags.iter().map(|tag| match tag {
+        ResourceTag::Ids { key, value } => (key.to_string(), value.as_str()),
+        ResourceTag::Named { parent, key, value } => (format!("{parent}/{key}"), value.as_str()),
+    }));
+    let disks = spec.disks.iter().map(|it| disk(zone, it, &resource_tags));
     let disks = disks.collect::<Result<Value, _>>()?;
-    let interfaces = spec.interfaces.iter().map(|nic| place.interface(nic));
+    let interfaces = spec.interfaces.iter().map(|nic| interface(zone, nic));
     let accounts = spec.service_accounts.iter();
     let accounts = accounts.map(|each| json!({"email": each.email, "scopes": each.scopes}));
     let gpus = spec.gpus.iter().map(|gpu| {
-        let kind = place.zonal("acceleratorTypes", &gpu.kind);
+        let kind = zonal(zone, "acceleratorTypes", &gpu.kind);
         json!({"acceleratorType": kind, "acceleratorCount": gpu.count})
     });
     Ok(without_blanks(json!({
         "name": owner.name,
         "description": spec.description,
-        "machineType": place.zonal("machineTypes", &spec.machine_type),
+        "machineType": zonal(zone, "machineTypes", &spec.machine_type),
         "minCpuPlatform": spec.min_cpu_platform,
         "canIpForward": spec.can_ip_forward,
         "deletionProtection": spec.deletion_protection,
@@ -72,103 +70,82 @@ pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> Result<V
     })))
 }
 
-/// Completes short names.
-struct Place<'a> {
-    project: &'a str,
-    zone: &'a str,
+fn disk(zone: &Zone<'_>, disk: &Disk, resource_tags: &Value) -> CloudResult<Value> {
+    let int64 = |number: u64| (number > 0).then(|| number.to_string());
+    let persistent = !disk.scratch;
+    let disk_type = match disk.disk_type.as_str() {
+        "" if disk.scratch => "local-ssd",
+        named => named,
+    };
+    let encryption = disk.encryption.as_ref().map(|it| encryption(zone, it));
+    Ok(json!({
+        "boot": disk.boot,
+        "autoDelete": disk.auto_delete,
+        "type": disk.scratch.then_some("SCRATCH"),
+        "interface": disk.interface,
+        "diskEncryptionKey": encryption.transpose()?,
+        "initializeParams": {
+            "diskSizeGb": int64(disk.size_gb),
+            "diskType": zonal(zone, "diskTypes", disk_type),
+            "sourceImage": image_path(zone.project, &disk.image),
+            "labels": persistent.then_some(&disk.labels),
+            "resourceManagerTags": persistent.then_some(resource_tags),
+            "provisionedIops": int64(disk.provisioned_iops),
+            "provisionedThroughput": int64(disk.provisioned_throughput),
+            "storagePool": zonal(zone, "storagePools", &disk.storage_pool),
+        },
+    }))
 }
 
-impl Place<'_> {
-    fn zonal(&self, collection: &str, name: &str) -> String {
-        complete(&format!("zones/{}/{collection}", self.zone), name)
-    }
+fn encryption(zone: &Zone<'_>, encryption: &Encryption) -> CloudResult<Value> {
+    let (field, key) = match &encryption.key {
+        DiskKey::Kms(name) if name.starts_with("locations/") => {
+            ("kmsKeyName", format!("projects/{}/{name}", zone.project))
+        }
+        DiskKey::Kms(name) => ("kmsKeyName", name.to_string()),
+        DiskKey::Raw(key) => ("rawKey", text("a disk key", key)?.into()),
+        DiskKey::RsaEncrypted(key) => ("rsaEncryptedKey", text("a disk key", key)?.into()),
+    };
+    Ok(json!({field: key, "kmsKeyServiceAccount": encryption.service_account}))
+}
 
-    fn disk(
-        &self,
-        disk: &Disk,
-        resource_tags: &BTreeMap<String, &Text>,
-    ) -> Result<Value, CloudError> {
-        let int64 = |number: u64| (number > 0).then(|| number.to_string());
-        let persistent = !disk.scratch;
-        let disk_type = match disk.disk_type.as_str() {
-            "" if disk.scratch => "local-ssd",
-            named => named,
-        };
-        let encryption = disk.encryption.as_ref().map(|each| self.encryption(each));
-        Ok(json!({
-            "boot": disk.boot,
-            "autoDelete": disk.auto_delete,
-            "type": disk.scratch.then_some("SCRATCH"),
-            "interface": disk.interface,
-            "diskEncryptionKey": encryption.transpose()?,
-            "initializeParams": {
-                "diskSizeGb": int64(disk.size_gb),
-                "diskType": self.zonal("diskTypes", disk_type),
-                "sourceImage": image_path(self.project, &disk.image),
-                "labels": persistent.then_some(&disk.labels),
-                "resourceManagerTags": persistent.then_some(resource_tags),
-                "provisionedIops": int64(disk.provisioned_iops),
-                "provisionedThroughput": int64(disk.provisioned_throughput),
-                "storagePool": self.zonal("storagePools", &disk.storage_pool),
-            },
-        }))
-    }
+fn interface(zone: &Zone<'_>, nic: &Interface) -> Value {
+    let host = match nic.project.as_str() {
+        "" => zone.project,
+        host => host,
+    };
+    let subnetworks = format!("projects/{host}/regions/{}/subnetworks", zone.region());
+    let nat = json!([{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]);
+    let aliases = nic.alias_ranges.iter();
+    let aliases = aliases
+        .map(|it| json!({"ipCidrRange": it.cidr, "subnetworkRangeName": it.subnetwork_range}));
+    json!({
+        "network": complete(&format!("projects/{host}/global/networks"), &nic.network),
+        "subnetwork": complete(&subnetworks, &nic.subnetwork),
+        "accessConfigs": nic.public_ip.then_some(nat),
+        "stackType": nic.stack_type,
+        "ipv6AccessType": nic.ipv6_access_type,
+        "aliasIpRanges": Value::from_iter(aliases),
+    })
+}
 
-    fn encryption(&self, encryption: &Encryption) -> Result<Value, CloudError> {
-        let (field, key) = match &encryption.key {
-            DiskKey::Kms(name) if name.starts_with("locations/") => {
-                ("kmsKeyName", format!("projects/{}/{name}", self.project))
-            }
-            DiskKey::Kms(name) => ("kmsKeyName", name.to_string()),
-            DiskKey::Raw(key) => ("rawKey", text("a disk key", key)?.into()),
-            DiskKey::RsaEncrypted(key) => ("rsaEncryptedKey", text("a disk key", key)?.into()),
-        };
-        Ok(json!({field: key, "kmsKeyServiceAccount": encryption.service_account}))
-    }
-
-    fn interface(&self, nic: &Interface) -> Value {
-        let host = match nic.project.as_str() {
-            "" => self.project,
-            host => host,
-        };
-        let region = spec::region_of(self.zone);
-        let subnetworks = format!("projects/{host}/regions/{region}/subnetworks");
-        let nat = json!([{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]);
-        let aliases = nic.alias_ranges.iter().map(|range| {
-            json!({"ipCidrRange": range.cidr, "subnetworkRangeName": range.subnetwork_range})
-        });
-        json!({
-            "network": complete(&format!("projects/{host}/global/networks"), &nic.network),
-            "subnetwork": complete(&subnetworks, &nic.subnetwork),
-            "accessConfigs": nic.public_ip.then_some(nat),
-            "stackType": nic.stack_type,
-            "ipv6AccessType": nic.ipv6_access_type,
-            "aliasIpRanges": Value::from_iter(aliases),
-        })
-    }
+fn zonal(zone: &Zone<'_>, collection: &str, name: &str) -> String {
+    complete(&format!("zones/{}/{collection}", zone.name), name)
 }
 
 pub fn image_path(project: &str, image: &str) -> String {
     complete(&format!("projects/{project}/global/images"), image)
 }
 
+/// Makes a path of a short name.
 fn complete(collection: &str, name: &str) -> String {
-    if name.is_empty() || name.contains('/') {
-        name.into()
-    } else {
-        format!("{collection}/{name}")
+    match name.is_empty() || name.contains('/') {
+        true => name.into(),
+        false => format!("{collection}/{name}"),
     }
 }
 
-fn resource_tags(spec: &Spec) -> BTreeMap<String, &Text> {
-    let pairs = spec.resource_tags.iter().map(|tag| match tag {
-        ResourceTag::Ids { key, value } => (key.to_string(), value),
-        ResourceTag::Named { parent, key, value } => (format!("{parent}/{key}"), value),
-    });
-    pairs.collect()
-}
-
-fn metadata(spec: &Spec, user_data: Option<&Sensitive>) -> Result<Vec<Value>, CloudError> {
+fn metadata(spec: &Spec, user_data: Option<&Sensitive>) -> CloudResult<Vec<Value>> {
     let mut entries = BTreeMap::new();
     if let Some(data) = user_data {
         let (key, script) = boot_script(spec.boot_script, text("the user data", data)?);
@@ -191,12 +168,9 @@ fn metadata(spec: &Spec, user_data: Option<&Sensitive>) -> Result<Vec<Value>, Cl
     Ok(entries.into_iter().map(item).collect())
 }
 
-fn text<'a>(what: &str, value: &'a Sensitive) -> Result<&'a str, CloudError> {
-    str::from_utf8(value.expose()).map_err(|_| {
-        invalid(format!(
-            "{what} is not UTF-8 text, which is all that Compute Engine takes; do not compress it"
-        ))
-    })
+fn text<'a>(what: &str, value: &'a Sensitive) -> CloudResult<&'a str> {
+    let problem = "is not UTF-8 text, which is all that Compute Engine takes; do not compress it";
+    str::from_utf8(value.expose()).map_err(|_| invalid(format!("{what} {problem}")))
 }
 
 fn boot_script(kind: BootScript, data: &str) -> (&'static str, &str) {

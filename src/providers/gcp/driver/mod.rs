@@ -2,6 +2,7 @@
 
 mod auth;
 mod client;
+mod credentials;
 pub mod errors;
 mod exchange;
 mod groups;
@@ -9,8 +10,7 @@ mod insert;
 mod instances;
 mod operations;
 mod resolve;
-#[cfg(test)]
-#[cfg(feature = "sim")]
+#[cfg(all(test, feature = "sim"))]
 mod tests;
 mod wire;
 
@@ -18,59 +18,38 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use async_trait::async_trait;
+use tokio::sync::OnceCell;
 
-use self::client::Client;
-use crate::cloud::own_spec;
-use crate::cloud::{Driver, DriverContext, RatePermit};
+use self::auth::Auth;
+use self::client::{PAGE_SIZE, Zone};
+#[allow(unused_imports)]
+pub use self::exchange::{ACTIONS, is_read};
+use crate::cloud::transport::{Sender, Transport};
+use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
 use crate::model::{
-    Account, Action, Call, Change, CloudError, Cost, LaunchSpec, Reply, Scope, Verb,
+    Account, Call, Change, CloudResult, Cost, LaunchSpec, Reply, Scope, Text, Verb,
 };
 
-/// The most that a list returns at once.
-const PAGE: usize = 500;
 /// Google states no cap on the members changed by one call.
 const MEMBERS: usize = 100;
 
-/// The method names of Google's API reference, and three token services.
-pub const ACTIONS: &[Action] = &[
-    "instances.list",
-    "instances.get",
-    "instances.insert",
-    "instances.stop",
-    "instances.delete",
-    "instances.setLabels",
-    "zoneOperations.get",
-    "zoneOperations.list",
-    "regionOperations.get",
-    "instanceGroups.insert",
-    "instanceGroups.listInstances",
-    "instanceGroups.addInstances",
-    "instanceGroups.removeInstances",
-    "targetPools.get",
-    "targetPools.addInstance",
-    "targetPools.removeInstance",
-    "regionBackendServices.get",
-    "regionBackendServices.patch",
-    "machineTypes.get",
-    "acceleratorTypes.get",
-    "regions.get",
-    "images.get",
-    "images.getFromFamily",
-    "tagValues.getNamespaced",
-    "token",
-    "generateAccessToken",
-    "metadata",
-];
-
-pub fn connect(scope: &Scope, context: DriverContext) -> Result<Arc<dyn Driver>, CloudError> {
+pub fn connect(scope: &Scope, context: DriverContext) -> CloudResult<Arc<dyn Driver>> {
+    let project = Some(scope.place.project.clone()).filter(|project| !project.is_empty());
     Ok(Arc::new(Gce {
-        client: Client::new(scope, context)?,
+        auth: Auth::new(scope.credentials.as_deref(), &context)?,
+        transport: Transport::new(context),
+        zone: scope.place.location.clone(),
+        project: OnceCell::new_with(project),
         pages: AtomicUsize::new(1),
     }))
 }
 
 struct Gce {
-    client: Client,
+    auth: Auth,
+    transport: Transport,
+    zone: Text,
+    /// Empty until the credentials have been asked, if the scope names none.
+    project: OnceCell<Text>,
     /// How many pages the zone's VMs filled when last listed to the end.
     pages: AtomicUsize,
 }
@@ -79,8 +58,8 @@ struct Gce {
 impl Driver for Gce {
     fn cost(&self, verb: Verb) -> Cost {
         let (action, batch) = match verb {
-            Verb::List => (Some("instances.list"), PAGE),
-            Verb::Find | Verb::Follow => (None, PAGE),
+            Verb::List => (Some("instances.list"), PAGE_SIZE),
+            Verb::Find | Verb::Follow => (None, PAGE_SIZE),
             Verb::Search => (Some("instances.get"), 1),
             Verb::Create => (Some("instances.insert"), 1),
             Verb::Stop => (Some("instances.stop"), 1),
@@ -92,24 +71,30 @@ impl Driver for Gce {
         Cost { action, batch }
     }
 
-    async fn call(&self, call: &Call, permit: &dyn RatePermit) -> Result<Reply, CloudError> {
-        let zone = &self.client.zone(permit).await?;
+    async fn call(&self, call: &Call, permit: &dyn RatePermit) -> CloudResult<Reply> {
+        let (auth, transport) = (&self.auth, &self.transport);
+        let sender = Sender { transport, permit };
+        let project = self.project.get_or_try_init(|| auth.project(sender));
+        let zone = &Zone {
+            sender,
+            auth,
+            project: project.await?,
+            name: &self.zone,
+        };
+        zone.check()?;
         match call {
             Call::Identify => Ok(Reply::Account(Account {
                 id: zone.project.into(),
                 region: zone.region().into(),
             })),
             Call::List(token) => {
-                let (found, next_page) = instances::page(zone, token.as_deref()).await?;
+                let (found, next_page) = instances::page(zone, token.clone()).await?;
                 Ok(Reply::Instances { found, next_page })
             }
             Call::Find(names) => instances::find(zone, names, &self.pages).await,
             Call::Search(owner) => {
                 let found = instances::get(zone, &owner.name).await?;
-                Ok(Reply::Instances {
-                    found: found.into_iter().collect(),
-                    next_page: None,
-                })
+                Ok(Reply::complete(Vec::from_iter(found)))
             }
             Call::Resolve(spec) => {
                 let resolved = resolve::spec(zone, own_spec(spec)?).await?;

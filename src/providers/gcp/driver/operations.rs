@@ -5,31 +5,27 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::client::{Request, Zone};
-use super::errors::{self, optional};
-use super::wire::{Page, last_segment};
-use crate::model::{CloudError, ErrorClass, InstanceId, OperationId, Origin, Reply, Text};
-
-pub const UNCHANGED: Reply = Reply::Changed {
-    refused: Vec::new(),
-};
+use super::client::{Request, Zone, is_regional};
+use super::errors;
+use super::wire::last_segment;
+use crate::cloud::errors::optional;
+use crate::cloud::wire::MAX_PAGES;
+use crate::model::ErrorClass::OutcomeUnknown;
+use crate::model::{CloudError, CloudResult, InstanceId, OperationId, Origin, Reply, Text};
 
 /// Marks the ID of an operation that lives under the region, not the zone.
 const REGIONAL: &str = "regional/";
 const FIELDS: &str = "name,status,operationType,targetLink,error/errors(code,message)";
-/// A zone keeps up to two weeks of operations, and those in flight are among the newest.
-const MAX_PAGES: usize = 20;
 /// Each may have taken a whole timeout, so after this many in one poll the rest wait for the next.
 const MAX_UNANSWERED: usize = 3;
 
-type Ending = Result<InstanceId, CloudError>;
+type Ending = CloudResult<InstanceId>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Operation {
     name: Text,
-    #[serde(default)]
-    status: Text,
+    status: Option<Text>,
     #[serde(default)]
     operation_type: Text,
     #[serde(default)]
@@ -52,7 +48,7 @@ struct Cause {
 
 impl Operation {
     fn ending(&self) -> Option<Ending> {
-        (self.status == "DONE").then(|| match &self.error {
+        (self.status.as_deref() == Some("DONE")).then(|| match &self.error {
             None => Ok(last_segment(&self.target_link).into()),
             Some(failure) => {
                 let cause = failure.errors.first();
@@ -68,70 +64,49 @@ impl Operation {
 
 /// For a change that is harmless to repeat. Each send is a new attempt with a request ID of its
 /// own, because a used one would replay the operation that failed.
-pub async fn start(request: Request<'_>) -> Result<Reply, CloudError> {
+pub async fn start(request: Request<'_>) -> CloudResult<Reply> {
     start_once(request, Uuid::new_v4()).await
 }
 
 /// A repeat with the same `token` gets the first operation again.
-pub async fn start_once(request: Request<'_>, token: Uuid) -> Result<Reply, CloudError> {
-    let prefix = if request.is_regional() { REGIONAL } else { "" };
-    let request = request.query("requestId", &token.to_string());
-    let operation: Operation = request.send().await?;
+pub async fn start_once(request: Request<'_>, token: Uuid) -> CloudResult<Reply> {
+    let prefix = is_regional(request.action).then_some(REGIONAL);
+    let operation: Operation = request.query("requestId", token.to_string()).send().await?;
     operation.ending().transpose()?;
-    Ok(Reply::Accepted(
-        format!("{prefix}{}", operation.name).into(),
-    ))
+    let id = format!("{}{}", prefix.unwrap_or_default(), operation.name);
+    Ok(Reply::Accepted(id.into()))
 }
 
-/// For a change decided from a read: if another writer came between, it is read again.
-pub fn lost_race(error: CloudError) -> CloudError {
-    match error.code.as_str() {
-        "conditionNotMet" | "memberAlreadyExists" | "memberNotFound" | "alreadyExists" => {
-            CloudError {
-                class: ErrorClass::Busy,
-                ..error
-            }
-        }
-        _ => error,
-    }
-}
-
-pub async fn follow(
-    zone: &Zone<'_>,
-    ids: &[OperationId],
-) -> Result<Vec<(OperationId, Ending)>, CloudError> {
+pub async fn follow(zone: &Zone<'_>, ids: &[OperationId]) -> CloudResult<Vec<(Text, Ending)>> {
     let ids = ids.iter().map(OperationId::as_str);
     let (regional, mut unseen): (BTreeSet<&str>, _) = ids.partition(|id| id.starts_with(REGIONAL));
-    let mut ended = Vec::new();
-    let mut token = None;
-    for read in 0..MAX_PAGES {
+    let (mut ended, mut token) = (Vec::new(), None);
+    // A zone keeps up to two weeks of operations, and those in flight are among the newest.
+    for read in 1..=MAX_PAGES {
         // Never spend more pages than the gets that they could save.
-        if unseen.len() <= read + 1 {
+        if unseen.len() <= read || (read > 1 && token.is_none()) {
             break;
         }
-        let request = zone.get("zoneOperations.list", &zone.zonal(["operations"])?);
+        let request = zone.request("zoneOperations.list", "")?;
         let request = request.query("orderBy", "creationTimestamp desc");
-        let page: Page<Operation> = match request.page(token.as_deref(), FIELDS).send().await {
+        let (listed, next) = match request.page::<Operation>(token, FIELDS).await {
             // Listing is a permission of its own, which the incumbents never needed.
-            Err(error) if !is_passing(&error) => break,
+            Err(error) if !error.is_transient() => break,
             Err(_) if !ended.is_empty() => return Ok(ended),
             page => page?,
         };
-        let wanted = page.items.iter().filter(|each| unseen.remove(&*each.name));
+        let wanted = listed.iter().filter(|each| unseen.remove(&*each.name));
         ended.extend(wanted.filter_map(|each| Some((each.name.clone(), each.ending()?))));
-        token = page.next();
-        if token.is_none() {
-            break;
-        }
+        token = next;
     }
     let mut unanswered = 0;
     for id in unseen.into_iter().chain(regional) {
         match ask(zone, id).await {
             Ok(ending) => ended.extend(ending.map(|ending| (id.into(), ending))),
             // What is known is kept; the rest is asked after again.
-            Err(error) if matches!(error.class, ErrorClass::Throttled(_)) => break,
+            Err(error) if error.is_throttled() => break,
             Err(error) => {
-                unanswered += usize::from(is_passing(&error));
+                unanswered += usize::from(error.is_transient());
                 ended.push((id.into(), Err(error)));
             }
         }
@@ -142,27 +117,13 @@ pub async fn follow(
     Ok(ended)
 }
 
-fn is_passing(error: &CloudError) -> bool {
-    matches!(
-        error.class,
-        ErrorClass::Throttled(_) | ErrorClass::OutcomeUnknown | ErrorClass::Busy
-    )
-}
-
-async fn ask(zone: &Zone<'_>, id: &str) -> Result<Option<Ending>, CloudError> {
+async fn ask(zone: &Zone<'_>, id: &str) -> CloudResult<Option<Ending>> {
     let request = match id.strip_prefix(REGIONAL) {
-        Some(name) => zone.get(
-            "regionOperations.get",
-            &zone.regional(["operations", name])?,
-        ),
-        None => zone.get("zoneOperations.get", &zone.zonal(["operations", id])?),
+        Some(name) => zone.request("regionOperations.get", name)?,
+        None => zone.request("zoneOperations.get", id)?,
     };
-    Ok(match optional(request.send::<Operation>().await)? {
-        Some(operation) => operation.ending(),
-        None => Some(Err(CloudError::new(
-            ErrorClass::OutcomeUnknown,
-            "OperationVanished",
-            "Compute Engine no longer has the operation",
-        ))),
-    })
+    let message = "Compute Engine no longer has the operation";
+    let vanished = || CloudError::new(OutcomeUnknown, "OperationVanished", message);
+    let found = optional(request.send::<Operation>().await)?;
+    Ok(found.map_or_else(|| Some(Err(vanished())), |it| it.ending()))
 }

@@ -1,18 +1,28 @@
 //! What is looked up once for all the Machines that share a spec.
 
+use reqwest::Method;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::client::Zone;
-use super::errors::{invalid, optional};
+use super::errors::invalid;
 use super::insert::image_path;
 use super::wire::{last_segment, relative};
-use crate::model::{Capacity, CloudError, ErrorClass, Text};
+use crate::cloud::errors::optional;
+use crate::model::{Action, Capacity, CloudError, CloudResult, Text};
 use crate::providers::gcp::spec::{self, ResourceTag, Shielding, Spec};
 
-pub async fn spec(zone: &Zone<'_>, spec: &Spec) -> Result<Spec, CloudError> {
+pub async fn spec(zone: &Zone<'_>, spec: &Spec) -> CloudResult<Spec> {
     let mut resolved = spec.clone();
-    check_gpus(zone, spec).await?;
+    // Quota is left to the insert. A region's figures cannot tell: they count the GPUs of a
+    // reservation that the VM would use, and of a VM whose create is being sent again.
+    for gpu in &spec.gpus {
+        match offered::<IgnoredAny>(zone, "acceleratorTypes.get", "GPU type", &gpu.kind).await {
+            // An account may be allowed to attach a GPU whose type it cannot read.
+            Err(error) if error.code != "forbidden" => return Err(error),
+            _ => {}
+        }
+    }
     if spec.shielding == Shielding::ByImage {
         resolved.shielding = shielding(zone, spec).await?;
     }
@@ -29,68 +39,48 @@ pub async fn spec(zone: &Zone<'_>, spec: &Spec) -> Result<Spec, CloudError> {
 struct MachineType {
     guest_cpus: u32,
     memory_mb: u64,
-    #[serde(default)]
-    architecture: Text,
+    architecture: Option<Text>,
     #[serde(default)]
     accelerators: Vec<Accelerator>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Accelerator {
-    guest_accelerator_count: u32,
+    guest_accelerator_count: Option<u32>,
 }
 
-pub async fn capacity(zone: &Zone<'_>, name: &str) -> Result<Capacity, CloudError> {
-    let found = machine_type(zone, name).await?;
-    let arm = match found.architecture.as_str() {
-        "ARM64" => true,
-        "X86_64" => false,
+pub async fn capacity(zone: &Zone<'_>, name: &str) -> CloudResult<Capacity> {
+    let found: MachineType = offered(zone, "machineTypes.get", "machine type", name).await?;
+    let arm = match found.architecture.as_deref() {
+        Some("ARM64") => true,
+        Some("X86_64") => false,
         // The field is recent, and not every type has it.
         _ => matches!(name.split('-').next(), Some("t2a" | "c4a" | "n4a" | "a4x")),
     };
     let gpus = found.accelerators.iter();
+    let gpus = gpus.filter_map(|gpu| gpu.guest_accelerator_count);
     Ok(Capacity {
         cpus: found.guest_cpus,
         memory_mib: found.memory_mb,
-        gpus: gpus.fold(0, |sum, gpu| {
-            sum.saturating_add(gpu.guest_accelerator_count)
-        }),
+        gpus: gpus.fold(0, u32::saturating_add),
         architecture: Some(if arm { "arm64" } else { "amd64" }.into()),
     })
 }
 
-async fn machine_type(zone: &Zone<'_>, name: &str) -> Result<MachineType, CloudError> {
-    let path = zone.zonal(["machineTypes", last_segment(name)])?;
-    let found = optional(zone.get("machineTypes.get", &path).send().await)?;
-    found.ok_or_else(|| not_offered(zone, "machine type", name))
-}
-
-fn not_offered(zone: &Zone<'_>, what: &str, name: &str) -> CloudError {
-    let message = format!(
-        "{what} {name:?} is not offered in zone {:?} of project {:?}",
-        zone.name, zone.project
-    );
-    CloudError {
+/// Reads a machine type or a GPU type, which another zone may have if this one has not.
+async fn offered<T: DeserializeOwned>(
+    zone @ Zone { project, .. }: &Zone<'_>,
+    action: Action,
+    what: &str,
+    name: &str,
+) -> CloudResult<T> {
+    let found = optional(zone.request(action, last_segment(name))?.send().await)?;
+    let place = format!("zone {:?} of project {project:?}", zone.name);
+    found.ok_or_else(|| CloudError {
         unavailable: true,
-        ..invalid(message)
-    }
-}
-
-/// Quota is left to the insert. A region's figures cannot tell: they count the GPUs of a reservation
-/// that the VM would use, and of a VM whose create is being sent again.
-async fn check_gpus(zone: &Zone<'_>, spec: &Spec) -> Result<(), CloudError> {
-    for gpu in &spec.gpus {
-        let path = zone.zonal(["acceleratorTypes", last_segment(&gpu.kind)])?;
-        let request = zone.get("acceleratorTypes.get", &path);
-        match optional(request.send::<IgnoredAny>().await) {
-            Ok(None) => return Err(not_offered(zone, "GPU type", &gpu.kind)),
-            // An account may be allowed to attach a GPU whose type it cannot read.
-            Err(error) if error.code != "forbidden" => return Err(error),
-            _ => {}
-        }
-    }
-    Ok(())
+        ..invalid(format!("{what} {name:?} is not offered in {place}"))
+    })
 }
 
 #[derive(Default, Deserialize)]
@@ -99,13 +89,12 @@ struct Image {
     guest_os_features: Vec<Feature>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Feature {
-    r#type: Text,
+    r#type: Option<Text>,
 }
 
-async fn shielding(zone: &Zone<'_>, spec: &Spec) -> Result<Shielding, CloudError> {
+async fn shielding(zone: &Zone<'_>, spec: &Spec) -> CloudResult<Shielding> {
     let Some(boot) = spec.disks.iter().find(|disk| disk.boot) else {
         return Ok(Shielding::Unset);
     };
@@ -122,19 +111,11 @@ async fn shielding(zone: &Zone<'_>, spec: &Spec) -> Result<Shielding, CloudError
         }
         _ => return Ok(Shielding::Unset),
     };
-    match zone.get(action, &path).send::<Image>().await {
-        Ok(image) => {
-            let mut features = image.guest_os_features.iter();
-            let uefi = features.any(|feature| feature.r#type == "UEFI_COMPATIBLE");
-            Ok(if uefi {
-                Shielding::USUAL
-            } else {
-                Shielding::OFF
-            })
-        }
-        Err(error) if error.class == ErrorClass::NotFound => {
-            Err(invalid(format!("image {path:?} does not exist")))
-        }
+    let is_uefi = |feature: &Feature| feature.r#type.as_deref() == Some("UEFI_COMPATIBLE");
+    match optional(zone.at(action, Method::GET, &path)?.send::<Image>().await) {
+        Ok(Some(image)) if image.guest_os_features.iter().any(is_uefi) => Ok(Shielding::USUAL),
+        Ok(Some(_)) => Ok(Shielding::OFF),
+        Ok(None) => Err(invalid(format!("image {path:?} does not exist"))),
         // An account may be allowed to boot from an image that it cannot read.
         Err(error) if error.code == "forbidden" => Ok(Shielding::Unset),
         Err(error) => Err(error),
@@ -147,21 +128,18 @@ struct TagValue {
     parent: Text,
 }
 
-async fn tag_ids(zone: &Zone<'_>, name: &str) -> Result<ResourceTag, CloudError> {
-    match zone.tag_value(name).send::<TagValue>().await {
-        Ok(found) => Ok(ResourceTag::Ids {
+async fn tag_ids(zone: &Zone<'_>, name: &str) -> CloudResult<ResourceTag> {
+    let missing = format!("resource tag {name:?} does not exist");
+    match optional(zone.tag_value(name)?.send::<TagValue>().await) {
+        Ok(Some(found)) => Ok(ResourceTag::Ids {
             key: found.parent,
             value: found.name,
         }),
-        Err(error) if error.class == ErrorClass::NotFound => {
-            Err(invalid(format!("resource tag {name:?} does not exist")))
-        }
+        Ok(None) => Err(invalid(missing)),
         // Resource Manager answers alike for a tag that is missing and one that is hidden, and a
         // permission can come back.
         Err(error) if error.code.ends_with("PERMISSION_DENIED") => Err(CloudError {
-            message: format!(
-                "resource tag {name:?} does not exist, or the credentials may not use it"
-            ),
+            message: missing + ", or the credentials may not use it",
             ..error
         }),
         Err(error) => Err(error),

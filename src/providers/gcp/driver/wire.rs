@@ -1,10 +1,11 @@
 //! What Compute Engine's replies hold, as far as drover reads them.
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::model::{self, Address, AddressKind, Power, Tags, Text, Time};
+use crate::cloud::wire::time;
+use crate::model::AddressKind::{ExternalIp, InternalIp};
+use crate::model::{self, Address, Power, Tags, Text};
 use crate::providers::gcp::spec;
 
 /// Without this every listed VM would carry its user data.
@@ -18,27 +19,15 @@ pub const INSTANCE_FIELDS: &str = "name,status,machineType,labels,labelFingerpri
 /// An empty page has no field at all, so only fields that no page has give away some other JSON.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[expect(dead_code, reason = "the last four come if the field mask is ignored")]
 pub struct Page<T> {
     #[serde(default = "Vec::new")]
     pub items: Vec<T>,
-    next_page_token: Option<String>,
-    // The rest of a list, which comes only if the field mask is ignored.
-    #[serde(rename = "kind")]
-    _kind: Option<IgnoredAny>,
-    #[serde(rename = "id")]
-    _id: Option<IgnoredAny>,
-    #[serde(rename = "selfLink")]
-    _self_link: Option<IgnoredAny>,
-    #[serde(rename = "warning")]
-    _warning: Option<IgnoredAny>,
-}
-
-impl<T> Page<T> {
-    pub fn next(&self) -> Option<String> {
-        self.next_page_token
-            .clone()
-            .filter(|token| !token.is_empty())
-    }
+    pub next_page_token: Option<String>,
+    kind: Option<IgnoredAny>,
+    id: Option<IgnoredAny>,
+    self_link: Option<IgnoredAny>,
+    warning: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -55,8 +44,8 @@ pub struct Instance {
     pub label_fingerprint: Text,
     #[serde(default)]
     tags: NetworkTags,
-    creation_timestamp: Option<String>,
-    last_start_timestamp: Option<String>,
+    creation_timestamp: Option<Text>,
+    last_start_timestamp: Option<Text>,
     #[serde(default)]
     deletion_protection: bool,
     #[serde(default)]
@@ -121,41 +110,25 @@ struct AccessConfig {
 impl Instance {
     fn settings(&self) -> Tags {
         let nic = self.network_interfaces.first();
+        let account = self.service_accounts.first();
+        let subnetwork = nic.and_then(|nic| nic.subnetwork.as_deref());
+        let forwards = self.can_ip_forward.to_string();
         let all = [
             ("network", nic.map(|nic| last_segment(&nic.network))),
-            (
-                "subnetwork",
-                nic.and_then(|nic| nic.subnetwork.as_deref())
-                    .map(last_segment),
-            ),
-            (
-                "canIpForward",
-                Some(if self.can_ip_forward { "true" } else { "false" }),
-            ),
-            (
-                "serviceAccount",
-                Some(self.service_accounts.first().map_or("", |it| &it.email)),
-            ),
+            ("subnetwork", subnetwork.map(last_segment)),
+            ("canIpForward", Some(&forwards)),
+            ("serviceAccount", Some(account.map_or("", |it| &it.email))),
         ];
-        all.into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value?.into())))
-            .collect()
+        let known = |(name, value): (&str, Option<&str>)| Some((name.into(), value?.into()));
+        all.into_iter().filter_map(known).collect()
     }
 
     pub fn into_model(mut self, project: &str, zone: &str) -> model::Instance {
         let uid_tag = model::take_uid(&mut self.labels, spec::UID_LABEL);
-        let network_tags = self.tags.items.iter();
-        let marked = |tag| {
-            (
-                format!("{}{tag}", spec::NETWORK_TAG).into(),
-                Text::default(),
-            )
-        };
-        self.labels.extend(network_tags.map(marked));
-        let addresses = self
-            .network_interfaces
-            .iter()
-            .flat_map(Interface::addresses);
+        let network_tags = self.tags.items.iter().map(|tag| spec::network_tag(tag));
+        self.labels.extend(network_tags);
+        let (interfaces, scheduling) = (self.network_interfaces.iter(), &self.scheduling);
+        let shielding = &self.shielded_instance_config;
         model::Instance {
             settings: self.settings().into(),
             id: self.name.clone(),
@@ -168,32 +141,25 @@ impl Instance {
             project: project.into(),
             zone: zone.into(),
             instance_type: last_segment(&self.machine_type).into(),
-            addresses: addresses.collect(),
+            addresses: interfaces.flat_map(Interface::addresses).collect(),
             created: time(self.creation_timestamp),
             started: time(self.last_start_timestamp),
-            interruptible: self.scheduling.preemptible
-                || self.scheduling.provisioning_model == "SPOT",
+            interruptible: scheduling.preemptible || scheduling.provisioning_model == "SPOT",
             deletion_protected: self.deletion_protection,
-            shielded: self.shielded_instance_config.enable_secure_boot
-                || self.shielded_instance_config.enable_vtpm,
+            shielded: shielding.enable_secure_boot || shielding.enable_vtpm,
         }
     }
 }
 
 impl Interface {
     fn addresses(&self) -> impl Iterator<Item = Address> {
-        let internal = [&self.network_ip, &self.ipv6_address];
+        let internal = [&self.network_ip, &self.ipv6_address].map(|ip| (InternalIp, ip.clone()));
         let access = self.access_configs.iter().chain(&self.ipv6_access_configs);
         let external = access.flat_map(|config| [&config.nat_ip, &config.external_ipv6]);
-        let internal = internal.into_iter().map(|ip| (AddressKind::InternalIp, ip));
-        internal
-            .chain(external.map(|ip| (AddressKind::ExternalIp, ip)))
+        itertools::chain(internal, external.map(|ip| (ExternalIp, ip.clone())))
             // A stopped VM keeps its access config and loses the address.
             .filter(|(_, ip)| !ip.is_empty())
-            .map(|(kind, ip)| Address {
-                kind,
-                address: ip.clone(),
-            })
+            .map(|(kind, address)| Address { kind, address })
     }
 }
 
@@ -206,11 +172,6 @@ fn power(status: &str) -> Power {
         "STOPPED" | "TERMINATED" | "SUSPENDED" => Power::Stopped,
         _ => Power::Other,
     }
-}
-
-fn time(text: Option<String>) -> Time {
-    let timestamp = text.and_then(|text| text.parse::<Timestamp>().ok());
-    timestamp.map(Time::from).unwrap_or_default()
 }
 
 pub fn last_segment(link: &str) -> &str {

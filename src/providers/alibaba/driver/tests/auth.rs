@@ -3,9 +3,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use jiff::SignedDuration;
 
-use super::{Client, KEY, Pairs, launch, simulator, spec};
+use super::{Client, KEY, Pairs, Signature, launch, simulator, spec};
 use crate::model::{Call, ErrorClass, Reply};
-use crate::providers::alibaba::driver::Signature;
 use crate::sim::cloud::Fault;
 use crate::sim::clouds::alibaba::{self, AccessKey, Ecs, KEY_ID, KEY_SECRET, ROLE_ARN};
 

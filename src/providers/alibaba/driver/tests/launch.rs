@@ -1,8 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{Client, KEY, launch, owner, simulator, spec};
+use super::{Client, KEY, Signature, launch, owner, simulator, spec};
 use crate::model::{Call, ErrorClass, Launch, LaunchSpec, Naming, Owner, Shared};
-use crate::providers::alibaba::driver::Signature;
 use crate::providers::alibaba::spec::{HostName, MAX_USER_DATA_BYTES};
 use crate::sim::cloud::{Fault, Refusal};
 use crate::sim::clouds::alibaba::{self, AccessKey, SecurityGroup, VSwitch};

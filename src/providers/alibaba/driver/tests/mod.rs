@@ -11,7 +11,6 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Signature;
 use crate::api::openshift::provider::ProviderSpec;
 use crate::cloud::{self, Driver, DriverContext, RatePermit, Settings};
 use crate::model::{
@@ -19,6 +18,12 @@ use crate::model::{
     Scope, Secret, Sensitive, Shared, Tags,
 };
 use crate::sim::clouds::alibaba::{self, Ecs};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Signature {
+    V3,
+    HmacSha1,
+}
 
 fn simulator() -> Ecs {
     Ecs::start(Default::default()).unwrap()

@@ -3,11 +3,10 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use super::{Client, KEY, launch, owner, simulator, spec};
+use super::{Client, KEY, Signature, launch, owner, simulator, spec};
 use crate::model::{
     Call, Capacity, Change, ErrorClass, InstanceId, Owner, Power, Reply, Shared, Tags,
 };
-use crate::providers::alibaba::driver::Signature;
 use crate::sim::cloud::{Fault, Refusal, VmState};
 use crate::sim::clouds::alibaba::{self, AccessKey, Ecs};
 

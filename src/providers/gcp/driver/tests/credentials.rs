@@ -22,7 +22,7 @@ async fn actions_of_two_lists(bench: &Bench) -> Vec<Action> {
     for _ in 0..2 {
         bench.see(Call::List(None)).await.unwrap();
     }
-    let mut actions = bench.turns.0.lock().clone();
+    let mut actions = bench.permits.0.lock().clone();
     actions.retain(|action| *action != "instances.list");
     actions
 }

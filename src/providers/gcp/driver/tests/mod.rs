@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::cloud::Settings;
 use crate::model::{
-    ErrorClass, Group, Instance, InstanceId, Launch, Naming, ObjectKey, Owner, Place, Power,
-    Secret, Sensitive, Shared, Tags, Text,
+    Action, CloudError, ErrorClass, Group, Instance, InstanceId, Launch, Naming, ObjectKey, Owner,
+    Place, Power, Secret, Sensitive, Shared, Tags, Text,
 };
 use crate::providers::gcp::spec::*;
 use crate::sim::cloud::{Fault, Refusal, VmState};
@@ -21,12 +21,12 @@ mod groups;
 mod instances;
 mod resolve;
 
-/// Checks that every call waits its permit under a name that a limit may use.
+/// Checks that every call waits for its permit under a name that a limit may use.
 #[derive(Default)]
-struct Turns(Mutex<Vec<Action>>);
+struct Permits(Mutex<Vec<Action>>);
 
 #[async_trait]
-impl RatePermit for Turns {
+impl RatePermit for Permits {
     async fn wait(&self, action: Action) -> Result<(), CloudError> {
         assert!(ACTIONS.contains(&action), "{action}");
         self.0.lock().push(action);
@@ -47,7 +47,7 @@ struct Bench {
     project_key: &'static str,
     environment: BTreeMap<Text, String>,
     driver: std::sync::OnceLock<Arc<dyn Driver>>,
-    turns: Turns,
+    permits: Permits,
 }
 
 impl Bench {
@@ -61,7 +61,7 @@ impl Bench {
             zone: gcp::ZONE,
             environment: BTreeMap::new(),
             driver: Default::default(),
-            turns: Turns::default(),
+            permits: Permits::default(),
         }
     }
 
@@ -99,14 +99,14 @@ impl Bench {
 
     async fn call(&self, call: Call) -> Result<Reply, CloudError> {
         let driver = self.driver.get_or_init(|| self.connect().unwrap());
-        let reply = driver.call(&call, &self.turns).await;
+        let reply = driver.call(&call, &self.permits).await;
         let served: Vec<String> = self
             .cloud
             .calls()
             .into_iter()
             .map(|call| call.action)
             .collect();
-        assert_eq!(served, *self.turns.0.lock());
+        assert_eq!(served, *self.permits.0.lock());
         reply
     }
 

@@ -61,3 +61,26 @@ async fn a_resource_tag_that_may_only_be_hidden_is_waited_for() {
     assert_eq!(error.class, ErrorClass::Auth);
     assert!(error.message.contains("1/k/v"), "{error}");
 }
+
+#[tokio::test]
+async fn a_gpu_type_or_a_machine_type_that_the_zone_lacks_is_unavailable() {
+    let bench = Bench::new();
+    let gpus = vec![Gpu {
+        kind: "voodoo".into(),
+        count: 1,
+    }];
+    let gpu = bench.resolve(Spec { gpus, ..spec() }).await.unwrap_err();
+    let measured = bench.call(Call::Measure("x9-mega".into())).await;
+    let (machine_type, mut imageless) = ("x9-mega".into(), spec());
+    let absent = LaunchSpec::new(Spec {
+        machine_type,
+        ..spec()
+    });
+    let created = bench.finish(create("a", absent, b"")).await;
+    for error in [gpu, measured.unwrap_err(), created.unwrap_err()] {
+        assert!(error.unavailable, "{error}");
+    }
+    imageless.disks[0].image = "absent".into();
+    let created = bench.finish(create("b", LaunchSpec::new(imageless), b""));
+    assert!(!created.await.unwrap_err().unavailable);
+}

@@ -2,15 +2,14 @@
 //! delete and tag) and of its gateway. A create that gets a code of any class but the first four is
 //! taken to have made nothing, so a pattern must not reach beyond a documented family.
 
+use crate::cloud::errors::Classes;
 use crate::model::ErrorClass::*;
-use crate::model::ErrorClass::{self};
 
 /// The key itself is no good, as opposed to lacking a permission.
 pub const BAD_CREDENTIALS: &str = "InvalidAccessKey* InvalidSecurityToken* MissingSecurityToken \
     SignatureDoesNotMatch IncompleteSignature InvalidTimeStamp* Forbidden.AccessKey*";
 
-/// The first row that fits decides. `*` stands for any text at one end of a code.
-pub const CLASSES: &[(ErrorClass, &str)] = &[
+pub const CLASSES: Classes = &[
     (
         OutcomeUnknown,
         "InternalError InternalError.* ServiceUnavailable ServiceUnavailable.* UnknownError \

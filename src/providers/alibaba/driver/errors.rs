@@ -1,18 +1,18 @@
 //! What Alibaba's error codes mean, and how its messages are made safe to show.
 
-mod codes;
-
 use std::time::Duration;
 
-use self::codes::{BAD_CREDENTIALS, CLASSES};
+use itertools::Itertools;
+
+use super::codes::CLASSES;
 use super::parameters::encode;
+use crate::cloud::errors::{class_of, fits};
 use crate::model::{CloudError, ErrorClass};
 
 const MAX_MESSAGE_CHARS: usize = 400;
 
 pub fn classify(code: &str, server_error: bool, retry_after: Option<Duration>) -> ErrorClass {
-    let known = CLASSES.iter().find(|(_, patterns)| fits(patterns, code));
-    match known.map_or(ErrorClass::Unrecognised, |(class, _)| *class) {
+    match class_of(code, CLASSES).unwrap_or(ErrorClass::Unrecognised) {
         _ if code.contains("Throttling") => ErrorClass::Throttled(retry_after),
         // Whatever else such a reply says, the call may have taken effect.
         _ if server_error => ErrorClass::OutcomeUnknown,
@@ -22,78 +22,42 @@ pub fn classify(code: &str, server_error: bool, retry_after: Option<Duration>) -
     }
 }
 
-pub fn means_bad_credentials(code: &str) -> bool {
-    fits(BAD_CREDENTIALS, code)
-}
-
-/// A dry run that passes is answered as an error.
-pub fn means_dry_run_passed(code: &str) -> bool {
-    fits("DryRunOperation DRYRUN.SUCCESS", code)
-}
-
-fn fits(patterns: &str, code: &str) -> bool {
-    patterns
-        .split_whitespace()
-        .any(|pattern| match pattern.split_once('*') {
-            Some((start, end)) => code.starts_with(start) && code.ends_with(end),
-            None => code == pattern,
-        })
-}
-
-/// Whether the call says nothing about the request or the credentials, only about the moment.
-pub fn is_passing(error: &CloudError) -> bool {
-    matches!(
-        error.class,
-        ErrorClass::Throttled(_) | ErrorClass::OutcomeUnknown | ErrorClass::Busy
-    )
-}
-
-/// For a step that changes nothing, so that its lost reply is not taken for a lost create.
-pub fn harmless(mut error: CloudError) -> CloudError {
-    if error.class == ErrorClass::OutcomeUnknown {
-        error.class = ErrorClass::Busy;
-    }
-    error
-}
-
 /// For a step that only the credentials can make fail, whatever code the cloud picks.
-pub fn blame_credentials(mut error: CloudError) -> CloudError {
-    if !is_passing(&error) {
-        error.class = ErrorClass::Auth;
+pub fn blame_credentials(error: CloudError) -> CloudError {
+    match error.is_transient() {
+        true => error.harmless(),
+        false => error.with_class(ErrorClass::Auth),
     }
-    harmless(error)
+}
+
+/// For calls that carry nothing of a launch spec but its region, and so cannot fault the rest.
+pub fn spare_the_spec(error: CloudError) -> CloudError {
+    match error.code.starts_with("InvalidRegionId") {
+        true => error,
+        false => error.recast(ErrorClass::InvalidConfig, ErrorClass::Unrecognised),
+    }
 }
 
 pub fn invalid(code: &str, message: impl Into<String>) -> CloudError {
     CloudError::new(ErrorClass::InvalidConfig, code, message)
 }
 
-/// Credentials that drover cannot use.
-pub fn refused(message: impl Into<String>) -> CloudError {
-    CloudError::new(ErrorClass::Auth, "InvalidCredentials", message)
-}
-
 /// One short line, without `hidden` (as given, or encoded for signing) and without URLs.
-pub fn scrub<'a>(code: &str, message: &str, hidden: impl Iterator<Item = &'a str>) -> String {
+pub fn scrub<'a>(code: &str, message: &str, hidden: impl IntoIterator<Item = &'a str>) -> String {
     if fits("SignatureDoesNotMatch IncompleteSignature", code) {
         // The cloud's own text repeats the whole request.
         return "the signature was refused; check the access key secret".into();
     }
     let mut message = message.to_owned();
-    for secret in hidden.filter(|secret| !secret.is_empty()) {
+    for secret in hidden.into_iter().filter(|secret| !secret.is_empty()) {
         let once = encode(secret).to_string();
         for form in [&encode(&once).to_string(), &once, secret] {
             message = message.replace(form, "[hidden]");
         }
     }
     let words = message.split(|c: char| c.is_whitespace() || c.is_control());
-    let words = words.filter(|word| !word.is_empty() && !word.contains("://"));
-    words
-        .collect::<Vec<_>>()
-        .join(" ")
-        .chars()
-        .take(MAX_MESSAGE_CHARS)
-        .collect()
+    let mut words = words.filter(|word| !word.is_empty() && !word.contains("://"));
+    words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect()
 }
 
 #[cfg(test)]
@@ -192,6 +156,21 @@ mod tests {
         );
     }
 
+    /// The codes that Gardener's own provider shows as `ResourceExhausted`.
+    #[test]
+    fn what_the_zone_or_the_account_lacks_is_unavailable() {
+        let codes = "OperationDenied.NoStock OperationDenied.ZoneNotAllowed Zone.NotOnSale
+            OperationDenied.ZoneSystemCategoryNotMatch OperationDenied.CloudSSDNotSupported
+            QuotaExceed.DiskCapacity QuotaExceed.ElasticQuota Zone.NotOpen ResourceNotAvailable
+            InvalidVpcZone.NotSupported InvalidResourceType.NotSupported
+            InvalidInstanceType.ZoneNotSupported InvalidZoneId.NotSupportShareEncryptedImage";
+        let is_marked = |code| CloudError::new(classify(code, false, None), code, "").unavailable;
+        for code in codes.split_whitespace() {
+            assert!(is_marked(code), "{code}");
+        }
+        assert!(!is_marked("InvalidInstanceType.ValueNotSupported"));
+    }
+
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
@@ -199,7 +178,7 @@ mod tests {
         fn no_form_of_a_secret_survives_scrubbing(secret in "[A-Z]{4}[ -~é]{4,20}") {
             let once = encode(&secret).to_string();
             let message = format!("bad {secret}\n{once} {} https://x.test/?a", encode(&once));
-            let scrubbed = scrub("InvalidParameter", &message, [secret.as_str()].into_iter());
+            let scrubbed = scrub("InvalidParameter", &message, [secret.as_str()]);
             prop_assert_eq!(scrubbed, "bad [hidden] [hidden] [hidden]");
         }
     }
