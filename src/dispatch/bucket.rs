@@ -38,7 +38,7 @@ impl StateStore for State {
 }
 
 pub struct Bucket {
-    limit: RateLimit,
+    pub limit: RateLimit,
     governor: RateLimiter<Purpose, State, FakeRelativeClock, NoOpMiddleware<Nanos>>,
     clock_shows: Time,
 }
@@ -54,10 +54,6 @@ impl Bucket {
             governor,
             clock_shows: now,
         }
-    }
-
-    pub fn limit(&self) -> RateLimit {
-        self.limit
     }
 
     /// How long until there is a token, if there is none now.

@@ -1,8 +1,9 @@
 //! The queues, and the choice of the next call. `routing` has the way in, and `replies` the way back.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 use std::time::Duration;
+
+use itertools::Itertools;
 
 use super::limiter::{Limiter, Refusal};
 use super::lookup_cache::LookupCache;
@@ -10,8 +11,7 @@ use super::operations::Operations;
 use super::queue::{Entry, Queue, Ticket};
 use super::sweep::Sweep;
 use crate::model::{
-    Account, Action, Answer, Call, CloudError, Cost, ErrorClass, Instance, Origin, Outcome,
-    Request, Shared, Sighting, Tags, Time, Timeouts, Verb,
+    Account, Action, Answer, Call, Cost, Request, Shared, Tags, Time, Timeouts, Verb,
 };
 
 /// Routine work gets one turn in this many while anything else waits.
@@ -42,13 +42,13 @@ pub enum Output {
     Start {
         job: JobId,
         call: Call,
-        /// The action whose token is already taken. For any other the job must ask its turn.
+        /// The action whose token is already taken. For any other the job must ask.
         prepaid: Option<Action>,
         /// The requests that the call serves, and how long the oldest has waited.
         tickets: Vec<Ticket>,
         waited: Duration,
     },
-    /// The job's turn has come.
+    /// The job may make its next call.
     Resume(JobId),
     Answer(Ticket, Answer),
 }
@@ -65,31 +65,32 @@ pub(super) struct Job {
 pub(super) struct Lane {
     pub queue: Queue,
     last_served: u64,
+    pub in_flight: usize,
     /// Throttled calls in a row. Batches shrink with it, in case their size is what is refused.
     pub throttles: u32,
-}
-
-pub(super) enum Identity {
-    Unknown { due: Time, failures: u32 },
-    Asked { failures: u32 },
-    Known(Account),
+    /// Failed calls in a row and the end of their back-off, for `Identify` and `List`.
+    pub failures: u32,
+    pub not_before: Time,
 }
 
 /// The queues of one scope.
+#[derive(Default)]
 pub struct Dispatcher {
     pub(super) timeouts: Timeouts,
     costs: BTreeMap<Verb, Cost>,
-    pub(super) identity: Identity,
+    /// Until it is known, `Identify` is the only call.
+    pub(super) account: Option<Account>,
     pub(super) lanes: BTreeMap<Verb, Lane>,
     pub(super) sweep: Sweep,
-    pub(super) memo: LookupCache,
+    pub(super) lookups: LookupCache,
     pub(super) operations: Operations,
     pub(super) jobs: HashMap<JobId, Job>,
     /// Running jobs that need a token for a further call.
-    turns: Vec<(JobId, Action)>,
+    paused: Vec<(JobId, Action)>,
     /// Revoked while in flight: not to be sent again.
     pub(super) revoked: HashSet<Ticket>,
-    known_clusters: HashSet<Shared<Tags>>,
+    /// The marks of the clusters of which a VM was seen.
+    pub(super) known_clusters: HashSet<Shared<Tags>>,
     started: u64,
     outputs: Vec<Output>,
 }
@@ -99,54 +100,17 @@ impl Dispatcher {
         Self {
             timeouts,
             costs: VERBS.into_iter().map(|verb| (verb, cost(verb))).collect(),
-            identity: Identity::Unknown {
-                due: Time::EPOCH,
-                failures: 0,
-            },
-            lanes: BTreeMap::new(),
-            sweep: Sweep::default(),
-            memo: LookupCache::default(),
-            operations: Operations::default(),
-            jobs: HashMap::new(),
-            turns: Vec::new(),
-            revoked: HashSet::new(),
-            known_clusters: HashSet::new(),
-            started: 0,
-            outputs: Vec::new(),
+            ..Self::default()
         }
     }
 
     pub fn account(&self) -> Option<&Account> {
-        match &self.identity {
-            Identity::Known(account) => Some(account),
-            _ => None,
-        }
+        self.account.as_ref()
     }
 
-    /// Every ticket gets exactly one answer.
-    pub fn submit(&mut self, ticket: Ticket, request: Request, now: Time) {
-        self.route(Entry::new(ticket, request, now), now);
-        if !self.sweep.routine.is_empty() {
-            self.sweep.wanted.get_or_insert(now);
-        }
-    }
-
-    /// Withdraws a request that has no answer yet. One already sent still gets its real answer.
-    pub fn revoke(&mut self, ticket: Ticket) {
-        let queued = self
-            .lanes
-            .values_mut()
-            .map(|lane| &mut lane.queue)
-            .chain([&mut self.sweep.routine, &mut self.sweep.urgent])
-            .find_map(|queue| queue.remove(ticket));
-        match queued.or_else(|| self.memo.remove(ticket)) {
-            Some(_) => self.answer(ticket, Ok(Outcome::Revoked)),
-            None => drop(self.revoked.insert(ticket)),
-        }
-    }
-
+    /// Asks for the token of a running job's further call. [`Output::Resume`] grants it.
     pub fn ask_turn(&mut self, job: JobId, action: Action) {
-        self.turns.push((job, action));
+        self.paused.push((job, action));
     }
 
     pub fn is_idle(&self) -> bool {
@@ -159,19 +123,17 @@ impl Dispatcher {
 
     /// How many requests wait for each action.
     pub fn depths(&self) -> impl Iterator<Item = (Action, usize)> {
-        let lanes = self
-            .lanes
-            .iter()
-            .map(|(verb, lane)| (*verb, lane.queue.len()));
-        let all = lanes.chain([(Verb::List, self.sweep.urgent.len())]);
-        all.filter_map(|(verb, depth)| Some((self.cost(verb).action?, depth)))
+        let lanes = self.lanes.iter().map(|(verb, lane)| (*verb, &lane.queue));
+        let all = lanes.chain([(Verb::List, &self.sweep.urgent)]);
+        all.filter_map(|(verb, queue)| Some((self.action(verb)?, queue.len())))
     }
 
     /// When the oldest request came that waits for anything but a routine sweep.
     pub fn oldest(&self) -> Option<Time> {
         let lanes = self.lanes.values().map(|lane| &lane.queue);
-        let queues = lanes.chain(self.memo.queues()).chain([&self.sweep.urgent]);
-        queues.filter_map(|queue| Some(queue.oldest()?.since)).min()
+        let lookups = self.lookups.queues().map(|(_, queue)| queue);
+        let queues = lanes.chain(lookups).chain([&self.sweep.urgent]);
+        queues.filter_map(Queue::since).min()
     }
 
     pub fn unswept_since(&self) -> Option<Time> {
@@ -181,19 +143,22 @@ impl Dispatcher {
     /// Starts all that the limiter allows. Returns when to call again, and the limit that holds
     /// the most urgent call back, if any.
     pub fn poll(&mut self, limiter: &mut Limiter, now: Time) -> (Option<Time>, Option<Refusal>) {
-        for entry in self.sweep.bypass(self.cost(Verb::List).batch) {
+        for entry in self.sweep.bypass(self.most(Verb::List)) {
             self.lane(Verb::Search).queue.push(entry);
         }
-        let mut refusals = self.grant_turns(limiter, now);
-        let mut wake = None;
-        let mut candidates = VERBS.to_vec();
-        while let Some(verb) = candidates
-            .iter()
-            .copied()
-            .min_by_key(|verb| self.rank(*verb))
-        {
+        let mut refusals = Vec::new();
+        self.paused.retain(|&(job, action)| {
+            let admitted = limiter.admit(action, now);
+            match admitted {
+                Ok(()) => self.outputs.push(Output::Resume(job)),
+                Err(refusal) => refusals.push(refusal),
+            }
+            admitted.is_err()
+        });
+        let (mut wake, mut candidates) = (None, VERBS.to_vec());
+        while let Some(&verb) = candidates.iter().min_by_key(|verb| self.rank(**verb)) {
             match self.due(verb) {
-                Some(due) if due <= now => match limiter.begin(self.cost(verb).action, now) {
+                Some(due) if due <= now => match limiter.begin(self.action(verb), now) {
                     Ok(()) => {
                         self.start(verb, now);
                         continue;
@@ -208,20 +173,7 @@ impl Dispatcher {
         (Time::earliest(wake, retry), refusals.first().copied())
     }
 
-    fn grant_turns(&mut self, limiter: &mut Limiter, now: Time) -> Vec<Refusal> {
-        let mut refusals = Vec::new();
-        self.turns.retain(|&(job, action)| {
-            let admitted = limiter.admit(action, now);
-            match admitted {
-                Ok(()) => self.outputs.push(Output::Resume(job)),
-                Err(refusal) => refusals.push(refusal),
-            }
-            admitted.is_err()
-        });
-        refusals
-    }
-
-    /// Verbs take turns, the least recently served first.
+    /// The least recently served verb goes first.
     fn rank(&self, verb: Verb) -> u64 {
         let routine = matches!(verb, Verb::Tag | Verb::Measure)
             || (verb == Verb::List && self.sweep.urgent.is_empty());
@@ -230,40 +182,32 @@ impl Dispatcher {
     }
 
     fn due(&self, verb: Verb) -> Option<Time> {
-        match (&self.identity, verb) {
-            (Identity::Unknown { due, .. }, Verb::Identify) => self.has_work().then_some(*due),
-            (Identity::Unknown { .. } | Identity::Asked { .. }, _) | (_, Verb::Identify) => None,
-            (_, Verb::List) => self.sweep.due(&self.timeouts),
-            (_, Verb::Follow) => self.operations.due(),
-            (_, Verb::Resolve | Verb::Measure) => self.memo.unasked(verb).map(|_| Time::EPOCH),
-            _ => {
-                let queue = &self.lanes.get(&verb)?.queue;
-                let since = queue.oldest()?.since;
-                let full = queue.len() >= self.batch_size(verb);
-                Some(if full {
-                    since
-                } else {
-                    since + self.timeouts.batch_window
-                })
-            }
+        let lane = self.lanes.get(&verb);
+        let (in_flight, from) = lane.map_or((0, Time::EPOCH), |it| (it.in_flight, it.not_before));
+        match verb {
+            _ if self.account.is_none() != (verb == Verb::Identify) => None,
+            // Each of these calls goes on from the reply to the last.
+            Verb::Identify | Verb::List | Verb::Follow if in_flight > 0 => None,
+            Verb::Identify => self.has_work().then_some(from),
+            Verb::List => Some(self.sweep.due(&self.timeouts)?.max(from)),
+            Verb::Follow => self.operations.next_poll,
+            Verb::Resolve | Verb::Measure => self.lookups.has_unasked(verb).then_some(Time::EPOCH),
+            _ if lane?.queue.len() >= self.batch_size(verb) => lane?.queue.since(),
+            _ => Some(lane?.queue.since()? + self.timeouts.batch_window),
         }
     }
 
     fn has_work(&self) -> bool {
-        VERBS.iter().any(|verb| self.memo.unasked(*verb).is_some())
+        VERBS.iter().any(|verb| self.lookups.has_unasked(*verb))
             || self.sweep.due(&self.timeouts).is_some()
             || self.lanes.values().any(|lane| !lane.queue.is_empty())
     }
 
     fn batch_size(&self, verb: Verb) -> usize {
-        let halvings = self
-            .lanes
-            .get(&verb)
-            .map_or(0, |lane| lane.throttles / 3)
-            .min(16);
+        let halvings = self.lanes.get(&verb).map_or(0, |lane| lane.throttles / 3);
         match verb {
             Verb::Create | Verb::Search => 1,
-            _ => (self.cost(verb).batch >> halvings).max(1),
+            _ => (self.most(verb) >> halvings.min(16)).max(1),
         }
     }
 
@@ -272,116 +216,64 @@ impl Dispatcher {
         let (job, size) = (JobId(self.started), self.batch_size(verb));
         let lane = self.lane(verb);
         lane.last_served = job.0;
+        lane.in_flight += 1;
+        let waited = now - lane.queue.since().unwrap_or(now);
         let entries = lane.queue.take_batch(size);
-        let call = self.compose(verb, &entries, now);
+        let call = match verb {
+            Verb::Identify => Some(Call::Identify),
+            Verb::List => Some(Call::List(self.sweep.start_page(now))),
+            Verb::Follow => Some(Call::Follow(self.operations.next_batch(size))),
+            Verb::Resolve | Verb::Measure => self.lookups.ask(verb),
+            _ => batch_call(verb, &entries),
+        };
+        // A verb is due only when it has something to send.
+        let Some(call) = call else { return };
         self.outputs.push(Output::Start {
             job,
             call: call.clone(),
-            prepaid: self.cost(verb).action,
+            prepaid: self.action(verb),
             tickets: entries.iter().map(|entry| entry.ticket).collect(),
-            waited: entries
-                .first()
-                .map(|entry| now - entry.since)
-                .unwrap_or_default(),
+            waited,
         });
-        self.jobs.insert(
-            job,
-            Job {
-                verb,
-                call,
-                entries,
-                started: now,
-            },
-        );
+        let started = Job {
+            verb,
+            call,
+            entries,
+            started: now,
+        };
+        self.jobs.insert(job, started);
     }
 
-    fn compose(&mut self, verb: Verb, entries: &[Entry], now: Time) -> Call {
-        let mut ids: Vec<_> = entries.iter().flat_map(Entry::ids).cloned().collect();
-        ids.sort();
-        ids.dedup();
-        if let Some(first) = entries.first() {
-            return match (&first.request, first.change()) {
-                (_, Some(change)) => Call::Change(change.clone(), ids),
-                (Request::Create(launch), _) => Call::Create(
-                    launch.clone(),
-                    first
-                        .resolved
-                        .clone()
-                        .unwrap_or_else(|| launch.spec.clone()),
-                ),
-                (Request::Exists(lookup), _) if verb == Verb::Search => {
-                    Call::Search(lookup.owner.clone())
-                }
-                _ => Call::Find(ids),
-            };
-        }
-        if let Some(question) = self.memo.unasked(verb).cloned() {
-            self.memo.set_asked(&question, true);
-            return question.call();
-        }
-        match (verb, &self.identity) {
-            (_, Identity::Unknown { failures, .. }) => {
-                self.identity = Identity::Asked {
-                    failures: *failures,
-                };
-                Call::Identify
-            }
-            (Verb::Follow, _) => Call::Follow(self.operations.start_poll(self.batch_size(verb))),
-            _ => Call::List(self.sweep.start_page(now)),
-        }
-    }
-
-    pub(super) fn answer_sighting(
-        &mut self,
-        entry: &Entry,
-        instances: Vec<Arc<Instance>>,
-        as_of: Time,
-    ) {
-        let mut knows_cluster = false;
-        if let Request::Exists(lookup) = &entry.request {
-            let marks = &lookup.owner.marks;
-            knows_cluster = self.known_clusters.contains(marks);
-            if !knows_cluster && instances.iter().any(|instance| instance.has_marks(marks)) {
-                knows_cluster = self.known_clusters.insert(marks.clone());
-            }
-        }
-        let account = self
-            .account()
-            .map(|account| account.id.clone())
-            .unwrap_or_default();
-        self.answer(
-            entry.ticket,
-            Ok(Outcome::Seen(Sighting {
-                instances,
-                as_of,
-                account,
-                knows_cluster,
-            })),
-        );
-    }
-
-    pub(super) fn answer(&mut self, ticket: Ticket, answer: Answer) {
-        self.revoked.remove(&ticket);
-        self.outputs.push(Output::Answer(ticket, answer));
+    pub(super) fn answer(&mut self, entry: &Entry, answer: Answer) {
+        self.revoked.remove(&entry.ticket);
+        self.outputs.push(Output::Answer(entry.ticket, answer));
     }
 
     pub(super) fn lane(&mut self, verb: Verb) -> &mut Lane {
         self.lanes.entry(verb).or_default()
     }
 
-    pub(super) fn cost(&self, verb: Verb) -> Cost {
-        self.costs.get(&verb).copied().unwrap_or(Cost {
-            action: None,
-            batch: 1,
-        })
+    pub(super) fn action(&self, verb: Verb) -> Option<Action> {
+        self.costs.get(&verb)?.action
+    }
+
+    /// How many VMs or operations the cloud takes in one call.
+    fn most(&self, verb: Verb) -> usize {
+        self.costs.get(&verb).map_or(1, |cost| cost.batch)
     }
 }
 
-/// A failed preparation leaves no doubt about the request itself, which never went out.
-pub(super) fn never_sent(mut error: CloudError) -> CloudError {
-    if error.class == ErrorClass::OutcomeUnknown {
-        error.class = ErrorClass::Busy;
-    }
-    error.origin = Origin::Preparation;
-    error
+/// The call that serves these requests, if there are any.
+fn batch_call(verb: Verb, entries: &[Entry]) -> Option<Call> {
+    let (first, ids) = (entries.first()?, entries.iter().flat_map(Entry::ids));
+    let ids = ids.sorted().dedup().cloned().collect();
+    Some(match (&first.request, first.change()) {
+        (_, Some(change)) => Call::Change(change.clone(), ids),
+        (Request::Create(launch), _) => {
+            let spec = first.resolved.as_ref().unwrap_or(&launch.spec);
+            Call::Create(launch.clone(), spec.clone())
+        }
+        (Request::Exists(lookup), _) if verb == Verb::Search => Call::Search(lookup.owner.clone()),
+        _ => Call::Find(ids),
+    })
 }

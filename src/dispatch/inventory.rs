@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::chain;
+
 use crate::model::{Instance, InstanceId, Lookup, Tags, Text};
 
 #[derive(Default)]
@@ -25,13 +27,10 @@ impl Inventory {
     }
 
     pub fn add(&mut self, page: Vec<Instance>) {
-        for instance in page {
-            match self.by_id.get_mut(&instance.id) {
-                Some((known, seen)) if **known == instance => *seen = self.sweep,
-                _ => {
-                    self.by_id
-                        .insert(instance.id.clone(), (Arc::new(instance), self.sweep));
-                }
+        for vm in page {
+            match self.by_id.get_mut(&vm.id) {
+                Some((known, seen)) if **known == vm => *seen = self.sweep,
+                _ => drop(self.by_id.insert(vm.id.clone(), (vm.into(), self.sweep))),
             }
         }
     }
@@ -40,31 +39,18 @@ impl Inventory {
         self.by_id.retain(|_, (_, seen)| *seen == self.sweep);
         self.by_id.shrink_to(self.by_id.len() * 2);
         self.by_name = Vec::with_capacity(self.by_id.len() * 2);
-        for (instance, _) in self.by_id.values() {
-            let other_name = instance
-                .name_tag
-                .as_ref()
-                .filter(|tag| **tag != instance.name);
-            let keys = [Some(&instance.name), other_name, instance.uid_tag.as_ref()];
-            self.by_name.extend(
-                keys.into_iter()
-                    .flatten()
-                    .map(|key| (key.clone(), instance.clone())),
-            );
+        for (vm, _) in self.by_id.values() {
+            let other_name = vm.name_tag.as_ref().filter(|tag| **tag != vm.name);
+            let keys = chain!([&vm.name], other_name, &vm.uid_tag);
+            self.by_name.extend(keys.map(|it| (it.clone(), vm.clone())));
         }
-        self.by_name
-            .sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        self.by_name.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     }
 
-    pub fn matches(&self, lookup: &Lookup) -> Vec<Arc<Instance>> {
-        let by_id = lookup
-            .ids
-            .iter()
-            .filter_map(|id| Some(&self.by_id.get(id)?.0));
-        let by_name = self
-            .named(&lookup.owner.name)
-            .chain(self.named(&lookup.owner.uid));
-        let answering = by_name.filter(|instance| instance.answers_to(&lookup.owner));
+    pub fn matches(&self, Lookup { owner, ids, .. }: &Lookup) -> Vec<Arc<Instance>> {
+        let by_id = ids.iter().filter_map(|id| Some(&self.by_id.get(id)?.0));
+        let by_name = self.named(&owner.name).chain(self.named(&owner.uid));
+        let answering = by_name.filter(|vm| vm.answers_to(owner));
         let mut found: Vec<_> = by_id.chain(answering).cloned().collect();
         found.sort_by(|one, other| one.id.cmp(&other.id));
         found.dedup_by(|one, other| one.id == other.id);
@@ -80,8 +66,6 @@ impl Inventory {
     fn named<'a>(&'a self, name: &'a Text) -> impl Iterator<Item = &'a Arc<Instance>> {
         let start = self.by_name.partition_point(|(key, _)| key < name);
         let from_start = self.by_name.get(start..).unwrap_or_default().iter();
-        from_start
-            .take_while(move |(key, _)| key == name)
-            .map(|(_, instance)| instance)
+        from_start.map_while(move |(key, vm)| (key == name).then_some(vm))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::bucket::Bucket;
-use crate::model::{Action, Limits, RateLimit, Text, Time};
+use crate::model::{Action, Limits, Text, Time};
 
 /// Stands for the limit over all actions, where an action's name is expected.
 pub const OVERALL: Action = "all";
@@ -52,15 +52,14 @@ impl Limiter {
 
     /// An unchanged bucket keeps its level, so that a reload hands out no extra burst.
     pub fn configure(&mut self, limits: &Limits, now: Time) {
-        if self.overall.limit() != limits.overall {
+        if self.overall.limit != limits.overall {
             self.overall = Bucket::new(limits.overall, now);
         }
-        self.actions
-            .retain(|action, bucket| limits.actions.get(action) == Some(&bucket.limit()));
+        let mut old = std::mem::take(&mut self.actions);
         for (action, limit) in &limits.actions {
-            self.actions
-                .entry(action.clone())
-                .or_insert_with(|| Bucket::new(*limit, now));
+            let kept = old.remove(action).filter(|it| it.limit == *limit);
+            let bucket = kept.unwrap_or_else(|| Bucket::new(*limit, now));
+            self.actions.insert(action.clone(), bucket);
         }
         self.max_in_flight = limits.max_in_flight;
     }
@@ -68,14 +67,10 @@ impl Limiter {
     /// Takes a slot for a job, and the token for its first call if that is known.
     pub fn begin(&mut self, action: Option<Action>, now: Time) -> Result<(), Refusal> {
         if self.in_flight >= self.max_in_flight {
-            return Err(Refusal {
-                until: now + SLOT_RECHECK,
-                limit: "in_flight",
-            });
+            let (until, limit) = (now + SLOT_RECHECK, "in_flight");
+            return Err(Refusal { until, limit });
         }
-        if let Some(action) = action {
-            self.admit(action, now)?;
-        }
+        action.map_or(Ok(()), |action| self.admit(action, now))?;
         self.in_flight += 1;
         Ok(())
     }
@@ -93,14 +88,9 @@ impl Limiter {
             (own.as_mut().and_then(|bucket| bucket.wait(now)), action),
             (pace.wait(now), "throttled"),
         ];
-        let refusals = waits.into_iter().filter_map(|(wait, limit)| {
-            Some(Refusal {
-                until: now + wait?,
-                limit,
-            })
-        });
-        if let Some(refusal) = refusals.max() {
-            return Err(refusal);
+        let ends = waits.map(|(wait, limit)| Some((now + wait?, limit)));
+        if let Some((until, limit)) = ends.into_iter().flatten().max() {
+            return Err(Refusal { until, limit });
         }
         self.overall.take(now);
         if let Some(bucket) = own {
@@ -112,28 +102,25 @@ impl Limiter {
 
     /// The cloud throttled a call that was admitted at `sent`.
     pub fn throttled(&mut self, action: Action, sent: Time, hint: Option<Duration>, now: Time) {
-        let ceiling = self.ceiling(action).per_second;
-        self.paces
-            .entry(action)
-            .or_default()
-            .slow(ceiling, sent, hint, now);
+        let ceiling = self.ceiling(action);
+        let pace = self.paces.entry(action).or_default();
+        pace.slow(ceiling, sent, hint, now);
     }
 
     /// Calls a second, configured and current, for [`OVERALL`] and each action that was used.
     pub fn rates(&self, now: Time) -> Vec<(Action, f64, f64)> {
         let each = self.paces.iter().map(|(&action, pace)| {
-            let ceiling = self.ceiling(action).per_second;
+            let ceiling = self.ceiling(action);
             (action, ceiling, pace.rate(now).min(ceiling))
         });
-        let overall = self.overall.limit().per_second;
+        let overall = self.overall.limit.per_second;
         each.chain([(OVERALL, overall, overall)]).collect()
     }
 
-    fn ceiling(&self, action: Action) -> RateLimit {
-        let overall = self.overall.limit();
-        let own = self.actions.get(action).map(Bucket::limit);
-        own.filter(|own| own.per_second < overall.per_second)
-            .unwrap_or(overall)
+    /// In calls a second.
+    fn ceiling(&self, action: Action) -> f64 {
+        let own = self.actions.get(action).unwrap_or(&self.overall);
+        own.limit.per_second.min(self.overall.limit.per_second)
     }
 }
 
@@ -170,11 +157,8 @@ impl Pace {
     }
 
     fn take(&mut self, now: Time) {
-        while self
-            .last_second
-            .pop_front_if(|sent| *sent + SECOND < now)
-            .is_some()
-        {}
+        let old = self.last_second.partition_point(|at| *at + SECOND < now);
+        self.last_second.drain(..old);
         self.last_second.push_back(now);
         let interval = self.interval(now);
         if let Some(slowed) = &mut self.slowed {
@@ -197,14 +181,13 @@ impl Pace {
                 slowed.per_second = slowed.per_second.min(lowered(accepted));
                 slowed.resumes = slowed.resumes.max(resumes);
             }
-            _ => {
-                let per_second = lowered(current.min(accepted));
-                self.slowed = Some(Slowed {
+            slowed => {
+                *slowed = Some(Slowed {
                     at: now,
-                    per_second,
+                    per_second: lowered(current.min(accepted)),
                     resumes,
                     last_call: now,
-                });
+                })
             }
         }
     }

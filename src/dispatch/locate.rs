@@ -1,37 +1,28 @@
 //! Where one request stands, for `drover explain`.
 
+use itertools::chain;
+
 use super::dispatcher::Dispatcher;
-use super::queue::{Entry, Ticket};
+use super::queue::Ticket;
 use crate::model::{Queued, Verb};
 
 impl Dispatcher {
     /// `None` for a request that has its answer.
     pub fn locate(&self, ticket: Ticket, limited_by: Option<&str>) -> Option<Queued> {
-        let lanes = self.lanes.iter().map(|(verb, lane)| (*verb, &lane.queue));
-        let in_line = lanes.into_iter().find_map(|(verb, queue)| {
-            let (ahead, entry) = queue
-                .entries()
-                .enumerate()
-                .find(|(_, it)| it.ticket == ticket)?;
-            Some((verb, entry, Some(ahead + 1)))
+        let in_line = self.lanes.iter().flat_map(|(verb, lane)| {
+            let places = lane.queue.entries().zip(1..);
+            places.map(|(entry, place)| (*verb, entry, Some(place)))
         });
-        let sweeps = self
-            .sweep
-            .urgent
-            .entries()
-            .chain(self.sweep.routine.entries());
-        let sent = self.jobs.values();
-        let sent = sent.flat_map(|job| job.entries.iter().map(|entry| (job.verb, entry)));
-        let mut others = (sweeps.map(|entry| (Verb::List, entry)))
-            .chain(sent)
-            .chain(self.memo.waiting())
-            .chain(self.operations.waiting().map(|entry| (Verb::Follow, entry)));
-        let is_it = |(_, entry): &(Verb, &Entry)| entry.ticket == ticket;
-        let elsewhere = || others.find(is_it).map(|(verb, entry)| (verb, entry, None));
-        let (verb, entry, place) = in_line.or_else(elsewhere)?;
-        let action = self.cost(verb).action;
+        let sweeps = [&self.sweep.urgent, &self.sweep.routine].map(|queue| (Verb::List, queue));
+        let shared = chain(sweeps, self.lookups.queues());
+        let shared = shared.flat_map(|(verb, it)| it.entries().map(move |it| (verb, it, None)));
+        let jobs = self.jobs.values();
+        let sent = jobs.flat_map(|job| job.entries.iter().map(|entry| (job.verb, entry, None)));
+        let followed = self.operations.waiting().map(|it| (Verb::Follow, it, None));
+        let mut all = chain!(in_line, shared, sent, followed);
+        let (verb, entry, place) = all.find(|(_, entry, _)| entry.ticket == ticket)?;
         Some(Queued {
-            action: action.map_or_else(|| format!("{verb:?}").into(), Into::into),
+            action: self.action(verb).unwrap_or(&format!("{verb:?}")).into(),
             since: entry.since,
             place,
             limited_by: limited_by.map(Into::into),

@@ -1,11 +1,11 @@
-//! Questions whose answer is the same for many Machines: asked once, and remembered for a while.
+//! Questions whose answer is the same for many Machines: asked once, and cached for a while.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::queue::{Entry, Queue, Ticket};
-use crate::model::{Call, CloudError, LaunchSpec, Reply, Shared, Text, Time, Verb};
+use super::queue::{Entry, Queue};
+use crate::model::{Call, CloudResult, LaunchSpec, Reply, Shared, Text, Time, Verb};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
@@ -14,24 +14,20 @@ pub enum Question {
 }
 
 impl Question {
-    pub fn verb(&self) -> Verb {
+    fn verb(&self) -> Verb {
         match self {
             Self::Resolve(_) => Verb::Resolve,
             Self::Measure(_) => Verb::Measure,
         }
     }
-
-    pub fn call(&self) -> Call {
-        match self.clone() {
-            Self::Resolve(spec) => Call::Resolve(spec),
-            Self::Measure(instance_type) => Call::Measure(instance_type),
-        }
-    }
 }
+
+type Replied = CloudResult<Reply>;
 
 #[derive(Default)]
 pub struct LookupCache {
-    known: HashMap<Question, (Result<Reply, CloudError>, Time)>,
+    /// Each with its expiry.
+    known: HashMap<Question, (Replied, Time)>,
     open: IndexMap<Question, Open>,
 }
 
@@ -42,9 +38,17 @@ struct Open {
 }
 
 impl LookupCache {
-    pub fn recall(&self, question: &Question, now: Time) -> Option<&Result<Reply, CloudError>> {
+    pub fn get(&self, question: &Question, now: Time) -> Option<&Replied> {
         let (reply, expires) = self.known.get(question)?;
         (now <= *expires).then_some(reply)
+    }
+
+    /// Returns those who waited for this.
+    pub fn insert(&mut self, key: Question, reply: Replied, expires: Time, now: Time) -> Queue {
+        let open = self.open.shift_remove(&key).unwrap_or_default();
+        self.known.retain(|_, (_, expires)| now <= *expires);
+        self.known.insert(key, (reply, expires));
+        open.waiting
     }
 
     pub fn forget(&mut self, question: &Question) {
@@ -55,54 +59,34 @@ impl LookupCache {
         self.open.entry(question).or_default().waiting.push(entry);
     }
 
-    pub fn unasked(&self, verb: Verb) -> Option<&Question> {
-        let mut open = self.open.iter();
-        open.find(|(question, open)| question.verb() == verb && !open.asked)
-            .map(|(question, _)| question)
+    pub fn has_unasked(&self, verb: Verb) -> bool {
+        (self.open.iter()).any(|(question, open)| question.verb() == verb && !open.asked)
     }
 
-    pub fn waiting(&self) -> impl Iterator<Item = (Verb, &Entry)> {
-        let open = self.open.iter();
-        open.flat_map(|(question, open)| open.waiting.entries().map(|it| (question.verb(), it)))
+    /// The call for the oldest question of this kind that is not in flight.
+    pub fn ask(&mut self, verb: Verb) -> Option<Call> {
+        let mut all = self.open.iter_mut();
+        let (question, open) = all.find(|(it, open)| it.verb() == verb && !open.asked)?;
+        open.asked = true;
+        Some(match question.clone() {
+            Question::Resolve(spec) => Call::Resolve(spec),
+            Question::Measure(instance_type) => Call::Measure(instance_type),
+        })
     }
 
-    pub fn set_asked(&mut self, question: &Question, asked: bool) {
-        if let Some(open) = self.open.get_mut(question) {
-            open.asked = asked;
-        }
+    pub fn ask_again(&mut self, question: Question) {
+        self.open.entry(question).and_modify(|it| it.asked = false);
     }
 
-    /// Returns those who waited for this.
-    pub fn learn(
-        &mut self,
-        question: Question,
-        reply: Result<Reply, CloudError>,
-        expires: Time,
-        now: Time,
-    ) -> Vec<Entry> {
-        let waiting = self
-            .open
-            .shift_remove(&question)
-            .map(|mut open| open.waiting.take_all().collect());
-        self.known.retain(|_, (_, expires)| now <= *expires);
-        self.known.insert(question, (reply, expires));
-        waiting.unwrap_or_default()
+    pub fn close_all(&mut self) {
+        self.open.clear();
     }
 
-    pub fn queues(&self) -> impl Iterator<Item = &Queue> {
-        self.open.values().map(|open| &open.waiting)
+    pub fn queues(&self) -> impl Iterator<Item = (Verb, &Queue)> {
+        self.open.iter().map(|(key, it)| (key.verb(), &it.waiting))
     }
 
-    pub fn remove(&mut self, ticket: Ticket) -> Option<Entry> {
-        self.open
-            .values_mut()
-            .find_map(|open| open.waiting.remove(ticket))
-    }
-
-    pub fn take_waiting(&mut self) -> Vec<Entry> {
-        self.open
-            .drain(..)
-            .flat_map(|(_, mut open)| open.waiting.take_all())
-            .collect()
+    pub fn queues_mut(&mut self) -> impl Iterator<Item = &mut Queue> {
+        self.open.values_mut().map(|open| &mut open.waiting)
     }
 }

@@ -2,8 +2,8 @@
 //! and says what to send and when to wake.
 //!
 //! ```text
-//! Request ─▶ inventory, memo ─▶ queue per verb ─▶ batch ─▶ limiter ─▶ Call
-//!    ◀─────────── Answer ◀─────────── operations ◀──────────────────── Reply
+//! Request ─▶ inventory, look-up cache ─▶ queue per verb ─▶ batch ─▶ limiter ─▶ Call
+//!    ◀─────────────── Answer ◀─────────────── operations ◀───────────────────── Reply
 //! ```
 
 mod bucket;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::queue::Entry;
+use super::queue::{Entry, READ_TRIES};
 use crate::model::{OperationId, Time};
 
 struct Pending {
@@ -16,8 +16,7 @@ struct Pending {
 pub struct Operations {
     /// Least recently asked after first.
     pending: IndexMap<OperationId, Pending>,
-    next_poll: Option<Time>,
-    polling: bool,
+    pub next_poll: Option<Time>,
 }
 
 impl Operations {
@@ -35,12 +34,7 @@ impl Operations {
         self.pending.values().flat_map(|each| &each.entries)
     }
 
-    pub fn due(&self) -> Option<Time> {
-        self.next_poll.filter(|_| !self.polling)
-    }
-
-    pub fn start_poll(&mut self, size: usize) -> Vec<OperationId> {
-        self.polling = true;
+    pub fn next_batch(&mut self, size: usize) -> Vec<OperationId> {
         let asked: Vec<_> = self.pending.drain(..size.min(self.pending.len())).collect();
         let ids = asked.iter().map(|(id, _)| id.clone()).collect();
         self.pending.extend(asked);
@@ -48,20 +42,15 @@ impl Operations {
     }
 
     pub fn end_poll(&mut self, next: Time) {
-        self.polling = false;
         self.next_poll = (!self.pending.is_empty()).then_some(next);
     }
 
-    /// Counts a poll that did not see the operation end. Returns how many in a row have `failed`.
-    pub fn polled(&mut self, id: &OperationId, failed: bool) -> u8 {
-        self.pending.get_mut(id).map_or(0, |pending| {
-            pending.failures = if failed { pending.failures + 1 } else { 0 };
-            pending.failures
+    /// Counts a poll that did not see the operation end. Returns whether to stop asking.
+    pub fn is_lost(&mut self, id: &OperationId, unread: bool, now: Time) -> bool {
+        self.pending.get_mut(id).is_some_and(|pending| {
+            pending.failures = if unread { pending.failures + 1 } else { 0 };
+            pending.failures >= READ_TRIES || pending.deadline <= now
         })
-    }
-
-    pub fn is_overdue(&self, id: &OperationId, now: Time) -> bool {
-        self.pending.get(id).is_some_and(|it| it.deadline <= now)
     }
 
     pub fn finish(&mut self, id: &OperationId) -> Vec<Entry> {

@@ -10,6 +10,10 @@ use crate::model::{Change, CloudError, InstanceId, LaunchSpec, Request, Shared, 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(pub u64);
 
+/// A read gets this many tries before Machines hear of its failure, so that one bad reply does not
+/// cost a status write for each of them.
+pub const READ_TRIES: u8 = 3;
+
 /// How far a batch looks for members. Tag repairs all differ, and must not cost a full scan each.
 const SEARCH_DEPTH: usize = 1000;
 
@@ -23,7 +27,7 @@ pub struct Entry {
     /// After a batch has failed as a whole, each half is marked by its first ticket.
     pub half: Option<Ticket>,
     pub failures: u8,
-    /// The cloud called this create invalid, which may be the fault of a remembered look-up.
+    /// The cloud called this create invalid, which may be the fault of a cached look-up.
     pub refusal: Option<Box<CloudError>>,
 }
 
@@ -70,8 +74,9 @@ impl Queue {
         self.0.remove(&ticket).map(|entry| *entry)
     }
 
-    pub fn oldest(&self) -> Option<&Entry> {
-        self.0.values().next().map(Box::as_ref)
+    /// When the oldest request came.
+    pub fn since(&self) -> Option<Time> {
+        Some(self.entries().next()?.since)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -87,9 +92,7 @@ impl Queue {
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Entry> + use<> {
-        std::mem::take(&mut self.0)
-            .into_values()
-            .map(|entry| *entry)
+        std::mem::take(&mut self.0).into_values().map(|it| *it)
     }
 
     /// The oldest request and those that can share its call, up to `size` IDs.

@@ -1,145 +1,103 @@
 //! The way back: splitting a call's reply into each request's answer, or queueing them again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::dispatcher::{Dispatcher, Identity, Job, JobId, never_sent};
-use super::lookup_cache::Question;
-use super::queue::Entry;
-use crate::model::{
-    Call, Change, CloudError, ErrorClass, Instance, InstanceId, OperationId, Origin, Outcome,
-    Reply, Request, Time, Verb,
-};
+use itertools::Itertools;
 
-/// A read gets this many tries before Machines hear of its failure, so that one bad reply does not
-/// cost a status write for each of them.
-const READ_TRIES: u8 = 3;
+use super::dispatcher::{Dispatcher, Job, JobId};
+use super::lookup_cache::Question;
+use super::queue::{Entry, Queue, READ_TRIES};
+use crate::model::ErrorClass::{Auth, InvalidConfig, OutcomeUnknown};
+use crate::model::{Call, Change, CloudError, CloudResult, InstanceId, OperationId, Origin};
+use crate::model::{Outcome, Reply, Request, Time, Verb};
 
 /// An operation that has not ended after this many lag windows has an unknown outcome.
 const OPERATION_WINDOWS: u32 = 2;
 
-type Replied = Result<Reply, CloudError>;
-
 impl Dispatcher {
-    pub fn finish(&mut self, job: JobId, reply: Replied, now: Time) {
-        let Some(Job {
-            verb,
-            call,
-            entries,
-            started,
-        }) = self.jobs.remove(&job)
-        else {
+    pub fn finish(&mut self, job: JobId, reply: CloudResult<Reply>, now: Time) {
+        let Some(job) = self.jobs.remove(&job) else {
             return;
         };
-        let throttled = reply.as_ref().is_err_and(is_throttled);
-        let lane = self.lane(verb);
-        lane.throttles = if throttled {
-            lane.throttles.saturating_add(1)
-        } else {
-            0
+        let throttled = reply.as_ref().is_err_and(CloudError::is_throttled);
+        let lane = self.lane(job.verb);
+        lane.in_flight -= 1;
+        lane.throttles = match throttled {
+            true => lane.throttles.saturating_add(1),
+            false => 0,
         };
-        match call {
-            Call::Identify => self.identified(reply, now),
-            Call::List(_) => self.listed(reply, now),
-            Call::Resolve(spec) => self.learned(Question::Resolve(spec), reply, now),
-            Call::Measure(name) => self.learned(Question::Measure(name), reply, now),
-            Call::Follow(asked) => self.followed(&asked, reply, now),
+        match (&job.call, reply) {
+            (Call::Resolve(spec), reply) => self.learn(Question::Resolve(spec.clone()), reply, now),
+            (Call::Measure(name), reply) => self.learn(Question::Measure(name.clone()), reply, now),
+            (Call::Follow(asked), reply) => self.followed(asked, reply, now),
             // Back through the limiter, and never fanned out into single calls.
-            _ if throttled => self.requeue(entries, now),
-            Call::Find(_) | Call::Search(_) => self.looked(verb, entries, reply, started, now),
-            Call::Create(launch, _)
-                if reply
-                    .as_ref()
-                    .is_err_and(|error| error.class == ErrorClass::InvalidConfig) =>
-            {
+            _ if throttled => self.requeue(job.entries, now),
+            (Call::Identify, Ok(Reply::Account(account))) => self.account = Some(account),
+            (Call::Identify, other) => self.unidentified(failure(other), now),
+            (Call::List(_), reply) => self.listed(reply, now),
+            (Call::Find(_) | Call::Search(_), reply) => self.looked(job, reply, now),
+            (Call::Create(launch, _), Err(error)) if error.class == InvalidConfig => {
                 // This fails the Machine for good, so see first that a fresh look-up agrees.
-                self.memo.forget(&Question::Resolve(launch.spec.clone()));
-                let refusal = reply.err().map(Box::new);
-                entries.into_iter().for_each(|entry| {
-                    self.route(
-                        Entry {
-                            refusal: refusal.clone(),
-                            ..entry
-                        },
-                        now,
-                    )
-                });
+                self.lookups.forget(&Question::Resolve(launch.spec.clone()));
+                for mut entry in job.entries {
+                    entry.refusal = Some(error.clone().into());
+                    self.route(entry, now);
+                }
             }
-            Call::Create(..) | Call::Change(..) => self.mutated(entries, reply, now),
+            (Call::Create(..) | Call::Change(..), reply) => self.mutated(job.entries, reply, now),
         }
     }
 
-    fn identified(&mut self, reply: Replied, now: Time) {
-        let Identity::Asked { failures } = self.identity else {
-            return;
-        };
-        let error = match reply {
-            Ok(Reply::Account(account)) => return self.identity = Identity::Known(account),
-            other => failure(other),
-        };
-        if is_throttled(&error) {
-            return self.identity = Identity::Unknown { due: now, failures };
-        }
-        let failures = failures.saturating_add(1);
-        let wait = self.timeouts.retry.after(failures);
-        self.identity = Identity::Unknown {
-            due: now + wait.min(self.timeouts.refresh_period),
-            failures,
-        };
-        if !is_passing(&error) || failures >= READ_TRIES.into() {
-            let mut waiting: Vec<_> = self.sweep.take_waiting().collect();
-            waiting.extend(self.memo.take_waiting());
-            waiting.extend(
-                self.lanes
-                    .values_mut()
-                    .flat_map(|lane| lane.queue.take_all()),
-            );
-            self.fail(waiting, &never_sent(error));
+    /// Backs off a call that many requests wait for. Returns whether they should hear of it.
+    fn gives_up(&mut self, verb: Verb, error: &CloudError, now: Time) -> bool {
+        let lane = self.lanes.entry(verb).or_default();
+        lane.failures = lane.failures.saturating_add(1);
+        let wait = self.timeouts.retry.after(lane.failures);
+        lane.not_before = now + wait.min(self.timeouts.refresh_period);
+        !error.is_transient() || lane.failures >= READ_TRIES.into()
+    }
+
+    fn unidentified(&mut self, mut error: CloudError, now: Time) {
+        if self.gives_up(Verb::Identify, &error, now) {
+            let waiting = Vec::from_iter(self.queues().flat_map(Queue::take_all));
+            self.lookups.close_all();
+            error.origin = Origin::Preparation;
+            self.fail(waiting, &error.harmless());
         }
     }
 
-    fn listed(&mut self, reply: Replied, now: Time) {
+    fn listed(&mut self, reply: CloudResult<Reply>, now: Time) {
         let added = match reply {
             Ok(Reply::Instances { found, next_page }) => self.sweep.add_page(found, next_page, now),
             other => Err(failure(other)),
         };
         match added {
-            Ok(false) => {}
-            Ok(true) => {
-                let waiting = self.sweep.take_waiting();
-                self.requeue(waiting, now);
+            Ok(is_complete) => {
+                self.lane(Verb::List).failures = 0;
+                let waiting = is_complete.then(|| self.sweep.end());
+                self.requeue(waiting.into_iter().flatten(), now);
             }
-            Err(error) if is_throttled(&error) => self.sweep.repeat_page(),
-            Err(error) => {
-                let failures = self.sweep.page_failed(&self.timeouts, now);
-                if !is_passing(&error) || failures >= READ_TRIES.into() {
-                    self.sweep.abandon();
-                    let waiting = self.sweep.take_waiting();
-                    self.fail(waiting, &error);
-                }
+            Err(error) if self.gives_up(Verb::List, &error, now) => {
+                let waiting = self.sweep.end();
+                self.fail(waiting, &error);
             }
+            Err(_) => {}
         }
     }
 
-    fn learned(&mut self, question: Question, reply: Replied, now: Time) {
+    fn learn(&mut self, question: Question, reply: CloudResult<Reply>, now: Time) {
         let lifetime = match &reply {
             Ok(_) => self.timeouts.lookup_cache,
-            Err(error) if is_throttled(error) => return self.memo.set_asked(&question, false),
+            Err(error) if error.is_throttled() => return self.lookups.ask_again(question),
             // Long enough that a set with a bad image does not ask once per Machine.
             Err(_) => self.timeouts.retry.min,
         };
-        let waiting = self.memo.learn(question, reply, now + lifetime, now);
-        self.requeue(waiting, now);
+        let mut waiting = self.lookups.insert(question, reply, now + lifetime, now);
+        self.requeue(waiting.take_all(), now);
     }
 
-    fn looked(
-        &mut self,
-        verb: Verb,
-        mut entries: Vec<Entry>,
-        reply: Replied,
-        as_of: Time,
-        now: Time,
-    ) {
+    fn looked(&mut self, mut job: Job, reply: CloudResult<Reply>, now: Time) {
         let found = match reply {
             Ok(Reply::Instances {
                 found,
@@ -150,74 +108,52 @@ impl Dispatcher {
                 unsettled,
                 error,
             }) => {
-                // They cost a call each anyway. As one batch, every failure would undo them all.
-                let is_open =
-                    |entry: &mut Entry| entry.ids().iter().any(|id| unsettled.contains(id));
-                let open = entries.extract_if(.., is_open);
-                let alone: Vec<_> = open
-                    .map(|entry| Entry {
-                        half: Some(entry.ticket),
-                        ..entry
-                    })
-                    .collect();
-                if is_throttled(&error) {
-                    self.requeue(alone, now);
-                } else {
-                    self.retry_reads(alone, &error, now);
+                let is_open = |it: &mut Entry| it.ids().iter().any(|id| unsettled.contains(id));
+                for mut entry in job.entries.extract_if(.., is_open) {
+                    // They cost a call each anyway. As one batch, a failure would undo them all.
+                    entry.half = Some(entry.ticket);
+                    self.retry_read(entry, &error, now);
                 }
                 found
             }
-            other => return self.retry_reads(entries, &failure(other), now),
-        };
-        let by_id = found
-            .into_iter()
-            .map(|each| (each.id.clone(), Arc::new(each)));
-        let found: HashMap<InstanceId, Arc<Instance>> = by_id.collect();
-        for entry in entries {
-            let mut instances: Vec<_> = match &entry.request {
-                Request::Exists(lookup) if verb == Verb::Search => found
-                    .values()
-                    .filter(|each| each.answers_to(&lookup.owner))
-                    .cloned()
-                    .collect(),
-                _ => entry
-                    .ids()
-                    .iter()
-                    .filter_map(|id| found.get(id))
-                    .cloned()
-                    .collect(),
-            };
-            instances.sort_by(|one, other| one.id.cmp(&other.id));
-            self.answer_sighting(&entry, instances, as_of);
-        }
-    }
-
-    fn retry_reads(&mut self, entries: Vec<Entry>, error: &CloudError, now: Time) {
-        for mut entry in entries {
-            entry.failures += 1;
-            if is_passing(error) && entry.failures < READ_TRIES {
-                self.route(entry, now);
-            } else {
-                self.answer(entry.ticket, Err(error.clone()));
+            other => {
+                let error = failure(other);
+                let retry = |entry| self.retry_read(entry, &error, now);
+                return job.entries.into_iter().for_each(retry);
             }
+        };
+        let found = BTreeMap::from_iter(found.into_iter().map(|vm| (vm.id.clone(), Arc::new(vm))));
+        for entry in job.entries {
+            let vms = match &entry.request {
+                Request::Exists(lookup) if job.verb == Verb::Search => {
+                    Vec::from_iter(found.values().filter(|vm| vm.answers_to(&lookup.owner)))
+                }
+                _ => Vec::from_iter(entry.ids().iter().sorted().filter_map(|id| found.get(id))),
+            };
+            self.answer_seen(&entry, vms.into_iter().cloned().collect(), job.started);
         }
     }
 
-    fn mutated(&mut self, entries: Vec<Entry>, reply: Replied, now: Time) {
+    fn retry_read(&mut self, mut entry: Entry, error: &CloudError, now: Time) {
+        entry.failures += u8::from(!error.is_throttled());
+        match error.is_transient() && entry.failures < READ_TRIES {
+            true => self.route(entry, now),
+            false => self.answer(&entry, Err(error.clone())),
+        }
+    }
+
+    fn mutated(&mut self, entries: Vec<Entry>, reply: CloudResult<Reply>, now: Time) {
         match reply {
-            Ok(Reply::Accepted(operation)) => {
+            Ok(Reply::Accepted(id)) => {
                 let (first_poll, deadline) = (now + self.timeouts.poll, self.deadline(now));
-                self.operations
-                    .add(operation, entries, first_poll, deadline)
+                self.operations.add(id, entries, first_poll, deadline)
             }
             Ok(Reply::Created(id)) => self.succeed(entries, &id, now),
             Ok(Reply::Changed { refused }) => {
                 for entry in entries {
                     let refusal = refused.iter().find(|(id, _)| entry.ids().contains(id));
-                    self.answer(
-                        entry.ticket,
-                        refusal.map_or(Ok(Outcome::Done), |(_, error)| Err(error.clone())),
-                    );
+                    let answer = refusal.map_or(Ok(Outcome::Done), |(_, error)| Err(error.clone()));
+                    self.answer(&entry, answer);
                 }
             }
             other => self.fail_batch(entries, &failure(other), now),
@@ -226,8 +162,7 @@ impl Dispatcher {
 
     /// One bad member may have failed the batch, so halve it until the others are through.
     fn fail_batch(&mut self, mut entries: Vec<Entry>, error: &CloudError, now: Time) {
-        if entries.len() < 2 || matches!(error.class, ErrorClass::OutcomeUnknown | ErrorClass::Auth)
-        {
+        if entries.len() < 2 || matches!(error.class, OutcomeUnknown | Auth) {
             return self.fail(entries, error);
         }
         let half = entries.len().div_ceil(2);
@@ -243,41 +178,32 @@ impl Dispatcher {
     }
 
     /// Each operation has its own tries and its own deadline.
-    fn followed(&mut self, asked: &[OperationId], reply: Replied, now: Time) {
-        let mut news: HashMap<_, _> = match reply {
-            Ok(Reply::Finished(news)) => news.into_iter().collect(),
-            Err(error) if is_throttled(&error) => HashMap::new(),
-            other => {
-                let error = CloudError {
-                    origin: Origin::Call,
-                    ..failure(other)
-                };
-                let each = asked.iter().map(|id| (id.clone(), Err(error.clone())));
-                each.collect()
-            }
+    fn followed(&mut self, asked: &[OperationId], reply: CloudResult<Reply>, now: Time) {
+        let (mut news, unread) = match reply {
+            Ok(Reply::Finished(news)) => (HashMap::<_, _>::from_iter(news), None),
+            other => (HashMap::new(), Some(failure(other))),
         };
-        for operation in asked {
-            let unread = match news.remove(operation) {
-                Some(Ok(id)) => {
-                    let entries = self.operations.finish(operation);
-                    self.succeed(entries, &id, now);
+        let mut unread = unread.filter(|error| !error.is_throttled());
+        unread.iter_mut().for_each(|it| it.origin = Origin::Call);
+        for id in asked {
+            let unread = match news.remove(id) {
+                Some(Ok(instance)) => {
+                    let entries = self.operations.finish(id);
+                    self.succeed(entries, &instance, now);
                     continue;
                 }
                 Some(Err(error)) if error.origin == Origin::Operation => {
-                    let entries = self.operations.finish(operation);
+                    let entries = self.operations.finish(id);
                     self.fail_batch(entries, &error, now);
                     continue;
                 }
-                other => other.and_then(Result::err),
+                Some(Err(error)) => Some(error),
+                None => unread.clone(),
             };
-            let failures = self.operations.polled(operation, unread.is_some());
-            if failures >= READ_TRIES || self.operations.is_overdue(operation, now) {
+            if self.operations.is_lost(id, unread.is_some(), now) {
                 // The operation goes on without us.
-                let unknown = CloudError {
-                    class: ErrorClass::OutcomeUnknown,
-                    ..unread.unwrap_or_else(overdue)
-                };
-                let entries = self.operations.finish(operation);
+                let unknown = unread.unwrap_or_else(overdue).with_class(OutcomeUnknown);
+                let entries = self.operations.finish(id);
                 self.fail(entries, &unknown);
             }
         }
@@ -287,14 +213,12 @@ impl Dispatcher {
     fn succeed(&mut self, entries: Vec<Entry>, id: &InstanceId, now: Time) {
         for entry in entries {
             match entry.change() {
-                None => self.answer(entry.ticket, Ok(Outcome::Created(id.clone()))),
-                Some(Change::Join(_) | Change::Leave(_)) if self.deadline(entry.since) <= now => {
-                    self.answer(entry.ticket, Err(overdue()))
-                }
+                None => self.answer(&entry, Ok(Outcome::Created(id.clone()))),
+                Some(Change::Delete) => self.answer(&entry, Ok(Outcome::Deleted)),
+                Some(Change::Stop | Change::Tag(_)) => self.answer(&entry, Ok(Outcome::Done)),
                 // A group may take several operations; the driver says when none is left.
-                Some(Change::Join(_) | Change::Leave(_)) => self.route(entry, now),
-                Some(Change::Delete) => self.answer(entry.ticket, Ok(Outcome::Deleted)),
-                Some(_) => self.answer(entry.ticket, Ok(Outcome::Done)),
+                Some(_) if now < self.deadline(entry.since) => self.route(entry, now),
+                Some(Change::Join(_) | Change::Leave(_)) => self.answer(&entry, Err(overdue())),
             }
         }
     }
@@ -304,36 +228,20 @@ impl Dispatcher {
     }
 
     fn fail(&mut self, entries: impl IntoIterator<Item = Entry>, error: &CloudError) {
-        entries
-            .into_iter()
-            .for_each(|entry| self.answer(entry.ticket, Err(error.clone())));
+        for entry in entries {
+            self.answer(&entry, Err(error.clone()));
+        }
     }
 }
 
-fn is_throttled(error: &CloudError) -> bool {
-    matches!(error.class, ErrorClass::Throttled(_))
-}
-
-fn is_passing(error: &CloudError) -> bool {
-    matches!(error.class, ErrorClass::OutcomeUnknown | ErrorClass::Busy)
-}
-
 fn overdue() -> CloudError {
-    CloudError::new(
-        ErrorClass::OutcomeUnknown,
-        "OperationTimedOut",
-        "the cloud accepted the request and has not finished it in time",
-    )
+    let message = "the cloud accepted the request and has not finished it in time";
+    CloudError::new(OutcomeUnknown, "OperationTimedOut", message)
 }
 
 /// The error of a reply that is not what the call expects.
-fn failure(reply: Replied) -> CloudError {
-    let mismatch = || {
-        CloudError::new(
-            ErrorClass::OutcomeUnknown,
-            "UnexpectedReply",
-            "the reply does not fit the call",
-        )
-    };
+fn failure(reply: CloudResult<Reply>) -> CloudError {
+    let message = "the reply does not fit the call";
+    let mismatch = || CloudError::new(OutcomeUnknown, "UnexpectedReply", message);
     reply.err().unwrap_or_else(mismatch)
 }

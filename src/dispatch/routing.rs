@@ -1,90 +1,103 @@
 //! The way in: a request is answered from what is known, or put in the queue of its call.
 
-use super::dispatcher::{Dispatcher, never_sent};
+use std::sync::Arc;
+
+use super::dispatcher::Dispatcher;
 use super::lookup_cache::Question;
-use super::queue::Entry;
-use crate::model::{CloudError, ErrorClass, Outcome, Reply, Request, Time, Verb, Way};
+use super::queue::{Entry, Queue, Ticket};
+use crate::model::{CloudError, ErrorClass, Instance, Origin, Outcome, Reply, Request, Sighting};
+use crate::model::{Time, Verb, Way};
 
 impl Dispatcher {
-    /// Answers from what is known, or puts the request where it must wait.
-    pub(super) fn route(&mut self, entry: Entry, now: Time) {
-        if self.revoked.contains(&entry.ticket) {
-            return self.answer(entry.ticket, Ok(Outcome::Revoked));
+    /// Every ticket gets exactly one answer.
+    pub fn submit(&mut self, ticket: Ticket, request: Request, now: Time) {
+        self.route(Entry::new(ticket, request, now), now);
+        if !self.sweep.routine.is_empty() {
+            self.sweep.wanted.get_or_insert(now);
         }
-        let verb = match &entry.request {
+    }
+
+    /// Withdraws a request that has no answer yet. One already sent still gets its real answer.
+    pub fn revoke(&mut self, ticket: Ticket) {
+        let queued = self.queues().find_map(|queue| queue.remove(ticket));
+        match queued {
+            Some(entry) => self.answer(&entry, Ok(Outcome::Revoked)),
+            None => drop(self.revoked.insert(ticket)),
+        }
+    }
+
+    /// Every place where a request waits to be sent.
+    pub(super) fn queues(&mut self) -> impl Iterator<Item = &mut Queue> {
+        let sweeps = [&mut self.sweep.urgent, &mut self.sweep.routine];
+        let lanes = self.lanes.values_mut().map(|lane| &mut lane.queue);
+        itertools::chain!(sweeps, self.lookups.queues_mut(), lanes)
+    }
+
+    pub(super) fn route(&mut self, entry: Entry, now: Time) {
+        let swept = |after| self.sweep.covers(after, &self.timeouts, now);
+        let inventory = &self.sweep.inventory;
+        match &entry.request {
+            _ if self.revoked.contains(&entry.ticket) => self.answer(&entry, Ok(Outcome::Revoked)),
             Request::Exists(lookup) => match lookup.way {
-                Way::ById => Verb::Find,
-                Way::ByName => Verb::Search,
-                Way::Sweep(after) | Way::Survey(after) => {
-                    return match (self.sweep.covers(after, &self.timeouts, now), lookup.way) {
-                        (Some(as_of), _) => self.answer_sighting(
-                            &entry,
-                            self.sweep.inventory.matches(lookup),
-                            as_of,
-                        ),
-                        (None, Way::Sweep(_)) => self.sweep.routine.push(entry),
-                        (None, _) => self.sweep.urgent.push(entry),
-                    };
-                }
+                Way::ById => self.lane(Verb::Find).queue.push(entry),
+                Way::ByName => self.lane(Verb::Search).queue.push(entry),
+                Way::Sweep(after) | Way::Survey(after) => match (swept(after), lookup.way) {
+                    (Some(as_of), _) => self.answer_seen(&entry, inventory.matches(lookup), as_of),
+                    (None, Way::Sweep(_)) => self.sweep.routine.push(entry),
+                    (None, _) => self.sweep.urgent.push(entry),
+                },
             },
-            Request::Census(marks, after) => {
-                return match self.sweep.covers(*after, &self.timeouts, now) {
-                    Some(as_of) => {
-                        self.answer_sighting(&entry, self.sweep.inventory.marked(marks), as_of)
-                    }
-                    None => self.sweep.routine.push(entry),
-                };
-            }
+            Request::Census(marks, after) => match swept(*after) {
+                Some(as_of) => self.answer_seen(&entry, inventory.marked(marks), as_of),
+                None => self.sweep.routine.push(entry),
+            },
             Request::Create(_) if entry.resolved.is_some() && entry.refusal.is_none() => {
-                Verb::Create
+                self.lane(Verb::Create).queue.push(entry)
             }
-            Request::Create(launch) => {
-                return self.consult(Question::Resolve(launch.spec.clone()), entry, now);
-            }
-            Request::Check(spec) => {
-                return self.consult(Question::Resolve(spec.clone()), entry, now);
-            }
-            Request::Measure(name) => {
-                return self.consult(Question::Measure(name.clone()), entry, now);
-            }
-            Request::Update(_, change) => change.verb(),
-            Request::Delete(_) => Verb::Delete,
-        };
-        self.lane(verb).queue.push(entry);
+            Request::Create(it) => self.consult(Question::Resolve(it.spec.clone()), entry, now),
+            Request::Check(spec) => self.consult(Question::Resolve(spec.clone()), entry, now),
+            Request::Measure(name) => self.consult(Question::Measure(name.clone()), entry, now),
+            Request::Update(_, change) => self.lane(change.verb()).queue.push(entry),
+            Request::Delete(_) => self.lane(Verb::Delete).queue.push(entry),
+        }
     }
 
     fn consult(&mut self, question: Question, mut entry: Entry, now: Time) {
-        match (self.memo.recall(&question, now).cloned(), &entry.request) {
-            (None, _) => self.memo.wait(question, entry),
+        let answer = match (self.lookups.get(&question, now).cloned(), &entry.request) {
+            (None, _) => return self.lookups.wait(question, entry),
             (Some(Ok(Reply::Resolved(spec))), Request::Create(_)) => {
                 let is_unchanged = entry.resolved.replace(spec) == entry.resolved;
                 match entry.refusal.take() {
-                    None => self.route(entry, now),
-                    Some(error) if is_unchanged => self.answer(entry.ticket, Err(*error)),
-                    Some(error) => self.answer(
-                        entry.ticket,
-                        Err(CloudError {
-                            class: ErrorClass::Busy,
-                            ..*error
-                        }),
-                    ),
+                    None => return self.route(entry, now),
+                    Some(error) if is_unchanged => Err(*error),
+                    Some(error) => Err(error.with_class(ErrorClass::Busy)),
                 }
             }
-            (Some(Ok(Reply::Resolved(spec))), _) => {
-                self.answer(entry.ticket, Ok(Outcome::Resolved(spec)))
-            }
-            (Some(Ok(Reply::Capacity(capacity))), _) => {
-                self.answer(entry.ticket, Ok(Outcome::Measured(capacity)))
-            }
-            (Some(Ok(_)), _) => self.answer(entry.ticket, Ok(Outcome::Done)),
-            (Some(Err(error)), _) => {
-                let mut error = never_sent(error);
-                // A create that the cloud called invalid has gone out, and may have spent its token.
-                if let Some(refusal) = entry.refusal {
-                    error.origin = refusal.origin;
-                }
-                self.answer(entry.ticket, Err(error))
-            }
+            (Some(Ok(Reply::Resolved(spec))), _) => Ok(Outcome::Resolved(spec)),
+            (Some(Ok(Reply::Capacity(capacity))), _) => Ok(Outcome::Measured(capacity)),
+            (Some(Ok(_)), _) => Ok(Outcome::Done),
+            // A create that the cloud called invalid has gone out, and may have spent its token.
+            (Some(Err(error)), _) => Err(CloudError {
+                origin: (entry.refusal.as_ref()).map_or(Origin::Preparation, |it| it.origin),
+                ..error.harmless()
+            }),
+        };
+        self.answer(&entry, answer);
+    }
+
+    pub(super) fn answer_seen(&mut self, entry: &Entry, vms: Vec<Arc<Instance>>, as_of: Time) {
+        let mut knows_cluster = false;
+        if let Request::Exists(lookup) = &entry.request {
+            let (marks, known) = (&lookup.owner.marks, &mut self.known_clusters);
+            knows_cluster = known.contains(marks)
+                || (vms.iter().any(|vm| vm.has_marks(marks)) && known.insert(marks.clone()));
         }
+        let sighting = Sighting {
+            instances: vms,
+            as_of,
+            account: self.account().map(|it| it.id.clone()).unwrap_or_default(),
+            knows_cluster,
+        };
+        self.answer(entry, Ok(Outcome::Seen(sighting)));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::inventory::Inventory;
 use super::queue::{Entry, Queue};
-use crate::model::{CloudError, ErrorClass, Instance, Time, Timeouts};
+use crate::model::{CloudError, CloudResult, ErrorClass::Unrecognised, Instance, Time, Timeouts};
 
 /// Beyond either, the paging is taken to be endless.
 const MAX_PAGES: usize = 2_000;
@@ -19,8 +19,6 @@ pub struct Sweep {
     current: Option<Progress>,
     /// Direct look-ups made in place of a sweep since the last one.
     bypasses: usize,
-    failures: u32,
-    not_before: Time,
     /// When a sweep was first asked for.
     pub wanted: Option<Time>,
 }
@@ -35,7 +33,6 @@ struct Progress {
     began: Time,
     next_page: Option<String>,
     pages: usize,
-    in_flight: bool,
 }
 
 impl Sweep {
@@ -52,15 +49,12 @@ impl Sweep {
 
     /// When the next page is due.
     pub fn due(&self, timeouts: &Timeouts) -> Option<Time> {
-        let start = match (&self.current, &self.last) {
-            (Some(current), _) if current.in_flight => return None,
-            (Some(_), _) => Time::EPOCH,
-            _ if self.urgent.is_empty() && self.routine.is_empty() => return None,
-            (None, None) => Time::EPOCH,
-            (None, Some(last)) if self.urgent.is_empty() => last.began + timeouts.refresh_period,
-            (None, Some(last)) => last.ended + timeouts.batch_window,
-        };
-        Some(start.max(self.not_before))
+        match (&self.current, &self.last) {
+            (None, _) if self.urgent.is_empty() && self.routine.is_empty() => None,
+            (Some(_), _) | (None, None) => Some(Time::EPOCH),
+            (_, Some(last)) if self.urgent.is_empty() => Some(last.began + timeouts.refresh_period),
+            (_, Some(last)) => Some(last.ended + timeouts.batch_window),
+        }
     }
 
     /// The urgent requests, if looking each up is cheaper than a sweep. Look-ups already made count
@@ -85,10 +79,8 @@ impl Sweep {
                 began: now,
                 next_page: None,
                 pages: 0,
-                in_flight: false,
             }
         });
-        current.in_flight = true;
         current.next_page.clone()
     }
 
@@ -98,71 +90,37 @@ impl Sweep {
         page: Vec<Instance>,
         next_page: Option<String>,
         now: Time,
-    ) -> Result<bool, CloudError> {
+    ) -> CloudResult<bool> {
         let Some(current) = &mut self.current else {
             return Ok(false);
         };
-        let is_endless = next_page == current.next_page || current.pages + 1 >= MAX_PAGES;
-        if (next_page.is_some() && is_endless) || self.inventory.len() + page.len() > MAX_INSTANCES
-        {
+        current.pages += 1;
+        let is_endless = next_page == current.next_page || current.pages >= MAX_PAGES;
+        let is_too_long = self.inventory.len() + page.len() > MAX_INSTANCES;
+        if (next_page.is_some() && is_endless) || is_too_long {
             // Only a complete sweep drops VMs, so each broken one would add to the last.
             (self.inventory, self.last) = Default::default();
-            let message = format!(
-                "the list of instances does not end within {MAX_PAGES} pages and {MAX_INSTANCES} instances"
-            );
-            return Err(CloudError::new(
-                ErrorClass::Unrecognised,
-                "EndlessPaging",
-                message,
-            ));
+            let bounds = format!("{MAX_PAGES} pages and {MAX_INSTANCES} instances");
+            let message = format!("the list of instances does not end within {bounds}");
+            return Err(CloudError::new(Unrecognised, "EndlessPaging", message));
         }
         self.inventory.add(page);
-        self.failures = 0;
-        *current = Progress {
-            began: current.began,
-            next_page,
-            pages: current.pages + 1,
-            in_flight: false,
-        };
-        if current.next_page.is_some() {
-            return Ok(false);
+        current.next_page = next_page;
+        if current.next_page.is_none() {
+            self.inventory.complete();
+            self.last = Some(Completed {
+                began: current.began,
+                ended: now,
+                pages: current.pages,
+            });
+            self.bypasses = 0;
         }
-        self.inventory.complete();
-        self.last = Some(Completed {
-            began: current.began,
-            ended: now,
-            pages: current.pages,
-        });
+        Ok(current.next_page.is_none())
+    }
+
+    /// Ends the sweep, complete or broken off. Returns those who waited for it.
+    pub fn end(&mut self) -> impl Iterator<Item = Entry> + use<> {
         self.current = None;
-        self.bypasses = 0;
-        Ok(true)
-    }
-
-    /// Asks for the same page again when the limiter allows.
-    pub fn repeat_page(&mut self) {
-        if let Some(current) = &mut self.current {
-            current.in_flight = false;
-        }
-    }
-
-    /// Counts a failed page, and returns how many have failed in a row.
-    pub fn page_failed(&mut self, timeouts: &Timeouts, now: Time) -> u32 {
-        self.repeat_page();
-        self.failures += 1;
-        self.not_before = now
-            + timeouts
-                .retry
-                .after(self.failures)
-                .min(timeouts.refresh_period);
-        self.failures
-    }
-
-    /// A sweep that broke off answers nobody.
-    pub fn abandon(&mut self) {
-        self.current = None;
-    }
-
-    pub fn take_waiting(&mut self) -> impl Iterator<Item = Entry> + use<> {
         self.urgent.take_all().chain(self.routine.take_all())
     }
 }

@@ -669,3 +669,31 @@ fn a_create_is_invalid_only_if_a_fresh_look_up_agrees() {
         );
     }
 }
+
+#[test]
+fn what_a_zone_lacks_stays_unavailable_whichever_call_tells_of_it() {
+    for stage in [Verb::Resolve, Verb::Create, Verb::Follow] {
+        let mut rig = Rig::new(0, &Limits::default());
+        let lacking = |origin| CloudError {
+            unavailable: true,
+            ..error_from(origin, ErrorClass::InvalidConfig)
+        };
+        rig.interfere = Box::new(move |call, _| match (call, stage) {
+            (Call::Resolve(_), Verb::Resolve) | (Call::Create(..), Verb::Create) => {
+                Some(Err(lacking(Origin::Call)))
+            }
+            (Call::Create(..), _) => Some(Ok(Reply::Accepted("op".into()))),
+            (Call::Follow(_), _) => {
+                let ended = ("op".into(), Err(lacking(Origin::Operation)));
+                Some(Ok(Reply::Finished(vec![ended])))
+            }
+            _ => None,
+        });
+        let tickets = rig.submit_all(2, create);
+        rig.run(seconds(60));
+        for ticket in tickets {
+            let error = rig.answers[&ticket].as_ref().unwrap_err();
+            assert!(error.unavailable, "{stage:?}: {error:?}");
+        }
+    }
+}

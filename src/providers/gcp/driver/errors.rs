@@ -114,10 +114,13 @@ pub fn late(operation_type: &str, code: &str, message: &str) -> CloudError {
     }
 }
 
-/// Google has no code of its own for a type that a zone lacks, and several for quota.
+/// Google has several codes for quota. Only its message tells of a type that a zone lacks.
 fn refusal(class: ErrorClass, code: &str, message: String) -> CloudError {
+    let names_type = message.contains("/machineTypes/") || message.contains("/acceleratorTypes/");
+    let lacks_type = message.contains("does not exist in zone")
+        || (names_type && class_of(code, CLASSES) == Some(NotFound));
     let mut error = CloudError::new(class, code, message);
-    error.unavailable |= code.contains("QUOTA") || error.message.contains("does not exist in zone");
+    error.unavailable |= lacks_type || code.contains("QUOTA");
     error
 }
 

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::client::Zone;
 use super::errors::invalid;
 use crate::model::{CloudResult, Launch, Sensitive, Text};
 use crate::providers::gcp::spec::{self, BootScript, Confidential, Disk, DiskKey, Encryption};
@@ -12,8 +11,14 @@ use crate::providers::gcp::spec::{Interface, ResourceTag, Shielding, Spec};
 
 const MAX_METADATA: usize = 512 * 1024;
 
-pub fn body(zone: &Zone<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Value> {
-    let owner = &launch.owner;
+/// What completes short names.
+struct Place<'a> {
+    project: &'a str,
+    zone: &'a str,
+}
+
+pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> CloudResult<Value> {
+    let (owner, at) = (&launch.owner, &Place { project, zone });
     let mut labels = spec.labels.clone();
     let mut network_tags: BTreeSet<&str> = spec.network_tags.iter().map(Text::as_str).collect();
     for (key, value) in owner.marks.iter() {
@@ -34,19 +39,19 @@ pub fn body(zone: &Zone<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Value>
         ResourceTag::Ids { key, value } => (key.to_string(), value.as_str()),
         ResourceTag::Named { parent, key, value } => (format!("{parent}/{key}"), value.as_str()),
     }));
-    let disks = spec.disks.iter().map(|it| disk(zone, it, &resource_tags));
+    let disks = spec.disks.iter().map(|it| disk(at, it, &resource_tags));
     let disks = disks.collect::<Result<Value, _>>()?;
-    let interfaces = spec.interfaces.iter().map(|nic| interface(zone, nic));
+    let interfaces = spec.interfaces.iter().map(|nic| interface(at, nic));
     let accounts = spec.service_accounts.iter();
     let accounts = accounts.map(|each| json!({"email": each.email, "scopes": each.scopes}));
     let gpus = spec.gpus.iter().map(|gpu| {
-        let kind = zonal(zone, "acceleratorTypes", &gpu.kind);
+        let kind = zonal(at, "acceleratorTypes", &gpu.kind);
         json!({"acceleratorType": kind, "acceleratorCount": gpu.count})
     });
     Ok(without_blanks(json!({
         "name": owner.name,
         "description": spec.description,
-        "machineType": zonal(zone, "machineTypes", &spec.machine_type),
+        "machineType": zonal(at, "machineTypes", &spec.machine_type),
         "minCpuPlatform": spec.min_cpu_platform,
         "canIpForward": spec.can_ip_forward,
         "deletionProtection": spec.deletion_protection,
@@ -70,14 +75,14 @@ pub fn body(zone: &Zone<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Value>
     })))
 }
 
-fn disk(zone: &Zone<'_>, disk: &Disk, resource_tags: &Value) -> CloudResult<Value> {
+fn disk(at: &Place, disk: &Disk, resource_tags: &Value) -> CloudResult<Value> {
     let int64 = |number: u64| (number > 0).then(|| number.to_string());
     let persistent = !disk.scratch;
     let disk_type = match disk.disk_type.as_str() {
         "" if disk.scratch => "local-ssd",
         named => named,
     };
-    let encryption = disk.encryption.as_ref().map(|it| encryption(zone, it));
+    let encryption = disk.encryption.as_ref().map(|it| encryption(at, it));
     Ok(json!({
         "boot": disk.boot,
         "autoDelete": disk.auto_delete,
@@ -86,21 +91,21 @@ fn disk(zone: &Zone<'_>, disk: &Disk, resource_tags: &Value) -> CloudResult<Valu
         "diskEncryptionKey": encryption.transpose()?,
         "initializeParams": {
             "diskSizeGb": int64(disk.size_gb),
-            "diskType": zonal(zone, "diskTypes", disk_type),
-            "sourceImage": image_path(zone.project, &disk.image),
+            "diskType": zonal(at, "diskTypes", disk_type),
+            "sourceImage": image_path(at.project, &disk.image),
             "labels": persistent.then_some(&disk.labels),
             "resourceManagerTags": persistent.then_some(resource_tags),
             "provisionedIops": int64(disk.provisioned_iops),
             "provisionedThroughput": int64(disk.provisioned_throughput),
-            "storagePool": zonal(zone, "storagePools", &disk.storage_pool),
+            "storagePool": zonal(at, "storagePools", &disk.storage_pool),
         },
     }))
 }
 
-fn encryption(zone: &Zone<'_>, encryption: &Encryption) -> CloudResult<Value> {
+fn encryption(at: &Place, encryption: &Encryption) -> CloudResult<Value> {
     let (field, key) = match &encryption.key {
         DiskKey::Kms(name) if name.starts_with("locations/") => {
-            ("kmsKeyName", format!("projects/{}/{name}", zone.project))
+            ("kmsKeyName", format!("projects/{}/{name}", at.project))
         }
         DiskKey::Kms(name) => ("kmsKeyName", name.to_string()),
         DiskKey::Raw(key) => ("rawKey", text("a disk key", key)?.into()),
@@ -109,12 +114,13 @@ fn encryption(zone: &Zone<'_>, encryption: &Encryption) -> CloudResult<Value> {
     Ok(json!({field: key, "kmsKeyServiceAccount": encryption.service_account}))
 }
 
-fn interface(zone: &Zone<'_>, nic: &Interface) -> Value {
+fn interface(at: &Place, nic: &Interface) -> Value {
     let host = match nic.project.as_str() {
-        "" => zone.project,
+        "" => at.project,
         host => host,
     };
-    let subnetworks = format!("projects/{host}/regions/{}/subnetworks", zone.region());
+    let region = spec::region_of(at.zone);
+    let subnetworks = format!("projects/{host}/regions/{region}/subnetworks");
     let nat = json!([{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]);
     let aliases = nic.alias_ranges.iter();
     let aliases = aliases
@@ -129,8 +135,8 @@ fn interface(zone: &Zone<'_>, nic: &Interface) -> Value {
     })
 }
 
-fn zonal(zone: &Zone<'_>, collection: &str, name: &str) -> String {
-    complete(&format!("zones/{}/{collection}", zone.name), name)
+fn zonal(at: &Place, collection: &str, name: &str) -> String {
+    complete(&format!("zones/{}/{collection}", at.zone), name)
 }
 
 pub fn image_path(project: &str, image: &str) -> String {

@@ -78,7 +78,7 @@ pub async fn find(zone: &Zone<'_>, ids: &[InstanceId], pages: &AtomicUsize) -> C
 }
 
 pub async fn create(zone: &Zone<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Reply> {
-    let body = insert::body(zone, launch, spec)?;
+    let body = insert::body(zone.project, zone.name, launch, spec)?;
     let request = zone.request("instances.insert", "")?.body(&body);
     let accepted = operations::start_once(request, launch.token).await;
     // What is missing is something that the spec names.

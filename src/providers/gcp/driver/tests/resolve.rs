@@ -71,15 +71,19 @@ async fn a_gpu_type_or_a_machine_type_that_the_zone_lacks_is_unavailable() {
     }];
     let gpu = bench.resolve(Spec { gpus, ..spec() }).await.unwrap_err();
     let measured = bench.call(Call::Measure("x9-mega".into())).await;
-    let (machine_type, mut imageless) = ("x9-mega".into(), spec());
+    let message = "Machine type with name 'x9-mega' does not exist in zone 'us-central1-a'.";
+    let refusal = Fault::Refuse(Refusal::new(400, "invalid", message));
+    bench.cloud.script("instances.insert", 1, refusal);
+    let created = bench.finish(plain("a")).await;
     let absent = LaunchSpec::new(Spec {
-        machine_type,
+        machine_type: "x9-mega".into(),
         ..spec()
     });
-    let created = bench.finish(create("a", absent, b"")).await;
-    for error in [gpu, measured.unwrap_err(), created.unwrap_err()] {
+    let not_found = bench.finish(create("a", absent, b"")).await;
+    for error in [Err(gpu), measured, created, not_found].map(Result::unwrap_err) {
         assert!(error.unavailable, "{error}");
     }
+    let mut imageless = spec();
     imageless.disks[0].image = "absent".into();
     let created = bench.finish(create("b", LaunchSpec::new(imageless), b""));
     assert!(!created.await.unwrap_err().unavailable);
