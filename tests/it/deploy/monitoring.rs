@@ -30,7 +30,7 @@ pub async fn forgets(world: &World, name: &str) {
 
 /// Checks that all series are documented, and saves them for promtool if `.ci/run` asks.
 pub fn record(api: &str, scrape: &Scrape) {
-    let page = read("docs/operations.md") + &read("docs/rate-limits.md");
+    let page = read("docs/reference/metrics.md");
     let types = scrape
         .0
         .lines()
