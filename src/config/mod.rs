@@ -1,7 +1,7 @@
 //! The settings of `drover run`: a TOML file in, a checked [`Config`] or every problem out.
 //!
-//! A setting is a field with its default, and a line in `keys.rs` that reads it. The field's
-//! comment begins with the key, and becomes its row in `docs/reference/configuration.md`.
+//! A setting is a field with its default, a line in `keys.rs` that reads it, and one in
+//! `config/drover.toml`. The field's comment begins with the key, and is its row in the reference.
 
 mod file;
 pub mod flags;

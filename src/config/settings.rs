@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use smart_default::SmartDefault;
+
 use crate::api::{Api, Policy};
 use crate::cloud;
 use crate::fleet::selector::Selector;
@@ -45,20 +47,13 @@ impl Config {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, SmartDefault)]
 pub struct KubernetesLimits {
     /// `kubernetes.rate_limit.per_second`: Calls a second to the API server.
+    #[default(RateLimit::new(500.0))]
     pub rate: RateLimit,
+    #[default(32)]
     pub max_in_flight: usize,
-}
-
-impl Default for KubernetesLimits {
-    fn default() -> Self {
-        Self {
-            rate: RateLimit::new(500.0),
-            max_in_flight: 32,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

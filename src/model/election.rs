@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
+use smart_default::SmartDefault;
+
 use super::Text;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct Election {
     /// `leader_election.enabled`: Act only while holding the Go controller's Leases.
+    #[default(true)]
     pub enabled: bool,
     /// `leader_election.namespace`: Where the Leases are; the Go controller's if unset.
     pub namespace: Option<Text>,
     /// `lease_duration`: How long others wait for a leader that has gone silent.
+    #[default(Duration::from_secs(15))]
     pub lease_duration: Duration,
     /// `renew_deadline`: How long a leader that cannot renew goes on acting. It is two thirds of
     /// `lease_duration` if unset, and at most nine tenths of that is used.
@@ -18,18 +22,6 @@ pub struct Election {
     /// `retry_period`: The time between renewals. It is a fifth of `renew_deadline` if unset, and
     /// at most half of that is used.
     pub retry_period: Option<Duration>,
-}
-
-impl Default for Election {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            namespace: None,
-            lease_duration: Duration::from_secs(15),
-            renew_deadline: None,
-            retry_period: None,
-        }
-    }
 }
 
 /// The three times may come from a file and from flags, so their order is enforced here.

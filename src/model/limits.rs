@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use smart_default::SmartDefault;
+
 use super::Text;
 
 /// A token bucket. The config reader keeps `per_second` within 0.001 to 1,000,000.
@@ -28,24 +30,16 @@ impl RateLimit {
 }
 
 /// The limits of one account in one region.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct Limits {
     /// `per_second`: Calls a second for each account in each region, over all actions.
+    #[default(RateLimit::new(20.0))]
     pub overall: RateLimit,
     /// Tighter limits, by the cloud's name for the action.
     pub actions: BTreeMap<Text, RateLimit>,
     /// `max_in_flight`: Calls that may wait for a reply at one time.
+    #[default(64)]
     pub max_in_flight: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            overall: RateLimit::new(20.0),
-            actions: BTreeMap::new(),
-            max_in_flight: 64,
-        }
-    }
 }
 
 /// The limits of one cloud.

@@ -2,65 +2,59 @@
 
 use std::time::Duration;
 
+use smart_default::SmartDefault;
+
 use super::Backoff;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct Timeouts {
     /// `refresh_period`: How often settled Machines are checked against the cloud.
+    #[default(Duration::from_secs(60))]
     pub refresh_period: Duration,
     /// `lag_window`: How long after a create its VM may be missing from reads. Twice this is the
     /// deadline of a cloud operation. Too short a window leaks VMs.
+    #[default(Duration::from_mins(5))]
     pub lag_window: Duration,
     /// `boot`: How long a new VM may take to start before it is recorded as it is.
+    #[default(Duration::from_secs(30))]
     pub boot: Duration,
     /// `stop`: How long a VM may take to stop before it is deleted as it is.
+    #[default(Duration::from_mins(5))]
     pub stop: Duration,
     /// `poll`: How often a VM that is changing state is looked at.
+    #[default(Duration::from_secs(1))]
     pub poll: Duration,
     /// `batch_window`: How long a batch of cloud calls waits to fill.
+    #[default(Duration::from_millis(500))]
     pub batch_window: Duration,
     /// `lookup_cache`: How long images, networks and instance types are remembered.
+    #[default(Duration::from_mins(10))]
     pub lookup_cache: Duration,
     /// `timeouts.retry_min`, `timeouts.retry_max`: The wait after a failure doubles between these.
+    #[default(Backoff { min: Duration::from_secs(1), max: Duration::from_mins(2) })]
     pub retry: Backoff,
     /// `cloud_call`, `kubernetes_call`: The time allowed for one call.
+    #[default(Duration::from_secs(30))]
     pub cloud_call: Duration,
+    #[default(Duration::from_secs(30))]
     pub kubernetes_call: Duration,
     /// `shutdown`: How long calls in flight may take to finish after SIGTERM or SIGINT. A second
     /// signal exits at once.
+    #[default(Duration::from_secs(3))]
     pub shutdown: Duration,
 }
 
-impl Default for Timeouts {
-    fn default() -> Self {
-        Self {
-            refresh_period: Duration::from_secs(60),
-            lag_window: Duration::from_mins(5),
-            boot: Duration::from_secs(30),
-            stop: Duration::from_mins(5),
-            poll: Duration::from_secs(1),
-            batch_window: Duration::from_millis(500),
-            lookup_cache: Duration::from_mins(10),
-            retry: Backoff {
-                min: Duration::from_secs(1),
-                max: Duration::from_mins(2),
-            },
-            cloud_call: Duration::from_secs(30),
-            kubernetes_call: Duration::from_secs(30),
-            shutdown: Duration::from_secs(3),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct DrainPolicy {
     /// `drain.deadline`: This long after a drain starts, the VM goes even if pods remain.
     pub deadline: Option<Duration>,
     /// `volume_wait`: How long a Ready Node's volumes may take to detach once its pods have left.
+    #[default(Some(Self::VOLUME_WAIT))]
     pub volume_wait: Option<Duration>,
     /// `max_concurrent`: How many Nodes may be draining at once.
     pub max_concurrent: Option<usize>,
     /// `drain.retry_min`, `drain.retry_max`: The wait between attempts at a blocked drain.
+    #[default(Backoff { min: Duration::from_secs(1), max: Duration::from_secs(60) })]
     pub retry: Backoff,
 }
 
@@ -68,42 +62,20 @@ impl DrainPolicy {
     pub const VOLUME_WAIT: Duration = Duration::from_mins(5);
 }
 
-impl Default for DrainPolicy {
-    fn default() -> Self {
-        let retry = Backoff {
-            min: Duration::from_secs(1),
-            max: Duration::from_secs(60),
-        };
-        Self {
-            deadline: None,
-            volume_wait: Some(Self::VOLUME_WAIT),
-            max_concurrent: None,
-            retry,
-        }
-    }
-}
-
 /// How much of a fleet drover may fail or remediate before it suspects itself.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct BrakePolicy {
     /// `max_percent`: The share of a fleet that drover may fail or remediate freely. Past it,
     /// Machines go one at a time. At 100 the brake never holds.
+    #[default(20)]
     pub max_percent: u32,
     /// `min_machines`: Allowed whatever the share, so that a small fleet can replace a Machine.
+    #[default(2)]
     pub min_machines: usize,
     /// `brake.window`: How long a failed or remediated Machine counts, and how long the brake
     /// waits for a replacement that does not come up.
+    #[default(Duration::from_mins(30))]
     pub window: Duration,
-}
-
-impl Default for BrakePolicy {
-    fn default() -> Self {
-        Self {
-            max_percent: 20,
-            min_machines: 2,
-            window: Duration::from_mins(30),
-        }
-    }
 }
 
 /// `machine`, `node-link`, `machine-set`, `health-check`: Whether this process does that job.

@@ -15,6 +15,7 @@ use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use smart_default::SmartDefault;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 
@@ -35,9 +36,11 @@ type Verdict = Option<bool>;
 type Reviewer =
     dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, BoxError>> + Send + Sync;
 
-#[derive(Default)]
+#[derive(SmartDefault)]
 pub struct Access {
-    reviewer: OnceLock<(Box<Reviewer>, DefaultDirectRateLimiter)>,
+    reviewer: OnceLock<Box<Reviewer>>,
+    #[default(RateLimiter::direct(REVIEWS))]
+    limit: DefaultDirectRateLimiter,
     /// By a hash of the token and the path.
     verdicts: Mutex<HashMap<[u8; 32], (Verdict, Instant)>>,
     logged: Mutex<String>,
@@ -53,7 +56,7 @@ impl Access {
         review: impl Fn(String, String) -> F + Send + Sync + 'static,
     ) {
         let review = Box::new(move |token, path| review(token, path).map_err(Into::into).boxed());
-        let _ = self.reviewer.set((review, RateLimiter::direct(REVIEWS)));
+        let _ = self.reviewer.set(review);
     }
 
     #[allow(clippy::type_complexity)]
@@ -86,8 +89,8 @@ impl Access {
     }
 
     async fn review(&self, token: &str, path: &str) -> Result<Verdict, StatusCode> {
-        let (reviewer, limit) = self.reviewer.get().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
-        limit.check().or(Err(StatusCode::TOO_MANY_REQUESTS))?;
+        let reviewer = self.reviewer.get().ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        self.limit.check().or(Err(StatusCode::TOO_MANY_REQUESTS))?;
         let answer = timeout(PATIENCE, reviewer(token.into(), path.into())).await;
         let answer = answer.unwrap_or_else(|_| Err("the API server did not answer in time".into()));
         answer.map_err(|cause| {

@@ -14,8 +14,10 @@ use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
-use prometheus_client::metrics::{counter::Counter, family::Family, histogram};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter::Counter, family::Family};
 use prometheus_client::registry::Registry;
+use smart_default::SmartDefault;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -23,12 +25,13 @@ use super::access::Access;
 use super::debug_endpoint::{DebugEndpoint, Question};
 use super::health::Health;
 use super::incumbents::Incumbents;
-use super::page::{Histograms, Labels, Page};
+use super::page::{Labels, Page};
 use crate::model::{Account, Action, Cloud, Holds, Text};
 
 type Seconds = Counter<f64, AtomicU64>;
+const BATCH_BUCKETS: [f64; 8] = [1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 500.0];
 
-#[derive(Default)]
+#[derive(SmartDefault)]
 pub struct Metrics {
     pub machines: Gauge,
     pub unchecked: Gauge,
@@ -50,8 +53,10 @@ pub struct Metrics {
     blocked: Family<Labels<1>, Gauge>,
     calls: Family<Labels<3>, Counter>,
     limited: Family<Labels<2>, Seconds>,
-    waits: Histograms<2>,
-    batches: Histograms<2>,
+    #[default(Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.01, 4.0, 9))))]
+    waits: Family<Labels<2>, Histogram>,
+    #[default(Family::new_with_constructor(|| Histogram::new(BATCH_BUCKETS)))]
+    batches: Family<Labels<2>, Histogram>,
     requests: Family<[(&'static str, String); 2], Counter>,
     requests_limited: Seconds,
     scopes: Mutex<HashMap<u64, ScopeSample>>,
@@ -180,10 +185,8 @@ impl Metrics {
 
     pub fn cloud_batch(&self, cloud: Cloud, action: Action, size: usize, waited: Duration) {
         let labels = [("cloud", cloud.name()), ("action", action)];
-        let sizes = [1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 500.0];
-        self.batches.observe(labels, sizes, size as f64);
-        let waits = histogram::exponential_buckets(0.01, 4.0, 9);
-        self.waits.observe(labels, waits, waited.as_secs_f64());
+        self.batches.get_or_create(&labels).observe(size as f64);
+        (self.waits.get_or_create(&labels)).observe(waited.as_secs_f64());
     }
 
     pub fn cloud_limited(&self, cloud: Cloud, limit: &'static str, held: Duration) {

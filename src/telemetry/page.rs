@@ -1,14 +1,11 @@
 //! Writes the series of one scrape. A series with no samples is left out.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use parking_lot::Mutex;
 use prometheus_client::encoding::{
-    DescriptorEncoder, EncodeGaugeValue, EncodeLabelSet, EncodeMetric, MetricEncoder,
+    DescriptorEncoder, EncodeGaugeValue, EncodeLabelSet, EncodeMetric,
 };
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::histogram::Histogram;
 
 use crate::model::ObjectKey;
 
@@ -65,33 +62,6 @@ impl<'a> Page<'a> {
             .encoder
             .encode_descriptor(name, self.help, None, kind)?;
         samples.try_for_each(|(labels, value)| all.encode_family(&labels)?.encode_gauge(&value))
-    }
-}
-
-/// Unlike the library's family of histograms, this has a default.
-#[derive(Default)]
-pub struct Histograms<const N: usize>(Mutex<BTreeMap<Labels<N>, Histogram>>);
-
-impl<const N: usize> Histograms<N> {
-    pub fn observe(&self, labels: Labels<N>, buckets: impl IntoIterator<Item = f64>, value: f64) {
-        let mut all = self.0.lock();
-        let histogram = all.entry(labels).or_insert_with(|| Histogram::new(buckets));
-        histogram.observe(value);
-    }
-}
-
-impl<const N: usize> EncodeMetric for Histograms<N> {
-    fn encode(&self, mut encoder: MetricEncoder<'_>) -> fmt::Result {
-        (self.0.lock().iter())
-            .try_for_each(|(labels, it)| it.encode(encoder.encode_family(labels)?))
-    }
-
-    fn metric_type(&self) -> MetricType {
-        MetricType::Histogram
-    }
-
-    fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
     }
 }
 

@@ -5,7 +5,7 @@ pub mod names;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
@@ -24,7 +24,7 @@ pub struct Flags {
     /// The names of the flags that have no meaning here.
     pub ignored: Vec<String>,
     /// Lines of TOML, which the config file outranks.
-    defaults: Vec<String>,
+    defaults: BTreeSet<String>,
     /// Each flag, the key that it sets, and the value.
     given: Vec<(&'static str, &'static str, String)>,
 }
@@ -56,15 +56,15 @@ impl Flags {
         }
 
         let replacing = replaced.map(|it| it.api);
-        let mut defaults = replaced.map_or(Vec::new(), |it| it.defaults.to_vec());
+        let usual = replaced.into_iter().flat_map(|it| it.defaults);
+        let mut defaults = BTreeSet::from_iter(usual.map(|line| line.to_string()));
         if found.contains_key("metrics-bind-address") {
-            defaults.push(names::PLAIN_METRICS);
+            defaults.insert(names::PLAIN_METRICS.into());
         }
-        let mut defaults = Vec::from_iter(defaults.into_iter().unique().map(String::from));
         if matches!(replacing, Some(Api::Openshift | Api::ClusterApi))
             && let Ok(own) = std::fs::read_to_string(POD_NAMESPACE)
         {
-            defaults.push(assignment("leader_election.namespace", &own));
+            defaults.insert(assignment("leader_election.namespace", &own));
         }
         rewrite(&mut found, replacing);
         let keyed = |&(flag, key, _): &(&'static str, _, _)| Some((flag, key, found.remove(flag)?));
@@ -85,7 +85,7 @@ impl Flags {
 
     /// The config that the file and these flags make together.
     pub fn over(&self, file: Option<&ConfigFile>) -> Result<Config, ConfigError> {
-        let (path, text) = ("the flags' defaults".into(), self.defaults.join("\n"));
+        let (path, text) = ("defaults".into(), self.defaults.iter().join("\n"));
         let mut config = ConfigFile { path, text }.parse()?;
         config.policy.gardener.sidecar = self.replacing == Some(Api::Gardener);
         file.map_or(Ok(()), |file| file.read_into(&mut config))?;

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::MetricType::{Counter, Unknown};
+use prometheus_client::metrics::{family::Family, histogram::Histogram};
+use smart_default::SmartDefault;
 
 use crate::model::{ErrorClass, ObjectKey};
-use crate::telemetry::page::{Histograms, Page, named};
+use crate::telemetry::page::{Labels, Page, named};
 
 /// Any other comes from outside, and would be an unbounded label. Upstream leaves `Deleting` out.
 const PHASES: [&str; 4] = ["Provisioning", "Provisioned", "Running", "Failed"];
@@ -31,12 +33,13 @@ pub struct CheckSample {
 
 type Failures = BTreeMap<(Operation, &'static str), i64>;
 
-#[derive(Default)]
+#[derive(SmartDefault)]
 pub struct Mapi {
     per_machine: bool,
     /// Without `per_machine`, each namespace has one key, with an empty name.
     failures: Mutex<BTreeMap<ObjectKey, Failures>>,
-    phases: Histograms<1>,
+    #[default(Family::new_with_constructor(|| Histogram::new(BUCKETS.map(f64::from))))]
+    phases: Family<Labels<1>, Histogram>,
     checks: Mutex<Vec<CheckSample>>,
 }
 
@@ -64,8 +67,7 @@ impl Mapi {
 
     pub fn entered(&self, phase: &str, age: Duration) {
         if let Some(phase) = PHASES.into_iter().find(|known| *known == phase) {
-            let (buckets, age) = (BUCKETS.map(f64::from), age.as_secs_f64());
-            self.phases.observe([("phase", phase)], buckets, age);
+            (self.phases.get_or_create(&[("phase", phase)])).observe(age.as_secs_f64());
         }
     }
 

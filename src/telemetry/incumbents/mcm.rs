@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus_client::metrics::MetricType::Unknown;
+use prometheus_client::metrics::{MetricType::Unknown, histogram::Histogram};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::ConstGauge};
+use smart_default::SmartDefault;
 
 use crate::model::{ObjectKey, Text};
-use crate::telemetry::page::{Histograms, Labels, Page, named};
+use crate::telemetry::page::{Labels, Page, named};
 
 /// The default of Prometheus's Go client.
 const BUCKETS: [f64; 11] = [
@@ -38,7 +39,7 @@ pub enum Milestone {
     Deleted,
 }
 
-#[derive(Default)]
+#[derive(SmartDefault)]
 pub struct Mcm {
     per_machine: bool,
     frozen: AtomicBool,
@@ -47,7 +48,8 @@ pub struct Mcm {
     durations: Mutex<BTreeMap<(Milestone, ObjectKey), u64>>,
     requests: Family<Labels<2>, Counter>,
     failed: Family<Labels<2>, Counter>,
-    took: Histograms<2>,
+    #[default(Family::new_with_constructor(|| Histogram::new(BUCKETS)))]
+    took: Family<Labels<2>, Histogram>,
 }
 
 impl Mcm {
@@ -82,7 +84,7 @@ impl Mcm {
         // Also at zero, so that the first failure shows as an increase.
         self.failed.get_or_create(&labels).inc_by((!is_ok).into());
         if is_ok {
-            self.took.observe(labels, BUCKETS, took.as_secs_f64());
+            self.took.get_or_create(&labels).observe(took.as_secs_f64());
         }
     }
 

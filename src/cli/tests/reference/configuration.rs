@@ -187,7 +187,7 @@ fn the_page_has_every_key_and_its_true_default() {
 `drover run --config FILE` reads TOML, of at most 1 MiB. The file is optional, and so is every key; `drover config default` prints [one with the defaults](../../config/drover.toml). [The Go controllers' flags](flags.md#in-a-go-controllers-place) set keys too.
 
 - In keys and choices, letter case and the choice of `-` or `_` do not matter.
-- A duration carries its unit (`"500ms"`, `"90s"`, `"1h30m"`), and is 1 ms to 30 days. Where `"none"` is taken, it means no limit.
+- A duration carries its unit (`"500ms"`, `"90s"`, `"1h30m"`), and is 1 ms to 30 days. In `[drain]`, `"none"` means no limit.
 - An address is an IP address and a port, such as `"0.0.0.0:8081"`. A URL must use `https://`, unless it is on loopback.
 - A key that reloads applies within about a second of a save, or on SIGHUP. Any other needs a restart.
 - A bad file gives exit code 2 and lists its problems with their lines: syntax errors if there are any, otherwise every bad key and value.

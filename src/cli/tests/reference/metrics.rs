@@ -110,6 +110,8 @@ fn the_page_has_every_series() {
 
 ## Gardener
 
+`provider` and `service` are `alicloud` and `ecs`, or `gcp` and `compute`.
+
 {gardener}"
     );
     assert_page("metrics", &page);
