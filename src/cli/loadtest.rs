@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::config::ConfigFile;
 use crate::sim::envtest::Binaries;
 use crate::sim::fleet::{self, Api, Cloud};

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 use tracing::Level;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::sim::envtest::Binaries;
 use crate::sim::fleet::{Api, Cloud, Stage, Tally, check_pair};
 use crate::sim::progress::say;

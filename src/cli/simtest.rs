@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::sim::deterministic::{Breach, Report, Sabotage, Simulation};
 
 #[derive(clap::Args)]

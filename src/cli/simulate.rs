@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::sim::fleet::Cloud;
 use crate::sim::simulator::{Limit, Settings, Timing};
 

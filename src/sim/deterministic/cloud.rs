@@ -1,5 +1,5 @@
-//! A cloud as its driver presents it, with every liberty that its documentation takes:
-//! late and unsteady reads, creates that fail after they were accepted, and partial batches.
+//! A cloud as its driver presents it, with every liberty that its documentation takes: late and
+//! unsteady reads, creates that fail after they were accepted, and partial batches.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

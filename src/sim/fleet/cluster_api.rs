@@ -1,4 +1,4 @@
-//! The sample fleet in Cluster API, as core and the infrastructure cluster's controller would have left it.
+//! The sample fleet in Cluster API, as the controllers around drover would have left it.
 
 use serde_json::{Value, json};
 use uuid::Uuid;

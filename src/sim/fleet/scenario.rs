@@ -134,7 +134,8 @@ impl Scenario {
         self.samples.stage(status)
     }
 
-    /// The settings that point a controller at this namespace and this cloud, to [`merge`](super::merge) over any others.
+    /// The settings that point a controller at this namespace and this cloud, to
+    /// [`merge`](super::merge) over any others.
     pub fn config(&self) -> Table {
         let (api, namespace) = (self.samples.name(), self.namespace.as_str());
         let endpoint = self.simulator.endpoint();

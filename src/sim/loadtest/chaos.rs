@@ -1,7 +1,7 @@
 //! Trouble for the controller itself: it is killed, its API server restarts and its watches expire.
 //!
-//! Disruptions come at random points of a stage's progress and not of the clock, so that a fast run gets
-//! as many as a slow one, and none can keep a run from finishing.
+//! Disruptions come at random points of a stage's progress and not of the clock, so that a fast run
+//! gets as many as a slow one, and none can keep a run from finishing.
 
 use std::collections::BTreeMap;
 use std::fmt;
