@@ -4,8 +4,10 @@
 use serde_json::Value;
 
 use super::{Reconciler, Situation, World};
-use crate::lifecycle::{Intent, Recipe, Subject};
-use crate::model::{InstanceId, LaunchSpec, Owner, Resource, Scope, Shared, Text, Wait};
+use crate::lifecycle::{Intent, Neighbours, Recipe, Subject};
+use crate::model::{
+    InstanceId, LaunchSpec, Owner, Resource, Scope, Shared, Text, Time, Timeouts, Wait,
+};
 
 /// The name of a Machine that is made up to try a template with.
 pub const SAMPLE_NAME: &str = "drover-preflight";
@@ -65,6 +67,29 @@ impl Identity {
             intent: subject.intent.cloned(),
             spec: subject.spec.cloned(),
         })
+    }
+
+    /// For one who only looks.
+    pub fn subject<'a>(
+        &'a self,
+        neighbours: &'a dyn Neighbours,
+        timeouts: &'a Timeouts,
+        now: Time,
+    ) -> Subject<'a> {
+        Subject {
+            owner: &self.owner,
+            stored_id: self.stored_id.as_ref(),
+            provisioned: self.provisioned,
+            intent: self.intent.as_ref(),
+            scope: Ok(&self.scope),
+            spec: self.spec.as_ref(),
+            groups: &[],
+            confirmed: false,
+            hold: Default::default(),
+            neighbours,
+            timeouts,
+            now,
+        }
     }
 }
 

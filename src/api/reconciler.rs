@@ -29,6 +29,11 @@ pub trait Reconciler: Default + Unpin + 'static {
     /// The VM that the Machine has recorded as its own.
     fn stored_id(machine: &Self::Machine) -> Option<(Place, InstanceId)>;
 
+    /// The cloud whose Lease the Machine needs, where each cloud has one of its own.
+    fn cloud(_: &Self::Machine) -> Option<Cloud> {
+        None
+    }
+
     /// What `act_on` selects by.
     fn labels(_: &Self::Machine) -> &Tags {
         const { &Tags::new() }

@@ -17,7 +17,7 @@ pub struct Instance {
     pub uid_tag: Option<Text>,
     pub tags: Shared<Tags>,
     pub power: Power,
-    /// The cloud's own word for the state.
+    /// The cloud's own word for the state. For a VM that failed to start, also the cloud's reason.
     pub state: Text,
     pub project: Text,
     pub zone: Text,
@@ -83,6 +83,8 @@ pub enum Power {
     Running,
     Stopping,
     Stopped,
+    /// The cloud could not make it, or it has broken. Only a delete helps.
+    Failed,
     /// A state that drover does not know; clouds add new ones.
     #[default]
     Other,

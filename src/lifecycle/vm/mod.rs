@@ -79,6 +79,20 @@ pub enum Goal {
     },
 }
 
+impl Goal {
+    /// What [`find`](Self::find) waits for if there is no VM. It is not for an operator to read.
+    pub const NO_RECIPE: Blocked = Blocked::Missing(String::new());
+
+    /// Look for the VM, and make none.
+    pub fn find() -> Self {
+        Self::Run {
+            recipe: Err(Self::NO_RECIPE),
+            may_create: false,
+            repair: Tags::new(),
+        }
+    }
+}
+
 pub struct Recipe {
     pub spec: Shared<LaunchSpec>,
     pub user_data: Option<Sensitive>,

@@ -65,7 +65,7 @@ pub fn record(
         Power::Running if !is_blocked && machine.status == Status::default() => return None,
         // Compute Engine ends the other states by itself, such as a repair of the host.
         Power::Running | Power::Starting | Power::Other => {}
-        Power::Stopping | Power::Stopped => {
+        Power::Stopping | Power::Stopped | Power::Failed => {
             let message = format!(
                 "{} instance state {} is unexpected",
                 Infra::MACHINE.kind,

@@ -14,7 +14,7 @@ use self::patch::Patch;
 use super::machine::{CLUSTER_LABEL, Machine};
 use crate::api::{CloudOrder, Input, Reconciler, Situation, Step, World};
 use crate::lifecycle::{Goal, Vm};
-use crate::model::{Blocked, Event, InstanceId, Place, Tags, Time, Verb};
+use crate::model::{Blocked, Cloud, Event, InstanceId, Place, Tags, Time, Verb};
 use crate::node::{Claim, Clues, LinkedNode, Wish, internal_ips};
 
 const SOURCE: &str = "machine-controller";
@@ -61,6 +61,10 @@ impl Reconciler for OpenshiftReconciler {
     fn stored_id(machine: &Machine) -> Option<(Place, InstanceId)> {
         let (place, id) = machine.whereabouts();
         place.zip(id)
+    }
+
+    fn cloud(machine: &Machine) -> Option<Cloud> {
+        Some(machine.provider.as_ref()?.cloud.cloud())
     }
 
     fn labels(machine: &Machine) -> &Tags {
