@@ -1,6 +1,7 @@
-//! The loops around the engine.
+//! The loops around the engine. Each API's folder has one `start`.
 
+pub mod cluster_api;
 pub mod gardener;
 pub mod openshift;
-pub mod orphans;
+mod orphans;
 pub mod shadow;

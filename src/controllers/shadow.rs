@@ -8,9 +8,7 @@ use tokio::time::sleep;
 
 use crate::api::Situation;
 use crate::api::inspect::{Identity, Inspect};
-use crate::engine::cloud::relay;
-use crate::engine::context::Vital;
-use crate::engine::shared::{Engine, View};
+use crate::engine::{Engine, View};
 use crate::k8s::{Difference, Shadow};
 use crate::model::{Lookup, Object, Outcome, Request, Time, Way, drift};
 
@@ -18,27 +16,21 @@ use crate::model::{Lookup, Object, Outcome, Request, Time, Way, drift};
 const AT_ONCE: usize = 256;
 
 pub async fn compare<F: Inspect>(engine: Rc<Engine<F>>, shadow: Arc<Shadow>) {
-    let _vital = Vital;
     let (context, timeouts) = (&engine.context, &engine.context.policy.timeouts);
     let mut due = Time::EPOCH;
     loop {
-        if engine.machines.is_synced()
-            && context.metrics.unchecked.get() == 0
-            && due <= context.now()
-        {
-            let machines = Vec::from_iter(engine.machines.objects().values().cloned());
-            let each = async |machine: Arc<F::Machine>| {
-                compare_one(&engine, &machine, &shadow)
-                    .await
-                    .unwrap_or_default()
-            };
-            stream::iter(machines)
-                .for_each_concurrent(AT_ONCE, each)
-                .await;
+        let is_settled = engine.machines.is_synced() && context.metrics.unchecked.get() == 0;
+        if is_settled && due <= context.now() {
+            let machines =
+                stream::iter(Vec::from_iter(engine.machines.objects().values().cloned()));
+            let each = async |it: Arc<F::Machine>| _ = compare_one(&engine, &it, &shadow).await;
+            machines.for_each_concurrent(AT_ONCE, each).await;
             due = context.now() + timeouts.refresh_period;
         }
-        let count = shadow.count().try_into().unwrap_or(i64::MAX);
-        context.metrics.shadow_differences.set(count);
+        context
+            .metrics
+            .shadow_differences
+            .set(shadow.count() as i64);
         sleep(timeouts.poll).await;
     }
 }
@@ -59,7 +51,7 @@ async fn compare_one<F: Inspect>(
         now: engine.context.now(),
     };
     let (Identity { scope, owner, .. }, spec) = (F::identity(&at).ok()?, F::launch(&at)?);
-    let ask = |request| relay::ask(&engine.clouds, scope.clone(), request, &meta.key);
+    let ask = |request| engine.clouds.request(scope.clone(), request, &meta.key);
     let lookup = Lookup {
         owner: owner.clone(),
         ids: vec![id.clone()],

@@ -9,8 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Holds;
-use crate::model::{Blocked, BrakePolicy, Tags, Text, Time};
+use crate::model::{Blocked, BrakePolicy, Holds, Tags, Text, Time};
 
 /// The settings that the brake's answers depend on.
 pub struct Settings {
@@ -69,10 +68,8 @@ pub struct Brake {
 #[derive(Debug, Default)]
 struct Fleet {
     size: usize,
-    /// What counts against the allowance: suspects, and grants within the window.
+    /// What counts against the allowance, by UID.
     losses: BTreeMap<Text, Loss>,
-    /// Oldest first. A grant outlives its Machine, as deleting that is what was granted.
-    grants: BTreeSet<(Time, Text)>,
     held: BTreeSet<Text>,
     /// When it was last found past its allowance.
     exceeded: Option<Time>,
@@ -81,69 +78,59 @@ struct Fleet {
     recovered: Option<Time>,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default)]
 struct Loss {
-    missing: bool,
-    unhealthy: bool,
+    is_suspect: bool,
+    /// Within the window. A grant outlives its Machine, as deleting that is what was granted.
     granted: Option<Time>,
 }
 
 impl Brake {
-    pub fn enrol(&mut self, fleet: &Text, uid: &Text) {
-        if self.members.get(uid) == Some(fleet) {
-            return;
+    pub fn register(&mut self, fleet: &Text, uid: &Text) {
+        if self.members.get(uid) != Some(fleet) {
+            self.forget(uid);
+            self.members.insert(uid.clone(), fleet.clone());
+            self.fleets.entry(fleet.clone()).or_default().size += 1;
         }
-        let carried = self.fleet_of(uid).and_then(|old| old.losses.get(uid));
-        let (missing, unhealthy) = carried.map_or((false, false), |l| (l.missing, l.unhealthy));
-        self.forget(uid);
-        self.members.insert(uid.clone(), fleet.clone());
-        let fleet = self.fleets.entry(fleet.clone()).or_default();
-        fleet.size += 1;
-        fleet.edit(uid, |loss| {
-            (loss.missing, loss.unhealthy) = (missing, unhealthy)
-        });
     }
 
     pub fn forget(&mut self, uid: &Text) {
-        self.clear(uid, Cause::MissingInstance);
-        self.clear(uid, Cause::Unhealthy);
-        let Some(name) = self.members.remove(uid) else {
-            return;
-        };
-        let Some(fleet) = self.fleets.get_mut(&name) else {
-            return;
-        };
-        fleet.size -= 1;
-        if fleet.size == 0 && fleet.grants.is_empty() {
-            self.fleets.remove(&name);
+        self.set_suspect(uid, false);
+        if let Some(name) = self.members.remove(uid)
+            && let Some(fleet) = self.fleets.get_mut(&name)
+        {
+            fleet.size -= 1;
+            if fleet.is_empty() {
+                self.fleets.remove(&name);
+            }
         }
     }
 
-    pub fn suspect(&mut self, uid: &Text, cause: Cause) {
-        self.mark(uid, cause, true);
-    }
-
-    pub fn clear(&mut self, uid: &Text, cause: Cause) {
-        self.mark(uid, cause, false);
+    pub fn set_suspect(&mut self, uid: &Text, is_suspect: bool) {
+        let Some(fleet) = self.fleet_of(uid) else {
+            return;
+        };
+        let loss = fleet.losses.entry(uid.clone()).or_default();
+        loss.is_suspect = is_suspect;
+        if !is_suspect && loss.granted.is_none() {
+            fleet.losses.remove(uid);
+            fleet.held.remove(uid);
+        }
     }
 
     /// Counts a grant that was made outside the allowance, or before a restart.
-    pub fn remember(&mut self, uid: &Text, at: Time) {
-        if let Some(fleet) = self.fleet_of(uid) {
-            fleet.grant(uid, at);
-        }
+    pub fn count_grant(&mut self, fleet: &Text, uid: &Text, at: Time) {
+        let fleet = self.fleets.entry(fleet.clone()).or_default();
+        fleet.held.remove(uid);
+        let loss = fleet.losses.entry(uid.clone()).or_default();
+        loss.granted.get_or_insert(at);
     }
 
     /// A fleet's grants within the window, by UID.
     pub fn grants(&self, fleet: &Text) -> BTreeMap<Text, Time> {
-        let grants = self.fleets.get(fleet).into_iter().flat_map(|it| &it.grants);
-        grants.map(|(at, uid)| (uid.clone(), *at)).collect()
-    }
-
-    /// Counts an earlier process's grants, whose Machines may have gone.
-    pub fn restore(&mut self, fleet: &Text, grants: BTreeMap<Text, Time>) {
-        let fleet = self.fleets.entry(fleet.clone()).or_default();
-        grants.iter().for_each(|(uid, at)| fleet.grant(uid, *at));
+        let losses = self.fleets.get(fleet).into_iter().flat_map(|it| &it.losses);
+        let grants = losses.filter_map(|(uid, loss)| Some((uid.clone(), loss.granted?)));
+        grants.collect()
     }
 
     pub fn note_recovery(&mut self, uid: &Text, now: Time) {
@@ -165,58 +152,54 @@ impl Brake {
         }
     }
 
-    /// Whether drover may fail or remediate this Machine. One that is not enrolled has to wait.
+    /// Whether drover may fail or remediate this Machine, as of the last [`tick`](Self::tick). One
+    /// that is not registered has to wait.
     ///
-    /// A hold lasts until the fleet has been within its allowance for
-    /// `calm`. Nodes return from a partition one by one, and the last are not dead.
-    pub fn ask(
-        &mut self,
-        uid: &Text,
-        calm: Duration,
-        now: Time,
-        policy: &BrakePolicy,
-    ) -> Result<(), Hold> {
+    /// A hold lasts until the fleet has been within its allowance for `calm`. Nodes return from a
+    /// partition one by one, and the last are not dead.
+    pub fn ask(&mut self, uid: &Text, calm: Duration, now: Time, policy: &BrakePolicy) -> bool {
         if policy.max_percent >= 100 {
-            return Ok(());
+            return true;
         }
-        let name = self.members.get(uid).cloned();
-        let name = name.unwrap_or(Text::new("its fleet"));
+        let exceeded = self.is_exceeded(uid, policy);
         let Some(fleet) = self.fleet_of(uid) else {
-            return Err(Hold::Fleet(name));
+            return false;
         };
-        fleet.expire(now, policy);
-        let own = fleet.losses.get(uid);
-        let granted = own.is_some_and(|loss| loss.granted.is_some());
-        let exceeded = fleet.is_exceeded_with(uid, policy);
-        if exceeded {
-            fleet.exceeded = Some(now);
-        }
-        if !granted && (exceeded || fleet.exceeded.is_some_and(|at| now - at < calm)) {
+        fleet.exceeded = exceeded.then_some(now).or(fleet.exceeded);
+        let is_calm = !exceeded && fleet.exceeded.is_none_or(|at| now - at >= calm);
+        if !is_calm && fleet.losses.get(uid).is_none_or(|it| it.granted.is_none()) {
             fleet.held.insert(uid.clone());
-            return Err(Hold::Fleet(name));
+            return false;
         }
-        fleet.grant(uid, now);
-        Ok(())
+        fleet.held.remove(uid);
+        let loss = fleet.losses.entry(uid.clone()).or_default();
+        loss.granted.get_or_insert(now);
+        true
     }
 
     /// Whether losing this Machine would take its fleet past the allowance. It grants nothing.
     pub fn is_exceeded(&mut self, uid: &Text, policy: &BrakePolicy) -> bool {
-        self.fleet_of(uid)
-            .is_some_and(|fleet| fleet.is_exceeded_with(uid, policy))
+        self.fleet_of(uid).is_some_and(|fleet| {
+            let own = usize::from(!fleet.losses.contains_key(uid));
+            fleet.losses.len() + own > fleet.allowance(policy)
+        })
     }
 
     /// Drops old grants, and the fleets that only they kept. Notes which fleets are past their
     /// allowance, as in a partition it may be that nothing asks.
     pub fn tick(&mut self, now: Time, policy: &BrakePolicy) {
         self.fleets.retain(|_, fleet| {
-            fleet.expire(now, policy);
+            fleet.losses.retain(|_, loss| {
+                loss.granted.take_if(|at| *at + policy.window <= now);
+                loss.is_suspect || loss.granted.is_some()
+            });
             let is_exceeded = fleet.losses.len() > fleet.allowance(policy);
             // Calm counts from when it is first seen, as the process may have stood still till now.
             if is_exceeded || fleet.was_exceeded_at_last_tick {
                 fleet.exceeded = Some(now);
             }
             fleet.was_exceeded_at_last_tick = is_exceeded;
-            fleet.size > 0 || !fleet.grants.is_empty()
+            !fleet.is_empty()
         });
     }
 
@@ -225,59 +208,18 @@ impl Brake {
         self.fleets.values().map(|fleet| fleet.held.len()).sum()
     }
 
-    fn mark(&mut self, uid: &Text, cause: Cause, suspect: bool) {
-        let Some(fleet) = self.fleet_of(uid) else {
-            return;
-        };
-        fleet.edit(uid, |loss| match cause {
-            Cause::MissingInstance => loss.missing = suspect,
-            Cause::Unhealthy => loss.unhealthy = suspect,
-        });
-        if !fleet.losses.contains_key(uid) {
-            fleet.held.remove(uid);
-        }
-    }
-
     fn fleet_of(&mut self, uid: &Text) -> Option<&mut Fleet> {
         self.fleets.get_mut(self.members.get(uid)?)
     }
 }
 
 impl Fleet {
-    fn is_exceeded_with(&self, uid: &Text, policy: &BrakePolicy) -> bool {
-        let losses = self.losses.len() + usize::from(!self.losses.contains_key(uid));
-        losses > self.allowance(policy)
+    fn is_empty(&self) -> bool {
+        self.size == 0 && self.losses.is_empty()
     }
 
     fn allowance(&self, policy: &BrakePolicy) -> usize {
         (self.size * policy.max_percent as usize / 100).max(policy.min_machines)
-    }
-
-    fn edit(&mut self, uid: &Text, change: impl FnOnce(&mut Loss)) {
-        let mut loss = self.losses.remove(uid).unwrap_or_default();
-        change(&mut loss);
-        if loss != Loss::default() {
-            self.losses.insert(uid.clone(), loss);
-        }
-    }
-
-    fn grant(&mut self, uid: &Text, at: Time) {
-        self.held.remove(uid);
-        let loss = self.losses.entry(uid.clone()).or_default();
-        self.grants
-            .insert((*loss.granted.get_or_insert(at), uid.clone()));
-    }
-
-    fn expire(&mut self, now: Time, policy: &BrakePolicy) {
-        while self
-            .grants
-            .first()
-            .is_some_and(|(at, _)| *at + policy.window <= now)
-        {
-            if let Some((_, uid)) = self.grants.pop_first() {
-                self.edit(&uid, |loss| loss.granted = None);
-            }
-        }
     }
 }
 
@@ -291,16 +233,15 @@ mod tests {
 
     fn fleet_of(size: usize, suspects: usize) -> Brake {
         let mut brake = Brake::default();
-        (0..size).for_each(|n| brake.enrol(&"a".into(), &uid(n)));
-        (0..suspects).for_each(|n| brake.suspect(&uid(n), Cause::Unhealthy));
+        (0..size).for_each(|n| brake.register(&"a".into(), &uid(n)));
+        (0..suspects).for_each(|n| brake.set_suspect(&uid(n), true));
         brake
     }
 
     fn ask(brake: &mut Brake, n: usize, minute: u64) -> bool {
         let now = Time::EPOCH + Duration::from_mins(minute);
-        brake
-            .ask(&uid(n), Duration::ZERO, now, &BrakePolicy::default())
-            .is_ok()
+        brake.tick(now, &BrakePolicy::default());
+        brake.ask(&uid(n), Duration::ZERO, now, &BrakePolicy::default())
     }
 
     #[test]
@@ -310,7 +251,7 @@ mod tests {
             assert!((0..100).all(|n| !ask(&mut brake, n, minute)));
         }
         assert_eq!(brake.held(), 100);
-        (60..100).for_each(|n| brake.clear(&uid(n), Cause::Unhealthy));
+        (60..100).for_each(|n| brake.set_suspect(&uid(n), false));
         assert!((0..60).all(|n| ask(&mut brake, n, 601)));
         assert_eq!(brake.held(), 0);
     }
@@ -318,7 +259,7 @@ mod tests {
     #[test]
     fn a_grant_counts_for_the_window_even_once_its_machine_is_gone() {
         let mut brake = fleet_of(3, 0);
-        brake.remember(&uid(0), Time::EPOCH);
+        brake.count_grant(&"a".into(), &uid(0), Time::EPOCH);
         assert!(ask(&mut brake, 1, 10) && ask(&mut brake, 1, 11));
         brake.forget(&uid(0));
         brake.forget(&uid(1));
@@ -351,12 +292,12 @@ mod tests {
     fn time_in_which_the_process_stood_still_is_no_calm() {
         let (mut brake, policy) = (fleet_of(10, 10), BrakePolicy::default());
         brake.tick(Time::EPOCH, &policy);
-        (1..10).for_each(|n| brake.clear(&uid(n), Cause::Unhealthy));
+        (1..10).for_each(|n| brake.set_suspect(&uid(n), false));
         let calm = Duration::from_mins(5);
         let resumed = Time::EPOCH + calm * 2;
         for (now, granted) in [(resumed, false), (resumed + calm, true)] {
             brake.tick(now, &policy);
-            assert_eq!(brake.ask(&uid(0), calm, now, &policy).is_ok(), granted);
+            assert_eq!(brake.ask(&uid(0), calm, now, &policy), granted);
         }
     }
 
@@ -375,17 +316,17 @@ mod tests {
 
     fn assert_the_last_waits_for_calm(mut brake: Brake) {
         let calm = Duration::from_mins(5);
-        (1..10).for_each(|n| brake.clear(&uid(n), Cause::Unhealthy));
+        (1..10).for_each(|n| brake.set_suspect(&uid(n), false));
         for (now, granted) in [(calm / 2, false), (calm, true)] {
             let answer = brake.ask(&uid(0), calm, Time::EPOCH + now, &BrakePolicy::default());
-            assert_eq!(answer.is_ok(), granted);
+            assert_eq!(answer, granted);
         }
     }
 
     #[test]
     fn fleets_do_not_hold_each_other() {
         let mut brake = fleet_of(10, 10);
-        brake.enrol(&"b".into(), &uid(10));
+        brake.register(&"b".into(), &uid(10));
         assert!(ask(&mut brake, 10, 0) && !ask(&mut brake, 0, 0));
     }
 
@@ -397,15 +338,12 @@ mod tests {
             let mut granted = BTreeMap::new();
             for minute in 0..400 {
                 let n = random.usize(..20);
-                let cause = random
-                    .choice([Cause::MissingInstance, Cause::Unhealthy])
-                    .unwrap();
                 granted.retain(|_, at| *at + 30 > minute);
                 match random.u8(..16) {
-                    0 => brake.suspect(&uid(n), cause),
+                    0 => brake.set_suspect(&uid(n), true),
                     1 => brake.forget(&uid(n)),
-                    2..5 => brake.enrol(&"a".into(), &uid(n)),
-                    5..10 => brake.clear(&uid(n), cause),
+                    2..5 => brake.register(&"a".into(), &uid(n)),
+                    5..10 => brake.set_suspect(&uid(n), false),
                     _ if ask(&mut brake, n, minute) => _ = granted.entry(n).or_insert(minute),
                     _ => {}
                 }

@@ -1,7 +1,8 @@
 //! Which Machines are unhealthy, and whether so few are that they may be remediated.
 
-use std::fmt;
 use std::time::Duration;
+
+use serde::Deserialize;
 
 use super::member::{Member, VmState};
 use super::selector::Selector;
@@ -15,7 +16,7 @@ pub struct CheckSpec {
     /// How long a Machine may be without a Node.
     pub startup: Option<Duration>,
     pub max_unhealthy: MaxUnhealthy,
-    pub remedy: Remedy,
+    pub remediation: Remediation,
 }
 
 /// A Node condition, and how long it may last.
@@ -27,21 +28,27 @@ pub struct Rule {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Remedy {
+pub enum Remediation {
     Delete,
     /// Annotate the Machine for an outside controller.
-    HandOver,
+    Annotate,
     /// Make a request for an outside controller from this template.
     Request(Template),
 }
 
-/// Checked, so that each part is safe in a URL.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Template {
     pub api_version: Text,
-    /// The kind of the requests. The template's own kind adds `Template`.
-    pub request_kind: Text,
+    pub kind: Text,
     pub name: Text,
+}
+
+impl Template {
+    /// Empty unless the template's own kind is that with `Template` added.
+    pub fn request_kind(&self) -> &str {
+        self.kind.strip_suffix("Template").unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,28 +58,32 @@ pub enum MaxUnhealthy {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Health {
     Healthy,
     /// Being deleted, or well again but still in an outside controller's hands.
-    Absent,
+    Neither,
     /// No Node yet. Unhealthy at this time, if ever.
     Booting(Option<Time>),
-    /// Unhealthy at this time, unless the symptom passes.
-    Ailing(Symptom, Time),
-    Unhealthy(Symptom),
+    /// Unhealthy at this time, unless the reason passes.
+    Degraded(Reason, Time),
+    Unhealthy(Reason),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Symptom {
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Reason {
+    #[error("it has failed")]
     Failed,
+    #[error("its Node is gone")]
     NodeGone,
+    #[error("no Node joined within the start-up timeout")]
     NeverJoined,
+    #[error("its Node has {}={}", .0.kind, .0.status)]
     Condition(Rule),
 }
 
 /// The outcome of one check over all its targets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct Counts {
     pub expected: usize,
     pub healthy: usize,
     /// How many more may be other than healthy. `None` once too many are: nothing is remediated.
@@ -81,68 +92,60 @@ pub struct Census {
 
 impl CheckSpec {
     /// `node` holds the conditions of the Machine's Node, if that exists.
-    pub fn judge(&self, machine: &Member, node: Option<&[NodeCondition]>, now: Time) -> Verdict {
+    pub fn assess(&self, machine: &Member, node: Option<&[NodeCondition]>, now: Time) -> Health {
         if machine.meta.deleted.is_some() {
-            return Verdict::Absent;
+            return Health::Neither;
         }
         if machine.failed {
-            return Verdict::Unhealthy(Symptom::Failed);
+            return Health::Unhealthy(Reason::Failed);
         }
         if machine.node.is_none() {
             return match self.startup.map(|timeout| machine.progressed + timeout) {
-                Some(due) if due <= now => Verdict::Unhealthy(Symptom::NeverJoined),
-                due => Verdict::Booting(due),
+                Some(due) if due <= now => Health::Unhealthy(Reason::NeverJoined),
+                due => Health::Booting(due),
             };
         }
         let Some(conditions) = node else {
-            return Verdict::Unhealthy(Symptom::NodeGone);
+            return Health::Unhealthy(Reason::NodeGone);
         };
         let timers = self.rules.iter().filter_map(|rule| {
             let fits = |it: &&NodeCondition| *it.kind == rule.kind && *it.status == rule.status;
-            let since = conditions
-                .iter()
-                .find(fits)?
-                .since
-                .unwrap_or(machine.progressed);
-            Some((rule, since + rule.timeout))
+            let since = conditions.iter().find(fits)?.since;
+            Some((rule, since.unwrap_or(machine.progressed) + rule.timeout))
         });
         match timers.min_by_key(|(_, due)| *due) {
-            Some((rule, due)) if due <= now => Verdict::Unhealthy(Symptom::Condition(rule.clone())),
-            Some((rule, due)) => Verdict::Ailing(Symptom::Condition(rule.clone()), due),
-            None if machine.in_repair => Verdict::Absent,
-            None => Verdict::Healthy,
+            Some((rule, due)) if due <= now => Health::Unhealthy(Reason::Condition(rule.clone())),
+            Some((rule, due)) => Health::Degraded(Reason::Condition(rule.clone()), due),
+            None if machine.in_repair => Health::Neither,
+            None => Health::Healthy,
         }
     }
 
     /// `None` if nothing would replace the Machine once it was deleted.
-    pub fn remedy_for(&self, machine: &Member) -> Option<&Remedy> {
-        match &self.remedy {
-            Remedy::Request(_) => Some(&self.remedy),
-            Remedy::HandOver if !machine.failed => Some(&self.remedy),
-            _ => machine.controller.as_ref().map(|_| &Remedy::Delete),
+    pub fn remediation_of(&self, machine: &Member) -> Option<&Remediation> {
+        match &self.remediation {
+            Remediation::Request(_) => Some(&self.remediation),
+            Remediation::Annotate if !machine.failed => Some(&self.remediation),
+            _ => machine.controller.as_ref().map(|_| &Remediation::Delete),
         }
     }
 
     /// How long Nodes get to come back once most of a partition has healed.
     pub fn calm(&self) -> Duration {
-        self.rules
-            .iter()
-            .map(|rule| rule.timeout)
-            .max()
-            .unwrap_or_default()
+        let timeouts = self.rules.iter().map(|rule| rule.timeout);
+        timeouts.max().unwrap_or_default()
     }
 
     /// Whatever is not healthy counts against the limit, booting Machines too.
-    pub fn census(&self, expected: usize, healthy: usize) -> Census {
+    pub fn counts(&self, expected: usize, healthy: usize) -> Counts {
         let limit = match self.max_unhealthy {
             MaxUnhealthy::Count(count) => count as usize,
             MaxUnhealthy::Percent(percent) => expected.saturating_mul(percent as usize) / 100,
         };
-        let headroom = limit.checked_sub(expected.saturating_sub(healthy));
-        Census {
+        Counts {
             expected,
             healthy,
-            headroom,
+            headroom: limit.checked_sub(expected.saturating_sub(healthy)),
         }
     }
 }
@@ -155,31 +158,12 @@ pub fn is_exempt(machine: &Member, node: Option<&[NodeCondition]>) -> bool {
     machine.vm == VmState::Never || (machine.spot && (machine.vm == VmState::Down || is_going))
 }
 
-impl Verdict {
+impl Health {
     pub fn changes_at(&self) -> Option<Time> {
         match self {
             Self::Booting(due) => *due,
-            Self::Ailing(_, due) => Some(*due),
-            Self::Healthy | Self::Absent | Self::Unhealthy(_) => None,
-        }
-    }
-
-    /// With one, the Machine is a suspect to the brake. Booting is none: sets grow all the time.
-    pub fn symptom(&self) -> Option<&Symptom> {
-        match self {
-            Self::Ailing(symptom, _) | Self::Unhealthy(symptom) => Some(symptom),
-            Self::Healthy | Self::Absent | Self::Booting(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Symptom {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Failed => f.write_str("it has failed"),
-            Self::NodeGone => f.write_str("its Node is gone"),
-            Self::NeverJoined => f.write_str("no Node joined within the start-up timeout"),
-            Self::Condition(rule) => write!(f, "its Node has {}={}", rule.kind, rule.status),
+            Self::Degraded(_, due) => Some(*due),
+            Self::Healthy | Self::Neither | Self::Unhealthy(_) => None,
         }
     }
 }
@@ -199,28 +183,28 @@ pub(super) mod tests {
             }],
             startup: Some(Duration::from_secs(600)),
             max_unhealthy,
-            remedy: Remedy::Delete,
+            remediation: Remediation::Delete,
         }
     }
 
     #[test]
-    fn each_symptom_makes_a_machine_unhealthy_at_its_time() {
+    fn each_reason_makes_a_machine_unhealthy_at_its_time() {
         let check = check(MaxUnhealthy::Percent(100));
         let (running, silent) = (member("m"), [ready("Unknown", 100)]);
-        let symptom = Symptom::Condition(check.rules[0].clone());
-        let judge = |machine: &Member, node, second| check.judge(machine, node, at(second));
+        let reason = Reason::Condition(check.rules[0].clone());
+        let assess = |machine: &Member, node, second| check.assess(machine, node, at(second));
         assert_eq!(
-            judge(&running, Some(&silent), 399),
-            Verdict::Ailing(symptom.clone(), at(400))
+            assess(&running, Some(&silent), 399),
+            Health::Degraded(reason.clone(), at(400))
         );
         assert_eq!(
-            judge(&running, Some(&silent), 400),
-            Verdict::Unhealthy(symptom)
+            assess(&running, Some(&silent), 400),
+            Health::Unhealthy(reason)
         );
-        assert_eq!(judge(&running, Some(&[]), 9999), Verdict::Healthy);
+        assert_eq!(assess(&running, Some(&[]), 9999), Health::Healthy);
         assert_eq!(
-            judge(&running, None, 0),
-            Verdict::Unhealthy(Symptom::NodeGone)
+            assess(&running, None, 0),
+            Health::Unhealthy(Reason::NodeGone)
         );
 
         let booting = Member {
@@ -228,20 +212,20 @@ pub(super) mod tests {
             progressed: at(50),
             ..member("m")
         };
-        assert_eq!(judge(&booting, None, 649), Verdict::Booting(Some(at(650))));
+        assert_eq!(assess(&booting, None, 649), Health::Booting(Some(at(650))));
         assert_eq!(
-            judge(&booting, None, 650),
-            Verdict::Unhealthy(Symptom::NeverJoined)
+            assess(&booting, None, 650),
+            Health::Unhealthy(Reason::NeverJoined)
         );
         let failed = Member {
             failed: true,
             ..member("m")
         };
         assert_eq!(
-            judge(&failed, Some(&[]), 0),
-            Verdict::Unhealthy(Symptom::Failed)
+            assess(&failed, Some(&[]), 0),
+            Health::Unhealthy(Reason::Failed)
         );
-        assert_eq!(judge(&deleting(failed), None, 0), Verdict::Absent);
+        assert_eq!(assess(&deleting(failed), None, 0), Health::Neither);
     }
 
     #[test]
@@ -271,7 +255,7 @@ pub(super) mod tests {
 
     #[test]
     fn a_percentage_rounds_down() {
-        let headroom = |limit, healthy| check(limit).census(9, healthy).headroom;
+        let headroom = |limit, healthy| check(limit).counts(9, healthy).headroom;
         assert_eq!(headroom(MaxUnhealthy::Percent(40), 6), Some(0));
         assert_eq!(headroom(MaxUnhealthy::Percent(40), 5), None);
         assert_eq!(headroom(MaxUnhealthy::Count(0), 8), None);
@@ -279,7 +263,7 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn a_verdict_stands_until_the_time_that_it_names() {
+    fn an_assessment_stands_until_the_time_that_it_names() {
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..2000 {
             let mut check = check(MaxUnhealthy::Count(1));
@@ -293,12 +277,12 @@ pub(super) mod tests {
                 random.choice(["True", "Unknown"]).unwrap(),
                 random.u64(..900),
             )];
-            let judge = |now| check.judge(&machine, Some(&node), now);
+            let assess = |now| check.assess(&machine, Some(&node), now);
             let now = at(random.u64(..1000));
-            let (verdict, later) = (judge(now), now + Duration::from_secs(random.u64(..1000)));
-            match verdict.changes_at() {
-                Some(due) if due <= later => assert!(matches!(judge(later), Verdict::Unhealthy(_))),
-                _ => assert_eq!(judge(later), verdict),
+            let (health, later) = (assess(now), now + Duration::from_secs(random.u64(..1000)));
+            match health.changes_at() {
+                Some(due) if due <= later => assert!(matches!(assess(later), Health::Unhealthy(_))),
+                _ => assert_eq!(assess(later), health),
             }
         }
     }

@@ -39,12 +39,8 @@ pub struct Tally {
 impl SetSpec {
     /// An orphan counts before it is adopted, and so does a Failed Machine.
     pub fn includes(&self, machine: &Member) -> bool {
-        machine.meta.deleted.is_none()
-            && machine
-                .controller
-                .as_ref()
-                .is_none_or(|owner| *owner == self.uid)
-            && self.selector.matches(&machine.labels)
+        let is_free = machine.controller.iter().all(|owner| *owner == self.uid);
+        is_free && machine.meta.deleted.is_none() && self.selector.matches(&machine.labels)
     }
 
     pub fn tally(
@@ -53,25 +49,17 @@ impl SetSpec {
         ready_since: impl Fn(&Member) -> Option<Time>,
         now: Time,
     ) -> Tally {
-        let mut tally = Tally {
+        let is_labeled = |it: &Member| self.labels.iter().all(|(k, v)| it.labels.get(k) == Some(v));
+        let ready = Vec::from_iter(members.iter().filter_map(|member| ready_since(member)));
+        let available_at = ready.iter().map(|since| *since + self.min_ready);
+        let waiting = available_at.filter(|at| !self.min_ready.is_zero() && now < *at);
+        Tally {
             replicas: members.len(),
-            ..Tally::default()
-        };
-        for member in members {
-            let has = |(key, value)| member.labels.get(key) == Some(value);
-            tally.fully_labeled += usize::from(self.labels.iter().all(has));
-            let Some(since) = ready_since(member) else {
-                continue;
-            };
-            tally.ready += 1;
-            let available = since + self.min_ready;
-            if self.min_ready.is_zero() || available <= now {
-                tally.available += 1;
-            } else {
-                tally.changes_at = Time::earliest(tally.changes_at, Some(available));
-            }
+            fully_labeled: members.iter().filter(|it| is_labeled(it)).count(),
+            ready: ready.len(),
+            available: ready.len() - waiting.clone().count(),
+            changes_at: waiting.min(),
         }
-        tally
     }
 
     /// The UIDs of the members that must go, in order, given every Machine of the namespace.
@@ -91,11 +79,8 @@ impl SetSpec {
                 .then(by_policy)
                 .then_with(|| one.meta.uid.cmp(&other.meta.uid))
         });
-        members
-            .iter()
-            .take(surplus)
-            .map(|member| member.meta.uid.clone())
-            .collect()
+        members.truncate(surplus);
+        members.iter().map(|it| it.meta.uid.clone()).collect()
     }
 }
 

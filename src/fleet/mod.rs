@@ -1,6 +1,5 @@
 //! Decisions that span Machines: sets, health checks and the brake. No I/O and no clock.
 
-mod backoff;
 pub mod brake;
 pub mod consent;
 pub mod health_check;
@@ -10,5 +9,4 @@ pub mod pool;
 pub mod scaler;
 pub mod selector;
 pub mod slots;
-mod trial;
 pub mod unhealthy;

@@ -1,7 +1,8 @@
 //! A pool is the Machines that one owner keeps at a size, and so replaces.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Text, Time};
@@ -49,42 +50,38 @@ impl Peer<'_> {
     pub fn is_healthy(&self) -> bool {
         self.standing.stage == Stage::Running && !self.suspect
     }
-
-    pub fn is_settled(&self) -> bool {
-        matches!(self.standing.stage, Stage::Running | Stage::Preserved)
-    }
 }
 
 /// A fleet's Machines, by pool and then by UID.
 pub struct Pools<'a> {
-    peers: BTreeMap<&'a Text, Vec<Peer<'a>>>,
-    reachable: BTreeSet<Text>,
+    peers: HashMap<&'a Text, Vec<Peer<'a>>>,
+    /// Those that have a healthy Machine, and so are not cut off.
+    pub reachable: BTreeSet<Text>,
+    /// Those that have a suspect.
+    pub troubled: BTreeSet<Text>,
 }
 
 impl<'a> Pools<'a> {
     /// `peers` come in the order of their UIDs.
     pub fn of(peers: impl Iterator<Item = Peer<'a>>) -> Self {
-        let mut pools = BTreeMap::<_, Vec<_>>::new();
-        peers.for_each(|peer| pools.entry(&peer.standing.pool).or_default().push(peer));
-        let mut pools = Self {
-            peers: pools,
-            reachable: BTreeSet::new(),
-        };
-        pools.reachable = pools.names_with(|peer| peer.is_healthy());
-        pools
+        let peers = peers.into_group_map_by(|peer| &peer.standing.pool);
+        Self {
+            reachable: names_with(&peers, |peer| peer.is_healthy()),
+            troubled: names_with(&peers, |peer| peer.suspect),
+            peers,
+        }
     }
 
-    /// Whether it has a healthy Machine, and so is not cut off.
-    pub fn is_reachable(&self, name: &Text) -> bool {
-        self.reachable.contains(name)
-    }
-
-    pub fn is_any_reachable(&self) -> bool {
-        !self.reachable.is_empty()
+    /// Those in which a Machine is coming or going, or is among those about to go.
+    pub fn changing(&self, going: &BTreeSet<&Text>) -> BTreeSet<Text> {
+        names_with(&self.peers, |peer| {
+            !matches!(peer.standing.stage, Stage::Running | Stage::Preserved)
+                || going.contains(peer.uid)
+        })
     }
 
     pub fn get(&self, name: &Text) -> &[Peer<'a>] {
-        self.peers.get(name).map(Vec::as_slice).unwrap_or_default()
+        self.peers.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub fn find(&self, name: &Text, uid: &Text) -> Option<Peer<'a>> {
@@ -92,12 +89,14 @@ impl<'a> Pools<'a> {
         let found = pool.binary_search_by_key(&uid, |peer| peer.uid).ok()?;
         pool.get(found).copied()
     }
+}
 
-    /// The pools that have such a Machine.
-    pub fn names_with(&self, test: impl Fn(&Peer<'_>) -> bool) -> BTreeSet<Text> {
-        let pools = self.peers.iter().filter(|(_, pool)| pool.iter().any(&test));
-        pools.map(|(name, _)| Text::clone(name)).collect()
-    }
+fn names_with(
+    pools: &HashMap<&Text, Vec<Peer<'_>>>,
+    test: impl Fn(&Peer<'_>) -> bool,
+) -> BTreeSet<Text> {
+    let pools = pools.iter().filter(|(_, pool)| pool.iter().any(&test));
+    pools.map(|(name, _)| Text::clone(name)).collect()
 }
 
 /// Tells the Machines that a pool had from those made later, by the API server's clock alone.

@@ -1,8 +1,8 @@
 //! Brings one set to its size through a watch that lags and replies that get lost.
 //!
-//! Growing: drover names each Machine itself and counts it until the watch shows it. A create in
-//! doubt is sent again under the same name, so it can take effect only once. Before the first
-//! create, the watch must show every member of a live list: orphans may be on their way.
+//! Growing: drover names each Machine itself and counts it until the watch shows it. A create whose
+//! outcome is unknown is sent again under the same name, so it can take effect only once. Before the
+//! first create, the watch must show every member of a live list: orphans may be on their way.
 //!
 //! Shrinking: who goes is chosen from a live list. An autoscaler marks a Machine and then lowers
 //! the replicas, and the watch may show the second before the first.
@@ -10,16 +10,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use itertools::{Itertools, chain};
+
 use super::machine_set::SetSpec;
 use super::member::Member;
 use crate::model::{Text, Time};
 
 /// A step doubles up to this size while all goes well, so a refused template costs few calls.
 const LARGEST_STEP: usize = 256;
-/// A Machine can come and go unseen while a watch is broken. After this long it is in doubt.
+/// A Machine can come and go unseen while a watch is broken. After this long it is sent again.
 const PATIENCE: Duration = Duration::from_mins(1);
-/// A survey is a whole listing, so one that disagrees with the watch is not repeated sooner.
-const SURVEY_PAUSE: Duration = Duration::from_secs(5);
+/// A live list that disagrees with the watch is not repeated sooner.
+const LIST_PAUSE: Duration = Duration::from_secs(5);
 /// How long an orphan is left alone after its adoption failed.
 const ADOPTION_PAUSE: Duration = Duration::from_secs(30);
 
@@ -28,32 +30,33 @@ const ADOPTION_PAUSE: Duration = Duration::from_secs(30);
 pub enum Step {
     Adopt(Vec<Member>),
     /// List the Machines live, and report the members to [`Scaler::expect`].
-    RollCall,
+    ListMembers,
     /// Machines of these names.
     Create(Vec<Text>),
-    /// List the Machines live, and report [`SetSpec::surplus`] to [`Scaler::condemn`].
-    Survey,
+    /// List the Machines live, and report [`SetSpec::surplus`] to [`Scaler::set_surplus`].
+    ListSurplus,
     Delete(Vec<Member>),
 }
 
+/// Whether the watch has caught up with a live list.
 #[derive(Debug, Default)]
-enum Roll {
+enum Watch {
     #[default]
-    Uncalled,
-    /// The UIDs that the watch must show. Members can leave, so the list holds only until then.
-    Awaited(BTreeSet<Text>, Time),
-    Complete,
+    Unproven,
+    /// The UIDs that it must show. Members can leave, so the list holds only until then.
+    Behind(BTreeSet<Text>, Time),
+    CaughtUp,
 }
 
 #[derive(Debug, Default)]
 pub struct Scaler {
-    roll: Roll,
-    /// By name, the creates that the watch has not shown, with the time of each that succeeded.
+    watch: Watch,
+    /// By name, the creates that the watch has not shown. Each that succeeded counts until its time.
     unseen: BTreeMap<Text, Option<Time>>,
-    /// By UID, the last survey's choice, each with its place in the order.
-    condemned: BTreeMap<Text, usize>,
-    next_survey: Option<Time>,
-    /// By UID, the version of each orphan that an adoption has overtaken.
+    /// By UID, those chosen to go, each with its place in the order.
+    surplus: BTreeMap<Text, usize>,
+    next_list: Option<Time>,
+    /// By UID, the version of each orphan that an adoption has made out of date.
     adopted: BTreeMap<Text, u64>,
     /// By UID, the orphans whose adoption failed, each with the end of its pause while that lasts.
     refused: BTreeMap<Text, Option<Time>>,
@@ -71,16 +74,25 @@ impl Scaler {
         now: Time,
         fresh_name: impl FnMut() -> Text,
     ) -> Option<Step> {
-        let (going, staying): (Vec<&Member>, Vec<&Member>) = members
-            .iter()
-            .partition(|member| self.deleted.contains(&member.meta.uid));
+        let is_going = |member: &&Member| self.deleted.contains(&member.meta.uid);
+        let (going, staying): (Vec<_>, Vec<_>) = members.iter().copied().partition(is_going);
         self.deleted = going.iter().map(|member| member.meta.uid.clone()).collect();
-        for created in self.unseen.values_mut() {
-            created.take_if(|at| *at + PATIENCE <= now);
+        for timer in chain!(
+            self.unseen.values_mut(),
+            self.refused.values_mut(),
+            [&mut self.next_list]
+        ) {
+            timer.take_if(|end| *end <= now);
         }
-        self.next_survey.take_if(|at| *at <= now);
-        self.check_roll(members, now);
-        let adoption = self.adoption(&staying, now);
+        if let Watch::Behind(uids, until) = &self.watch {
+            let shown = members.iter().filter(|it| uids.contains(&it.meta.uid));
+            if shown.count() == uids.len() {
+                self.watch = Watch::CaughtUp;
+            } else if *until <= now {
+                self.watch = Watch::Unproven;
+            }
+        }
+        let adoption = self.adoption(&staying).map(Step::Adopt);
         // A failure puts off the set's next step, so an adoption that may fail again goes last.
         if adoption.is_some() && self.refused.is_empty() {
             return adoption;
@@ -88,86 +100,56 @@ impl Scaler {
         self.scale(spec, &staying, fresh_name).or(adoption)
     }
 
-    fn check_roll(&mut self, members: &[&Member], now: Time) {
-        if let Roll::Awaited(uids, until) = &self.roll {
-            let shown = members.iter().filter(|m| uids.contains(&m.meta.uid));
-            if shown.count() == uids.len() {
-                self.roll = Roll::Complete;
-            } else if *until <= now {
-                self.roll = Roll::Uncalled;
-            }
-        }
-    }
-
-    fn adoption(&mut self, members: &[&Member], now: Time) -> Option<Step> {
-        let orphans = members.iter().filter(|member| member.controller.is_none());
-        let orphans: BTreeSet<&Text> = orphans.map(|member| &member.meta.uid).collect();
-        self.adopted.retain(|uid, _| orphans.contains(uid));
-        self.refused.retain(|uid, pause| {
-            pause.take_if(|until| *until <= now);
-            orphans.contains(uid)
-        });
-        let is_due = |member: &Member| {
-            member.controller.is_none()
-                && self.adopted.get(&member.meta.uid) != Some(&member.meta.version)
-                && self
-                    .refused
-                    .get(&member.meta.uid)
-                    .is_none_or(Option::is_none)
-        };
-        let untried =
-            |member: &Member| is_due(member) && !self.refused.contains_key(&member.meta.uid);
-        (self.choose(members, usize::MAX, untried))
-            .or_else(|| self.choose(members, usize::MAX, is_due))
-            .map(Step::Adopt)
+    fn adoption(&mut self, members: &[&Member]) -> Option<Vec<Member>> {
+        let orphans = members.iter().copied().filter(|it| it.controller.is_none());
+        let uids = BTreeSet::from_iter(orphans.clone().map(|it| &it.meta.uid));
+        self.adopted.retain(|uid, _| uids.contains(uid));
+        self.refused.retain(|uid, _| uids.contains(uid));
+        let due = orphans.filter(|it| self.adopted.get(&it.meta.uid) != Some(&it.meta.version));
+        let refusal = |orphan: &Member| self.refused.get(&orphan.meta.uid);
+        let untried = self.batch(due.clone().filter(|it| refusal(it).is_none()));
+        untried.or_else(|| self.batch(due.filter(|it| refusal(it) == Some(&None))))
     }
 
     fn step_size(&self) -> usize {
         (self.streak + 1).min(LARGEST_STEP)
     }
 
-    fn choose(
-        &self,
-        members: &[&Member],
-        limit: usize,
-        test: impl Fn(&Member) -> bool,
-    ) -> Option<Vec<Member>> {
-        let chosen = members.iter().copied().filter(|m| !m.hands_off && test(m));
-        let chosen = Vec::from_iter(chosen.take(limit.min(self.step_size())).cloned());
-        (!chosen.is_empty()).then_some(chosen)
+    fn batch<'m>(&self, members: impl Iterator<Item = &'m Member>) -> Option<Vec<Member>> {
+        let chosen = members.filter(|it| !it.hands_off).take(self.step_size());
+        Some(chosen.cloned().collect_vec()).filter(|chosen| !chosen.is_empty())
     }
 
     fn scale(
         &mut self,
         spec: &SetSpec,
         staying: &[&Member],
-        mut fresh_name: impl FnMut() -> Text,
+        fresh_name: impl FnMut() -> Text,
     ) -> Option<Step> {
         let arriving = self.unseen.values().flatten().count();
         let size = staying.len() + arriving;
         if size > spec.replicas {
-            // The watch may show a smaller surplus than the survey did, so the order matters.
-            let place = |member: &Member| self.condemned.get(&member.meta.uid);
-            let mut first = Vec::from_iter(staying.iter().copied().filter(|m| place(m).is_some()));
-            first.sort_by_key(|member| place(member));
-            first.truncate(size - spec.replicas);
-            let doomed = self.choose(&first, usize::MAX, |member| member.controller.is_some());
-            let survey = (arriving == 0 && self.next_survey.is_none()).then_some(Step::Survey);
-            return doomed.map(Step::Delete).or(survey);
+            // The watch may show a smaller surplus than the list did, so the order matters.
+            let place = |member: &&Member| self.surplus.get(&member.meta.uid);
+            let chosen = staying.iter().copied().filter(|it| place(it).is_some());
+            let first = chosen.sorted_by_key(place).take(size - spec.replicas);
+            let batch = self.batch(first.filter(|it| it.controller.is_some()));
+            let may_list = arriving == 0 && self.next_list.is_none();
+            return (batch.map(Step::Delete)).or(may_list.then_some(Step::ListSurplus));
         }
-        self.reprieve();
-        match self.roll {
-            Roll::Uncalled => return (size < spec.replicas).then_some(Step::RollCall),
-            Roll::Awaited(..) => return None,
-            Roll::Complete => {}
+        self.forget_surplus();
+        match self.watch {
+            Watch::Unproven => return (size < spec.replicas).then_some(Step::ListMembers),
+            Watch::Behind(..) => return None,
+            Watch::CaughtUp => {}
         }
-        let in_doubt = self.unseen.iter().filter(|(_, created)| created.is_none());
-        let names: Vec<Text> = (in_doubt.map(|(name, _)| name.clone()))
-            .chain(std::iter::repeat_with(&mut fresh_name))
+        let unknown = self.unseen.iter().filter(|(_, until)| until.is_none());
+        let names = (unknown.map(|(name, _)| name.clone()))
+            .chain(std::iter::repeat_with(fresh_name))
             .take((spec.replicas - size).min(self.step_size()))
-            .collect();
+            .collect_vec();
         self.unseen
-            .extend(names.iter().map(|name| (name.clone(), None)));
+            .extend(names.iter().map(|it| (it.clone(), None)));
         (!names.is_empty()).then_some(Step::Create(names))
     }
 
@@ -178,7 +160,7 @@ impl Scaler {
 
     /// The orphan was adopted, or has changed since this version.
     pub fn adopted(&mut self, uid: Text, version: u64) {
-        self.succeeded();
+        self.streak += 1;
         self.adopted.insert(uid, version);
     }
 
@@ -186,62 +168,49 @@ impl Scaler {
         self.refused.insert(uid, Some(now + ADOPTION_PAUSE));
     }
 
-    /// The UIDs of the members that a roll call found.
+    /// The UIDs of the members that a live list had.
     pub fn expect(&mut self, uids: Vec<Text>, now: Time) {
-        self.roll = Roll::Awaited(uids.into_iter().collect(), now + SURVEY_PAUSE);
+        self.watch = Watch::Behind(uids.into_iter().collect(), now + LIST_PAUSE);
     }
 
     /// The create succeeded, or the name was taken already.
     pub fn created(&mut self, name: &Text, now: Time) {
-        self.succeeded();
-        if let Some(created) = self.unseen.get_mut(name) {
-            *created = Some(now);
+        self.streak += 1;
+        if let Some(until) = self.unseen.get_mut(name) {
+            *until = Some(now + PATIENCE);
         }
     }
 
     pub fn deleted(&mut self, uid: Text) {
-        self.succeeded();
+        self.streak += 1;
         self.deleted.insert(uid);
-    }
-
-    fn succeeded(&mut self) {
-        self.streak = (self.streak + 1).min(LARGEST_STEP);
     }
 
     /// The next try may be long in coming, and a Machine may be marked by then.
     pub fn failed(&mut self) {
         self.streak = 0;
-        self.condemned.clear();
+        self.surplus.clear();
     }
 
-    pub fn condemn(&mut self, uids: Vec<Text>, now: Time) {
-        self.condemned = uids.into_iter().zip(0..).collect();
-        self.next_survey = Some(now + SURVEY_PAUSE);
+    pub fn set_surplus(&mut self, uids: Vec<Text>, now: Time) {
+        self.surplus = uids.into_iter().zip(0..).collect();
+        self.next_list = Some(now + LIST_PAUSE);
     }
 
     /// Drops the choice of who goes, as is due when the set's spec changes.
-    pub fn reprieve(&mut self) {
-        self.condemned.clear();
-        self.next_survey = None;
+    pub fn forget_surplus(&mut self) {
+        self.surplus.clear();
+        self.next_list = None;
     }
 
     /// When to ask again if nothing happens.
     pub fn deadline(&self) -> Option<Time> {
-        let doubt = self
-            .unseen
-            .values()
-            .flatten()
-            .min()
-            .map(|at| *at + PATIENCE);
-        let roll_call = match self.roll {
-            Roll::Awaited(_, until) => Some(until),
-            Roll::Uncalled | Roll::Complete => None,
+        let watch = match self.watch {
+            Watch::Behind(_, until) => Some(until),
+            Watch::Unproven | Watch::CaughtUp => None,
         };
-        let adoption = self.refused.values().flatten().min().copied();
-        [doubt, self.next_survey, roll_call, adoption]
-            .into_iter()
-            .flatten()
-            .min()
+        let timers = chain(self.unseen.values(), self.refused.values()).flatten();
+        chain!(timers.copied(), self.next_list, watch).min()
     }
 }
 
@@ -306,11 +275,11 @@ mod tests {
                         }
                     }
                 }
-                Some(Step::Survey) => {
+                Some(Step::ListSurplus) => {
                     let live = Vec::from_iter(self.stored.values().cloned());
-                    self.scaler.condemn(spec.surplus(&live), now);
+                    self.scaler.set_surplus(spec.surplus(&live), now);
                 }
-                Some(Step::RollCall) => self
+                Some(Step::ListMembers) => self
                     .scaler
                     .expect(self.stored.keys().cloned().collect(), now),
                 Some(Step::Adopt(_)) => panic!("there are no orphans"),
@@ -357,19 +326,19 @@ mod tests {
     }
 
     #[test]
-    fn the_surveys_order_holds_when_the_watch_shows_less_and_lapses_with_a_failure() {
+    fn the_order_of_the_surplus_holds_when_the_watch_shows_less_and_lapses_with_a_failure() {
         let [failed, marked] = ["failed", "marked"].map(member);
         let mut scaler = Scaler::default();
         let next = |scaler: &mut Scaler, second| {
             scaler.next(&set_of(1), &[&failed, &marked], at(second), Text::default)
         };
-        scaler.condemn(vec!["marked".into(), "failed".into()], at(0));
+        scaler.set_surplus(vec!["marked".into(), "failed".into()], at(0));
         assert_eq!(
             next(&mut scaler, 0),
             Some(Step::Delete(vec![marked.clone()]))
         );
         scaler.failed();
-        assert_eq!(next(&mut scaler, 60), Some(Step::Survey));
+        assert_eq!(next(&mut scaler, 60), Some(Step::ListSurplus));
     }
 
     #[test]
@@ -378,11 +347,11 @@ mod tests {
         let next = |scaler: &mut Scaler, members: &[&Member], second| {
             scaler.next(&set_of(2), members, at(second), || "new".into())
         };
-        assert_eq!(next(&mut scaler, &[], 0), Some(Step::RollCall));
+        assert_eq!(next(&mut scaler, &[], 0), Some(Step::ListMembers));
         scaler.expect(vec!["late".into(), "leaves".into()], at(0));
         assert_eq!(next(&mut scaler, &[&late], 4), None);
         assert_eq!(scaler.deadline(), Some(at(5)));
-        assert_eq!(next(&mut scaler, &[&late], 5), Some(Step::RollCall));
+        assert_eq!(next(&mut scaler, &[&late], 5), Some(Step::ListMembers));
         scaler.expect(vec!["late".into()], at(5));
         assert_eq!(
             next(&mut scaler, &[&late], 5),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use crate::model::{Fault, Tags, Text};
@@ -37,18 +38,27 @@ enum Test {
     DoesNotExist,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SelectorError {
+    #[error("label {0:?} needs a name and value of up to 63 letters, digits, '-', '_' and '.'")]
+    Label(String),
+    #[error("the operator must be In or NotIn with values, or Exists or DoesNotExist without")]
+    Operator,
+}
+
 impl Selector {
     /// `field` is where the object states it.
     pub fn new(stated: Stated, field: &str) -> Result<Self, Fault> {
+        let fault =
+            |at: &str, error: SelectorError| Fault::new(format!("{field}.{at}"), error.to_string());
         let mut tests = Vec::new();
         for (key, value) in stated.match_labels {
-            check_label(&key, [&value])
-                .map_err(|problem| Fault::new(format!("{field}.matchLabels"), problem))?;
+            check_label(&key, [&value]).map_err(|error| fault("matchLabels", error))?;
             tests.push((key, Test::Is(value)));
         }
-        for (index, expression) in stated.match_expressions.into_iter().enumerate() {
-            let fault = |problem| Fault::new(format!("{field}.matchExpressions[{index}]"), problem);
-            tests.push(expression.into_test().map_err(fault)?);
+        for (index, it) in stated.match_expressions.into_iter().enumerate() {
+            let fault = |error| fault(&format!("matchExpressions[{index}]"), error);
+            tests.push(requirement(&it.key, &it.operator, it.values).map_err(fault)?);
         }
         tests.sort_by(|one, other| one.0.cmp(&other.0));
         Ok(Self(tests))
@@ -63,111 +73,95 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Tags) -> bool {
-        self.0.iter().all(|(key, test)| {
-            let value = labels.get(key);
-            match test {
-                Test::Is(wanted) => value == Some(wanted),
-                Test::In(values) => value.is_some_and(|value| values.contains(value)),
-                Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
-                Test::Exists => value.is_some(),
-                Test::DoesNotExist => value.is_none(),
-            }
-        })
+        self.0
+            .iter()
+            .all(|(key, test)| match (test, labels.get(key)) {
+                (Test::Is(wanted), value) => value == Some(wanted),
+                (Test::In(values), value) => value.is_some_and(|it| values.contains(it)),
+                (Test::NotIn(values), value) => value.is_none_or(|it| !values.contains(it)),
+                (Test::Exists, value) => value.is_some(),
+                (Test::DoesNotExist, value) => value.is_none(),
+            })
     }
 }
 
 /// As `kubectl -l` takes it.
 impl FromStr for Selector {
-    type Err = String;
+    type Err = SelectorError;
 
-    fn from_str(query: &str) -> Result<Self, String> {
+    fn from_str(query: &str) -> Result<Self, SelectorError> {
         let mut in_list = false;
         let terms = query.split(|letter| {
             in_list = (in_list || letter == '(') && letter != ')';
             letter == ',' && !in_list
         });
         let terms = terms.map(str::trim).filter(|_| !query.trim().is_empty());
-        let tests = terms.map(|term| Expression::of_term(term).into_test());
-        tests.collect::<Result<_, _>>().map(Self)
+        terms.map(parse_term).try_collect().map(Self)
     }
 }
 
-impl Expression {
-    fn of_term(term: &str) -> Self {
-        let list = term.strip_suffix(')').and_then(|term| term.split_once('('));
-        let list = list.and_then(|(head, values)| Some((head.trim().rsplit_once(' ')?, values)));
-        let equation = |sign| {
-            term.split_once(sign)
-                .filter(|(_, value)| !value.contains(','))
-        };
-        let (key, operator, values) = match (list, equation("!="), equation("==").or(equation("=")))
-        {
-            (Some(((key, "in"), values)), ..) => (key, "In", Some(values)),
-            (Some(((key, "notin"), values)), ..) => (key, "NotIn", Some(values)),
-            (_, Some((key, value)), _) => (key, "NotIn", Some(value)),
-            (_, _, Some((key, value))) => (key, "In", Some(value)),
-            _ => match term.strip_prefix('!') {
-                Some(key) => (key, "DoesNotExist", None),
-                None => (term, "Exists", None),
-            },
-        };
-        let values = values.into_iter().flat_map(|values| values.split(','));
-        Self {
-            key: key.trim().into(),
-            operator: operator.into(),
-            values: values.map(|value| value.trim().into()).collect(),
-        }
-    }
-
-    fn into_test(self) -> Result<(Text, Test), String> {
-        check_label(&self.key, &self.values)?;
-        let test = match (self.operator.as_str(), self.values.is_empty()) {
-            ("In", false) => Test::In(self.values),
-            ("NotIn", false) => Test::NotIn(self.values),
-            ("Exists", true) => Test::Exists,
-            ("DoesNotExist", true) => Test::DoesNotExist,
-            _ => return Err(
-                "the operator must be In or NotIn with values, or Exists or DoesNotExist without"
-                    .into(),
-            ),
-        };
-        Ok((self.key, test))
-    }
+fn parse_term(term: &str) -> Result<(Text, Test), SelectorError> {
+    let list = term.strip_suffix(')').and_then(|term| term.split_once('('));
+    let list = list.and_then(|(head, values)| Some((head.trim().rsplit_once(' ')?, values)));
+    let split = |sign| term.split_once(sign).filter(|it| !it.1.contains(','));
+    let (key, operator, values) = match (list, split("!="), split("==").or(split("="))) {
+        (Some(((key, "in"), values)), ..) => (key, "In", Some(values)),
+        (Some(((key, "notin"), values)), ..) => (key, "NotIn", Some(values)),
+        (_, Some((key, value)), _) => (key, "NotIn", Some(value)),
+        (_, _, Some((key, value))) => (key, "In", Some(value)),
+        _ => match term.strip_prefix('!') {
+            Some(key) => (key, "DoesNotExist", None),
+            None => (term, "Exists", None),
+        },
+    };
+    let values = values.into_iter().flat_map(|values| values.split(','));
+    let values = values.map(|value| value.trim().into()).collect();
+    requirement(key.trim(), operator, values)
 }
 
-fn check_label<'v>(key: &str, values: impl IntoIterator<Item = &'v Text>) -> Result<(), String> {
+fn requirement(
+    key: &str,
+    operator: &str,
+    values: BTreeSet<Text>,
+) -> Result<(Text, Test), SelectorError> {
+    check_label(key, &values)?;
+    let test = match (operator, values.is_empty()) {
+        ("In", false) => Test::In(values),
+        ("NotIn", false) => Test::NotIn(values),
+        ("Exists", true) => Test::Exists,
+        ("DoesNotExist", true) => Test::DoesNotExist,
+        _ => return Err(SelectorError::Operator),
+    };
+    Ok((key.into(), test))
+}
+
+fn check_label<'v>(
+    key: &str,
+    values: impl IntoIterator<Item = &'v Text>,
+) -> Result<(), SelectorError> {
+    let plain = |letter: char| letter.is_ascii_alphanumeric();
     let word = |text: &str, longest: usize| {
-        let plain = |letter: char| letter.is_ascii_alphanumeric();
-        text.len() <= longest
-            && text.starts_with(plain)
-            && text.ends_with(plain)
-            && text
-                .chars()
-                .all(|letter| plain(letter) || "-_.".contains(letter))
+        let is_spelled = text.chars().all(|it| plain(it) || "-_.".contains(it));
+        is_spelled && text.len() <= longest && text.starts_with(plain) && text.ends_with(plain)
     };
     let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
     let mut values = values.into_iter();
-    if word(prefix, 253) && word(name, 63) && values.all(|v| v.is_empty() || word(v, 63)) {
-        return Ok(());
+    match word(prefix, 253) && word(name, 63) && values.all(|it| it.is_empty() || word(it, 63)) {
+        true => Ok(()),
+        false => Err(SelectorError::Label(key.chars().take(100).collect())),
     }
-    let key: String = key.chars().take(100).collect();
-    Err(format!(
-        "label {key:?} needs a name and value of up to 63 letters, digits, '-', '_' and '.'"
-    ))
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list =
-            |values: &BTreeSet<Text>| Vec::from_iter(values.iter().map(Text::as_str)).join(",");
         let each = self.0.iter().map(|(key, test)| match test {
             Test::Is(value) => format!("{key}={value}"),
-            Test::In(values) => format!("{key} in ({})", list(values)),
-            Test::NotIn(values) => format!("{key} notin ({})", list(values)),
+            Test::In(values) => format!("{key} in ({})", values.iter().join(",")),
+            Test::NotIn(values) => format!("{key} notin ({})", values.iter().join(",")),
             Test::Exists => key.to_string(),
             Test::DoesNotExist => format!("!{key}"),
         });
-        f.write_str(&Vec::from_iter(each).join(","))
+        each.format(",").fmt(f)
     }
 }
 

@@ -1,8 +1,9 @@
-//! One health check's memory of its unwell Machines, so that each is announced and treated once.
+//! One health check's memory of its unhealthy Machines, so that each is announced and remediated once.
 
 use std::collections::BTreeMap;
 
-use super::health_check::{Census, CheckSpec, Remedy, Symptom, Verdict, is_exempt};
+use super::consent::{Suspicion, Terms};
+use super::health_check::{CheckSpec, Counts, Health, Reason, Remediation, is_exempt};
 use super::member::Member;
 use crate::model::{Text, Time};
 use crate::node::NodeCondition;
@@ -10,29 +11,30 @@ use crate::node::NodeCondition;
 #[derive(Debug, Default)]
 pub struct UnhealthyTracker {
     /// By UID.
-    cases: BTreeMap<Text, Case>,
-    /// By UID, those whose Node only the API server has shown, and when it last did.
-    joined: BTreeMap<Text, Time>,
+    progress: BTreeMap<Text, Progress>,
+    /// By UID, those whose Node only the API server has shown, and when it last did. Each gets
+    /// another start-up timeout in which to be linked.
+    pub joined: BTreeMap<Text, Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Case {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Progress {
     Detected,
     Skipped,
-    Treated,
+    Remediated,
 }
 
 #[derive(Debug, Default)]
-pub struct Round<'a> {
-    pub census: Census,
+pub struct Findings<'a> {
+    pub counts: Counts,
     pub healthy: Vec<&'a Member>,
     /// Those that would be remediated, now or later.
     pub suspects: Vec<Suspect<'a>>,
-    /// Those with a new symptom.
-    pub detected: Vec<(&'a Member, Symptom)>,
+    /// Those that have newly stopped being healthy.
+    pub detected: Vec<(&'a Member, Reason)>,
     /// Those newly found unhealthy that nothing would replace.
     pub skipped: Vec<&'a Member>,
-    pub wake: Option<Time>,
+    pub changes_at: Option<Time>,
 }
 
 #[derive(Debug)]
@@ -43,75 +45,86 @@ pub struct Suspect<'a> {
     pub exempt: bool,
 }
 
+impl Suspect<'_> {
+    /// Checks may overlap, so the brake hears their joint opinion. This adds one check's.
+    pub fn add_to(&self, (suspicion, terms): &mut (Suspicion, Terms), check: &CheckSpec) {
+        // One that is released asks at once, and the answer tells its reconciler to keep the release.
+        *suspicion = match self.due || self.machine.released || *suspicion == Suspicion::Due {
+            true => Suspicion::Due,
+            false => Suspicion::Pending,
+        };
+        terms.calm = terms.calm.max(check.calm());
+        terms.released = self.machine.released;
+        terms.exempt = self.exempt;
+        terms.unseen = self.machine.unseen;
+    }
+}
+
 impl UnhealthyTracker {
     /// Each target comes with the conditions of its Node, if that exists.
-    pub fn round<'a, 'n>(
+    pub fn assess<'a, 'n>(
         &mut self,
         check: &CheckSpec,
         targets: impl IntoIterator<Item = (&'a Member, Option<&'n [NodeCondition]>)>,
         now: Time,
-    ) -> Round<'a> {
-        let (mut round, mut expected) = (Round::default(), 0);
-        let mut earlier = std::mem::take(&mut self.cases);
+    ) -> Findings<'a> {
+        let (mut found, mut expected) = (Findings::default(), 0);
+        let mut earlier = std::mem::take(&mut self.progress);
         let startup = check.startup.unwrap_or_default();
         self.joined.retain(|_, seen| now < *seen + startup);
         for (machine, node) in targets {
             expected += 1;
-            let joined = self.joined.get(&machine.meta.uid);
-            let verdict = match (check.judge(machine, node, now), joined) {
-                (Verdict::Unhealthy(Symptom::NeverJoined), Some(seen)) => {
-                    Verdict::Booting(Some(*seen + startup))
+            let uid = &machine.meta.uid;
+            let health = match (check.assess(machine, node, now), self.joined.get(uid)) {
+                (Health::Unhealthy(Reason::NeverJoined), Some(seen)) => {
+                    Health::Booting(Some(*seen + startup))
                 }
-                (verdict, _) => verdict,
+                (health, _) => health,
             };
-            round.wake = Time::earliest(round.wake, verdict.changes_at());
-            round
+            found.changes_at = Time::earliest(found.changes_at, health.changes_at());
+            found
                 .healthy
-                .extend((verdict == Verdict::Healthy).then_some(machine));
-            let Some(symptom) = verdict.symptom().filter(|_| !machine.hands_off) else {
-                continue;
+                .extend((health == Health::Healthy).then_some(machine));
+            // One that is booting is no suspect, as sets grow all the time.
+            let (reason, is_unhealthy) = match health {
+                Health::Degraded(reason, _) if !machine.hands_off => (reason, false),
+                Health::Unhealthy(reason) if !machine.hands_off => (reason, true),
+                _ => continue,
             };
-            let mut case = earlier.remove(&machine.meta.uid).unwrap_or_else(|| {
-                round.detected.push((machine, symptom.clone()));
-                Case::Detected
+            let mut progress = earlier.remove(uid).unwrap_or_else(|| {
+                found.detected.push((machine, reason));
+                Progress::Detected
             });
-            let unhealthy = matches!(verdict, Verdict::Unhealthy(_));
-            let suspect = |due| Suspect {
+            let due = match check.remediation_of(machine) {
+                Some(Remediation::Annotate) if machine.in_repair => {
+                    // If the repair fails the Machine, it is deleted after all.
+                    progress = Progress::Detected;
+                    Some(false)
+                }
+                Some(_) => Some(is_unhealthy && progress != Progress::Remediated),
+                None if is_unhealthy && progress == Progress::Detected => {
+                    progress = Progress::Skipped;
+                    found.skipped.push(machine);
+                    None
+                }
+                None => None,
+            };
+            found.suspects.extend(due.map(|due| Suspect {
                 machine,
                 due,
                 exempt: is_exempt(machine, node),
-            };
-            match check.remedy_for(machine) {
-                Some(Remedy::HandOver) if machine.in_repair => {
-                    // If the repair fails the Machine, it is deleted after all.
-                    case = Case::Detected;
-                    round.suspects.push(suspect(false));
-                }
-                Some(_) => round
-                    .suspects
-                    .push(suspect(unhealthy && case != Case::Treated)),
-                None if unhealthy && case < Case::Skipped => {
-                    case = Case::Skipped;
-                    round.skipped.push(machine);
-                }
-                None => {}
-            }
-            self.cases.insert(machine.meta.uid.clone(), case);
+            }));
+            self.progress.insert(uid.clone(), progress);
         }
-        round.census = check.census(expected, round.healthy.len());
-        if round.census.headroom.is_none() {
-            round.suspects.iter_mut().for_each(|it| it.due = false);
+        found.counts = check.counts(expected, found.healthy.len());
+        if found.counts.headroom.is_none() {
+            found.suspects.iter_mut().for_each(|it| it.due = false);
         }
-        round
+        found
     }
 
-    /// The Machine gets another start-up timeout in which to be linked.
-    pub fn joined(&mut self, uid: Text, now: Time) {
-        self.joined.insert(uid, now);
-    }
-
-    pub fn treated(&mut self, uid: Text) {
-        self.cases.insert(uid, Case::Treated);
+    pub fn remediated(&mut self, uid: Text) {
+        self.progress.insert(uid, Progress::Remediated);
     }
 }
 
@@ -139,20 +152,20 @@ mod tests {
                 ..member("booting")
             },
         ];
-        let round = |ward: &mut UnhealthyTracker, limit| {
+        let findings = |tracker: &mut UnhealthyTracker, limit| {
             let targets = machines.iter().map(|machine| (machine, None));
-            let round = ward.round(&check(MaxUnhealthy::Count(limit)), targets, at(0));
-            let suspects = round.suspects.iter().map(|it| (it.machine, it.due));
+            let findings = tracker.assess(&check(MaxUnhealthy::Count(limit)), targets, at(0));
+            let suspects = findings.suspects.iter().map(|it| (it.machine, it.due));
             (
                 Vec::from_iter(suspects),
-                round.detected.len(),
-                round.skipped.len(),
+                findings.detected.len(),
+                findings.skipped.len(),
             )
         };
-        let (mut ward, lost) = (UnhealthyTracker::default(), &machines[0]);
-        assert_eq!(round(&mut ward, 3), (vec![(lost, false)], 2, 1));
-        assert_eq!(round(&mut ward, 4), (vec![(lost, true)], 0, 0));
-        ward.treated("lost".into());
-        assert_eq!(round(&mut ward, 4), (vec![(lost, false)], 0, 0));
+        let (mut tracker, lost) = (UnhealthyTracker::default(), &machines[0]);
+        assert_eq!(findings(&mut tracker, 3), (vec![(lost, false)], 2, 1));
+        assert_eq!(findings(&mut tracker, 4), (vec![(lost, true)], 0, 0));
+        tracker.remediated("lost".into());
+        assert_eq!(findings(&mut tracker, 4), (vec![(lost, false)], 0, 0));
     }
 }

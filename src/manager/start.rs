@@ -17,14 +17,12 @@ use crate::api::openshift::OpenshiftReconciler;
 use crate::api::{Api, Target};
 use crate::cloud;
 use crate::config::Config;
-use crate::controllers::gardener::{class_finalizers, deployment, target};
-use crate::controllers::orphans::{self, ClusterSites};
-use crate::controllers::{openshift, shadow};
+use crate::controllers::gardener::deployment;
+use crate::controllers::{cluster_api, gardener, openshift, shadow};
 use crate::engine::active_config::ActiveConfig;
 use crate::engine::cloud::router::{Clouds, Connect};
 use crate::engine::context::{Clock, Context, Vital};
 use crate::engine::informer::Informer;
-use crate::engine::reports;
 use crate::engine::shared::Engine;
 use crate::k8s::lease::{Elector, Leadership};
 use crate::k8s::{self, Client, ConnectError, Events, Gate, Reporter, Shadow};
@@ -95,22 +93,14 @@ pub fn run(
     };
     let per_machine = !settings.aggregate_metrics;
     match chosen {
-        Choice::ClusterApiV1beta1 => run.reconciler::<ClusterApiReconciler<1>>(cluster_api),
-        Choice::ClusterApiV1beta2 => run.reconciler::<ClusterApiReconciler<2>>(cluster_api),
-        Choice::Gardener => run.reconciler::<GardenerReconciler>(move |engine| {
-            reports::gardener(engine, per_machine);
-            target::start(engine);
-            class_finalizers::start(engine);
-        }),
-        Choice::Openshift => run.reconciler::<OpenshiftReconciler>(move |engine| {
-            reports::openshift(engine, per_machine);
-            openshift::start(engine);
-        }),
+        Choice::ClusterApiV1beta1 => run.reconciler::<ClusterApiReconciler<1>>(cluster_api::start),
+        Choice::ClusterApiV1beta2 => run.reconciler::<ClusterApiReconciler<2>>(cluster_api::start),
+        Choice::Gardener => {
+            run.reconciler::<GardenerReconciler>(move |engine| gardener::start(engine, per_machine))
+        }
+        Choice::Openshift => run
+            .reconciler::<OpenshiftReconciler>(move |engine| openshift::start(engine, per_machine)),
     }
-}
-
-fn cluster_api<const BETA: u8>(engine: &Rc<Engine<ClusterApiReconciler<BETA>>>) {
-    orphans::start(engine, Rc::new(ClusterSites(engine.clone())));
 }
 
 struct Run {
@@ -186,7 +176,7 @@ impl Run {
             let engine = Engine::<F>::start(context, clouds, machines, nodes);
             companions(&engine);
             if let Some(ledger) = self.shadow.clone() {
-                actix::spawn(shadow::compare(engine.clone(), ledger));
+                k8s::spawn_vital(shadow::compare(engine.clone(), ledger));
             }
             actix::spawn(beat(engine.clone()));
             actix::spawn(crate::engine::debug_endpoint::serve(engine.clone()));

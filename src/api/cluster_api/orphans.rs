@@ -1,8 +1,7 @@
 //! Where Cluster API's VMs are looked for: in each zone of each Cluster that is not paused.
 
 use super::cluster::{Cluster, InfraCluster, Machine};
-use super::{ClusterApiReconciler, InfraMachine};
-use super::{Infra, Provider};
+use super::{ClusterApiReconciler, Infra, InfraMachine, Provider};
 use crate::api::orphans::{Collect, Lack, NodeSource, Site, found, installation};
 use crate::api::{Policy, Reconciler, Related, World};
 use crate::model::{ObjectKey, Place, Scope, SecretObject, Shared, Text};
@@ -13,12 +12,7 @@ impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
         stored.or_else(|| machine.intent.as_ref()?.place.clone())
     }
 
-    fn site<W: World>(
-        own: &InfraMachine,
-        place: Place,
-        world: &W,
-        _: &Policy,
-    ) -> Result<Site, Lack> {
+    fn site(own: &InfraMachine, at: Place, world: &impl World, _: &Policy) -> Result<Site, Lack> {
         let key = |name: &Text| ObjectKey::new(own.meta.key.namespace.clone(), name.clone());
         let owner = own.owner.as_ref();
         let name = match owner.map(|name| world.get::<Machine<BETA>>(&key(name))) {
@@ -27,7 +21,7 @@ impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
         };
         let cluster = found(world.get::<Cluster<BETA>>(&key(&name)))?;
         let infrastructure = found(world.get(&key(&cluster.infrastructure)))?;
-        cluster.site(&infrastructure, place, world)
+        cluster.site(&infrastructure, at, world)
     }
 
     fn is_paused(machine: &InfraMachine) -> bool {
@@ -36,7 +30,7 @@ impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
 }
 
 impl<const BETA: u8> Cluster<BETA> {
-    pub fn sites<W: World>(&self, world: &W) -> Vec<Result<Site, Lack>> {
+    pub fn sites(&self, world: &impl World) -> Vec<Result<Site, Lack>> {
         let key = ObjectKey::new(self.meta.key.namespace.clone(), self.infrastructure.clone());
         let infrastructure = match world.get::<InfraCluster>(&key) {
             Related::Found(found) => found,
@@ -61,17 +55,12 @@ impl<const BETA: u8> Cluster<BETA> {
         installation(&self.meta.key.namespace, &self.meta)
     }
 
-    fn site<W: World>(
-        &self,
-        infrastructure: &InfraCluster,
-        place: Place,
-        world: &W,
-    ) -> Result<Site, Lack> {
+    fn site(&self, infra: &InfraCluster, place: Place, world: &impl World) -> Result<Site, Lack> {
         if self.paused {
             return Err(Lack::Paused);
         }
         let ObjectKey { namespace, name } = &self.meta.key;
-        let secret = infrastructure.credentials();
+        let secret = infra.credentials();
         let secret = secret.map(|key| found(world.get::<SecretObject>(&key)));
         Ok(Site {
             scope: Scope {

@@ -13,13 +13,13 @@ const ON_SECRET: &str = "machine.sapcloud.io/machine-controller";
 
 /// A new list of finalizers for one version of an object.
 #[derive(Debug, PartialEq)]
-pub struct Amendment {
+pub struct FinalizerPatch {
     pub resource: Resource,
     pub meta: Meta,
     finalizers: Vec<Text>,
 }
 
-impl Amendment {
+impl FinalizerPatch {
     /// The version protects a finalizer that someone has added since.
     pub fn patch(&self) -> Value {
         let version = self.meta.version.to_string();
@@ -28,40 +28,36 @@ impl Amendment {
 }
 
 /// `used` has the class of every Machine of the namespace.
-pub fn for_class(class: &Class, used: &HashSet<(ClassKind, &ObjectKey)>) -> Option<Amendment> {
-    let needed = used.contains(&(class.kind, &class.meta.key));
-    let finalizers = match needed {
+pub fn for_class(class: &Class, used: &HashSet<(ClassKind, &ObjectKey)>) -> Option<FinalizerPatch> {
+    let finalizers = match used.contains(&(class.kind, &class.meta.key)) {
         _ if is_foreign(class) => None,
         true => with(&class.meta, &class.finalizers, ON_CLASS),
         false => without(&class.finalizers, &[ON_CLASS]),
     };
-    finalizers.map(|finalizers| Amendment {
+    Some(FinalizerPatch {
+        finalizers: finalizers?,
         resource: class.kind.resource(),
         meta: class.meta.clone(),
-        finalizers,
     })
 }
 
 /// Only a `complete` list of the namespace's classes shows that a Secret is not needed.
 pub fn for_secret(
     secret: &SecretObject,
-    classes: &[Arc<Class>],
+    all: &[Arc<Class>],
     complete: bool,
-) -> Option<Amendment> {
+) -> Option<FinalizerPatch> {
     let names_it = |class: &&Arc<Class>| class.secrets().any(|key| *key == secret.meta.key);
-    let mut users = classes.iter().filter(names_it).peekable();
-    let finalizers = if users.peek().is_none() {
+    let finalizers = match Vec::from_iter(all.iter().filter(names_it)).as_slice() {
         // The legacy controller put the classes' finalizer on Secrets too.
-        without(&secret.finalizers, &[ON_SECRET, ON_CLASS]).filter(|_| complete)
-    } else if users.all(|class| is_foreign(class)) {
-        None
-    } else {
-        with(&secret.meta, &secret.finalizers, ON_SECRET)
+        [] => without(&secret.finalizers, &[ON_SECRET, ON_CLASS]).filter(|_| complete),
+        users if users.iter().all(|class| is_foreign(class)) => None,
+        _ => with(&secret.meta, &secret.finalizers, ON_SECRET),
     };
-    finalizers.map(|finalizers| Amendment {
+    Some(FinalizerPatch {
+        finalizers: finalizers?,
         resource: SecretObject::RESOURCE,
         meta: secret.meta.clone(),
-        finalizers,
     })
 }
 
@@ -98,8 +94,8 @@ mod tests {
         SecretObject::parse(&json!({"metadata": metadata(finalizers)}).to_string()).unwrap()
     }
 
-    fn list(amendment: Option<Amendment>) -> Option<String> {
-        amendment.map(|amendment| amendment.finalizers.join(" "))
+    fn list(patch: Option<FinalizerPatch>) -> Option<String> {
+        patch.map(|patch| patch.finalizers.join(" "))
     }
 
     #[test]

@@ -16,11 +16,7 @@ pub struct Deployment {
 }
 
 impl Object for Deployment {
-    const RESOURCE: Resource = Resource {
-        api_version: "apps/v1",
-        kind: "Deployment",
-        plural: "deployments",
-    };
+    const RESOURCE: Resource = Resource::new("apps/v1", "Deployment", "deployments");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         #[derive(Default, Deserialize)]
@@ -52,12 +48,9 @@ pub struct Switch {
 
 impl Switch {
     pub fn new(policy: &GardenerPolicy) -> Self {
-        let target = match &policy.target {
-            Target::Apart(Kubeconfig::File(path)) => Some(path),
-            _ => None,
-        };
+        let is_in_seed = matches!(&policy.target, Target::Apart(Kubeconfig::File(path)) if path.starts_with(SEED_MOUNTS));
         Self {
-            is_expected: target.is_some_and(|path| path.starts_with(SEED_MOUNTS)),
+            is_expected: is_in_seed,
             is_sidecar: policy.sidecar,
         }
     }
@@ -69,9 +62,8 @@ impl Switch {
 
     pub fn is_on(&mut self, deployment: Option<&Deployment>) -> bool {
         self.is_expected |= deployment.is_some();
-        deployment.map_or(!self.is_expected, |it| {
-            it.replicas > 0 && it.meta.deleted.is_none()
-        })
+        let runs = |it: &Deployment| it.replicas > 0 && it.meta.deleted.is_none();
+        deployment.map_or(!self.is_expected, runs)
     }
 }
 

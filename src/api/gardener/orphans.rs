@@ -1,11 +1,15 @@
-//! Where Gardener's VMs are looked for: wherever a class or a Machine says.
+//! What has no Gardener Machine: where such VMs are looked for, and which Nodes are such.
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::GardenerReconciler;
 use super::class::{Class, ClassProvider};
 use super::machine::Machine;
+use super::node::TargetNode;
 use crate::api::orphans::{Collect, Lack, NodeSource, Reach, Site, found, installation};
 use crate::api::{Policy, Reconciler, Related, Target, World};
-use crate::model::{Naming, ObjectKey, Place, Scope, SecretObject};
+use crate::model::{Naming, Object, ObjectKey, Place, Scope, SecretObject, Time};
 
 impl Collect for GardenerReconciler {
     fn place(machine: &Machine) -> Option<Place> {
@@ -13,19 +17,10 @@ impl Collect for GardenerReconciler {
         stored.or_else(|| machine.intent.as_ref()?.place.clone())
     }
 
-    fn site<W: World>(
-        machine: &Machine,
-        place: Place,
-        world: &W,
-        policy: &Policy,
-    ) -> Result<Site, Lack> {
-        let kind = machine.class_kind.ok_or(Lack::Foreign)?;
-        let class = match world.get_as::<Class>(kind.resource(), &machine.class) {
-            Related::Found(class) => class,
-            Related::Loading => return Err(Lack::Loading),
-            Related::Missing | Related::Unreadable(_) => return Err(Lack::Unusable),
-        };
-        site_of(&class, Some(place), world, policy)
+    fn site(of: &Machine, at: Place, world: &impl World, policy: &Policy) -> Result<Site, Lack> {
+        let kind = of.class_kind.ok_or(Lack::Foreign)?;
+        let class = found(world.get_as::<Class>(kind.resource(), &of.class))?;
+        site_of(&class, Some(at), world, policy)
     }
 
     fn reach(policy: &Policy) -> Reach {
@@ -40,10 +35,10 @@ impl Collect for GardenerReconciler {
 
 /// In the class's own place unless another is given. The installation is named after the Secret
 /// with the credentials, which outlasts the classes, and which a migration makes afresh.
-pub fn site_of<W: World>(
+pub fn site_of(
     class: &Class,
     place: Option<Place>,
-    world: &W,
+    world: &impl World,
     policy: &Policy,
 ) -> Result<Site, Lack> {
     let ClassProvider::Driven(driven) = &class.provider else {
@@ -58,7 +53,7 @@ pub fn site_of<W: World>(
     let (first, second) = (secret(&class.secret_ref)?, secret(&class.credentials_ref)?);
     let [one, other] = [&first, &second].map(|each| each.as_ref().map(|it| &*it.secret));
     let credentials = class.merge_secrets(one, other).credentials;
-    let namespace = class.meta.key.namespace.clone();
+    let (namespace, named_after) = (class.meta.key.namespace.clone(), second.or(first));
     Ok(Site {
         scope: Scope {
             place: place.ok_or(Lack::Unusable)?,
@@ -66,9 +61,7 @@ pub fn site_of<W: World>(
         },
         marks: driven.marks.clone(),
         naming: Naming::InstanceName,
-        installation: second
-            .or(first)
-            .map(|it| installation(&namespace, &it.meta)),
+        installation: named_after.map(|it| installation(&namespace, &it.meta)),
         namespace,
         nodes: match policy.gardener.target {
             Target::None => NodeSource::None,
@@ -76,4 +69,19 @@ pub fn site_of<W: World>(
         },
         target_pools: Vec::new(),
     })
+}
+
+/// The test for a Node that no Machine names or is named by, and that is too old to be waiting for one.
+pub fn is_stray<'a>(
+    machines: impl Iterator<Item = &'a Arc<Machine>> + Clone,
+    policy: &Policy,
+    now: Time,
+) -> impl Fn(&TargetNode) -> bool {
+    let names: HashSet<_> = machines.clone().map(|it| &it.meta.key.name).collect();
+    let owned: HashSet<_> = machines.filter_map(|it| it.node_name()).collect();
+    move |node| {
+        let is_named = node.machine.iter().any(|name| names.contains(name));
+        let is_old = now - node.meta().created > policy.gardener.creation_timeout;
+        is_old && !is_named && !owned.contains(&node.meta().key.name)
+    }
 }

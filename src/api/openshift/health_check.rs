@@ -9,9 +9,14 @@ use super::condition::{Conditions, Wanted};
 use super::machine::{API_VERSION, Machine};
 use super::machine_set::read_as_go;
 use super::member::REPAIR_ANNOTATION;
+use crate::api::check::Check;
 use crate::fleet::brake::{Hold, RELEASE_ANNOTATION};
-use crate::fleet::health_check::{Census, CheckSpec, MaxUnhealthy, Remedy, Rule, Template};
+use crate::fleet::health_check::{
+    CheckSpec, Counts, MaxUnhealthy, Reason, Remediation, Rule, Template,
+};
+use crate::fleet::member::Member;
 use crate::fleet::selector::{Selector, Stated};
+use crate::fleet::unhealthy::Findings;
 use crate::model::{Blocked, Event, Fault, Meta, Object, Parts, Resource, Text, Time, Write};
 
 pub const SOURCE: &str = "machinehealthcheck-controller";
@@ -33,7 +38,7 @@ struct Spec {
     unhealthy_conditions: Vec<StatedRule>,
     max_unhealthy: Value,
     node_startup_timeout: Option<Text>,
-    remediation_template: Option<Reference>,
+    remediation_template: Option<Template>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,14 +47,6 @@ struct StatedRule {
     r#type: Text,
     status: Text,
     timeout: Option<Text>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Reference {
-    api_version: Text,
-    kind: Text,
-    name: Text,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -62,27 +59,17 @@ struct Status {
 }
 
 impl Object for HealthCheck {
-    const RESOURCE: Resource = Resource {
-        api_version: API_VERSION,
-        kind: "MachineHealthCheck",
-        plural: "machinehealthchecks",
-    };
+    const RESOURCE: Resource =
+        Resource::new(API_VERSION, "MachineHealthCheck", "machinehealthchecks");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Spec, Status> {
-            metadata,
-            spec,
-            status,
-        } = read_as_go(json)?;
-        let strategy = metadata.annotations.get(STRATEGY_ANNOTATION);
+        let parts: Parts<Spec, Status> = read_as_go(json)?;
+        let annotations = &parts.metadata.annotations;
         Ok(Self {
-            meta: metadata.meta(),
-            spec: check(
-                spec,
-                strategy.is_some_and(|name| name == "external-baremetal"),
-            ),
-            paused: metadata.annotations.contains_key(PAUSE_ANNOTATION),
-            status,
+            meta: parts.metadata.meta(),
+            spec: check(parts.spec, annotations.get(STRATEGY_ANNOTATION)),
+            paused: annotations.contains_key(PAUSE_ANNOTATION),
+            status: parts.status,
         })
     }
 
@@ -91,107 +78,68 @@ impl Object for HealthCheck {
     }
 }
 
-fn check(spec: Spec, baremetal: bool) -> Result<CheckSpec, Vec<Fault>> {
-    let mut faults = Vec::new();
-    let mut duration = |text: &str, field: &str| {
-        let parsed = humantime::parse_duration(&text.replace('µ', "u"));
-        let fault = || Fault::new(field, r#"must be a duration such as "300s" or "1h30m""#);
-        parsed
-            .map_err(|_| faults.push(fault()))
-            .unwrap_or(Duration::MAX)
+fn check(spec: Spec, strategy: Option<&Text>) -> Result<CheckSpec, Vec<Fault>> {
+    let mut check = Check::new("spec");
+    let mut duration = |text: Option<Text>, default: &str, field: &str| {
+        let text = text.as_deref().unwrap_or(default).replace('µ', "u");
+        let parsed = humantime::parse_duration(&text);
+        let problem = r#"must be a duration such as "300s" or "1h30m""#;
+        check.refuse(field, parsed.is_err(), problem);
+        parsed.unwrap_or_default()
     };
-    let startup = duration(
-        spec.node_startup_timeout.as_deref().unwrap_or("10m"),
-        "spec.nodeStartupTimeout",
-    );
-    let rules = (spec.unhealthy_conditions.into_iter().enumerate())
-        .map(|(index, rule)| Rule {
-            timeout: duration(
-                rule.timeout.as_deref().unwrap_or("0s"),
-                &format!("spec.unhealthyConditions[{index}].timeout"),
-            ),
-            kind: rule.r#type,
-            status: rule.status,
-        })
-        .collect();
-    let remedy = match spec.remediation_template {
-        Some(reference) => template(reference).map(Remedy::Request),
-        None if baremetal => Ok(Remedy::HandOver),
-        None => Ok(Remedy::Delete),
-    };
-    match (
-        Selector::new(spec.selector, "spec.selector"),
-        max_unhealthy(&spec.max_unhealthy),
-        remedy,
-    ) {
-        (Ok(selector), Ok(max_unhealthy), Ok(remedy)) if faults.is_empty() => {
-            let startup = (!startup.is_zero()).then_some(startup);
-            Ok(CheckSpec {
-                selector,
-                rules,
-                startup,
-                max_unhealthy,
-                remedy,
-            })
-        }
-        (selector, limit, remedy) => {
-            faults.extend(
-                [selector.err(), limit.err(), remedy.err()]
-                    .into_iter()
-                    .flatten(),
-            );
-            Err(faults)
-        }
-    }
+    let startup = duration(spec.node_startup_timeout, "10m", "nodeStartupTimeout");
+    let rules = spec.unhealthy_conditions.into_iter().enumerate();
+    let rules = Vec::from_iter(rules.map(|(n, it)| Rule {
+        timeout: duration(
+            it.timeout,
+            "0s",
+            &format!("unhealthyConditions[{n}].timeout"),
+        ),
+        kind: it.r#type,
+        status: it.status,
+    }));
+    let selector =
+        Selector::new(spec.selector, "spec.selector").map_err(|it| check.faults.push(it));
+    let limit = max_unhealthy(&spec.max_unhealthy);
+    let problem = r#"must be a whole number from 0, or a percentage such as "40%""#;
+    check.refuse("maxUnhealthy", limit.is_none(), problem);
+    let is_sound = spec.remediation_template.iter().all(is_safe_in_url);
+    let problem =
+        "needs an apiVersion of the form group/version, a kind that ends in Template, and a name";
+    check.refuse("remediationTemplate", !is_sound, problem);
+    check.verdict(CheckSpec {
+        selector: selector.unwrap_or_default(),
+        rules,
+        startup: (!startup.is_zero()).then_some(startup),
+        max_unhealthy: limit.unwrap_or(MaxUnhealthy::Count(0)),
+        remediation: match spec.remediation_template {
+            Some(template) => Remediation::Request(template),
+            None if strategy.is_some_and(|it| it == "external-baremetal") => Remediation::Annotate,
+            None => Remediation::Delete,
+        },
+    })
 }
 
-fn max_unhealthy(stated: &Value) -> Result<MaxUnhealthy, Fault> {
+fn max_unhealthy(stated: &Value) -> Option<MaxUnhealthy> {
     let text = match stated {
         Value::Null => "100%".to_owned(),
         Value::String(text) => text.trim().to_owned(),
         other => other.to_string(),
     };
-    let limit = match text.strip_suffix('%') {
-        Some(percent) => percent
-            .parse()
-            .ok()
-            .filter(|percent| *percent <= 100)
-            .map(MaxUnhealthy::Percent),
+    match text.strip_suffix('%').map(str::parse) {
+        Some(Ok(percent @ 0..=100)) => Some(MaxUnhealthy::Percent(percent)),
+        Some(_) => None,
         None => text.parse().ok().map(MaxUnhealthy::Count),
-    };
-    limit.ok_or_else(|| {
-        Fault::new(
-            "spec.maxUnhealthy",
-            r#"must be a whole number from 0, or a percentage such as "40%""#,
-        )
-    })
+    }
 }
 
-fn template(
-    Reference {
-        api_version,
-        kind,
-        name,
-    }: Reference,
-) -> Result<Template, Fault> {
-    let plain = |word: &str| {
-        word.starts_with(|letter: char| letter.is_ascii_alphanumeric())
-            && word
-                .chars()
-                .all(|letter| letter.is_ascii_alphanumeric() || "-.".contains(letter))
-    };
-    let (group, version) = api_version.split_once('/').unwrap_or_default();
-    let request_kind = kind.strip_suffix("Template").unwrap_or_default();
-    if [group, version, request_kind, &name].into_iter().all(plain) {
-        return Ok(Template {
-            api_version,
-            request_kind: request_kind.into(),
-            name,
-        });
-    }
-    let problem =
-        "needs an apiVersion of the form group/version, a kind that ends in Template, and a name";
-    Err(Fault::new("spec.remediationTemplate", problem))
+fn is_safe_in_url(template: &Template) -> bool {
+    let plain = |letter: char| letter.is_ascii_alphanumeric();
+    let (group, version) = template.api_version.split_once('/').unwrap_or_default();
+    let mut words = [group, version, template.request_kind(), &template.name].into_iter();
+    words.all(|word| {
+        word.starts_with(plain) && word.chars().all(|it| plain(it) || "-.".contains(it))
+    })
 }
 
 impl HealthCheck {
@@ -200,40 +148,30 @@ impl HealthCheck {
         allowed.is_some_and(|allowed| allowed.reason == Blocked::BRAKE_REASON)
     }
 
-    /// `census` is ignored if the check is invalid. `hold` keeps some target from being remediated.
-    pub fn status_write(&self, census: Census, hold: Option<&Hold>, now: Time) -> Option<Write> {
+    /// `counts` is ignored if the check is invalid. `hold` keeps some target from being remediated.
+    pub fn status_write(&self, counts: Counts, hold: Option<&Hold>, now: Time) -> Option<Write> {
         let mut status = Status {
-            expected_machines: census.expected,
-            current_healthy: census.healthy,
-            remediations_allowed: census.headroom.filter(|_| hold.is_none()).unwrap_or(0),
+            expected_machines: counts.expected,
+            current_healthy: counts.healthy,
+            remediations_allowed: counts.headroom.filter(|_| hold.is_none()).unwrap_or(0),
             conditions: self.status.conditions.clone(),
         };
         let too_many = "More Machines are unhealthy or still starting than maxUnhealthy allows, so none is remediated";
-        let refusal = match (&self.spec, census.headroom) {
-            (Err(faults), _) => Some((
-                "InvalidConfiguration",
-                "ReconcileError",
-                Fault::list(faults),
-            )),
-            (_, None) => Some((
-                "TooManyUnhealthy",
-                "RemediationRestricted",
-                too_many.to_owned(),
-            )),
-            _ => hold.map(|hold| {
-                let reason = hold.blocked().reason();
-                (reason, "RemediationRestricted", explain(hold))
-            }),
+        let refusal = match (&self.spec, counts.headroom) {
+            (Err(faults), _) => Some(("InvalidConfiguration", Fault::list(faults))),
+            (_, None) => Some(("TooManyUnhealthy", too_many.to_owned())),
+            _ => hold.map(|hold| (hold.blocked().reason(), explain(hold))),
         };
         let wanted = refusal
             .as_ref()
-            .map_or(Wanted::TRUE, |(reason, _, message)| {
-                Wanted::warning(reason, message)
-            });
-        let news = status.conditions.set(ALLOWED, wanted, now).is_some();
-        let event = refusal
-            .filter(|_| news)
-            .map(|(_, reason, message)| Event::warning(SOURCE, reason, message));
+            .map(|(reason, message)| Wanted::warning(reason, message));
+        let news = status
+            .conditions
+            .set(ALLOWED, wanted.unwrap_or(Wanted::TRUE), now);
+        let event = news.and(refusal).map(|(_, message)| match self.spec {
+            Ok(_) => Event::warning(SOURCE, "RemediationRestricted", message),
+            Err(_) => Event::warning(SOURCE, "ReconcileError", message),
+        });
         (status != self.status).then(|| Write {
             to_status: true,
             patch: json!({"status": status}),
@@ -252,7 +190,40 @@ fn explain(hold: &Hold) -> String {
     }
 }
 
-pub fn hand_over(machine: &Meta) -> Value {
+/// The Events on Machines that tell what a check has newly found.
+pub fn events<'a>(found: &Findings<'a>) -> impl Iterator<Item = (&'a Meta, Event)> {
+    let detected = found.detected.iter().map(|(machine, why)| {
+        let message = format!("The Machine is not healthy: {why}");
+        (
+            &machine.meta,
+            Event::normal(SOURCE, "DetectedUnhealthy", message),
+        )
+    });
+    let kept = "The Machine is unhealthy, and is kept because it has no controller to replace it";
+    let skipped = found.skipped.iter();
+    detected.chain(
+        skipped.map(move |it| (&it.meta, Event::normal(SOURCE, "SkippedNoController", kept))),
+    )
+}
+
+/// The Event on a Machine that has been remediated.
+pub fn remediated(machine: &Member, how: &Remediation, why: &Reason) -> Event {
+    let (reason, what) = match how {
+        Remediation::Delete => ("MachineDeleted", "Deleted the Machine"),
+        Remediation::Annotate => (
+            "ExternalAnnotationAdded",
+            "Marked the Machine for external remediation",
+        ),
+        Remediation::Request(_) => (
+            "RemediationRequested",
+            "Requested remediation of the Machine",
+        ),
+    };
+    let cause = String::from_iter(machine.trouble.iter().map(|it| format!(": {it}")));
+    Event::normal(SOURCE, reason, format!("{what}, because {why}{cause}"))
+}
+
+pub fn annotation(machine: &Meta) -> Value {
     json!({"metadata": {"uid": machine.uid, "annotations": {REPAIR_ANNOTATION: ""}}})
 }
 
@@ -262,7 +233,7 @@ pub fn request(template: &Template, stored: &Value, machine: &Meta) -> Value {
     let owner = json!({"apiVersion": API_VERSION, "kind": Machine::RESOURCE.kind, "name": machine.key.name, "uid": machine.uid});
     json!({
         "apiVersion": template.api_version,
-        "kind": template.request_kind,
+        "kind": template.request_kind(),
         "metadata": {
             "name": machine.key.name,
             "labels": part("/spec/template/metadata/labels"),

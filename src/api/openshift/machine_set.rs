@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::chain;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,11 +10,12 @@ use serde_json::{Value, json};
 use super::condition::{Conditions, Wanted};
 use super::machine::{API_VERSION, Machine};
 use super::provider::ProviderSpec;
+use crate::api::check::Check;
 use crate::api::decode::from_json;
 use crate::fleet::machine_set::{DeletePolicy, SetSpec, Tally};
 use crate::fleet::selector::{Selector, Stated};
 use crate::model::{
-    Capacity, Event, Fault, LaunchSpec, Meta, Object, OwnerReference, Parts, Resource, Tags, Text,
+    Capacity, Event, Fault, Meta, Object, Outcome, OwnerReference, Parts, Resource, Tags, Text,
     Time, Write,
 };
 
@@ -55,6 +57,12 @@ struct Template {
     spec: Value,
 }
 
+impl Template {
+    fn provider_spec(&self) -> Option<&Value> {
+        self.spec.pointer("/providerSpec/value")
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TemplateMetadata {
@@ -81,36 +89,21 @@ struct Status {
 }
 
 impl Object for MachineSet {
-    const RESOURCE: Resource = Resource {
-        api_version: API_VERSION,
-        kind: "MachineSet",
-        plural: "machinesets",
-    };
+    const RESOURCE: Resource = Resource::new(API_VERSION, "MachineSet", "machinesets");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Spec, Status> {
-            metadata,
-            mut spec,
-            status,
-        } = read_as_go(json)?;
-        let meta = metadata.meta();
-        let provider = spec.template.spec.pointer("/providerSpec/value");
-        let authorities = [
-            status.authoritative_api.clone(),
-            spec.authoritative_api.take(),
-        ];
+        let mut set: Parts<Spec, Status> = read_as_go(json)?;
+        let (meta, provider) = (set.metadata.meta(), set.spec.template.provider_spec());
+        let mut authorities = chain(&set.status.authoritative_api, &set.spec.authoritative_api);
         Ok(Self {
+            authority: authorities.find(|api| !api.is_empty()).cloned(),
             provider: provider.and_then(|value| ProviderSpec::parse(value, None)),
-            spec: check(&mut spec, &meta),
+            spec: check(&mut set.spec, &meta),
             meta,
-            generation: metadata.generation,
-            annotations: metadata.annotations,
-            template: spec.template,
-            authority: authorities
-                .into_iter()
-                .flatten()
-                .find(|api| !api.is_empty()),
-            status,
+            generation: set.metadata.generation,
+            annotations: set.metadata.annotations,
+            template: set.spec.template,
+            status: set.status,
         })
     }
 
@@ -138,62 +131,44 @@ pub(super) fn read_as_go<T: DeserializeOwned>(json: &str) -> serde_json::Result<
 }
 
 fn check(spec: &mut Spec, meta: &Meta) -> Result<SetSpec, Vec<Fault>> {
-    let mut faults = Vec::new();
-    let mut require = |holds: bool, field: &str, problem: &str| {
-        faults.extend((!holds).then(|| Fault::new(field, problem)));
-    };
-    let labels = spec.template.metadata.labels.clone();
+    let (mut check, labels) = (Check::new("spec"), &spec.template.metadata.labels);
     let selector = Selector::new(std::mem::take(&mut spec.selector), "spec.selector");
     if let Ok(selector) = &selector {
         let empty = "is empty and would claim every Machine; select the template's labels";
-        require(!selector.is_empty(), "spec.selector", empty);
+        check.refuse("selector", selector.is_empty(), empty);
         let astray = "does not match spec.template.metadata.labels; make the two agree";
-        require(selector.matches(&labels), "spec.selector", astray);
+        check.refuse("selector", !selector.matches(labels), astray);
     }
     let replicas = usize::try_from(spec.replicas.unwrap_or(1));
-    require(replicas.is_ok(), "spec.replicas", "must be 0 or more");
+    check.refuse("replicas", replicas.is_err(), "must be 0 or more");
     let delete_policy = match spec.delete_policy.as_str() {
-        "" | "Random" => Some(DeletePolicy::Random),
-        "Oldest" => Some(DeletePolicy::Oldest),
-        "Newest" => Some(DeletePolicy::Newest),
-        _ => None,
+        "Oldest" => DeletePolicy::Oldest,
+        "Newest" => DeletePolicy::Newest,
+        other => {
+            let is_known = matches!(other, "" | "Random");
+            check.refuse(
+                "deletePolicy",
+                !is_known,
+                "must be Random, Oldest or Newest",
+            );
+            DeletePolicy::Random
+        }
     };
-    require(
-        delete_policy.is_some(),
-        "spec.deletePolicy",
-        "must be Random, Oldest or Newest",
-    );
-    let described = spec.template.spec.pointer("/providerSpec/value").is_some();
-    require(
-        described,
-        "spec.template.spec.providerSpec.value",
-        "is missing; describe the instances there",
-    );
-    let shared_vm = spec
-        .template
-        .spec
-        .get("providerID")
-        .is_some_and(|id| id != "");
-    require(
-        !shared_vm,
-        "spec.template.spec.providerID",
-        "would give every Machine the same instance; remove it",
-    );
-    let set = SetSpec {
+    let is_bare = spec.template.provider_spec().is_none();
+    let problem = "is missing; describe the instances there";
+    check.refuse("template.spec.providerSpec.value", is_bare, problem);
+    let id = spec.template.spec.get("providerID").filter(|id| *id != "");
+    let problem = "would give every Machine the same instance; remove it";
+    check.refuse("template.spec.providerID", id.is_some(), problem);
+    let selector = selector.map_err(|fault| check.faults.push(fault));
+    check.verdict(SetSpec {
         uid: meta.uid.clone(),
         replicas: replicas.unwrap_or_default(),
-        selector: selector
-            .map_err(|fault| faults.push(fault))
-            .unwrap_or_default(),
-        labels,
+        selector: selector.unwrap_or_default(),
+        labels: labels.clone(),
         min_ready: Duration::from_secs(spec.min_ready_seconds.try_into().unwrap_or(0)),
-        delete_policy: delete_policy.unwrap_or_default(),
-    };
-    if faults.is_empty() {
-        Ok(set)
-    } else {
-        Err(faults)
-    }
+        delete_policy,
+    })
 }
 
 impl MachineSet {
@@ -202,27 +177,19 @@ impl MachineSet {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.authority
-            .as_ref()
-            .is_some_and(|api| api != "MachineAPI")
+        self.authority.iter().any(|api| api != "MachineAPI")
     }
 
     pub fn is_foreign(&self) -> bool {
-        self.provider.is_none() && self.template.spec.pointer("/providerSpec/value").is_some()
+        self.provider.is_none() && self.template.provider_spec().is_some()
     }
 
     /// A name for a new Machine, short enough to be a host name.
     pub fn machine_name(&self, random: &mut fastrand::Rng) -> Text {
         let stem: String = self.meta.key.name.chars().take(57).collect();
-        let suffix = (0..5)
-            .filter_map(|_| random.choice(NAME_LETTERS))
-            .map(|letter| char::from(*letter));
-        format!(
-            "{}-{}",
-            stem.trim_end_matches(['.', '-']),
-            String::from_iter(suffix)
-        )
-        .into()
+        let letters = (0..5).filter_map(|_| random.choice(NAME_LETTERS));
+        let suffix = String::from_iter(letters.map(|letter| char::from(*letter)));
+        format!("{}-{suffix}", stem.trim_end_matches(['.', '-'])).into()
     }
 
     pub fn machine(&self, name: &str) -> Value {
@@ -243,10 +210,7 @@ impl MachineSet {
 
     /// The list is replaced whole, so the version protects an owner that someone else has added.
     pub fn adoption(&self, orphan: &Machine) -> Value {
-        let others = orphan
-            .owners
-            .iter()
-            .filter(|owner| owner.uid != self.meta.uid);
+        let others = orphan.owners.iter().filter(|it| it.uid != self.meta.uid);
         let owners = Vec::from_iter(others.cloned().chain([self.as_controller()]));
         json!({"metadata": {"resourceVersion": orphan.meta.version.to_string(), "ownerReferences": owners}})
     }
@@ -266,20 +230,14 @@ impl MachineSet {
     pub fn status_write(&self, tally: Option<Tally>, now: Time) -> Option<Write> {
         let (mut status, mut events) = (self.status.clone(), Vec::new());
         if let Some(api) = &self.authority {
-            let (paused, reason) = match self.is_paused() {
-                true => ("True", "AuthoritativeAPINotMachineAPI"),
-                false => ("False", "AuthoritativeAPIMachineAPI"),
+            let (paused, severity, reason) = match self.is_paused() {
+                true => ("True", "", "AuthoritativeAPINotMachineAPI"),
+                false => ("False", "Info", "AuthoritativeAPIMachineAPI"),
             };
             let message = format!("The authoritative API is {api}");
-            let severity = if self.is_paused() { "" } else { "Info" };
-            status.conditions.set(
-                "Paused",
-                Wanted {
-                    severity,
-                    ..Wanted::because(paused, reason, &message)
-                },
-                now,
-            );
+            let mut wanted = Wanted::because(paused, reason, &message);
+            wanted.severity = severity;
+            status.conditions.set("Paused", wanted, now);
             status.authoritative_api = Some(api.clone());
         }
         if !self.is_paused() {
@@ -296,46 +254,45 @@ impl MachineSet {
             status.ready_replicas = tally.ready as i64;
             status.available_replicas = tally.available as i64;
         }
-        (status != self.status).then(|| {
-            status.label_selector = self
-                .spec
-                .iter()
-                .map(|spec| spec.selector.to_string())
-                .collect();
-            Write {
-                to_status: true,
-                patch: json!({"status": status}),
-                events,
-            }
+        if status == self.status {
+            return None;
+        }
+        status.label_selector = self.spec.iter().map(|it| it.selector.to_string()).collect();
+        Some(Write {
+            to_status: true,
+            patch: json!({"status": status}),
+            events,
         })
     }
 
-    /// Turns shielding off in the template, if that is how its spec was resolved.
-    pub fn shielding_write(&self, resolved: &LaunchSpec) -> Option<Write> {
-        let spec = self.provider.as_ref()?.shielding_off(Some(resolved))?;
+    /// What follows from the cloud's answer to a question about the template: shielding is turned off
+    /// if the spec was resolved that way, and a size is annotated for an autoscaler to scale from zero.
+    pub fn template_write(&self, answer: &Outcome) -> Option<Write> {
+        let patch = match answer {
+            Outcome::Resolved(resolved) => {
+                let spec = self.provider.as_ref()?.shielding_off(Some(resolved))?;
+                json!({"spec": {"template": {"spec": spec}}})
+            }
+            Outcome::Measured(size) => json!({"metadata": {"annotations": self.capacity(size)?}}),
+            _ => return None,
+        };
         Some(Write {
             to_status: false,
-            patch: json!({"spec": {"template": {"spec": spec}}}),
+            patch,
             events: Vec::new(),
         })
     }
 
-    /// The annotations that let an autoscaler scale from zero, if any is out of date.
-    pub fn capacity_write(&self, capacity: &Capacity) -> Option<Write> {
-        let attached = self
-            .provider
-            .as_ref()
-            .map_or(0, ProviderSpec::attached_gpus);
-        let gpus = capacity.gpus.saturating_add(attached);
+    /// The annotations that are out of date, if any.
+    fn capacity(&self, size: &Capacity) -> Option<Value> {
+        let attached = self.provider.as_ref().map(ProviderSpec::attached_gpus);
+        let gpus = size.gpus.saturating_add(attached.unwrap_or(0));
         let mut wanted = vec![
-            ("machine.openshift.io/vCPU", capacity.cpus.to_string()),
-            (
-                "machine.openshift.io/memoryMb",
-                capacity.memory_mib.to_string(),
-            ),
+            ("machine.openshift.io/vCPU", size.cpus.to_string()),
+            ("machine.openshift.io/memoryMb", size.memory_mib.to_string()),
             ("machine.openshift.io/GPU", gpus.to_string()),
         ];
-        if let Some(architecture) = &capacity.architecture {
+        if let Some(architecture) = &size.architecture {
             let own = format!("{ARCHITECTURE}{architecture}");
             let stated = self.annotations.get(NODE_LABELS).map_or("", Text::as_str);
             let mut labels: Vec<&str> = stated.split(',').map(str::trim).collect();
@@ -346,11 +303,7 @@ impl MachineSet {
             }
         }
         wanted.retain(|(key, value)| self.annotations.get(*key).is_none_or(|old| old != value));
-        (!wanted.is_empty()).then(|| Write {
-            to_status: false,
-            patch: json!({"metadata": {"annotations": Value::from_iter(wanted)}}),
-            events: Vec::new(),
-        })
+        (!wanted.is_empty()).then(|| Value::from_iter(wanted))
     }
 }
 
@@ -430,7 +383,8 @@ mod tests {
             architecture: Some("arm64".into()),
         };
         let annotated = |annotations| {
-            set(|set| set["metadata"]["annotations"] = annotations).capacity_write(&capacity)
+            set(|set| set["metadata"]["annotations"] = annotations)
+                .template_write(&Outcome::Measured(capacity.clone()))
         };
         let mut write = annotated(json!({NODE_LABELS: "kubernetes.io/arch=amd64, a=b"})).unwrap();
         let annotations = write.patch["metadata"]["annotations"].take();

@@ -20,9 +20,7 @@ impl From<&Machine> for Member {
     fn from(machine: &Machine) -> Self {
         let (status, annotations) = (&machine.status, &machine.annotations);
         let controller = machine.owners.iter().find(|owner| owner.controller);
-        let mut marks = DELETE_MARKS
-            .iter()
-            .filter_map(|mark| annotations.get(*mark));
+        let is_marked = |mark: &&str| annotations.get(*mark).is_some_and(|it| !it.is_empty());
         let mut errors = status.error_message.iter().chain(&status.error_reason);
         let error = errors.find(|error| !error.is_empty());
         Self {
@@ -39,7 +37,7 @@ impl From<&Machine> for Member {
             unseen: machine.is_unseen(),
             hands_off: machine.is_paused()
                 || (machine.has_provider_spec && machine.provider.is_none()),
-            marked: marks.any(|mark| !mark.is_empty()),
+            marked: DELETE_MARKS.iter().any(is_marked),
             in_repair: annotations.contains_key(REPAIR_ANNOTATION),
             released: is_released(annotations),
         }

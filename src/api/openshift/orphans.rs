@@ -7,8 +7,7 @@ use uuid::Uuid;
 use super::OpenshiftReconciler;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
-use super::provider::ProviderSpec;
-use super::provider::provider_of;
+use super::provider::{ProviderSpec, provider_of};
 use crate::api::orphans::{Collect, Lack, NodeSource, Site, found, installation};
 use crate::api::{Policy, World};
 use crate::model::{
@@ -21,14 +20,9 @@ impl Collect for OpenshiftReconciler {
         place.filter(|_| machine.is_provisioned() || may_have_created(machine))
     }
 
-    fn site<W: World>(
-        machine: &Machine,
-        place: Place,
-        world: &W,
-        _: &Policy,
-    ) -> Result<Site, Lack> {
-        let entry = Entry::of_machine(machine, place).ok_or(Lack::Foreign)?;
-        entry.site(&machine.meta.key.namespace, world)
+    fn site(of: &Machine, at: Place, world: &impl World, _: &Policy) -> Result<Site, Lack> {
+        let entry = Entry::of_machine(of, at).ok_or(Lack::Foreign)?;
+        entry.site(&of.meta.key.namespace, world)
     }
 
     fn is_paused(machine: &Machine) -> bool {
@@ -88,7 +82,7 @@ impl Entry {
         Some(Self::new(provider, cluster, provider.place.clone()?))
     }
 
-    pub fn site<W: World>(&self, namespace: &Text, world: &W) -> Result<Site, Lack> {
+    pub fn site(&self, namespace: &Text, world: &impl World) -> Result<Site, Lack> {
         let secret = |name: &Text| {
             found(world.get::<SecretObject>(&ObjectKey::new(namespace.clone(), name.clone())))
         };
@@ -112,11 +106,9 @@ impl Entry {
     /// A place becomes part of a URL, and anyone may have edited a ConfigMap.
     fn read(text: &str) -> Option<Self> {
         let entry: Self = serde_json::from_str(text).ok()?;
-        let Place {
-            location, project, ..
-        } = &entry.place;
-        let checked = provider_of(entry.place.cloud)?.place(project, location);
-        (checked.as_ref() == Some(&entry.place)).then_some(entry)
+        let place = &entry.place;
+        let checked = provider_of(place.cloud)?.place(&place.project, &place.location)?;
+        (checked == *place).then_some(entry)
     }
 }
 
@@ -127,11 +119,7 @@ pub struct Places {
 }
 
 impl Object for Places {
-    const RESOURCE: Resource = Resource {
-        api_version: "v1",
-        kind: "ConfigMap",
-        plural: "configmaps",
-    };
+    const RESOURCE: Resource = Resource::new("v1", "ConfigMap", "configmaps");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]

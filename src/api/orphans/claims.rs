@@ -1,10 +1,11 @@
 //! Which VMs the Machines claim, and who made the others.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
+use itertools::{Itertools, chain};
 use serde_json::Value;
 
-use super::{Collect, Listed};
+use super::site::{Collect, Listed};
 use crate::api::inspect::text;
 use crate::model::{INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Text};
 use crate::node::instance_in;
@@ -84,13 +85,11 @@ pub struct Claims {
 
 impl FromIterator<Claim> for Claims {
     fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
-        let (all, mut index) = (Vec::from_iter(claims), HashMap::<_, Vec<_>>::new());
-        for (position, claim) in all.iter().enumerate() {
-            let words = [&claim.key.name, &claim.uid, &claim.id];
-            for word in words.into_iter().filter(|word| !word.is_empty()) {
-                index.entry(word.clone()).or_default().push(position);
-            }
-        }
+        let all = Vec::from_iter(claims);
+        let each = all.iter().enumerate();
+        let words = each
+            .flat_map(|(at, it)| [&it.key.name, &it.uid, &it.id].map(|word| (word.clone(), at)));
+        let index = words.filter(|(word, _)| !word.is_empty()).into_group_map();
         Self { all, index }
     }
 }
@@ -102,8 +101,11 @@ impl Claims {
         if self.under(&instance.id).any(|claim| claim.records(vm)) {
             return Standing::Recorded;
         }
-        let words = [&instance.id, &instance.name].into_iter();
-        let words = words.chain(&instance.name_tag).chain(&instance.uid_tag);
+        let words = chain!(
+            [&instance.id, &instance.name],
+            &instance.name_tag,
+            &instance.uid_tag
+        );
         let mut standing = Standing::Orphan;
         for claim in words.flat_map(|word| self.under(word)) {
             if !claim.is_steady || !listed.iter().any(|first| claim.records(first)) {
@@ -151,36 +153,31 @@ pub struct Suspect {
 /// Each once, though several sites may list it, and under the site that made it if there is one.
 pub fn suspects(listed: &[Listed], claims: &Claims) -> Vec<Suspect> {
     let tag = |vm: &Listed| vm.instance.tags.get(INSTALLATION_TAG).cloned();
+    let named = |vm: &Listed, name| (vm.site.namespace.clone(), vm.site.marks.clone(), name);
     // The VMs of living Machines tell the names that it had before a Secret was made afresh.
     let mut own = HashSet::new();
     for vm in listed {
         let earlier = tag(vm).filter(|_| claims.vouch_for(vm));
-        let names = vm.site.installation.clone().into_iter().chain(earlier);
-        own.extend(names.map(|name| (&vm.site.namespace, &vm.site.marks, name)));
+        own.extend(chain(vm.site.installation.clone(), earlier).map(|name| named(vm, name)));
     }
-    let mut found = BTreeMap::<Text, Suspect>::new();
-    for vm in listed {
+    let found = listed.iter().filter_map(|vm| {
         let second_of = match claims.standing(vm, listed) {
-            Standing::Recorded | Standing::Reserved => continue,
+            Standing::Recorded | Standing::Reserved => return None,
             Standing::Second(machine) => Some(machine),
             Standing::Orphan => None,
         };
-        let is_own =
-            |name: &Text| own.contains(&(&vm.site.namespace, &vm.site.marks, name.clone()));
-        let maker = match tag(vm) {
+        let maker = match tag(vm).map(|name| own.contains(&named(vm, name))) {
             _ if claims.vouch_for(vm) => Maker::ThisInstallation,
-            Some(name) if is_own(&name) => Maker::ThisInstallation,
-            Some(_) => Maker::AnotherInstallation,
+            Some(true) => Maker::ThisInstallation,
+            Some(false) => Maker::AnotherInstallation,
             None => Maker::Unknown,
         };
-        if found.get(&vm.key()).is_none_or(|it| maker < it.maker) {
-            let suspect = Suspect {
-                vm: vm.clone(),
-                second_of,
-                maker,
-            };
-            found.insert(vm.key(), suspect);
-        }
-    }
-    found.into_values().collect()
+        Some(Suspect {
+            vm: vm.clone(),
+            second_of,
+            maker,
+        })
+    });
+    let found = found.sorted_by_cached_key(|it| (it.vm.key(), it.maker));
+    found.unique_by(|it| it.vm.key()).collect()
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Kept, Listed};
+use super::site::Listed;
+use super::tracker::Kept;
 use crate::model::Text;
 use crate::node::{Node, Pod, instance_in, internal_ips};
 

@@ -1,10 +1,16 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::*;
+use crate::api::Policy;
 use crate::api::openshift::OpenshiftReconciler;
-use crate::model::{Address, AddressKind, INSTALLATION_TAG, Launch, LaunchSpec, Time, take_uid};
+use crate::model::{
+    Address, AddressKind, INSTALLATION_TAG, Instance, Launch, LaunchSpec, Meta, Naming, Object,
+    ObjectKey, Scope, Shared, Tags, Text, Time, take_uid,
+};
 use crate::node::{Node, Pod};
 use crate::providers::alibaba::spec as alibaba;
 use crate::providers::gcp::spec as gcp;
@@ -175,17 +181,17 @@ impl Trial {
 
     /// The verdicts of the last search. No VM is ever deleted.
     fn verdicts(&self, searches: &[u64]) -> Vec<Result<(), Kept>> {
-        let (mut judge, policy) = (Judge::default(), Policy::default());
+        let (mut tracker, policy) = (OrphanTracker::default(), Policy::default());
         let claims = (self.orphans..self.listed.len()).map(machine).collect();
         let found = suspects(&self.listed, &claims);
         let each = searches.iter().map(|minutes| {
             let now = Time::EPOCH + Duration::from_mins(*minutes);
-            judge.count(&self.listed, &claims, &found, self.reach);
-            let screen = |suspect| judge.screen(suspect, self.reach, &policy, now);
+            tracker.count(&self.listed, &claims, &found, self.reach);
+            let screen = |suspect| tracker.screen(suspect, self.reach, &policy, now);
             let screened = Vec::from_iter(found.iter().map(screen));
             let free = Vec::from_iter(found.iter().map(|it| (&it.vm, self.have_nodes)));
             match screened.iter().all(Result::is_ok) {
-                true => judge.consent(&free, &policy, now),
+                true => tracker.consent(&free, &policy, now),
                 false => screened,
             }
         });

@@ -5,24 +5,25 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
-use http::Method;
-use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::api::gardener::GardenerReconciler;
 use crate::api::gardener::class::{Class, ClassKind};
-use crate::engine::informer::Informer;
-use crate::engine::shared::Engine;
-use crate::k8s::Lane;
-use crate::model::Text;
+use crate::api::gardener::node::TargetNode;
+use crate::api::gardener::orphans::site_of;
+use crate::api::orphans::{Collect, Kept, Lack, NodeSource, Reach, Site};
+use crate::controllers::orphans::Sites;
+use crate::engine::{Context, Engine, View};
+use crate::k8s::{Client, Informer, KubeError, Lane};
+use crate::model::{Object, ObjectKey, Text};
 
 pub struct Classes {
     pub engine: Rc<Engine<GardenerReconciler>>,
     pub namespace: Text,
-    /// Rung when a class changes.
-    pub bell: Rc<Notify>,
+    pub changed: Rc<Notify>,
     kinds: RefCell<BTreeMap<ClassKind, Rc<Informer<Class>>>>,
 }
 
@@ -31,41 +32,25 @@ impl Classes {
         Self {
             engine,
             namespace,
-            bell: Rc::default(),
+            changed: Rc::default(),
             kinds: RefCell::default(),
         }
     }
 
     /// Watches only the kinds that are served, as a role may well lack the right to the others.
     pub async fn discover(&self) {
-        let mut failures = 0;
-        while self.watch_served().await.is_none() {
-            failures += 1;
-            sleep(self.engine.context.policy.timeouts.retry.after(failures)).await;
-        }
-    }
-
-    async fn watch_served(&self) -> Option<()> {
-        #[derive(Deserialize)]
-        struct Served {
-            resources: Vec<Kind>,
-        }
-        #[derive(Deserialize)]
-        struct Kind {
-            kind: Text,
-        }
-        let (context, resource) = (&self.engine.context, ClassKind::MACHINE_CLASS.resource());
-        let (cluster, url) = (
-            context.cluster.clone(),
-            format!("/apis/{}", resource.api_version),
+        let (context, group) = (
+            &self.engine.context,
+            ClassKind::MACHINE_CLASS.resource().api_version,
         );
-        let asking = async move { cluster.send(Lane::Intake, Method::GET, url, None).await };
-        let served: Served =
-            serde_json::from_str(&context.io.spawn(asking).await.ok()?.ok()?).ok()?;
-        let kinds = served.resources.iter();
-        let kinds = kinds.filter_map(|served| ClassKind::named(&served.kind));
-        kinds.for_each(|kind| self.watch(kind));
-        Some(())
+        for failures in 1..=u32::MAX {
+            let served = context.cluster.discover(Lane::Intake, group).await;
+            if let Some(served) = served.ok().filter(|it| !it.is_empty()) {
+                let kinds = served.iter().filter_map(|it| ClassKind::named(&it.kind));
+                return kinds.for_each(|kind| self.watch(kind));
+            }
+            sleep(context.policy.timeouts.retry.after(failures)).await;
+        }
     }
 
     pub fn watch(&self, kind: ClassKind) {
@@ -73,8 +58,8 @@ impl Classes {
             && let Some(informer) =
                 (self.engine.related).informer_as(kind.resource(), &self.namespace)
         {
-            let bell = self.bell.clone();
-            slot.insert(informer).listen(move |_| bell.notify_one());
+            let changed = self.changed.clone();
+            slot.insert(informer).listen(move |_| changed.notify_one());
         }
     }
 
@@ -85,5 +70,43 @@ impl Classes {
         let complete = !kinds.is_empty() && listed.clone().count() == kinds.len();
         let classes = listed.flat_map(|it| Vec::from_iter(it.objects().values().cloned()));
         (classes.collect(), complete)
+    }
+}
+
+/// A class that has gone is not remembered, as a migration deletes the classes and leaves the VMs.
+impl Sites for Classes {
+    type Reconciler = GardenerReconciler;
+
+    /// Nothing else sweeps, so nothing else would try the credentials at a start.
+    const FIRST_WAIT: Duration = Duration::ZERO;
+
+    async fn list(&self, world: &View<'_, GardenerReconciler>) -> Vec<Result<Site, Lack>> {
+        let ((known, complete), policy) = (self.known(), &self.engine.context.policy);
+        let sites = known.iter().map(|it| site_of(it, None, world, policy));
+        let rest = (!complete).then_some(Err(Lack::Loading));
+        sites.chain(rest).collect()
+    }
+
+    async fn node_cluster(&self, site: &Site, context: &Context) -> Result<Option<Client>, Kept> {
+        let cause = "gardener.target_kubeconfig is \"none\"; delete the VM by hand";
+        match (&site.nodes, GardenerReconciler::reach(&context.policy)) {
+            // Gardener's own sidecar asks after no Node either.
+            (NodeSource::None, Reach::Unknown) => Ok(None),
+            (NodeSource::None, _) => Err(Kept::NodesUnseen(cause.to_owned())),
+            _ => Ok(Some(context.target.clone())),
+        }
+    }
+
+    async fn release(&self, key: &ObjectKey) -> Result<(), KubeError> {
+        let (engine, target) = (&self.engine, &self.engine.context.target);
+        let node = target.get_opt::<TargetNode>(Lane::Drain, key).await?;
+        let Some(node) = node.filter(|it| it.has_finalizer() && it.meta().deleted.is_some()) else {
+            return Ok(());
+        };
+        let released = engine.patch_node::<TargetNode>(target, Lane::Drain, key, node.release());
+        match released.await {
+            Ok(_) | Err(KubeError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 }

@@ -3,17 +3,16 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use http::Request;
+use k8s_openapi::api::apps::v1 as apps;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use crate::api::gardener::deployment::{Deployment, Switch};
-use crate::engine::context::{Context, Vital};
-use crate::engine::informer::Informer;
+use crate::engine::Context;
 use crate::k8s::lease::Leadership;
-use crate::k8s::path;
-use crate::model::{Controllers, Object, ObjectKey};
+use crate::k8s::{ListParams, spawn_vital};
+use crate::model::{Controllers, ObjectKey};
 
 /// `elected`, but with no jobs while the Deployment is stopped, or is not yet known not to be.
 pub fn follow(
@@ -24,15 +23,14 @@ pub fn follow(
     let (news, leadership) = watch::channel(Leadership::of(Controllers::NONE));
     let (switch, mut is_on) = watch::channel(false);
     context.gate.scale_down(true);
-    actix::spawn(observe(context.clone(), client, switch));
-    actix::spawn(async move {
-        let _vital = Vital;
+    spawn_vital(observe(context.clone(), client, switch));
+    spawn_vital(async move {
         loop {
-            let mut standing = elected.borrow_and_update().clone();
+            let mut current = elected.borrow_and_update().clone();
             if !*is_on.borrow_and_update() {
-                standing.jobs = Controllers::NONE;
+                current.jobs = Controllers::NONE;
             }
-            news.send_replace(standing);
+            news.send_replace(current);
             tokio::select! {
                 Ok(()) = is_on.changed() => {}
                 changed = elected.changed() => if changed.is_err() { return },
@@ -43,27 +41,18 @@ pub fn follow(
 }
 
 async fn observe(context: Rc<Context>, client: kube::Client, news: watch::Sender<bool>) {
-    let _vital = Vital;
-    let key = ObjectKey::new(
-        context.namespace.clone().unwrap_or_default(),
-        Deployment::NAME,
-    );
-    let gate = context.gate.clone();
+    let (namespace, gate) = (context.namespace.clone(), context.gate.clone());
+    let key = ObjectKey::new(namespace.clone().unwrap_or_default(), Deployment::NAME);
     let set = move |is_on: bool| {
         gate.scale_down(!is_on);
-        news.send_if_modified(|was_on| std::mem::replace(was_on, is_on) != is_on)
+        news.send_if_modified(|was_on| std::mem::replace(was_on, is_on) != is_on);
     };
-    let (timeouts, mut failures) = (&context.policy.timeouts, 0_u32);
     let (switch, mut has_warned) = (Switch::new(&context.policy.gardener), false);
-    loop {
-        failures = failures.saturating_add(1);
-        match may_list(&context, &client, &key).await {
+    for failures in 1..=u32::MAX {
+        match may_list(&context, client.clone(), &key.namespace).await {
             Some(true) => break,
             // The sidecar's account may not, and the sidecar stops with its Deployment.
-            Some(false) if context.policy.gardener.sidecar => {
-                set(true);
-                return;
-            }
+            Some(false) if context.policy.gardener.sidecar => return set(true),
             Some(false) if !std::mem::replace(&mut has_warned, true) => {
                 set(switch.may_act_unseen());
                 let outcome = match switch.may_act_unseen() {
@@ -76,14 +65,13 @@ async fn observe(context: Rc<Context>, client: kube::Client, news: watch::Sender
             }
             Some(false) | None => {}
         }
-        sleep(timeouts.retry.after(failures)).await;
+        sleep(context.policy.timeouts.retry.after(failures)).await;
     }
 
-    let deployments = Informer::<Deployment>::watch_closely(&context, context.namespace.clone());
-    let state = RefCell::new((switch, None));
+    let deployments = context.watch_closely::<Deployment>(namespace);
     // The listeners hold the informer, which is to watch for as long as drover runs.
-    let held = deployments.clone();
-    let review = Rc::new(move || {
+    let (held, state) = (deployments.clone(), RefCell::new((switch, None)));
+    let update = Rc::new(move || {
         if !held.is_synced() {
             return;
         }
@@ -100,18 +88,19 @@ async fn observe(context: Rc<Context>, client: kube::Client, news: watch::Sender
             None => info!("going on, as Deployment {key} has replicas"),
         }
     });
-    let again = review.clone();
+    let again = update.clone();
     deployments.on_staleness(move || again());
-    deployments.listen(move |_| review());
+    deployments.listen(move |_| update());
 }
 
 /// `None` if there was no answer. It skips the usual client, which would report a refusal as a fault.
-async fn may_list(context: &Context, client: &kube::Client, key: &ObjectKey) -> Option<bool> {
-    let all = ObjectKey::new(key.namespace.clone(), "");
-    let url = format!("{}?limit=1", path(Deployment::RESOURCE, &all, None));
-    let request = Request::get(url).body(Vec::new()).ok()?;
-    let (client, patience) = (client.clone(), context.policy.timeouts.kubernetes_call);
-    let asking = async move { timeout(patience, client.request_text(request)).await };
+async fn may_list(context: &Context, client: kube::Client, namespace: &str) -> Option<bool> {
+    let all = kube::Api::<apps::Deployment>::namespaced(client, namespace);
+    let (one, patience) = (
+        ListParams::default().limit(1),
+        context.policy.timeouts.kubernetes_call,
+    );
+    let asking = async move { timeout(patience, all.list_metadata(&one)).await };
     match context.io.spawn(asking).await.ok()?.ok()? {
         Ok(_) => Some(true),
         Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Some(false),

@@ -1,23 +1,25 @@
 //! Keeps each MachineSet at its size, and its status current.
 
+use std::cell::{RefCell, RefMut};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, join_all};
-use http::Method;
+use futures::future::join_all;
+use itertools::chain;
 use tracing::info;
 
-use super::reconcile_loop::{Controller, Plan};
+use super::reconcile_loop::{Action, Controller, Failure};
 use super::snapshot::{Snapshot, node_of};
+use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::machine_set::{MachineSet, SOURCE};
-use crate::engine::context::Context;
+use crate::engine::Engine;
 use crate::fleet::machine_set::SetSpec;
 use crate::fleet::member::Member;
 use crate::fleet::scaler::{Scaler, Step};
-use crate::fleet::selector::Selector;
-use crate::k8s::{Client, KubeError, Lane, path};
-use crate::model::{Controllers, Holds, Meta, Object, ObjectKey, Tags, Text};
+use crate::k8s::{KubeApi, KubeError, Lane, ListParams};
+use crate::model::{Controllers, Holds, Object, ObjectKey, Text};
 
 /// Creates and deletes make more work, so they leave room for the Machines already under way. The
 /// lane also bounds how many of a step's requests are in flight.
@@ -26,219 +28,159 @@ const LANE: Lane = Lane::Intake;
 pub struct Sets;
 
 #[derive(Default)]
-pub struct Memory {
+pub struct State {
     scaler: Scaler,
     generation: i64,
 }
 
-pub enum Done {
-    Adopted(Meta),
-    /// The UID of the orphan, and the problem.
-    NotAdopted(Text, String),
-    /// The members, by the spec of this generation.
-    Counted(i64, Vec<Text>),
-    Created(Text),
-    Deleted(Text),
-    /// Who goes, by the spec of this generation.
-    Surveyed(i64, Vec<Text>),
-}
-
-type Outcome = Result<Done, String>;
-
 impl Controller for Sets {
     type Object = MachineSet;
-    type Memory = Memory;
-    type Report = Vec<Outcome>;
+    type State = State;
     const FAILURE: (&'static str, &'static str) = (SOURCE, "ReconcileError");
+    const IS_ON: fn(Controllers) -> bool = |jobs| jobs.machine_set;
 
-    fn is_on(jobs: Controllers) -> bool {
-        jobs.machine_set
-    }
-
-    fn labels(set: &MachineSet) -> Option<&Tags> {
-        Some(set.template_labels())
-    }
-
-    fn review(
+    fn reconcile(
         &mut self,
         set: &Arc<MachineSet>,
-        memory: &mut Memory,
+        state: &Rc<RefCell<State>>,
         snapshot: &Snapshot<'_>,
         may_work: bool,
-    ) -> Plan<Self::Report> {
-        let (key, now, scaler) = (&set.meta.key, snapshot.now, &mut memory.scaler);
+    ) -> Action {
+        if !snapshot.active.covers(set.template_labels()) {
+            return Action::default();
+        }
+        let (key, now) = (&set.meta.key, snapshot.now);
+        let State { scaler, generation } = &mut *state.borrow_mut();
         scaler.saw(|name| snapshot.has_shown(&ObjectKey::new(key.namespace.clone(), name.clone())));
-        if std::mem::replace(&mut memory.generation, set.generation) != set.generation {
-            scaler.reprieve();
+        if std::mem::replace(generation, set.generation) != set.generation {
+            scaler.forget_surplus();
             if set.is_foreign() {
                 info!(set = %key, "left alone: its providerSpec is for no cloud that drover drives");
             }
         }
         let spec = match &set.spec {
-            _ if set.is_foreign() => return Plan::only(None),
+            _ if set.is_foreign() => return Action::default(),
             Ok(spec) if !set.is_paused() => spec,
-            _ => return Plan::only(set.status_write(None, now)),
+            _ => return Action::write(set.status_write(None, now)),
         };
-        let candidates = snapshot.own_and_orphaned(&key.namespace, &spec.uid);
-        let members: Vec<&Member> = candidates
-            .filter(|machine| spec.includes(machine))
-            .collect();
+        let candidates = snapshot.own_and_orphaned(&set.meta);
+        let members = Vec::from_iter(candidates.filter(|machine| spec.includes(machine)));
         let nodes = snapshot.engine.nodes.objects();
         let ready_since = |member: &Member| {
             let node = node_of(member, &nodes).filter(|node| node.is_ready())?;
             Some(node.condition("Ready")?.since.unwrap_or(node.meta.created))
         };
         let tally = spec.tally(&members, ready_since, now);
-        let mut random = fastrand::Rng::new();
+        let (mut random, blind) = (fastrand::Rng::new(), snapshot.blind_until());
+        let may_shrink = !snapshot.active.policy.hold.deletes && blind.is_none();
         let step =
             may_work.then(|| scaler.next(spec, &members, now, || set.machine_name(&mut random)));
-        let shrinks = |step: &Step| matches!(step, Step::Survey | Step::Delete(_));
-        let context = &snapshot.engine.context;
-        let blind = context
-            .is_blind()
-            .then(|| now + context.policy.timeouts.poll);
-        let on_hold = snapshot.active.policy.hold.deletes || blind.is_some();
-        Plan {
+        let step = step
+            .flatten()
+            .filter(|it| may_shrink || !matches!(it, Step::ListSurplus | Step::Delete(_)));
+        let job = || Job {
+            engine: snapshot.engine.clone(),
+            machines: (snapshot.engine.context.cluster).api(
+                LANE,
+                Machine::RESOURCE,
+                &key.namespace,
+            ),
+            set: set.clone(),
+            state: state.clone(),
+        };
+        Action {
             write: set.status_write(Some(tally), now),
-            work: step
-                .flatten()
-                .filter(|step| !(on_hold && shrinks(step)))
-                .map(|step| join_all(requests(step, set, spec, snapshot)).boxed()),
-            wake: [tally.changes_at, scaler.deadline(), blind]
-                .into_iter()
-                .flatten()
-                .min(),
+            work: step.map(|step| job().run(step, spec.clone()).boxed_local()),
+            requeue_at: chain!(tally.changes_at, scaler.deadline(), blind).min(),
         }
     }
+}
 
-    fn hear(outcomes: Vec<Outcome>, memory: &mut Memory, context: &Context) -> Result<(), String> {
-        let (scaler, mut verdict) = (&mut memory.scaler, Ok(()));
-        for outcome in outcomes {
-            match outcome {
-                Ok(Done::Adopted(orphan)) => scaler.adopted(orphan.uid, orphan.version),
-                Ok(Done::Created(name)) => scaler.created(&name, context.now()),
-                Ok(Done::Deleted(uid)) => scaler.deleted(uid),
-                Ok(Done::Surveyed(generation, uids)) if generation == memory.generation => {
-                    scaler.condemn(uids, context.now())
+/// Carries out one step, and tells the scaler of each result.
+struct Job {
+    engine: Rc<Engine<OpenshiftReconciler>>,
+    machines: KubeApi,
+    set: Arc<MachineSet>,
+    state: Rc<RefCell<State>>,
+}
+
+impl Job {
+    async fn run(self, step: Step, spec: SetSpec) -> Result<(), Failure> {
+        let results = match &step {
+            Step::Create(names) => join_all(names.iter().map(|it| self.create(it))).await,
+            Step::Delete(surplus) => join_all(surplus.iter().map(|it| self.delete(it))).await,
+            Step::Adopt(orphans) => join_all(orphans.iter().map(|it| self.adopt(it))).await,
+            Step::ListMembers | Step::ListSurplus => vec![self.list(&step, &spec).await],
+        };
+        Result::from_iter(results).inspect_err(|_| self.scaler().failed())
+    }
+
+    fn scaler(&self) -> RefMut<'_, Scaler> {
+        RefMut::map(self.state.borrow_mut(), |state| &mut state.scaler)
+    }
+
+    async fn create(&self, name: &Text) -> Result<(), Failure> {
+        match self.machines.create(&self.set.machine(name)).await {
+            Ok(_) => info!(set = %self.set.meta.key, "created Machine {name}"),
+            Err(KubeError::Conflict(_)) => {}
+            Err(error) => return Err(Failure::new(format!("cannot create Machine {name}"), error)),
+        }
+        self.scaler().created(name, self.engine.context.now());
+        Ok(())
+    }
+
+    async fn delete(&self, Member { meta, .. }: &Member) -> Result<(), Failure> {
+        let (cluster, name) = (
+            self.engine.context.cluster.stopped_by(Holds::on_deletes),
+            &meta.key.name,
+        );
+        let deleted = cluster.delete(LANE, Machine::RESOURCE, meta).await;
+        deleted.map_err(|error| Failure::new(format!("cannot delete Machine {name}"), error))?;
+        info!(set = %self.set.meta.key, "deleted Machine {name}");
+        self.scaler().deleted(meta.uid.clone());
+        Ok(())
+    }
+
+    async fn adopt(&self, Member { meta, .. }: &Member) -> Result<(), Failure> {
+        let (name, uid) = (&meta.key.name, meta.uid.clone());
+        // One that has changed since the pass may no longer be an orphan.
+        let orphan = self.engine.machines.objects().get(&meta.key).cloned();
+        if let Some(orphan) = orphan.filter(|it| it.meta == *meta) {
+            match self
+                .machines
+                .patch(name, false, &self.set.adoption(&orphan))
+                .await
+            {
+                Ok(_) => info!(set = %self.set.meta.key, "adopted Machine {name}"),
+                Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => {}
+                Err(error) => {
+                    self.scaler()
+                        .adoption_failed(uid, self.engine.context.now());
+                    return Err(Failure::new(format!("cannot adopt Machine {name}"), error));
                 }
-                Ok(Done::Counted(generation, uids)) if generation == memory.generation => {
-                    scaler.expect(uids, context.now())
-                }
-                Ok(Done::Surveyed(..) | Done::Counted(..)) => {}
-                Ok(Done::NotAdopted(uid, problem)) => {
-                    scaler.adoption_failed(uid, context.now());
-                    verdict = verdict.and(Err(problem));
-                }
-                Err(problem) => verdict = verdict.and(Err(problem)),
             }
         }
-        verdict.inspect_err(|_| scaler.failed())
+        self.scaler().adopted(uid, meta.version);
+        Ok(())
     }
-}
 
-fn requests(
-    step: Step,
-    set: &Arc<MachineSet>,
-    spec: &SetSpec,
-    snapshot: &Snapshot<'_>,
-) -> Vec<BoxFuture<'static, Outcome>> {
-    let cluster = || snapshot.engine.context.cluster.clone();
-    let machines = snapshot.engine.machines.objects();
-    match step {
-        Step::Create(names) => Vec::from_iter(
-            names
-                .into_iter()
-                .map(|name| create(cluster(), set.clone(), name).boxed()),
-        ),
-        Step::Delete(doomed) => Vec::from_iter(
-            doomed
-                .into_iter()
-                .map(|member| delete(cluster(), set.clone(), member.meta).boxed()),
-        ),
-        Step::Adopt(orphans) => (orphans
-            .iter()
-            .filter_map(|orphan| machines.get(&orphan.meta.key)))
-        .map(|orphan| adopt(cluster(), set.clone(), orphan.clone()).boxed())
-        .collect(),
-        Step::RollCall => vec![roll_call(cluster(), set.clone(), spec.clone()).boxed()],
-        Step::Survey => vec![
-            survey(
-                cluster(),
-                set.clone(),
-                spec.clone(),
-                snapshot.active.act_on.clone(),
-            )
-            .boxed(),
-        ],
-    }
-}
-
-fn collection(set: &MachineSet) -> String {
-    path(
-        Machine::RESOURCE,
-        &ObjectKey::new(set.meta.key.namespace.clone(), ""),
-        None,
-    )
-}
-
-async fn create(cluster: Client, set: Arc<MachineSet>, name: Text) -> Outcome {
-    match cluster
-        .send(
-            LANE,
-            Method::POST,
-            collection(&set),
-            Some(&set.machine(&name)),
-        )
-        .await
-    {
-        Ok(_) => info!(set = %set.meta.key, "created Machine {name}"),
-        Err(KubeError::Conflict(_)) => {}
-        Err(error) => return Err(format!("cannot create Machine {name}: {error}")),
-    }
-    Ok(Done::Created(name))
-}
-
-async fn delete(cluster: Client, set: Arc<MachineSet>, machine: Meta) -> Outcome {
-    let name = &machine.key.name;
-    let cluster = cluster.stopped_by(Holds::on_deletes);
-    let deleted = cluster.delete(LANE, Machine::RESOURCE, &machine).await;
-    deleted.map_err(|error| format!("cannot delete Machine {name}: {error}"))?;
-    info!(set = %set.meta.key, "deleted Machine {name}");
-    Ok(Done::Deleted(machine.uid))
-}
-
-async fn adopt(cluster: Client, set: Arc<MachineSet>, orphan: Arc<Machine>) -> Outcome {
-    let key = &orphan.meta.key;
-    match cluster
-        .patch::<Machine>(LANE, key, false, &set.adoption(&orphan))
-        .await
-    {
-        Ok(_) => info!(set = %set.meta.key, "adopted Machine {}", key.name),
-        Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => {}
-        Err(error) => {
-            let problem = format!("cannot adopt Machine {}: {error}", key.name);
-            return Ok(Done::NotAdopted(orphan.meta.uid.clone(), problem));
+    async fn list(&self, step: &Step, spec: &SetSpec) -> Result<(), Failure> {
+        let (context, only) = (
+            &self.engine.context,
+            ListParams::default().labels(&spec.selector.to_string()),
+        );
+        let act_on = context.active().act_on.clone();
+        let project = move |json: &str| Ok(Member::from(&Machine::parse(json)?).within(&act_on));
+        let live = self.machines.list(only, project).await;
+        let live = live.map_err(|error| Failure::new("cannot list its Machines", error))?;
+        let members = live.iter().filter(|machine| spec.includes(machine));
+        let uids = members.map(|member| member.meta.uid.clone());
+        let State { scaler, generation } = &mut *self.state.borrow_mut();
+        match step {
+            _ if *generation != self.set.generation => {}
+            Step::ListSurplus => scaler.set_surplus(spec.surplus(&live), context.now()),
+            _ => scaler.expect(uids.collect(), context.now()),
         }
+        Ok(())
     }
-    Ok(Done::Adopted(orphan.meta.clone()))
-}
-
-async fn survey(cluster: Client, set: Arc<MachineSet>, spec: SetSpec, act_on: Selector) -> Outcome {
-    let live = list(&cluster, &set, &spec).await?;
-    let live = Vec::from_iter(live.into_iter().map(|member| member.within(&act_on)));
-    Ok(Done::Surveyed(set.generation, spec.surplus(&live)))
-}
-
-async fn roll_call(cluster: Client, set: Arc<MachineSet>, spec: SetSpec) -> Outcome {
-    let live = list(&cluster, &set, &spec).await?;
-    let members = live.into_iter().filter(|machine| spec.includes(machine));
-    let uids = members.map(|member| member.meta.uid).collect();
-    Ok(Done::Counted(set.generation, uids))
-}
-
-async fn list(cluster: &Client, set: &MachineSet, spec: &SetSpec) -> Result<Vec<Member>, String> {
-    let (url, selector) = (collection(set), spec.selector.to_string());
-    let project = |json: &str| Machine::parse(json).map(|machine| Member::from(&machine));
-    let live = cluster.list_labelled(LANE, &url, &selector, project).await;
-    live.map_err(|error| format!("cannot list its Machines: {error}"))
 }

@@ -1,46 +1,58 @@
-//! Starts the OpenShift controllers that stand beside the Machines' own.
+//! The loops that only OpenShift has.
 
-mod capacity;
 mod health_check;
 mod machine_set;
 mod reconcile_loop;
 mod remediation;
-mod shielding;
+mod sites;
 mod snapshot;
 mod template_lookup;
 
 use std::rc::Rc;
 
-use self::capacity::Capacities;
-use self::health_check::Checks;
-use self::machine_set::Sets;
-use self::reconcile_loop::ReconcileLoop;
-use self::shielding::Shields;
-use super::orphans::{self, OpenshiftSites};
+use self::template_lookup::TemplateLookup;
+use super::orphans;
 use crate::api::openshift::OpenshiftReconciler;
-use crate::engine::informer::Informer;
-use crate::engine::shared::Engine;
+use crate::engine::Engine;
+use crate::k8s::Change;
+use crate::telemetry::incumbents::Mapi;
 
-pub fn start(engine: &Rc<Engine<OpenshiftReconciler>>) {
-    let context = &engine.context;
-    let on = context.policy.controllers;
+pub fn start(engine: &Rc<Engine<OpenshiftReconciler>>, per_machine_metrics: bool) {
+    let (context, on) = (&engine.context, engine.context.policy.controllers);
+    feed_metrics(engine, per_machine_metrics);
     if on.machine_set || on.machine {
-        let sets = Informer::watch(context, context.namespace.clone());
+        let sets = context.watch(context.namespace.clone());
         if on.machine_set {
-            ReconcileLoop::launch(engine, sets.clone(), |_| Sets);
+            reconcile_loop::spawn(engine, sets.clone(), machine_set::Sets);
         }
         // Only the machine controller talks to the cloud, so sizes are its job, as on OpenShift.
         if on.machine {
-            ReconcileLoop::launch(engine, sets.clone(), |_| Capacities);
-            ReconcileLoop::launch(engine, sets.clone(), |_| Shields);
-            orphans::start(engine, OpenshiftSites::new(engine, sets));
+            reconcile_loop::spawn(engine, sets.clone(), TemplateLookup::Capacity);
+            reconcile_loop::spawn(engine, sets.clone(), TemplateLookup::BootImage);
+            orphans::start(engine, sites::PlaceStore::start(engine, sets));
         }
     }
     if on.health_check {
-        ReconcileLoop::launch(
-            engine,
-            Informer::watch(context, context.namespace.clone()),
-            Checks::new,
-        );
+        health_check::start(engine);
     }
+}
+
+/// Those of the machine-api-operator.
+fn feed_metrics(engine: &Engine<OpenshiftReconciler>, per_machine: bool) {
+    let context = engine.context.clone();
+    engine.machines.listen(move |change| {
+        let mapi = (context.metrics.incumbents.mapi).get_or_init(|| Mapi::new(per_machine));
+        match change {
+            Change::Put { old, new }
+                if old
+                    .as_ref()
+                    .is_some_and(|old| old.status.phase != new.status.phase)
+                    && context.active().policy.controllers.machine =>
+            {
+                mapi.entered(&new.status.phase, context.now() - new.meta.created)
+            }
+            Change::Removed(old, _) => mapi.forget(&old.meta.key),
+            _ => {}
+        }
+    });
 }

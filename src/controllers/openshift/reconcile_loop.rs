@@ -1,404 +1,271 @@
-//! The actor for a kind of object that spans Machines, such as sets.
+//! The loop for a kind of object that spans Machines, such as sets.
 //!
-//! A change only rings a bell, and one round then reviews every object against the informers. ReconcileLoop
-//! pause in proportion to their cost, so a large fleet is not rescanned for each event. An object
-//! has one job at a time, which first makes sure that the object is still as it was reviewed.
+//! A change only wakes the loop, and one pass then reconciles every object against the informers.
+//! Passes pause in proportion to their cost, so a large fleet is not rescanned for each event. An
+//! object has one job at a time, which first makes sure that the object is still as the pass saw it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, AsyncContext, Handler, Message, Recipient, SpawnHandle};
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::LocalBoxFuture;
+use tokio::sync::Notify;
+use tokio::time::sleep;
 use tracing::warn;
 
 use super::snapshot::Snapshot;
 use crate::api::openshift::OpenshiftReconciler;
-use crate::engine::context::{Context, Vital};
-use crate::engine::informer::{Change, Informer};
-use crate::engine::shared::Engine;
-use crate::k8s::{Client, KubeError, Lane};
-use crate::model::{Controllers, Event, Meta, Object, ObjectKey, Tags, Text, Time, Write};
+use crate::engine::{Context, Engine};
+use crate::k8s::{Change, Informer, KubeError, Lane, spawn_vital};
+use crate::model::{Controllers, Event, Meta, Object, Text, Time, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-/// A pause is this many times as long as the round before it.
+/// A pause is this many times as long as the pass before it.
 const PAUSE_FACTOR: u32 = 20;
 /// Between two writes to one object, so that its status does not follow every Machine.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
 
-pub trait Controller: Unpin + 'static {
+pub trait Controller: 'static {
     type Object: Object;
-    /// What is kept for each object between rounds.
-    type Memory: Default + Unpin;
-    type Report: Send + 'static;
+    /// What is kept for each object. Its work notes its results there.
+    type State: Default;
     /// The source and reason of the Event for work that failed.
     const FAILURE: (&'static str, &'static str);
-
     /// Whether this process holds the Lease of the controller's job.
-    fn is_on(jobs: Controllers) -> bool;
+    const IS_ON: fn(Controllers) -> bool;
 
-    /// The labels that `act_on` selects the object by, if it does.
-    fn labels(_object: &Self::Object) -> Option<&Tags> {
-        None
-    }
-
-    /// Work may be planned only if `may_work`.
-    fn review(
+    /// The action may have work only if `may_work`.
+    fn reconcile(
         &mut self,
         object: &Arc<Self::Object>,
-        memory: &mut Self::Memory,
+        state: &Rc<RefCell<Self::State>>,
         snapshot: &Snapshot<'_>,
         may_work: bool,
-    ) -> Plan<Self::Report>;
+    ) -> Action;
 
-    /// An error is shown on the object, and puts its next work off.
-    fn hear(
-        report: Self::Report,
-        memory: &mut Self::Memory,
-        context: &Context,
-    ) -> Result<(), String>;
-
-    fn end_round(&mut self, _scene: &Snapshot<'_>) {}
+    fn end_pass(&mut self, _: &Snapshot<'_>) {}
 }
 
-pub struct Plan<Report> {
+/// What could not be done, and why. It is shown on the object, and puts its next work off.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}: {1}")]
+pub struct Failure(String, String);
+
+impl Failure {
+    pub fn new(what: impl Into<String>, cause: impl ToString) -> Self {
+        Self(what.into(), cause.to_string())
+    }
+}
+
+pub type Work = LocalBoxFuture<'static, Result<(), Failure>>;
+
+#[derive(Default)]
+pub struct Action {
     pub write: Option<Write>,
     /// Dropped if the object turns out to have changed.
-    pub work: Option<BoxFuture<'static, Report>>,
-    pub wake: Option<Time>,
+    pub work: Option<Work>,
+    pub requeue_at: Option<Time>,
 }
 
-impl<Report> Plan<Report> {
-    pub fn only(write: Option<Write>) -> Self {
+impl Action {
+    pub fn write(write: Option<Write>) -> Self {
         Self {
             write,
-            work: None,
-            wake: None,
+            ..Self::default()
         }
     }
 }
 
-/// Asks for a round. However often it is rung, one message waits at most.
-#[derive(Clone)]
-pub struct Bell {
-    rung: Rc<Cell<bool>>,
-    actor: Recipient<Ring>,
-}
-
-impl Bell {
-    pub fn ring(&self) {
-        if !self.rung.replace(true) {
-            self.actor.do_send(Ring);
-        }
-    }
-}
-
-struct Ring;
-
-impl Message for Ring {
-    type Result = ();
-}
-
-struct Finished<C: Controller> {
-    about: Meta,
-    /// The object as it is now, and the Events of a write that was stored.
-    live: Result<(C::Object, Vec<Event>), KubeError>,
-    report: Option<C::Report>,
-}
-
-impl<C: Controller> Message for Finished<C> {
-    type Result = ();
-}
-
-pub struct ReconcileLoop<C: Controller> {
-    controller: C,
-    engine: Rc<Engine<OpenshiftReconciler>>,
+/// Returns the way to ask for a pass.
+pub fn spawn<C: Controller>(
+    engine: &Rc<Engine<OpenshiftReconciler>>,
     objects: Rc<Informer<C::Object>>,
-    /// By UID.
-    entries: HashMap<Text, Entry<C>>,
-    /// Machines that have appeared since the last round. Some may be gone again.
-    arrivals: Rc<RefCell<HashSet<ObjectKey>>>,
-    bell: Bell,
-    timer: Option<SpawnHandle>,
-    rested: Time,
-    _vital: Vital,
+    mut controller: C,
+) -> Rc<Notify> {
+    let (engine, wake) = (engine.clone(), Rc::new(Notify::new()));
+    let [for_objects, for_machines, for_nodes, for_caller] = [(); 4].map(|()| wake.clone());
+    // Machines that have appeared since the last pass. Some may be gone again.
+    let arrivals = Rc::new(RefCell::new(HashSet::new()));
+    let arrived = arrivals.clone();
+    objects.listen(move |_| for_objects.notify_one());
+    engine.machines.listen(move |change| {
+        if let Change::Put { old: None, new } = change {
+            arrived.borrow_mut().insert(new.meta.key.clone());
+        }
+        for_machines.notify_one();
+    });
+    engine.nodes.listen(move |change| match change {
+        Change::Put { old, new } if old.iter().any(|old| old.conditions == new.conditions) => {}
+        _ => for_nodes.notify_one(),
+    });
+    let (mut config, mut entries) = (engine.context.active.subscribe(), HashMap::new());
+    spawn_vital(async move {
+        let (context, mut requeue_at) = (&engine.context, None);
+        loop {
+            tokio::select! {
+                biased;
+                () = wake.notified() => {}
+                Ok(()) = config.changed() => {}
+                () = sleep(context.clock.until(requeue_at.unwrap_or_default())), if requeue_at.is_some() => {}
+            }
+            requeue_at = None;
+            let snapshot = Snapshot::new(&engine, arrivals.take());
+            let synced =
+                engine.machines.is_synced() && engine.nodes.is_synced() && objects.is_synced();
+            if synced && C::IS_ON(snapshot.active.policy.controllers) {
+                let began = snapshot.now;
+                requeue_at = pass(&mut controller, &objects, &mut entries, snapshot, &wake);
+                sleep(SHORTEST_PAUSE.max((context.now() - began) * PAUSE_FACTOR)).await;
+            }
+        }
+    });
+    for_caller
 }
 
+/// What the loop knows of one object.
 struct Entry<C: Controller> {
     /// The watch's copy, or a later one from a job.
     object: Arc<C::Object>,
     watched: u64,
-    memory: C::Memory,
+    state: Rc<RefCell<C::State>>,
     busy: bool,
     next_write: Time,
     next_work: Time,
     failures: u32,
-    last_failure: String,
+    last_failure: Option<Failure>,
 }
 
-impl<C: Controller> Actor for ReconcileLoop<C> {
-    type Context = actix::Context<Self>;
+/// Starts the jobs that are due, and returns when the next pass is. `entries` are by UID.
+fn pass<C: Controller>(
+    controller: &mut C,
+    objects: &Informer<C::Object>,
+    entries: &mut HashMap<Text, Rc<RefCell<Entry<C>>>>,
+    snapshot: Snapshot<'_>,
+    wake: &Rc<Notify>,
+) -> Option<Time> {
+    let (mut earlier, mut timers, now) = (std::mem::take(entries), Vec::new(), snapshot.now);
+    for watched in objects
+        .objects()
+        .values()
+        .filter(|it| it.meta().deleted.is_none())
+    {
+        let Meta { uid, version, .. } = watched.meta();
+        let shared = earlier.remove(uid).unwrap_or_else(|| Entry::new(watched));
+        entries.insert(uid.clone(), shared.clone());
+        let entry = &mut *shared.borrow_mut();
+        // Versions go back when etcd is restored.
+        let restored = *version < std::mem::replace(&mut entry.watched, *version);
+        if restored || *version > entry.object.meta().version {
+            (entry.object, entry.next_work) = (watched.clone(), Time::EPOCH);
+        }
+        let about = entry.object.meta().clone();
+        let may_work = !entry.busy && entry.next_work <= now && about.deleted.is_none();
+        let mut action = controller.reconcile(&entry.object, &entry.state, &snapshot, may_work);
+        let write = (action.write).take_if(|_| !entry.busy && entry.next_write <= now);
+        if write.is_some() {
+            entry.next_write = now + WRITE_PAUSE;
+        }
+        if write.is_some() || action.work.is_some() {
+            entry.busy = true;
+            let (entry, context, wake) = (
+                shared.clone(),
+                snapshot.engine.context.clone(),
+                wake.clone(),
+            );
+            spawn_vital(async move {
+                job(&entry, &context, about, write, action.work).await;
+                entry.borrow_mut().busy = false;
+                wake.notify_one();
+            });
+        }
+        let unwritten = action.write.map(|_| entry.next_write);
+        timers.extend([action.requeue_at, unwritten, Some(entry.next_work)]);
+    }
+    controller.end_pass(&snapshot);
+    timers.into_iter().flatten().filter(|at| *at > now).min()
 }
 
-impl<C: Controller> ReconcileLoop<C> {
-    pub fn launch(
-        engine: &Rc<Engine<OpenshiftReconciler>>,
-        objects: Rc<Informer<C::Object>>,
-        controller: impl FnOnce(&Bell) -> C,
-    ) {
-        Self::create(|ctx| {
-            let bell = Bell {
-                rung: Rc::default(),
-                actor: ctx.address().recipient(),
-            };
-            let arrivals = Rc::<RefCell<HashSet<ObjectKey>>>::default();
-            let [for_objects, for_machines, for_nodes] = [(); 3].map(|()| bell.clone());
-            let arrived = arrivals.clone();
-            let (mut changes, for_mandates) = (engine.context.active.subscribe(), bell.clone());
-            actix::spawn(async move {
-                while changes.changed().await.is_ok() {
-                    for_mandates.ring();
-                }
-            });
-            objects.listen(move |_| for_objects.ring());
-            engine.machines.listen(move |change| {
-                if let Change::Put { old: None, new } = change {
-                    arrived.borrow_mut().insert(new.meta.key.clone());
-                }
-                for_machines.ring();
-            });
-            engine.nodes.listen(move |change| match change {
-                Change::Put {
-                    old: Some(old),
-                    new,
-                } if old.conditions == new.conditions => {}
-                _ => for_nodes.ring(),
-            });
-            Self {
-                controller: controller(&bell),
-                engine: engine.clone(),
-                objects,
-                entries: HashMap::new(),
-                arrivals,
-                bell,
-                timer: None,
-                rested: Time::EPOCH,
-                _vital: Vital,
+async fn job<C: Controller>(
+    entry: &RefCell<Entry<C>>,
+    context: &Context,
+    about: Meta,
+    write: Option<Write>,
+    work: Option<Work>,
+) {
+    let unchanged = match store_or_read::<C::Object>(context, &about, write).await {
+        Ok((live, unchanged)) if live.meta().uid == about.uid => {
+            let object = &mut entry.borrow_mut().object;
+            if live.meta().version > object.meta().version {
+                *object = Arc::new(live);
             }
-        });
+            unchanged
+        }
+        // It is gone, and the watch is about to say so.
+        Ok(_) | Err(KubeError::NotFound(_)) => {
+            return entry.borrow_mut().next_work = context.now() + WRITE_PAUSE;
+        }
+        Err(error) => {
+            let entry = &mut *entry.borrow_mut();
+            entry.fail(Failure::new("cannot be read or written", error), context);
+            return entry.next_write = entry.next_work;
+        }
+    };
+    if let Some(work) = work.filter(|_| unchanged) {
+        match (work.await, &mut *entry.borrow_mut()) {
+            (Ok(()), entry) => (entry.failures, entry.last_failure) = (0, None),
+            (Err(failure), entry) => entry.fail(failure, context),
+        }
     }
+}
 
-    fn schedule(&mut self, at: Time, ctx: &mut actix::Context<Self>) {
-        let timer = ctx.run_later(
-            self.engine.context.clock.until(at.max(self.rested)),
-            Self::round,
-        );
-        if let Some(earlier) = self.timer.replace(timer) {
-            ctx.cancel_future(earlier);
+/// The object as it is now, and whether nobody else has changed it since `about`.
+async fn store_or_read<T: Object>(
+    context: &Context,
+    about: &Meta,
+    write: Option<Write>,
+) -> Result<(T, bool), KubeError> {
+    let (cluster, key) = (&context.cluster, &about.key);
+    if let Some(mut write) = write {
+        write.require_version(about.version);
+        let stored = cluster
+            .patch(Lane::State, key, write.to_status, &write.patch)
+            .await;
+        if !matches!(stored, Err(KubeError::Conflict(_))) {
+            let events = write.events.into_iter().filter(|_| stored.is_ok());
+            events.for_each(|event| context.emit(T::RESOURCE, about, event));
+            return Ok((stored?, true));
         }
     }
-
-    fn round(&mut self, ctx: &mut actix::Context<Self>) {
-        self.timer = None;
-        self.bell.rung.set(false);
-        let engine = self.engine.clone();
-        let snapshot = Snapshot::new(&engine, self.arrivals.take());
-        let synced =
-            engine.machines.is_synced() && engine.nodes.is_synced() && self.objects.is_synced();
-        if !synced || !C::is_on(snapshot.active.policy.controllers) {
-            return;
-        }
-        let (mut earlier, mut wake) = (std::mem::take(&mut self.entries), None);
-        for object in self
-            .objects
-            .objects()
-            .values()
-            .filter(|object| object.meta().deleted.is_none())
-        {
-            let uid = &object.meta().uid;
-            let mut entry = earlier.remove(uid).unwrap_or_else(|| Entry::new(object));
-            entry.observe(object);
-            if C::labels(object).is_none_or(|labels| snapshot.active.covers(labels)) {
-                let next = entry.review(&mut self.controller, &snapshot, ctx.address().recipient());
-                wake = Time::earliest(wake, next);
-            }
-            self.entries.insert(uid.clone(), entry);
-        }
-        self.controller.end_round(&snapshot);
-        let now = engine.context.now();
-        self.rested = now + SHORTEST_PAUSE.max((now - snapshot.now) * PAUSE_FACTOR);
-        if let Some(wake) = wake {
-            self.schedule(wake, ctx);
-        }
-    }
+    let live: T = cluster.get(Lane::State, key).await?;
+    let unchanged = live.meta() == about;
+    Ok((live, unchanged))
 }
 
 impl<C: Controller> Entry<C> {
-    fn new(object: &Arc<C::Object>) -> Self {
-        Self {
+    fn new(object: &Arc<C::Object>) -> Rc<RefCell<Self>> {
+        Rc::new(RefCell::new(Self {
             object: object.clone(),
             watched: 0,
-            memory: C::Memory::default(),
+            state: Rc::default(),
             busy: false,
             next_write: Time::EPOCH,
             next_work: Time::EPOCH,
             failures: 0,
-            last_failure: String::new(),
-        }
+            last_failure: None,
+        }))
     }
 
-    fn observe(&mut self, object: &Arc<C::Object>) {
-        let version = object.meta().version;
-        // Versions go back when etcd is restored.
-        let restored = version < std::mem::replace(&mut self.watched, version);
-        if restored || version > self.object.meta().version {
-            self.object = object.clone();
-            self.next_work = Time::EPOCH;
-        }
-    }
-
-    /// Starts the job that is due, if any. Returns when to review again.
-    fn review(
-        &mut self,
-        controller: &mut C,
-        snapshot: &Snapshot<'_>,
-        actor: Recipient<Finished<C>>,
-    ) -> Option<Time> {
-        let (context, now) = (&snapshot.engine.context, snapshot.now);
-        let may_work = !self.busy && self.next_work <= now && self.object.meta().deleted.is_none();
-        let mut plan = controller.review(&self.object, &mut self.memory, snapshot, may_work);
-        let write = plan.write.take_if(|_| !self.busy && self.next_write <= now);
-        if write.is_some() {
-            self.next_write = now + WRITE_PAUSE;
-        }
-        if write.is_some() || plan.work.is_some() {
-            self.busy = true;
-            context.offload(
-                actor,
-                job(
-                    context.cluster.clone(),
-                    self.object.meta().clone(),
-                    write,
-                    plan.work,
-                ),
-            );
-        }
-        let times = [
-            plan.wake,
-            plan.write.map(|_| self.next_write),
-            Some(self.next_work),
-        ];
-        times.into_iter().flatten().filter(|time| *time > now).min()
-    }
-
-    fn fail(&mut self, problem: String, context: &Context) {
-        let meta = self.object.meta();
+    fn fail(&mut self, failure: Failure, context: &Context) {
+        let (meta, resource) = (self.object.meta(), C::Object::RESOURCE);
         self.failures = self.failures.saturating_add(1);
         self.next_work = context.now() + context.policy.timeouts.retry.after(self.failures);
-        if self.last_failure != problem && context.gate.is_open() {
-            warn!("{} {}: {problem}", C::Object::RESOURCE.kind, meta.key);
-            context.emit(
-                C::Object::RESOURCE,
-                meta,
-                Event::warning(C::FAILURE.0, C::FAILURE.1, &problem),
-            );
-            self.last_failure = problem;
-        }
-    }
-}
-
-async fn job<C: Controller>(
-    cluster: Client,
-    about: Meta,
-    write: Option<Write>,
-    work: Option<BoxFuture<'static, C::Report>>,
-) -> Finished<C> {
-    let stored = match write {
-        Some(write) => store::<C::Object>(&cluster, &about, write)
-            .await
-            .transpose(),
-        None => None,
-    };
-    let (unchanged, live) = match stored {
-        Some(stored) => (stored.is_ok(), stored),
-        None => {
-            let live = cluster.get::<C::Object>(Lane::State, &about.key).await;
-            let unchanged = live.as_ref().is_ok_and(|live| *live.meta() == about);
-            (unchanged, live.map(|live| (live, Vec::new())))
-        }
-    };
-    let report = OptionFuture::from(work.filter(|_| unchanged)).await;
-    Finished {
-        about,
-        live,
-        report,
-    }
-}
-
-/// `None` if the object has changed since `about`.
-async fn store<T: Object>(
-    cluster: &Client,
-    about: &Meta,
-    mut write: Write,
-) -> Result<Option<(T, Vec<Event>)>, KubeError> {
-    write.require_version(about.version);
-    match cluster
-        .patch(Lane::State, &about.key, write.to_status, &write.patch)
-        .await
-    {
-        Err(KubeError::Conflict(_)) => Ok(None),
-        stored => Ok(Some((stored?, write.events))),
-    }
-}
-
-impl<C: Controller> Handler<Ring> for ReconcileLoop<C> {
-    type Result = ();
-
-    fn handle(&mut self, _: Ring, ctx: &mut actix::Context<Self>) {
-        self.schedule(Time::EPOCH, ctx);
-    }
-}
-
-impl<C: Controller> Handler<Finished<C>> for ReconcileLoop<C> {
-    type Result = ();
-
-    fn handle(
-        &mut self,
-        Finished {
-            about,
-            live,
-            report,
-        }: Finished<C>,
-        _: &mut actix::Context<Self>,
-    ) {
-        let Some(entry) = self.entries.get_mut(&about.uid) else {
-            return;
-        };
-        let context = &self.engine.context;
-        self.bell.ring();
-        entry.busy = false;
-        match live {
-            Ok((live, events)) if live.meta().uid == about.uid => {
-                events
-                    .into_iter()
-                    .for_each(|event| context.emit(C::Object::RESOURCE, &about, event));
-                if live.meta().version > entry.object.meta().version {
-                    entry.object = Arc::new(live);
-                }
-            }
-            // It is gone, and the watch is about to say so.
-            Ok(_) | Err(KubeError::NotFound(_)) => entry.next_work = context.now() + WRITE_PAUSE,
-            Err(error) => {
-                entry.fail(format!("cannot be read or written: {error}"), context);
-                entry.next_write = entry.next_work;
-            }
-        }
-        match report.map(|report| C::hear(report, &mut entry.memory, context)) {
-            Some(Ok(())) => (entry.failures, entry.last_failure) = (0, String::new()),
-            Some(Err(problem)) => entry.fail(problem, context),
-            None => {}
+        if self.last_failure.as_ref() != Some(&failure) && context.gate.is_open() {
+            warn!("{} {}: {failure}", resource.kind, meta.key);
+            let event = Event::warning(C::FAILURE.0, C::FAILURE.1, failure.to_string());
+            context.emit(resource, meta, event);
+            self.last_failure = Some(failure);
         }
     }
 }

@@ -1,40 +1,84 @@
-//! Asks a MachineSet's cloud a question about the set's template.
+//! Asks a MachineSet's cloud about the set's template, and writes what follows into the set.
 
-use futures::FutureExt;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
 
-use super::reconcile_loop::Plan;
+use super::reconcile_loop::{Action, Controller, Failure};
 use super::snapshot::Snapshot;
 use crate::api::Related;
-use crate::api::openshift::machine_set::MachineSet;
-use crate::engine::cloud::relay;
-use crate::model::{Answer, ObjectKey, Request, Scope, SecretObject};
+use crate::api::openshift::machine_set::{MachineSet, SOURCE};
+use crate::model::{Controllers, ObjectKey, Outcome, Request, Scope, SecretObject};
 
-/// The plan whose work is the answer, or that waits for the set's credentials.
-pub fn ask<Report>(
-    set: &MachineSet,
-    request: Request,
-    snapshot: &Snapshot<'_>,
-    report: impl FnOnce(Answer) -> Report + Send + 'static,
-) -> Plan<Report> {
-    let mut plan = Plan::only(None);
-    let Some(provider) = &set.provider else {
-        return plan;
-    };
-    let Some(place) = provider.place.clone() else {
-        return plan;
-    };
-    let (engine, key) = (snapshot.engine, &set.meta.key);
-    let secret = provider.credentials_secret.clone();
-    let secret = secret.map(|name| ObjectKey::new(key.namespace.clone(), name));
-    let credentials = match secret.map(|secret| engine.related.get::<SecretObject>(&secret).1) {
-        None => None,
-        Some(Related::Found(found)) => Some(found.secret.clone()),
-        Some(_) => {
-            plan.wake = Some(snapshot.now + engine.context.policy.timeouts.poll);
-            return plan;
-        }
-    };
-    let answer = relay::ask(&engine.clouds, Scope { place, credentials }, request, key);
-    plan.work = Some(answer.map(report).boxed());
-    plan
+pub enum TemplateLookup {
+    /// The size of the instance type, for an autoscaler.
+    Capacity,
+    /// Whether the boot image can be shielded, if the template leaves that unset.
+    BootImage,
+}
+
+impl Controller for TemplateLookup {
+    type Object = MachineSet;
+    /// The last question that was answered, and its answer.
+    type State = Option<(Request, Outcome)>;
+    const FAILURE: (&'static str, &'static str) = (SOURCE, "FailedUpdate");
+    const IS_ON: fn(Controllers) -> bool = |jobs| jobs.machine;
+
+    fn reconcile(
+        &mut self,
+        set: &Arc<MachineSet>,
+        state: &Rc<RefCell<Self::State>>,
+        snapshot: &Snapshot<'_>,
+        may_work: bool,
+    ) -> Action {
+        let (engine, key, mut action) = (snapshot.engine, &set.meta.key, Action::default());
+        let is_ours = !set.is_paused() && snapshot.active.covers(set.template_labels());
+        let Some(provider) = set.provider.as_ref().filter(|_| is_ours) else {
+            return action;
+        };
+        let instance_type = Some(&provider.instance_type).filter(|it| !it.is_empty());
+        let request = match self {
+            Self::Capacity => instance_type.cloned().map(Request::Measure),
+            Self::BootImage => provider.shielding_question().map(Request::Check),
+        };
+        let (request, place) = match (&*state.borrow(), request, provider.place.clone()) {
+            (Some((asked, answer)), Some(request), _) if *asked == request => {
+                return Action::write(set.template_write(answer));
+            }
+            (_, Some(request), Some(place)) if may_work => (request, place),
+            _ => return action,
+        };
+        let secret = provider.credentials_secret.clone();
+        let secret = secret.map(|name| ObjectKey::new(key.namespace.clone(), name));
+        let credentials = match secret.map(|secret| engine.related.get::<SecretObject>(&secret).1) {
+            None => None,
+            Some(Related::Found(found)) => Some(found.secret.clone()),
+            Some(_) => {
+                action.requeue_at = Some(snapshot.now + engine.context.policy.timeouts.poll);
+                return action;
+            }
+        };
+        let (scope, state) = (Scope { place, credentials }, state.clone());
+        let answer = engine.clouds.request(scope, request.clone(), key);
+        action.work = Some(Box::pin(async move {
+            let answer = match answer.await {
+                Ok(answer @ (Outcome::Measured(_) | Outcome::Resolved(_))) => answer,
+                Ok(_) => return Err(failure(&request, "the request was withdrawn")),
+                Err(error) => return Err(failure(&request, &error.to_string())),
+            };
+            state.replace(Some((request, answer)));
+            Ok(())
+        }));
+        action
+    }
+}
+
+fn failure(request: &Request, cause: &str) -> Failure {
+    match request {
+        Request::Measure(instance_type) => Failure::new(
+            format!("cannot learn the size of {instance_type}"),
+            format!("{cause}; to scale from zero, write the capacity annotations by hand"),
+        ),
+        _ => Failure::new("cannot check the boot image", cause),
+    }
 }

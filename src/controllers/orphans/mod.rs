@@ -5,53 +5,87 @@
 //! a Machine overtaken: its site ─▶ VMs with its UID ──────────────────┴─▶ removal
 //! ```
 
+mod cordoned;
 mod nodes;
 mod overtaken;
-mod places;
 mod removal;
 mod search;
-mod sites;
-mod tidy;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::Mutex;
 
-pub use self::places::OpenshiftSites;
-pub use self::sites::{ClusterSites, Sites};
-use crate::api::orphans::{Claim, Claims, Collect, Lack, Listed, NodeSource, Site};
+use crate::api::orphans::{Claim, Claims, Collect, Kept, Lack, Listed, NodeSource, Site};
 use crate::api::{Reconciler, Related};
-use crate::engine::cloud::relay;
-use crate::engine::context::{Context, Vital};
-use crate::engine::informer::Change;
-use crate::engine::shared::{Engine, View};
-use crate::k8s::{Client, KubeError, Lane, Removal, path};
-use crate::model::{Lookup, Meta, Object, ObjectKey, Outcome, Place, Request, Text, Way};
+use crate::engine::{Context, Engine, View};
+use crate::k8s::{Change, Client, KubeError, Lane, ListParams, Removal, spawn_vital};
+use crate::model::{Lookup, Object, ObjectKey, Outcome, Owner, Place, Request, Text, Way};
+
+/// What is particular to an API.
+pub trait Sites: 'static {
+    type Reconciler: Collect;
+
+    /// The first search waits no longer than this, which leaves a start to the Machines.
+    const FIRST_WAIT: Duration = Duration::from_mins(5);
+
+    /// Where to search besides the places that Machines name, as the last Machine of one may have gone.
+    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, Lack>>;
+
+    /// The cluster that the site's VMs join. `None` if there are no Nodes to mind.
+    async fn node_cluster(&self, _: &Site, context: &Context) -> Result<Option<Client>, Kept> {
+        Ok(Some(context.target.clone()))
+    }
+
+    /// The last word before a delete, from a live read. An overtaken Machine's new VM may outlast
+    /// what its site was read from.
+    async fn confirm(&self, _: &Site, _is_new: bool) -> Result<(), Kept> {
+        Ok(())
+    }
+
+    /// Lets a deleted Node go.
+    async fn release(&self, _node: &ObjectKey) -> Result<(), KubeError> {
+        Ok(())
+    }
+}
 
 type MachineOf<S> = <<S as Sites>::Reconciler as Reconciler>::Machine;
 
+#[derive(Clone, Debug, thiserror::Error)]
+enum ListError {
+    #[error("the Machines cannot be listed: {0}")]
+    Machines(#[from] KubeError),
+    #[error("the VMs in {0} cannot be listed: {1}")]
+    Vms(Text, String),
+}
+
+impl From<ListError> for Kept {
+    fn from(error: ListError) -> Self {
+        Self::Unsure(error.to_string())
+    }
+}
+
 struct Collector<S: Sites> {
     engine: Rc<Engine<S::Reconciler>>,
+    context: Rc<Context>,
     sites: Rc<S>,
     /// Held by whoever cordons Nodes, or finishes with those that were left cordoned.
     cordoning: Mutex<()>,
-    /// The namespaces and clusters in which no Node is left cordoned.
-    tidy: RefCell<HashSet<(Text, NodeSource)>>,
+    /// The clusters in which no Node is left cordoned.
+    uncordoned: RefCell<HashSet<(Text, NodeSource)>>,
 }
 
 /// Also has each new VM tagged with its installation, so it comes before any Machine is begun.
 pub fn start<S: Sites>(engine: &Rc<Engine<S::Reconciler>>, sites: Rc<S>) {
-    if !engine.context.policy.controllers.machine {
-        return;
-    }
     let collector = Rc::new(Collector {
         engine: engine.clone(),
+        context: engine.context.clone(),
         sites,
         cordoning: Mutex::default(),
-        tidy: RefCell::default(),
+        uncordoned: RefCell::default(),
     });
     let (namer, listener) = (collector.clone(), collector.clone());
     engine.clouds.tag_creates(move |key, place| {
@@ -62,102 +96,70 @@ pub fn start<S: Sites>(engine: &Rc<Engine<S::Reconciler>>, sites: Rc<S>) {
     });
     engine.machines.listen(move |change| {
         if let Change::Removed(machine, Removal::Overtaken) = change
-            && listener.context().active().policy.controllers.machine
+            && listener.context.active().policy.controllers.machine
         {
-            // What the Machine refers to may be about to follow it.
-            let place = S::Reconciler::place(&machine);
-            let site = place.and_then(|place| listener.site_of(&machine, place).ok());
-            actix::spawn(listener.clone().reclaim(machine, site));
+            listener.clone().clean_up_after(machine);
         }
     });
-    actix::spawn(async move {
-        let _vital = Vital;
-        collector.patrol().await;
-    });
+    spawn_vital(async move { collector.search_each_period().await });
 }
 
 impl<S: Sites> Collector<S> {
-    fn context(&self) -> &Context {
-        &self.engine.context
-    }
-
     fn site_of(&self, machine: &MachineOf<S>, place: Place) -> Result<Site, Lack> {
         let world = View::new(&self.engine, machine.meta());
-        S::Reconciler::site(machine, place, &world, &self.context().policy)
+        S::Reconciler::site(machine, place, &world, &self.context.policy)
     }
 
-    fn watched_claims(&self) -> Claims {
-        let machines = self.engine.machines.objects();
+    fn claims_of<'m>(machines: impl IntoIterator<Item = &'m Arc<MachineOf<S>>>) -> Claims {
         let claim = |machine: &Arc<_>| Claim::of::<S::Reconciler>(machine);
-        machines.values().map(claim).collect()
+        machines.into_iter().map(claim).collect()
     }
 
     /// The watch may be behind, or may have skipped a Machine that it could not read.
-    async fn live_claims(&self) -> Result<Claims, String> {
-        let context = self.context();
-        let url = everywhere::<MachineOf<S>>(context);
+    async fn live_claims(&self) -> Result<Claims, ListError> {
+        let namespace = self.context.namespace.as_deref().unwrap_or_default();
+        let machines =
+            (self.context.cluster).api(Lane::Intake, MachineOf::<S>::RESOURCE, namespace);
         let parse: fn(&str) -> _ = Claim::parse::<S::Reconciler>;
-        let listed = send(context, &context.cluster, async move |cluster| {
-            cluster.list_labelled(Lane::Intake, &url, "", parse).await
-        });
-        let unsure = |error| format!("the Machines cannot be listed: {error}");
-        Ok(listed.await.map_err(unsure)?.into_iter().collect())
+        let claims = machines.list(ListParams::default(), parse).await?;
+        Ok(claims.into_iter().collect())
     }
 
     async fn list(
         &self,
         site: &Arc<Site>,
         request: Request,
-        about: &ObjectKey,
-    ) -> Result<Vec<Listed>, String> {
-        let unsure = |cause: &dyn std::fmt::Display| {
-            let location = &site.scope.place.location;
-            format!("the VMs in {location} cannot be listed: {cause}")
-        };
-        let answer = relay::ask(&self.engine.clouds, site.scope.clone(), request, about).await;
-        let Outcome::Seen(sighting) = answer.map_err(|error| unsure(&error))? else {
-            return Err(unsure(&"the request was withdrawn"));
-        };
+        about: &str,
+    ) -> Result<Vec<Listed>, ListError> {
+        let failed = |cause| ListError::Vms(site.scope.place.location.clone(), cause);
         let listed = |instance| Listed {
             site: site.clone(),
             instance,
         };
-        Ok(sighting.instances.into_iter().map(listed).collect())
+        let (clouds, about) = (
+            &self.engine.clouds,
+            ObjectKey::new(site.namespace.clone(), about),
+        );
+        match clouds.request(site.scope.clone(), request, &about).await {
+            Ok(Outcome::Seen(seen)) => Ok(seen.instances.into_iter().map(listed).collect()),
+            Ok(_) => Err(failed("the request was withdrawn".into())),
+            Err(error) => Err(failed(error.to_string())),
+        }
     }
 
     /// The VM as it is now, unless it has gone. A sweep may be a minute old.
-    async fn look_again(&self, vm: &Listed) -> Result<Option<Listed>, String> {
-        let lookup = Lookup {
-            owner: vm.owner(),
-            ids: vec![vm.instance.id.clone()],
-            way: Way::ById,
-        };
-        let about = vm.machine();
-        let found = self.list(&vm.site, Request::Exists(lookup), &about).await?;
+    async fn look_again(&self, vm: &Listed) -> Result<Option<Listed>, ListError> {
+        let request = look_up(vm.owner(), Some(&vm.instance.id));
+        let found = self.list(&vm.site, request, &vm.machine().name).await?;
         Ok(found.into_iter().find(|fresh| fresh.key() == vm.key()))
     }
 }
 
-/// The URL of every object of a kind that is watched.
-fn everywhere<T: Object>(context: &Context) -> String {
-    let namespace = context.namespace.clone().unwrap_or_default();
-    path(T::RESOURCE, &ObjectKey::new(namespace, ""), None)
-}
-
-/// Talks to an API server on the I/O pool.
-async fn send<T: Send + 'static, Reply>(
-    context: &Context,
-    cluster: &Client,
-    request: impl FnOnce(Client) -> Reply,
-) -> Result<T, KubeError>
-where
-    Reply: Future<Output = Result<T, KubeError>> + Send + 'static,
-{
-    let reply = context.io.spawn(request(cluster.clone())).await;
-    reply.unwrap_or_else(|died| Err(KubeError::Unknown(died.to_string())))
-}
-
-/// Reads related objects for no Machine in particular.
-fn with_world<F: Reconciler, T>(engine: &Engine<F>, read: impl FnOnce(&View<'_, F>) -> T) -> T {
-    read(&View::new(engine, &Meta::default()))
+/// A direct look-up by this ID, or else by the owner's name.
+fn look_up(owner: Owner, id: Option<&Text>) -> Request {
+    let (ids, way) = (
+        Vec::from_iter(id.cloned()),
+        id.map_or(Way::ByName, |_| Way::ById),
+    );
+    Request::Exists(Lookup { owner, ids, way })
 }

@@ -11,16 +11,15 @@ use tracing::{info, warn};
 
 use super::nodes::Host;
 use super::{Collector, Sites};
-use crate::api::orphans::{Claim, Claims, Kept, Listed};
-use crate::engine::cloud::relay;
-use crate::engine::machine::CONFIRMATION;
+use crate::api::orphans::{Claims, Kept, Listed};
+use crate::engine::CONFIRMATION;
 use crate::k8s::Shut;
-use crate::model::{Change, Group, Holds, Object, Outcome, Request, Time};
+use crate::model::{Change, Group, Holds, Outcome, Request, Time};
 
 impl<S: Sites> Collector<S> {
     /// Fails while drover may delete nothing. A shadow goes on, to say what it would do.
     pub(super) fn check_config(&self) -> Result<(), Kept> {
-        let (context, unsure) = (self.context(), |cause: String| Err(Kept::Unsure(cause)));
+        let (context, unsure) = (&self.context, |cause: String| Err(Kept::Unsure(cause)));
         let policy = &context.active().policy;
         match context.gate.check() {
             _ if policy.hold.deletes => Err(Kept::Held(Holds::DELETES)),
@@ -47,6 +46,7 @@ impl<S: Sites> Collector<S> {
         let _alone = self.cordoning.lock().await;
         let fresh = join_all(vms.iter().map(|vm| self.look_again(vm))).await;
         let hosts = self.hosts(vms).await;
+        let changed = || Kept::Unsure("its tags have just changed".to_owned());
         let each = vms.iter().zip(fresh).zip(hosts);
         let cleared = each.map(async |((vm, fresh), host)| {
             let host = match host {
@@ -57,23 +57,20 @@ impl<S: Sites> Collector<S> {
                 None => Ok(None),
                 Some(now) if now.instance.deletion_protected => Err(Kept::Protected),
                 // Someone has taken it out of the cluster, or out of this installation.
-                Some(now) if now.instance.tags != vm.instance.tags => {
-                    Err(Kept::Unsure("its tags have just changed".to_owned()))
-                }
+                Some(now) if now.instance.tags != vm.instance.tags => Err(changed()),
                 Some(_) => self.clear(vm, host).await.map(Some),
             }
         });
         let cleared = join_all(cleared).await;
-        let any_left = cleared.iter().any(|it| matches!(it, Ok(Some(_))));
-        let claims = match any_left {
+        let claims = match cleared.iter().any(|it| matches!(it, Ok(Some(_)))) {
             true => self.live_claims().await,
             false => Ok(Claims::from_iter([])),
         };
-        let good_until = self.context().now() + CONFIRMATION;
+        let good_until = self.context.now() + CONFIRMATION;
         let each = vms.iter().zip(cleared).map(async |(vm, cleared)| {
             let Some(host) = cleared? else { return Ok(()) };
-            let claims = claims.as_ref().map_err(String::clone)?;
-            let node = host.as_ref().map(|host| &host.node.meta().key.name);
+            let claims = claims.as_ref().map_err(Clone::clone)?;
+            let node = host.as_ref().map(|host| &host.node.meta.key.name);
             let kept = match node.filter(|name| claims.has_node(name)) {
                 _ if claims.standing(vm, listed).is_claimed() => Kept::Claimed,
                 Some(name) => Kept::NodeClaimed(name.clone()),
@@ -91,9 +88,9 @@ impl<S: Sites> Collector<S> {
     async fn clear(&self, vm: &Listed, mut host: Option<Host>) -> Result<Option<Host>, Kept> {
         self.check_config()?;
         if let Some(host) = &mut host {
-            self.check_idle(vm, host, false).await?;
+            host.check_idle(vm, true).await?;
             self.cordon(&vm.site, host).await?;
-            if let Err(kept) = self.check_idle(vm, host, true).await {
+            if let Err(kept) = host.check_idle(vm, false).await {
                 return Err(self.give_back(vm, Some(host), kept).await);
             }
         }
@@ -104,7 +101,7 @@ impl<S: Sites> Collector<S> {
         if let Some(host) = host
             && let Err(error) = self.uncordon(&vm.site, host).await
         {
-            warn!("cannot uncordon Node {}: {error}", host.node.meta().key);
+            warn!("cannot uncordon Node {}: {error}", host.node.meta.key);
         }
         kept
     }
@@ -116,11 +113,9 @@ impl<S: Sites> Collector<S> {
         listed: &[Listed],
         good_until: Time,
     ) -> Result<(), Kept> {
-        let (context, engine, about) = (self.context(), &self.engine, vm.machine());
+        let (context, engine, about) = (&self.context, &self.engine, vm.machine());
         let is_wanted = || {
-            let namesakes = engine.machines.named(&about.name);
-            let claims =
-                Claims::from_iter(namesakes.iter().map(|it| Claim::of::<S::Reconciler>(it)));
+            let claims = Self::claims_of(&engine.machines.named(&about.name));
             context.now() < good_until
                 && self.check_config().is_ok()
                 && !claims.standing(vm, listed).is_claimed()
@@ -131,7 +126,7 @@ impl<S: Sites> Collector<S> {
                 return Err(withdrawn());
             }
             let scope = vm.site.scope.clone();
-            let (receipt, mut heard) = relay::ask_revocably(&engine.clouds, scope, request, &about);
+            let (receipt, mut heard) = engine.clouds.request_revocably(scope, request, &about);
             loop {
                 match timeout(context.policy.timeouts.poll, &mut heard).await {
                     Ok(Ok(Outcome::Revoked)) => return Err(withdrawn()),
@@ -148,17 +143,12 @@ impl<S: Sites> Collector<S> {
             carry_out(leave, &format!("it cannot leave target pool {pool}")).await?;
         }
         carry_out(Request::Delete(id()), "it cannot be deleted").await?;
-        info!("deleted {}, which no Machine used", title(vm));
+        info!("deleted {vm}, which no Machine used");
         if let Some(host) = host
-            && let Err(error) = self.remove_node(host).await
+            && let Err(error) = self.delete_node(host).await
         {
-            warn!("cannot delete Node {}: {error}", host.node.meta().key);
+            warn!("cannot delete Node {}: {error}", host.node.meta.key);
         }
         Ok(())
     }
-}
-
-pub fn title(vm: &Listed) -> String {
-    let (instance, location) = (&vm.instance, &vm.site.scope.place.location);
-    format!("VM {} ({:?} in {location})", instance.id, instance.name)
 }

@@ -2,50 +2,23 @@
 //! answers those that are due: by the brake's budget, by a trial while that holds, or by the back-off.
 
 mod history;
-mod round;
+mod pass;
+mod suspect;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+
+use itertools::Itertools;
 
 use self::history::History;
-use self::round::Round;
-use super::brake::Settings;
-use super::brake::{Brake, Cause, Hold};
+use self::pass::Pass;
+use self::suspect::Suspect;
+pub use self::suspect::{Answer, Suspicion, Terms};
+use super::brake::{Brake, Cause, Settings};
 use super::pool::{Peer, Pools, Stage, Standing};
 use crate::model::{Shared, Text, Time};
-
-/// How near drover is to giving a Machine up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Suspicion {
-    #[default]
-    None,
-    /// It will ask when a timer ends.
-    Pending,
-    /// It asks the brake for consent.
-    Due,
-}
-
-/// On what terms a suspect may be given up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
-    /// How long the fleet must have been calm before a hold ends.
-    pub calm: Duration,
-    /// Only while no other Machine of its pool is coming or going.
-    pub in_turn: bool,
-    /// An operator has let it past the brake.
-    pub released: bool,
-    /// It never had a VM, or the cloud is taking its spot VM back. No mistake of drover's is in that.
-    pub exempt: bool,
-    /// The cloud has not lately said how its VM is.
-    pub unseen: bool,
-}
-
-/// `None` while it waits for its turn or its back-off, and once it no longer asks.
-pub type Answer = Option<Result<(), Hold>>;
-
-type Asker = ((Text, Cause), Shared<Standing>);
 
 #[derive(Default)]
 pub struct Consents {
@@ -57,30 +30,16 @@ pub struct Consents {
     histories: BTreeMap<Text, BTreeMap<Text, History>>,
 }
 
-#[derive(Default)]
-struct Suspect {
-    since: Time,
-    terms: Terms,
-    due: bool,
-    /// It has its pool's turn. The watch says too late that it is going.
-    has_turn: bool,
-    answer: Answer,
-    told: Answer,
-}
-
 impl Consents {
     /// `lost_at` is when the Machine says that it was given up.
     pub fn enrol(&mut self, uid: &Text, standing: Standing, created: Time, lost_at: Option<Time>) {
-        self.brake.enrol(&standing.fleet, uid);
-        self.members
-            .insert(uid.clone(), (Shared::new(standing), created));
+        self.brake.register(&standing.fleet, uid);
         if let Some(at) = lost_at {
-            self.brake.remember(uid, at);
+            self.brake.count_grant(&standing.fleet, uid, at);
         }
+        self.members.insert(uid.clone(), (standing.into(), created));
         // Suspects and Machines are reported by different actors, in either order.
-        for cause in Cause::ALL {
-            self.count(uid, cause);
-        }
+        self.count(uid);
     }
 
     pub fn resume_hold(&mut self, uid: &Text, now: Time) {
@@ -103,27 +62,21 @@ impl Consents {
         terms: Terms,
         now: Time,
     ) -> bool {
-        let key = (uid.clone(), cause);
+        let (key, due) = ((uid.clone(), cause), suspicion == Suspicion::Due);
         let old = self.suspects.remove(&key);
-        let withdraws = suspicion != Suspicion::Due && old.as_ref().is_some_and(|old| old.due);
+        let withdraws = !due && old.as_ref().is_some_and(|old| old.due);
         if suspicion == Suspicion::None {
             old.iter().for_each(|old| self.note_recovery(uid, old, now));
         } else {
-            let (since, due) = (
-                old.as_ref().map_or(now, |old| old.since),
-                suspicion == Suspicion::Due,
-            );
-            let kept = old.filter(|_| due).unwrap_or_default();
-            let is_granted = kept.answer == Some(Ok(()));
-            let suspect = Suspect {
-                since,
-                terms: if is_granted { kept.terms } else { terms },
-                due,
-                ..kept
-            };
+            let since = old.as_ref().map_or(now, |old| old.since);
+            let mut suspect = old.filter(|_| due).unwrap_or_default();
+            (suspect.since, suspect.due) = (since, due);
+            if !suspect.is_granted() {
+                suspect.terms = terms;
+            }
             self.suspects.insert(key, suspect);
         }
-        self.count(uid, cause);
+        self.count(uid);
         withdraws
     }
 
@@ -136,55 +89,68 @@ impl Consents {
 
     /// What a restart must not lose of a namespace, as JSON.
     pub fn ledger(&self, namespace: &Text) -> String {
-        let fleets = self.histories.get(namespace).into_iter().flatten();
-        let fleets = fleets.filter_map(|(fleet, history)| {
-            let stored = history.stored(self.brake.grants(fleet))?;
-            Some((fleet, stored))
+        let mut fleets = self.histories.get(namespace).cloned().unwrap_or_default();
+        fleets.retain(|fleet, history| {
+            history.grants = self.brake.grants(fleet);
+            !history.grants.is_empty() || !history.trials.is_empty() || !history.streaks.is_empty()
         });
-        serde_json::to_string(&BTreeMap::from_iter(fleets)).unwrap_or_default()
+        serde_json::to_string(&fleets).unwrap_or_default()
     }
 
-    /// Adds what an earlier process stored. Even if that is unreadable, the namespace is answered from now on.
+    /// Adds what an earlier process stored to what this one has done. Even if that is unreadable, the
+    /// namespace is answered from now on.
     pub fn restore(&mut self, namespace: &Text, ledger: &str) -> serde_json::Result<()> {
         let fleets = self.histories.entry(namespace.clone()).or_default();
-        for (fleet, stored) in serde_json::from_str::<BTreeMap<Text, _>>(ledger)? {
-            let history = fleets.entry(fleet.clone()).or_default();
-            self.brake.restore(&fleet, history.restore(stored));
+        for (fleet, mut stored) in serde_json::from_str::<BTreeMap<Text, History>>(ledger)? {
+            for (uid, at) in std::mem::take(&mut stored.grants) {
+                self.brake.count_grant(&fleet, &uid, at);
+            }
+            let own = fleets.remove(&fleet).unwrap_or_default();
+            stored.trials.extend(own.trials);
+            stored.streaks.extend(own.streaks);
+            fleets.insert(fleet, stored);
         }
         Ok(())
     }
 
     /// Decides on all that are due. Returns lines for the log.
-    pub fn judge(&mut self, now: Time, policy: &Settings, blind: bool) -> Vec<String> {
-        self.brake.tick(now, &policy.brake);
+    pub fn judge(&mut self, now: Time, settings: &Settings, blind: bool) -> Vec<String> {
+        self.brake.tick(now, &settings.brake);
         if blind {
             let histories = self.histories.values_mut().flat_map(BTreeMap::values_mut);
-            histories.for_each(History::lose_sight);
+            let trials = histories.flat_map(|history| history.trials.values_mut());
+            trials.for_each(|trial| trial.seen = None);
             return Vec::new();
         }
-        let asking = self.asking();
-        let mut notes = Vec::new();
+        let waiting = self
+            .suspects
+            .iter()
+            .filter(|(_, it)| it.due && !it.is_granted());
+        // First comes the longest-standing suspect, of those that something would replace.
+        let waiting = waiting
+            .filter_map(|(key, it)| Some((key.clone(), &*self.members.get(&key.0)?.0, it.since)))
+            .sorted_by_key(|(_, standing, since)| (standing.pool.is_empty(), *since))
+            .map(|(key, at, _)| ((at.namespace.clone(), at.fleet.clone()), (key, &at.pool)));
+        let (mut waiting, mut notes) = (waiting.into_group_map(), Vec::new());
         for (namespace, fleets) in &mut self.histories {
-            let asking = asking.iter().filter(|(_, it)| it.namespace == *namespace);
-            for (_, standing) in asking.clone() {
-                fleets.entry(standing.fleet.clone()).or_default();
+            for (_, fleet) in waiting.keys().filter(|key| key.0 == *namespace) {
+                fleets.entry(fleet.clone()).or_default();
             }
             for (fleet, history) in fleets {
-                let asking = asking.clone().filter(|(_, it)| it.fleet == *fleet);
                 history.expire(now);
-                if asking.clone().next().is_none() && !history.has_trials() {
+                let waiting = waiting.remove(&(namespace.clone(), fleet.clone()));
+                if waiting.is_none() && history.trials.is_empty() {
                     continue;
                 }
-                let round = Round {
+                let pass = Pass {
                     pools: pools(&self.members, &self.suspects, fleet),
                     brake: &mut self.brake,
-                    suspects: &mut self.suspects,
                     history,
                     notes: &mut notes,
-                    policy,
+                    settings,
                     now,
                 };
-                round.run(asking);
+                pass.run(waiting.unwrap_or_default(), &mut self.suspects);
             }
         }
         notes
@@ -192,14 +158,14 @@ impl Consents {
 
     /// The answers that have changed. A consent is kept back until its namespace's ledger is stored.
     pub fn news(&mut self, is_stored: impl Fn(&Text) -> bool) -> Vec<(Text, Cause, Answer)> {
+        let is_stored = |uid| {
+            self.members
+                .get(uid)
+                .is_some_and(|it| is_stored(&it.0.namespace))
+        };
         let mut news = Vec::new();
         for ((uid, cause), suspect) in &mut self.suspects {
-            let is_safe = || {
-                let member = self.members.get(uid);
-                suspect.answer != Some(Ok(()))
-                    || member.is_some_and(|(standing, _)| is_stored(&standing.namespace))
-            };
-            if suspect.answer != suspect.told && is_safe() {
+            if suspect.answer != suspect.told && (!suspect.is_granted() || is_stored(uid)) {
                 suspect.told.clone_from(&suspect.answer);
                 news.push((uid.clone(), *cause, suspect.answer.clone()));
             }
@@ -212,28 +178,10 @@ impl Consents {
         self.brake.held()
     }
 
-    /// Those that wait for consent. First comes the one that has been a suspect for longest, of
-    /// those that something would replace.
-    fn asking(&self) -> Vec<Asker> {
-        let waiting = self.suspects.iter();
-        let waiting = waiting.filter(|(_, it)| it.due && it.answer != Some(Ok(())));
-        let mut asking =
-            Vec::from_iter(waiting.filter_map(|(key, suspect)| {
-                Some((suspect.since, key, &self.members.get(&key.0)?.0))
-            }));
-        asking.sort_by_key(|(since, _, standing)| (standing.pool.is_empty(), *since));
-        Vec::from_iter(
-            asking
-                .into_iter()
-                .map(|(_, key, standing)| (key.clone(), standing.clone())),
-        )
-    }
-
-    fn count(&mut self, uid: &Text, cause: Cause) {
-        match self.suspects.get(&(uid.clone(), cause)) {
-            Some(suspect) if !suspect.terms.exempt => self.brake.suspect(uid, cause),
-            _ => self.brake.clear(uid, cause),
-        }
+    fn count(&mut self, uid: &Text) {
+        let own = Cause::ALL.map(|cause| self.suspects.get(&(uid.clone(), cause)));
+        let counts = own.iter().flatten().any(|it| !it.terms.exempt);
+        self.brake.set_suspect(uid, counts);
     }
 
     /// A Machine that comes back after so long is a sign that a partition is healing.
@@ -242,8 +190,8 @@ impl Consents {
             Some(answer) => answer.is_err(),
             None => now - old.since >= old.terms.calm,
         };
-        let runs = |(standing, _): &(Shared<Standing>, _)| standing.stage == Stage::Running;
-        if was_overdue && !old.terms.exempt && self.members.get(uid).is_some_and(runs) {
+        let stage = self.members.get(uid).map(|(standing, _)| standing.stage);
+        if was_overdue && !old.terms.exempt && stage == Some(Stage::Running) {
             self.brake.note_recovery(uid, now);
         }
     }

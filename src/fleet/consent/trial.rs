@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::brake::Cause;
-use super::pool::{Peer, Pools, Stage, Watermark};
+use crate::fleet::brake::Cause;
+use crate::fleet::pool::{Peer, Pools, Stage, Watermark};
 use crate::model::{Text, Time};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,13 +26,13 @@ pub struct Trial {
     /// The pool's first Machine to be tried had never joined, which is its own pool's trouble.
     #[serde(default)]
     unjoined: bool,
-    /// What the pool has shown, and since when. A restart begins that again.
+    /// What the pool has shown, and since when. A restart or a stale watch begins that again.
     #[serde(skip)]
-    seen: Option<(Outcome, Time)>,
+    pub seen: Option<(Outcome, Time)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Outcome {
+pub enum Outcome {
     /// Nothing has come in its place, and it has not been repaired.
     Unreplaced,
     /// Its replacement has no VM yet.
@@ -46,7 +46,7 @@ enum Outcome {
 
 /// How long things take.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct Timing {
     pub now: Time,
     /// How long an outcome must last to be believed.
     pub probation: Duration,
@@ -56,16 +56,16 @@ pub struct Pace {
 
 impl Trial {
     pub fn begin(
-        (machine, cause): (&Peer<'_>, Cause),
-        pool: &[Peer<'_>],
+        machine: &Peer<'_>,
+        cause: Cause,
+        pools: &Pools<'_>,
         last: Option<&Self>,
-        alongside: BTreeSet<Text>,
         now: Time,
     ) -> Self {
-        let proven = |peer: &&Peer<'_>| {
-            peer.is_healthy() && last.is_some_and(|last| last.is_replacement(peer))
-        };
-        let earlier = pool.iter().filter(proven).map(|peer| peer.uid.clone());
+        let pool = pools.get(&machine.standing.pool);
+        let is_proven =
+            |it: &&Peer<'_>| it.is_healthy() && last.is_some_and(|last| last.is_replacement(it));
+        let earlier = pool.iter().filter(is_proven).map(|peer| peer.uid.clone());
         Self {
             machine: machine.uid.clone(),
             cause,
@@ -73,7 +73,7 @@ impl Trial {
             at: now,
             before: Watermark::of(pool),
             earlier: earlier.collect(),
-            alongside,
+            alongside: pools.troubled.clone(),
             unjoined: machine.standing.stage == Stage::Booting
                 && last.is_none_or(|last| last.unjoined),
             seen: Some((Outcome::Unreplaced, now)),
@@ -86,48 +86,43 @@ impl Trial {
         self.seen.get_or_insert((outcome, now));
     }
 
-    /// What was seen may no longer be so.
-    pub fn lose_sight(&mut self) {
-        self.seen = None;
+    pub fn has_succeeded(&self, timing: Timing) -> bool {
+        self.has_lasted(Outcome::Healthy, timing)
     }
 
-    pub fn has_succeeded(&self, pace: Pace) -> bool {
-        self.has_lasted(Outcome::Healthy, pace)
-    }
-
-    pub fn is_overdue(&self, pace: Pace) -> bool {
-        self.at + pace.window <= pace.now
+    pub fn is_overdue(&self, timing: Timing) -> bool {
+        self.at + timing.window <= timing.now
     }
 
     /// Whether this Machine of the same pool may go next.
-    pub fn admits(&self, machine: &Peer<'_>, pace: Pace) -> bool {
+    pub fn admits(&self, machine: &Peer<'_>, timing: Timing) -> bool {
         *machine.uid == self.machine
-            || self.has_succeeded(pace)
-            || (self.has_lasted(Outcome::Unreplaced, pace) && self.is_overdue(pace))
+            || self.has_succeeded(timing)
+            || (self.has_lasted(Outcome::Unreplaced, timing) && self.is_overdue(timing))
     }
 
     /// Trying a replacement again costs none of the Machines that ran before.
-    pub fn retries(&self, machine: &Peer<'_>, pace: Pace) -> bool {
-        self.is_replacement(machine) && self.is_overdue(pace)
+    pub fn retries(&self, machine: &Peer<'_>, timing: Timing) -> bool {
+        self.is_replacement(machine) && self.is_overdue(timing)
     }
 
     /// Whether another pool may begin a trial of its own.
-    pub fn admits_pool(&self, name: &Text, pools: &Pools<'_>, pace: Pace) -> bool {
-        let (overdue, reachable) = (self.is_overdue(pace), pools.is_reachable(name));
+    pub fn admits_pool(&self, name: &Text, pools: &Pools<'_>, timing: Timing) -> bool {
+        let (overdue, reachable) = (self.is_overdue(timing), pools.reachable.contains(name));
         let unrelated =
-            self.unjoined || (pools.is_any_reachable() && !self.alongside.contains(name));
+            self.unjoined || (!pools.reachable.is_empty() && !self.alongside.contains(name));
         match self.seen.map(|(outcome, _)| outcome) {
             None => false,
-            Some(Outcome::Healthy) => unrelated || self.has_succeeded(pace),
+            Some(Outcome::Healthy) => unrelated || self.has_succeeded(timing),
             Some(Outcome::Silent) => unrelated || (reachable && overdue),
             Some(Outcome::Refused) => reachable || overdue,
             Some(Outcome::Underway | Outcome::Unreplaced) => unrelated || overdue,
         }
     }
 
-    fn has_lasted(&self, outcome: Outcome, pace: Pace) -> bool {
+    fn has_lasted(&self, outcome: Outcome, timing: Timing) -> bool {
         self.seen
-            .is_some_and(|(seen, since)| seen == outcome && since + pace.probation < pace.now)
+            .is_some_and(|(seen, since)| seen == outcome && since + timing.probation < timing.now)
     }
 
     /// One that runs in another zone says nothing of this one.
@@ -138,15 +133,13 @@ impl Trial {
     }
 
     fn outcome(&self, pool: &[Peer<'_>]) -> Outcome {
-        let staying = || {
-            pool.iter()
-                .filter(|peer| peer.standing.stage != Stage::Deleting)
-        };
-        let replacements = || staying().filter(|peer| self.is_replacement(peer));
-        let latest = |stage| {
-            replacements().any(|peer| peer.standing.stage == stage && self.before.is_new(peer))
-        };
-        let own = staying().find(|peer| *peer.uid == self.machine);
+        let staying = pool
+            .iter()
+            .filter(|it| it.standing.stage != Stage::Deleting);
+        let replacements = || staying.clone().filter(|peer| self.is_replacement(peer));
+        let latest =
+            |stage| replacements().any(|it| it.standing.stage == stage && self.before.is_new(it));
+        let own = staying.clone().find(|peer| *peer.uid == self.machine);
         // A Machine whose VM is missing is no suspect once it has failed, which a watch shows late.
         let is_kept = |own: &Peer<'_>| {
             (own.is_healthy() && self.cause == Cause::Unhealthy)

@@ -3,20 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::{Claims, Listed, Maker, Standing, Suspect};
-use crate::api::Policy;
-use crate::fleet::brake::{Brake, Cause};
-use crate::model::{Blocked, Text, Time};
+use itertools::Itertools;
 
-/// Which VMs with a cluster's tags are drover's to delete. Never another installation's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    Nothing,
-    Own,
-    /// Also those that name no installation, unless they have a Machine's name.
-    UnknownOrphans,
-    Unknown,
-}
+use super::claims::{Claims, Maker, Standing, Suspect};
+use super::site::{Listed, Reach};
+use crate::api::Policy;
+use crate::fleet::brake::Brake;
+use crate::model::{Blocked, Text, Time};
 
 impl Reach {
     fn covers(self, suspect: &Suspect) -> Result<(), Kept> {
@@ -80,83 +73,66 @@ impl Kept {
     }
 }
 
-impl From<String> for Kept {
-    fn from(cause: String) -> Self {
-        Self::Unsure(cause)
-    }
-}
-
-/// What is remembered from one search to the next.
+/// What is remembered from one search to the next. VMs are known by their keys.
 #[derive(Default)]
-pub struct Judge {
+pub struct OrphanTracker {
     brake: Brake,
-    enrolled: HashSet<Text>,
+    registered: HashSet<Text>,
     /// The fleets in which some Machine has its VM.
     inhabited: HashSet<Text>,
-    /// What the search before this one found, and what this one did.
-    found: [HashSet<Text>; 2],
+    found: HashSet<Text>,
+    found_before: HashSet<Text>,
     /// Since when the brake has held each VM, or when it was last let through.
     held: HashMap<Text, Time>,
     /// When this process first asked the brake.
     began: Option<Time>,
 }
 
-impl Judge {
+impl OrphanTracker {
     /// Begins a search. Every suspect counts against the allowance before any is let go.
-    pub fn count(
-        &mut self,
-        listed: &[Listed],
-        claims: &Claims,
-        suspects: &[Suspect],
-        reach: Reach,
-    ) {
-        let keys = suspects.iter().map(|suspect| suspect.vm.key()).collect();
-        let [before, now] = &mut self.found;
-        *before = std::mem::replace(now, keys);
-        self.held.retain(|key, _| now.contains(key));
-
-        let earlier = std::mem::take(&mut self.enrolled);
-        // Most searches find nothing, and then the brake holds no memory of the fleet.
-        let standing = |vm| (vm, claims.standing(vm, listed));
-        let members = listed.iter().filter(|_| !suspects.is_empty()).map(standing);
+    pub fn count(&mut self, listed: &[Listed], claims: &Claims, found: &[Suspect], reach: Reach) {
+        let keys = found.iter().map(|suspect| suspect.vm.key()).collect();
+        self.found_before = std::mem::replace(&mut self.found, keys);
+        self.held.retain(|key, _| self.found.contains(key));
         self.inhabited.clear();
-        for (vm, standing) in members.filter(|(_, standing)| standing.is_claimed()) {
-            let key = self.enrol(vm);
-            self.brake.clear(&key, Cause::MissingInstance);
-            if standing == Standing::Recorded {
-                self.inhabited.insert(vm.site.fleet());
+        let earlier = std::mem::take(&mut self.registered);
+        // Most searches find nothing, and then the brake holds no memory of the fleet.
+        for vm in listed.iter().filter(|_| !found.is_empty()) {
+            let standing = claims.standing(vm, listed);
+            if standing.is_claimed() {
+                self.register(vm, false);
             }
+            self.inhabited
+                .extend((standing == Standing::Recorded).then(|| vm.site.fleet()));
         }
-        for suspect in suspects.iter().filter(|it| reach.covers(it).is_ok()) {
-            let key = self.enrol(&suspect.vm);
-            self.brake.suspect(&key, Cause::MissingInstance);
+        for suspect in found.iter().filter(|it| reach.covers(it).is_ok()) {
+            self.register(&suspect.vm, true);
         }
-        for gone in earlier.difference(&self.enrolled) {
+        for gone in earlier.difference(&self.registered) {
             self.brake.forget(gone);
         }
     }
 
-    fn enrol(&mut self, vm: &Listed) -> Text {
+    fn register(&mut self, vm: &Listed, is_suspect: bool) {
         let key = vm.key();
-        self.brake.enrol(&vm.site.fleet(), &key);
-        self.enrolled.insert(key.clone());
-        key
+        self.brake.register(&vm.site.fleet(), &key);
+        self.brake.set_suspect(&key, is_suspect);
+        self.registered.insert(key);
     }
 
     /// All that can be told without asking after its Node.
     pub fn screen(
         &self,
-        suspect: &Suspect,
+        it: &Suspect,
         reach: Reach,
         policy: &Policy,
         now: Time,
     ) -> Result<(), Kept> {
-        reach.covers(suspect)?;
-        let (instance, [before, _]) = (&suspect.vm.instance, &self.found);
-        let is_young = now - instance.created < policy.orphans.min_age;
-        if instance.deletion_protected {
+        reach.covers(it)?;
+        let is_young = now - it.vm.instance.created < policy.orphans.min_age;
+        if it.vm.instance.deletion_protected {
             Err(Kept::Protected)
-        } else if is_young || !before.contains(&suspect.vm.key()) {
+        } else if is_young || !self.found_before.contains(&it.vm.key()) {
             Err(Kept::Young)
         } else {
             Ok(())
@@ -179,35 +155,30 @@ impl Judge {
         self.brake.tick(now, &policy.brake);
         let (window, began) = (policy.brake.window, *self.began.get_or_insert(now));
         let is_early = now - began < window && policy.brake.max_percent < 100;
-        let mut next = HashMap::<Text, (Time, usize)>::new();
-        let mut verdicts = Vec::new();
-        for (position, (vm, has_node)) in free.iter().enumerate() {
+        let (mut verdicts, mut line) = (vec![Ok(()); free.len()], Vec::new());
+        for ((vm, has_node), verdict) in free.iter().zip(&mut verdicts) {
             let (key, fleet) = (vm.key(), vm.site.fleet());
-            let asked = self.brake.ask(&key, Duration::ZERO, now, &policy.brake);
-            let verdict = match asked {
-                Ok(()) if is_early => Err(Kept::Paced),
-                Ok(()) => Ok(()),
-                Err(_) if *has_node && !self.inhabited.contains(&fleet) => {
-                    self.held.remove(&key);
-                    Err(Kept::NoMachineLeft)
-                }
-                Err(_) => Err(Kept::Braked),
-            };
-            if let Err(kept @ (Kept::Paced | Kept::Braked)) = &verdict {
-                let since = *self.held.entry(key).or_insert(now);
-                if *kept == Kept::Paced || now - since >= window {
-                    let first = next.entry(fleet).or_insert((since, position));
-                    *first = (since, position).min(*first);
-                }
+            let is_granted = self.brake.ask(&key, Duration::ZERO, now, &policy.brake);
+            if !is_granted && *has_node && !self.inhabited.contains(&fleet) {
+                self.held.remove(&key);
+                *verdict = Err(Kept::NoMachineLeft);
+            } else if !is_granted || is_early {
+                *verdict = Err(if is_granted {
+                    Kept::Paced
+                } else {
+                    Kept::Braked
+                });
+                let since = *self.held.entry(key.clone()).or_insert(now);
+                line.extend(
+                    (is_granted || now - since >= window).then_some((since, fleet, key, verdict)),
+                );
             }
-            verdicts.push(verdict);
         }
-        for (_, position) in next.into_values() {
-            if let Some((verdict, (vm, _))) = verdicts.get_mut(position).zip(free.get(position)) {
-                // To the back of the line, in case it cannot be deleted.
-                self.held.insert(vm.key(), now);
-                *verdict = Ok(());
-            }
+        line.sort_by_key(|(since, ..)| *since);
+        for (_, _, key, verdict) in line.into_iter().unique_by(|it| it.1.clone()) {
+            // To the back of the line, in case it cannot be deleted.
+            self.held.insert(key, now);
+            *verdict = Ok(());
         }
         verdicts
     }

@@ -7,21 +7,20 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use http::Method;
+use futures::future::OptionFuture;
 use tokio::sync::Mutex;
 use tracing::{debug, warn};
 
-use super::{Sites, everywhere, send, with_world};
 use crate::api::Reconciler;
 use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::machine_set::MachineSet;
 use crate::api::openshift::orphans::{Entry, Places};
 use crate::api::orphans::{Lack, Site};
-use crate::engine::informer::{Change, Informer};
-use crate::engine::shared::Engine;
-use crate::k8s::{KubeError, Lane, Removal, path};
-use crate::model::{Object, ObjectKey, Text};
+use crate::controllers::orphans::Sites;
+use crate::engine::{Engine, View};
+use crate::k8s::{Change, Informer, KubeError, Lane, ListParams, Removal};
+use crate::model::{Object, Text};
 
 /// An entry, and its namespace.
 type Known = (Text, Entry);
@@ -34,7 +33,7 @@ enum State {
     Stored,
 }
 
-pub struct OpenshiftSites {
+pub struct PlaceStore {
     engine: Rc<Engine<OpenshiftReconciler>>,
     sets: Rc<Informer<MachineSet>>,
     known: RefCell<HashMap<Known, State>>,
@@ -42,8 +41,8 @@ pub struct OpenshiftSites {
     storing: Mutex<()>,
 }
 
-impl OpenshiftSites {
-    pub fn new(
+impl PlaceStore {
+    pub fn start(
         engine: &Rc<Engine<OpenshiftReconciler>>,
         sets: Rc<Informer<MachineSet>>,
     ) -> Rc<Self> {
@@ -66,12 +65,12 @@ impl OpenshiftSites {
     }
 
     fn note(&self, machine: &Machine) -> Option<Known> {
-        let namespace = machine.meta.key.namespace.clone();
-        let known = (namespace, Entry::of_create(machine)?);
-        self.known
-            .borrow_mut()
-            .entry(known.clone())
-            .or_insert(State::Noted);
+        let known = (
+            machine.meta.key.namespace.clone(),
+            Entry::of_create(machine)?,
+        );
+        let mut all = self.known.borrow_mut();
+        all.entry(known.clone()).or_insert(State::Noted);
         Some(known)
     }
 
@@ -85,7 +84,7 @@ impl OpenshiftSites {
         };
         self.known.borrow_mut().insert(known.clone(), State::Asked);
         let sites = self.clone();
-        actix::spawn(async move {
+        tokio::task::spawn_local(async move {
             sites.engine.context.in_charge().await;
             let _alone = sites.storing.lock().await;
             match sites.load().await {
@@ -97,14 +96,10 @@ impl OpenshiftSites {
 
     async fn load(&self) -> Result<(), KubeError> {
         let context = &self.engine.context;
-        let url = everywhere::<Places>(context);
-        let listed = send(context, &context.cluster, async move |cluster| {
-            let name = format!("metadata.name={}", Places::NAME);
-            let selector = ("fieldSelector", name.as_str());
-            let listing = cluster.list_selected(Lane::State, &url, selector, Places::parse);
-            listing.await
-        });
-        let (all, mut known) = (listed.await?, self.known.borrow_mut());
+        let namespace = context.namespace.as_deref().unwrap_or_default();
+        let only = ListParams::default().fields(&format!("metadata.name={}", Places::NAME));
+        let all: Vec<Places> = context.cluster.list(Lane::State, namespace, only).await?;
+        let mut known = self.known.borrow_mut();
         // What a person has removed is forgotten, unless a Machine still names it.
         known.retain(|_, state| *state != State::Stored);
         for places in all {
@@ -121,62 +116,47 @@ impl OpenshiftSites {
         if !may_write || self.is(&known, State::Stored) {
             return;
         }
+        let (namespace, name, manifest) = (&known.0, Places::NAME, Places::with(&known.1));
         let is_beside =
-            |(other, state): (&Known, &State)| other.0 == known.0 && *state == State::Stored;
+            |(it, state): (&Known, &State)| it.0 == *namespace && *state == State::Stored;
         let exists = self.known.borrow().iter().any(is_beside);
-        let (namespace, manifest) = (known.0.clone(), Places::with(&known.1));
-        let url = |name| {
-            path(
-                Places::RESOURCE,
-                &ObjectKey::new(namespace.clone(), name),
-                None,
-            )
+        let maps = context
+            .cluster
+            .api(Lane::State, Places::RESOURCE, namespace);
+        let created = OptionFuture::from((!exists).then(|| maps.create(&manifest)));
+        let stored = match created.await {
+            None | Some(Err(KubeError::Conflict(_))) => maps.patch(name, false, &manifest).await,
+            Some(created) => created,
         };
-        let (own, all) = (url(Places::NAME), url(""));
-        let stored = send(context, &context.cluster, async move |cluster| {
-            let write = |method, url| cluster.send(Lane::State, method, url, Some(&manifest));
-            if !exists {
-                match write(Method::POST, all).await {
-                    Err(KubeError::Conflict(_)) => {}
-                    other => return other,
-                }
+        match stored {
+            Ok(_) => _ = self.known.borrow_mut().insert(known, State::Stored),
+            Err(error) => {
+                warn!("cannot store ConfigMap {namespace}/{name}, and will try again: {error}")
             }
-            write(Method::PATCH, own).await
-        });
-        match stored.await {
-            Ok(_) => drop(self.known.borrow_mut().insert(known, State::Stored)),
-            Err(error) => warn!(
-                "cannot store ConfigMap {namespace}/{}, and will try again: {error}",
-                Places::NAME
-            ),
         }
     }
 }
 
-impl Sites for OpenshiftSites {
+impl Sites for PlaceStore {
     type Reconciler = OpenshiftReconciler;
 
-    async fn list(&self) -> Vec<Result<Site, Lack>> {
+    async fn list(&self, world: &View<'_, OpenshiftReconciler>) -> Vec<Result<Site, Lack>> {
         let _alone = self.storing.lock().await;
-        let loaded = self.load().await;
+        let mut sites = Vec::from_iter(self.load().await.err().map(|_| Err(Lack::Unusable)));
         for machine in self.engine.machines.objects().values() {
             self.note(machine);
         }
-        let site = |(namespace, entry): &Known| {
-            with_world(&self.engine, |world| entry.site(namespace, world))
-        };
-        let mut sites = Vec::from_iter(loaded.is_err().then_some(Err(Lack::Unusable)));
         let all = Vec::from_iter(self.known.borrow().keys().cloned());
         for known in all {
-            sites.push(site(&known));
-            if site(&known).is_ok() {
+            let site = known.1.site(&known.0, world);
+            if site.is_ok() {
                 self.store(known).await;
             }
+            sites.push(site);
         }
         sites.extend((!self.sets.is_synced()).then_some(Err(Lack::Loading)));
         for set in self.sets.objects().values() {
-            let namespace = set.meta.key.namespace.clone();
-            sites.extend(Entry::of_set(set).map(|entry| site(&(namespace, entry))));
+            sites.extend(Entry::of_set(set).map(|it| it.site(&set.meta.key.namespace, world)));
         }
         sites
     }

@@ -1,0 +1,74 @@
+//! The one loop that Cluster API has: the search for orphans, in each Cluster's zones.
+
+mod workload;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::orphans::{self, Sites};
+use crate::api::cluster_api::{Cluster, ClusterApiReconciler, InfraCluster};
+use crate::api::orphans::{Kept, Lack, NodeSource, Site};
+use crate::engine::{Context, Engine, View};
+use crate::k8s::{Client, KubeError, Lane, ListParams};
+use crate::model::{Object, ObjectKey};
+
+pub fn start<const BETA: u8>(engine: &Rc<Engine<ClusterApiReconciler<BETA>>>) {
+    if engine.context.policy.controllers.machine {
+        orphans::start(engine, Rc::new(Clusters(engine.clone())));
+    }
+}
+
+struct Clusters<const BETA: u8>(Rc<Engine<ClusterApiReconciler<BETA>>>);
+
+impl<const BETA: u8> Sites for Clusters<BETA> {
+    type Reconciler = ClusterApiReconciler<BETA>;
+
+    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, Lack>> {
+        let context = &self.0.context;
+        let watched = context.namespace.as_deref().unwrap_or_default();
+        let all = context
+            .cluster
+            .api(Lane::Intake, InfraCluster::RESOURCE, watched);
+        let namespace = |json: &str| Ok(InfraCluster::parse(json).map(|it| it.meta.key.namespace));
+        let Ok(namespaces) = all.list(ListParams::default(), namespace).await else {
+            return vec![Err(Lack::Unusable)];
+        };
+        let mut sites = Vec::new();
+        for namespace in BTreeSet::from_iter(namespaces.into_iter().flatten()) {
+            let clusters = self.0.related.informer::<Cluster<BETA>>(&namespace);
+            match clusters.filter(|it| it.is_synced()) {
+                Some(all) => sites.extend(all.objects().values().flat_map(|it| it.sites(world))),
+                None => sites.push(Err(Lack::Loading)),
+            }
+        }
+        sites
+    }
+
+    async fn node_cluster(&self, site: &Site, context: &Context) -> Result<Option<Client>, Kept> {
+        let NodeSource::Workload(name) = &site.nodes else {
+            return Ok(Some(context.target.clone()));
+        };
+        let key = ObjectKey::new(site.namespace.clone(), format!("{name}-kubeconfig"));
+        let cluster = workload::connect(self.0.related.get(&key).1, context).await;
+        let unseen = |problem| Kept::NodesUnseen(format!("Secret {key} {problem}"));
+        cluster.map(Some).map_err(unseen)
+    }
+
+    /// Two watches may bring a pause and the deletions after it in either order.
+    async fn confirm(&self, site: &Site, is_new: bool) -> Result<(), Kept> {
+        let NodeSource::Workload(name) = &site.nodes else {
+            return Ok(());
+        };
+        let (client, key) = (
+            &self.0.context.cluster,
+            ObjectKey::new(site.namespace.clone(), name.clone()),
+        );
+        let cause = match client.get::<Cluster<BETA>>(Lane::State, &key).await {
+            Ok(cluster) if cluster.is_home_of(site) => return Ok(()),
+            Ok(_) => format!("Cluster {key} is paused, or was made again"),
+            Err(KubeError::NotFound(_)) if is_new => return Ok(()),
+            Err(error) => format!("Cluster {key} cannot be read: {error}"),
+        };
+        Err(Kept::Unsure(cause))
+    }
+}

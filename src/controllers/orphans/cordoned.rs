@@ -1,0 +1,86 @@
+//! Finishes with the Nodes that a restart or a failure left cordoned.
+
+use std::collections::HashSet;
+use std::error::Error;
+
+use itertools::Itertools;
+use tracing::debug;
+
+use super::nodes::Host;
+use super::{Collector, Sites, look_up};
+use crate::api::orphans::{CORDONED_LABEL, Claims, Site, Survey};
+use crate::k8s::ListParams;
+use crate::model::Text;
+use crate::node::{Node, instance_in};
+
+#[derive(Debug, thiserror::Error)]
+#[error("its VM shows in a look-up and not in the sweep")]
+struct Unswept;
+
+impl<S: Sites> Collector<S> {
+    /// `spared` has the keys of the unclaimed VMs that are to stay.
+    pub(super) async fn finish_cordoned(
+        &self,
+        survey: &Survey,
+        claims: &Claims,
+        spared: &HashSet<Text>,
+    ) {
+        let finish = async |site: &Site, host: Host| -> Result<(), Box<dyn Error>> {
+            let (node, listed) = (&host.node, &survey.listed);
+            let vm = listed.iter().find(|vm| node.runs_on(vm));
+            let stays = match vm {
+                _ if claims.has_node(&node.meta.key.name) => true,
+                Some(vm) => spared.contains(&vm.key()) || claims.standing(vm, listed).is_claimed(),
+                None => self.has_unlisted_vm(site, node, survey).await?,
+            };
+            if stays {
+                self.uncordon(site, &host).await?;
+            } else if vm.is_none() && survey.is_whole(&site.namespace) {
+                self.delete_node(&host).await?;
+            }
+            Ok(())
+        };
+        let sites = survey.seen.iter().unique_by(|site| site.node_cluster());
+        for site in sites.filter(|it| !self.uncordoned.borrow().contains(&it.node_cluster())) {
+            let _alone = self.cordoning.lock().await;
+            let only =
+                ListParams::default().labels(&format!("{CORDONED_LABEL}={}", site.namespace));
+            match self.nodes(site, only).await {
+                Err(kept) => debug!("{kept}"),
+                Ok((_, nodes)) if nodes.is_empty() => {
+                    _ = self.uncordoned.borrow_mut().insert(site.node_cluster())
+                }
+                Ok((cluster, nodes)) => {
+                    for node in nodes {
+                        let cluster = cluster.clone();
+                        if let Err(error) = finish(site, Host { cluster, node }).await {
+                            debug!("a cordoned Node is left for now: {error}");
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// No search shows a VM that has lost the cluster's tags, so it is looked up by its ID.
+    async fn has_unlisted_vm(
+        &self,
+        own: &Site,
+        node: &Node,
+        survey: &Survey,
+    ) -> Result<bool, Box<dyn Error>> {
+        let id = instance_in(node.provider_id.trim());
+        let sites = survey.seen.iter().filter(|_| !id.is_empty());
+        for site in sites.filter(|it| it.node_cluster() == own.node_cluster()) {
+            let request = look_up(site.owner(id.clone(), Text::default()), Some(&id));
+            let found = self.list(site, request, &node.meta.key.name).await?;
+            match found.iter().find(|vm| node.runs_on(vm)) {
+                // It may be a deleted one, which reads show for a while yet.
+                Some(vm) if vm.instance.has_marks(&site.marks) => return Err(Unswept.into()),
+                Some(_) => return Ok(true),
+                None => {}
+            }
+        }
+        Ok(false)
+    }
+}
