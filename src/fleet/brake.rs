@@ -118,6 +118,11 @@ impl Brake {
         }
     }
 
+    pub fn is_suspect(&self, fleet: &Text, uid: &Text) -> bool {
+        let loss = self.fleets.get(fleet).and_then(|it| it.losses.get(uid));
+        loss.is_some_and(|loss| loss.is_suspect)
+    }
+
     /// Counts a grant that was made outside the allowance, or before a restart.
     pub fn count_grant(&mut self, fleet: &Text, uid: &Text, at: Time) {
         let fleet = self.fleets.entry(fleet.clone()).or_default();

@@ -53,6 +53,7 @@ impl Peer<'_> {
 }
 
 /// A fleet's Machines, by pool and then by UID.
+#[derive(Default)]
 pub struct Pools<'a> {
     peers: HashMap<&'a Text, Vec<Peer<'a>>>,
     /// Those that have a healthy Machine, and so are not cut off.
@@ -64,20 +65,19 @@ pub struct Pools<'a> {
 impl<'a> Pools<'a> {
     /// `peers` come in the order of their UIDs.
     pub fn of(peers: impl Iterator<Item = Peer<'a>>) -> Self {
-        let peers = peers.into_group_map_by(|peer| &peer.standing.pool);
-        Self {
-            reachable: names_with(&peers, |peer| peer.is_healthy()),
-            troubled: names_with(&peers, |peer| peer.suspect),
-            peers,
-        }
+        let mut pools = Self {
+            peers: peers.into_group_map_by(|peer| &peer.standing.pool),
+            ..Self::default()
+        };
+        pools.reachable = pools.names_with(|peer| peer.is_healthy());
+        pools.troubled = pools.names_with(|peer| peer.suspect);
+        pools
     }
 
-    /// Those in which a Machine is coming or going, or is among those about to go.
-    pub fn changing(&self, going: &BTreeSet<&Text>) -> BTreeSet<Text> {
-        names_with(&self.peers, |peer| {
-            !matches!(peer.standing.stage, Stage::Running | Stage::Preserved)
-                || going.contains(peer.uid)
-        })
+    /// The pools that have such a Machine.
+    pub fn names_with(&self, test: impl Fn(&Peer<'_>) -> bool) -> BTreeSet<Text> {
+        let pools = self.peers.iter().filter(|(_, pool)| pool.iter().any(&test));
+        pools.map(|(name, _)| Text::clone(name)).collect()
     }
 
     pub fn get(&self, name: &Text) -> &[Peer<'a>] {
@@ -89,14 +89,6 @@ impl<'a> Pools<'a> {
         let found = pool.binary_search_by_key(&uid, |peer| peer.uid).ok()?;
         pool.get(found).copied()
     }
-}
-
-fn names_with(
-    pools: &HashMap<&Text, Vec<Peer<'_>>>,
-    test: impl Fn(&Peer<'_>) -> bool,
-) -> BTreeSet<Text> {
-    let pools = pools.iter().filter(|(_, pool)| pool.iter().any(&test));
-    pools.map(|(name, _)| Text::clone(name)).collect()
 }
 
 /// Tells the Machines that a pool had from those made later, by the API server's clock alone.

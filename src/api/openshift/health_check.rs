@@ -80,24 +80,14 @@ impl Object for HealthCheck {
 
 fn check(spec: Spec, strategy: Option<&Text>) -> Result<CheckSpec, Vec<Fault>> {
     let mut check = Check::new("spec");
-    let mut duration = |text: Option<Text>, default: &str, field: &str| {
-        let text = text.as_deref().unwrap_or(default).replace('µ', "u");
-        let parsed = humantime::parse_duration(&text);
-        let problem = r#"must be a duration such as "300s" or "1h30m""#;
-        check.refuse(field, parsed.is_err(), problem);
-        parsed.unwrap_or_default()
-    };
-    let startup = duration(spec.node_startup_timeout, "10m", "nodeStartupTimeout");
-    let rules = spec.unhealthy_conditions.into_iter().enumerate();
-    let rules = Vec::from_iter(rules.map(|(n, it)| Rule {
-        timeout: duration(
-            it.timeout,
-            "0s",
-            &format!("unhealthyConditions[{n}].timeout"),
-        ),
+    let startup = spec.node_startup_timeout.as_deref().unwrap_or("10m");
+    let startup = duration(&mut check, "nodeStartupTimeout", startup);
+    let stated = spec.unhealthy_conditions;
+    let rules = check.each("unhealthyConditions", stated, |check, it| Rule {
+        timeout: duration(check, "timeout", it.timeout.as_deref().unwrap_or("0s")),
         kind: it.r#type,
         status: it.status,
-    }));
+    });
     let selector =
         Selector::new(spec.selector, "spec.selector").map_err(|it| check.faults.push(it));
     let limit = max_unhealthy(&spec.max_unhealthy);
@@ -120,6 +110,13 @@ fn check(spec: Spec, strategy: Option<&Text>) -> Result<CheckSpec, Vec<Fault>> {
     })
 }
 
+fn duration(check: &mut Check, field: &str, text: &str) -> Duration {
+    let parsed = humantime::parse_duration(&text.replace('µ', "u"));
+    let problem = r#"must be a duration such as "300s" or "1h30m""#;
+    check.refuse(field, parsed.is_err(), problem);
+    parsed.unwrap_or_default()
+}
+
 fn max_unhealthy(stated: &Value) -> Option<MaxUnhealthy> {
     let text = match stated {
         Value::Null => "100%".to_owned(),
@@ -136,10 +133,12 @@ fn max_unhealthy(stated: &Value) -> Option<MaxUnhealthy> {
 fn is_safe_in_url(template: &Template) -> bool {
     let plain = |letter: char| letter.is_ascii_alphanumeric();
     let (group, version) = template.api_version.split_once('/').unwrap_or_default();
-    let mut words = [group, version, template.request_kind(), &template.name].into_iter();
-    words.all(|word| {
-        word.starts_with(plain) && word.chars().all(|it| plain(it) || "-.".contains(it))
-    })
+    let words = [group, version, template.request_kind(), &template.name];
+    let is_spelled = words
+        .concat()
+        .chars()
+        .all(|it| plain(it) || "-.".contains(it));
+    is_spelled && words.iter().all(|word| word.starts_with(plain))
 }
 
 impl HealthCheck {
@@ -162,12 +161,11 @@ impl HealthCheck {
             (_, None) => Some(("TooManyUnhealthy", too_many.to_owned())),
             _ => hold.map(|hold| (hold.blocked().reason(), explain(hold))),
         };
-        let wanted = refusal
-            .as_ref()
-            .map(|(reason, message)| Wanted::warning(reason, message));
-        let news = status
-            .conditions
-            .set(ALLOWED, wanted.unwrap_or(Wanted::TRUE), now);
+        let wanted = match &refusal {
+            Some((reason, message)) => Wanted::warning(reason, message),
+            None => Wanted::TRUE,
+        };
+        let news = status.conditions.set(ALLOWED, wanted, now);
         let event = news.and(refusal).map(|(_, message)| match self.spec {
             Ok(_) => Event::warning(SOURCE, "RemediationRestricted", message),
             Err(_) => Event::warning(SOURCE, "ReconcileError", message),
@@ -192,18 +190,15 @@ fn explain(hold: &Hold) -> String {
 
 /// The Events on Machines that tell what a check has newly found.
 pub fn events<'a>(found: &Findings<'a>) -> impl Iterator<Item = (&'a Meta, Event)> {
-    let detected = found.detected.iter().map(|(machine, why)| {
+    let event =
+        |it: &'a Member, reason, text: &str| (&it.meta, Event::normal(SOURCE, reason, text));
+    let detected = found.detected.iter().map(move |(it, why)| {
         let message = format!("The Machine is not healthy: {why}");
-        (
-            &machine.meta,
-            Event::normal(SOURCE, "DetectedUnhealthy", message),
-        )
+        event(it, "DetectedUnhealthy", &message)
     });
     let kept = "The Machine is unhealthy, and is kept because it has no controller to replace it";
     let skipped = found.skipped.iter();
-    detected.chain(
-        skipped.map(move |it| (&it.meta, Event::normal(SOURCE, "SkippedNoController", kept))),
-    )
+    detected.chain(skipped.map(move |it| event(it, "SkippedNoController", kept)))
 }
 
 /// The Event on a Machine that has been remediated.

@@ -15,8 +15,8 @@ use crate::api::decode::from_json;
 use crate::fleet::machine_set::{DeletePolicy, SetSpec, Tally};
 use crate::fleet::selector::{Selector, Stated};
 use crate::model::{
-    Capacity, Event, Fault, Meta, Object, Outcome, OwnerReference, Parts, Resource, Tags, Text,
-    Time, Write,
+    Capacity, Event, Fault, Meta, Metadata, Object, Outcome, OwnerReference, Parts, Resource, Tags,
+    Text, Time, Write,
 };
 
 pub const SOURCE: &str = "machineset_controller";
@@ -53,7 +53,7 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Template {
-    metadata: TemplateMetadata,
+    metadata: Metadata,
     spec: Value,
 }
 
@@ -61,13 +61,6 @@ impl Template {
     fn provider_spec(&self) -> Option<&Value> {
         self.spec.pointer("/providerSpec/value")
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct TemplateMetadata {
-    labels: Tags,
-    annotations: Tags,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -131,7 +124,8 @@ pub(super) fn read_as_go<T: DeserializeOwned>(json: &str) -> serde_json::Result<
 }
 
 fn check(spec: &mut Spec, meta: &Meta) -> Result<SetSpec, Vec<Fault>> {
-    let (mut check, labels) = (Check::new("spec"), &spec.template.metadata.labels);
+    let mut check = Check::new("spec");
+    let labels = &spec.template.metadata.labels;
     let selector = Selector::new(std::mem::take(&mut spec.selector), "spec.selector");
     if let Ok(selector) = &selector {
         let empty = "is empty and would claim every Machine; select the template's labels";
@@ -142,18 +136,12 @@ fn check(spec: &mut Spec, meta: &Meta) -> Result<SetSpec, Vec<Fault>> {
     let replicas = usize::try_from(spec.replicas.unwrap_or(1));
     check.refuse("replicas", replicas.is_err(), "must be 0 or more");
     let delete_policy = match spec.delete_policy.as_str() {
-        "Oldest" => DeletePolicy::Oldest,
-        "Newest" => DeletePolicy::Newest,
-        other => {
-            let is_known = matches!(other, "" | "Random");
-            check.refuse(
-                "deletePolicy",
-                !is_known,
-                "must be Random, Oldest or Newest",
-            );
-            DeletePolicy::Random
-        }
+        "" | "Random" => Ok(DeletePolicy::Random),
+        "Oldest" => Ok(DeletePolicy::Oldest),
+        "Newest" => Ok(DeletePolicy::Newest),
+        _ => Err("must be Random, Oldest or Newest"),
     };
+    check.note("deletePolicy", delete_policy.err());
     let is_bare = spec.template.provider_spec().is_none();
     let problem = "is missing; describe the instances there";
     check.refuse("template.spec.providerSpec.value", is_bare, problem);
@@ -167,7 +155,7 @@ fn check(spec: &mut Spec, meta: &Meta) -> Result<SetSpec, Vec<Fault>> {
         selector: selector.unwrap_or_default(),
         labels: labels.clone(),
         min_ready: Duration::from_secs(spec.min_ready_seconds.try_into().unwrap_or(0)),
-        delete_policy,
+        delete_policy: delete_policy.unwrap_or_default(),
     })
 }
 

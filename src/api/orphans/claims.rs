@@ -1,6 +1,7 @@
 //! Which VMs the Machines claim, and who made the others.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use itertools::{Itertools, chain};
 use serde_json::Value;
@@ -77,20 +78,17 @@ impl Standing {
     }
 }
 
-pub struct Claims {
-    all: Vec<Claim>,
-    /// Positions in `all`, by name, by UID and by the ID of the VM.
-    index: HashMap<Text, Vec<usize>>,
-}
+/// By name, by UID and by the ID of the VM.
+#[derive(Default)]
+pub struct Claims(HashMap<Text, Vec<Rc<Claim>>>);
 
 impl FromIterator<Claim> for Claims {
     fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
-        let all = Vec::from_iter(claims);
-        let each = all.iter().enumerate();
-        let words = each
-            .flat_map(|(at, it)| [&it.key.name, &it.uid, &it.id].map(|word| (word.clone(), at)));
-        let index = words.filter(|(word, _)| !word.is_empty()).into_group_map();
-        Self { all, index }
+        let words = claims
+            .into_iter()
+            .map(Rc::new)
+            .flat_map(|it| [&it.key.name, &it.uid, &it.id].map(|word| (word.clone(), it.clone())));
+        Self(words.filter(|(word, _)| !word.is_empty()).into_group_map())
     }
 }
 
@@ -101,11 +99,8 @@ impl Claims {
         if self.under(&instance.id).any(|claim| claim.records(vm)) {
             return Standing::Recorded;
         }
-        let words = chain!(
-            [&instance.id, &instance.name],
-            &instance.name_tag,
-            &instance.uid_tag
-        );
+        let tags = chain(&instance.name_tag, &instance.uid_tag);
+        let words = chain([&instance.id, &instance.name], tags);
         let mut standing = Standing::Orphan;
         for claim in words.flat_map(|word| self.under(word)) {
             if !claim.is_steady || !listed.iter().any(|first| claim.records(first)) {
@@ -117,20 +112,17 @@ impl Claims {
     }
 
     pub fn has_node(&self, name: &Text) -> bool {
-        self.all.iter().any(|it| it.node.as_ref() == Some(name))
+        (self.0.values().flatten()).any(|it| it.node.as_ref() == Some(name))
     }
 
     /// Whether it was made for a Machine that still exists, and so by this installation.
     fn vouch_for(&self, vm: &Listed) -> bool {
-        vm.instance.uid_tag.iter().any(|uid| {
-            let mut claims = self.under(uid);
-            claims.any(|claim| claim.uid == *uid && claim.key.namespace == vm.site.namespace)
-        })
+        let uid = vm.instance.uid_tag.clone().unwrap_or_default();
+        (self.under(&uid)).any(|it| it.uid == uid && it.key.namespace == vm.site.namespace)
     }
 
-    fn under(&self, word: &Text) -> impl Iterator<Item = &Claim> {
-        let positions = self.index.get(word).into_iter().flatten();
-        positions.filter_map(|position| self.all.get(*position))
+    fn under(&self, word: &Text) -> impl Iterator<Item = &Rc<Claim>> {
+        self.0.get(word).into_iter().flatten()
     }
 }
 

@@ -8,6 +8,6 @@ mod tests;
 mod tracker;
 
 pub use self::claims::{Claim, Claims, Maker, Standing, Suspect, suspects};
-pub use self::node::{CORDONED_LABEL, node_on};
+pub use self::node::CORDONED_LABEL;
 pub use self::site::*;
 pub use self::tracker::{Kept, OrphanTracker};

@@ -61,15 +61,3 @@ impl Node {
         })
     }
 }
-
-/// Fails if several Nodes would be the VM's.
-pub fn node_on<'a>(vm: &Listed, nodes: &'a [Node]) -> Result<Option<&'a Node>, Kept> {
-    let mut own = nodes.iter().filter(|node| node.runs_on(vm));
-    match (own.next(), own.next()) {
-        (Some(one), Some(other)) => Err(Kept::Unsure(format!(
-            "both Node {} and Node {} may run on it",
-            one.meta.key, other.meta.key
-        ))),
-        (only, _) => Ok(only),
-    }
-}

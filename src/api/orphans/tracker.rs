@@ -98,12 +98,12 @@ impl OrphanTracker {
         let earlier = std::mem::take(&mut self.registered);
         // Most searches find nothing, and then the brake holds no memory of the fleet.
         for vm in listed.iter().filter(|_| !found.is_empty()) {
-            let standing = claims.standing(vm, listed);
-            if standing.is_claimed() {
-                self.register(vm, false);
+            match claims.standing(vm, listed) {
+                Standing::Recorded => _ = self.inhabited.insert(vm.site.fleet()),
+                Standing::Reserved => {}
+                Standing::Second(_) | Standing::Orphan => continue,
             }
-            self.inhabited
-                .extend((standing == Standing::Recorded).then(|| vm.site.fleet()));
+            self.register(vm, false);
         }
         for suspect in found.iter().filter(|it| reach.covers(it).is_ok()) {
             self.register(&suspect.vm, true);
@@ -158,20 +158,18 @@ impl OrphanTracker {
         let (mut verdicts, mut line) = (vec![Ok(()); free.len()], Vec::new());
         for ((vm, has_node), verdict) in free.iter().zip(&mut verdicts) {
             let (key, fleet) = (vm.key(), vm.site.fleet());
-            let is_granted = self.brake.ask(&key, Duration::ZERO, now, &policy.brake);
-            if !is_granted && *has_node && !self.inhabited.contains(&fleet) {
+            let kept = match self.brake.ask(&key, Duration::ZERO, now, &policy.brake) {
+                true if is_early => Kept::Paced,
+                true => continue,
+                false if *has_node && !self.inhabited.contains(&fleet) => Kept::NoMachineLeft,
+                false => Kept::Braked,
+            };
+            let since = *self.held.entry(key.clone()).or_insert(now);
+            *verdict = Err(kept.clone());
+            if kept == Kept::NoMachineLeft {
                 self.held.remove(&key);
-                *verdict = Err(Kept::NoMachineLeft);
-            } else if !is_granted || is_early {
-                *verdict = Err(if is_granted {
-                    Kept::Paced
-                } else {
-                    Kept::Braked
-                });
-                let since = *self.held.entry(key.clone()).or_insert(now);
-                line.extend(
-                    (is_granted || now - since >= window).then_some((since, fleet, key, verdict)),
-                );
+            } else if kept == Kept::Paced || now - since >= window {
+                line.push((since, fleet, key, verdict));
             }
         }
         line.sort_by_key(|(since, ..)| *since);

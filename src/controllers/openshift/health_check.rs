@@ -1,22 +1,22 @@
 //! Runs the MachineHealthChecks, and remediates what the brake lets through.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::mem::take;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use futures::FutureExt;
+use itertools::{Itertools, chain};
 
-use super::reconcile_loop::{self, Action, Controller};
-use super::remediation::{Job, State};
-use super::snapshot::{Snapshot, node_of};
-use crate::api::openshift::OpenshiftReconciler;
+use super::reconcile_loop::{self, Action, Controller, Target};
+use super::snapshot::{Engine, Snapshot, node_of};
 use crate::api::openshift::health_check::{HealthCheck, SOURCE, events};
 use crate::api::openshift::machine::Machine;
-use crate::engine::{Engine, Verdict};
+use crate::engine::Verdict;
 use crate::fleet::brake::{Cause, Hold};
 use crate::fleet::consent::{Suspicion, Terms};
-use crate::fleet::health_check::{Counts, Remediation};
+use crate::fleet::health_check::{Counts, Remediation, Template};
+use crate::fleet::unhealthy::UnhealthyTracker;
 use crate::model::{Controllers, Object, Text, Time};
 use crate::telemetry::incumbents::CheckSample;
 
@@ -24,7 +24,7 @@ use crate::telemetry::incumbents::CheckSample;
 const BATCH: usize = 16;
 
 #[derive(Default)]
-struct Checks {
+pub struct Checks {
     /// By UID, this pass's suspects over all checks.
     suspects: HashMap<Text, (Suspicion, Terms)>,
     /// As `suspects`, when the brake was last told.
@@ -34,7 +34,18 @@ struct Checks {
     samples: Vec<CheckSample>,
 }
 
-pub fn start(engine: &Rc<Engine<OpenshiftReconciler>>) {
+/// What is kept for each check.
+#[derive(Default)]
+pub struct State {
+    pub tracker: UnhealthyTracker,
+    /// The UIDs of the Machines that have a request from this template.
+    pub requested: Option<(Template, HashSet<Text>)>,
+    /// A watch is stale, or a live read has contradicted it. It gets until then to catch up.
+    pub rests_until: Time,
+    pub remediated: usize,
+}
+
+pub fn start(engine: &Rc<Engine>) {
     let (context, checks) = (&engine.context, Checks::default());
     let answers = checks.answers.clone();
     let wake = reconcile_loop::spawn(engine, context.watch(context.namespace.clone()), checks);
@@ -53,33 +64,27 @@ impl Controller for Checks {
     const FAILURE: (&'static str, &'static str) = (SOURCE, "ReconcileError");
     const IS_ON: fn(Controllers) -> bool = |jobs| jobs.health_check;
 
-    fn reconcile(
-        &mut self,
-        check: &Arc<HealthCheck>,
-        shared: &Rc<RefCell<State>>,
-        snapshot: &Snapshot<'_>,
-        may_work: bool,
-    ) -> Action {
-        let (context, now, key) = (&snapshot.engine.context, snapshot.now, &check.meta.key);
+    fn reconcile(&mut self, target: Rc<Target<Self>>, at: &Snapshot, may_work: bool) -> Action {
+        let (context, check, now) = (&at.engine.context, &target.object, at.now);
         let spec = match &check.spec {
             _ if check.paused => return Action::default(),
             Err(_) => return Action::write(check.status_write(Counts::default(), None, now)),
             Ok(spec) => spec,
         };
-        let (state, nodes) = (&mut *shared.borrow_mut(), snapshot.engine.nodes.objects());
-        let targets = (snapshot.machines_in(&key.namespace))
+        let (state, nodes) = (&mut *target.state.borrow_mut(), at.engine.nodes.objects());
+        let targets = (at.machines_in(&check.meta.key.namespace))
             .filter(|machine| spec.selector.matches(&machine.labels))
             .map(|it| (it, node_of(it, &nodes).map(|node| &*node.conditions)));
         let found = state.tracker.assess(spec, targets, now);
         events(&found).for_each(|(about, event)| context.emit(Machine::RESOURCE, about, event));
         self.samples.push(CheckSample {
-            key: key.clone(),
+            key: check.meta.key.clone(),
             covered: found.counts.expected,
             remediated: state.remediated,
             short_circuit: found.counts.headroom.is_none(),
         });
         let (mut granted, mut hold, mut is_unanswered) = (Vec::new(), None, false);
-        let on_hold = snapshot.active.policy.hold.on_remediation().is_some();
+        let on_hold = at.active.policy.hold.on_remediation().is_some();
         for suspect in &found.suspects {
             let meta = &suspect.machine.meta;
             suspect.add_to(self.suspects.entry(meta.uid.clone()).or_default(), spec);
@@ -94,53 +99,37 @@ impl Controller for Checks {
         // After a restart, the hold that the check shows stands until the brake has answered.
         let write = check.status_write(found.counts, hold.as_ref(), now);
         let mut action = Action::write(write.filter(|_| !(is_unanswered && check.shows_hold())));
-        state.rests_until = snapshot.blind_until().unwrap_or(state.rests_until);
+        state.rests_until = at.blind_until().unwrap_or(state.rests_until);
         let resting = Some(state.rests_until).filter(|until| now < *until);
         action.requeue_at = Time::earliest(found.changes_at, resting);
         if !may_work || resting.is_some() {
             return action;
         }
-        let job = || Job {
-            context: context.clone(),
-            namespace: key.namespace.clone(),
-            check: spec.clone(),
-            state: shared.clone(),
+        let template = match &spec.remediation {
+            Remediation::Request(template) => Some(template),
+            Remediation::Delete | Remediation::Annotate => None,
         };
-        (state.requested).take_if(
-            |(listed, _)| !matches!(&spec.remediation, Remediation::Request(it) if it == listed),
-        );
+        state.requested.take_if(|it| Some(&it.0) != template);
         let has_request = |uid| state.requested.iter().any(|(_, uids)| uids.contains(uid));
-        let recovered = found
-            .healthy
-            .iter()
-            .filter(|it| !it.hands_off && has_request(&it.meta.uid));
-        let recovered = Vec::from_iter(recovered.take(BATCH).map(|it| it.meta.clone()));
-        action.work = match (&spec.remediation, &state.requested) {
-            (Remediation::Request(template), None) => {
-                Some(job().list_requests(template.clone()).boxed_local())
-            }
-            _ if granted.is_empty() && recovered.is_empty() => None,
-            _ => Some(job().run(granted, recovered).boxed_local()),
+        let healthy = found.healthy.iter().filter(|machine| !machine.hands_off);
+        let recovered = healthy.map(|it| &it.meta).filter(|it| has_request(&it.uid));
+        let recovered = Vec::from_iter(recovered.take(BATCH).cloned());
+        let job = target.clone();
+        action.work = match template.filter(|_| state.requested.is_none()) {
+            Some(template) => Some(job.list_requests(template.clone()).boxed_local()),
+            None if granted.is_empty() && recovered.is_empty() => None,
+            None => Some(job.run(spec.clone(), granted, recovered).boxed_local()),
         };
         action
     }
 
-    fn end_pass(&mut self, Snapshot { engine, .. }: &Snapshot<'_>) {
-        let (samples, suspects) = (
-            std::mem::take(&mut self.samples),
-            std::mem::take(&mut self.suspects),
-        );
+    fn end_pass(&mut self, Snapshot { engine, .. }: &Snapshot) {
+        let (samples, suspects) = (take(&mut self.samples), take(&mut self.suspects));
         if let Some(mapi) = engine.context.metrics.incumbents.mapi.get() {
             mapi.set_checks(samples);
         }
-        let cleared = self
-            .declared
-            .keys()
-            .filter(|uid| !suspects.contains_key(*uid));
-        let changed = suspects
-            .keys()
-            .filter(|uid| self.declared.get(*uid) != suspects.get(*uid));
-        for uid in cleared.chain(changed) {
+        let uids = chain(self.declared.keys(), suspects.keys()).unique();
+        for uid in uids.filter(|uid| self.declared.get(*uid) != suspects.get(*uid)) {
             let (suspicion, terms) = suspects.get(uid).copied().unwrap_or_default();
             engine.suspect(uid.clone(), Cause::Unhealthy, suspicion, terms);
         }

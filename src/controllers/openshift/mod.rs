@@ -10,14 +10,13 @@ mod template_lookup;
 
 use std::rc::Rc;
 
+use self::snapshot::Engine;
 use self::template_lookup::TemplateLookup;
 use super::orphans;
-use crate::api::openshift::OpenshiftReconciler;
-use crate::engine::Engine;
 use crate::k8s::Change;
 use crate::telemetry::incumbents::Mapi;
 
-pub fn start(engine: &Rc<Engine<OpenshiftReconciler>>, per_machine_metrics: bool) {
+pub fn start(engine: &Rc<Engine>, per_machine_metrics: bool) {
     let (context, on) = (&engine.context, engine.context.policy.controllers);
     feed_metrics(engine, per_machine_metrics);
     if on.machine_set || on.machine {
@@ -38,16 +37,14 @@ pub fn start(engine: &Rc<Engine<OpenshiftReconciler>>, per_machine_metrics: bool
 }
 
 /// Those of the machine-api-operator.
-fn feed_metrics(engine: &Engine<OpenshiftReconciler>, per_machine: bool) {
+fn feed_metrics(engine: &Engine, per_machine: bool) {
     let context = engine.context.clone();
     engine.machines.listen(move |change| {
         let mapi = (context.metrics.incumbents.mapi).get_or_init(|| Mapi::new(per_machine));
+        let is_on = context.active().policy.controllers.machine;
         match change {
             Change::Put { old, new }
-                if old
-                    .as_ref()
-                    .is_some_and(|old| old.status.phase != new.status.phase)
-                    && context.active().policy.controllers.machine =>
+                if is_on && old.iter().any(|old| old.status.phase != new.status.phase) =>
             {
                 mapi.entered(&new.status.phase, context.now() - new.meta.created)
             }

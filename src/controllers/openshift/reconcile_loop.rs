@@ -10,16 +10,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, OptionFuture};
+use itertools::chain;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::snapshot::Snapshot;
-use crate::api::openshift::OpenshiftReconciler;
-use crate::engine::{Context, Engine};
+use super::snapshot::{Engine, Snapshot};
+use crate::engine::Context;
 use crate::k8s::{Change, Informer, KubeError, Lane, spawn_vital};
-use crate::model::{Controllers, Event, Meta, Object, Text, Time, Write};
+use crate::model::{Controllers, Event, Meta, Object, Time, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// A pause is this many times as long as the pass before it.
@@ -27,7 +27,7 @@ const PAUSE_FACTOR: u32 = 20;
 /// Between two writes to one object, so that its status does not follow every Machine.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
 
-pub trait Controller: 'static {
+pub trait Controller: Sized + 'static {
     type Object: Object;
     /// What is kept for each object. Its work notes its results there.
     type State: Default;
@@ -37,15 +37,16 @@ pub trait Controller: 'static {
     const IS_ON: fn(Controllers) -> bool;
 
     /// The action may have work only if `may_work`.
-    fn reconcile(
-        &mut self,
-        object: &Arc<Self::Object>,
-        state: &Rc<RefCell<Self::State>>,
-        snapshot: &Snapshot<'_>,
-        may_work: bool,
-    ) -> Action;
+    fn reconcile(&mut self, target: Rc<Target<Self>>, at: &Snapshot, may_work: bool) -> Action;
 
-    fn end_pass(&mut self, _: &Snapshot<'_>) {}
+    fn end_pass(&mut self, _: &Snapshot) {}
+}
+
+/// An object as one pass saw it, with what the work that follows needs.
+pub struct Target<C: Controller> {
+    pub engine: Rc<Engine>,
+    pub object: Arc<C::Object>,
+    pub state: Rc<RefCell<C::State>>,
 }
 
 /// What could not be done, and why. It is shown on the object, and puts its next work off.
@@ -80,12 +81,12 @@ impl Action {
 
 /// Returns the way to ask for a pass.
 pub fn spawn<C: Controller>(
-    engine: &Rc<Engine<OpenshiftReconciler>>,
+    engine: &Rc<Engine>,
     objects: Rc<Informer<C::Object>>,
     mut controller: C,
 ) -> Rc<Notify> {
-    let (engine, wake) = (engine.clone(), Rc::new(Notify::new()));
-    let [for_objects, for_machines, for_nodes, for_caller] = [(); 4].map(|()| wake.clone());
+    let wake = Rc::new(Notify::new());
+    let [for_objects, for_machines, for_nodes] = [(); 3].map(|()| wake.clone());
     // Machines that have appeared since the last pass. Some may be gone again.
     let arrivals = Rc::new(RefCell::new(HashSet::new()));
     let arrived = arrivals.clone();
@@ -100,36 +101,52 @@ pub fn spawn<C: Controller>(
         Change::Put { old, new } if old.iter().any(|old| old.conditions == new.conditions) => {}
         _ => for_nodes.notify_one(),
     });
+    let (engine, woken) = (engine.clone(), wake.clone());
     let (mut config, mut entries) = (engine.context.active.subscribe(), HashMap::new());
     spawn_vital(async move {
         let (context, mut requeue_at) = (&engine.context, None);
         loop {
+            let timer = requeue_at.take().map(|at| sleep(context.clock.until(at)));
             tokio::select! {
                 biased;
-                () = wake.notified() => {}
+                () = woken.notified() => {}
                 Ok(()) = config.changed() => {}
-                () = sleep(context.clock.until(requeue_at.unwrap_or_default())), if requeue_at.is_some() => {}
+                Some(()) = OptionFuture::from(timer) => {}
             }
-            requeue_at = None;
-            let snapshot = Snapshot::new(&engine, arrivals.take());
-            let synced =
-                engine.machines.is_synced() && engine.nodes.is_synced() && objects.is_synced();
-            if synced && C::IS_ON(snapshot.active.policy.controllers) {
-                let began = snapshot.now;
-                requeue_at = pass(&mut controller, &objects, &mut entries, snapshot, &wake);
-                sleep(SHORTEST_PAUSE.max((context.now() - began) * PAUSE_FACTOR)).await;
+            let snapshot = Snapshot::new(engine.clone(), arrivals.take());
+            let synced = engine.machines.is_synced() && engine.nodes.is_synced();
+            if !synced || !objects.is_synced() || !C::IS_ON(snapshot.active.policy.controllers) {
+                continue;
             }
+            let (mut earlier, began) = (std::mem::take(&mut entries), snapshot.now);
+            let is_staying = |it: &&Arc<C::Object>| it.meta().deleted.is_none();
+            for object in objects.objects().values().filter(is_staying) {
+                let uid = &object.meta().uid;
+                let entry = earlier.remove(uid).unwrap_or_else(|| Entry::new(object));
+                let next = entry.reconcile(&mut controller, object, &snapshot, &woken);
+                requeue_at = Time::earliest(requeue_at, next);
+                entries.insert(uid.clone(), entry);
+            }
+            controller.end_pass(&snapshot);
+            drop(snapshot);
+            sleep(SHORTEST_PAUSE.max((context.now() - began) * PAUSE_FACTOR)).await;
         }
     });
-    for_caller
+    wake
 }
 
 /// What the loop knows of one object.
 struct Entry<C: Controller> {
     /// The watch's copy, or a later one from a job.
-    object: Arc<C::Object>,
-    watched: u64,
+    object: RefCell<Arc<C::Object>>,
     state: Rc<RefCell<C::State>>,
+    pacing: RefCell<Pacing>,
+}
+
+#[derive(Default)]
+struct Pacing {
+    /// The version that the watch last showed.
+    watched: u64,
     busy: bool,
     next_write: Time,
     next_work: Time,
@@ -137,85 +154,95 @@ struct Entry<C: Controller> {
     last_failure: Option<Failure>,
 }
 
-/// Starts the jobs that are due, and returns when the next pass is. `entries` are by UID.
-fn pass<C: Controller>(
-    controller: &mut C,
-    objects: &Informer<C::Object>,
-    entries: &mut HashMap<Text, Rc<RefCell<Entry<C>>>>,
-    snapshot: Snapshot<'_>,
-    wake: &Rc<Notify>,
-) -> Option<Time> {
-    let (mut earlier, mut timers, now) = (std::mem::take(entries), Vec::new(), snapshot.now);
-    for watched in objects
-        .objects()
-        .values()
-        .filter(|it| it.meta().deleted.is_none())
-    {
-        let Meta { uid, version, .. } = watched.meta();
-        let shared = earlier.remove(uid).unwrap_or_else(|| Entry::new(watched));
-        entries.insert(uid.clone(), shared.clone());
-        let entry = &mut *shared.borrow_mut();
+impl<C: Controller> Entry<C> {
+    fn new(object: &Arc<C::Object>) -> Rc<Self> {
+        Rc::new(Self {
+            object: RefCell::new(object.clone()),
+            state: Rc::default(),
+            pacing: RefCell::default(),
+        })
+    }
+
+    /// Starts the job that is due, if any. Returns when to reconcile again.
+    fn reconcile(
+        self: &Rc<Self>,
+        controller: &mut C,
+        watched: &Arc<C::Object>,
+        at: &Snapshot,
+        wake: &Rc<Notify>,
+    ) -> Option<Time> {
+        let (object, pacing) = (
+            &mut *self.object.borrow_mut(),
+            &mut *self.pacing.borrow_mut(),
+        );
+        let (version, now) = (watched.meta().version, at.now);
         // Versions go back when etcd is restored.
-        let restored = *version < std::mem::replace(&mut entry.watched, *version);
-        if restored || *version > entry.object.meta().version {
-            (entry.object, entry.next_work) = (watched.clone(), Time::EPOCH);
+        if version < std::mem::replace(&mut pacing.watched, version)
+            || version > object.meta().version
+        {
+            (*object, pacing.next_work) = (watched.clone(), Time::EPOCH);
         }
-        let about = entry.object.meta().clone();
-        let may_work = !entry.busy && entry.next_work <= now && about.deleted.is_none();
-        let mut action = controller.reconcile(&entry.object, &entry.state, &snapshot, may_work);
-        let write = (action.write).take_if(|_| !entry.busy && entry.next_write <= now);
+        let may_work = !pacing.busy && pacing.next_work <= now && object.meta().deleted.is_none();
+        let target = Rc::new(Target {
+            engine: at.engine.clone(),
+            object: object.clone(),
+            state: self.state.clone(),
+        });
+        let mut action = controller.reconcile(target.clone(), at, may_work);
+        let write = (action.write).take_if(|_| !pacing.busy && pacing.next_write <= now);
         if write.is_some() {
-            entry.next_write = now + WRITE_PAUSE;
+            pacing.next_write = now + WRITE_PAUSE;
         }
         if write.is_some() || action.work.is_some() {
-            entry.busy = true;
-            let (entry, context, wake) = (
-                shared.clone(),
-                snapshot.engine.context.clone(),
-                wake.clone(),
-            );
+            pacing.busy = true;
+            let (entry, wake) = (self.clone(), wake.clone());
             spawn_vital(async move {
-                job(&entry, &context, about, write, action.work).await;
-                entry.borrow_mut().busy = false;
+                entry.job(&target, write, action.work).await;
+                entry.pacing.borrow_mut().busy = false;
                 wake.notify_one();
             });
         }
-        let unwritten = action.write.map(|_| entry.next_write);
-        timers.extend([action.requeue_at, unwritten, Some(entry.next_work)]);
+        let unwritten = action.write.map(|_| pacing.next_write);
+        let timers = chain!(action.requeue_at, unwritten, [pacing.next_work]);
+        timers.filter(|at| *at > now).min()
     }
-    controller.end_pass(&snapshot);
-    timers.into_iter().flatten().filter(|at| *at > now).min()
-}
 
-async fn job<C: Controller>(
-    entry: &RefCell<Entry<C>>,
-    context: &Context,
-    about: Meta,
-    write: Option<Write>,
-    work: Option<Work>,
-) {
-    let unchanged = match store_or_read::<C::Object>(context, &about, write).await {
-        Ok((live, unchanged)) if live.meta().uid == about.uid => {
-            let object = &mut entry.borrow_mut().object;
-            if live.meta().version > object.meta().version {
-                *object = Arc::new(live);
+    async fn job(&self, target: &Target<C>, write: Option<Write>, work: Option<Work>) {
+        let (context, about) = (&target.engine.context, target.object.meta());
+        let live = store_or_read::<C::Object>(context, about, write).await;
+        let is_unreadable = live.is_err();
+        let result = match live {
+            Ok((live, unchanged)) if live.meta().uid == about.uid => {
+                if live.meta().version > self.object.borrow().meta().version {
+                    self.object.replace(Arc::new(live));
+                }
+                let Some(work) = work.filter(|_| unchanged) else {
+                    return;
+                };
+                work.await
             }
-            unchanged
+            // It is gone, and the watch is about to say so.
+            Ok(_) | Err(KubeError::NotFound(_)) => {
+                self.pacing.borrow_mut().next_work = context.now() + WRITE_PAUSE;
+                return;
+            }
+            Err(error) => Err(Failure::new("cannot be read or written", error)),
+        };
+        let pacing = &mut *self.pacing.borrow_mut();
+        let Err(failure) = result else {
+            (pacing.failures, pacing.last_failure) = (0, None);
+            return;
+        };
+        pacing.failures = pacing.failures.saturating_add(1);
+        pacing.next_work = context.now() + context.policy.timeouts.retry.after(pacing.failures);
+        if is_unreadable {
+            pacing.next_write = pacing.next_work;
         }
-        // It is gone, and the watch is about to say so.
-        Ok(_) | Err(KubeError::NotFound(_)) => {
-            return entry.borrow_mut().next_work = context.now() + WRITE_PAUSE;
-        }
-        Err(error) => {
-            let entry = &mut *entry.borrow_mut();
-            entry.fail(Failure::new("cannot be read or written", error), context);
-            return entry.next_write = entry.next_work;
-        }
-    };
-    if let Some(work) = work.filter(|_| unchanged) {
-        match (work.await, &mut *entry.borrow_mut()) {
-            (Ok(()), entry) => (entry.failures, entry.last_failure) = (0, None),
-            (Err(failure), entry) => entry.fail(failure, context),
+        if pacing.last_failure.as_ref() != Some(&failure) && context.gate.is_open() {
+            warn!("{} {}: {failure}", C::Object::RESOURCE.kind, about.key);
+            let event = Event::warning(C::FAILURE.0, C::FAILURE.1, failure.to_string());
+            context.emit(C::Object::RESOURCE, about, event);
+            pacing.last_failure = Some(failure);
         }
     }
 }
@@ -229,9 +256,7 @@ async fn store_or_read<T: Object>(
     let (cluster, key) = (&context.cluster, &about.key);
     if let Some(mut write) = write {
         write.require_version(about.version);
-        let stored = cluster
-            .patch(Lane::State, key, write.to_status, &write.patch)
-            .await;
+        let stored = (cluster.patch(Lane::State, key, write.to_status, &write.patch)).await;
         if !matches!(stored, Err(KubeError::Conflict(_))) {
             let events = write.events.into_iter().filter(|_| stored.is_ok());
             events.for_each(|event| context.emit(T::RESOURCE, about, event));
@@ -241,31 +266,4 @@ async fn store_or_read<T: Object>(
     let live: T = cluster.get(Lane::State, key).await?;
     let unchanged = live.meta() == about;
     Ok((live, unchanged))
-}
-
-impl<C: Controller> Entry<C> {
-    fn new(object: &Arc<C::Object>) -> Rc<RefCell<Self>> {
-        Rc::new(RefCell::new(Self {
-            object: object.clone(),
-            watched: 0,
-            state: Rc::default(),
-            busy: false,
-            next_write: Time::EPOCH,
-            next_work: Time::EPOCH,
-            failures: 0,
-            last_failure: None,
-        }))
-    }
-
-    fn fail(&mut self, failure: Failure, context: &Context) {
-        let (meta, resource) = (self.object.meta(), C::Object::RESOURCE);
-        self.failures = self.failures.saturating_add(1);
-        self.next_work = context.now() + context.policy.timeouts.retry.after(self.failures);
-        if self.last_failure.as_ref() != Some(&failure) && context.gate.is_open() {
-            warn!("{} {}: {failure}", resource.kind, meta.key);
-            let event = Event::warning(C::FAILURE.0, C::FAILURE.1, failure.to_string());
-            context.emit(resource, meta, event);
-            self.last_failure = Some(failure);
-        }
-    }
 }

@@ -1,6 +1,5 @@
 //! A health check's requests to the API server.
 
-use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -10,51 +9,27 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tracing::info;
 
-use super::reconcile_loop::Failure;
+use super::health_check::Checks;
+use super::reconcile_loop::{Failure, Target};
 use crate::api::openshift::health_check::{annotation, remediated, request};
 use crate::api::openshift::machine::Machine;
-use crate::engine::Context;
 use crate::fleet::health_check::{CheckSpec, Health, Reason, Remediation, Template};
 use crate::fleet::member::Member;
-use crate::fleet::unhealthy::UnhealthyTracker;
-use crate::k8s::{Client, KubeApi, KubeError, Lane, ListParams};
-use crate::model::{Holds, Meta, Object, ObjectKey, Parts, Text, Time};
+use crate::k8s::{KubeApi, KubeError, Lane, ListParams};
+use crate::model::{Holds, Meta, Object, ObjectKey, Parts};
 use crate::node::Node;
 use crate::telemetry::logs;
 
-/// What is kept for each check.
-#[derive(Default)]
-pub struct State {
-    pub tracker: UnhealthyTracker,
-    /// The UIDs of the Machines that have a request from this template.
-    pub requested: Option<(Template, HashSet<Text>)>,
-    /// A watch is stale, or a live read has contradicted it. It gets until then to catch up.
-    pub rests_until: Time,
-    pub remediated: usize,
-}
+type Result<T = (), E = KubeError> = std::result::Result<T, E>;
 
-pub struct Job {
-    pub context: Rc<Context>,
-    pub namespace: Text,
-    pub check: CheckSpec,
-    pub state: Rc<RefCell<State>>,
-}
-
-impl Job {
-    pub async fn list_requests(self, template: Template) -> Result<(), Failure> {
+impl Target<Checks> {
+    pub async fn list_requests(self: Rc<Self>, template: Template) -> Result<(), Failure> {
         let owners = |json: &str| {
             let request: Parts<IgnoredAny, IgnoredAny> = serde_json::from_str(json)?;
             Ok(request.metadata.owner_references)
         };
         let failed = |error| Failure::new("spec.remediationTemplate", error);
-        let requests = discover(
-            &self.context.cluster,
-            &template,
-            template.request_kind(),
-            &self.namespace,
-        )
-        .await;
-        let requests = requests.map_err(failed)?;
+        let requests = self.api(&template, "", |_| None).await.map_err(failed)?;
         let all = requests.list(ListParams::default(), owners).await;
         let uids = all.map_err(failed)?.into_iter().flatten().map(|it| it.uid);
         self.state.borrow_mut().requested = Some((template, uids.collect()));
@@ -62,81 +37,74 @@ impl Job {
     }
 
     /// Remediates the `unhealthy`, and deletes the requests of the `recovered`.
-    pub async fn run(self, unhealthy: Vec<Meta>, recovered: Vec<Meta>) -> Result<(), Failure> {
+    pub async fn run(
+        self: Rc<Self>,
+        check: CheckSpec,
+        unhealthy: Vec<Meta>,
+        recovered: Vec<Meta>,
+    ) -> Result<(), Failure> {
+        let context = &self.engine.context;
         // The Nodes that may be these Machines' are listed once, and only if one asks.
-        let keys: HashSet<Text> = unhealthy
-            .iter()
-            .map(|it| it.key.to_string().into())
-            .collect();
-        let is_candidate = move |node: &Node| node.machine.iter().all(|it| keys.contains(it));
+        let keys: HashSet<_> = unhealthy.iter().map(|it| it.key.to_string()).collect();
+        let is_candidate = move |node: &Node| node.machine.iter().all(|it| keys.contains(&**it));
         let project = move |json: &str| Ok(Some(Node::parse(json)?).filter(&is_candidate));
-        let all = self.context.cluster.api(Lane::State, Node::RESOURCE, "");
+        let all = context.cluster.api(Lane::State, Node::RESOURCE, "");
         let nodes = all.list(ListParams::default(), project);
-        let nodes = nodes
-            .map(|it| Ok(it?.into_iter().flatten().collect()))
-            .shared();
+        let nodes = (nodes.map(|it| Ok(it?.into_iter().flatten().collect()))).shared();
         let remediations = unhealthy.iter().map(async |it| {
             let what = format!("cannot remediate Machine {}", it.key.name);
-            (self.remediate(it, nodes.clone()).await).map_err(|error| Failure::new(what, error))
+            let confirmed = self.remediate(&check, it, nodes.clone()).await;
+            if !confirmed.map_err(|error| Failure::new(what, error))? {
+                self.state.borrow_mut().rests_until = context.now() + context.policy.timeouts.poll;
+            }
+            Ok(())
         });
-        let withdrawals = recovered.iter().map(|it| self.withdraw(it));
+        let withdrawals = recovered.iter().map(|it| self.withdraw(&check, it));
         let (first, second) = join(join_all(remediations), join_all(withdrawals)).await;
         if let Some((_, uids)) = &mut self.state.borrow_mut().requested {
-            uids.retain(|uid| self.context.directory.borrow().contains_key(uid));
+            uids.retain(|uid| context.directory.borrow().contains_key(uid));
         }
         first.into_iter().chain(second).collect()
     }
 
     /// A late watch shows a recovered Node as silent and a new one as missing, so both are read live.
+    /// Returns whether they bore the watch out.
     async fn remediate(
         &self,
+        check: &CheckSpec,
         meta: &Meta,
-        nodes: impl Future<Output = Result<Rc<[Node]>, KubeError>>,
-    ) -> Result<(), KubeError> {
-        let (context, check) = (&self.context, &self.check);
+        nodes: impl Future<Output = Result<Rc<[Node]>>>,
+    ) -> Result<bool> {
+        let context = &self.engine.context;
         let cluster = context.cluster.stopped_by(Holds::on_remediation);
-        let spare =
-            || self.state.borrow_mut().rests_until = context.now() + context.policy.timeouts.poll;
-        let live = cluster.get_opt::<Machine>(Lane::State, &meta.key).await?;
-        let is_target = |it: &Member| {
-            it.meta.uid == meta.uid && !it.hands_off && check.selector.matches(&it.labels)
+        let Some(live) = cluster.get_opt::<Machine>(Lane::State, &meta.key).await? else {
+            return Ok(false);
         };
-        let Some((machine, live)) = live.as_ref().map(Member::from).filter(is_target).zip(live)
-        else {
-            spare();
-            return Ok(());
+        let machine = Member::from(&live);
+        if live.meta.uid != meta.uid || machine.hands_off || !check.selector.matches(&live.labels) {
+            return Ok(false);
+        }
+        let key = ObjectKey::new("", machine.node.clone().unwrap_or_default());
+        let node: Option<Node> = match key.name.is_empty() {
+            true => None,
+            false => cluster.get_opt(Lane::State, &key).await?,
         };
-        let node: Option<Node> = match machine.node.clone().filter(|name| !name.is_empty()) {
-            Some(name) => {
-                cluster
-                    .get_opt(Lane::State, &ObjectKey::new("", name))
-                    .await?
-            }
-            None => None,
-        };
-        let health = check.assess(
-            &machine,
-            node.as_ref().map(|it| &*it.conditions),
-            context.now(),
-        );
+        let conditions = node.as_ref().map(|node| &*node.conditions);
+        let health = check.assess(&machine, conditions, context.now());
         let (Health::Unhealthy(why), Some(how)) = (health, check.remediation_of(&machine)) else {
-            spare();
-            return Ok(());
+            return Ok(false);
         };
         if why == Reason::NeverJoined && nodes.await?.iter().any(|node| live.may_run(node)) {
             let joined = &mut self.state.borrow_mut().tracker.joined;
             joined.insert(meta.uid.clone(), context.now());
-            return Ok(());
+            return Ok(true);
         }
-        let machines = cluster.api(Lane::State, Machine::RESOURCE, &self.namespace);
+        let ObjectKey { namespace, name } = &meta.key;
+        let machines = cluster.api(Lane::State, Machine::RESOURCE, namespace);
         match how {
             Remediation::Delete => cluster.delete(Lane::State, Machine::RESOURCE, meta).await?,
-            Remediation::Annotate => {
-                _ = machines
-                    .patch(&meta.key.name, false, &annotation(meta))
-                    .await?
-            }
-            Remediation::Request(template) => create_request(&cluster, template, meta).await?,
+            Remediation::Annotate => _ = machines.patch(name, false, &annotation(meta)).await?,
+            Remediation::Request(template) => self.create_request(template, meta).await?,
         }
         let event = remediated(&machine, how, &why);
         logs::about(&meta.key).in_scope(|| info!("{}", event.message));
@@ -145,15 +113,27 @@ impl Job {
         (state.requested.iter_mut()).for_each(|(_, uids)| _ = uids.insert(meta.uid.clone()));
         state.tracker.remediated(meta.uid.clone());
         state.remediated += 1;
-        Ok(())
+        Ok(true)
     }
 
-    async fn withdraw(&self, machine: &Meta) -> Result<(), Failure> {
-        if let Remediation::Request(template) = &self.check.remediation {
+    async fn create_request(&self, template: &Template, machine: &Meta) -> Result {
+        let api = |suffix| self.api(template, suffix, Holds::on_remediation);
+        let stored = api("Template").await?.get(&template.name).await?;
+        let stored =
+            serde_json::from_str(&stored).map_err(|it| KubeError::Unknown(it.to_string()))?;
+        let request = request(template, &stored, machine);
+        match api("").await?.create(&request).await {
+            Ok(_) | Err(KubeError::Conflict(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn withdraw(&self, check: &CheckSpec, machine: &Meta) -> Result<(), Failure> {
+        if let Remediation::Request(template) = &check.remediation {
             let (kind, name) = (template.request_kind(), &machine.key.name);
             let failed = |error| Failure::new(format!("cannot delete {kind} {name}"), error);
-            let requests = discover(&self.context.cluster, template, kind, &self.namespace).await;
-            match requests.map_err(failed)?.delete(name, &json!({})).await {
+            let requests = self.api(template, "", |_| None).await.map_err(failed)?;
+            match requests.delete(name, &json!({})).await {
                 Ok(_) | Err(KubeError::NotFound(_)) => {}
                 Err(error) => return Err(failed(error)),
             }
@@ -162,38 +142,21 @@ impl Job {
         (requested.iter_mut()).for_each(|(_, uids)| _ = uids.remove(&machine.uid));
         Ok(())
     }
-}
 
-async fn create_request(
-    cluster: &Client,
-    template: &Template,
-    machine: &Meta,
-) -> Result<(), KubeError> {
-    let api = |kind| discover(cluster, template, kind, &machine.key.namespace);
-    let stored = api(&template.kind).await?.get(&template.name).await?;
-    let unreadable = |error| KubeError::Unknown(format!("the template is unreadable: {error}"));
-    let request = request(
-        template,
-        &serde_json::from_str(&stored).map_err(unreadable)?,
-        machine,
-    );
-    match api(template.request_kind()).await?.create(&request).await {
-        Ok(_) | Err(KubeError::Conflict(_)) => Ok(()),
-        Err(error) => Err(error),
+    /// The requests, or with the suffix `Template` their templates. Only the template names the kind.
+    async fn api(
+        &self,
+        template: &Template,
+        suffix: &str,
+        hold: fn(Holds) -> Option<&'static str>,
+    ) -> Result<KubeApi> {
+        let cluster = self.engine.context.cluster.stopped_by(hold);
+        let (version, namespace) = (&template.api_version, &self.object.meta.key.namespace);
+        let kind = [template.request_kind(), suffix].concat();
+        let mut served = cluster.discover(Lane::State, version).await?.into_iter();
+        let found = served.find(|it| it.kind == kind && !it.name.contains('/'));
+        let missing = || format!("the cluster has no kind {kind} in {version}; install its CRD");
+        let plural = found.ok_or_else(|| KubeError::Refused(missing()))?.name;
+        Ok(cluster.api_named(Lane::State, version, &plural, namespace))
     }
-}
-
-/// The objects of a kind that only a template names.
-async fn discover(
-    cluster: &Client,
-    template: &Template,
-    kind: &str,
-    namespace: &str,
-) -> Result<KubeApi, KubeError> {
-    let version = &template.api_version;
-    let served = cluster.discover(Lane::State, version).await?;
-    let missing = || format!("the cluster has no kind {kind} in {version}; install its CRD");
-    let found = served.iter().find(|each| each.kind == kind);
-    let plural = &found.ok_or_else(|| KubeError::Refused(missing()))?.name;
-    Ok(cluster.api_named(Lane::State, version, plural, namespace))
 }

@@ -11,6 +11,7 @@ use futures::future::OptionFuture;
 use tokio::sync::Mutex;
 use tracing::{debug, warn};
 
+use super::snapshot::Engine;
 use crate::api::Reconciler;
 use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
@@ -18,7 +19,7 @@ use crate::api::openshift::machine_set::MachineSet;
 use crate::api::openshift::orphans::{Entry, Places};
 use crate::api::orphans::{Lack, Site};
 use crate::controllers::orphans::Sites;
-use crate::engine::{Engine, View};
+use crate::engine::View;
 use crate::k8s::{Change, Informer, KubeError, Lane, ListParams, Removal};
 use crate::model::{Object, Text};
 
@@ -34,7 +35,7 @@ enum State {
 }
 
 pub struct PlaceStore {
-    engine: Rc<Engine<OpenshiftReconciler>>,
+    engine: Rc<Engine>,
     sets: Rc<Informer<MachineSet>>,
     known: RefCell<HashMap<Known, State>>,
     /// Held from reading the ConfigMaps to writing them.
@@ -42,10 +43,7 @@ pub struct PlaceStore {
 }
 
 impl PlaceStore {
-    pub fn start(
-        engine: &Rc<Engine<OpenshiftReconciler>>,
-        sets: Rc<Informer<MachineSet>>,
-    ) -> Rc<Self> {
+    pub fn start(engine: &Rc<Engine>, sets: Rc<Informer<MachineSet>>) -> Rc<Self> {
         let sites = Rc::new(Self {
             engine: engine.clone(),
             sets,
@@ -65,10 +63,8 @@ impl PlaceStore {
     }
 
     fn note(&self, machine: &Machine) -> Option<Known> {
-        let known = (
-            machine.meta.key.namespace.clone(),
-            Entry::of_create(machine)?,
-        );
+        let namespace = machine.meta.key.namespace.clone();
+        let known = (namespace, Entry::of_create(machine)?);
         let mut all = self.known.borrow_mut();
         all.entry(known.clone()).or_insert(State::Noted);
         Some(known)
@@ -117,12 +113,9 @@ impl PlaceStore {
             return;
         }
         let (namespace, name, manifest) = (&known.0, Places::NAME, Places::with(&known.1));
-        let is_beside =
-            |(it, state): (&Known, &State)| it.0 == *namespace && *state == State::Stored;
-        let exists = self.known.borrow().iter().any(is_beside);
-        let maps = context
-            .cluster
-            .api(Lane::State, Places::RESOURCE, namespace);
+        let mut all = self.known.borrow().clone().into_iter();
+        let exists = all.any(|(it, state)| it.0 == *namespace && state == State::Stored);
+        let maps = (context.cluster).api(Lane::State, Places::RESOURCE, namespace);
         let created = OptionFuture::from((!exists).then(|| maps.create(&manifest)));
         let stored = match created.await {
             None | Some(Err(KubeError::Conflict(_))) => maps.patch(name, false, &manifest).await,

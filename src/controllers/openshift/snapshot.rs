@@ -5,19 +5,22 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use crate::api::openshift::OpenshiftReconciler;
-use crate::engine::{ActiveConfig, Engine};
+use crate::api::openshift::machine::Machine;
+use crate::engine::{self, ActiveConfig};
 use crate::fleet::member::Member;
 use crate::model::{Meta, ObjectKey, Text, Time};
 use crate::node::Node;
 
+pub type Engine = engine::Engine<OpenshiftReconciler>;
+
 /// By namespace and the UID of their controller.
 type Members = HashMap<(Text, Option<Text>), Vec<Member>>;
 
-pub struct Snapshot<'a> {
-    pub engine: &'a Rc<Engine<OpenshiftReconciler>>,
+pub struct Snapshot {
+    pub engine: Rc<Engine>,
     pub now: Time,
     pub active: Rc<ActiveConfig>,
     arrivals: HashSet<ObjectKey>,
@@ -25,12 +28,12 @@ pub struct Snapshot<'a> {
     members: OnceCell<Members>,
 }
 
-impl<'a> Snapshot<'a> {
-    pub fn new(engine: &'a Rc<Engine<OpenshiftReconciler>>, arrivals: HashSet<ObjectKey>) -> Self {
+impl Snapshot {
+    pub fn new(engine: Rc<Engine>, arrivals: HashSet<ObjectKey>) -> Self {
         Self {
-            engine,
             now: engine.context.now(),
             active: engine.context.active(),
+            engine,
             arrivals,
             members: OnceCell::new(),
         }
@@ -43,11 +46,8 @@ impl<'a> Snapshot<'a> {
 
     /// The Machines that `owner` controls, and those that nothing does.
     pub fn own_and_orphaned(&self, owner: &Meta) -> impl Iterator<Item = &Member> {
-        let keys = [Some(owner.uid.clone()), None].map(|uid| (owner.key.namespace.clone(), uid));
-        keys.map(|key| self.members().get(&key))
-            .into_iter()
-            .flatten()
-            .flatten()
+        let of = |uid| self.members().get(&(owner.key.namespace.clone(), uid));
+        chain(of(Some(owner.uid.clone())), of(None)).flatten()
     }
 
     /// Whether the watch shows this Machine, or has since the last pass.
@@ -63,10 +63,9 @@ impl<'a> Snapshot<'a> {
 
     fn members(&self) -> &Members {
         self.members.get_or_init(|| {
-            let (machines, act_on) = (self.engine.machines.objects(), &self.active.act_on);
-            let members = machines
-                .values()
-                .map(|it| Member::from(&**it).within(act_on));
+            let member = |it: &Arc<Machine>| Member::from(&**it).within(&self.active.act_on);
+            let machines = self.engine.machines.objects();
+            let members = machines.values().map(member);
             members.into_group_map_by(|it| (it.meta.key.namespace.clone(), it.controller.clone()))
         })
     }

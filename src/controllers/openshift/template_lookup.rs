@@ -1,10 +1,8 @@
 //! Asks a MachineSet's cloud about the set's template, and writes what follows into the set.
 
-use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use super::reconcile_loop::{Action, Controller, Failure};
+use super::reconcile_loop::{Action, Controller, Failure, Target};
 use super::snapshot::Snapshot;
 use crate::api::Related;
 use crate::api::openshift::machine_set::{MachineSet, SOURCE};
@@ -24,15 +22,9 @@ impl Controller for TemplateLookup {
     const FAILURE: (&'static str, &'static str) = (SOURCE, "FailedUpdate");
     const IS_ON: fn(Controllers) -> bool = |jobs| jobs.machine;
 
-    fn reconcile(
-        &mut self,
-        set: &Arc<MachineSet>,
-        state: &Rc<RefCell<Self::State>>,
-        snapshot: &Snapshot<'_>,
-        may_work: bool,
-    ) -> Action {
-        let (engine, key, mut action) = (snapshot.engine, &set.meta.key, Action::default());
-        let is_ours = !set.is_paused() && snapshot.active.covers(set.template_labels());
+    fn reconcile(&mut self, target: Rc<Target<Self>>, at: &Snapshot, may_work: bool) -> Action {
+        let (engine, set, mut action) = (&at.engine, &target.object, Action::default());
+        let is_ours = !set.is_paused() && at.active.covers(set.template_labels());
         let Some(provider) = set.provider.as_ref().filter(|_| is_ours) else {
             return action;
         };
@@ -41,7 +33,7 @@ impl Controller for TemplateLookup {
             Self::Capacity => instance_type.cloned().map(Request::Measure),
             Self::BootImage => provider.shielding_question().map(Request::Check),
         };
-        let (request, place) = match (&*state.borrow(), request, provider.place.clone()) {
+        let (request, place) = match (&*target.state.borrow(), request, provider.place.clone()) {
             (Some((asked, answer)), Some(request), _) if *asked == request => {
                 return Action::write(set.template_write(answer));
             }
@@ -49,17 +41,17 @@ impl Controller for TemplateLookup {
             _ => return action,
         };
         let secret = provider.credentials_secret.clone();
-        let secret = secret.map(|name| ObjectKey::new(key.namespace.clone(), name));
+        let secret = secret.map(|name| ObjectKey::new(set.meta.key.namespace.clone(), name));
         let credentials = match secret.map(|secret| engine.related.get::<SecretObject>(&secret).1) {
             None => None,
             Some(Related::Found(found)) => Some(found.secret.clone()),
             Some(_) => {
-                action.requeue_at = Some(snapshot.now + engine.context.policy.timeouts.poll);
+                action.requeue_at = Some(at.now + engine.context.policy.timeouts.poll);
                 return action;
             }
         };
-        let (scope, state) = (Scope { place, credentials }, state.clone());
-        let answer = engine.clouds.request(scope, request.clone(), key);
+        let (scope, state) = (Scope { place, credentials }, target.state.clone());
+        let answer = engine.clouds.request(scope, request.clone(), &set.meta.key);
         action.work = Some(Box::pin(async move {
             let answer = match answer.await {
                 Ok(answer @ (Outcome::Measured(_) | Outcome::Resolved(_))) => answer,

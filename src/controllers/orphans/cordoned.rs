@@ -9,7 +9,6 @@ use tracing::debug;
 use super::nodes::Host;
 use super::{Collector, Sites, look_up};
 use crate::api::orphans::{CORDONED_LABEL, Claims, Site, Survey};
-use crate::k8s::ListParams;
 use crate::model::Text;
 use crate::node::{Node, instance_in};
 
@@ -43,20 +42,14 @@ impl<S: Sites> Collector<S> {
         let sites = survey.seen.iter().unique_by(|site| site.node_cluster());
         for site in sites.filter(|it| !self.uncordoned.borrow().contains(&it.node_cluster())) {
             let _alone = self.cordoning.lock().await;
-            let only =
-                ListParams::default().labels(&format!("{CORDONED_LABEL}={}", site.namespace));
-            match self.nodes(site, only).await {
-                Err(kept) => debug!("{kept}"),
-                Ok((_, nodes)) if nodes.is_empty() => {
-                    _ = self.uncordoned.borrow_mut().insert(site.node_cluster())
-                }
-                Ok((cluster, nodes)) => {
-                    for node in nodes {
-                        let cluster = cluster.clone();
-                        if let Err(error) = finish(site, Host { cluster, node }).await {
-                            debug!("a cordoned Node is left for now: {error}");
-                        }
-                    }
+            let labels = format!("{CORDONED_LABEL}={}", site.namespace);
+            let hosts = self.nodes(site, &labels).await;
+            if hosts.as_ref().is_ok_and(Vec::is_empty) {
+                self.uncordoned.borrow_mut().insert(site.node_cluster());
+            }
+            for host in hosts.inspect_err(|it| debug!("{it}")).unwrap_or_default() {
+                if let Err(error) = finish(site, host).await {
+                    debug!("a cordoned Node is left for now: {error}");
                 }
             }
         }

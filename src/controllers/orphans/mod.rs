@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 
+use crate::api::Related;
 use crate::api::orphans::{Claim, Claims, Collect, Kept, Lack, Listed, NodeSource, Site};
-use crate::api::{Reconciler, Related};
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Change, Client, KubeError, Lane, ListParams, Removal, spawn_vital};
 use crate::model::{Lookup, Object, ObjectKey, Outcome, Owner, Place, Request, Text, Way};
@@ -51,8 +51,6 @@ pub trait Sites: 'static {
         Ok(())
     }
 }
-
-type MachineOf<S> = <<S as Sites>::Reconciler as Reconciler>::Machine;
 
 #[derive(Clone, Debug, thiserror::Error)]
 enum ListError {
@@ -104,24 +102,22 @@ pub fn start<S: Sites>(engine: &Rc<Engine<S::Reconciler>>, sites: Rc<S>) {
     spawn_vital(async move { collector.search_each_period().await });
 }
 
-impl<S: Sites> Collector<S> {
-    fn site_of(&self, machine: &MachineOf<S>, place: Place) -> Result<Site, Lack> {
+impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
+    fn site_of(&self, machine: &F::Machine, place: Place) -> Result<Site, Lack> {
         let world = View::new(&self.engine, machine.meta());
-        S::Reconciler::site(machine, place, &world, &self.context.policy)
+        F::site(machine, place, &world, &self.context.policy)
     }
 
-    fn claims_of<'m>(machines: impl IntoIterator<Item = &'m Arc<MachineOf<S>>>) -> Claims {
-        let claim = |machine: &Arc<_>| Claim::of::<S::Reconciler>(machine);
-        machines.into_iter().map(claim).collect()
+    fn watched_claims(&self) -> Claims {
+        let machines = self.engine.machines.objects();
+        machines.values().map(|it| Claim::of::<F>(it)).collect()
     }
 
     /// The watch may be behind, or may have skipped a Machine that it could not read.
     async fn live_claims(&self) -> Result<Claims, ListError> {
         let namespace = self.context.namespace.as_deref().unwrap_or_default();
-        let machines =
-            (self.context.cluster).api(Lane::Intake, MachineOf::<S>::RESOURCE, namespace);
-        let parse: fn(&str) -> _ = Claim::parse::<S::Reconciler>;
-        let claims = machines.list(ListParams::default(), parse).await?;
+        let all = (self.context.cluster).api(Lane::Intake, F::Machine::RESOURCE, namespace);
+        let claims = all.list(ListParams::default(), Claim::parse::<F>).await?;
         Ok(claims.into_iter().collect())
     }
 
@@ -136,11 +132,9 @@ impl<S: Sites> Collector<S> {
             site: site.clone(),
             instance,
         };
-        let (clouds, about) = (
-            &self.engine.clouds,
-            ObjectKey::new(site.namespace.clone(), about),
-        );
-        match clouds.request(site.scope.clone(), request, &about).await {
+        let about = ObjectKey::new(site.namespace.clone(), about);
+        let (clouds, scope) = (&self.engine.clouds, site.scope.clone());
+        match clouds.request(scope, request, &about).await {
             Ok(Outcome::Seen(seen)) => Ok(seen.instances.into_iter().map(listed).collect()),
             Ok(_) => Err(failed("the request was withdrawn".into())),
             Err(error) => Err(failed(error.to_string())),
@@ -157,9 +151,7 @@ impl<S: Sites> Collector<S> {
 
 /// A direct look-up by this ID, or else by the owner's name.
 fn look_up(owner: Owner, id: Option<&Text>) -> Request {
-    let (ids, way) = (
-        Vec::from_iter(id.cloned()),
-        id.map_or(Way::ByName, |_| Way::ById),
-    );
+    let way = id.map_or(Way::ByName, |_| Way::ById);
+    let ids = Vec::from_iter(id.cloned());
     Request::Exists(Lookup { owner, ids, way })
 }

@@ -2,33 +2,29 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 
+use itertools::Itertools;
 use tracing::info;
 
 use super::{Collector, Sites};
-use crate::api::orphans::{Kept, Listed, NodeSource, Site, node_on};
+use crate::api::orphans::{Kept, Listed, NodeSource, Site};
 use crate::k8s::{Client, KubeError, Lane, ListParams};
-use crate::model::{Holds, Text};
+use crate::model::Holds;
 use crate::node::Node;
 
 /// A Node, and the way to its cluster.
+#[derive(Clone)]
 pub struct Host {
-    pub cluster: Client,
+    cluster: Client,
     pub node: Node,
 }
 
 impl Host {
     /// The API server's cache will do for a report, but not for a delete.
-    pub async fn check_idle(&self, vm: &Listed, from_cache: bool) -> Result<(), Kept> {
-        let lane = if from_cache {
-            Lane::Intake
-        } else {
-            Lane::Drain
-        };
-        let pods = self
-            .cluster
-            .pods_on(lane, &self.node.meta.key.name, from_cache);
+    pub async fn check_idle(&self, vm: &Listed, cached: bool) -> Result<(), Kept> {
+        let lane = if cached { Lane::Intake } else { Lane::Drain };
+        let pods = (self.cluster.pods_on(lane, &self.node.meta.key.name, cached)).await;
         let unsure = |error| Kept::Unsure(format!("its Node's pods cannot be listed: {error}"));
-        self.node.check_idle(vm, &pods.await.map_err(unsure)?.0)
+        self.node.check_idle(vm, &pods.map_err(unsure)?.0)
     }
 }
 
@@ -37,66 +33,57 @@ impl<S: Sites> Collector<S> {
     pub(super) async fn hosts(&self, vms: &[&Listed]) -> Vec<Result<Option<Host>, Kept>> {
         let (mut clusters, mut hosts) = (HashMap::new(), Vec::new());
         for vm in vms {
-            let listed = match clusters.entry(vm.site.node_cluster()) {
+            let all = match clusters.entry(vm.site.node_cluster()) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(self.nodes(&vm.site, ListParams::default()).await),
+                Entry::Vacant(new) => new.insert(self.nodes(&vm.site, "").await),
             };
-            hosts.push(match &*listed {
-                Ok((cluster, nodes)) => node_on(vm, nodes).map(|node| {
-                    let (cluster, node) = (cluster.clone(), node?.clone());
-                    Some(Host { cluster, node })
-                }),
-                Err(kept) => Err(kept.clone()),
-            });
+            let mut own = all.iter().flatten().filter(|it| it.node.runs_on(vm));
+            let names = own.clone().map(|it| &it.node.meta.key).next_tuple();
+            let several = names.map(|(a, b)| format!("both Node {a} and Node {b} may run on it"));
+            let kept = several.map(Kept::Unsure).or(all.as_ref().err().cloned());
+            hosts.push(kept.map_or_else(|| Ok(own.next().cloned()), Err));
         }
         hosts
     }
 
-    pub(super) async fn nodes(
-        &self,
-        site: &Site,
-        only: ListParams,
-    ) -> Result<(Client, Vec<Node>), Kept> {
+    pub(super) async fn nodes(&self, site: &Site, labels: &str) -> Result<Vec<Host>, Kept> {
         let Some(cluster) = self.sites.node_cluster(site, &self.context).await? else {
-            return Ok((self.context.target.clone(), Vec::new()));
+            return Ok(Vec::new());
         };
-        match (cluster.list(Lane::Intake, "", only).await, &site.nodes) {
-            (Ok(nodes), _) => Ok((cluster, nodes)),
+        let only = ListParams::default().labels(labels);
+        let nodes = cluster.list(Lane::Intake, "", only).await;
+        let nodes = nodes.map_err(|error| match site.nodes {
             // It may not be up yet, or be out of drover's reach for good.
-            (Err(error), NodeSource::Workload(_)) => {
-                Err(Kept::NodesUnseen(format!("the listing failed: {error}")))
-            }
-            (Err(error), _) => Err(Kept::Unsure(format!("the Nodes cannot be listed: {error}"))),
-        }
+            NodeSource::Workload(_) => Kept::NodesUnseen(format!("the listing failed: {error}")),
+            _ => Kept::Unsure(format!("the Nodes cannot be listed: {error}")),
+        })?;
+        let each = std::iter::repeat(cluster).zip(nodes);
+        Ok(each.map(|(cluster, node)| Host { cluster, node }).collect())
     }
 
     /// Leaves another's cordon unlabelled, so that drover never lifts it.
-    pub(super) async fn cordon(&self, site: &Site, host: &mut Host) -> Result<(), Kept> {
-        if !host.node.cordoned {
+    pub(super) async fn cordon(
+        &self,
+        site: &Site,
+        Host { cluster, node }: &mut Host,
+    ) -> Result<(), Kept> {
+        if !node.cordoned {
             self.uncordoned.borrow_mut().remove(&site.node_cluster());
-            let cluster = host.cluster.stopped_by(Holds::on_deletes);
-            let cordoned = self.patch(&cluster, &host.node, Some(&site.namespace));
+            let cluster = cluster.stopped_by(Holds::on_deletes);
+            let (key, patch) = (&node.meta.key, node.cordon(Some(&site.namespace)));
+            let cordoned = self.engine.patch_node(&cluster, Lane::Drain, key, patch);
             let unsure = |error| Kept::Unsure(format!("its Node cannot be cordoned: {error}"));
-            host.node = cordoned.await.map_err(unsure)?;
+            *node = cordoned.await.map_err(unsure)?;
         }
         Ok(())
     }
 
     pub(super) async fn uncordon(&self, site: &Site, host: &Host) -> Result<(), KubeError> {
         if host.node.is_cordoned_for(&site.namespace) {
-            self.patch(&host.cluster, &host.node, None).await?;
+            let (engine, key, patch) = (&self.engine, &host.node.meta.key, host.node.cordon(None));
+            let _: Node = (engine.patch_node(&host.cluster, Lane::Drain, key, patch)).await?;
         }
         Ok(())
-    }
-
-    async fn patch(
-        &self,
-        cluster: &Client,
-        node: &Node,
-        by: Option<&Text>,
-    ) -> Result<Node, KubeError> {
-        let (key, patch) = (&node.meta.key, node.cordon(by));
-        (self.engine.patch_node(cluster, Lane::Drain, key, patch)).await
     }
 
     pub(super) async fn delete_node(&self, host: &Host) -> Result<(), KubeError> {

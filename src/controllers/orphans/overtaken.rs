@@ -5,23 +5,22 @@
 //! Whatever this leaves, or a restart cuts short, the search finds.
 
 use std::collections::HashMap;
+use std::iter::zip;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::time::sleep;
 use tracing::{Instrument, info, warn};
 
-use super::{Collector, MachineOf, Sites, look_up};
-use crate::api::Reconciler;
+use super::{Collector, Sites, look_up};
 use crate::api::orphans::{Collect, Kept, Lack, Listed, Site, Standing};
 use crate::model::{Object, Place, Text, Time};
 use crate::telemetry::logs;
 
 const LEFT_TO_SEARCH: &str = "its VM is left to the search for orphans";
 
-struct Cleanup<S: Sites> {
-    collector: Rc<Collector<S>>,
-    machine: Arc<MachineOf<S>>,
+struct Cleanup<F: Collect> {
+    machine: Arc<F::Machine>,
     place: Place,
     /// As last known. It outlasts the objects that it was read from.
     site: Option<Arc<Site>>,
@@ -33,36 +32,33 @@ struct Cleanup<S: Sites> {
     deleted: Vec<Text>,
 }
 
-impl<S: Sites> Collector<S> {
-    pub(super) fn clean_up_after(self: Rc<Self>, machine: Arc<MachineOf<S>>) {
+impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
+    pub(super) fn clean_up_after(self: Rc<Self>, machine: Arc<F::Machine>) {
         let _span = logs::about(&machine.meta().key).entered();
-        if S::Reconciler::stored_id(&machine).is_some() {
+        if F::stored_id(&machine).is_some() {
             // It may be at work, and the Machine may have been lost by surgery on etcd.
             warn!("removed in spite of its finalizer; {LEFT_TO_SEARCH}");
-        } else if let Some(place) = S::Reconciler::place(&machine) {
+        } else if let Some(place) = F::place(&machine) {
             warn!("removed in spite of its finalizer, so the VM that was asked for is deleted");
             let cleanup = Cleanup {
                 // Read now, as what the Machine refers to may be about to follow it.
                 site: self.site_of(&machine, place.clone()).ok().map(Arc::new),
                 shown_by: self.context.now() + self.context.policy.timeouts.lag_window,
-                collector: self,
                 machine,
                 place,
                 was_new: HashMap::new(),
                 deleted: Vec::new(),
             };
-            tokio::task::spawn_local(cleanup.run().in_current_span());
+            tokio::task::spawn_local(self.clean_up(cleanup).in_current_span());
         }
     }
-}
 
-impl<S: Sites> Cleanup<S> {
-    async fn run(mut self) {
-        let (context, mut told) = (self.collector.context.clone(), None);
+    async fn clean_up(self: Rc<Self>, mut job: Cleanup<F>) {
+        let (context, mut told) = (&self.context, None);
         let orphans = &context.policy.orphans;
-        let give_up = self.shown_by + orphans.min_age.max(orphans.period);
+        let give_up = job.shown_by + orphans.min_age.max(orphans.period);
         for attempts in (1..=u32::MAX).take_while(|_| context.now() < give_up) {
-            match self.attempt().await {
+            match self.attempt(&mut job).await {
                 Ok(Some(end)) => return info!("{end}"),
                 Err(kept) if told.as_ref() != Some(&kept) => {
                     warn!("of its VM: {kept}");
@@ -79,37 +75,32 @@ impl<S: Sites> Cleanup<S> {
     }
 
     /// Says how the matter ended, if it has.
-    async fn attempt(&mut self) -> Result<Option<&'static str>, Kept> {
-        let (collector, context, meta) = (
-            &self.collector,
-            &self.collector.context,
-            self.machine.meta(),
-        );
-        match collector.site_of(&self.machine, self.place.clone()) {
-            Ok(site) => self.site = Some(Arc::new(site)),
+    async fn attempt(&self, job: &mut Cleanup<F>) -> Result<Option<&'static str>, Kept> {
+        let (context, meta) = (&self.context, job.machine.meta());
+        match self.site_of(&job.machine, job.place.clone()) {
+            Ok(site) => job.site = Some(Arc::new(site)),
             // A move deletes the paused Cluster next, which must not lift the pause.
-            Err(Lack::Paused) => self.site = None,
+            Err(Lack::Paused) => job.site = None,
             Err(Lack::Loading | Lack::Unusable | Lack::Foreign) => {}
         }
-        let labels = S::Reconciler::labels(&self.machine);
-        if !context.active().act_on.matches(labels) {
+        if !context.active().act_on.matches(F::labels(&job.machine)) {
             return Err(Kept::Unselected);
         }
         let unusable = || Kept::Unsure("what the Machine referred to is missing or paused".into());
-        let (site, asked) = (self.site.as_ref().ok_or_else(unusable)?, context.now());
+        let (site, asked) = (job.site.as_ref().ok_or_else(unusable)?, context.now());
         let owner = site.owner(meta.key.name.clone(), meta.uid.clone());
         let request = look_up(owner.clone(), None);
-        let listed = collector.list(site, request, &meta.key.name).await?;
+        let listed = self.list(site, request, &meta.key.name).await?;
         // Whoever deleted the Machine saw no finalizer, and may count on an older VM staying.
         let mut own = Vec::from_iter(listed.iter().filter(|vm| vm.instance.was_made_for(&owner)));
         if own.is_empty() {
-            let is_over = asked >= self.shown_by || !self.deleted.is_empty();
+            let is_over = asked >= job.shown_by || !job.deleted.is_empty();
             return Ok(is_over.then_some("no VM of it is left"));
         }
-        own.retain(|vm| !self.deleted.contains(&vm.key()));
-        collector.check_config()?;
+        own.retain(|vm| !job.deleted.contains(&vm.key()));
+        self.check_config()?;
         // A Machine of the same name may take the VM, as one restored from a backup would.
-        let claims = Collector::<S>::claims_of(collector.engine.machines.objects().values());
+        let claims = self.watched_claims();
         for vm in &own {
             match claims.standing(vm, &listed) {
                 Standing::Recorded => return Ok(Some("its VM is left to the new Machine")),
@@ -119,15 +110,12 @@ impl<S: Sites> Cleanup<S> {
         }
         for vm in &own {
             let is_new = context.now() - vm.instance.created < context.policy.timeouts.boot;
-            self.was_new.entry(vm.key()).or_insert(is_new);
+            job.was_new.entry(vm.key()).or_insert(is_new);
         }
-        let is_new = |vm: &Listed| self.was_new.get(&vm.key()) == Some(&true);
-        for (vm, removed) in own
-            .iter()
-            .zip(collector.remove(&own, &listed, is_new).await)
-        {
+        let is_new = |vm: &Listed| job.was_new.get(&vm.key()) == Some(&true);
+        for (removed, vm) in zip(self.remove(&own, &listed, is_new).await, own) {
             removed?;
-            self.deleted.push(vm.key());
+            job.deleted.push(vm.key());
         }
         Ok(None)
     }

@@ -5,18 +5,20 @@
 //!            ─▶ leave target pools ─▶ delete VM ─▶ delete Node
 //! ```
 
+use std::sync::Arc;
+
 use futures::future::join_all;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::nodes::Host;
 use super::{Collector, Sites};
-use crate::api::orphans::{Claims, Kept, Listed};
+use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed};
 use crate::engine::CONFIRMATION;
 use crate::k8s::Shut;
 use crate::model::{Change, Group, Holds, Outcome, Request, Time};
 
-impl<S: Sites> Collector<S> {
+impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     /// Fails while drover may delete nothing. A shadow goes on, to say what it would do.
     pub(super) fn check_config(&self) -> Result<(), Kept> {
         let (context, unsure) = (&self.context, |cause: String| Err(Kept::Unsure(cause)));
@@ -64,7 +66,7 @@ impl<S: Sites> Collector<S> {
         let cleared = join_all(cleared).await;
         let claims = match cleared.iter().any(|it| matches!(it, Ok(Some(_)))) {
             true => self.live_claims().await,
-            false => Ok(Claims::from_iter([])),
+            false => Ok(Claims::default()),
         };
         let good_until = self.context.now() + CONFIRMATION;
         let each = vms.iter().zip(cleared).map(async |(vm, cleared)| {
@@ -114,8 +116,9 @@ impl<S: Sites> Collector<S> {
         good_until: Time,
     ) -> Result<(), Kept> {
         let (context, engine, about) = (&self.context, &self.engine, vm.machine());
+        let claim = |machine: &Arc<_>| Claim::of::<F>(machine);
         let is_wanted = || {
-            let claims = Self::claims_of(&engine.machines.named(&about.name));
+            let claims = Claims::from_iter(engine.machines.named(&about.name).iter().map(claim));
             context.now() < good_until
                 && self.check_config().is_ok()
                 && !claims.standing(vm, listed).is_claimed()

@@ -28,7 +28,7 @@ struct State {
 /// `Ok` while a VM is free to go, and in the end if it has gone.
 type Verdicts = Vec<Result<(), Kept>>;
 
-impl<S: Sites> Collector<S> {
+impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     pub(super) async fn search_each_period(&self) {
         let (context, mut state) = (&self.context, State::default());
         context.in_charge().await;
@@ -51,7 +51,7 @@ impl<S: Sites> Collector<S> {
     async fn search(&self, state: &mut State) -> Result<(), ListError> {
         let survey = self.survey(state.swept).await;
         state.swept = self.context.now();
-        let mut claims = Self::claims_of(self.engine.machines.objects().values());
+        let mut claims = self.watched_claims();
         let (listed, mut found) = (&survey.listed, suspects(&survey.listed, &claims));
         if !found.is_empty() {
             claims = self.live_claims().await?;
@@ -63,7 +63,7 @@ impl<S: Sites> Collector<S> {
             });
             found = join_all(each).await.into_iter().flatten().collect();
         }
-        let reach = S::Reconciler::reach(&self.context.policy);
+        let reach = F::reach(&self.context.policy);
         state.tracker.count(listed, &claims, &found, reach);
         let verdicts = self.collect(&found, listed, &mut state.tracker).await;
         let kept = found.iter().zip(verdicts);
@@ -99,14 +99,10 @@ impl<S: Sites> Collector<S> {
                 sites = self.all_sites().await;
             }
         }
-        survey.has_gaps = sites
-            .iter()
-            .any(|it| !matches!(it, Ok(_) | Err(Lack::Foreign)));
-        let sites = sites
-            .into_iter()
-            .flatten()
-            .filter(|it| !it.marks.is_empty());
-        let each = sites.map(Arc::new).map(async |site| {
+        sites.remove(&Err(Lack::Foreign));
+        survey.has_gaps = sites.iter().any(Result::is_err);
+        let sites = sites.into_iter().flatten().map(Arc::new);
+        let each = sites.filter(|it| !it.marks.is_empty()).map(async |site| {
             let request = Request::Census(site.marks.clone(), after);
             (self.list(&site, request, "(orphans)").await, site)
         });
@@ -125,10 +121,10 @@ impl<S: Sites> Collector<S> {
 
     async fn all_sites(&self) -> HashSet<Result<Site, Lack>> {
         let nobody = Meta::default();
-        let mut sites =
-            HashSet::from_iter(self.sites.list(&View::new(&self.engine, &nobody)).await);
+        let world = View::new(&self.engine, &nobody);
+        let mut sites = HashSet::from_iter(self.sites.list(&world).await);
         for machine in self.engine.machines.objects().values() {
-            sites.extend(S::Reconciler::place(machine).map(|place| self.site_of(machine, place)));
+            sites.extend(F::place(machine).map(|place| self.site_of(machine, place)));
         }
         sites
     }
@@ -150,7 +146,7 @@ impl<S: Sites> Collector<S> {
     ) -> Verdicts {
         let (context, policy) = (&self.context, &self.context.policy);
         let screen = |suspect| {
-            tracker.screen(suspect, S::Reconciler::reach(policy), policy, context.now())?;
+            tracker.screen(suspect, F::reach(policy), policy, context.now())?;
             self.check_scope()
         };
         let mut verdicts = Vec::from_iter(found.iter().map(screen));

@@ -1,7 +1,6 @@
 //! Which Machines drover may fail or remediate now. It hears of every Machine and every suspect, and
 //! answers those that are due: by the brake's budget, by a trial while that holds, or by the back-off.
 
-mod history;
 mod pass;
 mod suspect;
 #[cfg(test)]
@@ -12,8 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use self::history::History;
-use self::pass::Pass;
+use self::pass::{History, Pass};
 use self::suspect::Suspect;
 pub use self::suspect::{Answer, Suspicion, Terms};
 use super::brake::{Brake, Cause, Settings};
@@ -122,12 +120,9 @@ impl Consents {
             trials.for_each(|trial| trial.seen = None);
             return Vec::new();
         }
-        let waiting = self
-            .suspects
-            .iter()
-            .filter(|(_, it)| it.due && !it.is_granted());
+        let is_waiting = |suspect: &Suspect| suspect.due && !suspect.is_granted();
         // First comes the longest-standing suspect, of those that something would replace.
-        let waiting = waiting
+        let waiting = (self.suspects.iter().filter(|(_, it)| is_waiting(it)))
             .filter_map(|(key, it)| Some((key.clone(), &*self.members.get(&key.0)?.0, it.since)))
             .sorted_by_key(|(_, standing, since)| (standing.pool.is_empty(), *since))
             .map(|(key, at, _)| ((at.namespace.clone(), at.fleet.clone()), (key, &at.pool)));
@@ -142,8 +137,15 @@ impl Consents {
                 if waiting.is_none() && history.trials.is_empty() {
                     continue;
                 }
+                let members = self.members.iter().filter(|(_, it)| it.0.fleet == *fleet);
+                let pools = Pools::of(members.map(|(uid, (standing, created))| Peer {
+                    uid,
+                    created: *created,
+                    standing,
+                    suspect: self.brake.is_suspect(fleet, uid),
+                }));
                 let pass = Pass {
-                    pools: pools(&self.members, &self.suspects, fleet),
+                    pools,
                     brake: &mut self.brake,
                     history,
                     notes: &mut notes,
@@ -158,14 +160,11 @@ impl Consents {
 
     /// The answers that have changed. A consent is kept back until its namespace's ledger is stored.
     pub fn news(&mut self, is_stored: impl Fn(&Text) -> bool) -> Vec<(Text, Cause, Answer)> {
-        let is_stored = |uid| {
-            self.members
-                .get(uid)
-                .is_some_and(|it| is_stored(&it.0.namespace))
-        };
         let mut news = Vec::new();
         for ((uid, cause), suspect) in &mut self.suspects {
-            if suspect.answer != suspect.told && (!suspect.is_granted() || is_stored(uid)) {
+            let is_safe = |it: &(Shared<Standing>, _)| is_stored(&it.0.namespace);
+            let may_tell = || !suspect.is_granted() || self.members.get(uid).is_some_and(is_safe);
+            if suspect.answer != suspect.told && may_tell() {
                 suspect.told.clone_from(&suspect.answer);
                 news.push((uid.clone(), *cause, suspect.answer.clone()));
             }
@@ -195,20 +194,4 @@ impl Consents {
             self.brake.note_recovery(uid, now);
         }
     }
-}
-
-fn pools<'a>(
-    members: &'a BTreeMap<Text, (Shared<Standing>, Time)>,
-    suspects: &BTreeMap<(Text, Cause), Suspect>,
-    fleet: &Text,
-) -> Pools<'a> {
-    let counted = suspects.iter().filter(|(_, it)| !it.terms.exempt);
-    let counted = BTreeSet::from_iter(counted.map(|((uid, _), _)| uid));
-    let members = members.iter().filter(|(_, it)| it.0.fleet == *fleet);
-    Pools::of(members.map(|(uid, (standing, created))| Peer {
-        uid,
-        created: *created,
-        standing,
-        suspect: counted.contains(uid),
-    }))
 }

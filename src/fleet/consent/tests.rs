@@ -327,3 +327,15 @@ fn the_next_turn_comes_when_the_last_machine_has_gone_and_its_successor_has_sett
     world.put("a20", Stage::Running);
     assert_eq!(world.tick(), ["a1"]);
 }
+
+#[test]
+fn a_stored_ledger_is_written_back_as_it_was() {
+    let before =
+        r#""at":"1970-01-01T00:00:09Z","before":{"newest":"1970-01-01T00:00:01Z","uids":["a1"]}"#;
+    let ledger = format!(
+        r#"{{"fleet":{{"grants":{{"a0":"1970-01-01T00:00:09Z"}},"trials":{{"a":{{"machine":"a0","cause":"Unhealthy","zone":"z",{before},"earlier":[],"alongside":["a"],"unjoined":false}}}},"streaks":{{"b":{{"rounds":2,{before}}}}}}}}}"#
+    );
+    let mut consents = Consents::default();
+    consents.restore(&"ns".into(), &ledger).unwrap();
+    assert_eq!(consents.ledger(&"ns".into()), ledger);
+}
