@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::telemetry::logs::one_line;
 use crate::tools::Report;
 
@@ -27,11 +27,7 @@ impl Output {
     /// Fails, with nothing more to say, if the report is not clean.
     pub fn report(&self, report: &impl Report) -> Result<(), Failure> {
         let text = match self.output {
-            Format::Text => report
-                .lines()
-                .iter()
-                .map(|line| one_line(line) + "\n")
-                .collect(),
+            Format::Text => String::from_iter(report.lines().iter().map(|it| one_line(it) + "\n")),
             Format::Json => serde_json::to_string_pretty(report).map_err(Failure::job)? + "\n",
         };
         print(&text)?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Failure;
+use super::failure::Failure;
 use super::output::{Output, print};
 use crate::tools::validate;
 

@@ -6,20 +6,21 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde::Serialize;
 
+use super::error::ToolError;
 use super::session::Session;
 use crate::k8s::lease::{PREFIX, SUCCESSOR};
 use crate::manager::leases;
-use crate::model::{Controllers, ObjectKey, Text, Time};
+use crate::model::{Controllers, Text, Time};
 
-#[derive(Clone, Serialize)]
-pub struct Tenure {
+#[derive(Serialize)]
+pub struct LeaseStatus {
     pub lease: String,
     #[serde(flatten)]
     pub holder: Holder,
     pub renewed: Option<Time>,
 }
 
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(PartialEq, Serialize)]
 #[serde(tag = "state", content = "holder", rename_all = "snake_case")]
 pub enum Holder {
     Absent,
@@ -32,56 +33,57 @@ pub enum Holder {
 }
 
 /// Where a controller that manages `managed` keeps its Leases.
-pub async fn namespace(session: &Session, managed: Option<&Text>) -> Result<Text, String> {
-    let election = &session.config.leader_election;
-    let found = leases::namespace(&session.client, session.family.api, election, managed).await;
-    found.map_err(|error| format!("cannot tell where the Leases are: {error}"))
+pub async fn namespace(session: &Session, managed: Option<&Text>) -> Result<Text, ToolError> {
+    let (api, election) = (session.choice.api(), &session.config.leader_election);
+    let found = leases::namespace(&session.kube, api, election, managed).await;
+    found.map_err(|error| ToolError::LeaseNamespace(error.into()))
 }
 
-pub async fn read(session: &Session, namespace: &Text, jobs: Controllers) -> Vec<Tenure> {
-    let api = kube::Api::<Lease>::namespaced(session.client.clone(), namespace);
-    let (mut tenures, seats) = (Vec::new(), leases::seats(session.family.api, jobs));
-    for name in seats.iter().flat_map(|seat| &seat.leases) {
-        let patience = session.policy.timeouts.kubernetes_call;
-        let (holder, renewed) = match tokio::time::timeout(patience, api.get_opt(name)).await {
-            Ok(Ok(Some(lease))) => judge(lease, session.visit.now()),
+pub fn names(session: &Session, jobs: Controllers) -> Vec<&'static str> {
+    let groups = leases::seats(session.choice.api(), jobs);
+    groups.into_iter().flat_map(|group| group.leases).collect()
+}
+
+pub async fn read(session: &Session, namespace: &Text, names: &[&str]) -> Vec<LeaseStatus> {
+    let api = kube::Api::<Lease>::namespaced(session.kube.clone(), namespace);
+    let read = async |name: &&str| {
+        let unreadable = |reason| (Holder::Unreadable(reason), None);
+        let timeout = session.policy.timeouts.kubernetes_call;
+        let (holder, renewed) = match tokio::time::timeout(timeout, api.get_opt(name)).await {
+            Ok(Ok(Some(lease))) => judge(lease, session.clients.now()),
             Ok(Ok(None)) => (Holder::Absent, None),
-            Ok(Err(kube::Error::Api(status))) => (Holder::Unreadable(status.message), None),
-            _ => (
-                Holder::Unreadable("the API server did not answer".into()),
-                None,
-            ),
+            Ok(Err(kube::Error::Api(status))) => unreadable(status.message),
+            _ => unreadable("the API server did not answer".into()),
         };
-        let lease = ObjectKey::new(namespace.clone(), *name).to_string();
-        tenures.push(Tenure {
-            lease,
+        LeaseStatus {
+            lease: format!("{namespace}/{name}"),
             holder,
             renewed,
-        });
-    }
-    tenures
+        }
+    };
+    futures::future::join_all(names.iter().map(read)).await
 }
 
 fn judge(lease: Lease, now: Time) -> (Holder, Option<Time>) {
     let spec = lease.spec.unwrap_or_default();
-    let renewed = spec
-        .renew_time
-        .and_then(|time| time.0.as_millisecond().try_into().ok());
-    let renewed = renewed.map(|millis| Time::EPOCH + Duration::from_millis(millis));
-    let term = spec
-        .lease_duration_seconds
-        .unwrap_or_default()
-        .try_into()
-        .unwrap_or(0);
+    let millis = spec.renew_time.map(|time| time.0.as_millisecond());
+    let renewed =
+        millis.and_then(|it| Some(Time::EPOCH + Duration::from_millis(it.try_into().ok()?)));
+    let seconds = spec.lease_duration_seconds.unwrap_or(0).try_into();
+    let expiry = renewed.unwrap_or_default() + Duration::from_secs(seconds.unwrap_or(0));
     let holder = match spec.holder_identity.unwrap_or_default() {
         name if name.is_empty() || name == SUCCESSOR => Holder::Free,
-        name if renewed.unwrap_or_default() + Duration::from_secs(term) < now => {
-            Holder::Expired(name)
-        }
+        name if expiry < now => Holder::Expired(name),
         name if name.starts_with(PREFIX) => Holder::Drover(name),
         name => Holder::Foreign(name),
     };
     (holder, renewed)
+}
+
+impl Holder {
+    pub fn is_vacant(&self) -> bool {
+        matches!(self, Self::Absent | Self::Free | Self::Expired(_))
+    }
 }
 
 impl fmt::Display for Holder {

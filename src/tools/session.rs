@@ -1,63 +1,65 @@
 //! From kubectl's flags and drover's config to a cluster, its API, and a way to ask its clouds.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
-use super::family::{Family, Machine};
+use super::error::ToolError;
 use crate::api::{Policy, Target};
-use crate::config::{Api, Config};
+use crate::config::{Api, Config, ConfigFile};
 use crate::fleet::selector::Selector;
-use crate::k8s::{self, KubeError, Lane, path};
-use crate::manager::{ReadOnlySession, StartError, choose};
+use crate::k8s::{self, KubeApi, Lane, ListParams};
+use crate::manager::{Choice, ReadOnlySession, StartError, choose};
 use crate::model::{
-    Answer, CloudError, Controllers, ErrorClass, Kubeconfig, ObjectKey, Request, Resource, Scope,
-    Text,
+    Answer, CloudError, Controllers, ErrorClass, Kubeconfig, Object, Request, Resource, Scope, Text,
 };
+use crate::node::Node;
 
-pub struct Options {
-    pub config: Config,
-    /// Whether that came from a file.
-    pub is_configured: bool,
-    /// Outranks the config's.
-    pub login: Option<Kubeconfig>,
-    pub target: Option<PathBuf>,
-    pub namespaces: Namespaces,
-    pub selector: Selector,
-    /// For each answer of a cloud.
-    pub timeout: Duration,
+#[derive(clap::Args)]
+pub struct ClusterFlags {
+    /// The controller's config, for its API, namespace, cloud endpoints and rate limits
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Needed only if the cluster has the CRDs of more than one
+    #[arg(long, value_enum)]
+    api: Option<Api>,
+    /// The namespace of the Machines
+    #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Only Machines with these labels, such as pool=gpu,zone!=a
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+    /// In place of KUBECONFIG
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Act as this user, such as system:serviceaccount:NAMESPACE:NAME
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// The cluster that has the Nodes, for Gardener and Cluster API
+    #[arg(long, value_name = "FILE")]
+    target_kubeconfig: Option<PathBuf>,
 }
 
+/// Which namespaces are meant if no flag and no config names one.
+#[derive(Clone, Copy)]
 pub enum Namespaces {
-    One(Text),
-    All,
-    /// The config's, or else the context's.
+    /// The context's.
     AsKubectl,
-    /// The config's, or else all of them where the API allows that.
+    /// All of them, where the API allows that.
     AsController,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ToolError {
-    #[error(transparent)]
-    Start(#[from] StartError),
-    #[error("{0}")]
-    Usage(String),
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl ToolError {
-    pub fn is_usage(&self) -> bool {
-        matches!(self, Self::Usage(_)) || matches!(self, Self::Start(error) if error.is_usage())
-    }
-}
-
 pub struct Session {
-    pub visit: ReadOnlySession,
-    pub client: kube::Client,
-    pub family: Family,
+    pub clients: ReadOnlySession,
+    pub kube: kube::Client,
+    pub choice: Choice,
     pub config: Config,
     /// The config's, with every job on: a job that is off is still looked at.
     pub policy: Policy,
@@ -70,108 +72,85 @@ pub struct Session {
 }
 
 impl Session {
+    /// `timeout` is for each answer of a cloud.
     pub fn run<T>(
-        options: Options,
+        flags: &ClusterFlags,
+        usual: Namespaces,
+        timeout: Duration,
         work: impl AsyncFnOnce(&Self) -> Result<T, ToolError>,
     ) -> Result<T, ToolError> {
         let mut io = tokio::runtime::Builder::new_multi_thread();
-        let io = io.worker_threads(1).enable_all().build();
-        let io = io.map_err(|error| ToolError::Failed(error.to_string()))?;
-        let outcome = Self::run_on(&io, options, work);
-        // A stuck name look-up must not hold the exit.
-        io.shutdown_background();
-        outcome?
-    }
-
-    fn run_on<T>(
-        io: &tokio::runtime::Runtime,
-        options: Options,
-        work: impl AsyncFnOnce(&Self) -> T,
-    ) -> Result<T, StartError> {
-        let Options {
-            mut config,
-            selector,
-            timeout,
-            ..
-        } = options;
+        // Dropping it would wait for a stuck name look-up, which must not hold the exit.
+        let io = ManuallyDrop::new(io.worker_threads(1).enable_all().build()?);
+        let read = |path| ConfigFile::read(path)?.parse();
+        let config = flags.config.as_deref().map(read).transpose();
+        let config = config.map_err(|error| ToolError::Config(Box::new(error)))?;
+        let mut config = config.unwrap_or_default();
+        config.api = flags.api.or(config.api);
         // One sweep serves the whole command, however long it takes.
         config.policy.timeouts.refresh_period = Duration::from_hours(24);
-        let login = options
-            .login
-            .unwrap_or(config.policy.gardener.control.clone());
-        let (client, _) = io.block_on(k8s::client(&login))?;
-        let usual = config
-            .namespace
-            .clone()
-            .unwrap_or(client.default_namespace().into());
-        let in_usual = Config {
-            namespace: Some(usual.clone()),
-            ..config.clone()
+        let (file, context) = (flags.kubeconfig.clone(), flags.context.clone());
+        let kubeconfig = match (file, context, flags.user.clone()) {
+            (None, None, None) => config.policy.gardener.control.clone(),
+            (file, context, user) => Kubeconfig::Chosen {
+                file,
+                context,
+                user,
+            },
         };
-        let family = Family::of(&io.block_on(choose(&login, &in_usual))?);
-        let namespace = match options.namespaces {
-            Namespaces::One(name) => Some(name),
-            Namespaces::All => None,
-            Namespaces::AsController if family.api != Api::Gardener => config.namespace.clone(),
-            Namespaces::AsKubectl | Namespaces::AsController => Some(usual),
+        let connect = |to| io.block_on(k8s::client(to)).map_err(StartError::from);
+        let (kube, _) = connect(&kubeconfig)?;
+        let (mut as_kubectl, of_context) = (config.clone(), kube.default_namespace());
+        as_kubectl.namespace.get_or_insert(of_context.into());
+        let choice = io.block_on(choose(&kubeconfig, &as_kubectl))?;
+        let namespace = match (&flags.namespace, usual) {
+            (Some(name), _) => Some(name.into()),
+            _ if flags.all_namespaces => None,
+            (_, Namespaces::AsController) if choice.api() != Api::Gardener => {
+                config.namespace.clone()
+            }
+            _ => as_kubectl.namespace,
         };
-        let mut policy = Policy {
-            controllers: Controllers::default(),
-            ..config.policy.clone()
-        };
-        if let Some(file) = options.target {
+        let mut policy = config.policy.clone();
+        policy.controllers = Controllers::default();
+        if let Some(file) = flags.target_kubeconfig.clone() {
             policy.gardener.target = Target::Apart(Kubeconfig::File(file));
         }
-        let (target, sees_nodes) = match &policy.gardener.target {
-            Target::Apart(login) => (Some(io.block_on(k8s::client(login))?.0), true),
+        let (target, sees_nodes) = match (&policy.gardener.target, choice.api()) {
+            (Target::Apart(login), _) => (Some(connect(login)?.0), true),
+            (Target::Control, Api::Openshift) => (None, true),
             // Without a config, Gardener's Nodes are far likelier to be in a shoot than here.
-            Target::Control => match family.api {
-                Api::Openshift => (None, true),
-                Api::Gardener => (None, options.is_configured),
-                Api::ClusterApi => (None, false),
-            },
-            Target::None => (None, false),
+            (Target::Control, Api::Gardener) => (None, flags.config.is_some()),
+            (Target::Control, Api::ClusterApi) | (Target::None, _) => (None, false),
         };
-        ReadOnlySession::run(
-            config.clone(),
-            client.clone(),
-            target,
-            io.handle().clone(),
-            async |visit| {
-                work(&Self {
-                    visit,
-                    client,
-                    family,
-                    config,
-                    policy,
-                    namespace,
-                    selector,
-                    sees_nodes,
-                    timeout,
-                })
-                .await
-            },
-        )
+        let (settings, control) = (config.clone(), kube.clone());
+        let work = async |clients| {
+            let session = Self {
+                clients,
+                kube,
+                choice,
+                config,
+                policy,
+                namespace,
+                selector: flags.selector.clone().unwrap_or_default(),
+                sees_nodes,
+                timeout,
+            };
+            work(&session).await
+        };
+        ReadOnlySession::run(settings, control, target, io.handle().clone(), work)?
     }
 
     /// A seed has many clusters, each with Nodes and a controller of its own.
     pub fn require_one_cluster(&self) -> Result<(), ToolError> {
-        let problem = "Gardener keeps each cluster's Machines in one namespace; name it with -n";
-        match (self.family.api, &self.namespace) {
-            (Api::Gardener, None) => Err(ToolError::Usage(problem.into())),
+        match (self.choice.api(), &self.namespace) {
+            (Api::Gardener, None) => Err(ToolError::NoNamespace),
             _ => Ok(()),
         }
     }
 
-    /// Whether `-n` and `-l` take this Machine in.
-    pub fn is_about(&self, machine: &Machine) -> bool {
-        let namespace = &machine.meta.key.namespace;
-        self.namespace.as_ref().is_none_or(|own| own == namespace)
-            && self.selector.matches(machine.reconciler.labels())
-    }
-
     pub async fn ask(&self, scope: &Scope, request: Request) -> Answer {
-        let answer = tokio::time::timeout(self.timeout, self.visit.ask(scope, request)).await;
+        let answer = tokio::time::timeout(self.timeout, self.clients.ask(scope, request)).await;
         answer.unwrap_or_else(|_| {
             let waited = humantime::format_duration(self.timeout);
             let message = format!("the cloud gave no answer in {waited}; raise --timeout");
@@ -179,57 +158,31 @@ impl Session {
         })
     }
 
-    /// What `project` makes of each object of a kind: in one namespace or all, and all of them or
-    /// those with this value in this field.
-    pub async fn list<T>(
-        &self,
-        (resource, of_nodes): (Resource, bool),
-        namespace: Option<&Text>,
-        only: Option<(&str, &str)>,
-        project: impl Fn(&str) -> serde_json::Result<T>,
-    ) -> Result<Vec<T>, KubeError> {
-        let url = path(
-            resource,
-            &ObjectKey::new(namespace.cloned().unwrap_or_default(), ""),
-            None,
-        );
-        let fields = only.map(|(field, value)| {
-            let value = value
-                .replace('\\', r"\\")
-                .replace(',', r"\,")
-                .replace('=', r"\=");
-            format!("{field}={value}")
-        });
-        let selector = ("fieldSelector", fields.as_deref().unwrap_or_default());
-        self.visit
-            .cluster(of_nodes)
-            .list_selected(Lane::State, &url, selector, project)
-            .await
+    /// A kind in one namespace or all, of the cluster that has the Nodes or else the Machines.
+    pub fn api(&self, resource: Resource, in_target: bool, namespace: Option<&Text>) -> KubeApi {
+        let cluster = self.clients.cluster(in_target);
+        cluster.api(Lane::State, resource, namespace.map_or("", Text::as_str))
     }
 
-    /// The templates of the namespace, and a line for each kind that cannot be listed.
-    pub async fn templates(&self) -> (Vec<Value>, Vec<String>) {
-        let (mut all, mut unread) = (Vec::new(), Vec::new());
-        for &resource in &self.family.templates {
-            let parse = |json: &str| serde_json::from_str::<Value>(json);
-            match self
-                .list((resource, false), self.namespace.as_ref(), None, parse)
-                .await
-            {
-                Ok(found) => all.extend(found),
-                Err(KubeError::NotFound(_)) => {}
-                Err(error) => unread.push(format!("cannot list {}: {error}", resource.plural)),
-            }
-        }
-        (all, unread)
+    pub async fn nodes(&self, name: Option<&str>) -> Result<Vec<Arc<Node>>, ToolError> {
+        let api = self.api(Node::RESOURCE, true, None);
+        let nodes = api.list(named(name), |json| Node::parse(json).map(Arc::new));
+        nodes.await.map_err(|error| ToolError::List("Nodes", error))
     }
 
     /// For a message.
-    pub fn whereabouts(&self) -> String {
-        let named = self
-            .namespace
-            .as_ref()
-            .map(|name| format!("namespace {name}"));
-        named.unwrap_or("any namespace".into())
+    pub fn place(&self) -> String {
+        let name = self.namespace.as_ref();
+        name.map_or("any namespace".into(), |name| format!("namespace {name}"))
     }
+}
+
+/// Selects the objects of one name, or all.
+pub fn named(name: Option<&str>) -> ListParams {
+    name.map_or_else(ListParams::default, |name| having("metadata.name", name))
+}
+
+pub fn having(field: &str, value: &str) -> ListParams {
+    let value = value.replace('\\', r"\\").replace(',', r"\,");
+    ListParams::default().fields(&format!("{field}={}", value.replace('=', r"\=")))
 }

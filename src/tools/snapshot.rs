@@ -1,162 +1,254 @@
-//! The objects that reconcilers refer to, each read once, when a reconciler first asks for it.
+//! One listing of the Machines of any API, as their reconciler sees them. Behind these types each
+//! command is written once.
 
-use std::any::{Any, TypeId};
-use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::future::join_all;
-use serde::Deserialize;
+use itertools::Itertools;
 use serde_json::Value;
 use url::Url;
 
-use super::family::{Machine, Roster};
-use super::session::Session;
-use crate::api::inspect::text;
-use crate::api::{Absence, Related, World};
+use super::cache::ObjectCache;
+use super::error::ToolError;
+use super::session::{Session, named};
+use crate::api::cluster_api::ClusterApiReconciler;
+use crate::api::gardener::GardenerReconciler;
+use crate::api::inspect::{Identity, Inspect, Record, Sample, Unread, text};
+use crate::api::openshift::OpenshiftReconciler;
+use crate::api::{Absence, Input, Related, Situation, World};
+use crate::fleet::selector::Selector;
 use crate::k8s::KubeError;
-use crate::model::{Cloud, Meta, Metadata, Object, ObjectKey, Resource, SecretObject, Text, Time};
+use crate::lifecycle::{Neighbour, Neighbours, Recipe};
+use crate::manager::Choice;
+use crate::model::{
+    Blocked, Cloud, Instance, InstanceId, Meta, Object, ObjectKey, Place, Resource, Text, Time,
+    Wait,
+};
 
-/// For more objects of a kind than this, their namespace is listed.
-const MAX_SINGLE_READS: usize = 20;
+/// The kinds of one API, and how to read them.
+pub struct Kinds {
+    pub machine: Resource,
+    pub templates: Vec<Resource>,
+    samples: fn(&[Value]) -> Vec<Sample>,
+    parse: fn(&str, Option<&Text>, &Selector) -> serde_json::Result<Machine>,
+}
 
-/// A kind, whether it lives with the Nodes, and a namespace.
-type Shelf = ((Resource, bool), Text);
-/// An object's JSON if it exists, or why it cannot be read.
-type Read = Result<Option<String>, String>;
+impl Kinds {
+    pub fn of(session: &Session) -> Self {
+        match session.choice {
+            Choice::Openshift => Self::new::<OpenshiftReconciler>(),
+            Choice::Gardener => Self::new::<GardenerReconciler>(),
+            Choice::ClusterApiV1beta1 => Self::new::<ClusterApiReconciler<1>>(),
+            Choice::ClusterApiV1beta2 => Self::new::<ClusterApiReconciler<2>>(),
+        }
+    }
+
+    fn new<R: Inspect>() -> Self {
+        Self {
+            machine: R::Machine::RESOURCE,
+            templates: R::templates(),
+            samples: R::samples,
+            parse: |json, namespace, selector| {
+                let object = R::Machine::parse(json)?;
+                let meta = object.meta().clone();
+                Ok(Machine {
+                    title: format!("{} {}", R::Machine::RESOURCE.kind, meta.key),
+                    is_selected: namespace.is_none_or(|it| *it == meta.key.namespace)
+                        && selector.matches(R::labels(&object)),
+                    meta,
+                    record: R::record(&object),
+                    stored: R::stored_id(&object),
+                    reconciler: Box::new(Typed::<R>(object)),
+                })
+            },
+        }
+    }
+}
+
+pub struct Machine {
+    /// Its kind and name, or those of the template that it was made up from.
+    pub title: String,
+    /// Whether `-n` and `-l` take it in.
+    pub is_selected: bool,
+    pub meta: Meta,
+    pub record: Record,
+    pub stored: Option<(Place, InstanceId)>,
+    pub reconciler: Box<dyn Reconciler>,
+}
+
+/// A Machine that is made up to try a template with.
+pub struct Trial {
+    pub machine: Machine,
+    pub sample: Sample,
+}
+
+/// What a Machine's own reconciler makes of it.
+pub trait Reconciler: Send {
+    fn identity(&self, view: &View<'_>) -> Result<Identity, Unread>;
+
+    fn recipe(&self, view: &View<'_>) -> Option<Result<Recipe, Wait>>;
+
+    /// What a controller that has just started finds in the way. The step is not carried out.
+    fn first_obstacle(&self, view: &View<'_>) -> Option<Blocked>;
+}
+
+struct Typed<R: Inspect>(R::Machine);
+
+impl<R: Inspect> Reconciler for Typed<R> {
+    fn identity(&self, view: &View<'_>) -> Result<Identity, Unread> {
+        R::identity(&view.around(&self.0))
+    }
+
+    fn recipe(&self, view: &View<'_>) -> Option<Result<Recipe, Wait>> {
+        R::recipe(&view.around(&self.0))
+    }
+
+    fn first_obstacle(&self, view: &View<'_>) -> Option<Blocked> {
+        let at = view.around(&self.0);
+        R::default().step(Input::Wake, &at).blocked
+    }
+}
+
+pub type Identified<'a> = (&'a Machine, Result<Identity, Unread>);
 
 pub struct Snapshot<'a> {
-    session: &'a Session,
-    wanted: RefCell<HashMap<Shelf, HashSet<Text>>>,
-    read: RefCell<HashMap<(Resource, ObjectKey), Read>>,
-    parsed: RefCell<HashMap<((TypeId, Resource), ObjectKey), Arc<dyn Any + Send + Sync>>>,
+    pub session: &'a Session,
+    pub machines: Vec<Machine>,
+    /// Those that the controller cannot read either.
+    pub unreadable: Vec<ToolError>,
+    pub cache: ObjectCache,
+    by_name: HashMap<Text, Vec<usize>>,
+    by_uid: HashMap<Text, usize>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(session: &'a Session, listed: Vec<Result<Machine, ToolError>>) -> Self {
+        let (machines, unreadable): (Vec<_>, _) = listed.into_iter().partition_result();
+        let names = machines.iter().map(|it| it.meta.key.name.clone());
+        let uids = machines.iter().map(|it| it.meta.uid.clone());
+        Self {
+            session,
+            by_name: names.zip(0..).into_group_map(),
+            by_uid: uids.zip(0..).collect(),
+            machines,
+            unreadable,
+            cache: ObjectCache::default(),
+        }
+    }
+
+    /// Those of one namespace or all, and with one name or any. `also` is shown each as it came.
+    pub async fn list(
+        session: &'a Session,
+        namespace: Option<&Text>,
+        name: Option<&str>,
+        also: impl Fn(&str, &Machine) + Send + 'static,
+    ) -> Result<Self, ToolError> {
+        let Kinds { machine, parse, .. } = Kinds::of(session);
+        let (chosen, selector) = (session.namespace.clone(), session.selector.clone());
+        let read = move |json: &str| {
+            let parsed = parse(json, chosen.as_ref(), &selector).inspect(|it| also(json, it));
+            Ok(parsed.map_err(|error| {
+                let object = serde_json::from_str(json).unwrap_or_default();
+                ToolError::Unreadable {
+                    object: format!("{} {}", machine.kind, text(&object, "/metadata/name")),
+                    cause: error.to_string(),
+                }
+            }))
+        };
+        let api = session.api(machine, false, namespace);
+        let listed = api.list(named(name), read).await;
+        let listed = listed.map_err(|error| ToolError::List(machine.plural, error))?;
+        Ok(Self::new(session, listed))
+    }
+
+    pub fn selected(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|it| it.is_selected)
+    }
+
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Machine> {
+        let indexes = self.by_name.get(name).into_iter().flatten();
+        indexes.filter_map(|index| self.machines.get(*index))
+    }
+
+    pub fn with_uid(&self, uid: &str) -> Option<&Machine> {
+        self.machines.get(*self.by_uid.get(uid)?)
+    }
+
+    /// One for each selected template, and what could not be read.
+    pub async fn trials(&self) -> (Vec<Trial>, Vec<ToolError>) {
+        let (session, mut templates, mut unread) = (self.session, Vec::new(), Vec::new());
+        let kinds = Kinds::of(session);
+        for resource in kinds.templates {
+            let api = session.api(resource, false, session.namespace.as_ref());
+            match api.list(named(None), |it| serde_json::from_str(it)).await {
+                Ok(found) => templates.extend::<Vec<Value>>(found),
+                Err(KubeError::NotFound(_)) => {}
+                Err(error) => unread.push(ToolError::List(resource.plural, error)),
+            }
+        }
+        let samples = (kinds.samples)(&templates).into_iter();
+        let trials = samples.filter_map(|it| self.trial(it).map_err(|it| unread.push(it)).ok());
+        (trials.filter(|it| it.machine.is_selected).collect(), unread)
+    }
+
+    pub fn trial(&self, mut sample: Sample) -> Result<Trial, ToolError> {
+        for (resource, object) in &sample.companions {
+            self.cache.pretend(*resource, object);
+        }
+        if let Some(Value::Object(metadata)) = sample.machine.get_mut("metadata") {
+            metadata.insert("uid".into(), uuid::Uuid::new_v4().to_string().into());
+        }
+        let (session, json) = (self.session, sample.machine.to_string());
+        let parsed = (Kinds::of(session).parse)(&json, None, &session.selector);
+        let mut machine = parsed.map_err(|error| ToolError::Unreadable {
+            object: sample.origin.clone(),
+            cause: sample.faults.first().cloned().unwrap_or(error.to_string()),
+        })?;
+        machine.title = sample.origin.clone();
+        Ok(Trial { machine, sample })
+    }
+
+    pub async fn identify<'m>(
+        &self,
+        all: impl Iterator<Item = &'m Machine>,
+    ) -> Vec<Identified<'m>> {
+        let all = Vec::from_iter(all);
+        let one = |it: &&'m Machine| (*it, it.reconciler.identity(&self.view(&it.meta)));
+        self.settle(|| all.iter().map(one).collect()).await
+    }
+
+    /// Answers a question that is put to views, once all that they refer to has been read.
+    pub async fn settle<T>(&self, question: impl Fn() -> T) -> T {
+        self.cache.settle(self.session, question).await
+    }
+
+    pub fn view<'v>(&'v self, asker: &'v Meta) -> View<'v> {
+        let snapshot = self;
+        View { snapshot, asker }
+    }
 }
 
 /// The cluster as one Machine's reconciler sees it.
 pub struct View<'a> {
-    pub session: &'a Session,
-    pub roster: &'a Roster,
-    pub asker: &'a Meta,
-    snapshot: &'a Snapshot<'a>,
+    pub snapshot: &'a Snapshot<'a>,
+    asker: &'a Meta,
 }
 
-impl<'a> Snapshot<'a> {
-    pub fn new(session: &'a Session) -> Self {
-        Self {
-            session,
-            wanted: RefCell::default(),
-            read: RefCell::default(),
-            parsed: RefCell::default(),
-        }
-    }
-
-    pub fn view<'v>(&'v self, roster: &'v Roster, machine: &'v Machine) -> View<'v> {
-        View {
-            session: self.session,
-            roster,
-            asker: &machine.meta,
-            snapshot: self,
-        }
-    }
-
-    /// Makes an object appear to exist.
-    pub fn pretend(&self, resource: Resource, object: &Value) {
-        let key = ObjectKey::new(
-            text(object, "/metadata/namespace"),
-            text(object, "/metadata/name"),
-        );
-        self.read
-            .borrow_mut()
-            .insert((resource, key), Ok(Some(object.to_string())));
-    }
-
-    pub fn namespaces_of_secrets(&self) -> BTreeSet<Text> {
-        let read = self.read.borrow();
-        let secrets = read
-            .keys()
-            .filter(|(kind, _)| *kind == SecretObject::RESOURCE);
-        secrets.map(|(_, key)| key.namespace.clone()).collect()
-    }
-
-    /// Asks `question` again until it has met no object that was still to be read.
-    pub async fn settle<T>(&self, question: impl Fn() -> T) -> T {
-        loop {
-            let (answer, wanted) = (question(), self.wanted.take());
-            if wanted.is_empty() {
-                return answer;
-            }
-            let mut reads = Vec::new();
-            for (shelf, names) in &wanted {
-                match names.len() > MAX_SINGLE_READS {
-                    true => reads.push(self.fetch(shelf, Vec::from_iter(names))),
-                    false => reads.extend(names.iter().map(|name| self.fetch(shelf, vec![name]))),
-                }
-            }
-            join_all(reads).await;
-        }
-    }
-
-    /// By a list even for one, as that is all that the controller's role allows.
-    async fn fetch(&self, (kind, namespace): &Shelf, names: Vec<&Text>) {
-        #[derive(Deserialize)]
-        struct Named {
-            metadata: Metadata,
-        }
-        let only = match names.as_slice() {
-            [name] => Some(("metadata.name", name.as_str())),
-            _ => None,
-        };
-        let entry = |json: &str| {
-            let named: Named = serde_json::from_str(json)?;
-            Ok((named.metadata.meta().key.name, json.to_owned()))
-        };
-        let mut found = match self.session.list(*kind, Some(namespace), only, entry).await {
-            Err(KubeError::NotFound(_)) => Ok(HashMap::new()),
-            listed => listed.map(HashMap::from_iter),
-        };
-        for name in names {
-            let read = match &mut found {
-                Ok(found) => Ok(found.remove(name)),
-                Err(error) => Err(error.to_string()),
-            };
-            let key = ObjectKey::new(namespace.clone(), name.clone());
-            self.read.borrow_mut().insert((kind.0, key), read);
+impl View<'_> {
+    fn around<'a, M>(&'a self, machine: &'a M) -> Situation<'a, M, Self> {
+        Situation {
+            machine,
+            confirmed: false,
+            world: self,
+            policy: &self.snapshot.session.policy,
+            now: self.snapshot.session.clients.now(),
         }
     }
 }
 
 impl World for View<'_> {
     fn get_as<T: Object>(&self, resource: Resource, key: &ObjectKey) -> Related<T> {
-        let Snapshot {
-            wanted,
-            read,
-            parsed,
-            ..
-        } = self.snapshot;
-        let slot = ((TypeId::of::<T>(), resource), key.clone());
-        if let Some(Ok(known)) = parsed.borrow().get(&slot).cloned().map(Arc::downcast) {
-            return Related::Found(known);
-        }
-        match read.borrow().get(&(resource, key.clone())) {
-            None => {
-                let shelf = ((resource, T::IN_TARGET), key.namespace.clone());
-                wanted
-                    .borrow_mut()
-                    .entry(shelf)
-                    .or_default()
-                    .insert(key.name.clone());
-                Related::Loading
-            }
-            Some(Err(reason)) => Related::Unreadable(reason.clone()),
-            Some(Ok(None)) => Related::Missing,
-            Some(Ok(Some(json))) => match T::parse(json).map(Arc::new) {
-                Ok(object) => {
-                    parsed.borrow_mut().insert(slot, object.clone());
-                    Related::Found(object)
-                }
-                Err(error) => Related::Unreadable(error.to_string()),
-            },
-        }
+        self.snapshot.cache.get(resource, key)
     }
 
     fn confirm<T: Object>(&self, key: &ObjectKey, _: Time) -> Related<T> {
@@ -173,6 +265,33 @@ impl World for View<'_> {
     }
 
     fn endpoint(&self, cloud: Cloud) -> Option<Url> {
-        self.session.config.cloud(cloud).settings.endpoint
+        self.snapshot.session.config.cloud(cloud).settings.endpoint
+    }
+}
+
+impl Neighbours for View<'_> {
+    fn asker(&self) -> &Meta {
+        self.asker
+    }
+
+    fn named(&self, name: &Text) -> Vec<Neighbour> {
+        Vec::from_iter(self.snapshot.named(name).map(|machine| Neighbour {
+            meta: machine.meta.clone(),
+            stored: machine.stored.clone(),
+        }))
+    }
+
+    fn has_machine_with_uid(&self, uid: &str) -> bool {
+        self.snapshot.with_uid(uid).is_some()
+    }
+
+    /// A command lists the other namespaces instead.
+    fn machine_of_node_on(&self, _: &Instance) -> Option<Text> {
+        None
+    }
+
+    /// So no duplicate is ever picked for removal.
+    fn has_node_on(&self, _: &Instance) -> bool {
+        true
     }
 }

@@ -1,28 +1,26 @@
 //! `drover audit`: gathers Machines, VMs and Nodes, and reports where they disagree.
 
 mod findings;
-mod places;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use serde::Serialize;
 
-use self::findings::{Evidence, Finding, Marked};
-use super::family::Roster;
-use super::samples::{Identified, identify, trials};
-use super::session::{Session, ToolError};
-use super::snapshot::Snapshot;
-use super::survey::{Manner, survey};
-use super::{Report, counted, table};
-use crate::api::inspect::{Identity, Unread};
+use self::findings::{Evidence, Finding, Tagged, vm_key};
+use super::error::ToolError;
+use super::report::{Report, counted, only_if, table};
+use super::session::{Session, named};
+use super::snapshot::{Identified, Machine, Snapshot};
+use super::vm::{self, Search};
+use crate::api::inspect::Unread;
+use crate::api::openshift::orphans::{Entry, Places};
 use crate::config::Api;
-use crate::model::{Lookup, Object, Outcome, Request, Scope, Text, Time, Way};
-use crate::node::Node;
+use crate::k8s::KubeError;
+use crate::model::{Lookup, Meta, Object, Outcome, Owner, Request, Scope, Text, Time, Way};
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Audit {
     /// Every namespace if null.
     namespace: Option<Text>,
@@ -43,11 +41,9 @@ pub struct Audit {
 struct Gaps(BTreeMap<String, Vec<String>>);
 
 impl Gaps {
-    fn add(&mut self, cause: impl ToString, what: Option<&String>) {
-        self.0
-            .entry(cause.to_string())
-            .or_default()
-            .extend(what.cloned());
+    fn add(&mut self, cause: impl ToString, machine: Option<&Machine>) {
+        let affected = self.0.entry(cause.to_string()).or_default();
+        affected.extend(machine.map(|it| it.title.clone()));
     }
 
     fn lines(self) -> Vec<String> {
@@ -62,112 +58,84 @@ impl Gaps {
 
 pub async fn audit(session: &Session, stuck_after: Duration) -> Result<Audit, ToolError> {
     session.require_one_cluster()?;
-    let (snapshot, mut gaps) = (Snapshot::new(session), Gaps::default());
-    let (roster, sees_all) = everyone(session).await?;
-    roster
-        .unreadable
-        .iter()
-        .for_each(|problem| gaps.add(problem, None));
+    let ((snapshot, sees_all), mut gaps) = (all_machines(session).await?, Gaps::default());
     // A set that is scaled to zero may have left VMs where no Machine would lead us.
-    let (trials, unread) = trials(session, &snapshot).await;
-    unread.iter().for_each(|problem| gaps.add(problem, None));
-    let (real, made_up) = identify(session, &snapshot, &roster, trials.iter()).await;
-
-    let stored = places::stored(session, &snapshot, &roster).await;
-    let stored = stored.unwrap_or_else(|error| {
-        gaps.add(format!("cannot list the stored places: {error}"), None);
-        Vec::new()
-    });
-
-    let all = || real.iter().chain(&made_up);
-    if stored.is_empty() && all().all(|it| matches!(it.identity, Err(Unread::Foreign))) {
-        let place = session.whereabouts();
+    let (trials, unread) = snapshot.trials().await;
+    for error in snapshot.unreadable.iter().chain(&unread) {
+        gaps.add(error, None);
+    }
+    let made_up = trials.iter().map(|it| &it.machine);
+    let mut identified = snapshot.identify(snapshot.selected().chain(made_up)).await;
+    let stored = stored_places(&snapshot).await;
+    let stored = stored.map_err(|it| gaps.add(it, None)).unwrap_or_default();
+    let is_foreign = |it: &Identified<'_>| matches!(it.1, Err(Unread::Foreign));
+    if stored.is_empty() && identified.iter().all(is_foreign) {
+        let place = session.place();
         let cause = format!("no Machine or template in {place} names a cloud to search");
         gaps.add(cause, None);
     }
-    let named = all().flat_map(|it| &it.identity);
-    let (marked, failed) = census(session, named.chain(&stored)).await;
-    for cause in stored.iter().filter_map(|it| failed.get(&it.scope)) {
+
+    let known = identified.iter().flat_map(|(_, identity)| identity);
+    let known = known.map(|it| (it.scope.clone(), it.owner.clone()));
+    let (tagged, failed) = sweep(session, known.chain(stored.clone())).await;
+    for cause in stored.iter().filter_map(|(scope, _)| failed.get(scope)) {
         gaps.add(cause, None);
     }
-    for Identified {
-        title, identity, ..
-    } in all()
-    {
-        let cause = match identity {
-            Ok(identity) => failed.get(&identity.scope),
-            Err(Unread::Waits(wait)) => Some(&wait.message),
-            Err(Unread::Foreign) => None,
-        };
-        cause.inspect(|cause| gaps.add(cause, Some(title)));
+    for (machine, identity) in &identified {
+        match identity {
+            Ok(it) if let Some(cause) = failed.get(&it.scope) => gaps.add(cause, Some(machine)),
+            Err(Unread::Waits(wait)) => gaps.add(&wait.message, Some(machine)),
+            _ => {}
+        }
     }
-    let looks = real.iter().map(async |it| {
-        let identity = it
-            .identity
-            .as_ref()
-            .ok()
-            .filter(|own| !failed.contains_key(&own.scope))?;
-        let view = snapshot.view(&roster, it.machine);
-        Some((
-            it,
-            identity.scope.place.clone(),
-            survey(identity, &view, Manner::Sweep).await,
-        ))
+    identified.truncate(snapshot.selected().count());
+    let looks = identified.iter().map(async |(machine, identity)| {
+        let identity = identity.as_ref().ok();
+        let identity = identity.filter(|it| !failed.contains_key(&it.scope))?;
+        let vm = vm::find(identity, &snapshot.view(&machine.meta), Search::Sweep).await;
+        Some((machine, identity.scope.place.clone(), vm))
     });
-    let mut surveys = HashMap::new();
-    for (it, place, survey) in join_all(looks).await.into_iter().flatten() {
-        survey
-            .doubt()
-            .inspect(|cause| gaps.add(cause, Some(&it.title)));
-        surveys.insert(it.machine.meta.uid.clone(), (place, survey));
+    let mut vms = HashMap::new();
+    for (machine, place, vm) in join_all(looks).await.into_iter().flatten() {
+        vm.why_unknown().inspect(|it| gaps.add(it, Some(machine)));
+        vms.insert(machine.meta.uid.clone(), (place, vm));
     }
     let mut evidence = Evidence {
-        chosen: real.iter().map(|it| it.machine.meta.uid.clone()).collect(),
-        surveys,
-        marked,
+        vms,
+        tagged,
         nodes: Vec::new(),
         stuck_after,
-        now: session.visit.now(),
+        now: session.clients.now(),
     };
 
     let (vms, mut nodes) = (evidence.vm_count(), None);
     // What has no Machine has none of its labels either.
     if !session.selector.is_empty() {
-        evidence.marked.clear();
+        evidence.tagged.clear();
     } else if session.sees_nodes {
-        let parse = |json: &str| Node::parse(json).map(Arc::new);
-        match session
-            .list((Node::RESOURCE, true), None, None, parse)
-            .await
-        {
+        match session.nodes(None).await {
             Ok(found) => (nodes, evidence.nodes) = (Some(found.len()), found),
-            Err(error) => gaps.add(format!("cannot list Nodes: {error}"), None),
+            Err(error) => gaps.add(error, None),
         }
     }
-    evidence.marked = still_there(session, evidence.unclaimed(&roster)).await;
-    let mut findings = evidence.findings(&roster);
+    let suspects = evidence.unclaimed(&snapshot);
+    let looks = join_all(suspects.map(|vm| if_still_there(session, vm))).await;
+    evidence.tagged = looks.into_iter().flatten().collect();
+    let mut findings = evidence.findings(&snapshot);
     if !findings.is_empty() {
         // Machines came and went while the cloud was read, so only what holds at both ends counts.
-        let later: HashSet<_> = evidence
-            .findings(&everyone(session).await?.0)
-            .iter()
-            .map(Finding::key)
-            .collect();
+        let later = evidence.findings(&all_machines(session).await?.0);
+        let later: HashSet<_> = later.iter().map(Finding::key).collect();
         findings.retain(|finding| later.contains(&finding.key()));
     }
     if !sees_all && findings.iter().any(|finding| finding.machine.is_none()) {
-        gaps.add(
-            "other namespaces cannot be listed, and their Machines may own what is reported",
-            None,
-        );
+        let gap = "other namespaces cannot be listed, and their Machines may own what is reported";
+        gaps.add(gap, None);
     }
     Ok(Audit {
         namespace: session.namespace.clone(),
-        machines: real.len(),
-        skipped: real
-            .iter()
-            .filter(|it| matches!(it.identity, Err(Unread::Foreign)))
-            .count(),
+        machines: identified.len(),
+        skipped: identified.iter().filter(|it| is_foreign(it)).count(),
         vms,
         nodes,
         findings,
@@ -177,68 +145,79 @@ pub async fn audit(session: &Session, stuck_after: Duration) -> Result<Audit, To
 }
 
 /// Every Machine that may own a VM or a Node here, or failing that those of the namespace alone.
-async fn everyone(session: &Session) -> Result<(Roster, bool), ToolError> {
-    let own = session.namespace.as_ref();
-    let is_whole = own.is_none() || session.family.api == Api::Gardener;
-    if !is_whole && let Ok(all) = Roster::list(session, None, None, |_, _| {}).await {
+async fn all_machines(session: &Session) -> Result<(Snapshot<'_>, bool), ToolError> {
+    let list = |namespace| Snapshot::list(session, namespace, None, |_, _| {});
+    let is_whole = session.namespace.is_none() || session.choice.api() == Api::Gardener;
+    if !is_whole && let Ok(all) = list(None).await {
         return Ok((all, true));
     }
-    Ok((Roster::list(session, own, None, |_, _| {}).await?, is_whole))
+    Ok((list(session.namespace.as_ref()).await?, is_whole))
+}
+
+/// The places that the controller has stored for its own search, and that nothing else may name.
+async fn stored_places(snapshot: &Snapshot<'_>) -> Result<Vec<(Scope, Owner)>, ToolError> {
+    let (session, nobody) = (snapshot.session, Meta::default());
+    if session.choice.api() != Api::Openshift {
+        return Ok(Vec::new());
+    }
+    let api = session.api(Places::RESOURCE, false, session.namespace.as_ref());
+    let all = match api.list(named(Some(Places::NAME)), Places::parse).await {
+        // A user who may not read them has none.
+        Err(KubeError::Refused(_)) => Vec::new(),
+        listed => listed.map_err(|error| ToolError::List("the stored places", error))?,
+    };
+    let view = snapshot.view(&nobody);
+    let sites = all.iter().flat_map(|places| {
+        let site = |entry: &Entry| entry.site(&places.meta().key.namespace, &view);
+        places.entries.iter().flat_map(site)
+    });
+    let sites = sites.map(|it| (it.scope.clone(), it.owner(Text::default(), Text::default())));
+    Ok(snapshot.settle(|| sites.clone().collect()).await)
 }
 
 /// One sweep of each scope. Returns the VMs with a cluster's tags, and why any scope failed.
-async fn census<'a>(
+async fn sweep(
     session: &Session,
-    identities: impl Iterator<Item = &'a Identity>,
-) -> (Vec<Marked>, HashMap<Scope, String>) {
-    let searches: HashMap<_, _> = identities
-        .map(|it| ((&it.scope, &it.owner.marks), it))
-        .collect();
-    let asked = searches.into_values().map(async |it| {
-        let request = Request::Census(it.owner.marks.clone(), Time::EPOCH);
-        (it, session.ask(&it.scope, request).await)
+    owners: impl Iterator<Item = (Scope, Owner)>,
+) -> (Vec<Tagged>, HashMap<Scope, String>) {
+    let searches = owners.map(|(scope, owner)| ((scope, owner.marks.clone()), owner));
+    let searches: HashMap<_, _> = searches.collect();
+    let asked = searches.into_iter().map(async |((scope, tags), owner)| {
+        let answer = session.ask(&scope, Request::Census(tags, Time::EPOCH));
+        (answer.await, scope, owner)
     });
-    let (mut marked, mut failed) = (BTreeMap::new(), HashMap::new());
-    for (Identity { scope, owner, .. }, answer) in join_all(asked).await {
+    let (mut tagged, mut failed) = (BTreeMap::new(), HashMap::new());
+    for (answer, scope, owner) in join_all(asked).await {
         match answer {
             // Two credentials may show the same VM.
-            Ok(Outcome::Seen(sighting)) => {
-                marked.extend(sighting.instances.into_iter().map(|instance| {
-                    let (scope, owner) = (scope.clone(), owner.clone());
-                    (
-                        findings::vm_key(&instance),
-                        Marked {
-                            scope,
-                            owner,
-                            instance,
-                        },
-                    )
-                }))
+            Ok(Outcome::Seen(seen)) => {
+                let vm = |it| (scope.clone(), owner.clone(), it);
+                tagged.extend(seen.instances.into_iter().map(|it| (vm_key(&it), vm(it))));
             }
             Ok(_) => {}
             Err(error) => {
                 let cause = format!("cannot list the VMs in {}: {error}", scope.place.location);
-                failed.insert(scope.clone(), cause);
+                failed.insert(scope, cause);
             }
         }
     }
-    (marked.into_values().collect(), failed)
+    (tagged.into_values().collect(), failed)
 }
 
 /// A sweep takes time, and may show a VM that has since gone with its Machine.
-async fn still_there(session: &Session, suspects: Vec<Marked>) -> Vec<Marked> {
-    let looks = suspects.into_iter().map(async |vm| {
-        let lookup = Lookup {
-            owner: vm.owner.clone(),
-            ids: vec![vm.instance.id.clone()],
-            way: Way::ById,
-        };
-        match session.ask(&vm.scope, Request::Exists(lookup)).await {
-            Ok(Outcome::Seen(sighting)) if sighting.instances.is_empty() => None,
-            _ => Some(vm),
-        }
-    });
-    join_all(looks).await.into_iter().flatten().collect()
+async fn if_still_there(
+    session: &Session,
+    vm @ (scope, owner, instance): &Tagged,
+) -> Option<Tagged> {
+    let lookup = Lookup {
+        owner: owner.clone(),
+        ids: vec![instance.id.clone()],
+        way: Way::ById,
+    };
+    match session.ask(scope, Request::Exists(lookup)).await {
+        Ok(Outcome::Seen(seen)) if seen.instances.is_empty() => None,
+        _ => Some(vm.clone()),
+    }
 }
 
 impl Report for Audit {
@@ -246,27 +225,19 @@ impl Report for Audit {
         let rows = self.findings.iter().map(Finding::row);
         let mut lines = table(["FINDING", "MACHINE", "VM", "NODE", "DETAIL"], rows);
         lines.extend(self.gaps.iter().map(|gap| format!("not seen: {gap}")));
-        let skipped = match self.skipped {
-            0 => String::new(),
-            count => format!(" ({count} left to other controllers)"),
-        };
-        let place = self
-            .namespace
-            .as_ref()
-            .map(|name| format!("namespace {name}"));
+        let skipped = format!(" ({} left to other controllers)", self.skipped);
+        let place = self.namespace.as_ref().map(|it| format!("namespace {it}"));
+        let nodes = self.nodes.map(|count| counted(count, "Node"));
+        let caveat = "; the view was incomplete, so there may be more";
         lines.push(format!(
-            "{}{skipped} in {}, {}, {}: {}{}",
+            "{}{} in {}, {}, {}: {}{}",
             counted(self.machines, "Machine"),
+            only_if(self.skipped > 0, &skipped),
             place.as_deref().unwrap_or("all namespaces"),
             counted(self.vms, "VM"),
-            self.nodes
-                .map_or("Nodes not compared".into(), |count| counted(count, "Node")),
+            nodes.as_deref().unwrap_or("Nodes not compared"),
             counted(self.findings.len(), "finding"),
-            if self.complete {
-                ""
-            } else {
-                "; the view was incomplete, so there may be more"
-            },
+            only_if(!self.complete, caveat),
         ));
         lines
     }

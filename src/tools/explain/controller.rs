@@ -1,107 +1,121 @@
 //! Who leads, and what the Machine's actor says of itself if it can be reached.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use http::StatusCode;
 use serde::Serialize;
 use url::Url;
 
-use super::Question;
 use crate::cloud::http::{install_crypto, is_loopback};
 use crate::config::Api;
 use crate::model::{Controllers, Meta, Wait};
 use crate::telemetry::debug_endpoint::{ActorState, Duty};
-use crate::tools::family::Machine;
-use crate::tools::leases::{self, Holder, Tenure};
+use crate::tools::leases::{self, Holder, LeaseStatus};
 use crate::tools::session::Session;
 
-const PATIENCE: Duration = Duration::from_secs(6);
+const TIMEOUT: Duration = Duration::from_secs(6);
 const MAX_REPLY: usize = 1 << 20;
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Serialize)]
 pub struct Controller {
     /// Empty if the config turns leader election off.
-    pub leases: Vec<Tenure>,
+    pub leases: Vec<LeaseStatus>,
     pub actor: Option<ActorState>,
     /// Why there is no `actor`.
     pub unreached: Option<String>,
 }
 
-pub async fn find(session: &Session, machine: &Machine, question: &Question) -> Controller {
-    let actor = match &question.controller {
-        Some(url) => ask(url, question.token.as_deref(), &machine.meta).await,
-        None => Err("give its metrics address with --controller".to_owned()),
-    };
+/// Each with the server's origin.
+#[derive(Debug, thiserror::Error)]
+enum Unreached {
+    #[error("give its metrics address with --controller")]
+    NoAddress,
+    #[error("nothing answers at {0}")]
+    NoAnswer(String),
+    #[error(
+        "{0} has no certificate that SSL_CERT_FILE or the system trusts; use kubectl port-forward"
+    )]
+    Untrusted(String),
+    #[error("{0} answers {1}; give --controller-token-file, for a user who may get /machines/*")]
+    Refused(String, StatusCode),
+    #[error("{0} knows another Machine of this name")]
+    Namesake(String),
+    #[error("{0} has no actor for it ({1})")]
+    NoActor(String, StatusCode),
+}
+
+pub async fn find(
+    session: &Session,
+    machine: &Meta,
+    url: Option<&Url>,
+    token: Option<&str>,
+) -> Controller {
+    let configured = session.config.metrics_address.and_then(|mut address| {
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Url::parse(&format!("http://{address}")).ok()
+    });
+    let actor = ask(url.cloned().or(configured), token, machine).await;
     Controller {
-        leases: tenures(session, &machine.meta).await,
-        unreached: actor.as_ref().err().cloned(),
+        leases: leases(session, machine).await,
+        unreached: actor.as_ref().err().map(Unreached::to_string),
         actor: actor.ok(),
     }
 }
 
 /// With no config to say so, the controller may manage every namespace or just the Machine's.
-async fn tenures(session: &Session, machine: &Meta) -> Vec<Tenure> {
+async fn leases(session: &Session, machine: &Meta) -> Vec<LeaseStatus> {
     let (config, own) = (&session.config, Some(&machine.key.namespace));
     let guesses = match config.namespace.as_ref() {
         _ if !config.leader_election.enabled => vec![],
-        None if session.family.api != Api::Gardener => vec![None, own],
+        None if session.choice.api() != Api::Gardener => vec![None, own],
         named => vec![named.or(own)],
     };
-    let (mut first, job) = (
-        None,
-        Controllers {
-            machine: true,
-            ..Controllers::NONE
-        },
-    );
+    let (mut first, mut jobs) = (None, Controllers::NONE);
+    jobs.machine = true;
+    let names = leases::names(session, jobs);
     for managed in guesses {
-        let Ok(namespace) = leases::namespace(session, managed).await else {
-            continue;
-        };
-        let found = leases::read(session, &namespace, job).await;
-        if found.iter().any(|tenure| tenure.holder != Holder::Absent) {
-            return found;
+        if let Ok(namespace) = leases::namespace(session, managed).await {
+            let found = leases::read(session, &namespace, &names).await;
+            if found.iter().any(|it| it.holder != Holder::Absent) {
+                return found;
+            }
+            first.get_or_insert(found);
         }
-        first.get_or_insert(found);
     }
     first.unwrap_or_default()
 }
 
-async fn ask(base: &Url, token: Option<&str>, machine: &Meta) -> Result<ActorState, String> {
-    let (mut url, key) = (base.clone(), &machine.key);
+async fn ask(url: Option<Url>, token: Option<&str>, of: &Meta) -> Result<ActorState, Unreached> {
+    let mut url = url.ok_or(Unreached::NoAddress)?;
+    let origin = url.origin().ascii_serialization();
     if let Ok(mut path) = url.path_segments_mut() {
-        path.pop_if_empty()
-            .extend(["machines", &key.namespace, &key.name]);
+        let route = ["machines", &of.key.namespace, &of.key.name];
+        path.pop_if_empty().extend(route);
     }
-    let origin = base.origin().ascii_serialization();
-    let unreached = |_| format!("nothing answers at {origin}");
+    let no_answer = |_| Unreached::NoAnswer(origin.clone());
     let is_refusal = |status| matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-    let mut reply = get(url.clone(), None).await.map_err(unreached)?;
+    let mut reply = get(url.clone(), None).await.map_err(no_answer)?;
     // A token travels only over TLS.
     if is_refusal(reply.status()) && token.is_some() && url.set_scheme("https").is_ok() {
-        let untrusted = |_| {
-            format!(
-                "{origin} has no certificate that SSL_CERT_FILE or the system trusts; use kubectl port-forward"
-            )
-        };
+        let untrusted = |_| Unreached::Untrusted(origin.clone());
         reply = get(url, token).await.map_err(untrusted)?;
     }
     if is_refusal(reply.status()) {
-        let status = reply.status();
-        return Err(format!(
-            "{origin} answers {status}; give --controller-token-file, for a user who may get /machines/*"
-        ));
+        return Err(Unreached::Refused(origin, reply.status()));
     }
     let mut body = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(unreached)?
+    while let Some(chunk) = reply.chunk().await.map_err(no_answer)?
         && body.len() < MAX_REPLY
     {
         body.extend(chunk);
     }
     match serde_json::from_slice::<ActorState>(&body) {
-        Ok(state) if state.uid == machine.uid => Ok(state),
-        Ok(_) => Err(format!("{origin} knows another Machine of this name")),
-        Err(_) => Err(format!("{origin} has no actor for it ({})", reply.status())),
+        Ok(state) if state.uid == of.uid => Ok(state),
+        Ok(_) => Err(Unreached::Namesake(origin)),
+        Err(_) => Err(Unreached::NoActor(origin, reply.status())),
     }
 }
 
@@ -116,7 +130,7 @@ async fn get(url: Url, token: Option<&str>) -> reqwest::Result<reqwest::Response
         }
         false => crate::cloud::client()?,
     };
-    let request = client.get(url).timeout(PATIENCE);
+    let request = client.get(url).timeout(TIMEOUT);
     match token {
         Some(token) => request.bearer_auth(token).send().await,
         None => request.send().await,
@@ -126,49 +140,30 @@ async fn get(url: Url, token: Option<&str>) -> reqwest::Result<reqwest::Response
 impl Controller {
     pub fn waits(&self) -> Vec<Wait> {
         let mut waits = Vec::new();
-        let is_vacant = |it: &Tenure| {
-            matches!(
-                it.holder,
-                Holder::Absent | Holder::Free | Holder::Expired(_)
-            )
-        };
-        let acts = self
-            .actor
-            .as_ref()
-            .is_some_and(|actor| actor.duty != Duty::Standby);
-        if let Some(Tenure { lease, .. }) = self.leases.first()
-            && self.leases.iter().all(is_vacant)
-            && !acts
+        if let Some(LeaseStatus { lease, .. }) = self.leases.first()
+            && self.leases.iter().all(|it| it.holder.is_vacant())
+            && self.actor.iter().all(|it| it.duty == Duty::Standby)
         {
-            let since = self.leases.iter().filter_map(|tenure| tenure.renewed).max();
-            waits.push(
-                Wait::new("NoLeader", format!("no controller holds Lease {lease}")).since(since),
-            );
+            let wait = Wait::new("NoLeader", format!("no controller holds Lease {lease}"));
+            waits.push(wait.since(self.leases.iter().filter_map(|it| it.renewed).max()));
         }
         let Some(actor) = &self.actor else {
             return waits;
         };
         waits.extend(actor.blocked.clone());
         if actor.duty == Duty::Excluded {
-            waits.push(Wait::new(
-                "Excluded",
-                "act_on in drover's config does not match its labels",
-            ));
+            let message = "act_on in drover's config does not match its labels";
+            waits.push(Wait::new("Excluded", message));
         }
         if let Some(request) = &actor.request
             && let (Some(place), Some(limit)) = (request.place, &request.limited_by)
         {
-            let action = &request.action;
-            let message = format!(
-                "it is number {place} in the queue for {action}, behind the limit {limit:?}"
-            );
+            let queue = format!("the queue for {}", request.action);
+            let message = format!("it is number {place} in {queue}, behind the limit {limit:?}");
             waits.push(Wait::new("RateLimit", message).since(Some(request.since)));
         }
-        if actor.failed_writes > 0 {
-            let message = format!(
-                "the last {} writes of the Machine failed",
-                actor.failed_writes
-            );
+        if let count @ 1.. = actor.failed_writes {
+            let message = format!("the last {count} writes of the Machine failed");
             waits.push(Wait::new("WriteFailed", message));
         }
         waits

@@ -2,257 +2,196 @@
 
 mod controller;
 mod pods;
-mod release;
 mod report;
+mod waits;
 
-use std::sync::Arc;
-
-use futures::future::join_all;
-use serde_json::Value;
+use futures::future::{TryFutureExt, join_all};
+use serde::Deserialize;
 use url::Url;
 
-pub use self::report::Explanations;
-use self::report::{Explanation, Seen};
-use super::family::{Machine, Roster};
-use super::session::{Session, ToolError};
-use super::snapshot::{Snapshot, View};
-use super::survey::{Manner, Survey, claim, survey};
-use crate::api::inspect::{Identity, Unread, text};
+use self::report::{Column, Explanation, Explanations, Seen};
+use self::waits::Waits;
+use super::error::ToolError;
+use super::session::{Session, having};
+use super::snapshot::{Kinds, Machine, Snapshot};
+use super::vm::{self, Search, VmStatus};
+use crate::api::inspect::{Identity, Unread};
 use crate::k8s::EVENTS;
-use crate::model::{Blocked, Instance, Object, Power, Wait};
-use crate::node::{Links, Node};
+use crate::model::{Blocked, Metadata, Power, Time, Wait};
 
 /// Each costs several calls. More than this is a job for `drover audit`.
 const MAX_MACHINES: usize = 50;
 
-pub struct Question {
+pub struct Question<'a> {
     /// With none, every Machine that the selector matches.
-    pub name: Option<String>,
-    pub controller: Option<Url>,
+    pub name: Option<&'a str>,
+    pub controller: Option<&'a Url>,
     /// For the controller. The kubeconfig's own is never sent there.
-    pub token: Option<String>,
+    pub token: Option<&'a str>,
     pub ask_cloud: bool,
 }
 
-pub async fn explain(session: &Session, question: &Question) -> Result<Explanations, ToolError> {
-    let (name, kind) = (question.name.as_deref(), session.family.resource.kind);
-    let roster = Roster::list(session, session.namespace.as_ref(), name, |_, _| {}).await?;
-    let chosen = roster.machines.iter().filter(|it| session.is_about(it));
-    let chosen: Vec<&Machine> = chosen.collect();
-    let (count, place) = (chosen.len(), session.whereabouts());
-    let problem = match (name, count, roster.unreadable.first()) {
-        (Some(_), 0, Some(problem)) => ToolError::Failed(problem.clone()),
-        (Some(name), 0, _) => ToolError::Failed(format!("there is no {kind} {name:?} in {place}")),
-        (None, 0, _) => ToolError::Failed(format!("no {kind} in {place} matches the selector")),
-        (Some(name), 2.., _) => ToolError::Usage(format!(
-            "{count} namespaces have a {kind} {name:?}; choose one with -n"
-        )),
-        _ if count > MAX_MACHINES => ToolError::Usage(format!(
-            "{count} Machines match, and the limit is {MAX_MACHINES}; narrow the selector, or run drover audit"
-        )),
-        _ => {
-            let each = chosen
-                .iter()
-                .map(|machine| one(session, &roster, machine, question));
-            return Ok(Explanations::new(join_all(each).await, name.is_some()));
+pub async fn explain(session: &Session, asked: Question<'_>) -> Result<Explanations, ToolError> {
+    let namespace = session.namespace.as_ref();
+    let mut snapshot = Snapshot::list(session, namespace, asked.name, |_, _| {}).await?;
+    let (kind, place) = (Kinds::of(session).machine.kind, session.place());
+    match (asked.name, snapshot.selected().count()) {
+        (Some(_), 0) if !snapshot.unreadable.is_empty() => Err(snapshot.unreadable.remove(0)),
+        (Some(name), 0) => Err(ToolError::NotFound(kind, name.into(), place)),
+        (None, 0) => Err(ToolError::NoMatch { kind, place }),
+        (Some(name), count @ 2..) => Err(ToolError::Ambiguous(count, kind, name.into())),
+        (_, count) if count > MAX_MACHINES => Err(ToolError::TooMany(count, MAX_MACHINES)),
+        (name, _) => {
+            let mut items =
+                join_all(snapshot.selected().map(|it| one(&snapshot, it, &asked))).await;
+            Ok(match items.pop_if(|_| name.is_some()) {
+                Some(only) => Explanations::One(only.into()),
+                None => Explanations::Many { items },
+            })
         }
-    };
-    Err(problem)
+    }
 }
 
-async fn one(
-    session: &Session,
-    roster: &Roster,
-    machine: &Machine,
-    question: &Question,
-) -> Explanation {
-    let snapshot = Snapshot::new(session);
-    let (view, reconciler, record) = (
-        snapshot.view(roster, machine),
-        &machine.reconciler,
-        &machine.record,
-    );
-    let is_new = !record.provisioned && machine.meta.deleted.is_none();
+async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -> Explanation {
+    let (session, meta, record) = (snapshot.session, &machine.meta, &machine.record);
+    let (view, reconciler) = (snapshot.view(meta), &machine.reconciler);
+    let is_new = !record.provisioned && meta.deleted.is_none();
     let read = || {
-        let recipe = is_new.then(|| reconciler.recipe(&view)?.err()).flatten();
-        (
-            reconciler.identity(&view),
-            reconciler.first_obstacle(&view),
-            recipe,
-        )
+        let lack = is_new.then(|| reconciler.recipe(&view)?.err()).flatten();
+        let obstacle = reconciler.first_obstacle(&view);
+        (reconciler.identity(&view), obstacle, lack)
     };
-    let (identity, obstacle, recipe) = snapshot.settle(read).await;
+    let (identity, obstacle, lack) = snapshot.settle(read).await;
     let looking = async {
         match &identity {
-            Ok(identity) if question.ask_cloud => {
-                Ok(look(identity, machine, &snapshot, &view).await)
-            }
-            Ok(_) => Err("--no-cloud was given".to_owned()),
-            Err(Unread::Foreign) => Err("the Machine is for another controller".to_owned()),
-            Err(Unread::Waits(wait)) => Err(wait.message.clone()),
+            Ok(identity) if asked.ask_cloud => find_vm(snapshot, machine, identity).await,
+            _ => VmStatus::default(),
         }
     };
-    let (survey, controller) = tokio::join!(looking, controller::find(session, machine, question));
-    let instance = survey.as_ref().ok().and_then(|it| it.instance.clone());
-    let node = node(session, machine, instance.as_deref()).await;
-    let mut report = Explanation::new(session, machine, &survey, &node, controller.clone());
+    let asking = controller::find(session, meta, asked.controller, asked.token);
+    let (vm, controller) = tokio::join!(looking, asking);
+    let why_unknown = match &identity {
+        Ok(_) if asked.ask_cloud => vm.why_unknown().map(Blocked::to_string),
+        Ok(_) => Some("--no-cloud was given".to_owned()),
+        Err(Unread::Foreign) => Some("the Machine is for another controller".to_owned()),
+        Err(Unread::Waits(wait)) => Some(wait.message.clone()),
+    };
 
     // What knows best comes first, as a repeat only adds its time.
-    report.add("controller", controller.waits());
-    report.add("objects", obstacle.as_ref().map(Wait::from));
-    report.add(
-        "objects",
-        match identity {
-            Err(Unread::Waits(wait)) => Some(wait),
-            Err(Unread::Foreign) => Some(Wait::new(
-                "OtherController",
-                "it is for no cloud that drover drives",
-            )),
-            Ok(_) => recipe,
+    let mut waits = Waits::default();
+    waits.add("controller", controller.waits());
+    waits.add("objects", obstacle.as_ref().map(Wait::from));
+    let foreign = Wait::new("OtherController", "it is for no cloud that drover drives");
+    match identity {
+        Ok(_) => waits.add("objects", lack),
+        Err(Unread::Waits(wait)) => waits.add("objects", [wait]),
+        Err(Unread::Foreign) => waits.add("objects", [foreign]),
+    }
+    waits.add("cloud", in_cloud(&vm, meta.deleted.is_some()));
+    let node = find_node(session, machine, &vm, &mut waits).await;
+    if meta.deleted.is_some() && !record.foreign_finalizers.is_empty() {
+        let names = record.foreign_finalizers.join(", ");
+        let wait = Wait::new("Finalizer", format!("it has the finalizers {names}"));
+        waits.add("objects", [wait]);
+    }
+    waits.add("status", record.stated.clone());
+    if record.stated.is_none() && (is_new || meta.deleted.is_some()) {
+        waits.add("event", last_warning(session, machine).await);
+    }
+    Explanation {
+        now: session.clients.now(),
+        namespace: meta.key.namespace.clone(),
+        deleted: meta.deleted,
+        machine: Column::of_machine(machine),
+        vm: match &vm.instance {
+            Some(instance) => Seen::Found(Column::of_vm(instance)),
+            None => why_unknown.map_or(Seen::Absent, Seen::Unknown),
         },
-    );
-    report.add(
-        "cloud",
-        survey.iter().flat_map(|survey| in_cloud(machine, survey)),
-    );
-    match (&node, machine.meta.deleted) {
-        (Seen::Found(node), Some(deleted)) if !record.drained => {
-            report.add("objects", pods::waits(session, node, deleted).await);
-        }
-        (Seen::Absent, None)
-            if record.provisioned && !survey.as_ref().is_ok_and(|it| it.missing) =>
-        {
-            let wait = Wait::new("NoNode", "no Node has registered for its VM");
-            report.add(
-                "objects",
-                [wait.since(instance.map(|instance| instance.started))],
-            );
-        }
-        _ => {}
+        duplicates: vm.duplicates,
+        node,
+        waits: waits.finish(meta.deleted),
+        controller,
     }
-    if machine.meta.deleted.is_some() && !record.foreign_finalizers.is_empty() {
-        let message = format!(
-            "it has the finalizers {}",
-            record.foreign_finalizers.join(", ")
-        );
-        report.add("objects", [Wait::new("Finalizer", message)]);
-    }
-    report.add("status", record.stated.clone());
-    if record.stated.is_none() && (is_new || machine.meta.deleted.is_some()) {
-        report.add("event", last_warning(session, machine).await);
-    }
-    report.date_deletion();
-    report
 }
 
 /// Other Machines are read only if the VM was not made for this one, and so may be one of theirs.
-async fn look(
-    identity: &Identity,
-    machine: &Machine,
-    snapshot: &Snapshot<'_>,
-    view: &View<'_>,
-) -> Survey {
-    let (owner, first) = (
-        &identity.owner,
-        survey(identity, view, Manner::Direct).await,
-    );
+async fn find_vm(snapshot: &Snapshot<'_>, machine: &Machine, identity: &Identity) -> VmStatus {
+    let (meta, owner) = (&machine.meta, &identity.owner);
+    let first = vm::find(identity, &snapshot.view(meta), Search::Direct).await;
     let Some(vm) = first.instance.as_ref().filter(|it| !it.was_made_for(owner)) else {
         return first;
     };
     let name = Some(vm.machine_name(owner.naming).unwrap_or(&vm.name).as_str());
-    for namespace in [None, Some(&machine.meta.key.namespace)] {
-        if let Ok(namesakes) = Roster::list(view.session, namespace, name, |_, _| {}).await {
-            let has_rival = (namesakes.machines.iter()).any(|it| it.meta.uid != machine.meta.uid);
-            if has_rival {
-                return survey(
-                    identity,
-                    &snapshot.view(&namesakes, machine),
-                    Manner::Direct,
-                )
-                .await;
-            }
-            break;
-        }
-    }
-    first
-}
-
-fn in_cloud(machine: &Machine, survey: &Survey) -> Option<Wait> {
-    let deleting = machine.meta.deleted.is_some();
-    match (&survey.blocked, &survey.instance) {
-        // The report has it, and the fault may be this computer's alone.
-        (Some(Blocked::Lookup(_)), _) => None,
-        (Some(blocked), _) => Some(blocked.into()),
-        (_, Some(vm)) if deleting && vm.deletion_protected => {
-            Some((&Blocked::Protected(vm.id.clone())).into())
-        }
-        (_, Some(vm)) if !deleting && vm.power != Power::Running => Some(Wait::new(
-            "NotRunning",
-            format!("instance {} is {}", vm.id, vm.state),
-        )),
-        _ => (survey.missing && !deleting)
-            .then(|| Wait::new("MissingInstance", "its VM no longer exists")),
-    }
-}
-
-async fn node(
-    session: &Session,
-    machine: &Machine,
-    instance: Option<&Instance>,
-) -> Seen<Arc<Node>> {
-    let (claim, uid) = (claim(machine, instance), &machine.meta.uid);
-    if !session.sees_nodes {
-        return Seen::Unknown(
-            "name the cluster that has the Nodes with --target-kubeconfig".into(),
-        );
-    }
-    if claim.held.is_none() && claim.clues.is_none() {
-        return Seen::Absent;
-    }
-    let only = machine
-        .record
-        .node
-        .as_deref()
-        .map(|name| ("metadata.name", name));
-    let mut links = Links::default();
-    match session
-        .list((Node::RESOURCE, true), None, only, Node::parse)
+    let list = |namespace| Snapshot::list(snapshot.session, namespace, name, |_, _| {});
+    match list(None)
+        .or_else(|_| list(Some(&meta.key.namespace)))
         .await
     {
-        Ok(nodes) => nodes
-            .into_iter()
-            .for_each(|node| drop(links.put(Arc::new(node)))),
-        Err(error) => return Seen::Unknown(format!("cannot list Nodes: {error}")),
+        Ok(namesakes) if namesakes.machines.iter().any(|it| it.meta.uid != meta.uid) => {
+            vm::find(identity, &namesakes.view(meta), Search::Direct).await
+        }
+        _ => first,
     }
-    links.claim(uid, claim);
-    links
-        .node_of(uid)
-        .cloned()
-        .map_or(Seen::Absent, Seen::Found)
 }
 
-/// A GCPMachine has no conditions, so this is the only place for a cloud's refusal.
-async fn last_warning(session: &Session, machine: &Machine) -> Option<Wait> {
-    let only = Some(("involvedObject.uid", machine.meta.uid.as_str()));
-    let (namespace, parse) = (&machine.meta.key.namespace, |json: &str| {
-        serde_json::from_str::<Value>(json)
-    });
-    let events = session
-        .list((EVENTS, false), Some(namespace), only, parse)
-        .await
-        .ok()?;
-    let order = |event: &&Value| {
-        let version = text(event, "/metadata/resourceVersion").parse::<u64>().ok();
-        (text(event, "/lastTimestamp").to_owned(), version)
+fn in_cloud(vm: &VmStatus, deleting: bool) -> Option<Wait> {
+    Some(match (&vm.blocked, &vm.instance) {
+        // The report has it, and the fault may be this computer's alone.
+        (Some(Blocked::Lookup(_)), _) => return None,
+        (Some(blocked), _) => blocked.into(),
+        (_, Some(vm)) if deleting && vm.deletion_protected => {
+            (&Blocked::Protected(vm.id.clone())).into()
+        }
+        (_, Some(vm)) if !deleting && vm.power != Power::Running => {
+            Wait::new("NotRunning", format!("instance {} is {}", vm.id, vm.state))
+        }
+        _ if vm.missing && !deleting => Wait::new("MissingInstance", "its VM no longer exists"),
+        _ => return None,
+    })
+}
+
+/// Also adds what the Node, or the lack of one, keeps the Machine waiting for.
+async fn find_node(session: &Session, machine: &Machine, vm: &VmStatus, waits: &mut Waits) -> Seen {
+    let (record, instance) = (&machine.record, vm.instance.as_deref());
+    let has_no_clue = record.node.is_none() && record.provider_id.is_empty() && instance.is_none();
+    let nodes = match session.sees_nodes {
+        true if has_no_clue => Ok(Vec::new()),
+        true => session.nodes(record.node.as_deref()).await,
+        false => Err(ToolError::NoTarget),
     };
-    let last = events
-        .iter()
-        .max_by_key(order)
-        .filter(|it| text(it, "/type") == "Warning")?;
-    let since = text(last, "/firstTimestamp")
-        .parse::<jiff::Timestamp>()
-        .ok()
-        .map(Into::into);
-    let is_current = since >= machine.meta.deleted;
-    is_current.then(|| Wait::new("Warning", text(last, "/message")).since(since))
+    let node = match nodes {
+        Ok(nodes) => vm::nodes_of([(machine, instance)], &nodes).pop(),
+        Err(error) => return Seen::Unknown(error.to_string()),
+    };
+    match (&node, machine.meta.deleted) {
+        (Some(node), Some(deleted)) if !record.drained => {
+            waits.add("objects", pods::waits(session, node, deleted).await);
+        }
+        (None, None) if record.provisioned && !vm.missing => {
+            let wait = Wait::new("NoNode", "no Node has registered for its VM");
+            waits.add("objects", [wait.since(instance.map(|it| it.started))]);
+        }
+        _ => {}
+    }
+    node.map_or(Seen::Absent, |node| Seen::Found(Column::of_node(&node)))
+}
+
+/// Some Machines have no conditions, so this is the only place for a cloud's refusal.
+async fn last_warning(session: &Session, Machine { meta, .. }: &Machine) -> Option<Wait> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Event {
+        metadata: Metadata,
+        r#type: String,
+        message: String,
+        first_timestamp: Option<Time>,
+        last_timestamp: Option<Time>,
+    }
+    let api = session.api(EVENTS, false, Some(&meta.key.namespace));
+    let only = having("involvedObject.uid", &meta.uid);
+    let events = api.list(only, |it| serde_json::from_str(it)).await.ok()?;
+    let order = |it: &Event| (it.last_timestamp, it.metadata.meta().version);
+    let last = events.into_iter().max_by_key(order)?;
+    let is_current = last.r#type == "Warning" && last.first_timestamp >= meta.deleted;
+    is_current.then(|| Wait::new("Warning", last.message).since(last.first_timestamp))
 }

@@ -2,102 +2,68 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::fleet::selector::{Selector, Stated};
-use crate::model::{Object, ObjectKey, Parts, Tags, Time, Wait};
+use crate::model::{Object, Parts, Time, Wait};
 use crate::node::{Budget, DrainReport, DrainState, Node, Pod};
-use crate::tools::session::Session;
+use crate::tools::session::{Session, having, named};
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
+struct BudgetSpec {
     selector: Option<Stated>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct BudgetStatus {
     disruptions_allowed: i64,
     current_healthy: i64,
     desired_healthy: i64,
 }
 
-/// A budget that allows no eviction now.
-struct Spent {
-    key: ObjectKey,
-    selector: Selector,
-    status: Status,
-}
-
 pub async fn waits(session: &Session, node: &Node, deleted: Time) -> Vec<Wait> {
     let labelled = |json: &str| {
-        let parts: Parts<IgnoredAny, IgnoredAny> = serde_json::from_str(json)?;
-        Ok((Pod::parse(json)?, parts.metadata.labels))
+        let Parts::<IgnoredAny, IgnoredAny> { metadata, .. } = serde_json::from_str(json)?;
+        Ok((Pod::parse(json)?, (metadata.meta().key, metadata.labels)))
     };
-    let only = Some(("spec.nodeName", node.meta.key.name.as_str()));
-    let pods = match session
-        .list((Pod::RESOURCE, true), None, only, labelled)
-        .await
-    {
-        Ok(pods) => pods,
+    let api = session.api(Pod::RESOURCE, true, None);
+    let on_node = having("spec.nodeName", &node.meta.key.name);
+    let (pods, labels): (_, HashMap<_, _>) = match api.list(on_node, labelled).await {
+        Ok(pods) => pods.into_iter().unzip(),
         Err(error) => return vec![Wait::new("Drain", format!("cannot list its pods: {error}"))],
     };
-    let labels: HashMap<ObjectKey, Tags> = pods
-        .iter()
-        .map(|(pod, labels)| (pod.meta.key.clone(), labels.clone()))
-        .collect();
-    let pods = pods.into_iter().map(|(pod, _)| pod).collect();
-    let plan = DrainState::default().plan(pods, node, session.visit.now());
-    let mut waits = Vec::new();
-    for pods in plan
-        .evict
-        .chunk_by(|one, other| one.meta.key.namespace == other.meta.key.namespace)
-    {
-        let namespace = pods.first().map(|pod| &pod.meta.key.namespace);
+    let plan = DrainState::default().plan(pods, node, session.clients.now());
+    let (evicted, mut waits) = (plan.evict.iter().map(|pod| &pod.meta.key), Vec::new());
+    for namespace in evicted.clone().map(|pod| &pod.namespace).unique() {
+        let api = session.api(Budget::RESOURCE, true, Some(namespace));
         // Whoever may not read budgets still gets the refusal from the Machine's status.
-        let budgets = session
-            .list((Budget::RESOURCE, true), namespace, None, spent)
-            .await;
-        for Spent {
-            key,
-            selector,
-            status,
-        } in budgets.into_iter().flatten().flatten()
-        {
-            let kept = pods.iter().map(|pod| &pod.meta.key);
-            let kept = kept.filter(|pod| labels.get(pod).is_some_and(|it| selector.matches(it)));
-            waits.extend(kept.map(|pod| {
-                let Status { current_healthy, desired_healthy, .. } = status;
-                let message = format!(
-                    "pod {pod} is kept by PodDisruptionBudget {key}, which needs {desired_healthy} healthy pods and has {current_healthy}"
-                );
-                Wait::new("DisruptionBudget", message)
-            }));
+        let budgets = api.list(named(None), exhausted).await.unwrap_or_default();
+        for (selector, budget) in budgets.into_iter().flatten() {
+            let here = evicted.clone().filter(|pod| pod.namespace == *namespace);
+            for pod in here.filter(|pod| labels.get(pod).is_some_and(|it| selector.matches(it))) {
+                let message = format!("pod {pod} is kept by PodDisruptionBudget {budget}");
+                waits.push(Wait::new("DisruptionBudget", message));
+            }
         }
     }
-    if let (DrainReport::Leaving(pods), true) =
-        (plan.report(&[]), waits.is_empty() && node.cordoned)
-    {
-        waits.push(Wait::new("Drain", pods).since(Some(deleted)));
+    match plan.report(&[]) {
+        DrainReport::Leaving(pods) if waits.is_empty() && node.cordoned => {
+            vec![Wait::new("Drain", pods).since(Some(deleted))]
+        }
+        _ => waits,
     }
-    waits
 }
 
-fn spent(json: &str) -> serde_json::Result<Option<Spent>> {
-    let Parts::<Spec, Status> {
-        metadata,
-        spec,
-        status,
-    } = serde_json::from_str(json)?;
-    let selector = spec
-        .selector
-        .and_then(|stated| Selector::new(stated, "").ok());
-    let selector = selector.filter(|_| status.disruptions_allowed <= 0);
-    Ok(selector.map(|selector| Spent {
-        key: metadata.meta().key,
-        selector,
-        status,
-    }))
+/// The selector and a description of a budget that allows no eviction now.
+fn exhausted(json: &str) -> serde_json::Result<Option<(Selector, String)>> {
+    let budget: Parts<BudgetSpec, BudgetStatus> = serde_json::from_str(json)?;
+    let (key, status) = (budget.metadata.meta().key, budget.status);
+    let (needs, has) = (status.desired_healthy, status.current_healthy);
+    let description = format!("{key}, which needs {needs} healthy pods and has {has}");
+    let stated = budget.spec.selector;
+    let stated = stated.filter(|_| status.disruptions_allowed <= 0);
+    Ok(stated.and_then(|it| Some((Selector::new(it, "").ok()?, description))))
 }

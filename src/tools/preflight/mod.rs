@@ -1,14 +1,16 @@
 //! `drover preflight`: whether drover could take over here. It changes nothing.
 
 mod access;
+mod check;
 mod clouds;
 
 use serde::Serialize;
 
-use super::leases::{self, Holder, Tenure};
-use super::session::{Session, ToolError};
-use super::{Report, counted, table};
-use crate::model::Text;
+use self::check::{Check, Verdict};
+use super::error::ToolError;
+use super::leases::{self, Holder, LeaseStatus};
+use super::report::{Report, counted, table};
+use super::session::Session;
 
 #[derive(Serialize)]
 pub struct Preflight {
@@ -16,88 +18,41 @@ pub struct Preflight {
     checks: Vec<Check>,
 }
 
-#[derive(Serialize)]
-struct Check {
-    result: Verdict,
-    /// `crd`, `rbac`, `lease`, `secret`, `cloud` or `template`.
-    check: &'static str,
-    subject: String,
-    detail: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Verdict {
-    Ok,
-    /// Worth knowing, or not checked, and no reason to stop.
-    Warning,
-    Failed,
-}
-
-impl Verdict {
-    fn on(self, check: &'static str, subject: impl ToString, detail: impl ToString) -> Check {
-        Check {
-            result: self,
-            check,
-            subject: subject.to_string(),
-            detail: detail.to_string(),
-        }
-    }
-}
-
 pub async fn preflight(session: &Session) -> Result<Preflight, ToolError> {
     session.require_one_cluster()?;
     let leases_in = match session.config.leader_election.enabled {
-        true => Some(
-            leases::namespace(session, session.namespace.as_ref())
-                .await
-                .map_err(ToolError::Failed)?,
-        ),
+        true => Some(leases::namespace(session, session.namespace.as_ref()).await?),
         false => None,
     };
     let (in_clouds, referred) = clouds::check(session).await;
-    let mut checks = access::check(session, leases_in.as_ref(), &referred).await;
-    checks.extend(tenures(session, leases_in.as_ref()).await);
+    let names = leases::names(session, session.config.policy.controllers);
+    let mut checks = access::check(session, leases_in.as_ref(), &names, &referred).await;
+    if let Some(namespace) = &leases_in {
+        let found = leases::read(session, namespace, &names).await;
+        checks.extend(found.into_iter().map(check_lease));
+    } else {
+        let detail = "is off, so nothing keeps drover and another controller from both acting";
+        checks.push(Verdict::Warning.on("lease", "leader election", detail));
+    }
     checks.extend(in_clouds);
-    Ok(Preflight {
-        ready: checks.iter().all(|check| check.result != Verdict::Failed),
-        checks,
-    })
+    let ready = checks.iter().all(|check| check.result != Verdict::Failed);
+    Ok(Preflight { ready, checks })
 }
 
-async fn tenures(session: &Session, namespace: Option<&Text>) -> Vec<Check> {
-    let Some(namespace) = namespace else {
-        let detail = "is off, so nothing keeps drover and another controller from both acting";
-        return vec![Verdict::Warning.on("lease", "leader election", detail)];
+fn check_lease(LeaseStatus { lease, holder, .. }: LeaseStatus) -> Check {
+    let (verdict, sequel) = match holder {
+        Holder::Unreadable(_) => (Verdict::Failed, ""),
+        Holder::Foreign(_) => (Verdict::Warning, "; drover stands by until that stops"),
+        _ => (Verdict::Ok, ""),
     };
-    let check = |Tenure { lease, holder, .. }| match &holder {
-        Holder::Unreadable(_) => Verdict::Failed.on("lease", lease, holder),
-        Holder::Foreign(_) => Verdict::Warning.on(
-            "lease",
-            lease,
-            format!("{holder}; drover stands by until that stops"),
-        ),
-        _ => Verdict::Ok.on("lease", lease, holder),
-    };
-    let found = leases::read(session, namespace, session.config.policy.controllers).await;
-    found.into_iter().map(check).collect()
+    verdict.on("lease", lease, format!("{holder}{sequel}"))
 }
 
 impl Report for Preflight {
     fn lines(&self) -> Vec<String> {
-        let row = |it: &Check| {
-            let result = match it.result {
-                Verdict::Ok => "ok",
-                Verdict::Warning => "warning",
-                Verdict::Failed => "FAILED",
-            };
-            [result, it.check, &it.subject, &it.detail].map(str::to_owned)
-        };
         let count = |verdict| self.checks.iter().filter(|it| it.result == verdict).count();
-        let mut lines = table(
-            ["RESULT", "CHECK", "SUBJECT", "DETAIL"],
-            self.checks.iter().map(row),
-        );
+        let rows = self.checks.iter().map(Check::row);
+        let mut lines = table(["RESULT", "CHECK", "SUBJECT", "DETAIL"], rows);
         lines.push(format!(
             "{}: {} passed, {}, {} failed",
             if self.ready { "Ready" } else { "Not ready" },

@@ -1,94 +1,110 @@
-//! Any document as JSON text, made without building its tree.
+//! Any document as JSON text, and its size. No tree is built, as one may take 100 times the memory.
 
 use std::fmt;
 
 use serde::Serialize;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-pub struct Compact(pub Vec<u8>);
+use super::error::{FileError, MAX_DEPTH, MAX_NODES};
+
+#[derive(Default)]
+pub struct Compact {
+    pub json: Vec<u8>,
+    /// Keys and values.
+    pub nodes: usize,
+    pub depth: usize,
+}
+
+pub fn check_size(nodes: usize, depth: usize) -> Result<(), FileError> {
+    match (depth > MAX_DEPTH, nodes > MAX_NODES) {
+        (true, _) => Err(FileError::TooDeep),
+        (_, true) => Err(FileError::TooManyNodes),
+        _ => Ok(()),
+    }
+}
+
+impl Compact {
+    fn scalar<E: Error>(&mut self, value: impl Serialize) -> Result<usize, E> {
+        self.nodes += 1;
+        serde_json::to_writer(&mut self.json, &value).map_err(E::custom)?;
+        Ok(0)
+    }
+
+    fn close(&mut self, bracket: u8, inner_depth: usize) -> usize {
+        self.nodes += 1;
+        self.json.pop_if(|last| *last == b',');
+        self.json.push(bracket);
+        inner_depth + 1
+    }
+}
 
 impl<'de> Deserialize<'de> for Compact {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut json = Vec::new();
-        Writer(&mut json).deserialize(deserializer)?;
-        Ok(Self(json))
+        let mut compact = Self::default();
+        compact.depth = deserializer.deserialize_any(&mut compact)?;
+        Ok(compact)
     }
 }
 
-struct Writer<'a>(&'a mut Vec<u8>);
+impl<'de> DeserializeSeed<'de> for &mut Compact {
+    type Value = usize;
 
-impl Writer<'_> {
-    fn scalar<E: Error>(self, value: impl Serialize) -> Result<(), E> {
-        serde_json::to_writer(self.0, &value).map_err(E::custom)
-    }
-
-    fn close(self, bracket: u8) {
-        self.0.pop_if(|last| *last == b',');
-        self.0.push(bracket);
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Writer<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<usize, D::Error> {
         deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Writer<'_> {
-    type Value = ();
+/// Appends a value, and returns its depth.
+impl<'de> Visitor<'de> for &mut Compact {
+    type Value = usize;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("any JSON value")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        self.0.push(b'[');
-        while items.next_element_seed(Writer(self.0))?.is_some() {
-            self.0.push(b',');
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<usize, A::Error> {
+        let mut deepest = 0;
+        self.json.push(b'[');
+        while let Some(depth) = items.next_element_seed(&mut *self)? {
+            deepest = deepest.max(depth);
+            self.json.push(b',');
         }
-        self.close(b']');
-        Ok(())
+        Ok(self.close(b']', deepest))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        self.0.push(b'{');
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<usize, A::Error> {
+        let mut deepest = 0;
+        self.json.push(b'{');
         while let Some(key) = fields.next_key::<String>()? {
-            Writer(self.0).scalar::<A::Error>(key)?;
-            self.0.push(b':');
-            fields.next_value_seed(Writer(self.0))?;
-            self.0.push(b',');
+            self.scalar::<A::Error>(key)?;
+            self.json.push(b':');
+            deepest = deepest.max(fields.next_value_seed(&mut *self)?);
+            self.json.push(b',');
         }
-        self.close(b'}');
-        Ok(())
+        Ok(self.close(b'}', deepest))
     }
 
-    fn visit_unit<E: Error>(self) -> Result<(), E> {
+    fn visit_unit<E: Error>(self) -> Result<usize, E> {
         self.scalar(())
     }
 
-    fn visit_none<E: Error>(self) -> Result<(), E> {
-        self.scalar(())
-    }
-
-    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+    fn visit_bool<E: Error>(self, value: bool) -> Result<usize, E> {
         self.scalar(value)
     }
 
-    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
+    fn visit_i64<E: Error>(self, value: i64) -> Result<usize, E> {
         self.scalar(value)
     }
 
-    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
+    fn visit_u64<E: Error>(self, value: u64) -> Result<usize, E> {
         self.scalar(value)
     }
 
-    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
+    fn visit_f64<E: Error>(self, value: f64) -> Result<usize, E> {
         self.scalar(value)
     }
 
-    fn visit_str<E: Error>(self, value: &str) -> Result<(), E> {
+    fn visit_str<E: Error>(self, value: &str) -> Result<usize, E> {
         self.scalar(value)
     }
 }

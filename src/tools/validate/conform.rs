@@ -1,6 +1,8 @@
 //! Holds a manifest to a schema, and prunes it as the API server would.
 
-use serde_json::{Map, Value};
+use std::cmp::Reverse;
+
+use serde_json::Value;
 
 use crate::api::review::Review;
 use crate::api::shape::ANY_CASE;
@@ -9,6 +11,8 @@ use crate::model::Fault;
 /// An object with more faults or warnings than this is some other kind of thing.
 const MAX_REMARKS: usize = 100;
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+
+type Fields = serde_json::Map<String, Value>;
 
 /// Takes out what is refused or dropped, so that the parser can go on to judge the rest.
 pub fn conform(manifest: &mut Value, schema: &Value) -> Review {
@@ -50,13 +54,7 @@ impl Walk<'_> {
         true
     }
 
-    fn fields(
-        &mut self,
-        fields: &mut Map<String, Value>,
-        schema: &Value,
-        path: &str,
-        any_case: bool,
-    ) {
+    fn fields(&mut self, fields: &mut Fields, schema: &Value, path: &str, any_case: bool) {
         let required = schema.get("required").and_then(Value::as_array);
         for name in required.into_iter().flatten().filter_map(Value::as_str) {
             if fields.get(name).is_none_or(Value::is_null) {
@@ -67,20 +65,17 @@ impl Walk<'_> {
         fields.retain(|key, value| {
             let is_key = |name: &str| name == key || (any_case && name.eq_ignore_ascii_case(key));
             let known = properties(schema).find(|(name, _)| is_key(name));
-            let shown: String = key.chars().take(100).collect();
+            let shown = format!("{key:.100}");
             match (known, schema.get("additionalProperties")) {
                 (Some((_, schema)), _) => self.value(value, schema, &join(path, &shown), any_case),
                 (_, Some(schema)) => {
                     self.value(value, schema, &format!("{path}[{shown:?}]"), any_case)
                 }
                 _ if is_open => true,
+                _ if value.is_null() || self.review.warnings.len() >= MAX_REMARKS => false,
                 _ => {
-                    if !value.is_null() && self.review.warnings.len() < MAX_REMARKS {
-                        let problem = self.advise(&shown, schema, path);
-                        self.review
-                            .warnings
-                            .push(Fault::new(join(path, &shown), problem));
-                    }
+                    let ignored = Fault::new(join(path, &shown), self.advise(&shown, schema, path));
+                    self.review.warnings.push(ignored);
                     false
                 }
             }
@@ -100,15 +95,13 @@ impl Walk<'_> {
         let nearest = scored.max_by(|one, other| one.0.total_cmp(&other.0));
         let mut homes = Vec::new();
         find(self.root, key, "", &mut homes);
-        let shared = |home: &str| {
-            home.split('.')
-                .zip(path.split('.'))
-                .take_while(|(a, b)| a == b)
-                .count()
-        };
-        let home = homes
-            .iter()
-            .min_by_key(|home| (usize::MAX - shared(home), home.len()));
+        let home = homes.iter().min_by_key(|home| {
+            let steps = home.split('.').zip(path.split('.'));
+            (
+                Reverse(steps.take_while(|(a, b)| a == b).count()),
+                home.len(),
+            )
+        });
         match (nearest, home) {
             (Some((0.9.., name)), _) | (Some((0.8.., name)), None) => {
                 format!("is ignored; did you mean `{name}`?")
@@ -120,11 +113,8 @@ impl Walk<'_> {
 }
 
 fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema
-        .get("properties")
-        .and_then(Value::as_object)
-        .into_iter()
-        .flatten()
+    let properties = schema.get("properties").and_then(Value::as_object);
+    properties.into_iter().flatten()
 }
 
 /// Every path, outside lists, at which the schema has this key.

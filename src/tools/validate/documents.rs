@@ -1,116 +1,137 @@
-//! From a file's text to its objects, within limits that keep a small file from growing large.
+//! From a file's text to its objects. They stay JSON text until their turn.
 
+use itertools::Itertools;
 use serde::Deserialize;
-use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Budget, Error, Options};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use super::compact::Compact;
-use super::extent::Extent;
-use super::objects::{Group, unpack};
+use super::compact::{Compact, check_size};
+use super::error::{FileError, MAX_OBJECT_NODES};
+use super::template::Template;
+use super::yaml;
 
-const MAX_DEPTH: usize = 64;
-/// Keys and values in one file, with aliases expanded.
-const MAX_NODES: usize = 4_000_000;
-pub const MAX_TEXT_MIB: usize = 64;
-/// What the aliases of one document may expand to.
-const MAX_ALIASED: usize = 100_000;
+/// Objects that follow one another in a file, outside any Template or inside one.
+#[derive(Default)]
+pub struct Group {
+    json: String,
+    pub template: Option<Template>,
+}
 
-/// What a file that cannot be read may contain, and what that suggests.
-const HINTS: [(&str, &str); 4] = [
-    ("```", "; take it out of its Markdown fence"),
-    (":\u{a0}", "; a colon is followed by a no-break space"),
-    ("{{", "; if it is a template, render it first"),
-    ("// ", "; JSON has no comments, and YAML's begin with #"),
-];
+pub struct Manifest {
+    pub value: Value,
+    /// Otherwise it is too large, and `value` has only its API version and kind.
+    pub is_whole: bool,
+}
 
-/// The line, if it is known, and the problem.
-type Unreadable = (Option<u64>, String);
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Header<'a> {
+    api_version: String,
+    kind: String,
+    #[serde(borrow)]
+    items: Option<&'a RawValue>,
+    objects: Option<&'a RawValue>,
+    parameters: Option<&'a RawValue>,
+    labels: Option<&'a RawValue>,
+}
 
-/// The objects of a YAML or JSON stream.
-pub fn read(source: &str) -> Result<Vec<Group>, Unreadable> {
-    let extent =
-        stream(source).try_fold(Extent::default(), |all, one| one.map(|one| all.beside(one)));
-    let groups = match extent {
-        Ok(extent) => check_extent(extent).and_then(|()| unpack(source)),
-        Err(_) => unpack(&yaml_as_json(source)?),
+/// Replaces each list by its items, and each OpenShift Template by what it would make.
+pub fn read(source: &str) -> Result<Vec<Group>, FileError> {
+    let add = |(nodes, depth), one: Compact| (nodes + one.nodes, one.depth.max(depth));
+    let json = match stream(source).fold_ok((0, 0), add) {
+        Ok((nodes, depth)) => check_size(nodes, depth).map(|()| source)?,
+        Err(_) => &yaml::to_json(source)?,
     };
-    groups.map_err(|problem| (None, problem))
-}
-
-pub fn check_extent(Extent { nodes, depth }: Extent) -> Result<(), String> {
-    match (depth > MAX_DEPTH, nodes > MAX_NODES) {
-        (true, _) => Err(too_deep()),
-        (_, true) => Err(too_many()),
-        _ => Ok(()),
+    let mut file = Unpacker::default();
+    for document in stream::<&RawValue>(json).flatten() {
+        file.unpack(document.get())?;
     }
+    file.end_group(None);
+    Ok(file.groups)
 }
 
-pub fn stream<'a, T: Deserialize<'a>>(
-    json: &'a str,
-) -> impl Iterator<Item = serde_json::Result<T>> {
+fn stream<'a, T: Deserialize<'a>>(json: &'a str) -> impl Iterator<Item = serde_json::Result<T>> {
     serde_json::Deserializer::from_str(json).into_iter()
 }
 
-fn yaml_as_json(source: &str) -> Result<String, Unreadable> {
-    let documents: Vec<Compact> = serde_saphyr::from_multiple_with_options(source, options())
-        .map_err(|error| describe(&error, source))?;
-    let lines = documents
-        .into_iter()
-        .flat_map(|Compact(json)| json.into_iter().chain([b'\n']));
-    String::from_utf8(lines.collect()).map_err(|error| (None, error.to_string()))
+impl Group {
+    pub fn manifests(&self) -> impl Iterator<Item = Manifest> {
+        stream::<&RawValue>(&self.json).flatten().map(|raw| {
+            let whole = tree(raw.get());
+            let is_whole = whole.is_some();
+            let mut value = whole.unwrap_or_else(|| {
+                let header: Header = serde_json::from_str(raw.get()).unwrap_or_default();
+                json!({"apiVersion": header.api_version, "kind": header.kind})
+            });
+            if let Some(template) = &self.template {
+                template.label(&mut value);
+            }
+            Manifest { value, is_whole }
+        })
+    }
 }
 
-fn options() -> Options {
-    let mut budget = Budget::default();
-    budget.max_depth = MAX_DEPTH;
-    budget.max_nodes = MAX_NODES;
-    budget.max_total_scalar_bytes = MAX_TEXT_MIB << 20;
-    // The limits above bound all of these.
-    budget.max_events = usize::MAX;
-    budget.max_documents = usize::MAX;
-    budget.max_merge_keys = usize::MAX;
-    budget.enforce_alias_anchor_ratio = false;
-    let mut options = Options::default();
-    options.budget = Some(budget);
-    options.alias_limits.max_total_replayed_events = MAX_ALIASED;
-    options.emit_comments = false;
-    // As kubectl reads them.
-    options.legacy_octal_numbers = true;
-    // The lines around an error may be a Secret's.
-    options.with_snippet = false;
-    options
+fn tree(json: &str) -> Option<Value> {
+    let fits = |object: Compact| object.nodes <= MAX_OBJECT_NODES;
+    let is_small = json.len() <= MAX_OBJECT_NODES || serde_json::from_str(json).is_ok_and(fits);
+    is_small.then(|| serde_json::from_str(json).ok())?
 }
 
-fn describe(error: &Error, source: &str) -> Unreadable {
-    let line = error.location().map(|place| place.line());
-    let problem = match (error.budget_breach(), error.original_error()) {
-        (Some(BudgetBreach::Depth { .. }), _) => too_deep(),
-        (Some(BudgetBreach::Nodes { .. }), _) => too_many(),
-        (Some(_), _) | (_, Error::AliasReplayLimitExceeded { .. }) => format!(
-            "its aliases expand past the limit of {MAX_ALIASED} values or {MAX_TEXT_MIB} MiB; use fewer"
-        ),
-        // The scanner looks ahead, and meets a limit of its own first.
-        (_, cause) if cause.to_string().contains("recursion limit") => too_deep(),
-        (_, cause) => {
-            let cause = cause.to_string();
-            let cause = cause.lines().next().unwrap_or_default();
-            let cause = cause
-                .split_once(" at line ")
-                .map_or(cause, |(cause, _)| cause);
-            let cause = cause.split_once(", set ").map_or(cause, |(cause, _)| cause);
-            let cause: String = cause.chars().take(200).collect();
-            let mut hints = HINTS.iter().filter(|(sign, _)| source.contains(sign));
-            let advice = hints.next().map_or("", |(_, advice)| advice);
-            format!("not valid YAML or JSON: {cause}{advice}")
+#[derive(Default)]
+struct Unpacker {
+    groups: Vec<Group>,
+    current: Group,
+    /// Whether a value that is no object was kept. One shows that this is some other kind of file.
+    has_other: bool,
+    /// How many bytes Templates have added.
+    added: usize,
+}
+
+impl Unpacker {
+    fn unpack(&mut self, json: &str) -> Result<(), FileError> {
+        match json.chars().next() {
+            Some('n') => return Ok(()),
+            Some('[') => {
+                let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+                return items.iter().try_for_each(|item| self.unpack(item.get()));
+            }
+            Some('{') => {
+                let header: Header = serde_json::from_str(json).unwrap_or_default();
+                if let Some(items) = header.items.filter(|_| header.kind.ends_with("List")) {
+                    return self.unpack(items.get());
+                }
+                // A slip in its kind or its API version must not hide what it holds.
+                let is_template = header.kind.trim().eq_ignore_ascii_case("Template")
+                    || header.api_version.starts_with("template.openshift.io");
+                if is_template && header.objects.is_some() && self.current.template.is_none() {
+                    let in_template = |error| FileError::InTemplate(Box::new(error));
+                    return self.template(&header).map_err(in_template);
+                }
+            }
+            _ if self.has_other => return Ok(()),
+            _ => self.has_other = true,
         }
-    };
-    (line, problem)
-}
+        self.current.json.extend([json, "\n"]);
+        Ok(())
+    }
 
-fn too_deep() -> String {
-    format!("is nested more than {MAX_DEPTH} deep, which is the limit")
-}
+    fn template(&mut self, header: &Header<'_>) -> Result<(), FileError> {
+        let [parameters, labels, objects] = [header.parameters, header.labels, header.objects]
+            .map(|part| part.map_or("null", RawValue::get));
+        let parts = tree(parameters).zip(tree(labels));
+        let (parameters, labels) = parts.ok_or(FileError::TooManyParameters)?;
+        let (template, objects) =
+            Template::process(&parameters, &labels, objects, &mut self.added)?;
+        self.end_group(Some(template));
+        self.unpack(&objects)?;
+        self.end_group(None);
+        Ok(())
+    }
 
-fn too_many() -> String {
-    format!("has more than {MAX_NODES} keys and values, the limit for one file; split it")
+    fn end_group(&mut self, next: Option<Template>) {
+        let ended = std::mem::take(&mut self.current);
+        self.groups
+            .extend((!ended.json.is_empty()).then_some(ended));
+        self.current.template = next;
+    }
 }

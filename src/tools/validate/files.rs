@@ -4,99 +4,70 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::config::decode;
+use walkdir::{DirEntry, WalkDir};
 
-const MAX_MIB: u64 = 32;
+use super::error::{FileError, MAX_FILE_MIB};
+
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-const STDIN: &str = "-";
+pub const STDIN: &str = "-";
 
 /// A path that names nothing to check.
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", path.display())]
-pub struct PathError {
-    path: PathBuf,
-    problem: String,
+pub enum PathError {
+    #[error("{0}: no such file")]
+    Missing(PathBuf),
+    #[error("{0}: is a folder; name the file in it")]
+    Folder(PathBuf),
+    #[error("{0}: has no .yaml, .yml or .json file")]
+    NoManifests(PathBuf),
+    #[error("{0}: {1}")]
+    Io(PathBuf, io::Error),
 }
 
-fn refuse(path: &Path, problem: impl ToString) -> PathError {
-    PathError {
-        path: path.to_owned(),
-        problem: problem.to_string(),
+pub fn is_folder(path: &Path) -> Result<bool, PathError> {
+    let found = fs::metadata(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => PathError::Missing(path.into()),
+        _ => PathError::Io(path.into(), error),
+    });
+    Ok(found?.is_dir())
+}
+
+/// The path itself, or the manifests in that folder. What is hidden is left out, and so are links to
+/// folders, which may lead in circles.
+pub fn search(root: &Path) -> Result<Vec<PathBuf>, PathError> {
+    if root == STDIN || !is_folder(root)? {
+        return Ok(vec![root.into()]);
     }
-}
-
-fn is_folder(path: &Path) -> Result<bool, PathError> {
-    match fs::metadata(path) {
-        Ok(found) => Ok(found.is_dir()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(refuse(path, "no such file")),
-        Err(error) => Err(refuse(path, error)),
-    }
-}
-
-pub fn require_file(path: &Path) -> Result<(), PathError> {
-    match is_folder(path)? {
-        true => Err(refuse(path, "is a folder; name the file in it")),
-        false => Ok(()),
-    }
-}
-
-pub fn gather(paths: &[PathBuf]) -> Result<Vec<PathBuf>, PathError> {
-    let mut files = Vec::new();
-    for path in paths {
-        if path == STDIN || !is_folder(path)? {
-            files.push(path.clone());
-            continue;
-        }
-        let found = search(path)?;
-        if found.is_empty() {
-            return Err(refuse(path, "has no .yaml, .yml or .json file"));
-        }
-        files.extend(found);
-    }
-    Ok(files)
-}
-
-/// Leaves out what is hidden, and links to folders, which may lead in circles.
-fn search(root: &Path) -> Result<Vec<PathBuf>, PathError> {
-    let (mut files, mut folders) = (Vec::new(), vec![root.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(&folder).map_err(|error| refuse(&folder, error))? {
-            let entry = entry.map_err(|error| refuse(&folder, error))?;
-            let path = entry.path();
-            let extension = path.extension().unwrap_or_default();
-            if entry.file_name().as_encoded_bytes().starts_with(b".") {
-                continue;
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(path);
-            } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-                // A broken link is reported. A pipe would never end.
-                && fs::metadata(&path).ok().is_none_or(|found| found.is_file())
-            {
-                files.push(path);
-            }
+    let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let (walk, mut files) = (WalkDir::new(root).min_depth(1).sort_by_file_name(), vec![]);
+    for entry in walk.into_iter().filter_entry(is_shown) {
+        let path = entry.map(DirEntry::into_path).map_err(|error| {
+            let path = error.path().unwrap_or(root).to_owned();
+            let cause = error.into_io_error();
+            PathError::Io(path, cause.unwrap_or(io::ErrorKind::Other.into()))
+        })?;
+        let extension = path.extension().unwrap_or_default();
+        if EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it))
+            // A broken link is reported. A pipe would never end.
+            && fs::metadata(&path).ok().is_none_or(|found| found.is_file())
+        {
+            files.push(path);
         }
     }
-    files.sort();
-    Ok(files)
-}
-
-pub fn name(path: &Path) -> String {
-    match path == STDIN {
-        true => "(stdin)".to_owned(),
-        false => path.display().to_string(),
+    match files.is_empty() {
+        true => Err(PathError::NoManifests(root.into())),
+        false => Ok(files),
     }
 }
 
-pub fn read(path: &Path) -> Result<String, String> {
-    let (most, mut bytes) = (MAX_MIB << 20, Vec::new());
-    let read = match path == STDIN {
-        true => io::stdin().take(most + 1).read_to_end(&mut bytes),
-        false => File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes)),
+pub fn read(path: &Path) -> Result<String, FileError> {
+    let (most, mut bytes) = (MAX_FILE_MIB << 20, Vec::new());
+    let length = match path == STDIN {
+        true => io::stdin().take(most + 1).read_to_end(&mut bytes)?,
+        false => File::open(path)?.take(most + 1).read_to_end(&mut bytes)?,
     };
-    if read.map_err(|error| format!("cannot be read: {error}"))? as u64 > most {
-        return Err(format!(
-            "is larger than {MAX_MIB} MiB, the limit for one file; split it"
-        ));
+    if length as u64 > most {
+        return Err(FileError::TooLarge);
     }
-    decode(&bytes).ok_or_else(|| "is not text; save it as UTF-8".to_owned())
+    crate::config::decode(&bytes).ok_or(FileError::NotText)
 }

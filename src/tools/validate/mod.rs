@@ -3,23 +3,25 @@
 mod compact;
 mod conform;
 mod documents;
-mod extent;
+mod error;
 mod files;
 mod manifest;
-mod objects;
 mod template;
 #[cfg(test)]
 mod tests;
+mod yaml;
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::Serialize;
-use serde_json::Value;
 
-pub use self::files::PathError;
-use self::objects::{Group, MAX_OBJECT_NODES, Manifest};
-use super::{Report, counted};
-use crate::api::review::{Review, Reviewer, Secrets, reviewers};
+use self::documents::{Group, Manifest};
+use self::error::{FileError, MAX_OBJECT_NODES};
+use self::files::PathError;
+use super::report::{Report, counted, only_if};
+use crate::api::review::{Review, Reviewer, Secrets};
+use crate::api::{cluster_api, gardener, openshift};
 use crate::config::ConfigFile;
 use crate::model::Fault;
 
@@ -38,7 +40,7 @@ pub struct Validation {
     unlisted: usize,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Serialize)]
 struct Remark {
     file: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,52 +55,58 @@ struct Remark {
 
 /// Checks the manifests in these files and folders. `-` is the standard input.
 pub fn manifests(paths: &[PathBuf]) -> Result<Validation, PathError> {
-    let files = files::gather(paths)?;
-    let texts = files
-        .iter()
-        .map(|path| (files::name(path), files::read(path)));
-    Ok(Validation::of(texts))
+    let found = paths.iter().map(|path| files::search(path));
+    let files: Vec<_> = found.flatten_ok().try_collect()?;
+    let read = |path: &PathBuf| match path == files::STDIN {
+        true => ("(stdin)".to_owned(), files::read(path)),
+        false => (path.display().to_string(), files::read(path)),
+    };
+    Ok(Validation::of(files.iter().map(read)))
 }
 
 /// Checks a config file as `drover run` would, short of reaching the cluster.
 pub fn config(path: &Path) -> Result<Validation, PathError> {
-    files::require_file(path)?;
+    if files::is_folder(path)? {
+        return Err(PathError::Folder(path.into()));
+    }
     let file = path.display().to_string();
-    let problems = match ConfigFile::read(path).and_then(|file| file.parse()) {
-        Ok(config) => Vec::from_iter(crate::manager::contradiction(&config).map(|e| e.to_string())),
-        Err(error) => error.problems().to_vec(),
-    };
-    let faults = problems
-        .iter()
-        .map(|problem| Remark::in_config(&file, problem));
+    let faults =
+        match ConfigFile::read(path).and_then(|file| file.parse()) {
+            Ok(config) => {
+                let error = crate::manager::contradiction(&config);
+                Vec::from_iter(error.map(|error| Remark::on(&file, None, "", error)))
+            }
+            Err(error) => Vec::from_iter(error.problems.iter().map(|it| {
+                Remark::on(&file, it.line.map(|line| line as u64), &it.key, &it.message)
+            })),
+        };
     Ok(Validation {
         files: 1,
-        faults: faults.collect(),
+        faults,
         ..Validation::default()
     })
 }
 
 impl Validation {
     /// Takes each file's name, and its text or why it has none.
-    fn of(texts: impl Iterator<Item = (String, Result<String, String>)>) -> Self {
+    fn of(texts: impl Iterator<Item = (String, Result<String, FileError>)>) -> Self {
         let (mut report, mut files) = (Self::default(), Vec::new());
         for (file, text) in texts {
             report.files += 1;
-            let text = text.map_err(|cause| (None, cause));
             match text.and_then(|text| documents::read(&text)) {
                 Ok(groups) => files.push((file, groups)),
-                Err((line, message)) => report.faults.push(Remark {
-                    line,
-                    ..Remark::on(&file, message)
-                }),
+                Err(FileError::AtLine(line, error)) => {
+                    report.faults.push(Remark::on(&file, line, "", error));
+                }
+                Err(error) => report.faults.push(Remark::on(&file, None, "", error)),
             }
         }
         let groups = files.iter().flat_map(|(_, groups)| groups);
         let all = groups.flat_map(Group::manifests);
-        let secrets: Secrets = all
-            .filter_map(|each| manifest::secret(&each.value))
-            .collect();
-        let reviewers = reviewers();
+        let secrets = all.filter_map(|it| manifest::secret(&it.value)).collect();
+        let mut reviewers = openshift::review::reviewers();
+        reviewers.extend(gardener::review::reviewers());
+        reviewers.extend(cluster_api::review::reviewers());
         for (file, groups) in &files {
             report.review(file, groups, &reviewers, &secrets);
         }
@@ -108,7 +116,7 @@ impl Validation {
                 _ => "(all files)",
             };
             let problem = "nothing was checked, as no object is of a kind that drover reads";
-            report.faults.push(Remark::on(place, problem));
+            report.faults.push(Remark::on(place, None, "", problem));
         }
         report
     }
@@ -116,49 +124,37 @@ impl Validation {
     fn review(&mut self, file: &str, groups: &[Group], reviewers: &[Reviewer], secrets: &Secrets) {
         // As a failed export leaves it.
         if groups.is_empty() {
-            self.warnings.push(Remark::on(file, "has no objects"));
+            let empty = Remark::on(file, None, "", "has no objects");
+            self.warnings.push(empty);
         }
         let judge = |value| manifest::review(value, reviewers, secrets);
+        let too_large = format!("has more than {MAX_OBJECT_NODES} keys and values; shorten it");
+        let too_large = |_| Review::faulty([Fault::new("", &too_large)]);
         let mut indexes = 0..;
         for group in groups {
-            let unset = group.template.as_ref().and_then(|each| each.warning());
-            let warnings = Vec::from_iter(unset.map(|problem| Fault::new("", problem)));
-            self.add(
-                file,
-                "",
-                Review {
-                    faults: Vec::new(),
-                    warnings,
-                },
-            );
+            if let Some(template) = &group.template {
+                self.add(file, "", template.review_parameters());
+            }
             for (Manifest { value, is_whole }, index) in group.manifests().zip(&mut indexes) {
                 let title = manifest::title(&value, index);
                 let review = match &group.template {
-                    _ if !is_whole => judge(value).map(|_| too_large()),
+                    _ if !is_whole => judge(value).map(too_large),
                     Some(template) => template.review(value, judge),
                     None => judge(value),
                 };
-                match review {
-                    Some(review) => {
-                        self.checked += 1;
-                        self.add(file, &title, review);
-                    }
-                    None => self.skipped += 1,
-                }
+                self.checked += usize::from(review.is_some());
+                self.skipped += usize::from(review.is_none());
+                self.add(file, &title, review.unwrap_or_default());
             }
         }
     }
 
-    fn add(&mut self, file: &str, object: &str, review: Review) {
-        let remark = |Fault { field, problem }| Remark {
+    fn add(&mut self, file: &str, object: &str, Review { faults, warnings }: Review) {
+        let remark = |fault: Fault| Remark {
             object: object.to_owned(),
-            field,
-            ..Remark::on(file, problem)
+            ..Remark::on(file, None, &fault.field, fault.problem)
         };
-        for (list, new) in [
-            (&mut self.faults, review.faults),
-            (&mut self.warnings, review.warnings),
-        ] {
+        for (list, new) in [(&mut self.faults, faults), (&mut self.warnings, warnings)] {
             let room = MAX_LISTED.saturating_sub(list.len());
             self.unlisted += new.len().saturating_sub(room);
             list.extend(new.into_iter().take(room).map(remark));
@@ -166,89 +162,46 @@ impl Validation {
     }
 }
 
-fn too_large() -> Review {
-    let problem = format!("has more than {MAX_OBJECT_NODES} keys and values; shorten it");
-    Review::faulty([Fault::new("", problem)])
-}
-
 impl Remark {
-    fn on(file: &str, message: impl Into<String>) -> Self {
-        Self {
-            file: file.to_owned(),
-            message: message.into(),
-            ..Self::default()
-        }
-    }
-
-    /// From the config reader's `file:line: key: problem`, of which only the problem is certain.
-    fn in_config(file: &str, problem: &str) -> Self {
-        let rest = problem
-            .strip_prefix(file)
-            .and_then(|rest| rest.strip_prefix(':'));
-        let rest = rest.unwrap_or(problem).trim_start();
-        let numbered = rest
-            .split_once(": ")
-            .and_then(|(line, rest)| Some((line.parse().ok()?, rest)));
-        let (line, rest) = (
-            numbered.map(|(line, _)| line),
-            numbered.map_or(rest, |(_, rest)| rest),
-        );
-        let keyed = rest.split_once(": ").filter(|(key, _)| !key.contains(' '));
-        let (field, message) = keyed.unwrap_or(("", rest));
+    fn on(file: &str, line: Option<u64>, field: &str, message: impl ToString) -> Self {
         Self {
             file: file.to_owned(),
             line,
             object: String::new(),
             field: field.to_owned(),
-            message: message.to_owned(),
+            message: message.to_string(),
         }
     }
 
     fn line(&self, severity: &str) -> String {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         let parts = [severity, &self.object, &self.field, &self.message];
-        let parts: Vec<&str> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-        format!("{}{line}: {}", self.file, parts.join(": "))
+        let parts = parts.iter().filter(|part| !part.is_empty()).join(": ");
+        format!("{}{line}: {parts}", self.file)
     }
 }
 
 impl Report for Validation {
     fn lines(&self) -> Vec<String> {
         let faults = self.faults.iter().map(|remark| (remark, "error"));
-        let warnings = self.warnings.iter().map(|remark| (remark, "warning"));
-        let mut all: Vec<_> = faults.chain(warnings).collect();
-        all.sort_by_key(|(remark, _)| (&remark.file, &remark.object));
-        let objects = match self.checked + self.skipped {
-            0 => String::new(),
-            _ => format!(
-                ", {} checked, {} skipped",
-                counted(self.checked, "object"),
-                self.skipped
-            ),
-        };
-        let more = match self.unlisted {
-            0 => String::new(),
-            more => format!(", and {more} more that are not listed"),
-        };
+        let all = faults.chain(self.warnings.iter().map(|remark| (remark, "warning")));
+        let all = all.sorted_by_key(|(remark, _)| (&remark.file, &remark.object));
+        let checked = counted(self.checked, "object");
+        let objects = format!(", {checked} checked, {} skipped", self.skipped);
+        let more = format!(", and {} more that are not listed", self.unlisted);
         let summary = format!(
-            "{}{objects}: {}, {}{more}",
+            "{}{}: {}, {}{}",
             counted(self.files, "file"),
+            only_if(self.checked + self.skipped > 0, &objects),
             counted(self.faults.len(), "fault"),
             counted(self.warnings.len(), "warning"),
+            only_if(self.unlisted > 0, &more),
         );
-        let lines = all
-            .into_iter()
-            .map(|(remark, severity)| remark.line(severity));
+        let lines = all.map(|(remark, severity)| remark.line(severity));
         lines.chain([summary]).collect()
     }
 
     fn is_clean(&self) -> bool {
         self.faults.is_empty()
     }
-}
-
-/// The text under `key` in any letter case, or nothing.
-fn text<'a>(object: &'a Value, key: &str) -> &'a str {
-    let found = crate::api::decode::field(object, key);
-    found.and_then(Value::as_str).unwrap_or_default()
 }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::documents::{MAX_TEXT_MIB, check_extent};
+use super::compact::{Compact, check_size};
+use super::error::{FileError, MAX_TEXT_MIB};
 use crate::api::decode::decode;
 use crate::api::review::Review;
 use crate::model::{Fault, Tags, Text};
@@ -13,7 +15,9 @@ use crate::model::{Fault, Tags, Text};
 /// What begins the stand-in for a parameter that has no value.
 const UNSET: &str = "unset-";
 
+#[derive(Default)]
 pub struct Template {
+    values: BTreeMap<Text, Text>,
     /// For every object.
     labels: Tags,
     /// The parameters that are used and have no value.
@@ -28,31 +32,28 @@ struct Parameter {
 }
 
 impl Template {
-    /// Returns it with the JSON of its objects, whose length is taken from `room`.
+    /// Returns it with the JSON of its objects, whose length counts towards `added`.
     pub fn process(
         parameters: &Value,
         labels: &Value,
         objects: &str,
-        room: &mut usize,
-    ) -> Result<(Self, String), String> {
+        added: &mut usize,
+    ) -> Result<(Self, String), FileError> {
         let (parameters, mut faults) = decode::<Vec<Parameter>>(parameters, "parameters");
         let values = parameters.into_iter().map(|each| (each.name, each.value));
-        let mut filler = Filler {
-            values: values.collect(),
-            unset: BTreeSet::new(),
-            room,
-        };
-        let labels = serde_json::from_str(&filler.fill(&labels.to_string())?);
+        let mut template = Self::default();
+        template.values.extend(values);
+        let labels = serde_json::from_str(&template.fill(&labels.to_string(), added)?);
         let (labels, more) = decode(&labels.unwrap_or_default(), "labels");
+        template.labels = labels;
         faults.extend(more);
         if !faults.is_empty() {
-            return Err(Fault::list(&faults));
+            return Err(FileError::InvalidParameters(faults));
         }
-        let objects = filler.fill(objects)?;
-        let extent = serde_json::from_str(&objects);
-        check_extent(extent.map_err(|_| "its parameters do not fit where they are used")?)?;
-        let unset = filler.unset;
-        Ok((Self { labels, unset }, objects))
+        let objects = template.fill(objects, added)?;
+        let size = serde_json::from_str(&objects);
+        let Compact { nodes, depth, .. } = size.or(Err(FileError::MisplacedParameters))?;
+        check_size(nodes, depth).map(|()| (template, objects))
     }
 
     pub fn label(&self, manifest: &mut Value) {
@@ -64,14 +65,17 @@ impl Template {
         }
     }
 
-    pub fn warning(&self) -> Option<String> {
-        let names = Vec::from_iter(self.unset.iter().map(Text::as_str)).join(", ");
-        (!names.is_empty()).then(|| {
-            format!(
-                "a Template has no value for {names}, so the fields that use one are not checked; \
-                 to check them, validate the output of `oc process`"
-            )
-        })
+    pub fn review_parameters(&self) -> Review {
+        let names = self.unset.iter().join(", ");
+        let problem = format!(
+            "a Template has no value for {names}, so the fields that use one are not checked; \
+             to check them, validate the output of `oc process`"
+        );
+        let mut review = Review::default();
+        if !names.is_empty() {
+            review.warn("", problem);
+        }
+        review
     }
 
     /// What `judge` says of a manifest, less what it says of values that are not known yet.
@@ -93,6 +97,45 @@ impl Template {
         review.warnings.retain(is_known);
         Some(review)
     }
+
+    /// `${NAME}` becomes the parameter's text, and a string that is just `${{NAME}}` its JSON.
+    fn fill(&mut self, json: &str, added: &mut usize) -> Result<String, FileError> {
+        let mut pieces = json.split("${");
+        let mut filled = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let before = filled.len();
+            let whole = piece.strip_prefix('{').filter(|_| filled.ends_with('"'));
+            if let Some((value, rest)) = whole.and_then(|piece| self.take(piece, "}}\"")) {
+                filled.pop();
+                match serde_json::from_str::<serde::de::IgnoredAny>(&value) {
+                    Ok(_) => filled.extend([&*value, rest]),
+                    Err(_) => filled.extend([&*json!(value).to_string(), rest]),
+                }
+            } else if let Some((value, rest)) = self.take(piece, "}") {
+                let quoted = json!(value).to_string();
+                filled.extend([quoted.get(1..quoted.len() - 1).unwrap_or_default(), rest]);
+            } else {
+                filled.extend(["${", piece]);
+            }
+            *added += filled.len().saturating_sub(before);
+            if *added > MAX_TEXT_MIB << 20 {
+                return Err(FileError::ExpandsTooFar);
+            }
+        }
+        Ok(filled)
+    }
+
+    /// The value of the parameter that `piece` names before `end`, and what follows.
+    fn take<'p>(&mut self, piece: &'p str, end: &str) -> Option<(Text, &'p str)> {
+        let (name, rest) = piece.split_once(end)?;
+        let (name, value) = self.values.get_key_value(name)?;
+        if !value.is_empty() {
+            return Some((value.clone(), rest));
+        }
+        self.unset.insert(name.clone());
+        let stand_in = format!("{UNSET}{}", name.to_lowercase().replace('_', "-"));
+        Some((stand_in.into(), rest))
+    }
 }
 
 fn find_unset(value: &Value, path: &str, found: &mut HashSet<String>) {
@@ -112,50 +155,5 @@ fn find_unset(value: &Value, path: &str, found: &mut HashSet<String>) {
             }
         }
         _ => {}
-    }
-}
-
-struct Filler<'a> {
-    values: BTreeMap<Text, Text>,
-    unset: BTreeSet<Text>,
-    room: &'a mut usize,
-}
-
-impl Filler<'_> {
-    /// `${NAME}` becomes the parameter's text, and a string that is just `${{NAME}}` its JSON.
-    fn fill(&mut self, json: &str) -> Result<String, String> {
-        let mut pieces = json.split("${");
-        let mut filled = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let before = filled.len();
-            let whole = piece.strip_prefix('{').filter(|_| filled.ends_with('"'));
-            if let Some((value, rest)) = whole.and_then(|piece| self.take(piece, "}}\"")) {
-                filled.pop();
-                match serde_json::from_str::<serde::de::IgnoredAny>(&value) {
-                    Ok(_) => filled.extend([&*value, rest]),
-                    Err(_) => filled.extend([&*json!(value).to_string(), rest]),
-                }
-            } else if let Some((value, rest)) = self.take(piece, "}") {
-                let quoted = json!(value).to_string();
-                filled.extend([quoted.get(1..quoted.len() - 1).unwrap_or_default(), rest]);
-            } else {
-                filled.extend(["${", piece]);
-            }
-            let left = self.room.checked_sub(filled.len().saturating_sub(before));
-            *self.room = left.ok_or_else(|| format!("it grows past {MAX_TEXT_MIB} MiB"))?;
-        }
-        Ok(filled)
-    }
-
-    /// The value of the parameter that `piece` names before `end`, and what follows.
-    fn take<'p>(&mut self, piece: &'p str, end: &str) -> Option<(Text, &'p str)> {
-        let (name, rest) = piece.split_once(end)?;
-        let (name, value) = self.values.get_key_value(name)?;
-        if !value.is_empty() {
-            return Some((value.clone(), rest));
-        }
-        self.unset.insert(name.clone());
-        let stand_in = format!("{UNSET}{}", name.to_lowercase().replace('_', "-"));
-        Some((stand_in.into(), rest))
     }
 }

@@ -1,9 +1,56 @@
-//! What would end each kind of wait.
+//! What a Machine waits for, each thing once, and what would end each wait.
+
+use serde::Serialize;
 
 use crate::fleet::brake::RELEASE_ANNOTATION;
-use crate::model::Wait;
+use crate::model::{Time, Wait};
 
-pub fn release(wait: &Wait) -> String {
+#[derive(Default)]
+pub struct Waits(Vec<Entry>);
+
+#[derive(Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub wait: Wait,
+    /// Where it was learned.
+    source: &'static str,
+    pub release: String,
+}
+
+impl Waits {
+    /// A wait that is already listed keeps its place, and takes the earlier time.
+    pub fn add(&mut self, source: &'static str, waits: impl IntoIterator<Item = Wait>) {
+        for wait in waits {
+            let is_same = |known: &Wait| {
+                let (one, other) = (&known.message, &wait.message);
+                !one.is_empty() && !other.is_empty() && (one.contains(other) || other.contains(one))
+            };
+            match self.0.iter_mut().find(|entry| is_same(&entry.wait)) {
+                Some(known) => known.wait.since = Time::earliest(known.wait.since, wait.since),
+                None => self.0.push(Entry {
+                    release: release(&wait),
+                    wait,
+                    source,
+                }),
+            }
+        }
+    }
+
+    /// What only a deletion waits for has held it up from its start, unless a later time is known.
+    pub fn finish(mut self, deleted: Option<Time>) -> Vec<Entry> {
+        for Entry { wait, .. } in &mut self.0 {
+            if let "LifecycleHook" | "Drain" | "DisruptionBudget" | "DeletionProtection"
+            | "Finalizer" = wait.reason.as_str()
+            {
+                wait.since = wait.since.or(deleted);
+            }
+        }
+        self.0
+    }
+}
+
+fn release(wait: &Wait) -> String {
+    // A condition or an Event stores the cause nowhere but in its message.
     let mentions = |word: &str| wait.message.to_lowercase().contains(word);
     let advice = match wait.reason.as_str() {
         "MissingObject" => "create or mend that object; the Machine goes on by itself",

@@ -1,22 +1,21 @@
-//! What the controller's own state machine concludes about a Machine's VM, if it may only look.
+//! A Machine's VM and Node, as the controller's own state machines find them if they may only look.
 
 use std::sync::Arc;
 
-use super::family::Machine;
 use super::session::Session;
-use super::snapshot::View;
+use super::snapshot::{Machine, View};
 use crate::api::inspect::Identity;
-use crate::lifecycle::{Goal, History, Next, Presence, Subject, Vm};
+use crate::lifecycle::{Goal, History, Next, Presence, Vm};
 use crate::model::{
-    Answer, Blocked, Instance, InstanceId, Lookup, Outcome, Request, Scope, Tags, Text, Time, Way,
+    Answer, Blocked, Instance, InstanceId, Lookup, Outcome, Request, Scope, Text, Time, Way,
 };
-use crate::node::{Claim, Clues, NodeRef, Wish, internal_ips};
+use crate::node::{Claim, Clues, Links, Node, NodeRef, Wish, internal_ips};
 
 /// A sweep, a check of the account and a direct look come well within this.
 const MAX_LOOKS: usize = 8;
 
-#[derive(Clone, Default)]
-pub struct Survey {
+#[derive(Default)]
+pub struct VmStatus {
     pub instance: Option<Arc<Instance>>,
     pub duplicates: Vec<InstanceId>,
     /// The Machine has had a VM, and a direct look in the right account missed it.
@@ -25,52 +24,33 @@ pub struct Survey {
     pub blocked: Option<Blocked>,
 }
 
-impl Survey {
+impl VmStatus {
     /// Why finding no VM would prove nothing.
-    pub fn doubt(&self) -> Option<&Blocked> {
-        let is_doubt = |it: &&Blocked| matches!(it, Blocked::Lookup(_) | Blocked::WrongAccount(_));
-        self.blocked.as_ref().filter(is_doubt)
+    pub fn why_unknown(&self) -> Option<&Blocked> {
+        let is_unsure = |it: &&Blocked| matches!(it, Blocked::Lookup(_) | Blocked::WrongAccount(_));
+        self.blocked.as_ref().filter(is_unsure)
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum Search {
     /// Share one listing of the scope with every other Machine.
     Sweep,
     Direct,
 }
 
-pub async fn survey(identity: &Identity, view: &View<'_>, manner: Manner) -> Survey {
-    let session = view.session;
-    let subject = Subject {
-        owner: &identity.owner,
-        stored_id: identity.stored_id.as_ref(),
-        provisioned: identity.provisioned,
-        intent: identity.intent.as_ref(),
-        scope: Ok(&identity.scope),
-        spec: identity.spec.as_ref(),
-        groups: &[],
-        confirmed: false,
-        hold: Default::default(),
-        neighbours: view,
-        timeouts: &session.policy.timeouts,
-        // Time stands still, so whatever it would do later is left undone.
-        now: session.visit.now(),
+pub async fn find(identity: &Identity, view: &View<'_>, search: Search) -> VmStatus {
+    let session = view.snapshot.session;
+    // Time stands still, so whatever it would do later is left undone.
+    let subject = identity.subject(view, &session.policy.timeouts, session.clients.now());
+    let history = match search {
+        Search::Sweep => History::Fresh,
+        Search::Direct => History::Settled,
     };
-    let history = match manner {
-        Manner::Sweep => History::Fresh,
-        Manner::Direct => History::Settled,
-    };
-    let no_recipe = Blocked::Missing(String::new());
     let mut vm = Vm::new(history, subject.timeouts, subject.now);
     for _ in 0..MAX_LOOKS {
-        let goal = Goal::Run {
-            recipe: Err(no_recipe.clone()),
-            may_create: false,
-            repair: Tags::new(),
-        };
-        let answer = match vm.advance(goal, &subject) {
-            Next::Ask(Request::Exists(lookup)) if manner == Manner::Direct => {
+        let answer = match vm.advance(Goal::find(), &subject) {
+            Next::Ask(Request::Exists(lookup)) if search == Search::Direct => {
                 look_directly(session, &identity.scope, lookup).await
             }
             Next::Ask(request @ (Request::Exists(_) | Request::Check(_))) => {
@@ -80,24 +60,19 @@ pub async fn survey(identity: &Identity, view: &View<'_>, manner: Manner) -> Sur
         };
         vm.hear(answer, &subject);
     }
-    Survey {
+    VmStatus {
         instance: vm.instance().cloned(),
         duplicates: vm.duplicates().cloned().collect(),
         missing: matches!(vm.presence(), Presence::Missing { .. }),
-        blocked: vm.blocked().filter(|it| **it != no_recipe).cloned(),
+        blocked: vm.blocked().filter(|it| **it != Goal::NO_RECIPE).cloned(),
     }
 }
 
 /// Two calls in place of a sweep, which finds VMs both by ID and by name.
 async fn look_directly(session: &Session, scope: &Scope, lookup: Lookup) -> Answer {
     let look = |way| {
-        session.ask(
-            scope,
-            Request::Exists(Lookup {
-                way,
-                ..lookup.clone()
-            }),
-        )
+        let lookup = lookup.clone();
+        session.ask(scope, Request::Exists(Lookup { way, ..lookup }))
     };
     match lookup.way {
         Way::ById | Way::ByName => look(lookup.way).await,
@@ -113,8 +88,25 @@ async fn look_directly(session: &Session, scope: &Scope, lookup: Lookup) -> Answ
     }
 }
 
-/// How the Machine's Node is found, for [`Links`](crate::node::Links).
-pub fn claim(machine: &Machine, instance: Option<&Instance>) -> Arc<Claim> {
+/// Those of `nodes` that these Machines, each with its VM, would be linked to.
+pub fn nodes_of<'a>(
+    machines: impl IntoIterator<Item = (&'a Machine, Option<&'a Instance>)>,
+    nodes: &[Arc<Node>],
+) -> Vec<Arc<Node>> {
+    let mut links = Links::default();
+    nodes.iter().for_each(|node| drop(links.put(node.clone())));
+    let link = |(machine, instance): (&Machine, _)| {
+        links.claim(&machine.meta.uid, claim(machine, instance));
+        links.node_of(&machine.meta.uid).cloned()
+    };
+    machines.into_iter().filter_map(link).collect()
+}
+
+pub fn readiness(node: &Node) -> &'static str {
+    if node.is_ready() { "Ready" } else { "NotReady" }
+}
+
+fn claim(machine: &Machine, instance: Option<&Instance>) -> Arc<Claim> {
     let record = &machine.record;
     let stated = Some(&record.provider_id).filter(|id| !id.is_empty());
     let provider_id = stated.or(instance.map(|instance| &instance.id));
