@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{cluster_api, gardener, openshift};
 use crate::model::{Fault, Object, ObjectKey, Resource, Secret, Shared};
 
 /// The Secrets that came with the manifests. One that is not here may well be in the cluster.
@@ -26,15 +25,6 @@ impl Reviewer {
             review,
         }
     }
-}
-
-pub fn reviewers() -> Vec<Reviewer> {
-    let families = [
-        openshift::review::reviewers(),
-        gardener::review::reviewers(),
-        cluster_api::review::reviewers(),
-    ];
-    families.into_iter().flatten().collect()
 }
 
 #[derive(Default)]
