@@ -22,9 +22,7 @@ pub trait Provider: Sync {
     fn actions(&self) -> &'static [Action];
 
     /// Whether an action changes nothing, and so may be sent in shadow mode.
-    fn is_read(&self, action: Action) -> bool {
-        is_read(action)
-    }
+    fn is_read(&self, action: Action) -> bool;
 
     /// The keys under `[clouds.<name>]` that only this cloud has.
     fn options(&self) -> &'static [CloudOption] {
@@ -36,10 +34,13 @@ pub trait Provider: Sync {
 }
 
 impl Cloud {
-    /// As its [provider](Provider::is_read) declares.
+    pub fn provider(self) -> Option<&'static dyn Provider> {
+        <&dyn Provider>::all().find(|it| it.cloud() == self)
+    }
+
     #[allow(dead_code)]
     pub fn is_read(self, action: Action) -> bool {
-        <&dyn Provider>::all().any(|it| it.cloud() == self && it.is_read(action))
+        self.provider().is_some_and(|it| it.is_read(action))
     }
 }
 

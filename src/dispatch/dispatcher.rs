@@ -131,7 +131,7 @@ impl Dispatcher {
     /// When the oldest request came that waits for anything but a routine sweep.
     pub fn oldest(&self) -> Option<Time> {
         let lanes = self.lanes.values().map(|lane| &lane.queue);
-        let lookups = self.lookups.queues().map(|(_, queue)| queue);
+        let lookups = self.lookups.open.values().map(|open| &open.waiting);
         let queues = lanes.chain(lookups).chain([&self.sweep.urgent]);
         queues.filter_map(Queue::since).min()
     }
@@ -191,14 +191,14 @@ impl Dispatcher {
             Verb::Identify => self.has_work().then_some(from),
             Verb::List => Some(self.sweep.due(&self.timeouts)?.max(from)),
             Verb::Follow => self.operations.next_poll,
-            Verb::Resolve | Verb::Measure => self.lookups.has_unasked(verb).then_some(Time::EPOCH),
+            Verb::Resolve | Verb::Measure => self.lookups.is_due(verb).then_some(Time::EPOCH),
             _ if lane?.queue.len() >= self.batch_size(verb) => lane?.queue.since(),
             _ => Some(lane?.queue.since()? + self.timeouts.batch_window),
         }
     }
 
     fn has_work(&self) -> bool {
-        VERBS.iter().any(|verb| self.lookups.has_unasked(*verb))
+        VERBS.iter().any(|verb| self.lookups.is_due(*verb))
             || self.sweep.due(&self.timeouts).is_some()
             || self.lanes.values().any(|lane| !lane.queue.is_empty())
     }
@@ -223,7 +223,7 @@ impl Dispatcher {
             Verb::Identify => Some(Call::Identify),
             Verb::List => Some(Call::List(self.sweep.start_page(now))),
             Verb::Follow => Some(Call::Follow(self.operations.next_batch(size))),
-            Verb::Resolve | Verb::Measure => self.lookups.ask(verb),
+            Verb::Resolve | Verb::Measure => self.lookups.start(verb),
             _ => batch_call(verb, &entries),
         };
         // A verb is due only when it has something to send.

@@ -14,7 +14,8 @@ impl Dispatcher {
             places.map(|(entry, place)| (*verb, entry, Some(place)))
         });
         let sweeps = [&self.sweep.urgent, &self.sweep.routine].map(|queue| (Verb::List, queue));
-        let shared = chain(sweeps, self.lookups.queues());
+        let lookups = self.lookups.open.values().map(|it| (it.verb, &it.waiting));
+        let shared = chain(sweeps, lookups);
         let shared = shared.flat_map(|(verb, it)| it.entries().map(move |it| (verb, it, None)));
         let jobs = self.jobs.values();
         let sent = jobs.flat_map(|job| job.entries.iter().map(|entry| (job.verb, entry, None)));

@@ -1,92 +1,64 @@
-//! Questions whose answer is the same for many Machines: asked once, and cached for a while.
+//! Calls whose reply is the same for many Machines: made once, and cached for a while.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
 use super::queue::{Entry, Queue};
-use crate::model::{Call, CloudResult, LaunchSpec, Reply, Shared, Text, Time, Verb};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Question {
-    Resolve(Shared<LaunchSpec>),
-    Measure(Text),
-}
-
-impl Question {
-    fn verb(&self) -> Verb {
-        match self {
-            Self::Resolve(_) => Verb::Resolve,
-            Self::Measure(_) => Verb::Measure,
-        }
-    }
-}
-
-type Replied = CloudResult<Reply>;
+use crate::model::{Call, CloudResult, Reply, Time, Verb};
 
 #[derive(Default)]
 pub struct LookupCache {
     /// Each with its expiry.
-    known: HashMap<Question, (Replied, Time)>,
-    open: IndexMap<Question, Open>,
+    pub known: HashMap<Call, (CloudResult<Reply>, Time)>,
+    /// Those that requests wait for, oldest first.
+    pub open: IndexMap<Call, Open>,
 }
 
-#[derive(Default)]
-struct Open {
-    asked: bool,
-    waiting: Queue,
+pub struct Open {
+    pub verb: Verb,
+    pub in_flight: bool,
+    pub waiting: Queue,
 }
 
 impl LookupCache {
-    pub fn get(&self, question: &Question, now: Time) -> Option<&Replied> {
-        let (reply, expires) = self.known.get(question)?;
-        (now <= *expires).then_some(reply)
+    pub fn get(&self, call: &Call, now: Time) -> Option<CloudResult<Reply>> {
+        let (reply, expires) = self.known.get(call)?;
+        (now <= *expires).then(|| reply.clone())
     }
 
-    /// Returns those who waited for this.
-    pub fn insert(&mut self, key: Question, reply: Replied, expires: Time, now: Time) -> Queue {
-        let open = self.open.shift_remove(&key).unwrap_or_default();
-        self.known.retain(|_, (_, expires)| now <= *expires);
-        self.known.insert(key, (reply, expires));
-        open.waiting
+    pub fn wait(&mut self, verb: Verb, call: Call, entry: Entry) {
+        let open = self.open.entry(call).or_insert(Open {
+            verb,
+            in_flight: false,
+            waiting: Queue::default(),
+        });
+        open.waiting.push(entry);
     }
 
-    pub fn forget(&mut self, question: &Question) {
-        self.known.remove(question);
+    pub fn is_due(&self, verb: Verb) -> bool {
+        (self.open.values()).any(|it| it.verb == verb && !it.in_flight)
     }
 
-    pub fn wait(&mut self, question: Question, entry: Entry) {
-        self.open.entry(question).or_default().waiting.push(entry);
-    }
-
-    pub fn has_unasked(&self, verb: Verb) -> bool {
-        (self.open.iter()).any(|(question, open)| question.verb() == verb && !open.asked)
-    }
-
-    /// The call for the oldest question of this kind that is not in flight.
-    pub fn ask(&mut self, verb: Verb) -> Option<Call> {
+    pub fn start(&mut self, verb: Verb) -> Option<Call> {
         let mut all = self.open.iter_mut();
-        let (question, open) = all.find(|(it, open)| it.verb() == verb && !open.asked)?;
-        open.asked = true;
-        Some(match question.clone() {
-            Question::Resolve(spec) => Call::Resolve(spec),
-            Question::Measure(instance_type) => Call::Measure(instance_type),
-        })
+        let (call, open) = all.find(|(_, it)| it.verb == verb && !it.in_flight)?;
+        open.in_flight = true;
+        Some(call.clone())
     }
 
-    pub fn ask_again(&mut self, question: Question) {
-        self.open.entry(question).and_modify(|it| it.asked = false);
+    /// Returns those who waited for this reply. A throttled call is due again instead.
+    pub fn finish(&mut self, call: Call, reply: CloudResult<Reply>, expires: Time) -> Queue {
+        if reply.as_ref().is_err_and(|error| error.is_throttled()) {
+            self.open.entry(call).and_modify(|it| it.in_flight = false);
+            return Queue::default();
+        }
+        let open = self.open.shift_remove(&call);
+        self.known.insert(call, (reply, expires));
+        open.map(|it| it.waiting).unwrap_or_default()
     }
 
-    pub fn close_all(&mut self) {
-        self.open.clear();
-    }
-
-    pub fn queues(&self) -> impl Iterator<Item = (Verb, &Queue)> {
-        self.open.iter().map(|(key, it)| (key.verb(), &it.waiting))
-    }
-
-    pub fn queues_mut(&mut self) -> impl Iterator<Item = &mut Queue> {
-        self.open.values_mut().map(|open| &mut open.waiting)
+    pub fn drop_expired(&mut self, now: Time) {
+        self.known.retain(|_, (_, expires)| now <= *expires);
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::dispatcher::{Dispatcher, Job, JobId};
-use super::lookup_cache::Question;
 use super::queue::{Entry, Queue, READ_TRIES};
 use crate::model::ErrorClass::{Auth, InvalidConfig, OutcomeUnknown};
-use crate::model::{Call, Change, CloudError, CloudResult, InstanceId, OperationId, Origin};
-use crate::model::{Outcome, Reply, Request, Time, Verb};
+use crate::model::{
+    Call, Change, CloudError, CloudResult, InstanceId, OperationId, Origin, Outcome, Reply,
+    Request, Time, Verb,
+};
 
 /// An operation that has not ended after this many lag windows has an unknown outcome.
 const OPERATION_WINDOWS: u32 = 2;
@@ -28,8 +29,7 @@ impl Dispatcher {
             false => 0,
         };
         match (&job.call, reply) {
-            (Call::Resolve(spec), reply) => self.learn(Question::Resolve(spec.clone()), reply, now),
-            (Call::Measure(name), reply) => self.learn(Question::Measure(name.clone()), reply, now),
+            (Call::Resolve(_) | Call::Measure(_), reply) => self.learned(job.call, reply, now),
             (Call::Follow(asked), reply) => self.followed(asked, reply, now),
             // Back through the limiter, and never fanned out into single calls.
             _ if throttled => self.requeue(job.entries, now),
@@ -39,7 +39,8 @@ impl Dispatcher {
             (Call::Find(_) | Call::Search(_), reply) => self.looked(job, reply, now),
             (Call::Create(launch, _), Err(error)) if error.class == InvalidConfig => {
                 // This fails the Machine for good, so see first that a fresh look-up agrees.
-                self.lookups.forget(&Question::Resolve(launch.spec.clone()));
+                let lookup = Call::Resolve(launch.spec.clone());
+                self.lookups.known.remove(&lookup);
                 for mut entry in job.entries {
                     entry.refusal = Some(error.clone().into());
                     self.route(entry, now);
@@ -61,7 +62,7 @@ impl Dispatcher {
     fn unidentified(&mut self, mut error: CloudError, now: Time) {
         if self.gives_up(Verb::Identify, &error, now) {
             let waiting = Vec::from_iter(self.queues().flat_map(Queue::take_all));
-            self.lookups.close_all();
+            self.lookups.open.clear();
             error.origin = Origin::Preparation;
             self.fail(waiting, &error.harmless());
         }
@@ -86,14 +87,14 @@ impl Dispatcher {
         }
     }
 
-    fn learn(&mut self, question: Question, reply: CloudResult<Reply>, now: Time) {
+    fn learned(&mut self, call: Call, reply: CloudResult<Reply>, now: Time) {
         let lifetime = match &reply {
             Ok(_) => self.timeouts.lookup_cache,
-            Err(error) if error.is_throttled() => return self.lookups.ask_again(question),
             // Long enough that a set with a bad image does not ask once per Machine.
             Err(_) => self.timeouts.retry.min,
         };
-        let mut waiting = self.lookups.insert(question, reply, now + lifetime, now);
+        self.lookups.drop_expired(now);
+        let mut waiting = self.lookups.finish(call, reply, now + lifetime);
         self.requeue(waiting.take_all(), now);
     }
 

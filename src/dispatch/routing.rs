@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::dispatcher::Dispatcher;
-use super::lookup_cache::Question;
 use super::queue::{Entry, Queue, Ticket};
-use crate::model::{CloudError, ErrorClass, Instance, Origin, Outcome, Reply, Request, Sighting};
-use crate::model::{Time, Verb, Way};
+use crate::model::{
+    Call, CloudError, ErrorClass, Instance, Origin, Outcome, Reply, Request, Sighting, Time, Verb,
+    Way,
+};
 
 impl Dispatcher {
     /// Every ticket gets exactly one answer.
@@ -30,7 +31,8 @@ impl Dispatcher {
     pub(super) fn queues(&mut self) -> impl Iterator<Item = &mut Queue> {
         let sweeps = [&mut self.sweep.urgent, &mut self.sweep.routine];
         let lanes = self.lanes.values_mut().map(|lane| &mut lane.queue);
-        itertools::chain!(sweeps, self.lookups.queues_mut(), lanes)
+        let lookups = self.lookups.open.values_mut().map(|open| &mut open.waiting);
+        itertools::chain!(sweeps, lookups, lanes)
     }
 
     pub(super) fn route(&mut self, entry: Entry, now: Time) {
@@ -54,17 +56,19 @@ impl Dispatcher {
             Request::Create(_) if entry.resolved.is_some() && entry.refusal.is_none() => {
                 self.lane(Verb::Create).queue.push(entry)
             }
-            Request::Create(it) => self.consult(Question::Resolve(it.spec.clone()), entry, now),
-            Request::Check(spec) => self.consult(Question::Resolve(spec.clone()), entry, now),
-            Request::Measure(name) => self.consult(Question::Measure(name.clone()), entry, now),
+            Request::Create(it) => self.consult(Call::Resolve(it.spec.clone()), entry, now),
+            Request::Check(spec) => self.consult(Call::Resolve(spec.clone()), entry, now),
+            Request::Measure(name) => self.consult(Call::Measure(name.clone()), entry, now),
             Request::Update(_, change) => self.lane(change.verb()).queue.push(entry),
             Request::Delete(_) => self.lane(Verb::Delete).queue.push(entry),
         }
     }
 
-    fn consult(&mut self, question: Question, mut entry: Entry, now: Time) {
-        let answer = match (self.lookups.get(&question, now).cloned(), &entry.request) {
-            (None, _) => return self.lookups.wait(question, entry),
+    /// Answers from the look-up cache, or waits for it.
+    fn consult(&mut self, call: Call, mut entry: Entry, now: Time) {
+        let answer = match (self.lookups.get(&call, now), &entry.request) {
+            (None, Request::Measure(_)) => return self.lookups.wait(Verb::Measure, call, entry),
+            (None, _) => return self.lookups.wait(Verb::Resolve, call, entry),
             (Some(Ok(Reply::Resolved(spec))), Request::Create(_)) => {
                 let is_unchanged = entry.resolved.replace(spec) == entry.resolved;
                 match entry.refusal.take() {

@@ -15,7 +15,7 @@ pub struct Sweep {
     pub routine: Queue,
     /// Machines about to be created or released, which need to know of namesakes now.
     pub urgent: Queue,
-    last: Option<Completed>,
+    last: Option<Progress>,
     current: Option<Progress>,
     /// Direct look-ups made in place of a sweep since the last one.
     bypasses: usize,
@@ -23,16 +23,13 @@ pub struct Sweep {
     pub wanted: Option<Time>,
 }
 
-struct Completed {
-    began: Time,
-    ended: Time,
-    pages: usize,
-}
-
+#[derive(Default)]
 struct Progress {
     began: Time,
-    next_page: Option<String>,
+    /// When the latest page came.
+    ended: Time,
     pages: usize,
+    next_page: Option<String>,
 }
 
 impl Sweep {
@@ -60,9 +57,8 @@ impl Sweep {
     /// The urgent requests, if looking each up is cheaper than a sweep. Look-ups already made count
     /// too, so a steady trickle ends up sharing a sweep.
     pub fn bypass(&mut self, page_size: usize) -> Vec<Entry> {
-        let pages = (self.routine.len() / page_size.max(1))
-            .max(self.last.as_ref().map_or(0, |last| last.pages))
-            .max(self.current.as_ref().map_or(0, |current| current.pages));
+        let sweeps = self.last.iter().chain(&self.current).map(|it| it.pages);
+        let pages = sweeps.fold(self.routine.len() / page_size.max(1), usize::max);
         // A look-up that finds nothing may take a second call, to prove its permission.
         if 2 * (self.bypasses + self.urgent.len()) >= pages {
             return Vec::new();
@@ -73,15 +69,11 @@ impl Sweep {
 
     /// Returns the token of the page to ask for.
     pub fn start_page(&mut self, now: Time) -> Option<String> {
-        let current = self.current.get_or_insert_with(|| {
+        if self.current.is_none() {
             self.inventory.begin();
-            Progress {
-                began: now,
-                next_page: None,
-                pages: 0,
-            }
-        });
-        current.next_page.clone()
+            self.current.insert(Progress::default()).began = now;
+        }
+        self.current.as_ref()?.next_page.clone()
     }
 
     /// Returns whether the sweep is now complete.
@@ -105,17 +97,12 @@ impl Sweep {
             return Err(CloudError::new(Unrecognised, "EndlessPaging", message));
         }
         self.inventory.add(page);
-        current.next_page = next_page;
+        (current.next_page, current.ended) = (next_page, now);
         if current.next_page.is_none() {
             self.inventory.complete();
-            self.last = Some(Completed {
-                began: current.began,
-                ended: now,
-                pages: current.pages,
-            });
-            self.bypasses = 0;
+            (self.last, self.bypasses) = (self.current.take(), 0);
         }
-        Ok(current.next_page.is_none())
+        Ok(self.current.is_none())
     }
 
     /// Ends the sweep, complete or broken off. Returns those who waited for it.

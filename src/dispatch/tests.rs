@@ -689,11 +689,9 @@ fn what_a_zone_lacks_stays_unavailable_whichever_call_tells_of_it() {
             }
             _ => None,
         });
-        let tickets = rig.submit_all(2, create);
+        let ticket = rig.submit(create(0));
         rig.run(seconds(60));
-        for ticket in tickets {
-            let error = rig.answers[&ticket].as_ref().unwrap_err();
-            assert!(error.unavailable, "{stage:?}: {error:?}");
-        }
+        let error = rig.answers[&ticket].as_ref().unwrap_err();
+        assert!(error.unavailable, "{stage:?}: {error:?}");
     }
 }

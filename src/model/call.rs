@@ -13,7 +13,7 @@ pub type Action = &'static str;
 /// A mutation that the cloud has accepted and will finish later.
 pub type OperationId = Text;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Call {
     /// Always a scope's first call. Answered by [`Reply::Account`].
     Identify,

@@ -71,7 +71,7 @@ impl Deref for LaunchSpec {
 
 /// One create. The driver names and tags the VM so that it [answers to](super::Instance::answers_to)
 /// `owner`, and adds the UID tag.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Launch {
     pub owner: Owner,
     pub spec: Shared<LaunchSpec>,

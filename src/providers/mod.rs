@@ -13,7 +13,7 @@ use std::sync::Arc;
 use self::entry::Entry;
 use crate::api::{cluster_api, gardener, openshift};
 use crate::cloud::{Driver, DriverContext, Provider};
-use crate::model::{Cloud, CloudError, ErrorClass, Registered, Scope};
+use crate::model::{Cloud, CloudError, CloudResult, ErrorClass, Registered, Scope};
 
 const REGISTRY: &[Entry] = &[
     alibaba::ENTRY,
@@ -53,28 +53,23 @@ impl Registered for &'static gardener::Provider {
 }
 
 /// The driver for a scope. It makes no call.
-pub fn connect(scope: &Scope, context: DriverContext) -> Result<Arc<dyn Driver>, CloudError> {
+pub fn connect(scope: &Scope, context: DriverContext) -> CloudResult<Arc<dyn Driver>> {
     let cloud = scope.place.cloud;
-    let provider = <&dyn Provider>::all().find(|it| it.cloud() == cloud);
-    let unknown = || {
-        CloudError::new(
-            ErrorClass::Auth,
-            "NoDriver",
-            format!("{cloud} has no driver"),
-        )
-    };
-    provider.ok_or_else(unknown)?.connect(scope, context)
+    let message = format!("{cloud} has no driver");
+    let unknown = || CloudError::new(ErrorClass::Auth, "NoDriver", message);
+    let provider = cloud.provider().ok_or_else(unknown)?;
+    provider.connect(scope, context)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cloud::is_read;
 
     #[test]
     fn these_are_the_actions_that_change_something() {
         let changes = |provider: &dyn Provider| {
-            Vec::from_iter(provider.actions().iter().copied().filter(|it| !is_read(it))).join(" ")
+            let all = provider.actions().iter().copied();
+            Vec::from_iter(all.filter(|it| !provider.is_read(it))).join(" ")
         };
         assert_eq!(
             changes(&alibaba::Alibaba),

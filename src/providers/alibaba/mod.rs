@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::entry::Entry;
 use crate::cloud::{CloudOption, Driver, DriverContext, Provider};
-use crate::model::{Action, Cloud, CloudError, Scope};
+use crate::model::{Action, Cloud, CloudResult, Scope};
 
 pub(super) const ENTRY: Entry = Entry {
     driver: Some(&Alibaba),
@@ -29,15 +29,15 @@ impl Provider for Alibaba {
         driver::ACTIONS
     }
 
+    fn is_read(&self, action: Action) -> bool {
+        driver::is_read(action)
+    }
+
     fn options(&self) -> &'static [CloudOption] {
         &[driver::SIGNATURE]
     }
 
-    fn connect(
-        &self,
-        scope: &Scope,
-        context: DriverContext,
-    ) -> Result<Arc<dyn Driver>, CloudError> {
-        Ok(Arc::new(driver::Ecs::connect(scope, &context)?))
+    fn connect(&self, scope: &Scope, context: DriverContext) -> CloudResult<Arc<dyn Driver>> {
+        Ok(Arc::new(driver::Ecs::connect(scope, context)?))
     }
 }

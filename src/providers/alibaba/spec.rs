@@ -1,5 +1,6 @@
 //! The launch spec of an Alibaba ECS instance, whichever API described it, and ECS's limits.
 
+use serde::Serialize;
 use uuid::Uuid;
 
 pub use super::semantics::CLOUD;
@@ -173,7 +174,9 @@ pub struct Disk {
     pub delete_with_instance: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// Serialised as parameters of `RunInstances`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "PascalCase")]
 pub struct Billing {
     pub instance_charge_type: Text,
     pub internet_charge_type: Text,

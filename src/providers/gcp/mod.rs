@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::entry::Entry;
 use crate::cloud::{Driver, DriverContext, Provider};
-use crate::model::{Action, Cloud, CloudError, Scope};
+use crate::model::{Action, Cloud, CloudResult, Scope};
 
 pub(super) const ENTRY: Entry = Entry {
     driver: Some(&Gcp),
@@ -31,11 +31,11 @@ impl Provider for Gcp {
         driver::ACTIONS
     }
 
-    fn connect(
-        &self,
-        scope: &Scope,
-        context: DriverContext,
-    ) -> Result<Arc<dyn Driver>, CloudError> {
+    fn is_read(&self, action: Action) -> bool {
+        driver::is_read(action)
+    }
+
+    fn connect(&self, scope: &Scope, context: DriverContext) -> CloudResult<Arc<dyn Driver>> {
         driver::connect(scope, context)
     }
 }

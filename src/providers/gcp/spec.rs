@@ -164,7 +164,7 @@ pub struct Interface {
     pub alias_ranges: Vec<AliasRange>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AliasRange {
     #[serde(rename = "ipCidrRange")]
@@ -173,7 +173,7 @@ pub struct AliasRange {
     pub subnetwork_range: Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ServiceAccount {
     pub email: Text,
@@ -240,7 +240,8 @@ pub struct Gpu {
     pub count: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(untagged)]
 pub enum Shielding {
     /// Left to Compute Engine.
     #[default]
@@ -249,8 +250,11 @@ pub enum Shielding {
     /// [`OFF`](Self::OFF).
     ByImage,
     Set {
+        #[serde(rename = "enableSecureBoot")]
         secure_boot: bool,
+        #[serde(rename = "enableVtpm")]
         vtpm: bool,
+        #[serde(rename = "enableIntegrityMonitoring")]
         integrity_monitoring: bool,
     },
 }
@@ -268,9 +272,11 @@ impl Shielding {
     };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Confidential {
     /// The technology is left to Compute Engine.
+    #[serde(rename = "")]
     Any,
     Sev,
     SevSnp,

@@ -11,7 +11,7 @@ use super::errors::{classify, invalid, scrub, spare_the_spec};
 use super::gateway::Gateway;
 use super::parameters::{Parameters, tag_list};
 use super::product::Product;
-use super::wire::{Done, EcsInstance, Identity, InstanceType, Launched, Page, Stopped};
+use super::wire::{Done, EcsInstance, Identity, InstanceType, Page, StopResult};
 use super::{auth, launch, resolve};
 use crate::cloud::credential_cache::CredentialCache;
 use crate::cloud::errors::{fits, unreadable};
@@ -33,13 +33,13 @@ pub struct Ecs {
 }
 
 impl Ecs {
-    pub fn connect(scope: &Scope, context: &DriverContext) -> CloudResult<Self> {
+    pub fn connect(scope: &Scope, context: DriverContext) -> CloudResult<Self> {
         // A region that has no address is refused before any call.
         Product::Ecs.url(&scope.place.location, &context.settings)?;
         Ok(Self {
             region: scope.place.location.clone(),
-            transport: Transport::new(context.clone()),
-            source: Source::read(scope.credentials.as_deref(), context)?,
+            source: Source::read(scope.credentials.as_deref(), &context)?,
+            transport: Transport::new(context),
             keys: CredentialCache::new(auth::RENEW_BEFORE),
         })
     }
@@ -157,8 +157,8 @@ fn named(owner: &Owner) -> Value {
 
 async fn create(ecs: &Client<'_>, launch: &Launch, spec: &LaunchSpec) -> CloudResult<Reply> {
     let parameters = launch::parameters(launch, own_spec(spec)?)?;
-    let launched: Launched = ecs.send("RunInstances", parameters).await?;
-    let mut ids = launched.instance_id_sets.items.into_iter();
+    let launched: Page<InstanceId> = ecs.send("RunInstances", parameters).await?;
+    let mut ids = launched.list.items.into_iter();
     let created = ids.find(|id| !id.is_empty()).map(Reply::Created);
     created.ok_or_else(|| unreadable("names no new instance"))
 }
@@ -181,8 +181,8 @@ async fn change(ecs: &Client<'_>, change: &Change, ids: &[InstanceId]) -> CloudR
 
 async fn stop(ecs: &Client<'_>, ids: &[InstanceId]) -> CloudResult<Reply> {
     let parameters = json!({"InstanceId": ids, "BatchOptimization": "SuccessFirst"});
-    let stopped: Stopped = ecs.send("StopInstances", parameters).await?;
-    let results = stopped.instance_responses.items;
+    let stopped: Page<StopResult> = ecs.send("StopInstances", parameters).await?;
+    let results = stopped.list.items;
     let refusal = |id: &InstanceId| {
         let Some(result) = results.iter().find(|result| result.instance_id == *id) else {
             return Some(unreadable("does not say whether the instance is stopping"));

@@ -10,7 +10,7 @@ use crate::model::{CloudResult, Launch, NAME_TAG, Naming, Sensitive, Tags, Text}
 use crate::providers::alibaba::spec::{Disk, MAX_USER_DATA_BYTES, Reference, Spec, UID_TAG};
 
 pub fn parameters(launch: &Launch, spec: &Spec) -> CloudResult<Parameters> {
-    let (owner, network, billing) = (&launch.owner, &spec.network, &spec.billing);
+    let (owner, network) = (&launch.owner, &spec.network);
     let named_apart = owner.naming == Naming::NameTag && !spec.instance_name.is_empty();
     let password = spec.password.as_ref().map(|it| str::from_utf8(it.expose()));
     let password = password.transpose().map_err(|_| {
@@ -42,15 +42,9 @@ pub fn parameters(launch: &Launch, spec: &Spec) -> CloudResult<Parameters> {
         "Tenancy": spec.tenancy,
         "DedicatedHostId": spec.dedicated_host_id,
         "Affinity": spec.affinity,
-        "InstanceChargeType": billing.instance_charge_type,
-        "InternetChargeType": billing.internet_charge_type,
-        "SpotStrategy": billing.spot_strategy,
-        "Period": billing.period,
-        "PeriodUnit": billing.period_unit,
-        "AutoRenew": billing.auto_renew,
-        "AutoRenewPeriod": billing.auto_renew_period,
     }));
-    Ok(Parameters::from(optional).with(json!({
+    let billing = without_defaults(json!(spec.billing));
+    Ok(Parameters::from(optional).with(billing).with(json!({
         "ClientToken": launch.token.to_string(),
         "Amount": 1,
         "InstanceType": spec.instance_type,

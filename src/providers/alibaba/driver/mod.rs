@@ -18,6 +18,5 @@ mod tests;
 mod wire;
 
 pub use self::ecs::Ecs;
-#[allow(unused_imports)]
 pub use self::product::{ACTIONS, is_read};
 pub use self::sign::SIGNATURE;

@@ -25,7 +25,6 @@ pub const ACTIONS: &[Action] = &[
     "Metadata",
 ];
 
-#[allow(dead_code)]
 pub fn is_read(action: Action) -> bool {
     let signs_in = matches!(Product::of(action), Product::Sts | Product::Metadata);
     signs_in || action.starts_with("Describe") || action.starts_with("List")

@@ -32,13 +32,14 @@ fn each<T>(details: &Option<Details<T>>) -> impl Iterator<Item = &T> {
     details.iter().flat_map(|details| &details.items).flatten()
 }
 
-/// The reply to any call that describes or lists.
+/// Any reply that holds a list.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Page<T> {
     #[serde(alias = "Instances", alias = "InstanceTypes", alias = "Images")]
     #[serde(alias = "ResourceGroups", alias = "SecurityGroups")]
-    #[serde(alias = "VSwitches")]
+    #[serde(alias = "VSwitches", alias = "InstanceIdSets")]
+    #[serde(alias = "InstanceResponses")]
     pub list: List<T>,
     pub next_token: Option<String>,
 }
@@ -47,18 +48,6 @@ pub struct Page<T> {
 #[serde(rename_all = "PascalCase")]
 pub struct Identity {
     pub account_id: Text,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Launched {
-    pub instance_id_sets: List<Text>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Stopped {
-    pub instance_responses: List<StopResult>,
 }
 
 #[derive(Deserialize)]

@@ -42,11 +42,16 @@ impl Zone<'_> {
         spec::region_of(self.name)
     }
 
-    /// The path of one of the zone's resources, as in a link.
-    pub fn path(&self, collection: &str, name: &str) -> CloudResult<String> {
-        let (project, zone) = (self.project, self.name);
-        let base = format!("projects/{project}/zones/{zone}");
-        extend(base, &[collection, name])
+    /// As in a link. Names come from users' objects, and none may reach another resource.
+    pub fn path(&self, regional: bool, steps: &[&str]) -> CloudResult<String> {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        let is_unsafe = |step: &&&str| step.is_empty() || !step.chars().all(allowed);
+        let (project, region, rest) = (self.project, self.region(), steps.join("/"));
+        match steps.iter().find(is_unsafe) {
+            Some(step) => Err(invalid(format!("{step:?} is not a Compute Engine name"))),
+            None if regional => Ok(format!("projects/{project}/regions/{region}/{rest}")),
+            None => Ok(format!("projects/{project}/zones/{}/{rest}", self.name)),
+        }
     }
 
     /// Google's name for a call gives its method and path. A list or an insert takes no `name`.
@@ -65,11 +70,7 @@ impl Zone<'_> {
             "patch" => (Method::PATCH, &[collection, name]),
             _ => (Method::POST, &[collection, name, verb]),
         };
-        let base = match is_regional(action) {
-            true => format!("projects/{}/regions/{}", self.project, self.region()),
-            false => format!("projects/{}/zones/{}", self.project, self.name),
-        };
-        self.at(action, method, &extend(base, steps)?)
+        self.at(action, method, &self.path(is_regional(action), steps)?)
     }
 
     /// `path` must have been checked.
@@ -97,17 +98,6 @@ impl Zone<'_> {
 /// Whether the resource, and an operation on it, live under the region.
 pub fn is_regional(action: Action) -> bool {
     action.starts_with("targetPools.") || action.starts_with("region")
-}
-
-/// Names come from users' objects, and none may reach another resource than its own.
-fn extend(path: String, steps: &[&str]) -> CloudResult<String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    steps.iter().try_fold(path, |path, step| {
-        if step.is_empty() || !step.chars().all(allowed) {
-            return Err(invalid(format!("{step:?} is not a Compute Engine name")));
-        }
-        Ok(path + "/" + step)
-    })
 }
 
 pub struct Request<'a> {

@@ -21,13 +21,8 @@ const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
 /// Where OpenShift, Cluster API and Gardener keep the credential file in a Secret.
-const SECRET_KEYS: [&str; 5] = [
-    "service_account.json",
-    "credentials",
-    "serviceAccountJSON",
-    "serviceaccount.json",
-    "credentialsConfig",
-];
+const SECRET_KEYS: &str = "service_account.json or credentials or serviceAccountJSON or \
+    serviceaccount.json or credentialsConfig";
 /// The token files that a Secret may name. The operator adds more with the variable.
 const TOKEN_FILES: [&str; 2] = [
     "/var/run/secrets/openshift/serviceaccount/token",
@@ -96,8 +91,8 @@ struct SubjectFormat {
 
 impl Credential {
     pub fn of_secret(secret: &Secret, context: &DriverContext) -> CloudResult<Self> {
-        let (fields, keys) = (Fields::of_secret(secret), SECRET_KEYS.join(", "));
-        let file = SECRET_KEYS.into_iter().find_map(|key| fields.get(key));
+        let (fields, keys) = (Fields::of_secret(secret), SECRET_KEYS.replace(" or", ","));
+        let file = fields.get(SECRET_KEYS);
         let file = file.ok_or_else(|| unusable(format!("none of the keys {keys} has a value")))?;
         let mut credential = Self::parse(file.as_bytes(), Origin::Secret, context)?;
         if credential.project.is_empty() {

@@ -53,7 +53,7 @@ pub async fn leave(zone: &Zone<'_>, group: &Group, vms: &[InstanceId]) -> CloudR
 type Paths = BTreeSet<String>;
 
 fn paths(zone: &Zone<'_>, vms: &[InstanceId]) -> Paths {
-    let path = |name: &InstanceId| zone.path("instances", name);
+    let path = |name: &InstanceId| zone.path(false, &["instances", name]);
     vms.iter().flat_map(path).collect()
 }
 
@@ -108,7 +108,7 @@ struct BackendService {
 async fn serve(zone: &Zone<'_>, group: &str, name: &str) -> CloudResult<Option<Reply>> {
     let request = zone.request("regionBackendServices.get", name)?;
     let mut service: BackendService = request.send().await.map_err(awaited)?;
-    let group = zone.path("instanceGroups", group)?;
+    let group = zone.path(false, &["instanceGroups", group])?;
     let backends = service.backends.iter();
     let mut served = backends.filter_map(|backend| backend.get("group")?.as_str());
     if served.any(|link| relative(link) == group) {

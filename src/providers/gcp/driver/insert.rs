@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::errors::invalid;
 use crate::model::{CloudResult, Launch, Sensitive, Text};
-use crate::providers::gcp::spec::{self, BootScript, Confidential, Disk, DiskKey, Encryption};
-use crate::providers::gcp::spec::{Interface, ResourceTag, Shielding, Spec};
+use crate::providers::gcp::spec::{
+    self, BootScript, Disk, DiskKey, Encryption, Interface, ResourceTag, Spec,
+};
 
 const MAX_METADATA: usize = 512 * 1024;
 
@@ -42,8 +43,8 @@ pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> CloudRes
     let disks = spec.disks.iter().map(|it| disk(at, it, &resource_tags));
     let disks = disks.collect::<Result<Value, _>>()?;
     let interfaces = spec.interfaces.iter().map(|nic| interface(at, nic));
-    let accounts = spec.service_accounts.iter();
-    let accounts = accounts.map(|each| json!({"email": each.email, "scopes": each.scopes}));
+    let confidential =
+        |kind| json!({"enableConfidentialCompute": true, "confidentialInstanceType": kind});
     let gpus = spec.gpus.iter().map(|gpu| {
         let kind = zonal(at, "acceleratorTypes", &gpu.kind);
         json!({"acceleratorType": kind, "acceleratorCount": gpu.count})
@@ -61,7 +62,7 @@ pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> CloudRes
         "params": {"resourceManagerTags": resource_tags},
         "disks": disks,
         "networkInterfaces": Value::from_iter(interfaces),
-        "serviceAccounts": Value::from_iter(accounts),
+        "serviceAccounts": spec.service_accounts,
         "guestAccelerators": Value::from_iter(gpus),
         "scheduling": {
             "preemptible": spec.scheduling.preemptible.then_some(true),
@@ -69,7 +70,7 @@ pub fn body(project: &str, zone: &str, launch: &Launch, spec: &Spec) -> CloudRes
             "automaticRestart": spec.scheduling.automatic_restart,
             "onHostMaintenance": spec.scheduling.on_host_maintenance,
         },
-        "shieldedInstanceConfig": shielding(spec.shielding),
+        "shieldedInstanceConfig": spec.shielding,
         "confidentialInstanceConfig": spec.confidential.map(confidential),
         "advancedMachineFeatures": {"enableNestedVirtualization": spec.nested_virtualization},
     })))
@@ -122,16 +123,13 @@ fn interface(at: &Place, nic: &Interface) -> Value {
     let region = spec::region_of(at.zone);
     let subnetworks = format!("projects/{host}/regions/{region}/subnetworks");
     let nat = json!([{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]);
-    let aliases = nic.alias_ranges.iter();
-    let aliases = aliases
-        .map(|it| json!({"ipCidrRange": it.cidr, "subnetworkRangeName": it.subnetwork_range}));
     json!({
         "network": complete(&format!("projects/{host}/global/networks"), &nic.network),
         "subnetwork": complete(&subnetworks, &nic.subnetwork),
         "accessConfigs": nic.public_ip.then_some(nat),
         "stackType": nic.stack_type,
         "ipv6AccessType": nic.ipv6_access_type,
-        "aliasIpRanges": Value::from_iter(aliases),
+        "aliasIpRanges": nic.alias_ranges,
     })
 }
 
@@ -191,31 +189,6 @@ fn boot_script(kind: BootScript, data: &str) -> (&'static str, &str) {
         BootScript::ByContent if !bare.starts_with("#cloud-config") => ("startup-script", data),
         BootScript::UserData | BootScript::ByContent => ("user-data", data),
     }
-}
-
-fn shielding(shielding: Shielding) -> Value {
-    match shielding {
-        Shielding::Unset | Shielding::ByImage => Value::Null,
-        Shielding::Set {
-            secure_boot,
-            vtpm,
-            integrity_monitoring,
-        } => json!({
-            "enableSecureBoot": secure_boot,
-            "enableVtpm": vtpm,
-            "enableIntegrityMonitoring": integrity_monitoring,
-        }),
-    }
-}
-
-fn confidential(confidential: Confidential) -> Value {
-    let technology = match confidential {
-        Confidential::Any => "",
-        Confidential::Sev => "SEV",
-        Confidential::SevSnp => "SEV_SNP",
-        Confidential::Tdx => "TDX",
-    };
-    json!({"enableConfidentialCompute": true, "confidentialInstanceType": technology})
 }
 
 /// Drops the fields that are null or empty. `false` stays, and so does a label with no value.

@@ -22,7 +22,6 @@ use tokio::sync::OnceCell;
 
 use self::auth::Auth;
 use self::client::{PAGE_SIZE, Zone};
-#[allow(unused_imports)]
 pub use self::exchange::{ACTIONS, is_read};
 use crate::cloud::transport::{Sender, Transport};
 use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
