@@ -55,11 +55,8 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     root.section("drain", |table| {
         let (it, cap) = (&mut policy.drain, whole::<usize>(1..=MILLION));
         table.set("deadline", &mut it.deadline, or_none(duration));
-        table.set(
-            "volume_wait",
-            &mut it.volume_wait,
-            or_none(duration_or_zero),
-        );
+        let wait = or_none(duration_or_zero);
+        table.set("volume_wait", &mut it.volume_wait, wait);
         table.set("max_concurrent", &mut it.max_concurrent, or_none(cap));
         retry(table, &mut it.retry);
     });
@@ -195,11 +192,8 @@ fn rate_limit(table: &mut Table<'_>, rate: &mut RateLimit, in_flight: &mut usize
 /// A rate resets the burst, as an inherited one could dwarf a low rate.
 fn bucket(table: &mut Table<'_>, it: &mut RateLimit) {
     table.set("per_second", it, |value| rate(value).map(RateLimit::new));
-    table.set(
-        "burst",
-        &mut it.burst,
-        whole::<u32>(1..=RateLimit::MAX_BURST),
-    );
+    let burst = whole::<u32>(1..=RateLimit::MAX_BURST);
+    table.set("burst", &mut it.burst, burst);
 }
 
 fn selector(value: &DeValue<'_>) -> Parsed<Selector> {

@@ -1,6 +1,6 @@
 //! One parser for each kind of value.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -142,18 +142,14 @@ pub fn namespace(value: &DeValue<'_>) -> Parsed<Option<Text>> {
 }
 
 pub fn address(value: &DeValue<'_>) -> Parsed<SocketAddr> {
+    let wanted = r#"an IP address and a port, such as "0.0.0.0:8081""#;
     let typed = text(value).unwrap_or_default();
     let address = match typed.split_once(':') {
-        Some(("", port)) => port
-            .parse()
-            .map(|it| (Ipv4Addr::UNSPECIFIED, it).into())
-            .ok(),
-        Some(("localhost", port)) => port.parse().map(|it| (Ipv4Addr::LOCALHOST, it).into()).ok(),
-        _ => typed.parse().ok(),
+        Some(("", port)) => format!("0.0.0.0:{port}").parse(),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}").parse(),
+        _ => typed.parse(),
     };
-    address.ok_or(MustBe(
-        r#"an IP address and a port, such as "0.0.0.0:8081""#,
-    ))
+    address.or(Err(MustBe(wanted)))
 }
 
 pub fn endpoint(value: &DeValue<'_>) -> Parsed<Url> {

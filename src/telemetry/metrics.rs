@@ -101,10 +101,8 @@ impl Collector for Metrics {
             .kept("drover_oldest_unknown_outcome_seconds", &oldest)?;
         page.help("HTTP calls. The outcome is `ok` or an error class, such as `throttled`.")
             .kept("drover_cloud_calls", &self.calls)?;
-        page.help(
-            "Time that a limit (`all`, an action, `in_flight`, `throttled`) held calls back.",
-        )
-        .kept("drover_cloud_limited_seconds", &self.limited)?;
+        page.help("Time that `all`, an action, `in_flight` or `throttled` held calls back.")
+            .kept("drover_cloud_limited_seconds", &self.limited)?;
         page.help("How long a call's oldest request waited.")
             .kept("drover_cloud_queue_wait_seconds", &self.waits)?;
         page.help("Requests served by one call.")
@@ -113,11 +111,9 @@ impl Collector for Metrics {
         // Scopes of one account share their series, which shows their sum or the worst of them.
         let scopes = self.scopes.lock();
         let worst = |age: fn(&ScopeSample) -> Option<Duration>| {
-            let ages = scopes
-                .values()
-                .filter_map(|it| Some((it.labels(), age(it)?)));
-            let worst = ages.into_grouping_map().max().into_iter();
-            worst.map(|(labels, age)| (labels, age.as_secs_f64()))
+            let of = |scope: &ScopeSample| Some((scope.labels(), age(scope)?.as_secs_f64()));
+            let ages = scopes.values().filter_map(of).into_grouping_map();
+            ages.max_by(|_, one, other| one.total_cmp(other))
         };
         let (queued, swept) = (worst(|it| Some(it.oldest_queued)), worst(|it| it.sweep_age));
         let mut depths = HashMap::<_, usize>::new();

@@ -32,11 +32,8 @@ impl<'a> Page<'a> {
         if metric.is_empty() {
             return Ok(());
         }
-        let kind = metric.metric_type();
-        metric.encode(
-            self.encoder
-                .encode_descriptor(name, self.help, None, kind)?,
-        )
+        let (help, kind) = (self.help, metric.metric_type());
+        metric.encode(self.encoder.encode_descriptor(name, help, None, kind)?)
     }
 
     /// Gauges that are worked out at each scrape.
@@ -48,19 +45,18 @@ impl<'a> Page<'a> {
         self.computed(name, MetricType::Gauge, samples)
     }
 
+    /// As [`gauges`](Self::gauges), for another type.
     pub fn computed(
         &mut self,
         name: &str,
         kind: MetricType,
         samples: impl IntoIterator<Item = (impl EncodeLabelSet, impl EncodeGaugeValue)>,
     ) -> fmt::Result {
-        let mut samples = samples.into_iter().peekable();
+        let (help, mut samples) = (self.help, samples.into_iter().peekable());
         if samples.peek().is_none() {
             return Ok(());
         }
-        let mut all = self
-            .encoder
-            .encode_descriptor(name, self.help, None, kind)?;
+        let mut all = self.encoder.encode_descriptor(name, help, None, kind)?;
         samples.try_for_each(|(labels, value)| all.encode_family(&labels)?.encode_gauge(&value))
     }
 }

@@ -86,10 +86,8 @@ impl Mapi {
         };
         let [create, update, delete] =
             [Operation::Create, Operation::Update, Operation::Delete].map(failed);
-        page.help(
-            "Failed cloud requests of a Machine with no VM yet. The reason is an error class.",
-        )
-        .computed("mapi_instance_create_failed", Unknown, create)?;
+        page.help("Failed cloud requests of a Machine with no VM yet, by error class.")
+            .computed("mapi_instance_create_failed", Unknown, create)?;
         page.help("Failed cloud requests of a Machine that has its VM.")
             .computed("mapi_instance_update_failed", Unknown, update)?;
         page.help("Failed cloud requests of a Machine that is being deleted.")

@@ -92,11 +92,8 @@ impl Mcm {
         let (machines, mut durations) = (self.machines.lock(), self.durations.lock());
         let count: [(Labels<0>, _); 1] = [([], machines.len())];
         let frozen = ConstGauge::new(i64::from(self.frozen.load(Ordering::Relaxed)));
-        page.help("Machines in the namespace.").computed(
-            "mcm_machine_items_total",
-            Unknown,
-            count,
-        )?;
+        page.help("Machines in the namespace that drover manages.")
+            .computed("mcm_machine_items_total", Unknown, count)?;
         page.help("1 while an API server is away, so that only deletions go on.")
             .kept("mcm_machine_controller_frozen", &frozen)?;
 
