@@ -23,12 +23,12 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     root.set("namespace", &mut config.namespace, namespace);
     let timeouts = &mut policy.timeouts;
     root.set("refresh_period", &mut timeouts.refresh_period, duration);
+    let leases = &mut config.leader_election;
+    root.section("leader_election", |table| election(table, leases));
     root.set("hold", &mut policy.hold, holds);
     root.set("act_on", &mut config.act_on, selector);
     let format = one_of(&["text", "json"], &[LogFormat::Text, LogFormat::Json]);
     root.set("log_format", &mut config.log_format, format);
-    let leases = &mut config.leader_election;
-    root.section("leader_election", |table| election(table, leases));
     root.section("health", |table| {
         table.set("address", &mut config.health_address, address);
     });
