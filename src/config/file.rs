@@ -56,10 +56,6 @@ impl ConfigError {
         let problems = vec![Problem { line, key, message }];
         Self { path, problems }
     }
-
-    pub fn problems(&self) -> Vec<String> {
-        self.to_string().lines().map(String::from).collect()
-    }
 }
 
 impl ConfigFile {

@@ -13,7 +13,7 @@ mod table;
 mod tests;
 mod values;
 
-pub use self::file::{ConfigFile, decode};
+pub use self::file::{ConfigError, ConfigFile, decode};
 pub use self::flags::Flags;
 pub use self::settings::{Config, LogFormat};
 pub use crate::api::Api;
