@@ -1,32 +1,28 @@
-//! What every actor needs: the time, the cluster, the I/O pool, and a way to reach any Machine.
+//! What every actor needs: the time, the config, the clusters, and a way to reach any Machine.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::{Message, Recipient};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::time::Instant;
 
-use super::active_config::ActiveConfig;
-use super::informer::Informer;
 use crate::api::{Input, Policy};
-pub use crate::k8s::Vital;
-use crate::k8s::{Client, Events, Gate, KubeError, Lane};
-use crate::model::{Event, Meta, Object, ObjectKey, Resource, Text, Time};
-use crate::telemetry::{Metrics, Stale, WatchId};
-
-impl Message for Input {
-    type Result = ();
-}
+use crate::config::Config;
+use crate::fleet::selector::Selector;
+use crate::k8s::lease::{CloudsInUse, Leadership};
+use crate::k8s::{Client, Clock, Events, Gate, Host, Importance, Informer, Vital, WatchHealth};
+use crate::model::{Cloud, Controllers, Event, Meta, Object, Resource, Tags, Text, Time};
+use crate::telemetry::{Metrics, Stale};
 
 pub struct Context {
     /// As at start. What may change is in `active`.
     pub policy: Policy,
     pub active: watch::Sender<Rc<ActiveConfig>>,
+    /// Tells the election which clouds' Leases to take.
+    pub clouds_in_use: watch::Sender<CloudsInUse>,
     /// Every namespace if unset.
     pub namespace: Option<Text>,
     pub cluster: Client,
@@ -43,6 +39,57 @@ pub struct Context {
     pub directory: RefCell<HashMap<Text, Recipient<Input>>>,
 }
 
+/// What this process may do at the moment: its config as last read, cut down to the Leases it holds.
+pub struct ActiveConfig {
+    pub policy: Policy,
+    pub act_on: Selector,
+    /// The clouds whose Lease it lacks, and the policy for their Machines.
+    unleased: (Vec<Cloud>, Policy),
+    /// An earlier holder of its Leases may have written a Machine since any version up to this.
+    /// It is empty until that is known, and `None` if there is no election.
+    pub won_at: Option<Rc<OnceCell<u64>>>,
+}
+
+impl ActiveConfig {
+    pub fn new(config: &Config, leadership: &Leadership) -> Self {
+        let mut policy = config.policy.clone();
+        policy.controllers = leadership.jobs;
+        let mut without_lease = policy.clone();
+        without_lease.controllers.machine = false;
+        Self {
+            policy,
+            act_on: config.act_on.clone(),
+            unleased: (leadership.unleased.clone(), without_lease),
+            won_at: None,
+        }
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.policy.controllers == Controllers::NONE
+    }
+
+    /// Whether an object with these labels may be changed.
+    pub fn covers(&self, labels: &Tags) -> bool {
+        !self.is_standby() && self.act_on.matches(labels)
+    }
+
+    pub(super) fn lacks_lease(&self, cloud: Cloud) -> bool {
+        self.unleased.0.contains(&cloud)
+    }
+
+    /// Whether it has the Machine job for this cloud.
+    pub fn drives(&self, cloud: Cloud) -> bool {
+        self.policy_for(Some(cloud)).controllers.machine
+    }
+
+    pub(super) fn policy_for(&self, cloud: Option<Cloud>) -> &Policy {
+        match cloud {
+            Some(cloud) if self.lacks_lease(cloud) => &self.unleased.1,
+            _ => &self.policy,
+        }
+    }
+}
+
 impl Context {
     pub fn now(&self) -> Time {
         self.clock.now()
@@ -52,72 +99,55 @@ impl Context {
         self.active.borrow().clone()
     }
 
-    /// Returns once this process has the machine job.
+    /// Returns once this process has the Machine job.
     pub async fn in_charge(&self) {
         let mut changes = self.active.subscribe();
         let _ = changes.wait_for(|it| it.policy.controllers.machine).await;
     }
 
-    /// Puts a active in force, and has every Machine look at itself again.
-    pub fn assign(&self, active: ActiveConfig) {
-        if active.policy.controllers.machine && !self.active().policy.controllers.machine {
-            // An outage may have ended only now, so timeouts count from here.
-            self.contact.set(self.contact.get().map(|_| self.now()));
-        }
-        self.gate.hold(active.policy.hold);
-        self.metrics.holds(active.policy.hold);
-        self.active.send_replace(Rc::new(active));
-        self.wake_all();
+    /// Whether an election wants to hear of the clouds in use.
+    pub fn awaits_clouds(&self) -> bool {
+        !self.clouds_in_use.is_closed()
     }
 
-    /// Whether some watch that decisions rest on has gone stale. Every Machine is woken when that
-    /// ends. One that has yet to list does not count, as it shows nothing that could mislead.
+    /// Has this cloud's Lease taken, where it has one of its own.
+    pub fn use_cloud(&self, cloud: Cloud) {
+        let add = |all: &mut CloudsInUse| all.get_or_insert_default().insert(cloud);
+        self.clouds_in_use.send_if_modified(add);
+    }
+
+    /// Whether some watch that decisions rest on has gone stale. Every Machine is requeued when
+    /// that ends.
     pub fn is_blind(&self) -> bool {
         self.metrics.health.watches.is_blind()
     }
 
-    pub fn note_watch(&self, id: WatchId, stale: Option<Stale>) {
-        let was_blind = self.is_blind();
-        self.metrics.health.watches.set(id, stale);
-        if was_blind && !self.is_blind() {
-            self.wake_all();
-        }
-    }
-
     pub fn wake_all(&self) {
-        let directory = self.directory.borrow();
-        directory
-            .values()
-            .for_each(|machine| machine.do_send(Input::Wake));
-    }
-
-    pub fn cluster_of<T: Object>(&self) -> &Client {
-        if T::IN_TARGET {
-            &self.target
-        } else {
-            &self.cluster
+        for machine in self.directory.borrow().values() {
+            machine.do_send(Input::Wake);
         }
-    }
-
-    /// Asks the API server, where a watch may lag.
-    pub async fn read_live<T: Object>(&self, key: &ObjectKey) -> Result<T, KubeError> {
-        self.cluster_of::<T>().get(Lane::State, key).await
-    }
-
-    /// Watches for as long as the informer is held. While the watch is stale, drover is blind.
-    pub fn watch<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
-        Informer::watch(self, namespace)
-    }
-
-    /// As `watch`, but it is for the holder to say what follows when it is stale.
-    pub fn watch_closely<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
-        Informer::watch_closely(self, namespace)
     }
 
     pub fn tell(&self, uid: &str, input: Input) {
         if let Some(machine) = self.directory.borrow().get(uid) {
             machine.do_send(input);
         }
+    }
+
+    pub fn cluster_of<T: Object>(&self) -> &Client {
+        self.client(T::IN_TARGET)
+    }
+
+    /// Watches for as long as the informer is held. While the watch is stale, drover is blind.
+    pub fn watch<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
+        let namespace = namespace.unwrap_or_default();
+        Informer::start(self.clone(), T::RESOURCE, &namespace, Importance::Essential)
+    }
+
+    /// As `watch`, but it is for the holder to say what follows when it is stale.
+    pub fn watch_closely<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
+        let namespace = namespace.unwrap_or_default();
+        Informer::start(self.clone(), T::RESOURCE, &namespace, Importance::Close)
     }
 
     pub fn emit(&self, resource: Resource, about: &Meta, event: Event) {
@@ -138,27 +168,35 @@ impl Context {
     }
 }
 
-/// The time of day at start, moved on by a monotonic clock, so that a step of the system's clock
-/// cannot cut a lag window short. `drover run` answers such a step by starting afresh.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    started: Time,
-    since: Instant,
-}
+impl Host for Context {
+    fn clock(&self) -> Clock {
+        self.clock
+    }
 
-impl Clock {
-    pub fn start() -> Self {
-        Self {
-            started: jiff::Timestamp::now().into(),
-            since: Instant::now(),
+    fn client(&self, in_target: bool) -> &Client {
+        match in_target {
+            true => &self.target,
+            false => &self.cluster,
         }
     }
 
-    pub fn now(&self) -> Time {
-        self.started + self.since.elapsed()
+    fn requeue(&self, uid: &Text) {
+        self.tell(uid, Input::Wake);
     }
 
-    pub fn until(&self, time: Time) -> Duration {
-        time - self.now()
+    fn is_blind(&self) -> bool {
+        self.is_blind()
+    }
+
+    fn add_watch(self: Rc<Self>, plural: &'static str) -> Box<dyn Fn(WatchHealth)> {
+        let id = self.metrics.health.watches.add(plural);
+        Box::new(move |health| {
+            let (was_blind, blinds) = (self.is_blind(), health == WatchHealth::Blinding);
+            let stale = (health != WatchHealth::Current).then_some(Stale { blinds });
+            self.metrics.health.watches.set(id, stale);
+            if was_blind && !self.is_blind() {
+                self.wake_all();
+            }
+        })
     }
 }

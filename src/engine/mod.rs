@@ -1,35 +1,85 @@
-//! Thin shells that carry out what the pure folders decide. The only folder that names actix.
+//! The actors. They carry out what the pure folders decide, and `messages` has all that they say.
 //!
 //! Every actor runs on the main thread, so what they share needs no lock. HTTP, TLS and JSON run on
 //! the I/O pool, and come back as messages.
 //!
 //! ```text
-//! watch ─▶ Supervisor ─▶ MachineActor ─▶ CloudActor  (one per credential and region)
-//!                        (one each)   ─▶ NodeSync
-//!                                     ─▶ Fleet       (the brake)
-//! watch ─▶ ReconcileLoop (one each for sets, their capacity, and health checks)
+//! informer ─▶ Supervisor ─▶ MachineActor ─▶ CloudActor  (one per credential and region)
+//!                           (one each)   ─▶ NodeSync    (the only writer of Nodes)
+//!                                        ─▶ Fleet       (the brake)
 //! ```
 
-pub mod active_config;
-pub mod cloud;
-pub mod context;
-pub mod debug_endpoint;
-pub mod fleet;
-pub mod informer;
-mod kube_request;
-mod listings;
-mod live;
-pub mod machine;
-pub mod node_sync;
-mod related;
-pub mod reports;
-pub mod shared;
-pub mod supervisor;
-mod takeover;
+mod cloud;
+mod context;
+mod fleet;
+mod machine;
+mod messages;
+mod node_sync;
+mod shared;
+mod supervisor;
 
-pub use self::active_config::ActiveConfig;
-pub use self::cloud::router::{Clouds, Receipt};
-pub use self::context::Context;
-pub use self::fleet::Verdict;
-pub use self::machine::CONFIRMATION;
-pub use self::shared::{Engine, View};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use actix::{Actor, AsyncContext};
+use futures::FutureExt;
+
+pub use self::cloud::{Clouds, Connect};
+pub use self::context::{ActiveConfig, Context};
+use self::fleet::Fleet;
+pub use self::machine::View;
+pub use self::messages::Verdict;
+use self::messages::{NodeMessage, SupervisorMessage};
+use self::node_sync::NodeSync;
+pub use self::shared::Engine;
+use self::supervisor::Supervisor;
+use crate::api::Reconciler;
+pub use crate::k8s::CONFIRMATION;
+use crate::k8s::{Informer, Listing, Listings, RelatedObjects};
+use crate::node::Node;
+
+impl<F: Reconciler> Engine<F> {
+    /// Starts the actors on this thread.
+    pub fn start(
+        context: Rc<Context>,
+        clouds: Rc<Clouds>,
+        machines: Rc<Informer<F::Machine>>,
+        nodes: Rc<Informer<Node>>,
+    ) -> Rc<Self> {
+        let (links, listeners) = (Rc::default(), Rc::default());
+        let node_sync = NodeSync::new(context.clone(), Rc::clone(&links)).start();
+        let fleet = Fleet::new(context.clone(), Rc::clone(&listeners)).start();
+        let (supervisor, flushed) = (actix::Context::new(), node_sync.clone());
+        // The links are made from a listing's news, which is still in node sync's mailbox.
+        let flush = move || {
+            flushed
+                .send(NodeMessage::Flush)
+                .map(|it| it.is_ok())
+                .boxed_local()
+        };
+        let engine = Rc::new(Self {
+            related: RelatedObjects::new(context.clone(), context.policy.timeouts.retry.after(3)),
+            listings: Listings::new(context.clone(), Rc::new(flush)),
+            supervisor: supervisor.address().recipient(),
+            node_sync: node_sync.clone().recipient(),
+            fleet: fleet.recipient(),
+            drains: RefCell::default(),
+            context,
+            machines,
+            nodes,
+            clouds,
+            links,
+            listeners,
+        });
+        let supervisor = supervisor.run(Supervisor::new(engine.clone()));
+        let (machines, nodes, relisted) = (&engine.machines, &engine.nodes, supervisor.clone());
+        nodes.listen(move |change| node_sync.do_send(NodeMessage::Changed(change)));
+        machines.listen(move |change| supervisor.do_send(SupervisorMessage::Changed(change)));
+        machines.on_listing(move |listing, _| {
+            if listing == Listing::Done {
+                relisted.do_send(SupervisorMessage::Relisted);
+            }
+        });
+        engine
+    }
+}

@@ -2,30 +2,40 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use kube::core::params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
+use kube::core::request::Error::BuildRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::client::{Client, KubeError, Lane, unreadable};
+use super::client::{Built, Client, Effect, Result};
+use super::error::KubeError;
+use super::limits::Lane;
 use super::raw::Page;
 use crate::model::{Meta, Object, ObjectKey, Resource};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+pub const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps");
 pub(super) const PAGE: u32 = 500;
-
-type Result<T> = std::result::Result<T, KubeError>;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// The objects of one kind, in one namespace or in all. Replies are JSON text.
 #[derive(Clone)]
 pub struct KubeApi {
     client: Client,
     lane: Lane,
-    pub(super) requests: kube::core::Request,
+    urls: kube::core::Request,
 }
 
 impl KubeApi {
+    async fn read(&self, build: impl FnOnce() -> Built) -> Result<String> {
+        self.client.request(self.lane, Effect::Read, build).await
+    }
+
+    async fn change(&self, build: impl FnOnce() -> Built) -> Result<String> {
+        self.client.request(self.lane, Effect::Change, build).await
+    }
+
     pub async fn get(&self, name: &str) -> Result<String> {
-        let request = self.requests.get(name, &GetParams::default())?;
-        self.client.request(self.lane, request).await
+        let build = || self.urls.get(name, &GetParams::default());
+        self.read(build).await
     }
 
     /// What `project` makes of each object that `only` selects, read live a page at a time.
@@ -34,74 +44,71 @@ impl KubeApi {
         only: ListParams,
         project: impl Fn(&str) -> serde_json::Result<T> + Send + 'static,
     ) -> Result<Vec<T>> {
-        Ok(self.list_at_version(only.limit(PAGE), project).await?.0)
+        let listing = self.clone().pages(only.limit(PAGE), project);
+        Ok(self.client.on_pool(listing).await?.0)
     }
 
-    /// As `list`, with no page size of its own, and with the version that the listing stands at.
-    async fn list_at_version<T: Send + 'static>(
-        &self,
+    /// Also returns the version that the listing stands at.
+    async fn pages<T>(
+        self,
         mut only: ListParams,
-        project: impl Fn(&str) -> serde_json::Result<T> + Send + 'static,
+        project: impl Fn(&str) -> serde_json::Result<T>,
     ) -> Result<(Vec<T>, u64)> {
-        let (api, mut all) = (self.clone(), Vec::new());
-        let listing = async move {
-            loop {
-                let request = api.requests.list(&only)?;
-                let body = api.client.request(api.lane, request).await?;
-                let page = Page::parse(&body)?;
-                for item in &page.items {
-                    all.push(project(item.get()).map_err(unreadable)?);
-                }
-                only.continue_token = page.next();
-                if only.continue_token.is_none() {
-                    return Ok((all, page.metadata.version().unwrap_or_default()));
-                }
+        let mut all = Vec::new();
+        loop {
+            let body = self.read(|| self.urls.list(&only)).await?;
+            let page: Page<'_> = serde_json::from_str(&body)?;
+            for item in &page.items {
+                all.push(project(item.get())?);
             }
-        };
-        self.client.on_pool(listing).await
+            only.continue_token = page.next();
+            if only.continue_token.is_none() {
+                return Ok((all, page.metadata.version().unwrap_or_default()));
+            }
+        }
     }
 
     /// The version that the store has reached, from a listing of one object.
     pub async fn version(&self) -> Result<u64> {
-        let request = self.requests.list(&ListParams::default().limit(1))?;
-        let body = self.client.request(self.lane, request).await?;
-        Page::parse(&body)?.metadata.version()
+        let one = ListParams::default().limit(1);
+        let body = self.read(|| self.urls.list(&one)).await?;
+        serde_json::from_str::<Page<'_>>(&body)?.metadata.version()
     }
 
     pub async fn create(&self, object: &Value) -> Result<String> {
-        let request = self.requests.create(&PostParams::default(), bytes(object));
-        self.client.request(self.lane, request?).await
+        self.change(|| post(&self.urls, object)).await
+    }
+
+    pub async fn replace(&self, name: &str, object: &Value) -> Result<String> {
+        let plain = PostParams::default();
+        let build = || self.urls.replace(name, &plain, bytes(object));
+        self.change(build).await
     }
 
     pub(super) async fn evict(&self, name: &str, eviction: &Value) -> Result<String> {
-        let (plain, body) = (PostParams::default(), bytes(eviction));
-        let request = (self.requests).create_subresource("eviction", name, &plain, body);
-        self.client.request(self.lane, request?).await
+        let (urls, plain) = (&self.urls, PostParams::default());
+        let build = || urls.create_subresource("eviction", name, &plain, bytes(eviction));
+        self.change(build).await
     }
 
     /// A merge patch of the object, or of its status.
     pub async fn patch(&self, name: &str, to_status: bool, patch: &Value) -> Result<String> {
-        // Looking for unknown fields costs the API server a second pass, and only yields warnings.
-        let (lax, patch) = (
-            PatchParams::default().validation_ignore(),
-            Patch::Merge(patch),
-        );
-        let request = match to_status {
-            true => self
-                .requests
-                .patch_subresource("status", name, &lax, &patch),
-            false => self.requests.patch(name, &lax, &patch),
+        let build = || {
+            // Looking for unknown fields costs the API server a second pass, and only yields warnings.
+            let lax = PatchParams::default().validation_ignore();
+            let patch = Patch::Merge(patch);
+            match to_status {
+                true => self.urls.patch_subresource("status", name, &lax, &patch),
+                false => self.urls.patch(name, &lax, &patch),
+            }
         };
-        self.client.request(self.lane, request?).await
+        self.change(build).await
     }
 
     /// `options` are `DeleteOptions`.
     pub async fn delete(&self, name: &str, options: &Value) -> Result<String> {
-        let request = self.requests.delete(name, &DeleteParams::default())?;
-        (self
-            .client
-            .request(self.lane, request.map(|_| bytes(options))))
-        .await
+        let bare = || self.urls.delete(name, &DeleteParams::default());
+        self.change(|| Ok(bare()?.map(|_| bytes(options)))).await
     }
 }
 
@@ -113,33 +120,23 @@ impl Client {
 
     /// As `api`, for a kind that is only known at run time.
     pub fn api_named(&self, lane: Lane, version: &str, plural: &str, namespace: &str) -> KubeApi {
-        let root = if version.contains('/') { "apis" } else { "api" };
-        let url = match utf8_percent_encode(namespace, ESCAPED) {
-            _ if namespace.is_empty() => format!("/{root}/{version}/{plural}"),
-            namespace => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
-        };
-        KubeApi {
-            client: self.clone(),
-            lane,
-            requests: kube::core::Request::new(url),
-        }
+        let (client, urls) = (self.clone(), urls(version, plural, namespace));
+        KubeApi { client, lane, urls }
     }
 
-    /// The kinds of a `group/version`, without their subresources. Empty if it is not served.
+    /// The resources and subresources of a `group/version`. Empty if it is not served.
     pub async fn discover(&self, lane: Lane, api_version: &str) -> Result<Vec<APIResource>> {
-        let request = http::Request::get(format!("/apis/{api_version}")).body(Vec::new());
-        let request = request.map_err(kube::core::request::Error::BuildRequest)?;
-        let mut served: APIResourceList = match self.request(lane, request).await {
-            Err(KubeError::NotFound(_)) => return Ok(Vec::new()),
-            body => serde_json::from_str(&body?).map_err(unreadable)?,
-        };
-        served.resources.retain(|kind| !kind.name.contains('/'));
-        Ok(served.resources)
+        let get = http::Request::get(format!("/apis/{api_version}"));
+        let build = || get.body(Vec::new()).map_err(BuildRequest);
+        match self.request(lane, Effect::Read, build).await {
+            Err(KubeError::NotFound(_)) => Ok(Vec::new()),
+            body => Ok(serde_json::from_str::<APIResourceList>(&body?)?.resources),
+        }
     }
 
     pub async fn get<T: Object>(&self, lane: Lane, key: &ObjectKey) -> Result<T> {
         let api = self.api(lane, T::RESOURCE, &key.namespace);
-        T::parse(&api.get(&key.name).await?).map_err(unreadable)
+        Ok(T::parse(&api.get(&key.name).await?)?)
     }
 
     pub async fn get_opt<T: Object>(&self, lane: Lane, key: &ObjectKey) -> Result<Option<T>> {
@@ -169,7 +166,7 @@ impl Client {
         let mut only = ListParams::default().fields(&format!("spec.nodeName={node}"));
         only.resource_version = from_cache.then(|| "0".to_owned());
         let api = self.api(lane, T::RESOURCE, "");
-        api.list_at_version(only, T::parse).await
+        self.on_pool(api.pages(only, T::parse)).await
     }
 
     /// A merge patch of the object, or of its status.
@@ -181,7 +178,7 @@ impl Client {
         patch: &Value,
     ) -> Result<T> {
         let api = self.api(lane, T::RESOURCE, &key.namespace);
-        T::parse(&api.patch(&key.name, to_status, patch).await?).map_err(unreadable)
+        Ok(T::parse(&api.patch(&key.name, to_status, patch).await?)?)
     }
 
     /// Deletes this object, and not a later one of its name. One that is gone counts as deleted.
@@ -189,12 +186,24 @@ impl Client {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": meta.uid}});
         let api = self.api(lane, resource, &meta.key.namespace);
         match api.delete(&meta.key.name, &options).await {
-            Ok(_) | Err(KubeError::NotFound(_) | KubeError::Conflict(_)) => Ok(()),
-            Err(error) => Err(error),
+            Err(error) if !error.is_outdated() => Err(error),
+            _ => Ok(()),
         }
     }
 }
 
-pub(super) fn bytes(body: &Value) -> Vec<u8> {
+pub(super) fn urls(version: &str, plural: &str, namespace: &str) -> kube::core::Request {
+    let root = if version.contains('/') { "apis" } else { "api" };
+    kube::core::Request::new(match utf8_percent_encode(namespace, ESCAPED) {
+        _ if namespace.is_empty() => format!("/{root}/{version}/{plural}"),
+        namespace => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+    })
+}
+
+pub(super) fn post(urls: &kube::core::Request, object: &Value) -> Built {
+    urls.create(&PostParams::default(), bytes(object))
+}
+
+fn bytes(body: &Value) -> Vec<u8> {
     body.to_string().into_bytes()
 }

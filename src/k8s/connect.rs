@@ -3,8 +3,9 @@
 use std::error::Error;
 use std::time::Duration;
 
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig as File};
 
+use super::error::root_cause;
 use crate::model::{Election, Kubeconfig, Resource};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -23,54 +24,42 @@ pub enum ConnectError {
 
 /// A client that has asked nothing yet, and its server's URL.
 pub async fn client(source: &Kubeconfig) -> Result<(kube::Client, String), ConnectError> {
-    let (file, context, user) = match source {
+    let (file, context, user) = match source.clone() {
         Kubeconfig::Inferred | Kubeconfig::InCluster => (None, None, None),
         Kubeconfig::File(path) => (Some(path), None, None),
         Kubeconfig::Chosen {
             file,
             context,
             user,
-        } => (file.as_ref(), context.clone(), user.clone()),
+        } => (file, context, user),
     };
-    let unusable = |error: &(dyn Error + 'static)| match (source, file) {
-        (Kubeconfig::InCluster, _) => {
-            ConnectError::BadConfig("of the pod".into(), root_cause(error))
-        }
-        (_, Some(path)) => ConnectError::BadConfig(path.display().to_string(), root_cause(error)),
-        (_, None) => ConnectError::NoConfig(root_cause(error)),
+    let in_pod = matches!(source, Kubeconfig::InCluster);
+    let loading = async {
+        let mut config = match (&file, context) {
+            _ if in_pod => kube::Config::incluster()?,
+            (None, None) => kube::Config::infer().await?,
+            (file, context) => {
+                let file = file.as_ref().map_or_else(File::read, File::read_from)?;
+                let options = KubeConfigOptions {
+                    context,
+                    ..KubeConfigOptions::default()
+                };
+                kube::Config::from_custom_kubeconfig(file, &options).await?
+            }
+        };
+        config.auth_info.impersonate = user.or(config.auth_info.impersonate);
+        // A 429 from an eviction is an answer, and every other retry belongs behind our rate limit.
+        config.default_retry = false;
+        config.connect_timeout = Some(Election::CONNECT_TIMEOUT);
+        let url = config.cluster_url.to_string();
+        Ok::<_, Box<dyn Error + Send + Sync>>((config.try_into()?, url))
     };
-    let options = KubeConfigOptions {
-        context,
-        ..KubeConfigOptions::default()
-    };
-    let mut config = match (source, file, &options.context) {
-        (Kubeconfig::InCluster, ..) => {
-            kube::Config::incluster().map_err(|error| unusable(&error))?
-        }
-        (_, None, None) => kube::Config::infer()
-            .await
-            .map_err(|error| unusable(&error))?,
-        _ => {
-            let file = file.map_or_else(
-                kube::config::Kubeconfig::read,
-                kube::config::Kubeconfig::read_from,
-            );
-            let file = file.map_err(|error| unusable(&error))?;
-            let config = kube::Config::from_custom_kubeconfig(file, &options).await;
-            config.map_err(|error| unusable(&error))?
-        }
-    };
-    config.auth_info.impersonate = user.or(config.auth_info.impersonate);
-    // A 429 from an eviction is an answer, and every other retry belongs behind our rate limit.
-    config.default_retry = false;
-    config.connect_timeout = Some(Election::CONNECT_TIMEOUT);
-    let url = config.cluster_url.to_string();
-    Ok((
-        config
-            .try_into()
-            .map_err(|error: kube::Error| unusable(&error))?,
-        url,
-    ))
+    let loaded = loading.await.map_err(|error| root_cause(&*error));
+    loaded.map_err(|cause| match file {
+        _ if in_pod => ConnectError::BadConfig("of the pod".into(), cause),
+        Some(path) => ConnectError::BadConfig(path.display().to_string(), cause),
+        None => ConnectError::NoConfig(cause),
+    })
 }
 
 /// Connects to a cluster that serves `needed`.
@@ -79,44 +68,23 @@ pub async fn connect_with(
     needed: Resource,
 ) -> Result<kube::Client, ConnectError> {
     let (client, url) = client(source).await?;
-    let unreachable = |cause: String| ConnectError::Unreachable {
-        url: url.clone(),
-        cause,
+    let cause = match tokio::time::timeout(PATIENCE, serves(&client, needed)).await {
+        Ok(Ok(true)) => return Ok(client),
+        Ok(Ok(false)) => {
+            return Err(ConnectError::MissingCrd {
+                url,
+                missing: needed,
+            });
+        }
+        Ok(Err(error)) => root_cause(&error),
+        Err(_) => format!("no answer in {} s", PATIENCE.as_secs()),
     };
-    match tokio::time::timeout(PATIENCE, serves(&client, needed)).await {
-        Ok(Ok(true)) => Ok(client),
-        Ok(Ok(false)) => Err(ConnectError::MissingCrd {
-            url,
-            missing: needed,
-        }),
-        Ok(Err(error)) => Err(unreachable(root_cause(&error))),
-        Err(_) => Err(unreachable(format!(
-            "no answer in {} s",
-            PATIENCE.as_secs()
-        ))),
-    }
+    Err(ConnectError::Unreachable { url, cause })
 }
 
 async fn serves(client: &kube::Client, resource: Resource) -> kube::Result<bool> {
     match client.list_api_group_resources(resource.api_version).await {
-        Ok(list) => Ok(list
-            .resources
-            .iter()
-            .any(|served| served.name == resource.plural)),
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
-        Err(error) => Err(error),
+        list => Ok(list?.resources.iter().any(|it| it.name == resource.plural)),
     }
-}
-
-/// The innermost cause, which is the one that an operator can act on.
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let innermost = std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .unwrap_or(error);
-    let text = match innermost.downcast_ref::<Box<kube::core::Status>>() {
-        Some(status) => status.message.clone(),
-        None => innermost.to_string(),
-    };
-    // A YAML error goes on to quote the kubeconfig, which holds secrets.
-    text.lines().next().unwrap_or_default().to_owned()
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Client, KubeError, Lane};
+use super::client::Client;
+use super::error::KubeError;
+use super::limits::Lane;
 use crate::model::{Object, Time};
 use crate::node::{DrainPlan, DrainReport, DrainState, Node, Pod, Refused};
 
@@ -27,14 +29,16 @@ pub async fn drain_pass(
     for pod in &plan.evict {
         match evict(cluster, pod, plan.grace, state.dry_run).await {
             Ok(_) if !state.dry_run => state.note_eviction(pod, now),
-            Ok(_) | Err(KubeError::NotFound(_) | KubeError::Conflict(_)) => {}
-            Err(error) => refused.push(Refused {
-                pod: pod.meta.key.clone(),
-                reason: error.to_string(),
-            }),
+            Err(error) if !error.is_outdated() => refused.push(refusal(pod, error)),
+            _ => {}
         }
     }
     plan.report(&refused)
+}
+
+pub(super) fn refusal(pod: &Pod, error: KubeError) -> Refused {
+    let (pod, reason) = (pod.meta.key.clone(), error.to_string());
+    Refused { pod, reason }
 }
 
 pub(super) fn blocked(step: &str, node: &Node, error: KubeError) -> DrainReport {
@@ -49,13 +53,13 @@ async fn plan(
     state: &mut DrainState,
     now: Time,
 ) -> Result<DrainPlan, KubeError> {
-    let (field, name) = ("spec.nodeName", &node.meta.key.name);
-    let (pods, version) = cluster.list_cached_where(Lane::Drain, field, name).await?;
+    let name = &node.meta.key.name;
+    let (pods, version) = cluster.pods_on(Lane::Drain, name, true).await?;
     let cached = state.plan(pods, node, now);
     if version >= node.meta.version || !cached.awaits_none() {
         return Ok(cached);
     }
-    let pods = cluster.list_where(Lane::Drain, field, name).await?;
+    let (pods, _) = cluster.pods_on(Lane::Drain, name, false).await?;
     Ok(state.plan(pods, node, now))
 }
 

@@ -4,21 +4,16 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use http::Method;
-use serde_json::{Value, json};
-use tokio::runtime::Handle;
+use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::{Client, Lane, path};
+use super::client::Client;
+use super::limits::Lane;
 use crate::model::{Event, Meta, ObjectKey, Resource, Time};
 
-pub const EVENTS: Resource = Resource {
-    api_version: "v1",
-    kind: "Event",
-    plural: "events",
-};
+pub const EVENTS: Resource = Resource::new("v1", "Event", "events");
 const CAPACITY: usize = 20_000;
 const IN_FLIGHT: usize = 8;
 /// An Event gives way to state for this long at most.
@@ -28,84 +23,41 @@ const LULL: Duration = Duration::from_millis(700);
 /// The API server's limit on a message.
 const MAX_MESSAGE: usize = 1024;
 
-#[derive(Clone)]
-pub struct Events {
-    queue: mpsc::Sender<Box<Queued>>,
-}
+/// An Event with its object, when it happened and when it was queued.
+type Queued = Box<(Event, Resource, Meta, Time, Instant)>;
 
-struct Queued {
-    resource: Resource,
-    about: Meta,
-    event: Event,
-    at: Time,
-    queued: Instant,
-}
+pub struct Events(mpsc::Sender<Queued>);
 
 impl Events {
-    pub fn start(cluster: Client, io: &Handle) -> Self {
-        let (queue, mut receiver) = mpsc::channel::<Box<Queued>>(CAPACITY);
-        io.spawn(async move {
+    pub fn start(cluster: Client) -> Self {
+        let (queue, mut receiver) = mpsc::channel(CAPACITY);
+        cluster.io().clone().spawn(async move {
             let queued = futures::stream::poll_fn(|context| receiver.poll_recv(context));
-            queued
-                .for_each_concurrent(IN_FLIGHT, |each| send(&cluster, *each))
-                .await;
+            let sending = queued.for_each_concurrent(IN_FLIGHT, |each| send(&cluster, each));
+            sending.await;
         });
-        Self { queue }
+        Self(queue)
     }
 
     /// Returns false if the Event was dropped.
     pub fn emit(&self, resource: Resource, about: &Meta, event: Event, at: Time) -> bool {
-        let Ok(slot) = self.queue.try_reserve() else {
-            return false;
-        };
-        slot.send(Box::new(Queued {
-            resource,
-            about: about.clone(),
-            event,
-            at,
-            queued: Instant::now(),
-        }));
-        true
+        let queued = (event, resource, about.clone(), at, Instant::now());
+        self.0.try_send(Box::new(queued)).is_ok()
     }
 }
 
 async fn send(cluster: &Client, queued: Queued) {
-    while cluster.quiet_for() < LULL && queued.queued.elapsed() < PATIENCE {
+    let (event, resource, about, at, since) = *queued;
+    while cluster.quiet_for() < LULL && since.elapsed() < PATIENCE {
         tokio::time::sleep(LULL / 4).await;
     }
-    let url = path(
-        EVENTS,
-        &ObjectKey::new(queued.about.key.namespace.clone(), ""),
-        None,
-    );
-    if let Err(error) = cluster
-        .send(Lane::Events, Method::POST, url, Some(&body(&queued)))
-        .await
-    {
-        debug!("dropped an Event about {}: {error}", queued.about.key);
-    }
-}
-
-fn body(
-    Queued {
-        resource,
-        about,
-        event,
-        at,
-        ..
-    }: &Queued,
-) -> Value {
     let ObjectKey { namespace, name } = &about.key;
     let short_name: String = name.chars().take(200).collect();
-    let unique = format!(
-        "{}.{:016x}",
-        short_name.trim_end_matches(['.', '-']),
-        fastrand::u64(..)
-    );
-    json!({
+    let short_name = short_name.trim_end_matches(['.', '-']);
+    let body = json!({
         "apiVersion": EVENTS.api_version,
         "kind": EVENTS.kind,
-        "metadata": {"name": unique, "namespace": namespace},
+        "metadata": {"name": format!("{short_name}.{:016x}", fastrand::u64(..)), "namespace": namespace},
         "involvedObject": {"apiVersion": resource.api_version, "kind": resource.kind, "namespace": namespace, "name": name, "uid": about.uid},
         "type": if event.warning { "Warning" } else { "Normal" },
         "reason": event.reason,
@@ -114,5 +66,9 @@ fn body(
         "firstTimestamp": at,
         "lastTimestamp": at,
         "count": 1,
-    })
+    });
+    let events = cluster.api(Lane::Events, EVENTS, namespace);
+    if let Err(error) = events.create(&body).await {
+        debug!("dropped an Event about {}: {error}", about.key);
+    }
 }

@@ -5,24 +5,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Shadow;
+use super::error::Shut;
+use super::shadow::Shadow;
 use crate::model::{Blocked, Call, Holds};
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Shut {
-    #[error("drover is stopping")]
-    Stopping,
-    #[error("drover cannot be sure that it holds its Lease")]
-    NoLease,
-    #[error("drover runs in shadow mode")]
-    Shadow,
-    #[error("Gardener has stopped its machine controller")]
-    ScaledDown,
-    #[error("the work was called off")]
-    CalledOff,
-    #[error("{0}")]
-    Held(Blocked),
-}
 
 /// Which of the holds, if any, stops a kind of work.
 pub type StoppedBy = fn(Holds) -> Option<&'static str>;
@@ -92,7 +77,7 @@ impl Gate {
     }
 
     /// Shuts it for good, and has what it refuses noted there.
-    pub fn cast(&self, shadow: Arc<Shadow>) {
+    pub fn enter_shadow_mode(&self, shadow: Arc<Shadow>) {
         self.0.lock().shadow = Some(shadow);
     }
 

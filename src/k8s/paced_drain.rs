@@ -1,17 +1,17 @@
 //! Carries out one pass of a paced drain. See [`Pacing`] for the rules.
 
-use http::Method;
+use kube::core::params::ListParams;
 use serde_json::json;
 
-use super::drain::{blocked, cordoned, evict};
-use super::{Client, KubeError, Lane, path};
+use super::client::{Client, Result};
+use super::drain::{blocked, cordoned, evict, refusal};
+use super::error::KubeError;
+use super::limits::Lane;
 use crate::model::{Object, ObjectKey, Text, Time};
 use crate::node::{
     Attachment, Budget, ClaimingPod, DrainReport, DrainState, Node, Pacing, Pod, Refused,
     VolumeClaim,
 };
-
-type Result<T> = std::result::Result<T, KubeError>;
 
 pub async fn paced_pass(
     cluster: &Client,
@@ -39,21 +39,17 @@ pub async fn paced_pass(
 
 /// Deletes the VolumeAttachments of a Node.
 pub async fn detach(cluster: &Client, node: &str) -> Result<()> {
-    for attachment in attachments(cluster).await? {
-        if attachment.node == node && attachment.meta.deleted.is_none() {
-            cluster
-                .delete(Lane::Drain, Attachment::RESOURCE, &attachment.meta)
-                .await?;
+    for Attachment { meta, node: on, .. } in attachments(cluster).await? {
+        if on == node && meta.deleted.is_none() {
+            let resource = Attachment::RESOURCE;
+            cluster.delete(Lane::Drain, resource, &meta).await?;
         }
     }
     Ok(())
 }
 
 async fn attachments(cluster: &Client) -> Result<Vec<Attachment>> {
-    let url = path(Attachment::RESOURCE, &ObjectKey::default(), None);
-    cluster
-        .list_labelled(Lane::Drain, &url, "", Attachment::parse)
-        .await
+    cluster.list(Lane::Drain, "", ListParams::default()).await
 }
 
 struct Pass<'a> {
@@ -68,9 +64,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(&mut self) -> Result<DrainReport> {
         let (cluster, name) = (self.cluster, &self.node.meta.key.name);
-        let pods: Vec<ClaimingPod> = cluster
-            .list_where(Lane::Drain, "spec.nodeName", name)
-            .await?;
+        let pods: Vec<ClaimingPod> = cluster.pods_on(Lane::Drain, name, false).await?.0;
         let all = pods.iter().map(|each| each.pod.clone());
         let plan = self.state.plan(all.clone().collect(), self.node, self.now);
         if self.pacing.pace.forced {
@@ -80,11 +74,8 @@ impl Pass<'_> {
             }
             return Ok(plan.report(&self.refused));
         }
-        let (plain, claiming): (Vec<_>, Vec<_>) = pods
-            .iter()
-            .filter(|each| plan.evict.contains(&each.pod))
-            .cloned()
-            .partition(|each| each.claims.is_empty());
+        let due = pods.iter().filter(|each| plan.evict.contains(&each.pod));
+        let (plain, claiming): (Vec<_>, _) = due.cloned().partition(|it| it.claims.is_empty());
         for each in &plain {
             self.send_away(&each.pod).await;
         }
@@ -108,11 +99,8 @@ impl Pass<'_> {
         let awaited = self.pacing.follow(name, &attachments, self.now);
         for next in self.pacing.queue(due) {
             let mut volumes = self.own_volumes(next, pods).await?;
-            volumes.retain(|volume| {
-                attachments
-                    .iter()
-                    .any(|each| each.volume == *volume && each.node == *name)
-            });
+            let here = || attachments.iter().filter(|each| each.node == *name);
+            volumes.retain(|volume| here().any(|each| each.volume == *volume));
             if self.send_away(&next.pod).await {
                 self.pacing.begin_move(volumes, self.now);
                 break;
@@ -123,19 +111,12 @@ impl Pass<'_> {
 
     /// A volume that another pod here uses too will not detach yet.
     async fn own_volumes(&self, owner: &ClaimingPod, pods: &[ClaimingPod]) -> Result<Vec<Text>> {
-        let is_shared = |claim| {
-            pods.iter()
-                .any(|other| other != owner && other.claims.contains(claim))
-        };
+        let others = || pods.iter().filter(|other| *other != owner);
         let mut volumes = Vec::new();
-        for claim in &owner.claims {
-            if is_shared(claim) {
-                continue;
-            }
-            match self.cluster.get::<VolumeClaim>(Lane::Drain, claim).await {
-                Ok(claim) => volumes.extend(claim.volume),
-                Err(KubeError::NotFound(_)) => {}
-                Err(error) => return Err(error),
+        for key in &owner.claims {
+            if !others().any(|other| other.claims.contains(key)) {
+                let claim: Option<VolumeClaim> = self.cluster.get_opt(Lane::Drain, key).await?;
+                volumes.extend(claim.and_then(|claim| claim.volume));
             }
         }
         Ok(volumes)
@@ -160,35 +141,24 @@ impl Pass<'_> {
 
     async fn delete(&mut self, pod: &Pod) -> Result<String> {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "gracePeriodSeconds": 0, "preconditions": {"uid": pod.meta.uid}});
-        let url = path(Pod::RESOURCE, &pod.meta.key, None);
-        let reply = self
-            .cluster
-            .send(Lane::Drain, Method::DELETE, url, Some(&options))
-            .await?;
+        let key = &pod.meta.key;
+        let pods = self.cluster.api(Lane::Drain, Pod::RESOURCE, &key.namespace);
+        let reply = pods.delete(&key.name, &options).await?;
         self.pacing.deleted.push(pod.meta.key.clone());
         Ok(reply)
     }
 
     fn note(&mut self, pod: &Pod, result: Result<String>) -> bool {
-        match result {
-            Ok(_) | Err(KubeError::NotFound(_) | KubeError::Conflict(_)) => {
-                self.state.note_eviction(pod, self.now);
-                true
-            }
-            Err(error) => {
-                self.refused.push(Refused {
-                    pod: pod.meta.key.clone(),
-                    reason: error.to_string(),
-                });
-                false
-            }
+        if let Some(error) = result.err().filter(|error| !error.is_outdated()) {
+            self.refused.push(refusal(pod, error));
+            return false;
         }
+        self.state.note_eviction(pod, self.now);
+        true
     }
 }
 
 fn budget_named_in(refusal: &str) -> Option<&str> {
-    refusal
-        .strip_prefix("The disruption budget ")?
-        .split(' ')
-        .next()
+    let rest = refusal.strip_prefix("The disruption budget ")?;
+    rest.split(' ').next()
 }

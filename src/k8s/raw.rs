@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use tracing::warn;
 
-use super::client::{KubeError, unreadable};
+use super::error::{KubeError, unreadable};
 use crate::model::{Object, ObjectKey, Time};
 
 pub enum Update<T> {
@@ -41,11 +41,7 @@ pub struct Page<'a> {
     pub items: Vec<&'a RawValue>,
 }
 
-impl<'a> Page<'a> {
-    pub fn parse(body: &'a str) -> Result<Self, KubeError> {
-        serde_json::from_str(body).map_err(unreadable)
-    }
-
+impl Page<'_> {
     /// The token for the next page, if there is one.
     pub fn next(&self) -> Option<String> {
         Some(self.metadata.r#continue.clone()).filter(|token| !token.is_empty())
@@ -78,7 +74,7 @@ pub struct Head {
     resource_version: String,
     finalizers: Vec<IgnoredAny>,
     deletion_timestamp: Option<IgnoredAny>,
-    pub r#continue: String,
+    r#continue: String,
     pub remaining_item_count: Option<usize>,
 }
 
@@ -88,8 +84,7 @@ impl Head {
         struct Parts {
             metadata: Head,
         }
-        let parts: Parts = serde_json::from_str(object.get()).map_err(unreadable)?;
-        Ok(parts.metadata)
+        Ok(serde_json::from_str::<Parts>(object.get())?.metadata)
     }
 
     pub fn version(&self) -> Result<u64, KubeError> {

@@ -38,13 +38,8 @@ impl RetryAfter {
 /// As in client-go: whole seconds, on a 429 or a server error.
 fn asked_for(reply: &Parts) -> Option<Duration> {
     let counts = reply.status == StatusCode::TOO_MANY_REQUESTS || reply.status.is_server_error();
-    let seconds = reply
-        .headers
-        .get(RETRY_AFTER)?
-        .to_str()
-        .ok()?
-        .parse()
-        .ok()?;
+    let header = reply.headers.get(RETRY_AFTER)?;
+    let seconds = header.to_str().ok()?.parse().ok()?;
     counts.then(|| Duration::from_secs(seconds).min(LONGEST))
 }
 

@@ -1,41 +1,51 @@
-//! Asks the API server whose a token is, and whether that user may read a path.
+//! Asks the API server who may do what. No review stores anything, so no gate applies.
 
-use http::Method;
 use serde_json::{Value, json};
 
-use super::client::unreadable;
-use super::{Client, KubeError};
+use super::api::{post, urls};
+use super::client::{Built, Client, Effect, Result};
+use super::error::KubeError;
+use super::limits::Lane;
 
-const TOKEN_REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
-const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+const AUTHORIZATION: &str = "authorization.k8s.io/v1";
 
 impl Client {
-    /// `None` if the token is nobody's. Neither review stores anything, so no gate applies.
-    pub async fn may_read(&self, token: &str, path: &str) -> Result<Option<bool>, KubeError> {
-        let identity = self.review(TOKEN_REVIEWS, json!({ "token": token })).await;
+    /// Whether this user may do what these `resourceAttributes` describe.
+    pub async fn allows(&self, attributes: Value) -> Result<bool> {
+        let spec = json!({ "resourceAttributes": attributes });
+        let build = || review(AUTHORIZATION, "selfsubjectaccessreviews", spec);
+        is_allowed(&self.request(Lane::State, Effect::Read, build).await?)
+    }
+
+    /// Whether a token's user may read a path. `None` if the token is nobody's.
+    pub async fn may_read(&self, token: &str, path: &str) -> Result<Option<bool>> {
+        let spec = json!({ "token": token });
+        let identity = self.send_now(review("authentication.k8s.io/v1", "tokenreviews", spec));
         // Whatever stands before the API server may quote the request.
         let hide = |error: KubeError| error.to_string().replace(token, "[hidden]");
-        let identity = identity.map_err(|error| KubeError::Unknown(hide(error)))?;
+        let identity = identity.await.map_err(hide).map_err(KubeError::Unknown)?;
+        let identity: Value = serde_json::from_str(&identity)?;
         if identity.pointer("/status/authenticated") != Some(&Value::Bool(true)) {
             return Ok(None);
         }
         let user = |field: &str| identity.pointer(&format!("/status/user/{field}"));
-        let question = json!({
+        let spec = json!({
             "user": user("username"),
             "uid": user("uid"),
             "groups": user("groups"),
             "extra": user("extra"),
             "nonResourceAttributes": { "verb": "get", "path": path },
         });
-        let answer = self.review(ACCESS_REVIEWS, question).await?;
-        Ok(Some(
-            answer.pointer("/status/allowed") == Some(&Value::Bool(true)),
-        ))
+        let answer = self.send_now(review(AUTHORIZATION, "subjectaccessreviews", spec));
+        is_allowed(&answer.await?).map(Some)
     }
+}
 
-    async fn review(&self, url: &str, spec: Value) -> Result<Value, KubeError> {
-        let body = json!({ "spec": spec });
-        let reply = self.send_now(Method::POST, url.into(), Some(&body)).await?;
-        serde_json::from_str(&reply).map_err(unreadable)
-    }
+fn review(version: &str, plural: &str, spec: Value) -> Built {
+    post(&urls(version, plural, ""), &json!({ "spec": spec }))
+}
+
+fn is_allowed(reply: &str) -> Result<bool> {
+    let reply: Value = serde_json::from_str(reply)?;
+    Ok(reply.pointer("/status/allowed") == Some(&Value::Bool(true)))
 }

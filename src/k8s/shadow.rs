@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Shut;
+use super::error::Shut;
 use crate::model::Timeouts;
 
 /// Fields that differ from one try to the next.
@@ -37,11 +37,8 @@ pub struct Difference {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let colon = if self.detail.is_empty() { "" } else { ": " };
-        write!(
-            f,
-            "would {} {}{colon}{}",
-            self.action, self.object, self.detail
-        )
+        let (action, object) = (&self.action, &self.object);
+        write!(f, "would {action} {object}{colon}{}", self.detail)
     }
 }
 
@@ -84,9 +81,7 @@ impl Shadow {
         let object = object_at(url);
         // Whole objects hold providerSpecs with passwords, and bootstrap tokens.
         let shown = body.filter(|_| method == Method::PATCH && !object.starts_with("secrets"));
-        let detail = shown
-            .map(|patch| steady(patch).to_string())
-            .unwrap_or_default();
+        let detail = shown.map_or_else(String::new, |patch| steady(patch).to_string());
         // A Machine would say that the gate refused its cloud call, which is reported already.
         if !object.starts_with("events") && !detail.contains(&Shut::Shadow.to_string()) {
             let action = method.as_str().to_lowercase().replace("post", "create");
@@ -137,9 +132,7 @@ fn object_at(url: &str) -> String {
 fn steady(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let kept = fields
-                .iter()
-                .filter(|(name, _)| !VOLATILE.contains(&name.as_str()));
+            let kept = fields.iter().filter(|it| !VOLATILE.contains(&&**it.0));
             let kept = kept.map(|(name, value)| (name.clone(), steady(value)));
             kept.filter(|(_, value)| value.as_object().is_none_or(|it| !it.is_empty()))
                 .collect()

@@ -1,6 +1,6 @@
 //! Which reconciler to run, from the config and from what the cluster serves.
 
-use super::start::StartError;
+use super::error::StartError;
 use crate::api::cluster_api::{Cluster, InfraMachine};
 use crate::api::gardener;
 use crate::api::openshift::machine::Machine;
@@ -28,12 +28,11 @@ impl Choice {
 /// What is wrong with the config, whatever the cluster serves.
 pub fn contradiction(config: &Config) -> Option<StartError> {
     match (config.api, config.policy.gardener != Default::default()) {
-        (Some(Api::Gardener), _) | (None, true) => config
-            .namespace
-            .is_none()
-            .then_some(StartError::NoNamespace),
-        (Some(_), true) => Some(StartError::StrayGardenerKeys),
-        (_, false) => None,
+        (Some(Api::Gardener), _) | (None, true) if config.namespace.is_none() => {
+            Some(StartError::NoNamespace)
+        }
+        (Some(Api::Openshift | Api::ClusterApi), true) => Some(StartError::StrayGardenerKeys),
+        _ => None,
     }
 }
 

@@ -1,33 +1,32 @@
-//! A process's term of office: the election, following it and the config, and the end.
+//! The election, putting its outcome and the config in force, and the end.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tracing::info;
+use tracing::{info, warn};
 
-use super::start::StartError;
+use super::error::StartError;
+use super::leases;
 use crate::api::{Api, Reconciler};
 use crate::config::Config;
-use crate::engine::active_config::ActiveConfig;
-use crate::engine::cloud::router::Clouds;
-use crate::engine::context::Context;
-use crate::engine::shared::Engine;
-use crate::k8s::Gate;
+use crate::engine::{ActiveConfig, Context, Engine};
 use crate::k8s::lease::{Elector, Leadership};
-use crate::model::Kubeconfig;
+use crate::k8s::{Lane, spawn_vital};
+use crate::model::{Controllers, Kubeconfig, Object, Resource};
 
 /// `None` if no Lease is to be held.
-pub async fn elect(
+pub fn elect(
+    context: &Context,
     client: &kube::Client,
     control: &Kubeconfig,
     api: Api,
     config: &Config,
-    gate: Gate,
 ) -> Result<Option<Elector>, StartError> {
-    let (election, policy) = (&config.leader_election, &config.policy);
+    let (election, gate) = (config.leader_election.clone(), context.gate.clone());
     if gate.shadow().is_some() {
         info!("in shadow mode: holding no Lease, and changing nothing");
         return Ok(None);
@@ -36,51 +35,54 @@ pub async fn elect(
         info!("holding no Lease: make sure that no other controller manages these Machines");
         return Ok(None);
     }
-    let failed = |error: &dyn std::error::Error| StartError::Election(error.to_string());
-    let namespace =
-        super::leases::namespace(client, api, election, config.namespace.as_ref()).await;
-    let namespace = namespace.map_err(|error| failed(&error))?;
-    let (cluster, seats) = (
-        control.clone(),
-        super::leases::seats(api, policy.controllers),
-    );
-    let elector = Elector::start(cluster, namespace, seats, election.clone(), gate).await;
-    elector.map(Some).map_err(|error| failed(&error))
-}
-
-/// Shows the probes that the actors' thread is running.
-pub async fn beat<F: Reconciler>(engine: Rc<Engine<F>>) {
-    loop {
-        let listed = engine.machines.is_synced() && (engine.nodes.is_synced() || !F::HAS_NODES);
-        engine.context.metrics.health.beat(listed);
-        sleep(Duration::from_millis(if listed { 1000 } else { 50 })).await;
-    }
+    let finding = leases::namespace(client, api, &election, config.namespace.as_ref());
+    let namespace = context.io.block_on(finding);
+    let namespace = namespace.map_err(|error| StartError::Election(error.into()))?;
+    let leases = leases::of(api, config.policy.controllers);
+    let in_use = context.clouds_in_use.subscribe();
+    let elector = Elector::start(control, namespace, leases, in_use, election, gate);
+    (elector.map(Some)).map_err(|error| StartError::Election(error.into()))
 }
 
 /// Follows the config and the election, until it is time to stop.
-pub async fn steer(
-    context: &Context,
-    clouds: &Clouds,
+pub async fn steer<F: Reconciler>(
+    engine: &Engine<F>,
     mut reloads: watch::Receiver<Arc<Config>>,
     mut stop: watch::Receiver<bool>,
     mut leadership: watch::Receiver<Leadership>,
 ) -> Result<(), StartError> {
+    let (context, mut before) = (&engine.context, Leadership::of(Controllers::NONE));
     loop {
         let config = reloads.borrow_and_update().clone();
-        let standing = leadership.borrow_and_update().clone();
-        for &(name, ours, foreign) in &standing.leases {
+        let now = leadership.borrow_and_update().clone();
+        for &(name, ours, foreign) in &now.leases {
             context.metrics.lease(name, ours, foreign);
         }
-        if let Some(name) = standing.lost {
+        if let Some(name) = now.lost {
             return Err(StartError::LostLease(name));
         }
         for cluster in [&context.cluster, &context.target] {
             cluster.set_limits(config.kubernetes.rate, config.kubernetes.max_in_flight);
         }
-        let active = ActiveConfig::new(&config, &standing);
-        active.announce(&context.active());
-        context.assign(active);
-        clouds.reconfigure(config);
+        let mut active = ActiveConfig::new(&config, &now);
+        active.won_at = context.active().won_at.clone();
+        let wins_job = now.jobs.machine && !before.jobs.machine;
+        if wins_job {
+            // An outage may have ended only now, so timeouts count from here.
+            context.contact.update(|it| it.map(|_| context.now()));
+        }
+        let wins_cloud = now.unleased.len() < before.unleased.len();
+        if (wins_job || wins_cloud) && !now.leases.is_empty() {
+            let won_at = active.won_at.insert(Rc::default()).clone();
+            spawn_vital(mark(context.clone(), F::Machine::RESOURCE, won_at));
+        }
+        announce(&context.active(), &active);
+        context.gate.hold(active.policy.hold);
+        context.metrics.holds(active.policy.hold);
+        context.active.send_replace(Rc::new(active));
+        context.wake_all();
+        engine.clouds.reconfigure(config);
+        before = now;
         tokio::select! {
             Ok(()) = reloads.changed() => {}
             // The elector says that a Lease is lost before it ends.
@@ -90,14 +92,53 @@ pub async fn steer(
     }
 }
 
+/// Finds the version of the Machines up to which an earlier leader may have written one. A Lease's
+/// version would not do: kinds may be kept in different stores.
+async fn mark(context: Rc<Context>, machines: Resource, won_at: Rc<OnceCell<u64>>) {
+    let namespace = context.namespace.clone().unwrap_or_default();
+    let machines = context.cluster.api(Lane::State, machines, &namespace);
+    for failures in 1..=u32::MAX {
+        match machines.version().await {
+            Ok(version) => {
+                won_at.get_or_init(|| version);
+                return context.wake_all();
+            }
+            Err(why) if failures == 1 => warn!("cannot list Machines, and will keep trying: {why}"),
+            Err(_) => {}
+        }
+        sleep(context.policy.timeouts.retry.after(failures.min(3))).await;
+    }
+}
+
+/// Logs what the operator has changed.
+fn announce(before: &ActiveConfig, now: &ActiveConfig) {
+    let holds = std::iter::zip(before.policy.hold.each(), now.policy.hold.each());
+    for ((_, was), (what, is)) in holds {
+        match (was, is) {
+            (false, true) => warn!("{what}: on hold"),
+            (true, false) => info!("{what}: no longer on hold"),
+            _ => {}
+        }
+    }
+    match &now.act_on {
+        act_on if *act_on == before.act_on => {}
+        act_on if act_on.is_empty() => info!("acting on every Machine"),
+        act_on => warn!("acting only on Machines that match {act_on}"),
+    }
+}
+
 /// Nothing new is sent, and what is in flight gets a moment to finish. Whatever that cuts off, the
 /// next start finds from the stored intent.
-pub async fn wind_down(context: &Context, clouds: &Clouds) {
+pub async fn wind_down<F: Reconciler>(
+    Engine {
+        context, clouds, ..
+    }: &Engine<F>,
+) {
     context.gate.close();
     clouds.wake();
+    let clusters_are_idle = || context.cluster.is_idle() && context.target.is_idle();
     let quiet = async {
-        while clouds.in_flight.get() > 0 || !context.cluster.is_idle() || !context.target.is_idle()
-        {
+        while clouds.in_flight.get() > 0 || !clusters_are_idle() {
             sleep(Duration::from_millis(20)).await;
         }
     };

@@ -3,49 +3,75 @@
 use k8s_openapi::api::core::v1::Namespace;
 use tracing::warn;
 
-use crate::api::Api;
 use crate::api::cluster_api::{Infra, Provider as _};
+use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::provider::Provider;
-use crate::k8s::lease::LeaseGroup;
-use crate::model::Registered;
-use crate::model::{Controllers, Election, Text};
+use crate::api::{Api, Reconciler};
+use crate::engine::Engine;
+use crate::k8s::Change;
+use crate::k8s::lease::JobLease;
+use crate::model::{Controllers, Election, Registered, Text};
+
+const NODE_LINK: &str = "cluster-api-provider-nodelink-leader";
+const MACHINE_SET: &str = "cluster-api-provider-machineset-leader";
+const HEALTH_CHECK: &str = "cluster-api-provider-healthcheck-leader";
 
 /// For the jobs that are switched on, in the order in which replicas contend for them.
-pub fn seats(api: Api, on: Controllers) -> Vec<LeaseGroup> {
-    let seat = |leases: &[&'static str], jobs: Controllers| LeaseGroup {
-        leases: leases.to_vec(),
-        jobs: jobs.and(on),
-    };
-    let only = |switch_on: fn(&mut Controllers)| {
+pub fn of(api: Api, on: Controllers) -> Vec<JobLease> {
+    let lease = |name, cloud, switch_on: fn(&mut Controllers)| {
         let mut jobs = Controllers::NONE;
         switch_on(&mut jobs);
-        jobs
+        let jobs = jobs.and(on);
+        JobLease { name, jobs, cloud }
     };
-    let mut seats = match api {
-        Api::Gardener => vec![seat(&["machine-controller"], on)],
-        Api::ClusterApi => vec![seat(&[Infra::LEASE], on)],
-        Api::Openshift => vec![
-            // drover drives both clouds, so neither cloud's controller may be at work.
-            seat(
-                &Vec::from_iter(<&dyn Provider>::all().map(Provider::lease)),
-                only(|jobs| jobs.machine = true),
-            ),
-            seat(
-                &["cluster-api-provider-nodelink-leader"],
-                only(|jobs| jobs.node_link = true),
-            ),
-            seat(
-                &["cluster-api-provider-machineset-leader"],
-                only(|jobs| jobs.machine_set = true),
-            ),
-            seat(
-                &["cluster-api-provider-healthcheck-leader"],
-                only(|jobs| jobs.health_check = true),
-            ),
-        ],
+    let for_all = |name| lease(name, None, |jobs| *jobs = Controllers::default());
+    let mut leases = match api {
+        Api::Gardener => vec![for_all("machine-controller")],
+        Api::ClusterApi => vec![for_all(Infra::LEASE)],
+        Api::Openshift => {
+            let clouds = <&dyn Provider>::all()
+                .map(|it| lease(it.lease(), Some(it.cloud()), |jobs| jobs.machine = true));
+            Vec::from_iter(clouds.chain([
+                lease(NODE_LINK, None, |jobs| jobs.node_link = true),
+                lease(MACHINE_SET, None, |jobs| jobs.machine_set = true),
+                lease(HEALTH_CHECK, None, |jobs| jobs.health_check = true),
+            ]))
+        }
     };
-    seats.retain(|seat| seat.jobs != Controllers::NONE);
-    seats
+    leases.retain(|lease| lease.jobs != Controllers::NONE);
+    leases
+}
+
+pub struct Seat {
+    pub leases: Vec<&'static str>,
+}
+pub fn seats(api: Api, on: Controllers) -> Vec<Seat> {
+    vec![Seat {
+        leases: of(api, on).iter().map(|it| it.name).collect(),
+    }]
+}
+
+/// Tells the election of each cloud that a Machine names.
+pub(super) fn follow_clouds(engine: &Engine<OpenshiftReconciler>) {
+    let context = engine.context.clone();
+    engine.machines.listen(move |change| match change {
+        Change::Put { new, .. } => match OpenshiftReconciler::cloud(&new) {
+            Some(cloud) => context.use_cloud(cloud),
+            // Any cloud's controller would say what is wrong with it, and release it.
+            None if new.cloudless || !new.has_provider_spec => {
+                let is_unused = (context.clouds_in_use.borrow().iter()).all(|all| all.is_empty());
+                let first = <&dyn Provider>::all().next().filter(|_| is_unused);
+                first
+                    .into_iter()
+                    .for_each(|it| context.use_cloud(it.cloud()));
+            }
+            None => {}
+        },
+        Change::Synced => {
+            (context.clouds_in_use).send_modify(|all| _ = all.get_or_insert_default())
+        }
+        Change::Removed(..) | Change::Failing => {}
+    });
 }
 
 /// The configured namespace, or else the incumbent's. `managed` is where the Machines are.
@@ -62,10 +88,8 @@ pub async fn namespace(
         (None, Api::ClusterApi, _) => Infra::NAMESPACE,
         (None, _, None) => "openshift-machine-api",
     };
-    match kube::Api::<Namespace>::all(client.clone())
-        .get_opt(incumbents)
-        .await
-    {
+    let namespaces = kube::Api::<Namespace>::all(client.clone());
+    match namespaces.get_opt(incumbents).await {
         Ok(None) => {
             let own = managed.map_or(client.default_namespace(), Text::as_str);
             warn!(

@@ -1,13 +1,18 @@
 //! Start-up, leadership, reload and shutdown.
 
 mod choice;
+mod error;
 mod leadership;
 pub mod leases;
 mod read_only;
-pub mod start;
+mod setup;
+mod start;
 #[cfg(test)]
 mod tests;
 
 pub use self::choice::{Choice, choose, contradiction};
+pub use self::error::StartError;
 pub use self::read_only::ReadOnlySession;
-pub use self::start::{StartError, run};
+#[cfg(feature = "sim")]
+pub use self::setup::context;
+pub use self::start::run;

@@ -7,13 +7,12 @@ use actix::System;
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 
-use super::start::{StartError, connector, context};
+use super::error::StartError;
+use super::setup::{connector, context};
 use crate::cloud::{Driver, RatePermit};
 use crate::config::Config;
-use crate::engine::cloud::relay;
-use crate::engine::cloud::router::Clouds;
-use crate::engine::context::Context;
-use crate::k8s::Client;
+use crate::engine::{Clouds, Context};
+use crate::k8s::{Client, Host};
 use crate::model::{
     Answer, Call, CloudError, Cost, ErrorClass, ObjectKey, Reply, Request, Scope, Time, Verb,
 };
@@ -45,19 +44,17 @@ impl ReadOnlySession {
 
     /// It refuses every change.
     pub fn cluster(&self, of_nodes: bool) -> Client {
-        match of_nodes {
-            true => self.context.target.read_only(),
-            false => self.context.cluster.read_only(),
-        }
+        self.context.client(of_nodes).read_only()
     }
 
     pub fn now(&self) -> Time {
         self.context.now()
     }
 
-    /// A create is only rehearsed, and any other change is refused.
+    /// A create is only a dry run, and any other change is refused.
     pub async fn ask(&self, scope: &Scope, request: Request) -> Answer {
-        relay::ask(&self.clouds, scope.clone(), request, &ObjectKey::default()).await
+        let nobody = ObjectKey::default();
+        self.clouds.request(scope.clone(), request, &nobody).await
     }
 }
 
@@ -70,16 +67,16 @@ impl Driver for Harmless {
         self.0.cost(verb)
     }
 
-    async fn call(&self, call: &Call, turn: &dyn RatePermit) -> Result<Reply, CloudError> {
+    async fn call(&self, call: &Call, permit: &dyn RatePermit) -> Result<Reply, CloudError> {
         match call {
             Call::Identify
             | Call::List(_)
             | Call::Find(_)
             | Call::Search(_)
             | Call::Resolve(_)
-            | Call::Measure(_) => self.0.call(call, turn).await,
+            | Call::Measure(_) => self.0.call(call, permit).await,
             Call::Create(launch, spec) => {
-                let passed = self.0.dry_run(launch, spec, turn).await;
+                let passed = self.0.dry_run(launch, spec, permit).await;
                 passed.map(|()| Reply::Created("".into()))
             }
             Call::Change(..) | Call::Follow(_) => Err(CloudError::new(

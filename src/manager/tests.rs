@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::start::context;
+use super::setup::context;
 use crate::api::{Input, Reconciler, Situation, Step, World};
 use crate::config::Config;
-use crate::engine::cloud::router::Clouds;
-use crate::engine::informer::Informer;
-use crate::engine::shared::Engine;
-use crate::k8s::{Lane, Update};
+use crate::engine::{Clouds, Engine};
+use crate::k8s::{Informer, Lane, Update};
 use crate::model::{Backoff, Object, ObjectKey, Place, Text, Time};
 use crate::node::Pod;
 
@@ -144,7 +142,7 @@ fn an_actor_that_panics_is_respawned_with_back_off_and_harms_no_other() {
 }
 
 #[test]
-fn a_visit_reads_and_asks_about_access_but_sends_no_change() {
+fn a_read_only_session_reads_and_asks_about_access_but_sends_no_change() {
     let io = tokio::runtime::Runtime::new().unwrap();
     let sent = Arc::new(parking_lot::Mutex::new(Vec::new()));
     let log = sent.clone();
@@ -153,8 +151,8 @@ fn a_visit_reads_and_asks_about_access_but_sends_no_change() {
         object("pod", 1)
     });
     let client = io.block_on(async { kube::Client::new(server, "n") });
-    let work = async |visit: super::ReadOnlySession| {
-        let (cluster, lane) = (visit.cluster(false), Lane::State);
+    let work = async |session: super::ReadOnlySession| {
+        let (cluster, lane) = (session.cluster(false), Lane::State);
         let key = ObjectKey::new("n", "pod");
         let pod: Pod = cluster.get(lane, &key).await.unwrap();
         cluster.allows(json!({})).await.unwrap();

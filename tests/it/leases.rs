@@ -14,10 +14,12 @@ use crate::support::{
 };
 
 const MACHINE: &str = "cluster-api-provider-alibaba-leader";
+const OTHER_CLOUD: &str = "cluster-api-provider-gcp-leader";
+const NODE_LINK: &str = "cluster-api-provider-nodelink-leader";
 
 fn machine_lease(pair: Pair) -> &'static str {
     match pair.api {
-        Api::Openshift => pair.pick(MACHINE, "cluster-api-provider-gcp-leader"),
+        Api::Openshift => pair.pick(MACHINE, OTHER_CLOUD),
         Api::Gardener => "machine-controller",
         Api::ClusterApi => "controller-leader-election-capg",
     }
@@ -133,6 +135,45 @@ async fn each_job_waits_for_its_own_lease() {
 }
 
 #[tokio::test]
+async fn a_cloud_costs_a_lease_only_from_its_first_machine() {
+    let world = electing(Setup::default(), "6s").await;
+    let give_other_cloud_to = async |holder: &str| {
+        let patch = json!({"spec": {"holderIdentity": holder}});
+        leases(&world).patch(OTHER_CLOUD, &patch).await.unwrap();
+    };
+    leases(&world).create(&foreign(OTHER_CLOUD)).await.unwrap();
+    give_other_cloud_to("drover_rival").await;
+    world.start_controller();
+    world.until_logged("standing by: drover_rival").await;
+    give_other_cloud_to("go").await;
+    let me = until_holder(&world, NODE_LINK, |holder| !holder.is_empty()).await;
+    assert_eq!(holder(&world, MACHINE).await, "");
+    assert_eq!(gauge(&world, "drover_leader", MACHINE).await, None);
+
+    // Another drover with any cloud's Lease may be doing the Machine job.
+    give_other_cloud_to("drover_rival").await;
+    let name = world.add_machine("a").await;
+    world.idle(2).await;
+    assert_eq!(world.cloud().calls().len(), 0);
+    give_other_cloud_to("go").await;
+    world.reaches(&name, Stage::Running).await;
+    assert_eq!(holder(&world, MACHINE).await, me);
+    assert_eq!(gauge(&world, "drover_leader", OTHER_CLOUD).await, None);
+
+    let of_other_cloud = |machine: &mut Value| {
+        machine["spec"]["providerSpec"]["value"] = json!({"kind": "GCPMachineProviderSpec"});
+    };
+    let other = world.add_edited_machine("b", of_other_cloud).await;
+    world.until_logged("go holds Lease").await;
+    world.add_running_machine("c").await;
+    let untouched = world.machine(&other).await;
+    assert!(phase(&untouched).is_empty() && untouched.pointer("/metadata/finalizers").is_none());
+    world.machines().delete(&other).await.unwrap();
+    give_other_cloud_to("").await;
+    until_holder(&world, OTHER_CLOUD, |holder| holder == me).await;
+}
+
+#[tokio::test]
 async fn a_clean_stop_hands_every_lease_to_the_warm_standby() {
     // No Lease can run out within the test, so only a handover lets the standby in.
     let world = electing(Setup::default(), "1h").await;
@@ -155,7 +196,7 @@ async fn a_clean_stop_hands_every_lease_to_the_warm_standby() {
             .all(|lease| text(lease, "/spec/holderIdentity") == second)
             .then_some(all.len())
     };
-    assert_eq!(eventually("it holds every Lease", all).await, 5);
+    assert_eq!(eventually("it holds every Lease", all).await, 4);
     assert_eq!(world.cloud().ever_made(), 2);
 }
 
@@ -172,7 +213,7 @@ async fn a_standby_with_a_late_watch_does_not_release_a_machine_whose_vm_is_on_i
     );
     let direct = world.plane.kubeconfig(ADMIN, &world.namespace).unwrap();
     let mut leader = Controller::start(drover(), &direct, &world.config).unwrap();
-    until_holder(&world, MACHINE, |holder| !holder.is_empty()).await;
+    until_holder(&world, NODE_LINK, |holder| !holder.is_empty()).await;
     world.start_controller();
     world.until_logged("watching").await;
 
@@ -224,7 +265,13 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
     )
     .await;
     world.start_controller();
-    let first = until_holder(&world, lease, |holder| !holder.is_empty()).await;
+    // A cloud's Lease is taken with its first Machine.
+    let at_start = if pair.api == Api::Openshift {
+        NODE_LINK
+    } else {
+        lease
+    };
+    let first = until_holder(&world, at_start, |holder| !holder.is_empty()).await;
     let fast = toml! {
         kubernetes.rate_limit = { per_second = 500, burst = 500 }
         clouds.alibaba.rate_limit.actions.RunInstances = { per_second = 500, burst = 500 }

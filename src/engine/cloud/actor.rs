@@ -5,47 +5,22 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, ActorContext, AsyncContext, Handler, Message, Recipient, SpawnHandle};
+use actix::{Actor, ActorContext, AsyncContext, Handler, SpawnHandle};
 use tokio::sync::oneshot;
 
-use super::job::{About, Job};
-use super::router::{Clouds, SharedLimiter};
-use crate::api::Input;
+use super::job::Job;
+use super::scopes::{Clouds, SharedLimiter};
 use crate::cloud::Driver;
 use crate::dispatch::{Dispatcher, JobId, Output, Ticket};
-use crate::engine::context::{Context, Vital};
-use crate::k8s::Shut;
-use crate::model::{Account, Action, CloudError, Reply, Request, Scope, Time};
-use crate::telemetry::debug_endpoint::ActorState;
+use crate::engine::context::Context;
+use crate::engine::messages::{About, CloudMessage, ReplyTo};
+use crate::k8s::{Shut, Vital};
+use crate::model::{Account, Answer, CloudError, Reply, Scope, Time};
 use crate::telemetry::metrics::ScopeSample;
 
 const SAMPLE_PERIOD: Duration = Duration::from_millis(500);
 /// Scopes that share a limiter would wake together, and the same one would always win the token.
 const MAX_JITTER_MICROS: u64 = 3000;
-
-pub enum CloudMessage {
-    Ask {
-        ticket: Ticket,
-        request: Request,
-        about: About,
-        asker: Recipient<Input>,
-    },
-    Revoke(Ticket),
-    Locate(Ticket, Box<ActorState>, oneshot::Sender<ActorState>),
-    /// A running job needs a token for a further call.
-    RatePermit(JobId, Action, oneshot::Sender<()>),
-    Throttled {
-        action: Action,
-        sent: Time,
-        hint: Option<Duration>,
-    },
-    Finished(JobId, Result<Reply, CloudError>),
-    Wake,
-}
-
-impl Message for CloudMessage {
-    type Result = ();
-}
 
 pub struct CloudActor {
     serial: u64,
@@ -56,8 +31,8 @@ pub struct CloudActor {
     dispatcher: Dispatcher,
     /// Until the account is known, one that all unidentified scopes of the place share.
     limiter: SharedLimiter,
-    askers: HashMap<Ticket, (Recipient<Input>, About)>,
-    turns: HashMap<JobId, oneshot::Sender<()>>,
+    askers: HashMap<Ticket, (ReplyTo<Answer>, About)>,
+    permits: HashMap<JobId, oneshot::Sender<()>>,
     timer: Option<(Time, SpawnHandle)>,
     pump_queued: bool,
     /// The limit that is holding calls back, and since when.
@@ -82,16 +57,50 @@ impl Actor for CloudActor {
     }
 }
 
+impl Handler<CloudMessage> for CloudActor {
+    type Result = ();
+
+    fn handle(&mut self, message: CloudMessage, ctx: &mut actix::Context<Self>) {
+        let now = self.context.now();
+        match message {
+            CloudMessage::Ask(ticket, request, about, reply_to) => {
+                self.askers.insert(ticket, (reply_to, about));
+                self.dispatcher.submit(ticket, request, now);
+            }
+            CloudMessage::Revoke(ticket) if self.askers.contains_key(&ticket) => {
+                self.dispatcher.revoke(ticket)
+            }
+            CloudMessage::Revoke(_) => {}
+            CloudMessage::Locate(ticket, mut state, reply) => {
+                let limit = self.limited.map(|(limit, _)| limit);
+                state.request = self.dispatcher.locate(ticket, limit);
+                return drop(reply.send(*state));
+            }
+            CloudMessage::RatePermit(job, action, permit) => {
+                self.permits.insert(job, permit);
+                self.dispatcher.ask_turn(job, action);
+            }
+            CloudMessage::Throttled(action, sent, hint) => {
+                self.limiter.borrow_mut().throttled(action, sent, hint, now)
+            }
+            CloudMessage::Finished(job, reply) => self.finished(job, reply),
+            CloudMessage::Wake => {
+                self.pump_queued = false;
+                return self.pump(ctx);
+            }
+        }
+        // One pump at the back of the mailbox serves all that is in it.
+        if !std::mem::replace(&mut self.pump_queued, true) {
+            ctx.address().do_send(CloudMessage::Wake);
+        }
+    }
+}
+
 impl CloudActor {
-    pub fn new(
-        serial: u64,
-        scope: Scope,
-        driver: Arc<dyn Driver>,
-        context: Rc<Context>,
-        clouds: Rc<Clouds>,
-    ) -> Self {
+    pub fn new(scope: Scope, driver: Arc<dyn Driver>, clouds: Rc<Clouds>) -> Self {
+        let context = clouds.context.clone();
         Self {
-            serial,
+            serial: clouds.serial.get(),
             dispatcher: Dispatcher::new(context.policy.timeouts.clone(), |verb| driver.cost(verb)),
             limiter: clouds.limiter(scope.place.cloud, &unidentified(&scope)),
             scope,
@@ -99,7 +108,7 @@ impl CloudActor {
             context,
             clouds,
             askers: HashMap::new(),
-            turns: HashMap::new(),
+            permits: HashMap::new(),
             timer: None,
             pump_queued: false,
             limited: None,
@@ -113,18 +122,15 @@ impl CloudActor {
             Ok(()) | Err(Shut::Shadow) => self.dispatcher.poll(&mut self.limiter.borrow_mut(), now),
             Err(Shut::Stopping) => {
                 // A job that waited for a further call would hold up the handover.
-                self.turns.clear();
+                self.permits.clear();
                 (None, None)
             }
             Err(_) => (None, None),
         };
-        if let Some((limit, since)) = std::mem::replace(
-            &mut self.limited,
-            refusal.map(|refusal| (refusal.limit, now)),
-        ) {
-            self.context
-                .metrics
-                .cloud_limited(self.scope.place.cloud, limit, now - since);
+        let limited = refusal.map(|refusal| (refusal.limit, now));
+        if let Some((limit, since)) = std::mem::replace(&mut self.limited, limited) {
+            let (metrics, cloud) = (&self.context.metrics, self.scope.place.cloud);
+            metrics.cloud_limited(cloud, limit, now - since);
         }
         for output in self.dispatcher.take_outputs() {
             self.carry_out(output, ctx);
@@ -146,11 +152,11 @@ impl CloudActor {
     fn carry_out(&mut self, output: Output, ctx: &actix::Context<Self>) {
         match output {
             Output::Answer(ticket, answer) => {
-                if let Some((asker, _)) = self.askers.remove(&ticket) {
-                    asker.do_send(Input::Cloud(answer));
+                if let Some((reply_to, _)) = self.askers.remove(&ticket) {
+                    reply_to(answer);
                 }
             }
-            Output::Resume(job) => drop(self.turns.remove(&job).map(|turn| turn.send(()))),
+            Output::Resume(job) => drop(self.permits.remove(&job).map(|it| it.send(()))),
             Output::Start {
                 job,
                 call,
@@ -158,25 +164,26 @@ impl CloudActor {
                 tickets,
                 waited,
             } => {
-                let cloud = self.scope.place.cloud;
+                let (context, cloud) = (&self.context, self.scope.place.cloud);
                 if let Some(action) = prepaid.filter(|_| !tickets.is_empty()) {
-                    self.context
-                        .metrics
-                        .cloud_batch(cloud, action, tickets.len(), waited);
+                    let metrics = &context.metrics;
+                    metrics.cloud_batch(cloud, action, tickets.len(), waited);
                 }
-                let machines = tickets
-                    .iter()
-                    .filter_map(|ticket| Some(self.askers.get(ticket)?.1.clone()))
-                    .collect();
+                let askers = tickets.iter().filter_map(|ticket| self.askers.get(ticket));
                 self.clouds.in_flight.update(|jobs| jobs + 1);
-                Job {
+                let job = Job {
                     id: job,
                     cloud,
                     call,
-                    machines,
+                    machines: askers.map(|(_, about)| about.clone()).collect(),
                     prepaid,
-                }
-                .spawn(self.driver.clone(), &self.context, ctx.address());
+                    actor: ctx.address().recipient(),
+                    gate: context.gate.clone(),
+                    clock: context.clock,
+                    metrics: context.metrics.clone(),
+                    sent: Default::default(),
+                };
+                context.io.spawn(job.run(self.driver.clone()));
             }
         }
     }
@@ -194,9 +201,7 @@ impl CloudActor {
         let (now, account) = (self.context.now(), self.dispatcher.account());
         let mut sample = ScopeSample {
             cloud: self.scope.place.cloud,
-            account: account
-                .cloned()
-                .unwrap_or_else(|| unidentified(&self.scope)),
+            account: account.map_or_else(|| unidentified(&self.scope), Account::clone),
             depths: Vec::new(),
             rates: Vec::new(),
             oldest_queued: now - self.dispatcher.oldest().unwrap_or(now),
@@ -214,52 +219,5 @@ fn unidentified(scope: &Scope) -> Account {
     Account {
         id: "".into(),
         region: scope.place.location.clone(),
-    }
-}
-
-impl Handler<CloudMessage> for CloudActor {
-    type Result = ();
-
-    fn handle(&mut self, message: CloudMessage, ctx: &mut actix::Context<Self>) {
-        let now = self.context.now();
-        match message {
-            CloudMessage::Ask {
-                ticket,
-                request,
-                mut about,
-                asker,
-            } => {
-                if let Request::Update(id, _) | Request::Delete(id) = &request {
-                    about.instance = Some(id.clone());
-                }
-                self.askers.insert(ticket, (asker, about));
-                self.dispatcher.submit(ticket, request, now);
-            }
-            CloudMessage::Revoke(ticket) if self.askers.contains_key(&ticket) => {
-                self.dispatcher.revoke(ticket)
-            }
-            CloudMessage::Revoke(_) => {}
-            CloudMessage::Locate(ticket, mut state, reply) => {
-                let limit = self.limited.map(|(limit, _)| limit);
-                state.request = self.dispatcher.locate(ticket, limit);
-                return drop(reply.send(*state));
-            }
-            CloudMessage::RatePermit(job, action, turn) => {
-                self.turns.insert(job, turn);
-                self.dispatcher.ask_turn(job, action);
-            }
-            CloudMessage::Throttled { action, sent, hint } => {
-                self.limiter.borrow_mut().throttled(action, sent, hint, now)
-            }
-            CloudMessage::Finished(job, reply) => self.finished(job, reply),
-            CloudMessage::Wake => {
-                self.pump_queued = false;
-                return self.pump(ctx);
-            }
-        }
-        // One pump at the back of the mailbox serves all that is in it.
-        if !std::mem::replace(&mut self.pump_queued, true) {
-            ctx.address().do_send(CloudMessage::Wake);
-        }
     }
 }

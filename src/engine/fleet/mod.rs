@@ -2,84 +2,112 @@
 
 mod ledger;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use actix::{Actor, AsyncContext, Handler, Message, Recipient};
+use actix::{Actor, AsyncContext, Handler, Message};
 use tracing::warn;
 
-use self::ledger::Ledger;
-use super::context::{Context, Vital};
-pub use crate::api::Membership;
-use crate::api::{Input, Suspicion, Terms};
+use self::ledger::{EMPTY, Ledger, NAME};
+use super::context::Context;
+use super::messages::{FleetMessage, Verdict};
+use super::shared::VerdictListeners;
+use crate::api::Input;
 use crate::fleet::brake::Cause;
 use crate::fleet::consent::{Answer, Consents};
+use crate::k8s::{CONFIG_MAPS, KubeError, Lane, Vital};
 use crate::model::Text;
-
-/// How near drover is to giving a Machine up. While it is due, the Machine's actor hears each new
-/// verdict, and so does `asker`.
-pub struct Suspect {
-    pub uid: Text,
-    pub cause: Cause,
-    pub suspicion: Suspicion,
-    pub terms: Terms,
-    /// The same for all suspects of one cause.
-    pub asker: Option<Recipient<Verdict>>,
-}
-
-pub struct Verdict {
-    pub uid: Text,
-    pub answer: Answer,
-}
-
-impl Message for Membership {
-    type Result = ();
-}
-
-impl Message for Suspect {
-    type Result = ();
-}
-
-impl Message for Verdict {
-    type Result = ();
-}
 
 pub struct Fleet {
     context: Rc<Context>,
     consents: Consents,
     /// By namespace.
     ledgers: HashMap<Text, Ledger>,
-    askers: HashMap<Cause, Recipient<Verdict>>,
+    listeners: VerdictListeners,
     _vital: Vital,
+}
+
+/// What a namespace's ConfigMap holds after a read or a write.
+struct Stored(Text, Result<String, KubeError>);
+
+impl Message for Stored {
+    type Result = ();
 }
 
 impl Actor for Fleet {
     type Context = actix::Context<Self>;
 
     /// Verdicts come on a timer, so that Machines lost together are all counted before one is let go.
-    fn started(&mut self, ctx: &mut actix::Context<Self>) {
+    fn started(&mut self, ctx: &mut Self::Context) {
         ctx.run_interval(self.context.policy.timeouts.poll, Self::judge);
     }
 }
 
+impl Handler<FleetMessage> for Fleet {
+    type Result = ();
+
+    fn handle(&mut self, message: FleetMessage, _: &mut Self::Context) {
+        let (consents, now) = (&mut self.consents, self.context.now());
+        match message {
+            FleetMessage::Membership(membership) => membership.tell(consents, now),
+            FleetMessage::Suspect(uid, cause, suspicion, terms) => {
+                if consents.suspect((&uid, cause), suspicion, terms, now) {
+                    self.tell(uid, cause, None);
+                }
+            }
+        }
+    }
+}
+
+impl Handler<Stored> for Fleet {
+    type Result = ();
+
+    fn handle(&mut self, Stored(namespace, stored): Stored, ctx: &mut Self::Context) {
+        let (context, is_open) = (&self.context, self.context.gate.is_open());
+        let ledger = self.ledgers.entry(namespace.clone()).or_default();
+        match stored {
+            Ok(stored) => {
+                if ledger.stored.is_none()
+                    && let Err(error) = self.consents.restore(&namespace, &stored)
+                {
+                    warn!("ConfigMap {namespace}/{NAME} is unreadable, and is replaced: {error}");
+                }
+                *ledger = Ledger::new(Some(stored));
+            }
+            Err(error) => {
+                let retry = context.policy.timeouts.retry;
+                ledger.failed(&error, is_open, retry, context.now());
+                let outcome = if ledger.refused {
+                    let _ = self.consents.restore(&namespace, EMPTY);
+                    "a restart would lose what the brake has granted"
+                } else {
+                    "no Machine there is failed or remediated meanwhile"
+                };
+                if ledger.failures == 1 && is_open {
+                    let map = format!("ConfigMap {namespace}/{NAME}");
+                    warn!("cannot read or write {map}, so {outcome}: {error}");
+                }
+            }
+        }
+        self.announce(ctx);
+    }
+}
+
 impl Fleet {
-    pub fn new(context: Rc<Context>) -> Self {
+    pub fn new(context: Rc<Context>, listeners: VerdictListeners) -> Self {
         Self {
             context,
             consents: Consents::default(),
             ledgers: HashMap::new(),
-            askers: HashMap::new(),
+            listeners,
             _vital: Vital,
         }
     }
 
     fn judge(&mut self, ctx: &mut actix::Context<Self>) {
-        let context = &self.context;
+        let (context, policy) = (&self.context, self.context.active().policy.for_brake());
         let blind = context.is_blind() || context.contact.get().is_none();
-        for note in self
-            .consents
-            .judge(context.now(), &context.active().policy.for_brake(), blind)
-        {
+        for note in self.consents.judge(context.now(), &policy, blind) {
             warn!("{note}");
         }
         let held = i64::try_from(self.consents.held()).unwrap_or(i64::MAX);
@@ -89,51 +117,35 @@ impl Fleet {
 
     /// Stores what has been decided, and passes on what is stored.
     fn announce(&mut self, ctx: &mut actix::Context<Self>) {
-        let stored = self.store(ctx);
-        for (uid, cause, answer) in self.consents.news(|namespace| stored.contains(namespace)) {
+        let mut settled = HashSet::new();
+        for namespace in self.consents.namespaces() {
+            let (context, wanted) = (&self.context, self.consents.ledger(&namespace));
+            let ledger = self.ledgers.entry(namespace.clone());
+            let ledger = ledger.or_insert_with(|| Ledger::new(None));
+            let suffices = |stored: &String| *stored == wanted || context.gate.shadow().is_some();
+            let is_current = ledger.stored.as_ref().is_some_and(suffices);
+            settled.extend((is_current || ledger.refused).then(|| namespace.clone()));
+            if is_current || !ledger.begin(context.now()) {
+                continue;
+            }
+            let maps = context.cluster.api(Lane::State, CONFIG_MAPS, &namespace);
+            let has_read = ledger.stored.is_some();
+            context.offload(ctx.address().recipient(), async move {
+                match has_read {
+                    true => Stored(namespace, ledger::write(maps, wanted).await),
+                    false => Stored(namespace, ledger::read(maps).await),
+                }
+            });
+        }
+        for (uid, cause, answer) in self.consents.news(|namespace| settled.contains(namespace)) {
             self.tell(uid, cause, answer);
         }
     }
 
     fn tell(&self, uid: Text, cause: Cause, answer: Answer) {
         self.context.tell(&uid, Input::Brake(cause, answer.clone()));
-        if let Some(asker) = self.askers.get(&cause) {
-            asker.do_send(Verdict { uid, answer });
+        if let Some(listener) = self.listeners.borrow().get(&cause) {
+            listener(Verdict { uid, answer });
         }
-    }
-}
-
-impl Handler<Membership> for Fleet {
-    type Result = ();
-
-    fn handle(&mut self, membership: Membership, _: &mut actix::Context<Self>) {
-        membership.tell(&mut self.consents, self.context.now());
-    }
-}
-
-impl Handler<Suspect> for Fleet {
-    type Result = ();
-
-    fn handle(&mut self, suspect: Suspect, _: &mut actix::Context<Self>) {
-        let (uid, cause, now) = (suspect.uid, suspect.cause, self.context.now());
-        self.askers.extend(suspect.asker.map(|it| (cause, it)));
-        let consents = &mut self.consents;
-        if consents.suspect((&uid, cause), suspect.suspicion, suspect.terms, now) {
-            self.tell(uid, cause, None);
-        }
-    }
-}
-
-pub struct Listen(pub Cause, pub Recipient<Verdict>);
-
-impl Message for Listen {
-    type Result = ();
-}
-
-impl Handler<Listen> for Fleet {
-    type Result = ();
-
-    fn handle(&mut self, listen: Listen, _: &mut actix::Context<Self>) {
-        self.askers.insert(listen.0, listen.1);
     }
 }

@@ -1,55 +1,35 @@
 //! One Machine's actor: it feeds the reconciler, carries out each step, and keeps one timer.
 //!
-//! It is the Machine's only writer. It has at most one API request and one cloud request open, so
+//! It has at most one request open for the Machine, one for another object and one to the cloud, so
 //! its mailbox holds little more than the watch's news.
 
-mod describe;
-mod request;
+mod standing;
+mod state;
+mod view;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
-use actix::{Actor, ActorContext, AsyncContext, Handler, Message, SpawnHandle};
-use tracing::{info, warn};
+use actix::{Actor, ActorContext, AsyncContext, Handler, SpawnHandle};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::{debug, info, warn};
 
-use super::active_config::ActiveConfig;
-use super::cloud::job::About;
-use super::cloud::router::Receipt;
-use super::fleet::Suspect;
-use super::kube_request::send_request;
-use super::node_sync::NodeOrder;
-use super::related::Topic;
-use super::reports;
-use super::shared::{Engine, View};
-use super::supervisor::Crashed;
-use crate::api::{
-    CloudOrder, Input, Policy, Reconciler, Related, Situation, Step, Suspicion, Terms,
-};
-use crate::k8s::{KubeError, Recall};
+use self::standing::Standing;
+pub use self::state::Freshness;
+use self::state::{Duty, Next, Open, State, Takeover};
+pub use self::view::View;
+use super::cloud::Receipt;
+use super::context::ActiveConfig;
+use super::messages::{About, Describe, MachineMessage, NodeMessage, SupervisorMessage};
+use super::node_sync;
+use super::shared::Engine;
+use crate::api::{CloudOrder, Input, KubeRequest, Policy, Reconciler, Reply, Situation, Step};
+use crate::k8s::{Host, KubeError, Lane};
 use crate::lifecycle::UnknownOutcome;
-use crate::model::{Blocked, Event, Holds, Object, Time};
-use crate::node::Claim;
+use crate::model::{Answer, Event, Holds, Object, Related, Request, Scope, Time, Wait, Write};
+use crate::telemetry::debug_endpoint::{self, ActorState};
+use crate::telemetry::incumbents::Operation;
 use crate::telemetry::logs;
-
-/// How long a write or read of our own vouches for the object.
-pub const CONFIRMATION: Duration = Duration::from_secs(30);
-
-pub enum Order<M> {
-    Begin,
-    Observe(Arc<M>),
-    /// Do nothing until the object has been read live.
-    Reread,
-    /// The Machines have been listed again.
-    Relisted,
-    /// The reply to our write or read, and the Events that waited for it.
-    Replied(Box<Result<M, KubeError>>, Vec<Event>),
-    Retire,
-}
-
-impl<M: 'static> Message for Order<M> {
-    type Result = ();
-}
 
 pub struct MachineActor<F: Reconciler> {
     engine: Rc<Engine<F>>,
@@ -57,251 +37,289 @@ pub struct MachineActor<F: Reconciler> {
     /// Tells this actor from the others that the Machine has had.
     incarnation: u32,
     reconciler: F,
+    state: State,
+    standing: Standing,
     timer: Option<(Time, SpawnHandle)>,
-
-    requesting: bool,
-    /// Our version when the latest request was sent, and whether that was a write.
-    asked_at: (u64, bool),
-    /// The Machine is gone. The watch can say so before the reply to the write that released it.
-    retired: bool,
-    /// Our copy is known to be out of date.
-    stale: bool,
-    begun: bool,
-    /// This process has had the machine job at some step.
-    in_charge: bool,
-    /// The active does not cover the Machine.
-    dormant: bool,
-    kube_request: Option<Recall>,
-    doubt: UnknownOutcome,
-    confirmed_until: Time,
-    failures: u32,
-    retry_at: Time,
-
-    // What others hold on this Machine's behalf, to be withdrawn when it stops.
-    receipt: Option<Receipt>,
-    claim: Option<Arc<Claim>>,
-    suspicion: (Suspicion, Terms),
-    topics: Box<[Topic]>,
-    draining: bool,
-    blocked: Option<&'static str>,
-    /// The same in full, and since when.
-    obstacle: Option<Box<(Blocked, Time)>>,
-    unchecked: bool,
+    cloud_request: Option<Receipt>,
+    kube_request: Option<DropGuard>,
+    outcome: UnknownOutcome,
 }
 
 impl<F: Reconciler> Actor for MachineActor<F> {
     type Context = actix::Context<Self>;
 }
 
+impl<F: Reconciler> Handler<MachineMessage<F::Machine>> for MachineActor<F> {
+    type Result = ();
+
+    fn handle(&mut self, message: MachineMessage<F::Machine>, ctx: &mut Self::Context) {
+        let known = self.machine.meta().version;
+        match message {
+            MachineMessage::Observe(new) => {
+                let seen = new.meta().version;
+                if seen >= known {
+                    // The echo of our own write is no news, but sharing the watch's copy frees ours.
+                    self.machine = new;
+                }
+                if seen <= known {
+                    return;
+                }
+                self.state.changed(self.engine.context.now());
+            }
+            MachineMessage::Reread => self.state.outdate(),
+            // After a restore of etcd, our own last write may be undone without any news of it.
+            MachineMessage::Relisted => match self.engine.machines.get(&self.machine.meta().key) {
+                Related::Found(listed) if listed.meta().version < known => self.state.outdate(),
+                _ => return,
+            },
+            MachineMessage::Replied(reply, events) => self.replied(*reply, events),
+            MachineMessage::Describe(reply) => return self.describe(reply),
+            MachineMessage::Retire => {
+                self.state.duty = Duty::Retired;
+                self.cloud_request.iter().for_each(Receipt::revoke);
+            }
+        }
+        self.step(Input::Wake, ctx);
+    }
+}
+
+impl<F: Reconciler> Handler<Input> for MachineActor<F> {
+    type Result = ();
+
+    fn handle(&mut self, input: Input, ctx: &mut Self::Context) {
+        match &input {
+            Input::Cloud(answer) => self.answered(answer),
+            Input::KubeRequest(_) => self.kube_request = None,
+            _ => {}
+        }
+        self.step(input, ctx);
+    }
+}
+
 impl<F: Reconciler> MachineActor<F> {
-    pub fn new(engine: Rc<Engine<F>>, machine: Arc<F::Machine>, incarnation: u32) -> Self {
-        engine.context.metrics.unchecked.inc();
+    pub fn new(
+        engine: Rc<Engine<F>>,
+        machine: Arc<F::Machine>,
+        copy: Freshness,
+        incarnation: u32,
+    ) -> Self {
+        let mut standing = Standing::default();
+        standing.declare(&engine, machine.meta(), &mut idle(true));
         engine.context.metrics.machines.inc();
         Self {
             engine,
             machine,
             incarnation,
             reconciler: F::default(),
+            state: State {
+                copy,
+                ..State::default()
+            },
+            standing,
             timer: None,
-            requesting: false,
-            asked_at: (0, false),
-            retired: false,
-            stale: false,
-            begun: false,
-            in_charge: false,
-            dormant: false,
+            cloud_request: None,
             kube_request: None,
-            doubt: UnknownOutcome::default(),
-            draining: false,
-            confirmed_until: Time::EPOCH,
-            failures: 0,
-            retry_at: Time::EPOCH,
-            receipt: None,
-            claim: None,
-            suspicion: Default::default(),
-            topics: Box::default(),
-            blocked: None,
-            obstacle: None,
-            unchecked: true,
+            outcome: UnknownOutcome::default(),
         }
     }
 
     fn step(&mut self, input: Input, ctx: &mut actix::Context<Self>) {
-        if self.retired {
-            if !self.requesting {
-                ctx.stop();
-            }
-            return;
+        match self.state.duty {
+            Duty::Retired if self.state.open.is_none() => return ctx.stop(),
+            Duty::Retired => return,
+            Duty::Acting | Duty::Dormant => {}
         }
-        let engine = self.engine.clone();
-        let now = engine.context.now();
-        let active = engine.context.active();
-        let mut step = if self.is_active(&active) {
-            self.decide(input, &active.policy, now)
-        } else {
-            self.leave_drains();
-            Step {
-                unchecked: !self.dormant || active.is_standby(),
-                ..Step::default()
-            }
-        };
-        let meta = self.machine.meta();
+        let (engine, now) = (self.engine.clone(), self.engine.context.now());
+        let mut step = self.decide(input, now);
         match step.cloud.take() {
-            Some(CloudOrder::Ask(scope, request)) => {
-                let about = About::of(meta, &request);
-                self.doubt.asked(&request);
-                let asker = ctx.address().recipient();
-                self.receipt = Some(engine.clouds.ask(scope, request, about, asker));
-            }
-            Some(CloudOrder::Revoke) => self.receipt.iter().for_each(Receipt::revoke),
+            Some(CloudOrder::Ask(scope, request)) => self.ask_cloud(scope, request, ctx),
+            Some(CloudOrder::Revoke) => self.cloud_request.iter().for_each(Receipt::revoke),
             None => {}
         }
+        let meta = self.machine.meta();
         if let Some(note) = &step.note {
             logs::about(&meta.key).in_scope(|| info!("{note}"));
         }
         self.emit(std::mem::take(&mut step.events));
-        self.declare(&mut step);
-        if let Some(state) = step.drain.take() {
-            engine
-                .node_sync
-                .do_send(NodeOrder::Drain(self.machine.meta().uid.clone(), state));
+        self.standing.declare(&engine, meta, &mut step);
+        if let Some(state) = step.drain {
+            let drain = NodeMessage::Drain(meta.uid.clone(), state);
+            engine.node_sync.do_send(drain);
         }
-        if let Some(kube_request) = step.kube_request.take() {
-            let recall = self.kube_request.get_or_insert_default();
-            let control = engine.context.cluster.until(recall);
-            let mut target = engine.context.target.until(recall);
-            if self.machine.meta().deleted.is_some() {
-                target = target.stopped_by(Holds::on_deletes);
-            }
-            engine
-                .context
-                .offload(ctx.address().recipient(), async move {
-                    Input::KubeRequest(Box::new(
-                        send_request(&control, &target, kube_request, now).await,
-                    ))
-                });
+        if let Some(request) = step.kube_request {
+            self.ask_cluster(request, ctx);
         }
-        let wants_request = (self.stale || step.confirm || step.write.is_some())
-            && !self.requesting
-            && !self.dormant;
-        let backing_off = wants_request && now < self.retry_at;
-        if wants_request && !backing_off {
-            self.request(
-                step.write.filter(|_| !self.stale),
-                step.blocked.is_some(),
-                ctx,
-            );
+        match self
+            .state
+            .wants_request(step.confirm || step.write.is_some())
+        {
+            true if now >= self.state.retry_at => self.send(step.write, ctx),
+            true => step.wake = Time::earliest(step.wake, Some(self.state.retry_at)),
+            false => {}
         }
-        self.set_timer(
-            Time::earliest(step.wake, backing_off.then_some(self.retry_at)),
-            ctx,
-        );
+        self.set_timer(step.wake, ctx);
     }
 
-    /// Whether the reconciler is to be stepped. A Machine that is not ours to change is watched and no
-    /// more, and is taken up afterwards as it would be after a restart.
-    fn is_active(&mut self, active: &ActiveConfig) -> bool {
-        let meta = self.machine.meta();
-        if active.policy.controllers.machine && !self.in_charge {
-            // A standby's watch may not yet show the last leader's work on a VM that comes or goes.
-            let in_motion = meta.deleted.is_some() || F::stored_id(&self.machine).is_none();
-            if in_motion && active.is_elected {
-                let Some(won_at) = self.engine.won_at.get() else {
-                    return false;
-                };
-                if meta.version <= won_at {
-                    (self.stale, self.begun, self.reconciler) = (true, false, F::default());
-                }
-            }
-            self.in_charge = true;
-        }
+    /// Steps the reconciler, if it may be.
+    fn decide(&mut self, input: Input, now: Time) -> Step {
+        let (engine, meta) = (&*self.engine, self.machine.meta());
+        let active = engine.context.active();
+        let policy = active.policy_for(F::cloud(&self.machine));
         let covered = active.covers(F::labels(&self.machine));
-        if !covered && !std::mem::replace(&mut self.dormant, true) {
-            self.receipt.iter().for_each(Receipt::revoke);
-            self.kube_request.iter().for_each(Recall::call_off);
+        let owed = self.cloud_request.is_some() || self.kube_request.is_some();
+        let next = (self.state).admit(self.takeover(&active, policy), covered, owed);
+        if next == Next::Reset {
+            self.cloud_request.iter().for_each(Receipt::revoke);
+            self.kube_request.iter().for_each(|it| it.token().cancel());
             self.reconciler = F::default();
         }
-        // A new reconciler must not hear the answers that the old one was owed.
-        self.dormant &= !covered || self.receipt.is_some() || self.kube_request.is_some();
-        self.begun && !self.dormant
-    }
-
-    fn leave_drains(&mut self) {
-        if std::mem::take(&mut self.draining) {
-            self.engine.end_drain(&self.machine.meta().uid);
+        if next != Next::Step {
+            self.standing.drain(engine, meta, false);
+            return idle(self.state.duty == Duty::Acting || active.is_standby());
         }
-    }
-
-    fn decide(&mut self, input: Input, policy: &Policy, now: Time) -> Step {
-        let (engine, meta) = (&*self.engine, self.machine.meta());
         let world = View::new(engine, meta);
-        let confirmed = now < self.confirmed_until && !self.stale;
         let situation = Situation {
             machine: &*self.machine,
-            confirmed,
+            confirmed: self.state.is_confirmed(now),
             world: &world,
             policy,
             now,
         };
         let step = self.reconciler.step(input, &situation);
-        let (draining, topics) = (world.asked_to_drain.get(), world.into_read());
-        engine.related.follow(&meta.uid, &self.topics, &topics);
-        self.topics = topics;
-        match draining {
-            true => self.draining = true,
-            false => self.leave_drains(),
-        }
+        self.standing.follow(engine, meta, world.read.take());
+        self.standing
+            .drain(engine, meta, world.asked_to_drain.get());
         step
     }
 
-    /// Passes on the standing wishes that have changed.
-    fn declare(&mut self, step: &mut Step) {
-        let (engine, meta) = (&*self.engine, self.machine.meta());
-        if self.claim.as_deref() != step.claim.as_ref() {
-            self.claim = step.claim.take().map(Arc::new);
-            engine
-                .node_sync
-                .do_send(NodeOrder::Claim(meta.uid.clone(), self.claim.clone()));
+    /// `None` unless the Machine job is new to this actor.
+    fn takeover(&self, active: &ActiveConfig, policy: &Policy) -> Option<Takeover> {
+        if self.state.has_taken_over || !policy.controllers.machine {
+            return None;
         }
-        let suspicion = (step.suspicion, step.terms);
-        if std::mem::replace(&mut self.suspicion, suspicion) != suspicion {
-            engine.fleet.do_send(Suspect {
-                uid: meta.uid.clone(),
-                cause: F::CAUSE,
-                terms: step.terms,
-                suspicion: step.suspicion,
-                asker: None,
+        // A standby's watch may not yet show the last leader's work on a VM that comes or goes.
+        let meta = self.machine.meta();
+        let in_motion = meta.deleted.is_some() || F::stored_id(&self.machine).is_none();
+        let won_at = active.won_at.as_ref().filter(|_| in_motion);
+        Some(match won_at.map(|version| version.get()) {
+            Some(None) => Takeover::Unknown,
+            Some(Some(won_at)) if meta.version <= *won_at => Takeover::MayHaveWritten,
+            _ => Takeover::Clean,
+        })
+    }
+
+    fn ask_cloud(&mut self, scope: Scope, request: Request, ctx: &actix::Context<Self>) {
+        let (meta, address) = (self.machine.meta(), ctx.address());
+        let cause = match request {
+            _ if meta.deleted.is_some() => "deletion",
+            Request::Create(_) => "creation",
+            Request::Delete(_) => "duplicate",
+            _ => "upkeep",
+        };
+        self.outcome.asked(&request);
+        let about = About::new(&meta.key, cause, &request);
+        let reply_to = Box::new(move |answer| address.do_send(Input::Cloud(answer)));
+        self.cloud_request = Some(self.engine.clouds.ask(scope, request, about, reply_to));
+    }
+
+    fn answered(&mut self, answer: &Answer) {
+        let (metrics, meta) = (&self.engine.context.metrics, self.machine.meta());
+        self.cloud_request = None;
+        if let Some(is_unknown) = self.outcome.heard(answer) {
+            metrics.outcome_unknown(&meta.uid, is_unknown);
+        }
+        // The watch may have said already that it is gone, and nothing would then remove its series.
+        if let (Err(error), Some(mapi)) = (answer, metrics.incumbents.mapi.get())
+            && self.engine.machines.objects().contains_key(&meta.key)
+        {
+            let operation = match (meta.deleted, F::stored_id(&self.machine)) {
+                (Some(_), _) => Operation::Delete,
+                (None, Some(_)) => Operation::Update,
+                (None, None) => Operation::Create,
+            };
+            mapi.failed(&meta.key, operation, error.class);
+        }
+    }
+
+    /// Sends a request about another object. Those about Nodes go through node sync.
+    fn ask_cluster(&mut self, request: KubeRequest, ctx: &actix::Context<Self>) {
+        let (context, address) = (&self.engine.context, ctx.address());
+        let guard =
+            (self.kube_request).get_or_insert_with(|| CancellationToken::new().drop_guard());
+        let in_target = !matches!(&request, KubeRequest::Call(call) if !call.in_target);
+        let mut cluster = context.client(in_target).until(guard.token());
+        if in_target && self.machine.meta().deleted.is_some() {
+            cluster = cluster.stopped_by(Holds::on_deletes);
+        }
+        let reply_to = Box::new(move |reply: Result<Reply, KubeError>| {
+            let reply = reply.unwrap_or_else(|error| match error {
+                KubeError::NotFound(_) => Reply::NotFound,
+                KubeError::Conflict(_) => Reply::Conflict,
+                error => Reply::Failed(error.to_string()),
             });
+            address.do_send(Input::KubeRequest(Box::new(reply)));
+        });
+        if node_sync::is_about_a_node(&request) {
+            let write = NodeMessage::Write(cluster, Lane::State, request.into(), reply_to);
+            self.engine.node_sync.do_send(write);
+        } else {
+            node_sync::send(context, cluster, Lane::State, request, reply_to);
         }
-        let reason = step.blocked.as_ref().map(|blocked| blocked.reason());
-        let since = self.obstacle.as_ref().filter(|_| self.blocked == reason);
-        let since = since.map_or_else(|| engine.context.now(), |known| known.1);
-        self.obstacle = step
-            .blocked
-            .clone()
-            .map(|blocked| Box::new((blocked, since)));
-        if self.blocked != reason {
-            engine
-                .context
-                .metrics
-                .blocked_changed(std::mem::replace(&mut self.blocked, reason), reason);
-            if let Some(blocked) = &step.blocked {
-                logs::about(&meta.key).in_scope(|| warn!("{blocked}"));
+    }
+
+    /// Sends the write. Without one, or with a copy that is out of date, it reads the Machine.
+    fn send(&mut self, write: Option<Write>, ctx: &actix::Context<Self>) {
+        let (context, meta) = (&self.engine.context, self.machine.meta());
+        let (cluster, key, version) = (context.cluster.clone(), meta.key.clone(), meta.version);
+        let to = ctx.address().recipient();
+        let Some(mut write) = write.filter(|_| self.state.copy == Freshness::Current) else {
+            self.state.open = Some(Open::Read(version));
+            return context.offload(to, async move {
+                let reply = cluster.get(Lane::State, &key).await;
+                MachineMessage::Replied(Box::new(reply), Vec::new())
+            });
+        };
+        self.state.open = Some(Open::Write(version));
+        // A Machine that has never been written is new work, and one that is stuck is in no hurry.
+        let is_new = self.state.confirmed_until == Time::EPOCH && meta.deleted.is_none();
+        let can_wait = is_new || self.standing.blocked.is_some();
+        let lane = if can_wait { Lane::Intake } else { Lane::State };
+        context.offload(to, async move {
+            write.require_version(version);
+            let reply = cluster.patch(lane, &key, write.to_status, &write.patch);
+            MachineMessage::<F::Machine>::Replied(Box::new(reply.await), write.events)
+        });
+    }
+
+    fn replied(&mut self, reply: Result<F::Machine, KubeError>, events: Vec<Event>) {
+        let (context, meta) = (&self.engine.context, self.machine.meta());
+        let (retry, now) = (context.policy.timeouts.retry, context.now());
+        match reply {
+            Ok(new) if new.meta().uid == meta.uid => {
+                if self.state.replied(meta, new.meta().version, retry, now) {
+                    self.machine = Arc::new(new);
+                }
+                self.emit(events);
+            }
+            Err(KubeError::Conflict(_)) => self.state.failed(),
+            other => {
+                self.state.failed();
+                self.state.back_off(meta, retry, now);
+                let _span = logs::about(&meta.key).entered();
+                match other {
+                    Err(error) if !error.is_outdated() && context.gate.is_open() => {
+                        warn!("cannot write the Machine, and will try again: {error}");
+                    }
+                    _ => debug!("gone; waiting for the watch to say so"),
+                }
             }
         }
-        let was_unchecked = std::mem::replace(&mut self.unchecked, step.unchecked);
-        engine
-            .context
-            .metrics
-            .unchecked
-            .inc_by(i64::from(step.unchecked) - i64::from(was_unchecked));
     }
 
     fn emit(&self, events: Vec<Event>) {
+        let (context, meta) = (&self.engine.context, self.machine.meta());
         for event in events {
-            self.engine
-                .context
-                .emit(F::Machine::RESOURCE, self.machine.meta(), event);
+            context.emit(F::Machine::RESOURCE, meta, event);
         }
     }
 
@@ -320,83 +338,46 @@ impl<F: Reconciler> MachineActor<F> {
             (due, handle)
         });
     }
-}
 
-impl<F: Reconciler> Handler<Order<F::Machine>> for MachineActor<F> {
-    type Result = ();
-
-    fn handle(&mut self, order: Order<F::Machine>, ctx: &mut actix::Context<Self>) {
-        match order {
-            Order::Begin => self.begun = true,
-            Order::Reread => self.stale = true,
-            // After a restore of etcd, our own last write may be undone without any news of it.
-            Order::Relisted => match self.engine.machines.get(&self.machine.meta().key) {
-                Related::Found(listed) if listed.meta().version < self.machine.meta().version => {
-                    self.stale = true
-                }
-                _ => return,
+    fn describe(&self, reply: Describe) {
+        let (active, machine) = (self.engine.context.active(), &*self.machine);
+        let blocked = self.standing.blocked.as_deref();
+        let state = ActorState {
+            uid: machine.meta().uid.clone(),
+            duty: match active.policy_for(F::cloud(machine)).controllers.machine {
+                false => debug_endpoint::Duty::Standby,
+                true if active.covers(F::labels(machine)) => debug_endpoint::Duty::Acting,
+                true => debug_endpoint::Duty::Excluded,
             },
-            Order::Replied(reply, events) => self.replied(*reply, events),
-            Order::Observe(new) => {
-                let (seen, known) = (new.meta().version, self.machine.meta().version);
-                if seen >= known {
-                    // The echo of our own write is no news, but sharing the watch's copy frees ours.
-                    self.machine = new;
-                }
-                if seen <= known {
-                    return;
-                }
-                self.confirmed_until = self.confirmed_until.min(self.engine.context.now());
-                self.retry_at = Time::EPOCH;
-            }
-            Order::Retire => {
-                self.retired = true;
-                self.receipt.iter().for_each(Receipt::revoke);
-            }
+            blocked: blocked.map(|(blocked, since)| Wait::from(blocked).since(Some(*since))),
+            request: None,
+            next_step: self.timer.map(|(due, _)| due),
+            failed_writes: self.state.failures,
+        };
+        match &self.cloud_request {
+            Some(receipt) => receipt.locate(state, reply),
+            None => drop(reply.send(state)),
         }
-        self.step(Input::Wake, ctx);
     }
 }
 
-impl<F: Reconciler> Handler<Input> for MachineActor<F> {
-    type Result = ();
-
-    fn handle(&mut self, input: Input, ctx: &mut actix::Context<Self>) {
-        match &input {
-            Input::Cloud(answer) => {
-                self.receipt = None;
-                if let Err(error) = answer {
-                    reports::failure(&self.engine, &self.machine, error.class);
-                }
-                if let Some(is_unknown) = self.doubt.heard(answer) {
-                    let uid = &self.machine.meta().uid;
-                    self.engine.context.metrics.outcome_unknown(uid, is_unknown);
-                }
-            }
-            Input::KubeRequest(_) => self.kube_request = None,
-            _ => {}
-        }
-        self.step(input, ctx);
+fn idle(unchecked: bool) -> Step {
+    Step {
+        unchecked,
+        ..Step::default()
     }
 }
 
 impl<F: Reconciler> Drop for MachineActor<F> {
     fn drop(&mut self) {
-        self.receipt.iter().for_each(Receipt::revoke);
-        self.declare(&mut Step::default());
-        self.leave_drains();
-        let meta = self.machine.meta();
-        self.engine
-            .context
-            .metrics
-            .outcome_unknown(&meta.uid, false);
-        self.engine.related.follow(&meta.uid, &self.topics, &[]);
-        self.engine.context.metrics.machines.dec();
-        // The supervisor has already forgotten an actor that it retired.
-        self.engine.supervisor.do_send(Crashed {
-            key: meta.key.clone(),
-            uid: meta.uid.clone(),
-            incarnation: self.incarnation,
-        });
+        let (engine, meta) = (&*self.engine, self.machine.meta());
+        self.cloud_request.iter().for_each(Receipt::revoke);
+        self.standing.declare(engine, meta, &mut idle(false));
+        self.standing.drain(engine, meta, false);
+        self.standing.follow(engine, meta, Vec::new());
+        engine.context.metrics.outcome_unknown(&meta.uid, false);
+        engine.context.metrics.machines.dec();
+        let ended = SupervisorMessage::Ended(meta.key.clone(), meta.uid.clone(), self.incarnation);
+        engine.supervisor.do_send(ended);
     }
 }

@@ -6,23 +6,43 @@ use kube::api::PostParams;
 use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
-use super::record::{Holder, Sighting, held_by, identity};
-use crate::k8s::connect::root_cause;
-use crate::model::Election;
+use super::record::{Holder, PREFIX, SUCCESSOR, Sighting, held_by, identity};
+use crate::k8s::error::KubeError;
+use crate::model::{Cloud, Controllers, Election};
+
+/// A Lease, and the jobs that it stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct JobLease {
+    pub name: &'static str,
+    pub jobs: Controllers,
+    /// If set, it is good for this cloud alone, and is taken only once the cloud is in use.
+    pub cloud: Option<Cloud>,
+}
 
 /// Where the Leases are, and who asks for them.
-pub struct Desk {
+pub struct LeaseApi {
     pub api: kube::Api<Lease>,
     pub me: String,
     pub election: Election,
 }
 
+impl LeaseApi {
+    /// A hung request leaves time for another.
+    async fn ask<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
+        match timeout(self.election.renew_deadline() / 2, request).await? {
+            Err(kube::Error::Api(it)) if it.code == 409 => Err(KubeError::Conflict(it.message)),
+            reply => Ok(reply?),
+        }
+    }
+}
+
 /// What is known of one Lease.
 pub struct LeaseLock {
-    pub name: &'static str,
-    lease: Option<Lease>,
+    pub lease: JobLease,
+    pub is_wanted: bool,
+    object: Option<Lease>,
     sighting: Option<Sighting>,
-    /// `None` if the last read failed.
+    /// `None` if the last read failed, and after a conflict.
     pub holder: Option<Holder>,
     /// When the latest write that made or kept it ours was sent.
     pub renewed: Option<Instant>,
@@ -31,10 +51,11 @@ pub struct LeaseLock {
 }
 
 impl LeaseLock {
-    pub fn new(name: &'static str) -> Self {
+    pub fn new(lease: JobLease) -> Self {
         Self {
-            name,
-            lease: None,
+            lease,
+            is_wanted: lease.cloud.is_none(),
+            object: None,
             sighting: None,
             holder: None,
             renewed: None,
@@ -42,81 +63,79 @@ impl LeaseLock {
         }
     }
 
-    pub fn identity(&self) -> Option<String> {
-        Some(identity(self.lease.as_ref()?.spec.as_ref()?).to_owned())
+    pub fn is_held(&self) -> bool {
+        self.renewed.is_some()
+    }
+
+    /// The drover that it names, even if it has run out.
+    pub fn drover(&self) -> Option<&str> {
+        let name = identity(self.object.as_ref()?.spec.as_ref()?);
+        (name.starts_with(PREFIX) && name != SUCCESSOR).then_some(name)
     }
 
     /// A renewal that is late still counts if nobody has written in between.
-    pub async fn renew(&mut self, desk: &Desk) {
-        if !self.write(&desk.me, desk).await {
-            self.read(desk).await;
+    pub async fn renew(&mut self, api: &LeaseApi) {
+        if !self.write(&api.me, api).await {
+            self.read(api).await;
             if self.holder == Some(Holder::Me) {
-                self.write(&desk.me, desk).await;
+                self.write(&api.me, api).await;
             }
         }
     }
 
-    pub async fn read(&mut self, desk: &Desk) {
+    /// Returns whether no drover holds it, or could go on with a late renewal.
+    pub async fn clear(&mut self, api: &LeaseApi) -> bool {
+        if self.holder == Some(Holder::Nobody) && self.drover().is_some() {
+            return self.write(SUCCESSOR, api).await;
+        }
+        self.read(api).await;
+        matches!(self.holder, Some(Holder::Nobody | Holder::Foreign(_))) && self.drover().is_none()
+    }
+
+    pub async fn read(&mut self, api: &LeaseApi) {
+        let name = self.lease.name;
         self.holder = None;
-        match desk.ask(desk.api.get_opt(self.name)).await {
-            Ok(lease) => self.note(lease, desk),
-            Err(cause) => self.say(
-                format!(
-                    "cannot read Lease {}: {}",
-                    self.name,
-                    cause.unwrap_or_default()
-                ),
-                true,
-            ),
+        match api.ask(api.api.get_opt(name)).await {
+            Ok(object) => self.note(object, api),
+            Err(cause) => self.say(format!("cannot read Lease {name}: {cause}"), true),
         }
     }
 
-    /// Conditional on the version that was last seen. After a conflict the holder is unknown.
-    pub async fn write(&mut self, holder: &str, desk: &Desk) -> bool {
-        let (sent, options) = (Instant::now(), PostParams::default());
-        let mut lease = self.lease.clone().unwrap_or_default();
-        let (old, now) = (
-            lease.spec.take().unwrap_or_default(),
-            MicroTime(k8s_openapi::jiff::Timestamp::now()),
-        );
-        lease.metadata.name = Some(self.name.to_owned());
-        lease.spec = Some(held_by(holder, old, desk.election.lease_duration, now));
-        let stored = match self.lease {
-            Some(_) => {
-                desk.ask(desk.api.replace(self.name, &options, &lease))
-                    .await
-            }
-            None => desk.ask(desk.api.create(&options, &lease)).await,
+    /// Conditional on the version that was last seen.
+    pub async fn write(&mut self, holder: &str, api: &LeaseApi) -> bool {
+        let (name, sent, options) = (self.lease.name, Instant::now(), PostParams::default());
+        let mut object = self.object.clone().unwrap_or_default();
+        let old = object.spec.take().unwrap_or_default();
+        let now = MicroTime(k8s_openapi::jiff::Timestamp::now());
+        object.metadata.name = Some(name.to_owned());
+        object.spec = Some(held_by(holder, old, api.election.lease_duration, now));
+        let stored = match self.object {
+            Some(_) => api.ask(api.api.replace(name, &options, &object)).await,
+            None => api.ask(api.api.create(&options, &object)).await,
         };
         match stored {
-            Ok(lease) => {
-                self.note(Some(lease), desk);
-                self.renewed = (holder == desk.me).then_some(sent);
-                let verb = if holder == desk.me {
-                    "holding"
-                } else {
-                    "handed over"
-                };
-                self.say(format!("{verb} Lease {}", self.name), false);
+            Ok(object) => {
+                self.note(Some(object), api);
+                self.renewed = (holder == api.me).then_some(sent);
+                let verb = self.renewed.map_or("handed over", |_| "holding");
+                self.say(format!("{verb} Lease {name}"), false);
                 return true;
             }
-            Err(None) => self.holder = None,
-            Err(Some(cause)) => {
-                self.say(format!("cannot write Lease {}: {cause}", self.name), true)
-            }
+            Err(KubeError::Conflict(_)) => self.holder = None,
+            Err(cause) => self.say(format!("cannot write Lease {name}: {cause}"), true),
         }
         false
     }
 
-    fn note(&mut self, lease: Option<Lease>, desk: &Desk) {
-        let spec = match &lease {
-            Some(lease) => lease.spec.clone(),
-            None => self.sighting.as_ref().and_then(|it| it.remains(&desk.me)),
+    fn note(&mut self, object: Option<Lease>, api: &LeaseApi) {
+        let spec = match &object {
+            Some(object) => object.spec.clone(),
+            None => self.sighting.as_ref().and_then(|it| it.remains(&api.me)),
         };
         let now = Instant::now();
         let sighting = Sighting::after(self.sighting.take(), spec.unwrap_or_default(), now);
-        self.holder = Some(sighting.holder(&desk.me, desk.election.lease_duration, now));
-        (self.lease, self.sighting) = (lease, Some(sighting));
+        self.holder = Some(sighting.holder(&api.me, api.election.lease_duration, now));
+        (self.object, self.sighting) = (object, Some(sighting));
     }
 
     /// Logs a line unless it only repeats the last. Reads and writes that fail by turns are one trouble.
@@ -128,21 +147,6 @@ impl LeaseLock {
                 false => info!("{line}"),
             }
             self.said = line;
-        }
-    }
-}
-
-impl Desk {
-    /// Fails with the cause, or with none after a conflict. A hung request leaves time for another.
-    async fn ask<T>(
-        &self,
-        request: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T, Option<String>> {
-        match timeout(self.election.renew_deadline() / 2, request).await {
-            Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(kube::Error::Api(status))) if status.code == 409 => Err(None),
-            Ok(Err(error)) => Err(Some(root_cause(&error))),
-            Err(_) => Err(Some("the API server did not answer in time".to_owned())),
         }
     }
 }

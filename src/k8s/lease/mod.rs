@@ -1,8 +1,11 @@
 //! Leader election, on the Leases that the Go controllers use and in the format of client-go.
 
+mod candidate;
 mod elector;
 mod lock;
 mod record;
 
-pub use self::elector::{Elector, Leadership, LeaseGroup};
+pub use self::candidate::{CloudsInUse, Leadership};
+pub use self::elector::Elector;
+pub use self::lock::JobLease;
 pub use self::record::{PREFIX, SUCCESSOR};

@@ -14,18 +14,17 @@ use std::io;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
-use http::Method;
+use kube::core::params::{ListParams, WatchParams};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{debug, info, warn};
-use url::form_urlencoded::Serializer;
 
 use self::position::{Position, Sample};
-use super::client::unreadable;
+use super::api::{PAGE, urls};
+use super::client::Client;
+use super::error::KubeError;
 use super::raw::{Event, EventType, Head, Page, Update, project};
-use super::{Client, KubeError, path};
-use crate::model::Resource;
-use crate::model::{Backoff, Object, ObjectKey, Text, Time};
+use crate::model::{Backoff, Object, Resource, Text, Time};
 
 /// How long after its period a watch may end.
 const MARGIN: Duration = Duration::from_secs(10);
@@ -55,7 +54,8 @@ enum Break {
 pub struct Watch<T> {
     pub resource: Resource,
     pub cluster: Client,
-    pub namespace: Option<Text>,
+    /// Empty for all.
+    pub namespace: Text,
     /// How long each request lasts.
     pub period: Duration,
     pub clock: Box<dyn Fn() -> Time + Send + Sync>,
@@ -142,29 +142,28 @@ impl<T: Object> Watch<T> {
 
     /// With no `resourceVersion`, so that it shows all that was stored before it began.
     async fn list(&self) -> Result<Position, KubeError> {
-        let (mut objects, mut next) = (0, String::new());
+        let (mut objects, mut only) = (0, ListParams::default().limit(PAGE));
         loop {
-            let url = self.url(&[("limit", "500"), ("continue", &next)]);
-            let body = self.cluster.send_now(Method::GET, url, None).await?;
-            let page: Page<'_> = serde_json::from_str(&body).map_err(unreadable)?;
+            let body = self.cluster.send_now(self.urls().list(&only)).await?;
+            let page: Page<'_> = serde_json::from_str(&body)?;
             objects += page.items.len();
-            for item in page.items {
+            for item in &page.items {
                 self.send(project(item)?).await;
             }
             let version = page.metadata.version()?;
-            next = page.metadata.r#continue;
-            if next.is_empty() {
+            only.continue_token = page.next();
+            if only.continue_token.is_none() {
                 return Ok(Position { version, objects });
             }
         }
     }
 
     async fn sample(&self, position: Position) -> Result<Sample, Break> {
-        let url = self.url(&[("limit", "1")]);
-        let body = self.cluster.send_now(Method::GET, url, None).await?;
-        let Page { metadata, items } = serde_json::from_str(&body).map_err(unreadable)?;
+        let one = self.urls().list(&ListParams::default().limit(1));
+        let body = self.cluster.send_now(one).await?;
+        let page: Page<'_> = serde_json::from_str(&body).map_err(KubeError::from)?;
+        let (rest, Page { metadata, items }) = (page.next().is_none().then_some(0), page);
         let first = items.first().map(|item| Head::of(item)?.version());
-        let rest = metadata.r#continue.is_empty().then_some(0);
         let rest = rest.or(metadata.remaining_item_count);
         let sample = Sample {
             revision: metadata.version()?,
@@ -221,13 +220,10 @@ impl<T: Object> Watch<T> {
     }
 
     async fn watch(&self, position: &mut Position, was_late: bool) -> Result<(), Break> {
-        let url = self.url(&[
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &position.version.to_string()),
-            ("timeoutSeconds", &self.period.as_secs().to_string()),
-        ]);
-        let body = axum::body::Body::new(self.cluster.open(url).await?);
+        let timeout = self.period.as_secs().try_into().unwrap_or_default();
+        let params = WatchParams::default().timeout(timeout);
+        let request = self.urls().watch(&params, &position.version.to_string());
+        let body = axum::body::Body::new(self.cluster.open(request).await?);
         let overdue = Instant::now() + self.period + MARGIN.min(self.period);
         if !was_late {
             self.send(Update::Current).await;
@@ -247,7 +243,7 @@ impl<T: Object> Watch<T> {
     async fn take(&self, event: Event<'_>, position: &mut Position) -> Result<(), Break> {
         if event.r#type == EventType::Error {
             let status: kube::core::Status =
-                serde_json::from_str(event.object.get()).map_err(unreadable)?;
+                serde_json::from_str(event.object.get()).map_err(KubeError::from)?;
             return Err(match status.code {
                 410 => Break::Cut,
                 _ => KubeError::Refused(status.message).into(),
@@ -268,11 +264,9 @@ impl<T: Object> Watch<T> {
         Ok(())
     }
 
-    fn url(&self, query: &[(&str, &str)]) -> String {
-        let all = ObjectKey::new(self.namespace.clone().unwrap_or_default(), "");
-        let query = query.iter().filter(|(_, value)| !value.is_empty());
-        let query = Serializer::new(String::new()).extend_pairs(query).finish();
-        format!("{}?{query}", path(self.resource, &all, None))
+    fn urls(&self) -> kube::core::Request {
+        let resource = self.resource;
+        urls(resource.api_version, resource.plural, &self.namespace)
     }
 
     async fn send(&self, update: Update<T>) {

@@ -1,6 +1,7 @@
 //! A watch against an API server on loopback that goes wrong as it is told.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
@@ -14,7 +15,6 @@ use super::*;
 use crate::k8s::{Gate, Lane};
 use crate::model::RateLimit;
 use crate::node::Node;
-use std::sync::Arc;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -115,13 +115,14 @@ impl Rig {
             per_second: 100.0,
             burst: 100,
         };
-        let (client, observer) = (config.try_into().unwrap(), Box::new(|_: &_, _, _| ()));
-        let cluster = Client::new(client, rate, 8, PERIOD * 30, Gate::default(), observer);
+        let (client, observer) = (config.try_into().unwrap(), Box::new(|_: &str, _, _| ()));
+        let (gate, io) = (Gate::default(), tokio::runtime::Handle::current());
+        let cluster = Client::new(client, (rate, 8), PERIOD * 30, gate, io, observer);
         let (wanted, (sender, updates)) = (watch::Sender::default(), mpsc::channel(64));
         let watch = Watch {
             resource: <crate::node::Node as Object>::RESOURCE,
             cluster: cluster.apart(),
-            namespace: None,
+            namespace: Text::default(),
             period: PERIOD,
             clock: Box::new(now),
             wanted: wanted.subscribe(),
@@ -255,11 +256,11 @@ async fn retry_after_holds_back_listings_and_work_unless_a_budget_sent_it() {
     let listings = rig.listings();
     assert!(listings[2] - listings[1] >= Duration::from_secs(2));
 
-    let send = async || {
-        rig.cluster
-            .send(Lane::State, Method::POST, "/".into(), None)
-            .await
-    };
+    let (pods, body) = (
+        rig.cluster.api_named(Lane::State, "v1", "pods", "n"),
+        json!({}),
+    );
+    let send = async || pods.evict("p", &body).await;
     let began = Instant::now();
     send().await.unwrap_err();
     rig.server.lock().fault = Fault::Budget;

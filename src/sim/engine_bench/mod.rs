@@ -1,8 +1,6 @@
 //! The engine alone, for the benchmarks: real actors and the real OpenShift reconciler over a settled
 //! fleet, with a cloud in memory and no API server.
 
-pub mod samples;
-
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,18 +10,16 @@ use actix::{System, SystemRunner};
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 
-use self::samples::{settled_instance, settled_machine, settled_node};
 use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
 use crate::api::{Input, Reconciler, Situation, Step, World};
 use crate::cloud::{Driver, RatePermit};
 use crate::config::Config;
-use crate::engine::cloud::router::Clouds;
-use crate::engine::informer::Informer;
-use crate::engine::shared::Engine;
-use crate::k8s::Update;
-use crate::manager::start::context;
+use crate::engine::{Clouds, Engine};
+use crate::k8s::{Informer, Update};
+use crate::manager::context;
 use crate::model::{Account, Call, CloudError, Cost, Place, Reply, Text, Verb};
+use crate::sim::clouds::settled::{settled_instance, settled_machine, settled_node};
 
 const PAGE: usize = 100;
 

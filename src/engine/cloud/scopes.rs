@@ -1,0 +1,101 @@
+//! What the cloud actors share: who serves which scope, the config, and each account's limiter.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use actix::Recipient;
+
+use crate::cloud::Driver;
+use crate::config::Config;
+use crate::dispatch::Limiter;
+use crate::engine::context::Context;
+use crate::engine::messages::CloudMessage;
+use crate::model::{Account, Cloud, CloudError, ObjectKey, Place, Scope, Text, Time};
+
+pub type Connect = Box<dyn Fn(&Scope) -> Result<Arc<dyn Driver>, CloudError>>;
+/// Each clone of an address allocates, and every open request holds one.
+pub(super) type Address = Rc<Recipient<CloudMessage>>;
+pub(super) type SharedLimiter = Rc<RefCell<Limiter>>;
+type Installations = Box<dyn Fn(&ObjectKey, &Place) -> Option<Text>>;
+type WeakLimiter = Weak<RefCell<Limiter>>;
+
+pub struct Clouds {
+    pub(super) context: Rc<Context>,
+    pub(super) connect: Connect,
+    config: RefCell<Arc<Config>>,
+    /// Each with when it was last asked something.
+    pub(super) actors: RefCell<HashMap<Scope, (Address, Time)>>,
+    limiters: RefCell<HashMap<(Cloud, Account), WeakLimiter>>,
+    pub(super) serial: Cell<u64>,
+    pub(super) installations: OnceCell<Installations>,
+    /// Jobs on the I/O pool, which a clean stop waits for.
+    pub in_flight: Cell<usize>,
+}
+
+impl Clouds {
+    pub fn new(context: Rc<Context>, config: Arc<Config>, connect: Connect) -> Rc<Self> {
+        Rc::new(Self {
+            context,
+            connect,
+            config: RefCell::new(config),
+            actors: RefCell::default(),
+            limiters: RefCell::default(),
+            serial: Cell::new(0),
+            installations: OnceCell::new(),
+            in_flight: Cell::new(0),
+        })
+    }
+
+    /// From now on, each new VM names the installation of its Machine.
+    pub fn tag_creates(&self, installation: impl Fn(&ObjectKey, &Place) -> Option<Text> + 'static) {
+        let _ = self.installations.set(Box::new(installation));
+    }
+
+    /// Forgets the scope if it has been asked nothing for two refresh periods, as happens after its
+    /// Secret has changed. Returns whether it did.
+    pub(super) fn retire_if_idle(&self, scope: &Scope) -> bool {
+        let (mut actors, now) = (self.actors.borrow_mut(), self.context.now());
+        let patience = self.context.policy.timeouts.refresh_period * 2;
+        let is_idle = actors.get(scope).is_none_or(|it| now - it.1 > patience);
+        if is_idle {
+            actors.remove(scope);
+        }
+        is_idle
+    }
+
+    pub fn endpoint(&self, cloud: Cloud) -> Option<url::Url> {
+        self.config.borrow().cloud(cloud).settings.endpoint
+    }
+
+    pub(super) fn limiter(&self, cloud: Cloud, account: &Account) -> SharedLimiter {
+        let mut limiters = self.limiters.borrow_mut();
+        limiters.retain(|_, limiter| limiter.strong_count() > 0);
+        let known = limiters.entry((cloud, account.clone())).or_default();
+        let limiter = known.upgrade().unwrap_or_else(|| {
+            let limits = self.config.borrow().cloud(cloud).limits;
+            let limiter = Limiter::new(limits.of(&account.id), self.context.now());
+            Rc::new(RefCell::new(limiter))
+        });
+        *known = Rc::downgrade(&limiter);
+        limiter
+    }
+
+    pub fn reconfigure(&self, config: Arc<Config>) {
+        for ((cloud, account), limiter) in self.limiters.borrow().iter() {
+            if let Some(limiter) = limiter.upgrade() {
+                let (limits, now) = (config.cloud(*cloud).limits, self.context.now());
+                limiter.borrow_mut().configure(limits.of(&account.id), now);
+            }
+        }
+        self.config.replace(config);
+        self.wake();
+    }
+
+    pub fn wake(&self) {
+        for (actor, _) in self.actors.borrow().values() {
+            actor.do_send(CloudMessage::Wake);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What the actors say to each other. A Machine is named by its UID.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Message;
+use tokio::sync::oneshot;
+
+use crate::api::{Input, KubeRequest, Membership, Reply, Suspicion, Terms};
+use crate::dispatch::{JobId, Ticket};
+use crate::fleet::brake::Cause;
+use crate::fleet::consent;
+use crate::k8s::{Change, Client, KubeError, Lane};
+use crate::model::{
+    self, Action, Answer, CloudError, Event, InstanceId, ObjectKey, Request, Text, Time,
+};
+use crate::node::{Claim, DrainState, Node};
+use crate::telemetry::debug_endpoint::ActorState;
+
+/// Called exactly once, with the answer.
+pub type ReplyTo<T> = Box<dyn FnOnce(T) + Send>;
+/// Dropping it says that the Machine has no actor.
+pub type Describe = oneshot::Sender<ActorState>;
+
+pub enum SupervisorMessage<M> {
+    Changed(Change<M>),
+    Relisted,
+    /// This incarnation of a Machine's actor has ended: it was retired, or has panicked.
+    Ended(ObjectKey, Text, u32),
+    Describe(ObjectKey, Describe),
+}
+
+/// A Machine's actor also takes every [`Input`] of its reconciler: the answers of the other
+/// actors, and **requeue**, which is [`Input::Wake`].
+pub enum MachineMessage<M> {
+    Observe(Arc<M>),
+    /// Do nothing until the object has been read live.
+    Reread,
+    /// The Machines have been listed again.
+    Relisted,
+    /// The reply to its write or read, and the Events that waited for it.
+    Replied(Box<Result<M, KubeError>>, Vec<Event>),
+    Describe(Describe),
+    Retire,
+}
+
+pub enum CloudMessage {
+    /// **Exists**, **create**, **update** or **delete** for one VM, or another [`Request`].
+    Ask(Ticket, Request, About, ReplyTo<Answer>),
+    Revoke(Ticket),
+    /// Passes the state on, with where this request stands.
+    Locate(Ticket, Box<ActorState>, Describe),
+    /// A running job needs a token for a further call.
+    RatePermit(JobId, Action, oneshot::Sender<()>),
+    /// With when the call was sent, and the pause that the cloud asked for.
+    Throttled(Action, Time, Option<Duration>),
+    Finished(JobId, Result<model::Reply, CloudError>),
+    Wake,
+}
+
+/// For whom a request is made, and why, for the log.
+#[derive(Clone)]
+pub struct About {
+    pub machine: ObjectKey,
+    pub cause: &'static str,
+    /// The VM that is to be changed.
+    pub instance: Option<InstanceId>,
+}
+
+pub enum NodeMessage {
+    Changed(Change<Node>),
+    /// Answered by [`Input::Node`], now and at each change. `None` withdraws it.
+    Claim(Text, Option<Arc<Claim>>),
+    /// One pass, answered by [`Input::Drained`].
+    Drain(Text, Box<DrainState>),
+    /// Any other write to a Node of this client's cluster.
+    Write(
+        Client,
+        Lane,
+        Box<KubeRequest>,
+        ReplyTo<Result<Reply, KubeError>>,
+    ),
+    /// Its answer says that all earlier news of Nodes has been taken in.
+    Flush,
+}
+
+pub enum FleetMessage {
+    Membership(Membership),
+    /// How near drover is to giving a Machine up. While it is due, each new [`Verdict`] is told.
+    Suspect(Text, Cause, Suspicion, Terms),
+}
+
+pub struct Verdict {
+    pub uid: Text,
+    pub answer: consent::Answer,
+}
+
+impl<M: 'static> Message for SupervisorMessage<M> {
+    type Result = ();
+}
+
+impl<M: 'static> Message for MachineMessage<M> {
+    type Result = ();
+}
+
+impl Message for Input {
+    type Result = ();
+}
+
+impl Message for CloudMessage {
+    type Result = ();
+}
+
+impl Message for NodeMessage {
+    type Result = ();
+}
+
+impl Message for FleetMessage {
+    type Result = ();
+}

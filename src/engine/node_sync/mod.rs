@@ -1,0 +1,249 @@
+//! The actor that links Machines to Nodes. It is the only writer of Nodes: every other client
+//! refuses to change one.
+
+mod request;
+mod rules;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::{Actor, AsyncContext, Handler, Message};
+use tokio::sync::Semaphore;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::warn;
+
+pub use self::request::{is_about_a_node, send};
+use self::rules::{ControlPlaneTurn, Writes};
+use super::context::Context;
+use super::messages::NodeMessage;
+use super::shared::SharedLinks;
+use crate::api::Input;
+use crate::k8s::{Change, Client, KubeError, Lane, Vital, drain_pass};
+use crate::model::{Holds, Object, ObjectKey, Text};
+use crate::node::{Claim, DrainReport, DrainState, Links, Node, NodeChange, Wish, node_patch};
+
+/// Drain passes that run at once. The others wait, so that Nodes empty one after another and not
+/// all together at the end. A stuck drain holds no place between its passes.
+const PASSES: usize = 32;
+
+pub struct NodeSync {
+    context: Rc<Context>,
+    cluster: Client,
+    links: SharedLinks,
+    /// Until the Nodes are listed: those so far, and the claims that wait for the rest.
+    early: (Links, HashMap<Text, Arc<Claim>>),
+    writes: Writes,
+    /// The passes in progress. Dropping one calls it off.
+    passes: HashMap<Text, DropGuard>,
+    places: Arc<Semaphore>,
+    control_plane: ControlPlaneTurn,
+    _vital: Vital,
+}
+
+/// What has ended on the I/O pool, for the Machine with this UID.
+enum Ended {
+    Write(Text, ObjectKey, Result<(), KubeError>),
+    BackOff(Text),
+    Pass(Text, CancellationToken, DrainReport, Box<DrainState>),
+}
+
+impl Message for Ended {
+    type Result = ();
+}
+
+impl Actor for NodeSync {
+    type Context = actix::Context<Self>;
+}
+
+impl Handler<NodeMessage> for NodeSync {
+    type Result = ();
+
+    fn handle(&mut self, message: NodeMessage, ctx: &mut Self::Context) {
+        self.end_lingering(ctx);
+        match message {
+            NodeMessage::Changed(change) => {
+                let concerned = self.take_in(change);
+                self.tend(concerned, ctx);
+            }
+            NodeMessage::Claim(uid, claim) => self.claim(uid, claim, ctx),
+            NodeMessage::Drain(uid, state) => match self.node_to_drain(&uid, &state) {
+                Ok(node) => self.drain(uid, node, state, ctx),
+                Err(report) => self.context.tell(&uid, Input::Drained(report, state)),
+            },
+            NodeMessage::Write(cluster, lane, request, reply_to) => {
+                let cluster = cluster.for_node_sync();
+                send(&self.context, cluster, lane, *request, reply_to);
+            }
+            NodeMessage::Flush => {}
+        }
+    }
+}
+
+impl Handler<Ended> for NodeSync {
+    type Result = ();
+
+    fn handle(&mut self, ended: Ended, ctx: &mut Self::Context) {
+        self.end_lingering(ctx);
+        match ended {
+            Ended::Write(uid, node, Err(error)) if !error.is_outdated() => {
+                let Some(failures) = self.writes.failed(&uid) else {
+                    return;
+                };
+                if self.context.gate.is_open() {
+                    warn!(%node, "cannot write the Node, and will try again: {error}");
+                }
+                let delay = self.context.policy.timeouts.retry.spread(failures, &uid);
+                // A task of its own, as thousands of timers in one actor would slow every message.
+                self.context.offload(ctx.address().recipient(), async move {
+                    tokio::time::sleep(delay).await;
+                    Ended::BackOff(uid)
+                });
+            }
+            Ended::Write(uid, ..) => {
+                self.writes.done(&uid);
+                self.tend(vec![uid], ctx);
+            }
+            Ended::BackOff(uid) => {
+                self.writes.retry(uid.clone());
+                self.tend(vec![uid], ctx);
+            }
+            // Its successor will answer.
+            Ended::Pass(uid, pass, ..) if pass.is_cancelled() && self.passes.contains_key(&uid) => {
+            }
+            Ended::Pass(uid, _, report, state) => {
+                let report =
+                    (self.passes.remove(&uid)).map_or_else(DrainReport::called_off, |_| report);
+                self.context.tell(&uid, Input::Drained(report, state));
+            }
+        }
+    }
+}
+
+impl NodeSync {
+    pub fn new(context: Rc<Context>, links: SharedLinks) -> Self {
+        Self {
+            cluster: context.cluster.for_node_sync(),
+            context,
+            links,
+            early: Default::default(),
+            writes: Writes::default(),
+            passes: HashMap::new(),
+            places: Arc::new(Semaphore::new(PASSES)),
+            control_plane: ControlPlaneTurn::default(),
+            _vital: Vital,
+        }
+    }
+
+    /// Returns the Machines that the change concerns.
+    fn take_in(&mut self, change: Change<Node>) -> Vec<Text> {
+        let mut shared = self.links.borrow_mut();
+        let links = shared.as_mut().unwrap_or(&mut self.early.0);
+        match change {
+            Change::Put { new, .. } => links.put(new),
+            Change::Removed(old, _) => links.remove(&old.meta.key.name),
+            Change::Failing => Vec::new(),
+            Change::Synced => {
+                let (links, claims) = std::mem::take(&mut self.early);
+                let (links, mut claims) = (shared.insert(links), Vec::from_iter(claims));
+                // Those that already hold a Node go first, so that no search can take it from them.
+                claims.sort_by_key(|(_, claim)| claim.held.is_none());
+                let claim = |(uid, claim)| links.claim(&uid, claim);
+                claims.into_iter().flat_map(claim).collect()
+            }
+        }
+    }
+
+    fn claim(&mut self, uid: Text, claim: Option<Arc<Claim>>, ctx: &actix::Context<Self>) {
+        if claim.is_none() {
+            self.writes.forget(&uid);
+            self.passes.remove(&uid);
+            self.control_plane.leave(&uid);
+        }
+        let concerned = match (self.links.borrow_mut().as_mut(), claim) {
+            (None, Some(claim)) => return drop(self.early.1.insert(uid, claim)),
+            (None, None) => return drop(self.early.1.remove(&uid)),
+            (Some(links), None) => links.withdraw(&uid, self.context.now()),
+            (Some(links), Some(claim)) => links.claim(&uid, claim),
+        };
+        self.tend(concerned, ctx);
+    }
+
+    fn end_lingering(&mut self, ctx: &actix::Context<Self>) {
+        let (links, now) = (self.links.clone(), self.context.now());
+        for uid in std::iter::from_fn(|| links.borrow_mut().as_mut()?.expired(now)) {
+            self.claim(uid, None, ctx);
+        }
+    }
+
+    /// Tells these Machines of their Nodes, and carries out their wishes.
+    fn tend(&mut self, uids: Vec<Text>, ctx: &actix::Context<Self>) {
+        let shared = self.links.clone();
+        let Some(links) = &*shared.borrow() else {
+            return;
+        };
+        for (uid, claim) in uids
+            .iter()
+            .filter_map(|uid| Some((uid, links.claim_of(uid)?)))
+        {
+            let node = links.node_of(uid);
+            let linked = node.map(|node| node.linked());
+            self.context.tell(uid, Input::Node(linked));
+            if let Some(node) = node {
+                self.write(uid, claim, node, ctx);
+            }
+        }
+    }
+
+    fn write(&mut self, uid: &Text, claim: &Claim, node: &Arc<Node>, ctx: &actix::Context<Self>) {
+        let removing = matches!(claim.wish, Wish::Remove | Wish::RemoveLate(_));
+        let change = NodeChange::needed(node, claim);
+        let is_needed = node.meta.deleted.is_none() && (removing || change.is_some());
+        let needed = is_needed.then_some((node.meta.version, removing));
+        if !self.writes.begin(uid, needed) {
+            return;
+        }
+        let (cluster, uid, node) = (self.cluster.clone(), uid.clone(), node.clone());
+        self.context.offload(ctx.address().recipient(), async move {
+            let result = if let Some(change) = change {
+                let patch = node_patch(&node, &change);
+                let nodes = cluster.api(Lane::Intake, Node::RESOURCE, "");
+                (nodes.patch(&node.meta.key.name, false, &patch).await).map(drop)
+            } else {
+                let held = cluster.stopped_by(Holds::on_deletes);
+                held.delete(Lane::State, Node::RESOURCE, &node.meta).await
+            };
+            Ended::Write(uid, node.meta.key.clone(), result)
+        });
+    }
+
+    fn node_to_drain(&mut self, uid: &Text, state: &DrainState) -> Result<Arc<Node>, DrainReport> {
+        let (links, blind) = (self.links.borrow(), self.context.is_blind());
+        let links = links.as_ref().ok_or_else(DrainReport::node_changed)?;
+        let node = links.named(&state.node.name);
+        let node = node.filter(|node| node.meta.uid == state.node.uid);
+        let node = node.ok_or_else(DrainReport::node_changed)?;
+        match self.control_plane.take(uid, node, links, blind) {
+            Ok(()) => Ok(node.clone()),
+            Err(wait) => Err(DrainReport::NotBegun(wait.to_string())),
+        }
+    }
+
+    fn drain(
+        &mut self,
+        uid: Text,
+        node: Arc<Node>,
+        mut state: Box<DrainState>,
+        ctx: &actix::Context<Self>,
+    ) {
+        let pass = CancellationToken::new();
+        let cluster = self.cluster.stopped_by(Holds::on_deletes).until(&pass);
+        self.passes.insert(uid.clone(), pass.clone().drop_guard());
+        let (places, clock) = (self.places.clone(), self.context.clock);
+        self.context.offload(ctx.address().recipient(), async move {
+            let _place = places.acquire().await;
+            let report = drain_pass(&cluster, &node, &mut state, clock.now()).await;
+            Ended::Pass(uid, pass, report, state)
+        });
+    }
+}

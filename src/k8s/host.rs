@@ -1,0 +1,93 @@
+//! What the caches need from the thread that holds them: the time, tasks, and someone to tell.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::client::Client;
+use crate::model::{Text, Time};
+
+pub trait Host {
+    fn clock(&self) -> Clock;
+
+    /// The client of the cluster with the Nodes, or of the one with the Machines.
+    fn client(&self, in_target: bool) -> &Client;
+
+    /// Has the Machine with this UID look at itself again.
+    fn requeue(&self, uid: &Text);
+
+    /// Whether some watch that decisions rest on has gone stale.
+    fn is_blind(&self) -> bool;
+
+    /// Returns where a new watch on this resource says how it stands.
+    fn add_watch(self: Rc<Self>, plural: &'static str) -> Box<dyn Fn(WatchHealth)>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WatchHealth {
+    Current,
+    Stale,
+    /// Stale, and decisions would rest on what it last showed.
+    Blinding,
+}
+
+/// The time of day at start, moved on by a monotonic clock, so that a step of the system's clock
+/// cannot cut a lag window short. `drover run` answers such a step by starting afresh.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    started: Time,
+    since: Instant,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self {
+            started: jiff::Timestamp::now().into(),
+            since: Instant::now(),
+        }
+    }
+
+    pub fn now(&self) -> Time {
+        self.started + self.since.elapsed()
+    }
+
+    pub fn until(&self, time: Time) -> Duration {
+        time - self.now()
+    }
+}
+
+thread_local! {
+    static END: Cell<fn()> = const { Cell::new(|| std::process::exit(1)) };
+}
+
+/// Held by a part that all Machines depend on. If that part panics, the process ends, because a
+/// restart rebuilds everything and a silent stall would not.
+pub struct Vital;
+
+impl Vital {
+    /// Gives this thread a more orderly way to end.
+    pub fn on_panic(end: fn()) {
+        END.set(end);
+    }
+
+    /// `task` as such a part.
+    pub async fn guard(task: impl Future<Output = ()>) {
+        let _vital = Self;
+        task.await;
+    }
+}
+
+impl Drop for Vital {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            END.get()();
+        }
+    }
+}
+
+/// Runs a [`Vital`] task on this thread.
+pub fn spawn_vital(task: impl Future<Output = ()> + 'static) {
+    tokio::task::spawn_local(Vital::guard(task));
+}

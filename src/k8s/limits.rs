@@ -1,0 +1,79 @@
+//! drover's own limits on its requests to one API server.
+//!
+//! Callers wait for a slot without bound, each with one request at most. A lane may hold only a
+//! share of the slots, so a backlog in one never delays another by more than that share.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::Instant;
+
+use crate::model::RateLimit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Work on Machines and Nodes that is under way.
+    State,
+    /// Work that makes more work, such as taking on a new Machine. Holding it back lets the first
+    /// VMs boot while the last Machines are still being read.
+    Intake,
+    Drain,
+    Events,
+}
+
+pub struct Limits {
+    pub configured: (RateLimit, usize),
+    /// Callers line up at the lock, so that only one of them polls the limiter.
+    rate: Mutex<DefaultDirectRateLimiter>,
+    slots: Semaphore,
+    intake: Semaphore,
+    drain: Semaphore,
+    events: Semaphore,
+    state: Semaphore,
+}
+
+impl Limits {
+    pub fn new(rate: RateLimit, slots: usize) -> Self {
+        let unlimited = Quota::per_second(NonZeroU32::MAX);
+        let quota = Quota::with_period(rate.interval()).unwrap_or(unlimited);
+        let burst = NonZeroU32::new(rate.burst).unwrap_or(NonZeroU32::MIN);
+        let share = |parts: usize| Semaphore::new((slots / parts).max(1));
+        Self {
+            configured: (rate, slots),
+            rate: Mutex::new(RateLimiter::direct(quota.allow_burst(burst))),
+            slots: share(1),
+            state: share(1),
+            intake: share(4),
+            drain: share(2),
+            events: share(4),
+        }
+    }
+
+    /// Waits for a slot, which is free again when the result is dropped.
+    pub async fn slot(&self, lane: Lane) -> impl Send {
+        let share = match lane {
+            Lane::State => &self.state,
+            Lane::Intake => &self.intake,
+            Lane::Drain => &self.drain,
+            Lane::Events => &self.events,
+        };
+        (share.acquire().await, self.slots.acquire().await)
+    }
+
+    /// Returns how long the rate limit held the whole line up for this request.
+    pub async fn pace(&self) -> Duration {
+        let rate = self.rate.lock().await;
+        if rate.check().is_ok() {
+            return Duration::ZERO;
+        }
+        let began = Instant::now();
+        rate.until_ready().await;
+        began.elapsed()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.slots.available_permits() == self.configured.1
+    }
+}

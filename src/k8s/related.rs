@@ -1,0 +1,186 @@
+//! Objects that Machines refer to, such as Secrets, and which Machines to requeue for each.
+//!
+//! A kind is watched in a namespace from the first time that a Machine there asks for one, and
+//! never across the cluster. A decision that must not rest on a watch, which may lag, asks for a
+//! live read. One read serves every Machine that asks for one begun by then, so a thousand
+//! deletions do not cost a thousand reads. Each object has at most one read in flight.
+
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::KubeError;
+use super::host::{Host, spawn_vital};
+use super::informer::{Change, Importance, Informer};
+use super::limits::Lane;
+use crate::model::{Object, ObjectKey, Related, Resource, Shared, Text, Time};
+use crate::node::Node;
+
+/// How long a write or a live read of our own vouches for the object.
+pub const CONFIRMATION: Duration = Duration::from_secs(30);
+
+/// An object that some Machine has asked for.
+pub type Topic = Shared<(Kind, ObjectKey)>;
+
+/// A projection or a live read of one, and the kind that it is of.
+type Kind = (TypeId, &'static str);
+
+type Reply<T> = Result<Arc<T>, KubeError>;
+
+/// When it began, and its [`Reply`] once there is one.
+type LiveRead = (Time, Option<Box<dyn Any>>);
+
+pub struct RelatedObjects {
+    host: Rc<dyn Host>,
+    /// How long a live read's failure stands.
+    retry: Duration,
+    informers: RefCell<HashMap<(Kind, Text), Rc<dyn Any>>>,
+    reads: RefCell<HashMap<Topic, LiveRead>>,
+    /// The UIDs of the Machines to requeue when an object changes.
+    readers: RefCell<HashMap<Topic, HashSet<Text>>>,
+}
+
+impl RelatedObjects {
+    pub fn new(host: Rc<dyn Host>, retry: Duration) -> Rc<Self> {
+        Rc::new(Self {
+            host,
+            retry,
+            informers: RefCell::default(),
+            reads: RefCell::default(),
+            readers: RefCell::default(),
+        })
+    }
+
+    pub fn get<T: Object>(self: &Rc<Self>, key: &ObjectKey) -> (Topic, Related<T>) {
+        self.get_as(T::RESOURCE, key)
+    }
+
+    pub fn get_as<T: Object>(
+        self: &Rc<Self>,
+        resource: Resource,
+        key: &ObjectKey,
+    ) -> (Topic, Related<T>) {
+        let informer = self.informer_as::<T>(resource, &key.namespace);
+        let found = informer.map_or(Related::Loading, |informer| informer.get(key));
+        let kind = (TypeId::of::<T>(), resource.kind);
+        (Topic::new((kind, key.clone())), found)
+    }
+
+    /// The watch that answers [`get`](Self::get).
+    pub fn informer<T: Object>(self: &Rc<Self>, namespace: &Text) -> Option<Rc<Informer<T>>> {
+        self.informer_as(T::RESOURCE, namespace)
+    }
+
+    pub fn informer_as<T: Object>(
+        self: &Rc<Self>,
+        resource: Resource,
+        namespace: &Text,
+    ) -> Option<Rc<Informer<T>>> {
+        let mut informers = self.informers.borrow_mut();
+        let known = informers.entry(((TypeId::of::<T>(), resource.kind), namespace.clone()));
+        let informer = known.or_insert_with(|| self.watch::<T>(resource, namespace.clone()));
+        informer.clone().downcast().ok()
+    }
+
+    fn watch<T: Object>(self: &Rc<Self>, resource: Resource, namespace: Text) -> Rc<dyn Any> {
+        let importance = match T::RESOURCE == Node::RESOURCE {
+            true => Importance::Essential,
+            false => Importance::Related,
+        };
+        let informer = Informer::<T>::start(self.host.clone(), resource, &namespace, importance);
+        let (kind, related) = ((TypeId::of::<T>(), resource.kind), self.clone());
+        informer.listen(move |change| match change {
+            Change::Put { new: object, .. } | Change::Removed(object, _) => {
+                related.requeue(&Topic::new((kind, object.meta().key.clone())));
+            }
+            Change::Synced | Change::Failing => {
+                let readers = related.readers.borrow();
+                let is_here = |topic: &&Topic| topic.0 == kind && topic.1.namespace == namespace;
+                for topic in readers.keys().filter(is_here) {
+                    related.requeue(topic);
+                }
+            }
+        });
+        informer
+    }
+
+    /// What a live read found that began at `since` or later, unless the watch has gone past it.
+    pub fn confirm<T: Object>(
+        self: &Rc<Self>,
+        key: &ObjectKey,
+        since: Time,
+    ) -> ([Topic; 2], Related<T>) {
+        let read = Topic::new(((TypeId::of::<Reply<T>>(), T::RESOURCE.kind), key.clone()));
+        let (watched, by_watch) = self.get::<T>(key);
+        let found = match (by_watch, self.live::<T>(&read, since)) {
+            (Related::Found(newer), Related::Found(older))
+                if newer.meta().version > older.meta().version && !self.host.is_blind() =>
+            {
+                Related::Found(newer)
+            }
+            (_, by_read) => by_read,
+        };
+        ([watched, read], found)
+    }
+
+    fn live<T: Object>(self: &Rc<Self>, topic: &Topic, since: Time) -> Related<T> {
+        let mut reads = self.reads.borrow_mut();
+        let reply = match reads.get(topic) {
+            Some((_, None)) => None,
+            Some((begun, Some(reply))) if *begun >= since => reply.downcast_ref::<Reply<T>>(),
+            _ => {
+                let begun = self.host.clock().now();
+                reads.insert(topic.clone(), (begun, None));
+                spawn_vital(self.clone().read::<T>(topic.clone(), begun));
+                None
+            }
+        };
+        match reply {
+            Some(Ok(object)) => Related::Found(object.clone()),
+            Some(Err(KubeError::NotFound(_))) => Related::Missing,
+            Some(Err(error)) => Related::Unreadable(error.to_string()),
+            None => Related::Loading,
+        }
+    }
+
+    /// Its readers are requeued when it returns, and when it expires.
+    async fn read<T: Object>(self: Rc<Self>, topic: Topic, begun: Time) {
+        let cluster = self.host.client(T::IN_TARGET);
+        let reply: Reply<T> = cluster.get(Lane::State, &topic.1).await.map(Arc::new);
+        let good_for = reply.as_ref().map_or(self.retry, |_| CONFIRMATION);
+        let read: LiveRead = (begun, Some(Box::new(reply)));
+        self.reads.borrow_mut().insert(topic.clone(), read);
+        self.requeue(&topic);
+
+        tokio::time::sleep(good_for).await;
+        let mut reads = self.reads.borrow_mut();
+        if reads.get(&topic).is_some_and(|read| read.0 == begun) {
+            reads.remove(&topic);
+            self.requeue(&topic);
+        }
+    }
+
+    fn requeue(&self, topic: &Topic) {
+        for uid in self.readers.borrow().get(topic).into_iter().flatten() {
+            self.host.requeue(uid);
+        }
+    }
+
+    /// Changes what a Machine is requeued for.
+    pub fn follow(&self, uid: &Text, before: &[Topic], now: &[Topic]) {
+        let mut readers = self.readers.borrow_mut();
+        for topic in before.iter().filter(|topic| !now.contains(topic)) {
+            let uids = readers.get_mut(topic);
+            if uids.is_some_and(|uids| uids.remove(uid) && uids.is_empty()) {
+                readers.remove(topic);
+            }
+        }
+        for topic in now.iter().filter(|topic| !before.contains(topic)) {
+            let uids = readers.entry(topic.clone()).or_default();
+            uids.insert(uid.clone());
+        }
+    }
+}
