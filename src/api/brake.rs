@@ -1,10 +1,11 @@
-//! What a Machine tells the brake.
+//! What a Machine tells the brake, and what it has heard from it.
 
+use crate::fleet::brake::{Cause, Hold};
 use crate::fleet::consent::Consents;
 pub use crate::fleet::consent::{Suspicion, Terms};
 pub use crate::fleet::pool::Stage;
 use crate::fleet::pool::Standing;
-use crate::model::{Object, Text, Time};
+use crate::model::{Blocked, Object, Text, Time};
 
 pub trait FleetMember {
     /// The group of Machines that the brake counts this one in, if it is ours.
@@ -24,6 +25,36 @@ pub trait FleetMember {
     /// Whether the Machine has stored that the brake holds it.
     fn shows_hold(&self) -> bool {
         false
+    }
+}
+
+/// The brake's latest answer for each cause: when it consented, or why it does not.
+#[derive(Default)]
+pub struct Verdicts {
+    missing: Option<Box<Result<Time, Hold>>>,
+    unhealthy: Option<Box<Result<Time, Hold>>>,
+}
+
+impl Verdicts {
+    pub fn hear(&mut self, cause: Cause, answer: Option<Result<(), Hold>>, now: Time) {
+        let verdict = answer.map(|answer| Box::new(answer.map(|()| now)));
+        match cause {
+            Cause::MissingInstance => self.missing = verdict,
+            Cause::Unhealthy => self.unhealthy = verdict,
+        }
+    }
+
+    pub fn on(&self, cause: Cause) -> Option<&Result<Time, Hold>> {
+        match cause {
+            Cause::MissingInstance => self.missing.as_deref(),
+            Cause::Unhealthy => self.unhealthy.as_deref(),
+        }
+    }
+
+    /// Why the Machine is held, for whichever cause.
+    pub fn blocked(&self) -> Option<Blocked> {
+        let mut all = self.missing.iter().chain(&self.unhealthy);
+        all.find_map(|verdict| Result::as_ref(verdict).err().map(Hold::blocked))
     }
 }
 

@@ -1,9 +1,9 @@
-//! What an API family gives shadow mode and the commands that only look: a Machine in terms common to all three,
-//! as its reconciler reads it.
+//! What an API gives shadow mode and the commands that only look: a Machine in terms common to all
+//! three, as its reconciler reads it.
 
 use serde_json::Value;
 
-use super::{Reconciler, Situation, World};
+use super::{Reconciler, Situation, Unready, World};
 use crate::lifecycle::{Intent, Neighbours, Recipe, Subject};
 use crate::model::{
     InstanceId, LaunchSpec, Owner, Resource, Scope, Shared, Text, Time, Timeouts, Wait,
@@ -20,7 +20,20 @@ pub trait Inspect: Reconciler {
 
     fn record(machine: &Self::Machine) -> Record;
 
-    fn identity<W: World>(at: &Situation<'_, Self::Machine, W>) -> Result<Identity, Unread>;
+    fn subject<'a, W: World>(at: &Situation<'a, Self::Machine, W>) -> Result<Subject<'a>, Unready>;
+
+    fn identity<W: World>(at: &Situation<'_, Self::Machine, W>) -> Result<Identity, Unread> {
+        let unread = |unready: Unready| unready.wait().map_or(Unread::Foreign, Unread::Waits);
+        let subject = Self::subject(at).map_err(unread)?;
+        Ok(Identity {
+            owner: subject.owner,
+            scope: subject.scope.map_err(|blocked| unread(blocked.into()))?,
+            stored_id: subject.stored_id,
+            provisioned: subject.provisioned,
+            intent: subject.intent.cloned(),
+            spec: subject.spec,
+        })
+    }
 
     /// What a create would ask for today, also if the Machine has its VM.
     fn launch<W: World>(at: &Situation<'_, Self::Machine, W>) -> Option<Shared<LaunchSpec>>;
@@ -55,20 +68,6 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn of(subject: &Subject<'_>) -> Result<Self, Unread> {
-        Ok(Self {
-            owner: subject.owner.clone(),
-            scope: subject
-                .scope
-                .map_err(|blocked| Unread::Waits(blocked.into()))?
-                .clone(),
-            stored_id: subject.stored_id.cloned(),
-            provisioned: subject.provisioned,
-            intent: subject.intent.cloned(),
-            spec: subject.spec.cloned(),
-        })
-    }
-
     /// For one who only looks.
     pub fn subject<'a>(
         &'a self,
@@ -76,19 +75,13 @@ impl Identity {
         timeouts: &'a Timeouts,
         now: Time,
     ) -> Subject<'a> {
+        let (owner, scope) = (self.owner.clone(), Ok(self.scope.clone()));
         Subject {
-            owner: &self.owner,
-            stored_id: self.stored_id.as_ref(),
+            stored_id: self.stored_id.clone(),
             provisioned: self.provisioned,
             intent: self.intent.as_ref(),
-            scope: Ok(&self.scope),
-            spec: self.spec.as_ref(),
-            groups: &[],
-            confirmed: false,
-            hold: Default::default(),
-            neighbours,
-            timeouts,
-            now,
+            spec: self.spec.clone(),
+            ..Subject::new(owner, scope, neighbours, timeouts, now)
         }
     }
 }
@@ -134,12 +127,4 @@ pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
         .pointer(pointer)
         .and_then(Value::as_str)
         .unwrap_or_default()
-}
-
-pub fn all_but(finalizers: &[Text], ours: &str) -> Vec<Text> {
-    finalizers
-        .iter()
-        .filter(|each| *each != ours)
-        .cloned()
-        .collect()
 }

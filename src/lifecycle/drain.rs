@@ -71,13 +71,9 @@ impl Drain {
             DrainReport::Empty => (None, Some(now)),
             DrainReport::Detaching { may_stay } => {
                 self.emptied = Some(emptied);
-                let wait = policy
-                    .volume_wait
-                    .or(may_stay.then_some(DrainPolicy::VOLUME_WAIT));
-                let reason = format!(
-                    "waiting for volumes to detach from Node {}",
-                    self.node().name
-                );
+                let limit = may_stay.then_some(DrainPolicy::VOLUME_WAIT);
+                let (wait, name) = (policy.volume_wait.or(limit), &self.node().name);
+                let reason = format!("waiting for volumes to detach from Node {name}");
                 (Some(reason), wait.map(|wait| emptied + wait))
             }
             DrainReport::Leaving(pods) => ((self.passes > QUIET_PASSES).then_some(pods), None),
@@ -108,12 +104,8 @@ impl Drain {
             self.in_flight = true;
             return DrainStep::Pass(self.state.clone());
         }
-        DrainStep::Wait(
-            [Some(self.next_pass), self.ends, deadline]
-                .into_iter()
-                .flatten()
-                .min(),
-        )
+        let times = [Some(self.next_pass), self.ends, deadline];
+        DrainStep::Wait(times.into_iter().flatten().min())
     }
 
     pub fn node(&self) -> &NodeRef {
@@ -134,14 +126,13 @@ impl Drain {
 
     /// What a drain that has ended leaves to go down with the VM.
     pub fn leftovers(&self) -> Option<String> {
-        let pods = (!self.state.left.is_empty()).then(|| {
-            let pods = name_pods(&self.state.left);
-            format!("pods that came late, came back or never ended ({pods})")
-        });
-        let volumes = self
-            .emptied
-            .map(|_| "volumes that have not detached".to_owned());
-        let all = Vec::from_iter(pods.into_iter().chain(volumes)).join(", and ");
+        let (pods, late) = (
+            name_pods(&self.state.left),
+            "pods that came late, came back or never ended",
+        );
+        let pods = (!pods.is_empty()).then(|| format!("{late} ({pods})"));
+        let volumes = self.emptied.and(Some("volumes that have not detached"));
+        let all = Vec::from_iter(pods.as_deref().into_iter().chain(volumes)).join(", and ");
         (!all.is_empty()).then(|| format!("Node {} goes with {all}", self.node().name))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Drain;
 use crate::model::{Tags, Text, Time};
-use crate::node::{LinkedNode, NodeRef};
+use crate::node::LinkedNode;
 
 /// How long the cloud may keep a VM before its drained Nodes are looked at again.
 const TRUSTED: Duration = Duration::from_mins(1);
@@ -24,7 +24,11 @@ pub struct Drains {
     /// The stored start no longer counts.
     paused: bool,
     /// Since when a change to the VM has waited for the Nodes to be listed.
-    pub asked: Option<Time>,
+    pub(super) listing_since: Option<Time>,
+    /// When this process first looked for Nodes to drain.
+    seen: Option<Time>,
+    /// A hook has kept the VM since the drains ended.
+    pub was_hooked: bool,
 }
 
 impl Drains {
@@ -33,11 +37,13 @@ impl Drains {
 
     /// A value from before the deletion came with a copied manifest.
     pub fn stored_start(annotations: &Tags, deleted: Option<Time>) -> Option<Time> {
-        let stored = annotations
-            .get(Self::STARTED)?
-            .parse::<jiff::Timestamp>()
-            .ok()?;
+        let stored: jiff::Timestamp = annotations.get(Self::STARTED)?.parse().ok()?;
         Some(stored.into()).filter(|stored| deleted.is_some_and(|deleted| *stored >= deleted))
+    }
+
+    /// Only addresses that were seen since this time still belong to the Machine's VMs.
+    pub fn seen(&mut self, now: Time) -> Time {
+        *self.seen.get_or_insert(now)
     }
 
     /// Time on hold, in line or behind a hook does not count, or a Node would be forced the moment
@@ -51,9 +57,8 @@ impl Drains {
     pub fn start(&mut self, stored: Option<Time>, deleted: Option<Time>, now: Time) -> Time {
         let stored = stored.filter(|_| !self.paused);
         // The API server's clock may be ahead.
-        *self
-            .started
-            .get_or_insert(stored.or(deleted.max(Some(now))).unwrap_or(now))
+        let start = stored.or(deleted.max(Some(now))).unwrap_or(now);
+        *self.started.get_or_insert(start)
     }
 
     /// The start, if it is not what is stored.
@@ -69,11 +74,9 @@ impl Drains {
 
     /// The drain of this Node, in place of any other.
     pub fn of(&mut self, node: &LinkedNode, dry_run: bool) -> &mut Drain {
-        self.current
-            .take_if(|drain| drain.node().uid != node.uid || drain.is_dry_run() != dry_run);
-        let (name, uid) = (node.name.clone(), node.uid.clone());
-        self.current
-            .get_or_insert_with(|| Drain::new(NodeRef { name, uid }, dry_run))
+        let current = &mut self.current;
+        current.take_if(|drain| drain.node().uid != node.uid || drain.is_dry_run() != dry_run);
+        current.get_or_insert_with(|| Drain::new(node.reference(), dry_run))
     }
 
     pub fn finish(&mut self, node: &Text) {

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::{Place, Text};
+use crate::model::{Place, Tags, Text};
 
 /// The value of the annotation [`Intent::ANNOTATION`], as JSON. It also pins where the VM is looked
 /// for, so that an edit of the spec cannot send the search elsewhere.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Intent {
     /// A copy of the manifest has another UID, and so no intent.
     pub uid: Text,
@@ -31,6 +31,10 @@ impl Intent {
         serde_json::from_str(annotation)
             .ok()
             .filter(|intent: &Self| intent.uid == uid)
+    }
+
+    pub fn stored(annotations: &Tags, uid: &str) -> Option<Box<Self>> {
+        Self::read(annotations.get(Self::ANNOTATION)?, uid).map(Box::new)
     }
 
     pub fn annotation(&self) -> String {

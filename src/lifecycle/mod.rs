@@ -1,10 +1,12 @@
 //! The state machines that every API shares. Pure: told what happened and the time, they say what
-//! to do next and when to wake. An API's flow sequences them.
+//! to do next and when to wake. Start at [`Provisioner`].
 
 mod drain;
 mod drains;
 mod intent;
 mod ownership;
+mod provisioner;
+mod subject;
 mod unknown_outcome;
 mod vm;
 
@@ -12,5 +14,7 @@ pub use self::drain::{Drain, DrainStep};
 pub use self::drains::Drains;
 pub use self::intent::Intent;
 pub use self::ownership::{Neighbour, Neighbours};
+pub use self::provisioner::{CloudOrder, Orders, ProvisionState, Provisioner, Retry};
+pub use self::subject::{History, Subject};
 pub use self::unknown_outcome::UnknownOutcome;
-pub use self::vm::{Goal, History, Next, Presence, Recipe, Subject, Vm};
+pub use self::vm::{Goal, Next, Presence, Recipe, Vm};

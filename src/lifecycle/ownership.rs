@@ -59,9 +59,8 @@ pub fn ownership(owner: &Owner, instance: &Instance, neighbours: &dyn Neighbours
 
 /// Whether another Machine has a better claim to a VM that was not made for the owner.
 fn is_claimed(owner: &Owner, instance: &Instance, neighbours: &dyn Neighbours) -> bool {
-    let name = instance
-        .machine_name(owner.naming)
-        .unwrap_or(&instance.name);
+    let name = instance.machine_name(owner.naming);
+    let name = name.unwrap_or(&instance.name);
     let named_as_another = *name != owner.name;
     // A restore from backup keeps a Machine's name and gives it a new UID.
     if let Some(uid) = &instance.uid_tag
@@ -72,15 +71,11 @@ fn is_claimed(owner: &Owner, instance: &Instance, neighbours: &dyn Neighbours) -
     if named_as_another && neighbours.has_machine_named(name) {
         return true;
     }
-    let asker = neighbours.asker();
-    neighbours
-        .named(name)
-        .iter()
-        .any(|Neighbour { meta, stored }| {
-            let is_elder = (meta.created, &meta.uid) < (asker.created, &asker.uid);
-            (named_as_another || is_elder)
-                && stored.iter().any(|(place, id)| instance.is_at(place, id))
-        })
+    let (asker, namesakes) = (neighbours.asker(), neighbours.named(name));
+    namesakes.iter().any(|Neighbour { meta, stored }| {
+        let is_elder = (meta.created, &meta.uid) < (asker.created, &asker.uid);
+        (named_as_another || is_elder) && stored.iter().any(|(at, id)| instance.is_at(at, id))
+    })
 }
 
 /// Nodes are the only sign of the Machines in a namespace that is not watched.

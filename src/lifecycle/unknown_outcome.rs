@@ -24,7 +24,7 @@ impl UnknownOutcome {
         };
     }
 
-    /// Returns whether there is a doubt, if that has changed.
+    /// Returns whether an outcome is unknown, if that has changed.
     pub fn heard(&mut self, answer: &Answer) -> Option<bool> {
         let before = self.unknown;
         self.unknown = match (self.asked.take(), answer) {

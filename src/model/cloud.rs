@@ -30,6 +30,22 @@ pub struct CloudInfo {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Semantics {
     pub naming: Naming,
+    pub resend: Resend,
+    /// A VM that failed to start stays listed for long after it was deleted. The driver leaves every
+    /// other deleted VM out.
+    pub lists_deleted: bool,
+    /// A create makes things that outlive the VM, such as ports or disks. For as long as one is left,
+    /// the driver answers a search with a [`Failed`](super::Power::Failed) VM, whose delete removes it.
+    pub leaves_parts: bool,
+}
+
+/// What makes a create harmless that is sent again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resend {
+    Token,
+    Name,
+    /// So none is sent again until a search after the lag window has found no VM.
+    Nothing,
 }
 
 /// Where a VM carries its Machine's name.

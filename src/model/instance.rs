@@ -52,10 +52,8 @@ impl Instance {
     }
 
     pub fn has_marks(&self, marks: &Tags) -> bool {
-        !marks.is_empty()
-            && marks
-                .iter()
-                .all(|(key, value)| self.tags.get(key) == Some(value))
+        let has = |(key, value)| self.tags.get::<Text>(key) == Some(value);
+        !marks.is_empty() && marks.iter().all(has)
     }
 
     pub fn was_made_for(&self, owner: &Owner) -> bool {

@@ -44,3 +44,11 @@ pub struct Queued {
     /// The limit that is holding the scope's calls back.
     pub limited_by: Option<Text>,
 }
+
+/// Whether an object that is not in memory does not exist.
+pub enum Absence {
+    Loading,
+    /// It cannot be confirmed, for this reason.
+    Doubtful(String),
+    Confirmed,
+}

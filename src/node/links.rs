@@ -1,58 +1,18 @@
 //! Which Node is which Machine's. Each change touches only the Machines that it can concern.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::object::ROUNDING;
-use super::{LinkedNode, Node, NodeRef, NodeTemplate, internal_ips};
-use crate::model::{Instance, Shared, Text, Time};
+use itertools::{Itertools, chain};
+
+use super::{Claim, LinkedNode, Node, Wish, instance_in, internal_ips};
+use crate::model::{Instance, Text, Time};
 
 /// How long after a Machine has gone a Node of its VM is still looked out for.
 const LINGER: Duration = Duration::from_mins(5);
 /// How long after that a registration that was under way may still be stored.
 const LAST_REGISTRATION: Duration = Duration::from_secs(10);
-
-/// A Machine's standing request for its Node.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
-    /// `namespace/name`.
-    pub machine: Text,
-    pub held: Option<NodeRef>,
-    /// How to find a Node when none is held, or the held one has gone.
-    pub clues: Option<Clues>,
-    pub wish: Wish,
-}
-
-impl Claim {
-    fn is_lingering(&self) -> bool {
-        matches!(self.wish, Wish::RemoveLate(_))
-    }
-
-    fn is_named(&self, name: &str) -> bool {
-        self.machine.rsplit('/').next() == Some(name)
-    }
-}
-
-/// What is to become of the Node.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Wish {
-    Nothing,
-    Apply(Shared<NodeTemplate>),
-    Remove,
-    /// The Machine went at this time, before a Node of its VM showed.
-    RemoveLate(Time),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Clues {
-    pub provider_id: Text,
-    pub internal_ips: Box<[Text]>,
-    /// A Node older than this was registered by an earlier VM.
-    pub vm_created: Time,
-    /// The cloud has shown that the VM is this Machine's. A copied manifest has a providerID too.
-    pub verified: bool,
-}
 
 #[derive(Default)]
 pub struct Links {
@@ -76,7 +36,7 @@ impl Links {
         self.unlink(uid);
         self.claims.insert(uid.clone(), (claim, None));
         self.link(uid);
-        let freed = before.filter(|node| !self.holders.contains_key(&node.meta.key.name));
+        let freed = before.filter(|node| !self.is_linked(node));
         let mut concerned = freed.map(|node| self.relink(&node)).unwrap_or_default();
         concerned.push(uid.clone());
         concerned
@@ -110,10 +70,7 @@ impl Links {
     pub fn expired(&mut self, now: Time) -> Option<Text> {
         loop {
             let (_, uid) = self.lingering.pop_front_if(|(until, _)| *until <= now)?;
-            if self
-                .claim_of(&uid)
-                .is_some_and(|claim| claim.is_lingering())
-            {
+            if self.claim_of(&uid).is_some_and(|it| it.is_lingering()) {
                 return Some(uid);
             }
         }
@@ -162,8 +119,7 @@ impl Links {
         for instance in instances {
             for node in self.near(instance).filter(|node| node.is_on(instance)) {
                 // An address alone does not outweigh another Machine's link.
-                let is_anothers =
-                    node.provider_id.is_empty() && self.holders.contains_key(&node.meta.key.name);
+                let is_anothers = node.provider_id.is_empty() && self.is_linked(node);
                 if !is_anothers && nodes.iter().all(|known| known.uid != node.meta.uid) {
                     nodes.push(node.linked());
                 }
@@ -174,29 +130,31 @@ impl Links {
 
     /// The Nodes with this VM's ID or one of its addresses.
     fn near(&self, instance: &Instance) -> impl Iterator<Item = &Arc<Node>> {
-        let clues = internal_ips(&instance.addresses)
-            .into_iter()
-            .chain([instance.id.clone()]);
-        let names = clues.flat_map(|clue| self.nodes_by_clue.get(&clue));
+        let clues = chain(internal_ips(&instance.addresses), [instance.id.clone()]);
+        clues.flat_map(|clue| self.with_clue(&clue))
+    }
+
+    fn with_clue<'a>(&'a self, clue: &Text) -> impl Iterator<Item = &'a Arc<Node>> + use<'a> {
+        let names = self.nodes_by_clue.get(clue).iter();
         names.filter_map(|name| self.nodes.get(name))
+    }
+
+    fn is_linked(&self, node: &Node) -> bool {
+        self.holders.contains_key(&node.meta.key.name)
     }
 
     /// The Machine that the VM's Node names.
     pub fn machine_on(&self, instance: &Instance) -> Option<Text> {
-        let names = self.nodes_by_clue.get(&instance.id).iter();
-        let nodes = names.filter_map(|name| self.nodes.get(name));
-        let mut nodes = nodes.filter(|node| node.meta.created + ROUNDING > instance.created);
+        let nodes = self.with_clue(&instance.id);
+        let mut nodes = nodes.filter(|node| node.is_newer_than(instance.created));
         nodes.find_map(|node| node.machine.clone())
     }
 
     fn relink(&mut self, node: &Node) -> Vec<Text> {
         let name = &node.meta.key.name;
-        let mut concerned: Vec<Text> = self.holders.get(name).cloned().into_iter().collect();
-        for clue in node_clues(node).chain([name.clone()]) {
-            concerned.extend(self.seekers.get(&clue).iter().cloned());
-        }
-        let mut seen = HashSet::new();
-        concerned.retain(|uid| seen.insert(uid.clone()));
+        let clues = node_clues(node).chain([name.clone()]);
+        let seekers = clues.flat_map(|clue| self.seekers.get(&clue));
+        let concerned = Vec::from_iter(chain(self.holders.get(name), seekers).unique().cloned());
         for uid in &concerned {
             self.unlink(uid);
             self.link(uid);
@@ -227,16 +185,11 @@ impl Links {
     }
 
     fn find(&self, claim: &Claim) -> Option<&Arc<Node>> {
-        let free = |node: &&Arc<Node>| !self.holders.contains_key(&node.meta.key.name);
-        let unmarked = |node: &&Arc<Node>| {
-            node.machine
-                .as_ref()
-                .is_none_or(|machine| *machine == claim.machine)
-        };
+        let free = |node: &&Arc<Node>| !self.is_linked(node);
+        let unmarked = |node: &&Arc<Node>| node.machine.iter().all(|it| *it == claim.machine);
         let held = claim.held.as_ref().and_then(|held| {
-            self.nodes
-                .get(&held.name)
-                .filter(|node| held.uid.is_empty() || node.meta.uid == held.uid)
+            let node = self.nodes.get(&held.name);
+            node.filter(|node| held.uid.is_empty() || node.meta.uid == held.uid)
         });
         if let Some(node) = held.filter(free).filter(unmarked) {
             return Some(node);
@@ -250,14 +203,8 @@ impl Links {
                 && node.machine.as_ref() == Some(&claim.machine)
         };
         let candidates = |clue: &Text| {
-            let nodes = self
-                .nodes_by_clue
-                .get(clue)
-                .iter()
-                .filter_map(|name| self.nodes.get(name));
-            nodes
-                .filter(free)
-                .filter(|node| node.meta.created + ROUNDING > clues.vm_created || vouched_for(node))
+            let nodes = self.with_clue(clue).filter(free);
+            nodes.filter(|node| node.is_newer_than(clues.vm_created) || vouched_for(node))
         };
         let instance = instance_in(&clues.provider_id);
         if let Wish::RemoveLate(gone) = claim.wish {
@@ -269,28 +216,15 @@ impl Links {
             let node = only(candidates(&instance).filter(unmarked).filter(is_the_vms));
             return node.filter(|_| !self.has_live_machine_named(&instance));
         }
-        let by_id = only(
-            candidates(&instance)
-                .filter(|node| node.provider_id == clues.provider_id)
-                .filter(|node| clues.verified || unmarked(node)),
-        );
+        let by_id = candidates(&instance).filter(|node| node.provider_id == clues.provider_id);
         // Addresses are recycled, so one counts only while nothing says that the Node is another's.
-        let by_ip = || {
-            let nodes = clues
-                .internal_ips
-                .iter()
-                .flat_map(candidates)
-                .filter(unmarked);
-            only(nodes.filter(|node| {
-                let named = instance_in(&node.provider_id);
-                if named.is_empty() || instance.is_empty() {
-                    claim.held.is_none()
-                } else {
-                    named == instance
-                }
-            }))
+        let by_ip = clues.internal_ips.iter().flat_map(candidates);
+        let may_be_its = |node: &&Arc<Node>| match instance_in(&node.provider_id) {
+            named if named.is_empty() || instance.is_empty() => claim.held.is_none(),
+            named => named == instance,
         };
-        by_id.or_else(by_ip)
+        only(by_id.filter(|node| clues.verified || unmarked(node)))
+            .or_else(|| only(by_ip.filter(unmarked).filter(may_be_its)))
     }
 
     fn has_live_machine_named(&self, name: &str) -> bool {
@@ -301,35 +235,22 @@ impl Links {
 
 /// Several matches are no match.
 fn only<'a>(mut nodes: impl Iterator<Item = &'a Arc<Node>>) -> Option<&'a Arc<Node>> {
-    nodes
-        .next()
-        .filter(|first| nodes.all(|other| Arc::ptr_eq(first, other)))
+    let first = nodes.next();
+    first.filter(|first| nodes.all(|other| Arc::ptr_eq(first, other)))
 }
 
-/// The last part of a providerID, which all of its spellings share.
-pub fn instance_in(provider_id: &str) -> Text {
-    provider_id
-        .rsplit(['/', '.'])
-        .next()
-        .unwrap_or_default()
-        .into()
+fn clues(provider_id: &str, ips: &[Text]) -> impl Iterator<Item = Text> {
+    chain([instance_in(provider_id)], ips.iter().cloned()).filter(|clue| !clue.is_empty())
 }
 
 fn node_clues(node: &Node) -> impl Iterator<Item = Text> {
-    let clues = [instance_in(&node.provider_id)]
-        .into_iter()
-        .chain(node.internal_ips.clone());
-    clues.filter(|clue| !clue.is_empty())
+    clues(&node.provider_id, &node.internal_ips)
 }
 
 fn claim_clues(claim: &Claim) -> impl Iterator<Item = Text> {
     let held = claim.held.iter().map(|held| held.name.clone());
-    let clues = claim.clues.iter().flat_map(|clues| {
-        [instance_in(&clues.provider_id)]
-            .into_iter()
-            .chain(clues.internal_ips.clone())
-    });
-    held.chain(clues).filter(|clue| !clue.is_empty())
+    let others = (claim.clues.iter()).flat_map(|it| clues(&it.provider_id, &it.internal_ips));
+    held.filter(|name| !name.is_empty()).chain(others)
 }
 
 /// A map from one text to a few.

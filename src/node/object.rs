@@ -1,12 +1,11 @@
 //! A Node, as much of it as drover needs.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Taint, instance_in};
 use crate::model::{Address, AddressKind, Instance, Meta, Text, Time};
 
 /// A Node's creation time is cut to whole seconds, and a VM's need not be.
@@ -29,7 +28,31 @@ pub struct Node {
     pub has_volumes: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+/// The API whose Nodes the node-sync actor links implements this for [`Node`].
+pub trait NamesMachine {
+    /// The annotation by which a Node names its Machine.
+    const ANNOTATION: &str;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Taint {
+    pub key: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<Text>,
+    pub effect: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<Time>,
+}
+
+impl Taint {
+    /// Whether a Node can have only one of the two.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.key == other.key && self.effect == other.effect
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct NodeCondition {
     #[serde(rename = "type", default)]
     pub kind: Text,
@@ -41,35 +64,38 @@ pub struct NodeCondition {
 
 impl Node {
     pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
-        self.conditions
-            .iter()
-            .find(|condition| condition.kind == kind)
+        self.conditions.iter().find(|each| each.kind == kind)
     }
 
     pub fn is_ready(&self) -> bool {
-        self.condition("Ready")
-            .is_some_and(|ready| ready.status == "True")
+        self.readiness() == Some("True")
     }
 
     /// Whether the kubelet has stopped reporting, and so will finish no pod and detach no volume.
     pub fn is_unreachable(&self) -> bool {
-        self.condition("Ready")
-            .is_some_and(|ready| ready.status == "Unknown")
+        self.readiness() == Some("Unknown")
+    }
+
+    fn readiness(&self) -> Option<&str> {
+        Some(&self.condition("Ready")?.status)
+    }
+
+    /// Whether a VM that was created at this time can have registered it.
+    pub(super) fn is_newer_than(&self, vm_created: Time) -> bool {
+        self.meta.created + ROUNDING > vm_created
     }
 
     /// Whether this VM may be running it. A Node that is older than the VM is an earlier one's,
     /// unless it is Ready and names this VM: a kubelet takes over the Node of its name.
     pub fn is_on(&self, instance: &Instance) -> bool {
-        let is_newer = self.meta.created + ROUNDING > instance.created;
+        let is_newer = self.is_newer_than(instance.created);
         if self.provider_id.is_empty() {
             let addresses = internal_ips(&instance.addresses);
             return is_newer && self.internal_ips.iter().any(|ip| addresses.contains(ip));
         }
         // An ID that is only a name recurs in other projects and zones, and over time.
-        let is_here = || {
-            self.provider_id
-                .contains(&format!("/{}/{}/", instance.project, instance.zone))
-        };
+        let zone = || format!("/{}/{}/", instance.project, instance.zone);
+        let is_here = || self.provider_id.contains(&zone());
         self.provider_id.ends_with(&*instance.id)
             && instance_in(&self.provider_id) == instance.id
             && (instance.id != instance.name || (is_here() && (is_newer || self.is_ready())))
@@ -86,11 +112,16 @@ impl Node {
     }
 }
 
+/// The last part of a providerID, which all of its spellings share.
+pub fn instance_in(provider_id: &str) -> Text {
+    let last = provider_id.rsplit(['/', '.']).next();
+    last.unwrap_or_default().into()
+}
+
 /// In one spelling, as an IPv6 address has many.
 pub fn internal_ips(addresses: &[Address]) -> Box<[Text]> {
-    let internal = addresses
-        .iter()
-        .filter(|each| each.kind == AddressKind::InternalIp);
+    let is_internal = |each: &&Address| each.kind == AddressKind::InternalIp;
+    let internal = addresses.iter().filter(is_internal);
     let ips = internal.filter_map(|each| each.address.parse::<IpAddr>().ok());
     ips.map(|ip| ip.to_string().into()).collect()
 }
@@ -103,6 +134,13 @@ pub struct LinkedNode {
     pub ready: bool,
     pub cordoned: bool,
     pub deleting: bool,
+}
+
+impl LinkedNode {
+    pub fn reference(&self) -> NodeRef {
+        let (name, uid) = (self.name.clone(), self.uid.clone());
+        NodeRef { name, uid }
+    }
 }
 
 /// The Node that a Machine has recorded as its own.
@@ -120,12 +158,8 @@ pub struct Fingerprints(Box<[u64]>);
 
 impl Fingerprints {
     pub fn of<'a>(entries: impl IntoIterator<Item = (&'a Text, &'a Text)>) -> Self {
-        Self(
-            entries
-                .into_iter()
-                .map(|(key, value)| fingerprint(key, value))
-                .collect(),
-        )
+        let fingerprint = |(key, value): (&Text, &Text)| fingerprint(key, value);
+        Self(entries.into_iter().map(fingerprint).collect())
     }
 
     pub fn has(&self, key: &str, value: &str) -> bool {
@@ -134,7 +168,5 @@ impl Fingerprints {
 }
 
 fn fingerprint(key: &str, value: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (key, value).hash(&mut hasher);
-    hasher.finish()
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((key, value))
 }

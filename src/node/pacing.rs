@@ -58,13 +58,8 @@ impl Pacing {
     /// The pods with volumes, in the order in which they are asked to leave. None is while another
     /// is still on its way.
     pub fn queue<'a>(&self, pods: &'a [ClaimingPod]) -> Vec<&'a ClaimingPod> {
-        let mut queue: Vec<_> = pods
-            .iter()
-            .filter(|each| !each.pod.bound_to_node && !each.claims.is_empty())
-            .collect();
-        if self.moving.is_some() {
-            return Vec::new();
-        }
+        let mut queue = Vec::from_iter(pods.iter().filter(|_| self.moving.is_none()));
+        queue.retain(|each| !each.pod.bound_to_node && !each.claims.is_empty());
         queue.retain(|each| each.pod.meta.deleted.is_none());
         queue.sort_by_key(|each| (Reverse(each.priority), &each.pod.meta.key));
         queue
@@ -90,44 +85,26 @@ impl Pacing {
 
     /// Follows the volumes that are moving off `node`. Returns what is still awaited.
     pub fn follow(&mut self, node: &str, attachments: &[Attachment], now: Time) -> Option<String> {
-        let Move {
-            volumes,
-            detached,
-            since,
-        } = self.moving.as_mut()?;
-        let of = |volume: &Text| {
-            attachments
-                .iter()
-                .filter(|each| each.volume == *volume)
-                .collect::<Vec<_>>()
-        };
-        if !*detached {
-            let held = volumes
-                .iter()
-                .find(|volume| of(volume).iter().any(|each| each.node == node));
-            match held {
-                Some(volume) if now < *since + self.pace.detach => {
+        let moving = self.moving.as_mut()?;
+        let here = || attachments.iter().filter(|it| it.node == node);
+        let is_here = |volume: &&Text| here().any(|it| it.volume == **volume);
+        if !moving.detached {
+            match moving.volumes.iter().find(is_here) {
+                Some(volume) if now < moving.since + self.pace.detach => {
                     return Some(format!("waiting for volume {volume} to detach"));
                 }
                 // It cannot attach elsewhere while it is stuck here.
-                Some(_) => volumes.clear(),
-                None => (*detached, *since) = (true, now),
+                Some(_) => moving.volumes.clear(),
+                None => (moving.detached, moving.since) = (true, now),
             }
         }
-        let loose = volumes.iter().find(|volume| {
-            !of(volume)
-                .iter()
-                .any(|each| each.attached && each.node != node)
-        });
-        match loose.filter(|_| now < *since + self.pace.reattach) {
-            Some(volume) => Some(format!(
-                "waiting for volume {volume} to attach to another Node"
-            )),
-            None => {
-                self.moving = None;
-                None
-            }
-        }
+        let elsewhere = || (attachments.iter()).filter(|it| it.attached && it.node != node);
+        let is_loose = |volume: &&Text| elsewhere().all(|it| it.volume != **volume);
+        let loose = moving.volumes.iter().find(is_loose);
+        let awaited = loose.filter(|_| now < moving.since + self.pace.reattach);
+        let reason = awaited.map(|it| format!("waiting for volume {it} to attach to another Node"));
+        self.moving.take_if(|_| reason.is_none());
+        reason
     }
 }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
 
-use super::{Fingerprints, Node, NodeChange, NodeCondition, Pod, Taint, internal_ips};
-use crate::model::{Address, Meta, Object, Parts, Resource, Text};
+use super::{Fingerprints, NamesMachine, Node, NodeCondition, Pod, Taint, internal_ips};
+use crate::model::{Address, Meta, Metadata, Object, Parts, Resource, Text};
 
-const CONTROL_PLANE_LABELS: [&str; 2] = [
+/// Labels.
+const CONTROL_PLANE: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
 ];
@@ -18,67 +18,65 @@ const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct NodeSpec {
+pub struct NodeSpec {
     #[serde(rename = "providerID")]
     provider_id: Text,
     taints: Vec<Taint>,
     unschedulable: bool,
 }
 
+/// Each projection says how much it needs of the conditions and the capacity.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeStatus {
+pub struct NodeStatus<Condition: Default, Capacity: Default> {
     addresses: Vec<Address>,
-    conditions: Vec<NodeCondition>,
+    pub conditions: Vec<Condition>,
+    pub capacity: Capacity,
     volumes_attached: Vec<IgnoredAny>,
     volumes_in_use: Vec<IgnoredAny>,
 }
 
+impl Node {
+    /// With what every projection of a Node reads alike.
+    pub fn from_parts(
+        metadata: &Metadata,
+        spec: NodeSpec,
+        status: &NodeStatus<impl Default, impl Default>,
+    ) -> Self {
+        Self {
+            meta: metadata.meta(),
+            provider_id: spec.provider_id,
+            internal_ips: internal_ips(&status.addresses),
+            labels: Fingerprints::of(&metadata.labels),
+            annotations: Fingerprints::of(&metadata.annotations),
+            taints: spec.taints,
+            cordoned: spec.unschedulable,
+            has_volumes: !status.volumes_attached.is_empty() || !status.volumes_in_use.is_empty(),
+            ..Self::default()
+        }
+    }
+}
+
 impl Object for Node {
-    const RESOURCE: Resource = Resource {
-        api_version: "v1",
-        kind: "Node",
-        plural: "nodes",
-    };
+    const RESOURCE: Resource = Resource::new("v1", "Node", "nodes");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<NodeSpec, NodeStatus> {
+        let Parts::<NodeSpec, NodeStatus<NodeCondition, IgnoredAny>> {
             metadata,
             spec,
             status,
         } = serde_json::from_str(json)?;
+        let (node, labels) = (Self::from_parts(&metadata, spec, &status), &metadata.labels);
         Ok(Self {
-            meta: metadata.meta(),
-            provider_id: spec.provider_id,
-            internal_ips: internal_ips(&status.addresses),
-            machine: metadata.annotations.get(NodeChange::MACHINE).cloned(),
-            labels: Fingerprints::of(&metadata.labels),
-            annotations: Fingerprints::of(&metadata.annotations),
-            taints: spec.taints,
+            machine: metadata.annotations.get(Self::ANNOTATION).cloned(),
             conditions: status.conditions.into(),
-            cordoned: spec.unschedulable,
-            control_plane: CONTROL_PLANE_LABELS
-                .iter()
-                .any(|label| metadata.labels.contains_key(*label)),
-            has_volumes: !status.volumes_attached.is_empty() || !status.volumes_in_use.is_empty(),
+            control_plane: CONTROL_PLANE.iter().any(|it| labels.contains_key(*it)),
+            ..node
         })
     }
 
     fn meta(&self) -> &Meta {
         &self.meta
-    }
-}
-
-/// The UID keeps the patch off a later Node of the same name. A merge patch replaces a list whole,
-/// so the version protects a taint that someone added since we read the Node.
-pub fn node_patch(node: &Node, change: &NodeChange) -> Value {
-    let (uid, labels, annotations) = (&node.meta.uid, &change.labels, &change.annotations);
-    match &change.taints {
-        None => json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}}),
-        Some(taints) => json!({
-            "metadata": {"resourceVersion": node.meta.version.to_string(), "labels": labels, "annotations": annotations},
-            "spec": {"taints": taints},
-        }),
     }
 }
 
@@ -103,11 +101,7 @@ struct PodStatus {
 }
 
 impl Object for Pod {
-    const RESOURCE: Resource = Resource {
-        api_version: "v1",
-        kind: "Pod",
-        plural: "pods",
-    };
+    const RESOURCE: Resource = Resource::new("v1", "Pod", "pods");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<PodSpec, PodStatus> {
@@ -116,10 +110,7 @@ impl Object for Pod {
             status,
         } = serde_json::from_str(json)?;
         let meta = metadata.meta();
-        let controller = metadata
-            .owner_references
-            .iter()
-            .find(|owner| owner.controller);
+        let controller = metadata.owner_references.iter().find(|it| it.controller);
         let workload = controller.map(|owner| &owner.uid).ok_or(&metadata.labels);
         let grace = u64::try_from(spec.termination_grace_period_seconds).unwrap_or_default();
         let is_claim = |it: &Volume| it.persistent_volume_claim.is_some() || it.ephemeral.is_some();
@@ -143,6 +134,8 @@ impl Object for Pod {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
 
     #[test]

@@ -20,12 +20,8 @@ impl Object for ClaimingPod {
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<Value, IgnoredAny> { spec, .. } = serde_json::from_str(json)?;
         let pod = Pod::parse(json)?;
-        let volumes = spec
-            .get("volumes")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
-        let claims = volumes
+        let volumes = spec.get("volumes").and_then(Value::as_array);
+        let claims = (volumes.into_iter().flatten())
             .filter_map(|volume| text(volume, "/persistentVolumeClaim/claimName"))
             .map(|name| ObjectKey::new(pod.meta.key.namespace.clone(), name));
         Ok(Self {
@@ -46,11 +42,8 @@ pub struct VolumeClaim {
 }
 
 impl Object for VolumeClaim {
-    const RESOURCE: Resource = Resource {
-        api_version: "v1",
-        kind: "PersistentVolumeClaim",
-        plural: "persistentvolumeclaims",
-    };
+    const RESOURCE: Resource =
+        Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<Value, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
@@ -66,11 +59,8 @@ impl Object for VolumeClaim {
 }
 
 impl Object for Attachment {
-    const RESOURCE: Resource = Resource {
-        api_version: "storage.k8s.io/v1",
-        kind: "VolumeAttachment",
-        plural: "volumeattachments",
-    };
+    const RESOURCE: Resource =
+        Resource::new("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<Value, Value> {
@@ -98,11 +88,8 @@ pub struct Budget {
 }
 
 impl Object for Budget {
-    const RESOURCE: Resource = Resource {
-        api_version: "policy/v1",
-        kind: "PodDisruptionBudget",
-        plural: "poddisruptionbudgets",
-    };
+    const RESOURCE: Resource =
+        Resource::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<IgnoredAny, Value> {

@@ -1,4 +1,4 @@
-//! What a GCPMachine belongs to: its Machine, Cluster and GCPCluster.
+//! What an infrastructure machine belongs to: its Machine, Cluster and infrastructure cluster.
 //!
 //! `BETA` is the version of the core API that the cluster serves: 1 for v1beta1, 2 for v1beta2.
 
@@ -8,8 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Infra, Provider, Reference};
-use crate::model::ObjectKey;
-use crate::model::{Meta, Object, Parts, Resource, Text};
+use crate::model::{Meta, Object, ObjectKey, Parts, Resource, Text};
 
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
@@ -19,11 +18,7 @@ const fn core(beta: u8, kind: &'static str, plural: &'static str) -> Resource {
         1 => "cluster.x-k8s.io/v1beta1",
         _ => "cluster.x-k8s.io/v1beta2",
     };
-    Resource {
-        api_version,
-        kind,
-        plural,
-    }
+    Resource::new(api_version, kind, plural)
 }
 
 pub struct Machine<const BETA: u8> {
@@ -52,13 +47,10 @@ impl<const BETA: u8> Object for Machine<BETA> {
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<MachineSpec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let cluster = metadata.labels.get(CLUSTER_LABEL);
         Ok(Self {
             meta: metadata.meta(),
-            cluster: metadata
-                .labels
-                .get(CLUSTER_LABEL)
-                .cloned()
-                .unwrap_or_default(),
+            cluster: cluster.cloned().unwrap_or_default(),
             control_plane: metadata.labels.contains_key(CONTROL_PLANE_LABEL),
             spec,
         })
@@ -72,7 +64,7 @@ impl<const BETA: u8> Object for Machine<BETA> {
 pub struct Cluster<const BETA: u8> {
     pub meta: Meta,
     pub paused: bool,
-    /// The name of its GCPCluster.
+    /// The name of its infrastructure cluster.
     pub infrastructure: Text,
     pub infrastructure_ready: bool,
 }

@@ -2,27 +2,27 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::class::ClassKind;
-use super::merge::Template;
-use super::node::Condition;
-use crate::fleet::brake::is_released;
+use super::node::{Condition, Preserve, TargetNode, Template};
+use crate::api::Managed;
+use crate::fleet::brake::{RELEASE_ANNOTATION, is_released};
 use crate::lifecycle::{Drains, Intent};
 use crate::model::{
-    Meta, Object, ObjectKey, Parts, Resource, Shared, Tags, Text, Time, comma_list,
+    Blocked, Meta, Object, ObjectKey, Parts, Resource, Shared, Tags, Text, Time, comma_list,
 };
 
 pub const MACHINE_FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
 pub const NODE_LABEL: &str = "node";
 pub const PRIORITY_ANNOTATION: &str = "machinepriority.machine.sapcloud.io";
-pub const PRESERVE_ANNOTATION: &str = "node.machine.sapcloud.io/preserve";
 const CREATION_TIMEOUT_ANNOTATION: &str = "node.machine.sapcloud.io/effective-creation-timeout";
 
 pub struct Machine {
     pub meta: Meta,
     pub labels: Shared<Tags>,
-    pub finalizers: Vec<Text>,
+    pub finalizers: Shared<Vec<Text>>,
     /// `None` if the kind is another controller's.
     pub class_kind: Option<ClassKind>,
     pub class: ObjectKey,
@@ -35,11 +35,12 @@ pub struct Machine {
     pub overrides: Shared<Overrides>,
     pub intent: Option<Box<Intent>>,
     pub has_priority: bool,
-    pub preserve: Option<Text>,
+    pub preserve: Option<Preserve>,
     pub force_deletion: bool,
     pub drain_started: Option<Time>,
     pub released: bool,
     pub status: Status,
+    pub remark: Remark,
 }
 
 /// What the Machine puts in place of the config's values.
@@ -101,6 +102,74 @@ pub struct Operation {
     pub last_update_time: Option<Time>,
 }
 
+/// What `lastOperation.description` says that the status has no field for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Remark {
+    None,
+    /// The brake holds the Machine.
+    Braked,
+    /// It failed at no cost to the brake's budget.
+    TakenBack,
+    /// With whether it had failed, until the Node has been told, as the phase no longer shows it.
+    Deleting(DeletionStage, bool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DeletionStage {
+    Find,
+    Drain,
+    Detach,
+    /// As `DeleteVm`, with no drain before it, as no Node was known.
+    NoNode,
+    DeleteVm,
+    DeleteNode,
+    Release,
+}
+
+impl Remark {
+    pub const TAKEN_BACK: &str = "; the cloud has taken its spot VM back";
+    const HAD_FAILED: &str = "The Machine had failed";
+
+    fn parse(description: &str) -> Self {
+        use DeletionStage::*;
+        let (says, had_failed) = (
+            |it| description.contains(it),
+            description.starts_with(Self::HAD_FAILED),
+        );
+        let stages = [Find, Drain, Detach, NoNode, DeleteVm, DeleteNode, Release];
+        match stages.into_iter().find(|stage| says(stage.phrase())) {
+            // Gardener's own controller goes on in other words.
+            Some(DeleteVm) if says("Skipping drain") => Self::Deleting(NoNode, had_failed),
+            Some(stage) => Self::Deleting(stage, had_failed),
+            None if says(Self::TAKEN_BACK) => Self::TakenBack,
+            None if says(RELEASE_ANNOTATION) => Self::Braked,
+            None => Self::None,
+        }
+    }
+}
+
+impl DeletionStage {
+    /// As Gardener's own controller spells it.
+    fn phrase(self) -> &'static str {
+        match self {
+            Self::Find => "Set machine status to termination. Now, getting VM Status",
+            Self::Drain => "Initiate node drain",
+            Self::Detach => "Delete Volume Attachments",
+            Self::NoNode => "Skipping drain as no Node was found. Initiate VM deletion",
+            Self::DeleteVm => "Initiate VM deletion",
+            Self::DeleteNode => "Initiate node object deletion",
+            Self::Release => "Initiate machine object finalizer removal",
+        }
+    }
+
+    pub fn describe(self, had_failed: bool, blocked: Option<&Blocked>) -> String {
+        let failed = (had_failed && self <= Self::Drain).then_some(Remark::HAD_FAILED);
+        let obstacle = blocked.map(Blocked::to_string);
+        let parts = [failed, obstacle.as_deref(), Some(self.phrase())];
+        parts.iter().flatten().join(". ")
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
@@ -126,11 +195,7 @@ struct ClassRef {
 }
 
 impl Object for Machine {
-    const RESOURCE: Resource = Resource {
-        api_version: "machine.sapcloud.io/v1alpha1",
-        kind: "Machine",
-        plural: "machines",
-    };
+    const RESOURCE: Resource = Resource::new("machine.sapcloud.io/v1alpha1", "Machine", "machines");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<Spec, Status> {
@@ -140,31 +205,25 @@ impl Object for Machine {
         } = serde_json::from_str(json)?;
         let meta = metadata.meta();
         let (labels, annotations) = (&metadata.labels, &metadata.annotations);
-        let intent = annotations.get(Intent::ANNOTATION);
+        let forced = labels.get("force-deletion").map(|it| it.to_lowercase());
         Ok(Self {
             class_kind: ClassKind::named(&spec.class.kind),
             class: ObjectKey::new(meta.key.namespace.clone(), spec.class.name.clone()),
             class_group: spec.class.api_group.clone(),
             provider_id: spec.provider_id.clone(),
             labels: Shared::new(labels.clone()),
-            node_label: labels
-                .get(NODE_LABEL)
-                .filter(|name| !name.is_empty())
-                .cloned(),
+            node_label: labels.get(NODE_LABEL).filter(|it| !it.is_empty()).cloned(),
             deployment: labels.get("name").cloned().unwrap_or_default(),
             overrides: Shared::new(spec.overrides(annotations.get(CREATION_TIMEOUT_ANNOTATION))),
             template: Shared::new(spec.node_template),
-            intent: intent
-                .and_then(|intent| Intent::read(intent, &meta.uid))
-                .map(Box::new),
+            intent: Intent::stored(annotations, &meta.uid),
             has_priority: annotations.contains_key(PRIORITY_ANNOTATION),
-            preserve: annotations.get(PRESERVE_ANNOTATION).cloned(),
-            force_deletion: labels
-                .get("force-deletion")
-                .is_some_and(|value| matches!(value.to_lowercase().as_str(), "true" | "t" | "1")),
+            preserve: Preserve::asked(annotations),
+            force_deletion: matches!(forced.as_deref(), Some("true" | "t" | "1")),
+            remark: Remark::parse(&status.last_operation.description),
             drain_started: Drains::stored_start(annotations, meta.deleted),
             released: is_released(annotations),
-            finalizers: metadata.finalizers,
+            finalizers: Shared::new(metadata.finalizers),
             meta,
             status,
         })
@@ -187,20 +246,14 @@ impl Spec {
         let creation = read(CREATION_TIMEOUT_ANNOTATION, effective_creation)
             .or_else(|| read("spec.creationTimeout", self.creation_timeout.as_ref()));
         let health = read("spec.healthTimeout", self.health_timeout.as_ref());
+        let endless = self.disable_health_timeout.then_some(Duration::MAX);
+        let preserve = self.machine_preserve_timeout.as_ref();
         Overrides {
             creation,
-            health: self
-                .disable_health_timeout
-                .then_some(Duration::MAX)
-                .or(health),
+            health: endless.or(health),
             drain: read("spec.drainTimeout", self.drain_timeout.as_ref()),
-            preserve: read(
-                "spec.machinePreserveTimeout",
-                self.machine_preserve_timeout.as_ref(),
-            ),
-            max_evict_retries: self
-                .max_evict_retries
-                .and_then(|retries| retries.try_into().ok()),
+            preserve: read("spec.machinePreserveTimeout", preserve),
+            max_evict_retries: self.max_evict_retries.and_then(|it| it.try_into().ok()),
             node_conditions: self.node_conditions.as_deref().map(comma_list),
             unreadable,
         }
@@ -208,16 +261,25 @@ impl Spec {
 }
 
 fn go_duration(text: &str) -> Option<Duration> {
-    let text = text
-        .trim()
-        .trim_start_matches('+')
-        .to_lowercase()
-        .replace(['µ', 'μ'], "u");
+    let text = text.trim().trim_start_matches('+');
+    let text = text.to_lowercase().replace(['µ', 'μ'], "u");
     // Go takes `.5h`.
     humantime::parse_duration(&text)
         .or_else(|_| humantime::parse_duration(&format!("0{text}")))
         .ok()
         .filter(|_| text.contains(|it: char| it.is_ascii_digit()))
+}
+
+impl Managed for Machine {
+    const FINALIZER: &str = MACHINE_FINALIZER;
+
+    fn finalizers(&self) -> &[Text] {
+        &self.finalizers
+    }
+
+    fn intent(&self) -> Option<&Intent> {
+        self.intent.as_deref()
+    }
 }
 
 impl Machine {
@@ -227,14 +289,31 @@ impl Machine {
 
     /// When it entered its phase.
     pub fn since(&self) -> Time {
-        self.status
-            .current_status
-            .last_update_time
-            .unwrap_or(self.meta.created)
+        let updated = self.status.current_status.last_update_time;
+        updated.unwrap_or(self.meta.created)
     }
 
-    pub fn has_finalizer(&self) -> bool {
-        self.finalizers.iter().any(|each| each == MACHINE_FINALIZER)
+    pub fn deletion_stage(&self) -> DeletionStage {
+        match self.remark {
+            Remark::Deleting(stage, _) => stage,
+            _ => DeletionStage::Find,
+        }
+    }
+
+    pub fn had_failed(&self) -> bool {
+        self.phase() == Phase::Failed || matches!(self.remark, Remark::Deleting(_, true))
+    }
+
+    /// Deleting a Node deletes its Machine, unless the Node is left over from an earlier one.
+    pub fn goes_with(&self, node: &TargetNode) -> bool {
+        let left_over =
+            self.phase() == Phase::Pending && node.core.meta.created < self.meta.created;
+        node.core.meta.deleted.is_some() && node.has_finalizer() && !left_over
+    }
+
+    /// With no label to say whose it is, a Node older than a copied Machine may be the original's.
+    pub fn may_be_originals(&self, node: &TargetNode) -> bool {
+        node.machine.is_none() && node.core.meta.created < self.meta.created
     }
 
     pub fn is_provisioned(&self) -> bool {
@@ -247,9 +326,8 @@ impl Machine {
     }
 
     pub fn node_name(&self) -> Option<&Text> {
-        self.node_label
-            .as_ref()
-            .or(self.is_legacy().then_some(&self.status.node))
+        let legacy = self.is_legacy().then_some(&self.status.node);
+        self.node_label.as_ref().or(legacy)
     }
 
     pub fn is_preserved(&self, now: Time) -> bool {

@@ -1,14 +1,14 @@
 //! A Node of the target cluster, as Gardener's rules need it.
 
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::machine::PRESERVE_ANNOTATION;
-use super::merge::{BASELINE, CAPACITY_BASELINE, Template};
-use crate::model::{Address, Meta, Object, Parts, Resource, Shared, Tags, Text, Time};
-use crate::node::{Fingerprints, Node, NodeCondition, Taint, internal_ips};
+use crate::model::{Meta, Object, Parts, Resource, Shared, Tags, Text, Time};
+use crate::node::{Node, NodeCondition, NodeSpec, NodeStatus, Taint};
 
+pub const BASELINE: &str = "node.machine.sapcloud.io/last-applied-anno-labels-taints";
+pub const CAPACITY_BASELINE: &str = "node.machine.sapcloud.io/last-applied-virtual-capacity";
 pub const NODE_FINALIZER: &str = "node.machine.sapcloud.io/machine-controller";
 pub const MACHINE_LABEL: &str = "node.gardener.cloud/machine-name";
 pub const NOT_MANAGED: &str = "node.machine.sapcloud.io/not-managed-by-mcm";
@@ -24,7 +24,7 @@ pub struct TargetNode {
     /// What was last applied. `None` if the annotation cannot be read.
     pub baseline: Option<Shared<Template>>,
     pub capacity_baseline: Option<Shared<Tags>>,
-    pub preserve: Option<Text>,
+    pub preserve: Option<Preserve>,
 }
 
 /// A Node's condition, whole, as Machines carry a copy.
@@ -44,23 +44,86 @@ pub struct Condition {
     pub last_transition_time: Option<Time>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    #[serde(rename = "providerID")]
-    provider_id: Text,
-    taints: Vec<Taint>,
-    unschedulable: bool,
+/// When a Machine is to be kept for diagnosis. It and its Node may each say.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Preserve {
+    Unasked,
+    Now,
+    WhenFailed,
+    Never,
+    /// A word that drover does not know.
+    Other,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    addresses: Vec<Address>,
-    volumes_attached: Vec<IgnoredAny>,
-    volumes_in_use: Vec<IgnoredAny>,
-    conditions: Vec<Condition>,
-    capacity: Tags,
+impl Preserve {
+    pub fn asked(annotations: &Tags) -> Option<Self> {
+        let word = annotations.get("node.machine.sapcloud.io/preserve")?;
+        Some(match word.trim() {
+            "" => Self::Unasked,
+            "now" => Self::Now,
+            "when-failed" | "auto-preserved" => Self::WhenFailed,
+            "false" => Self::Never,
+            _ => Self::Other,
+        })
+    }
+}
+
+/// What a Machine wants on its Node, and in the Node's annotation what was last applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Template {
+    #[serde(deserialize_with = "or_default")]
+    pub metadata: TemplateMetadata,
+    #[serde(deserialize_with = "or_default")]
+    pub spec: TemplateSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TemplateMetadata {
+    #[serde(deserialize_with = "strings", skip_serializing_if = "Tags::is_empty")]
+    pub labels: Tags,
+    #[serde(deserialize_with = "strings", skip_serializing_if = "Tags::is_empty")]
+    pub annotations: Tags,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TemplateSpec {
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+/// The CRD does not check these maps, so an unquoted number must not make the Machine unreadable.
+fn strings<'de, D: Deserializer<'de>>(from: D) -> Result<Tags, D::Error> {
+    let Value::Object(entries) = Value::deserialize(from)? else {
+        return Ok(Tags::new());
+    };
+    let text = |value| match value {
+        Value::String(text) => text.into(),
+        Value::Null => Text::default(),
+        other => other.to_string().into(),
+    };
+    Ok(entries
+        .into_iter()
+        .map(|(key, value)| (key.into(), text(value)))
+        .collect())
+}
+
+/// `None` if the annotation cannot be read.
+fn baseline<T>(annotations: &Tags, key: &str) -> Option<Shared<T>>
+where
+    T: DeserializeOwned + Default + Eq + std::hash::Hash + Send + Sync,
+{
+    let stored = annotations.get(key).map_or("null", Text::as_str);
+    let read: Option<T> = serde_json::from_str(stored).ok()?;
+    Some(Shared::new(read.unwrap_or_default()))
 }
 
 impl Object for TargetNode {
@@ -68,48 +131,28 @@ impl Object for TargetNode {
     const IN_TARGET: bool = true;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Spec, Status> {
+        let Parts::<NodeSpec, NodeStatus<Condition, Tags>> {
             metadata,
             spec,
             status,
         } = serde_json::from_str(json)?;
-        let stored = |key| metadata.annotations.get(key).map_or("null", Text::as_str);
-        let baseline = serde_json::from_str::<Option<Template>>(stored(BASELINE));
-        let capacity_baseline = serde_json::from_str::<Option<Tags>>(stored(CAPACITY_BASELINE));
-        let ready = status
-            .conditions
-            .iter()
-            .filter(|each| *each.kind == "Ready");
+        let ready = status.conditions.iter().filter(|it| *it.kind == "Ready");
+        let ready = ready.map(|ready| NodeCondition {
+            kind: Text::clone(&ready.kind),
+            status: Text::clone(&ready.status),
+            since: ready.last_transition_time,
+        });
         Ok(Self {
             core: Node {
-                meta: metadata.meta(),
-                labels: Fingerprints::of(&metadata.labels),
-                annotations: Fingerprints::of(&metadata.annotations),
-                taints: spec.taints,
-                cordoned: spec.unschedulable,
-                provider_id: spec.provider_id,
-                internal_ips: internal_ips(&status.addresses),
-                has_volumes: !status.volumes_attached.is_empty()
-                    || !status.volumes_in_use.is_empty(),
-                conditions: ready
-                    .map(|ready| NodeCondition {
-                        kind: Text::clone(&ready.kind),
-                        status: Text::clone(&ready.status),
-                        since: ready.last_transition_time,
-                    })
-                    .collect(),
-                ..Node::default()
+                conditions: ready.collect(),
+                ..Node::from_parts(&metadata, spec, &status)
             },
             machine: metadata.labels.get(MACHINE_LABEL).cloned(),
             conditions: status.conditions.into(),
             capacity: Shared::new(status.capacity),
-            baseline: baseline
-                .ok()
-                .map(|read| Shared::new(read.unwrap_or_default())),
-            capacity_baseline: capacity_baseline
-                .ok()
-                .map(|read| Shared::new(read.unwrap_or_default())),
-            preserve: metadata.annotations.get(PRESERVE_ANNOTATION).cloned(),
+            baseline: baseline(&metadata.annotations, BASELINE),
+            capacity_baseline: baseline(&metadata.annotations, CAPACITY_BASELINE),
+            preserve: Preserve::asked(&metadata.annotations),
             finalizers: metadata.finalizers,
         })
     }
@@ -129,13 +172,11 @@ impl TargetNode {
         if self.conditions.is_empty() {
             return Some("reports no conditions".to_owned());
         }
-        let bad = self
-            .conditions
-            .iter()
-            .find(|each| match each.kind.as_str() {
-                "Ready" => *each.status != "True",
-                _ => must_be_false.contains(&each.kind) && *each.status != "False",
-            })?;
+        let mut all = self.conditions.iter();
+        let bad = all.find(|each| match each.kind.as_str() {
+            "Ready" => *each.status != "True",
+            _ => must_be_false.contains(&each.kind) && *each.status != "False",
+        })?;
         Some(format!("has {}={}", bad.kind, bad.status))
     }
 
@@ -161,11 +202,7 @@ impl TargetNode {
 
     /// The patch that drops the finalizer.
     pub fn release(&self) -> Value {
-        let others: Vec<_> = self
-            .finalizers
-            .iter()
-            .filter(|each| *each != NODE_FINALIZER)
-            .collect();
+        let others = Vec::from_iter(self.finalizers.iter().filter(|it| *it != NODE_FINALIZER));
         json!({"metadata": {"resourceVersion": self.version(), "finalizers": others}})
     }
 

@@ -29,6 +29,17 @@ pub enum Token {
     Gone,
 }
 
+/// Worth a pause before the next step.
+#[derive(Debug, thiserror::Error)]
+pub enum TokenError {
+    #[error("{0}")]
+    Refused(String),
+    #[error("namespace kube-system does not take it")]
+    NoNamespace,
+    #[error("other Machines' tokens have every ID that it could take")]
+    NoFreeId,
+}
+
 #[derive(Debug)]
 pub struct Stored {
     meta: Meta,
@@ -43,22 +54,14 @@ impl Object for Stored {
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let SecretObject { meta, secret, .. } = SecretObject::parse(json)?;
-        let text = |key| {
-            String::from_utf8_lossy(
-                secret
-                    .data
-                    .get(key)
-                    .map(Sensitive::expose)
-                    .unwrap_or_default(),
-            )
-        };
+        let bytes = |key| secret.data.get(key).map_or(&[][..], Sensitive::expose);
+        let text = |key| String::from_utf8_lossy(bytes(key));
+        let expires = text("expiration").parse::<jiff::Timestamp>();
         Ok(Self {
             meta,
             value: Sensitive::new(format!("{}.{}", text("token-id"), text("token-secret"))),
             description: text("description").into(),
-            expires: text("expiration")
-                .parse::<jiff::Timestamp>()
-                .map_or(Time::EPOCH, Time::from),
+            expires: expires.map_or(Time::EPOCH, Time::from),
         })
     }
 
@@ -67,13 +70,8 @@ impl Object for Stored {
     }
 }
 
-impl Default for Token {
-    fn default() -> Self {
-        Self::Creating(0)
-    }
-}
-
 impl Token {
+    pub const NEW: Self = Self::Creating(0);
     /// For a Machine whose create may have been sent. A resend must carry the same user data, though
     /// an ID that was taken then may be free by now.
     pub const RESUMED: Self = Self::Recalling(0);
@@ -97,24 +95,20 @@ impl Token {
         let (choice, method) = match self {
             Self::Reading(choice) | Self::Recalling(choice) => (*choice, Method::Get),
             Self::Held(choice, stored) => {
-                let metadata = json!({"uid": stored.meta.uid});
-                (
-                    *choice,
-                    Method::Patch(
-                        json!({"metadata": metadata, "stringData": {"expiration": now + life}}),
-                    ),
-                )
+                let (uid, expiration) = (&stored.meta.uid, now + life);
+                let patch =
+                    json!({"metadata": {"uid": uid}, "stringData": {"expiration": expiration}});
+                (*choice, Method::Patch(patch))
             }
             Self::Creating(choice) => {
-                let (id, name) = (id(machine, *choice), &machine.key.name);
                 let secret = json!({
                     "apiVersion": "v1",
                     "kind": "Secret",
-                    "metadata": {"name": key(machine, *choice).name},
+                    "metadata": {"name": name(machine, *choice)},
                     "type": "bootstrap.kubernetes.io/token",
                     "stringData": {
-                        "description": format!("Lets the Node of Machine \"{name}\" join."),
-                        "token-id": id,
+                        "description": format!("Lets the Node of Machine \"{}\" join.", machine.key.name),
+                        "token-id": id(machine, *choice),
                         "token-secret": random_secret(),
                         "expiration": now + life,
                         "usage-bootstrap-authentication": "true",
@@ -125,72 +119,59 @@ impl Token {
                 (*choice, Method::Create(secret))
             }
             Self::Seeking(_) | Self::Deleting(_) | Self::Gone => {
-                *self = Self::default();
+                *self = Self::NEW;
                 return self.obtain(machine, groups, life, now);
             }
         };
-        KubeRequest::call::<Stored>(key(machine, choice), method)
+        call(machine, choice, method)
     }
 
     /// The next step towards no token, if any is left.
     pub fn withdraw(&mut self, machine: &Meta) -> Option<KubeRequest> {
-        *self = match std::mem::take(self) {
+        *self = match std::mem::replace(self, Self::Gone) {
             Self::Held(_, stored) => Self::Deleting(stored),
             Self::Creating(_) | Self::Reading(_) | Self::Recalling(_) => Self::Seeking(0),
             other => other,
         };
         match self {
-            Self::Seeking(choice) => Some(KubeRequest::call::<Stored>(
-                key(machine, *choice),
-                Method::Get,
-            )),
+            Self::Seeking(choice) => Some(call(machine, *choice, Method::Get)),
             Self::Deleting(stored) => Some(KubeRequest::delete::<Stored>(&stored.meta)),
             _ => None,
         }
     }
 
-    /// Takes the reply to the last step. An error is worth a pause before the next.
-    pub fn hear(&mut self, reply: Reply, machine: &Meta) -> Result<(), String> {
+    /// Takes the reply to the last step.
+    pub fn hear(&mut self, reply: Reply, machine: &Meta) -> Result<(), TokenError> {
         let ours = match &reply {
             Reply::Done(body) => Stored::parse(&String::from_utf8_lossy(body.expose())).ok(),
             _ => None,
         };
         let quoted = format!("\"{}\"", machine.key.name);
-        let ours = ours
-            .filter(|stored| stored.description.contains(&quoted))
-            .map(Box::new);
-        *self = match (&*self, ours, reply) {
+        let ours = ours.filter(|stored| stored.description.contains(&quoted));
+        let has_next = |choice: &u8| choice + 1 < CHOICES;
+        *self = match (&*self, ours.map(Box::new), reply) {
             (Self::Seeking(_), Some(stored), _) => Self::Deleting(stored),
-            (Self::Seeking(choice), None, Reply::Done(_) | Reply::NotFound)
-                if choice + 1 < CHOICES =>
-            {
-                Self::Seeking(choice + 1)
+            (Self::Seeking(n), None, Reply::Done(_) | Reply::NotFound) if has_next(n) => {
+                Self::Seeking(n + 1)
             }
             // One that cannot be deleted expires by itself.
             (Self::Seeking(_) | Self::Deleting(_) | Self::Gone, ..) => Self::Gone,
-            (_, _, Reply::Failed(reason)) => return Err(reason),
+            (_, _, Reply::Failed(reason)) => return Err(TokenError::Refused(reason)),
             (
-                Self::Creating(choice)
-                | Self::Reading(choice)
-                | Self::Recalling(choice)
-                | Self::Held(choice, _),
+                Self::Creating(n) | Self::Reading(n) | Self::Recalling(n) | Self::Held(n, _),
                 Some(stored),
                 _,
-            ) => Self::Held(*choice, stored),
-            (Self::Recalling(choice), ..) if choice + 1 < CHOICES => Self::Recalling(choice + 1),
-            (Self::Recalling(_), ..) => Self::default(),
-            (Self::Creating(choice), _, Reply::Conflict) => Self::Reading(*choice),
-            (Self::Creating(_), ..) => {
-                return Err("namespace kube-system does not take it".to_owned());
-            }
-            (Self::Reading(choice), _, Reply::Done(_)) if choice + 1 < CHOICES => {
-                Self::Creating(choice + 1)
-            }
+            ) => Self::Held(*n, stored),
+            (Self::Recalling(n), ..) if has_next(n) => Self::Recalling(n + 1),
+            (Self::Recalling(_), ..) => Self::NEW,
+            (Self::Creating(n), _, Reply::Conflict) => Self::Reading(*n),
+            (Self::Creating(_), ..) => return Err(TokenError::NoNamespace),
+            (Self::Reading(n), _, Reply::Done(_)) if has_next(n) => Self::Creating(n + 1),
             (Self::Reading(_), _, Reply::Done(_)) => {
-                *self = Self::default();
-                return Err("other Machines' tokens have every ID that it could take".to_owned());
+                *self = Self::NEW;
+                return Err(TokenError::NoFreeId);
             }
-            (Self::Reading(choice) | Self::Held(choice, _), ..) => Self::Creating(*choice),
+            (Self::Reading(n) | Self::Held(n, _), ..) => Self::Creating(*n),
         };
         Ok(())
     }
@@ -207,29 +188,25 @@ fn id(machine: &Meta, choice: u8) -> String {
     hex::encode(bytes).chars().take(6).collect()
 }
 
-fn key(machine: &Meta, choice: u8) -> ObjectKey {
-    ObjectKey::new(
-        "kube-system",
-        format!("bootstrap-token-{}", id(machine, choice)),
-    )
+fn name(machine: &Meta, choice: u8) -> String {
+    format!("bootstrap-token-{}", id(machine, choice))
+}
+
+fn call(machine: &Meta, choice: u8, method: Method) -> KubeRequest {
+    KubeRequest::call::<Stored>(ObjectKey::new("kube-system", name(machine, choice)), method)
 }
 
 /// 16 of `[0-9a-z]`, from the system's generator.
 fn random_secret() -> String {
     let digest = Sha256::digest(uuid::Uuid::new_v4().as_bytes());
     let (pairs, _) = digest.as_chunks::<2>();
-    let digits = pairs
-        .iter()
-        .map(|pair| u32::from(u16::from_be_bytes(*pair)) % 36);
-    digits
-        .filter_map(|digit| char::from_digit(digit, 36))
-        .collect()
+    let digit = |pair: &[u8; 2]| char::from_digit(u32::from(u16::from_be_bytes(*pair)) % 36, 36);
+    pairs.iter().filter_map(digit).collect()
 }
 
 pub fn wants_token(user_data: &Sensitive) -> bool {
-    [TOKEN, &escaped(TOKEN)]
-        .iter()
-        .any(|form| find(user_data.expose(), form).is_some())
+    let has = |form: &str| find(user_data.expose(), form).is_some();
+    has(TOKEN) || has(&escaped(TOKEN))
 }
 
 pub fn fill_in(user_data: &Sensitive, name: &str, token: Option<&Sensitive>) -> Sensitive {

@@ -32,14 +32,9 @@ pub struct Wanted<'a> {
 }
 
 impl<'a> Wanted<'a> {
-    pub const TRUE: Self = Self {
-        status: "True",
-        severity: "",
-        reason: "",
-        message: "",
-    };
+    pub const TRUE: Self = Self::because("True", "", "");
 
-    pub fn because(status: &'a str, reason: &'a str, message: &'a str) -> Self {
+    pub const fn because(status: &'a str, reason: &'a str, message: &'a str) -> Self {
         Self {
             status,
             severity: "",
@@ -49,7 +44,7 @@ impl<'a> Wanted<'a> {
     }
 
     /// False, with severity Warning.
-    pub fn warning(reason: &'a str, message: &'a str) -> Self {
+    pub const fn warning(reason: &'a str, message: &'a str) -> Self {
         Self {
             severity: "Warning",
             ..Self::because("False", reason, message)
@@ -67,16 +62,17 @@ impl Conditions {
     }
 
     pub fn is_true(&self, kind: &str) -> bool {
-        self.get(kind)
-            .is_some_and(|condition| condition.status == "True")
+        self.get(kind).is_some_and(|it| it.status == "True")
+    }
+
+    pub fn has_reason(&self, kind: &str, reason: &str) -> bool {
+        self.get(kind).is_some_and(|it| it.reason == reason)
     }
 
     /// Returns the condition if this changed it. The transition time moves only with the status.
     pub fn set(&mut self, kind: &str, wanted: Wanted<'_>, now: Time) -> Option<&mut Condition> {
-        let unchanged_status = self.get(kind).filter(|old| old.status == wanted.status);
-        if unchanged_status
-            .is_some_and(|old| old.reason == wanted.reason && old.message == wanted.message)
-        {
+        let alike = self.get(kind).filter(|old| old.status == wanted.status);
+        if alike.is_some_and(|old| old.reason == wanted.reason && old.message == wanted.message) {
             return None;
         }
         let new = Condition {
@@ -85,25 +81,20 @@ impl Conditions {
             severity: Text::new(wanted.severity),
             reason: Text::new(wanted.reason),
             message: Text::new(wanted.message),
-            last_transition_time: unchanged_status
-                .and_then(|old| old.last_transition_time)
-                .or(Some(now)),
+            last_transition_time: alike.and_then(|old| old.last_transition_time).or(Some(now)),
             last_probe_time: None,
         };
         self.remove(kind);
         self.0.push(new);
-        self.0
-            .sort_by(|one, other| one.kind.as_str().cmp(&other.kind));
+        self.0.sort_by_key(|condition| condition.kind.clone());
         self.0.iter_mut().find(|condition| condition.kind == kind)
     }
 
     /// Gives back its transition time to a condition that was set one way and then the other.
     pub fn keep_times_of(&mut self, stored: &Self) {
         for condition in &mut self.0 {
-            if let Some(old) = stored
-                .get(&condition.kind)
-                .filter(|old| old.status == condition.status)
-            {
+            let old = stored.get(&condition.kind);
+            if let Some(old) = old.filter(|old| old.status == condition.status) {
                 condition.last_transition_time = old.last_transition_time;
             }
         }

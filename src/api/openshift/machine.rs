@@ -5,18 +5,22 @@ use serde_json::Value;
 
 use super::condition::Conditions;
 use super::provider::{ProviderSpec, parse_provider_id};
+use crate::api::Managed;
 use crate::api::decode::{decode, field, from_json};
 use crate::lifecycle::Intent;
 use crate::model::{
     Address, InstanceId, Meta, Object, OwnerReference, Parts, Place, Resource, Shared, Tags, Text,
     Time,
 };
-use crate::node::{NodeRef, NodeTemplate, Taint};
+use crate::node::{NamesMachine, Node, NodeRef, NodeTemplate, Taint};
 
 pub const API_VERSION: &str = "machine.openshift.io/v1beta1";
 pub const FINALIZER: &str = "machine.machine.openshift.io";
 pub const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 pub const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
+pub const STATE_ANNOTATION: &str = "machine.openshift.io/instance-state";
+pub const SKIP_DRAIN_ANNOTATION: &str = "machine.openshift.io/exclude-node-draining";
+pub const DRAINED: &str = "Drained";
 pub const INSTANCE_EXISTS: &str = "InstanceExists";
 /// That condition's reason while the cloud cannot be asked.
 pub const CHECK_FAILED: &str = "ErrorCheckingProvider";
@@ -119,11 +123,7 @@ struct RawProviderSpec {
 }
 
 impl Object for Machine {
-    const RESOURCE: Resource = Resource {
-        api_version: API_VERSION,
-        kind: "Machine",
-        plural: "machines",
-    };
+    const RESOURCE: Resource = Resource::new(API_VERSION, "Machine", "machines");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let Parts::<Spec, Status> {
@@ -132,14 +132,9 @@ impl Object for Machine {
             mut status,
         } = from_json(json)?;
         let meta = metadata.meta();
-        let intent = metadata
-            .annotations
-            .remove(Intent::ANNOTATION)
-            .and_then(|text| Intent::read(&text, &meta.uid));
+        let intent = Intent::stored(&metadata.annotations, &meta.uid);
         metadata.annotations.retain(|key, _| {
-            KEPT_ANNOTATIONS
-                .iter()
-                .any(|prefix| key.starts_with(prefix))
+            key != Intent::ANNOTATION && KEPT_ANNOTATIONS.iter().any(|it| key.starts_with(it))
         });
         let provider_id = spec.provider_id.unwrap_or_default();
         let pinned = parse_provider_id(&provider_id)
@@ -155,7 +150,7 @@ impl Object for Machine {
             annotations: Shared::new(metadata.annotations),
             finalizers: Shared::new(metadata.finalizers),
             owners: Shared::new(metadata.owner_references),
-            intent: intent.map(Box::new),
+            intent,
             cloudless: provider.is_none()
                 && !value.is_null()
                 && field(value, "kind").is_none_or(|kind| kind == ""),
@@ -178,11 +173,25 @@ impl Object for Machine {
     }
 }
 
+impl Managed for Machine {
+    const FINALIZER: &str = FINALIZER;
+
+    fn finalizers(&self) -> &[Text] {
+        &self.finalizers
+    }
+
+    fn intent(&self) -> Option<&Intent> {
+        self.intent.as_deref()
+    }
+}
+
+impl NamesMachine for Node {
+    const ANNOTATION: &str = "machine.openshift.io/machine";
+}
+
 impl Machine {
-    pub fn has_finalizer(&self) -> bool {
-        self.finalizers
-            .iter()
-            .any(|finalizer| finalizer == FINALIZER)
+    pub fn skips_drain(&self) -> bool {
+        self.annotations.contains_key(SKIP_DRAIN_ANNOTATION)
     }
 
     pub fn is_failed(&self) -> bool {
@@ -203,19 +212,25 @@ impl Machine {
             .find(|api| !api.is_empty())
     }
 
+    /// The other API that is in charge, if one is.
+    pub fn paused_for(&self) -> Option<&Text> {
+        self.authority().filter(|api| *api != "MachineAPI")
+    }
+
     pub fn is_paused(&self) -> bool {
-        self.authority().is_some_and(|api| api != "MachineAPI")
+        self.paused_for().is_some()
     }
 
     pub fn cluster(&self) -> Option<&Text> {
-        let labelled = [CLUSTER_LABEL, LEGACY_CLUSTER_LABEL]
-            .into_iter()
-            .filter_map(|label| self.labels.get(label));
         let pinned = self.pinned().and_then(|intent| intent.cluster.as_ref());
-        pinned
-            .into_iter()
-            .chain(labelled)
-            .find(|cluster| !cluster.is_empty())
+        let label = |key| self.labels.get(key);
+        let all = [pinned, label(CLUSTER_LABEL), label(LEGACY_CLUSTER_LABEL)];
+        all.into_iter().flatten().find(|it| !it.is_empty())
+    }
+
+    /// Empty if it has none.
+    pub fn cluster_id(&self) -> &str {
+        self.cluster().map_or("", Text::as_str)
     }
 
     /// Where its VM is, and which. What is stored outranks the spec, which anyone may have edited.

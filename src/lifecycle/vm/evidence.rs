@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Failure, Presence, Subject, Vm};
+use super::creates::{Outstanding, Token};
+use super::failure::{Failure, boot_failure};
+use super::{Presence, Reach, Vm};
+use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::{Ownership, ownership};
 use crate::model::{
     Answer, Blocked, Change, CloudError, ErrorClass, Instance, InstanceId, Lookup, Origin, Outcome,
-    Power, Request, Sighting, Text, Time, Verb, Way,
+    Power, Request, Scope, Sighting, Text, Time, Verb, Way,
 };
 
 const MISMATCH_NOTE: &str = " (a create from before the spec or user data changed may have made \
@@ -26,13 +29,12 @@ impl Vm {
             }
             (Request::Check(_), Ok(_)) => {
                 // The account holds the Machine's networks, so its empty answers can be believed.
-                (self.doubting, self.look_failure) = (false, None);
-                self.home.clone_from(&self.account);
+                (self.home, self.look_failure) = (self.end_doubt(), None);
             }
             (Request::Check(_), Err(_)) => self.distrust_account(subject),
             (Request::Create(_), Ok(Outcome::Created(id))) => {
-                self.expect(id, subject);
-                (self.created_here, self.act_failure) = (true, None);
+                self.open_lag_window(Some(id), subject);
+                (self.created_here, self.delete_tried, self.act_failure) = (true, false, None);
             }
             (Request::Create(_), Err(error)) => self.create_failed(error, subject),
             (Request::Update(id, change), result) => {
@@ -40,29 +42,53 @@ impl Vm {
             }
             (Request::Delete(id), result) => {
                 self.delete_tried = true;
+                if result.is_ok() && self.removing_since.is_none() {
+                    self.note_discard(&id, subject);
+                }
                 if result == Ok(Outcome::Deleted) {
                     self.found.retain(|each| each.id != id);
                 }
                 return self.changed_by(id, Change::Delete, result, subject);
             }
-            (
-                Request::Exists(_) | Request::Census(..) | Request::Create(_) | Request::Measure(_),
-                _,
-            ) => {}
+            _ => {}
         }
         None
     }
 
     pub(super) fn distrust_account(&mut self, subject: &Subject<'_>) {
-        self.doubting = false;
-        let blocked = Blocked::WrongAccount(self.account.clone().unwrap_or_default());
+        let blocked = Blocked::WrongAccount(self.end_doubt().unwrap_or_default());
         self.look_failure = Failure::after(self.look_failure.take(), blocked, subject);
     }
 
-    fn saw(&mut self, lookup: &Lookup, sighting: Sighting, subject: &Subject<'_>) {
-        self.account = Some(sighting.account.clone());
+    /// Returns the account.
+    fn end_doubt(&mut self) -> Option<Text> {
+        let account = self.reach.account()?.clone();
+        self.reach = Reach::Known(account.clone());
+        Some(account)
+    }
+
+    /// A VM that never ran has been deleted, so its create has failed after all.
+    fn note_discard(&mut self, id: &InstanceId, subject: &Subject<'_>) {
+        let deleted = self.found.iter().find(|each| each.id == *id);
+        let Some(blocked) = deleted.and_then(|vm| boot_failure(vm, subject)) else {
+            return;
+        };
+        self.boot_failure = Failure::after(self.boot_failure.take(), blocked, subject);
+        self.named = None;
+        // Otherwise it may be an earlier attempt's, and this attempt's VM still to come.
+        if !self.may_have_created() && self.found.iter().all(|vm| vm.power == Power::Failed) {
+            self.token = Token::Spent;
+        }
+    }
+
+    fn saw(&mut self, lookup: &Lookup, mut sighting: Sighting, subject: &Subject<'_>) {
+        if subject.cloud_is(|it| it.lists_deleted) {
+            let is_deleted = |vm: &Instance| self.done_at(&vm.id, &Change::Delete).is_some();
+            (sighting.instances).retain(|vm| vm.power != Power::Failed || !is_deleted(vm));
+        }
+        self.reach = Reach::Known(sighting.account.clone());
         let is_sweep = matches!(lookup.way, Way::Sweep(_));
-        let whose = |instance: &Instance| ownership(subject.owner, instance, subject.neighbours);
+        let whose = |instance: &Instance| ownership(&subject.owner, instance, subject.neighbours);
         // A stranger's namesake in another account says nothing of a VM whose home is known.
         let is_homeless = self.known_home(subject).is_none();
         let vouches = |each: &Arc<Instance>| {
@@ -72,7 +98,7 @@ impl Vm {
         };
         if !sighting.instances.iter().any(vouches) && !self.believes(&sighting, subject) {
             if !is_sweep {
-                return self.doubting = true;
+                return self.reach = Reach::Doubted(sighting.account);
             }
         } else if self.look_failure.take().is_some()
             && let Some(failure) = &mut self.act_failure
@@ -80,53 +106,33 @@ impl Vm {
             // The cloud is back, so what it refused meanwhile is tried again at once.
             failure.retry_at = failure.retry_at.min(sighting.as_of);
         }
-        let Sighting {
-            instances,
-            as_of,
-            account,
-            ..
-        } = sighting;
-        let (ours, others): (Vec<_>, Vec<_>) = instances
-            .into_iter()
-            .partition(|each| whose(each) == Ownership::Ours);
-        let unseen: Vec<_> = lookup
-            .ids
-            .iter()
-            .filter(|id| !ours.iter().any(|each| each.id == **id))
-            .collect();
+        let (as_of, instances) = (sighting.as_of, sighting.instances.into_iter());
+        let (ours, others): (Vec<_>, Vec<_>) =
+            instances.partition(|it| whose(it) == Ownership::Ours);
+        let is_in = |all: &[Arc<Instance>], id: &InstanceId| all.iter().any(|each| each.id == *id);
+        let unseen = lookup.ids.iter().filter(|id| !is_in(&ours, id));
         if is_sweep || lookup.way == Way::ById {
-            self.foreign = others
-                .iter()
-                .find(|each| Some(&each.id) == subject.stored_id)
-                .map(|each| whose(each));
-            self.found
-                .retain(|each| !others.iter().any(|other| other.id == each.id));
+            let stored = others.iter().find(|each| subject.is_stored(&each.id));
+            self.foreign = stored.map(|each| whose(each));
+            self.found.retain(|each| !is_in(&others, &each.id));
         }
-        self.name_taken = others.iter().any(|each| each.holds_name_of(subject.owner));
+        self.name_taken = others.iter().any(|each| each.holds_name_of(&subject.owner));
         self.looked = self.looked.max(Some(as_of));
         match lookup.way {
             Way::Sweep(_) => {
-                let left_out = unseen
-                    .into_iter()
-                    .filter(|id| !others.iter().any(|each| each.id == **id));
-                self.leads.extend(left_out.cloned());
+                (self.leads).extend(unseen.filter(|id| !is_in(&others, id)).cloned());
                 self.named = None;
             }
             // The sweep may be older than what was deleted since, so its hits are only leads.
             Way::Survey(_) => {
-                let undeleted: Vec<_> = ours
-                    .iter()
-                    .filter(|each| self.done_at(&each.id, &Change::Delete).is_none())
-                    .collect();
-                self.leads
-                    .extend(undeleted.into_iter().map(|each| each.id.clone()));
+                let mut hits = Vec::from_iter(ours.iter().map(|each| each.id.clone()));
+                hits.retain(|id| self.done_at(id, &Change::Delete).is_none());
+                self.leads.extend(hits);
                 return self.named = Some(as_of);
             }
             Way::ById => {
                 self.leads = Vec::new();
-                unseen
-                    .into_iter()
-                    .for_each(|id| self.lost(id, as_of, subject));
+                unseen.for_each(|id| self.lost(id, as_of, subject));
             }
             Way::ByName => {
                 self.named = Some(as_of);
@@ -136,7 +142,7 @@ impl Vm {
             }
         }
         for instance in ours {
-            self.home = Some(account.clone());
+            self.home = Some(sighting.account.clone());
             self.keep(instance, subject);
         }
         self.last = self.choose(subject).cloned().or(self.last.take());
@@ -144,12 +150,9 @@ impl Vm {
 
     /// The account that the VM was seen in, or asked of.
     pub(super) fn known_home<'a>(&'a self, subject: &Subject<'a>) -> Option<&'a Text> {
-        let intent = subject
-            .intent
-            .filter(|intent| intent.attempt > 0 || subject.provisioned);
-        self.home
-            .as_ref()
-            .or(intent.and_then(|intent| intent.account.as_ref()))
+        let is_binding = subject.stored_attempt() > 0 || subject.provisioned;
+        let intent = subject.intent.filter(|_| is_binding);
+        self.home.as_ref().or_else(|| intent?.account.as_ref())
     }
 
     /// Whether finding nothing means anything. A key for another account also finds nothing.
@@ -158,28 +161,24 @@ impl Vm {
             _ if self.is_untouched(subject) => true,
             Some(home) => *home == sighting.account,
             None => {
-                let named_by_id = subject
-                    .scope
-                    .is_ok_and(|scope| scope.place.project == sighting.account);
+                let is_named = |scope: &Scope| scope.place.project == sighting.account;
+                let named_by_id = subject.scope.as_ref().is_ok_and(is_named);
                 !subject.provisioned || sighting.knows_cluster || named_by_id
             }
         }
     }
 
     fn keep(&mut self, instance: Arc<Instance>, subject: &Subject<'_>) {
-        if subject
-            .stored_id
-            .is_none_or(|stored| *stored == instance.id)
-        {
+        if subject.stored_id.iter().all(|id| *id == instance.id) {
             self.missed = None;
         }
-        if self
-            .expected
-            .as_ref()
-            .is_none_or(|expected| *expected == instance.id)
-        {
-            (self.expected, self.uncertain_until) = (None, None);
+        // A broken VM may be left from an earlier attempt.
+        let is_sound = instance.power != Power::Failed;
+        if (self.outstanding.id()).map_or(is_sound, |id| *id == instance.id) {
+            self.outstanding = Outstanding::None;
         }
+        self.boot_failure
+            .take_if(|_| instance.power == Power::Running);
         self.act_failure
             .take_if(|failure| matches!(failure.blocked, Blocked::Create(_)));
         match self.found.iter_mut().find(|each| each.id == instance.id) {
@@ -206,7 +205,7 @@ impl Vm {
             _ => !self.delete_tried,
         });
         self.found.retain(|each| each.id != *id);
-        if subject.stored_id == Some(id) {
+        if subject.is_stored(id) {
             if self.foreign.is_none() {
                 self.miss(as_of);
             }
@@ -214,10 +213,10 @@ impl Vm {
             // So young a VM may have failed to start, or may only have slipped out of a stale read.
             if self.attempt > 0 && !self.created_here {
                 // We never heard how that create ended, and sending its token again will tell.
-                self.open_lag_window(subject);
+                self.open_lag_window(None, subject);
                 (self.named, self.last) = (None, None);
             } else {
-                self.expect(id.clone(), subject);
+                self.open_lag_window(Some(id.clone()), subject);
             }
         }
     }
@@ -226,59 +225,54 @@ impl Vm {
         self.missed = Some((self.missed.map_or(as_of, |(first, _)| first), as_of));
     }
 
-    fn expect(&mut self, id: InstanceId, subject: &Subject<'_>) {
-        self.expected = Some(id);
-        self.open_lag_window(subject);
-    }
-
-    fn open_lag_window(&mut self, subject: &Subject<'_>) {
-        self.uncertain_until = Some(subject.now + subject.timeouts.lag_window);
+    /// With the ID of the VM that is to come, if that is news.
+    fn open_lag_window(&mut self, id: Option<InstanceId>, subject: &Subject<'_>) {
+        let until = subject.now + subject.timeouts.lag_window;
+        self.outstanding = match id.or(self.outstanding.id().cloned()) {
+            Some(id) => Outstanding::Accepted(id, until),
+            None => Outstanding::Sent(until),
+        };
         self.changed = subject.now;
-        (self.inherited, self.token_in_doubt) = (false, true);
-    }
-
-    /// The next create is a new attempt.
-    pub(super) fn spend_token(&mut self) {
-        (self.spent, self.token_in_doubt) = (Some(self.attempt), false);
+        if self.token == Token::Clear {
+            self.token = Token::InDoubt;
+        }
     }
 
     fn create_failed(&mut self, mut error: CloudError, subject: &Subject<'_>) {
+        use ErrorClass::*;
         // A collision is about an earlier send, so a repeat of it adds no doubt.
-        let collides = matches!(
-            error.class,
-            ErrorClass::AlreadyUsed | ErrorClass::TokenMismatch
-        );
-        let is_repeat = collides && self.collided.replace(self.attempt) == Some(self.attempt);
+        let collides = matches!(error.class, AlreadyUsed | TokenMismatch);
+        let is_repeat = collides && self.token == Token::Collided;
         if !error.made_nothing() && !is_repeat {
-            self.open_lag_window(subject);
+            self.open_lag_window(None, subject);
+        }
+        if collides {
+            self.token = Token::Collided;
         }
         // A refusal says nothing of an earlier send whose outcome is still unknown.
         let is_settled = self.is_certain();
         if is_settled {
-            self.uncertain_until = None;
+            self.outstanding = Outstanding::None;
         } else {
             self.named = None;
         }
         // The token is all that keeps a hidden VM from being made again, so one in doubt is given
         // up only for an answer that the cloud may repeat for as long as it remembers that token.
-        let is_passing = matches!(
-            error.class,
-            ErrorClass::Throttled(_) | ErrorClass::Busy | ErrorClass::Auth
-        );
+        let is_passing = matches!(error.class, Throttled(_) | Busy | Auth);
         let is_spent = match error.origin {
             Origin::Preparation => false,
-            Origin::Call => is_settled && !(is_passing && self.token_in_doubt),
+            Origin::Call => is_settled && !(is_passing && self.token != Token::Clear),
             // A cloud that has operations never gives a name out twice.
             Origin::Operation => true,
         };
         if is_spent {
-            self.spend_token();
+            self.token = Token::Spent;
         }
         match error.class {
-            ErrorClass::InvalidConfig if is_settled => {
-                self.presence = Presence::Invalid(error.to_string())
+            InvalidConfig if is_settled => {
+                self.presence = Presence::Invalid(error.to_string().into())
             }
-            ErrorClass::TokenMismatch => error.message.push_str(MISMATCH_NOTE),
+            TokenMismatch => error.message.push_str(MISMATCH_NOTE),
             _ => {}
         }
         self.act_failure = Failure::after(self.act_failure.take(), Blocked::Create(error), subject);
@@ -293,10 +287,9 @@ impl Vm {
     ) -> Option<Verb> {
         let verb = change.verb();
         if let Err(error) = result {
-            let blocked = if self.removing_since.is_some() {
-                Blocked::Delete(error)
-            } else {
-                Blocked::Update(error)
+            let blocked = match self.removing_since {
+                Some(_) => Blocked::Delete(error),
+                None => Blocked::Update(error),
             };
             self.act_failure = Failure::after(self.act_failure.take(), blocked, subject);
             return None;

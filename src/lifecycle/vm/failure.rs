@@ -1,7 +1,7 @@
 //! A request that keeps failing: when to try it again, and when to say so.
 
-use super::Subject;
-use crate::model::{Blocked, ErrorClass, Time};
+use crate::lifecycle::Subject;
+use crate::model::{Blocked, CloudError, ErrorClass, Instance, Power, Time};
 
 /// An error may be a passing one until it has come this often.
 const QUIET_FAILURES: u32 = 3;
@@ -55,6 +55,15 @@ impl Failure {
     pub fn is_lasting(&self) -> bool {
         self.repeats >= QUIET_FAILURES
     }
+}
+
+/// Why the create failed, if this is a VM that drover made and that never ran.
+pub fn boot_failure(vm: &Instance, subject: &Subject<'_>) -> Option<Blocked> {
+    let never_ran = vm.power == Power::Failed && !subject.provisioned;
+    (never_ran && vm.was_made_for(&subject.owner) && !vm.deletion_protected).then(|| {
+        let error = CloudError::new(ErrorClass::Unrecognised, "FailedToStart", &*vm.state);
+        Blocked::Create(error)
+    })
 }
 
 fn class(blocked: &Blocked) -> Option<ErrorClass> {

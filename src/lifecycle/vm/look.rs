@@ -2,21 +2,24 @@
 
 use std::time::Duration;
 
-use super::{Next, Subject, Vm};
+use itertools::{Itertools, chain};
+
+use super::{Next, Reach, Vm};
+use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::Ownership;
-use crate::model::{Blocked, InstanceId, Lookup, Request, Timeouts, Way};
+use crate::model::{Blocked, InstanceId, Lookup, Request, Way};
 
 impl Vm {
     /// What stands before any request: no credentials, a back-off, or an account in doubt.
     pub(super) fn obstacle(&mut self, subject: &Subject<'_>) -> Option<Next> {
-        if let Err(blocked) = subject.scope {
+        if let Err(blocked) = &subject.scope {
             return Some(self.wait_for(blocked.clone(), Next::Idle));
         }
-        if self.doubting {
+        if let Reach::Doubted(_) = self.reach {
             // Another account can have networks of the same names, so finding them there does not
             // outweigh knowing where the VM is.
             let is_elsewhere = self.known_home(subject).is_some();
-            match subject.spec.filter(|_| !is_elsewhere) {
+            match subject.spec.as_ref().filter(|_| !is_elsewhere) {
                 Some(spec) => return Some(Next::Ask(Request::Check(spec.clone()))),
                 None => self.distrust_account(subject),
             }
@@ -25,7 +28,19 @@ impl Vm {
         (subject.now < retry_at).then_some(Next::Sleep(retry_at))
     }
 
-    /// After a failed change: its wait, and then a new look, as the VM may have changed meanwhile.
+    /// Asks for a change that cannot be undone. After one that failed comes its wait, and then a new
+    /// look, as the VM may have changed meanwhile.
+    pub(super) fn commit(&self, request: Request, confirmed: bool, subject: &Subject<'_>) -> Next {
+        let go = || {
+            if confirmed {
+                Next::Ask(request)
+            } else {
+                Next::Confirm
+            }
+        };
+        self.back_off(subject).unwrap_or_else(go)
+    }
+
     pub(super) fn back_off(&self, subject: &Subject<'_>) -> Option<Next> {
         let retry_at = self.act_failure.as_ref()?.retry_at;
         if subject.now < retry_at {
@@ -44,11 +59,10 @@ impl Vm {
     }
 
     pub(super) fn estrangement(&self, subject: &Subject<'_>) -> Option<Blocked> {
-        let id = subject.stored_id?.clone();
-        Some(if self.foreign? == Ownership::Disputed {
-            Blocked::Disputed(id)
-        } else {
-            Blocked::Foreign(id)
+        let id = subject.stored_id.clone()?;
+        Some(match self.foreign? {
+            Ownership::Disputed => Blocked::Disputed(id),
+            _ => Blocked::Foreign(id),
         })
     }
 
@@ -58,20 +72,16 @@ impl Vm {
     }
 
     pub(super) fn look(&self, way: Way, subject: &Subject<'_>) -> Next {
-        let known = subject
-            .stored_id
-            .into_iter()
-            .chain(&self.expected)
-            .chain(&self.leads);
-        let mut ids: Vec<_> = known
-            .chain(self.found.iter().map(|each| &each.id))
-            .cloned()
-            .collect();
-        ids.sort();
-        ids.dedup();
+        let found = self.found.iter().map(|each| &each.id);
+        let known = chain!(
+            &subject.stored_id,
+            self.outstanding.id(),
+            &self.leads,
+            found
+        );
         Next::Ask(Request::Exists(Lookup {
             owner: subject.owner.clone(),
-            ids,
+            ids: known.sorted().dedup().cloned().collect(),
             way,
         }))
     }
@@ -79,23 +89,18 @@ impl Vm {
     /// Looks again at something that is expected to change, less often the longer it has not, and
     /// at the end of the lag window at the latest.
     pub(super) fn poll(&self, way: Way, subject: &Subject<'_>) -> Next {
-        let Timeouts {
-            poll,
-            refresh_period,
-            batch_window,
-            ..
-        } = *subject.timeouts;
+        let (timeouts, poll) = (subject.timeouts, subject.timeouts.poll);
         let last = self.looked.unwrap_or_default().max(self.changed);
         // A look by name is a call of its own, so it backs off faster than one that shares a batch.
         let patience = (last - self.changed) / if way == Way::ByName { 2 } else { 8 };
-        let window_end = self.uncertain_until.filter(|end| *end > last);
+        let window_end = self.outstanding.until().filter(|end| *end > last);
         // A deletion is several short waits in a row, so there it pays to make up for the batch's.
-        let early = if way == Way::ById && self.removing_since.is_some() {
-            batch_window.min(poll / 2)
-        } else {
-            Duration::ZERO
+        let early = match (way, self.removing_since) {
+            (Way::ById, Some(_)) => timeouts.batch_window.min(poll / 2),
+            _ => Duration::ZERO,
         };
-        let due = last + patience.min(refresh_period).max(poll).saturating_sub(early);
+        let pause = patience.min(timeouts.refresh_period).max(poll);
+        let due = last + pause.saturating_sub(early);
         match window_end.map_or(due, |end| end.min(due)) {
             due if subject.now < due => Next::Sleep(due),
             _ => self.look(way, subject),

@@ -10,9 +10,9 @@
 //!     └───────────── any state ─▶ stop ─▶ delete ─▶ look by ID, by name ─▶ Gone
 //! ```
 
+mod creates;
 mod evidence;
 mod failure;
-mod groups;
 mod look;
 mod remove;
 mod run;
@@ -21,46 +21,14 @@ mod tests;
 
 use std::sync::Arc;
 
+use self::creates::{Outstanding, Token};
 use self::failure::Failure;
 use super::ownership::Ownership;
-use super::{Intent, Neighbours};
+use super::{History, Subject};
 use crate::model::{
-    Blocked, Change, Group, Holds, Instance, InstanceId, LaunchSpec, Owner, Power, Request, Scope,
-    Sensitive, Shared, Tags, Text, Time, Timeouts,
+    Blocked, Change, Instance, InstanceId, LaunchSpec, Power, Request, Scope, Sensitive, Shared,
+    Tags, Text, Time, Timeouts,
 };
-
-/// What may have been sent for a Machine before this process met it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum History {
-    /// No controller has held it.
-    Fresh,
-    /// No create is outstanding.
-    Settled,
-    /// Its stored attempt may have been sent. That token can be sent again.
-    Attempted,
-    /// Another controller may have sent a create, with no token that we could repeat. Its VM would
-    /// show by this time.
-    Inherited(Time),
-}
-
-/// What the Machine object says, and its surroundings.
-pub struct Subject<'a> {
-    pub owner: &'a Owner,
-    /// From the providerID or the status.
-    pub stored_id: Option<&'a InstanceId>,
-    /// A Machine that has had a VM never gets another.
-    pub provisioned: bool,
-    pub intent: Option<&'a Intent>,
-    pub scope: Result<&'a Scope, &'a Blocked>,
-    pub spec: Option<&'a Shared<LaunchSpec>>,
-    pub groups: &'a [Group],
-    /// Whether the object is known to be current, from a write or a read of our own just now.
-    pub confirmed: bool,
-    pub hold: Holds,
-    pub neighbours: &'a dyn Neighbours,
-    pub timeouts: &'a Timeouts,
-    pub now: Time,
-}
 
 pub enum Goal {
     /// Ask nothing more, and withdraw what is queued.
@@ -76,11 +44,13 @@ pub enum Goal {
     Deregister,
     Remove {
         stop_first: bool,
+        /// Whether the API has just agreed to the next change.
+        cleared: bool,
     },
 }
 
 impl Goal {
-    /// What [`find`](Self::find) waits for if there is no VM. It is not for an operator to read.
+    /// What [`find`](Self::find) waits for if there is no VM. It is never shown.
     pub const NO_RECIPE: Blocked = Blocked::Missing(String::new());
 
     /// Look for the VM, and make none.
@@ -126,7 +96,7 @@ pub enum Presence {
         proven: bool,
     },
     /// No VM can be made from this spec, and none is on its way.
-    Invalid(String),
+    Invalid(Text),
     /// No VM is left and none can still appear.
     Gone,
 }
@@ -145,8 +115,6 @@ pub struct Vm {
     last: Option<Arc<Instance>>,
     /// IDs that a sweep hinted at or left out, to be looked up directly.
     leads: Vec<InstanceId>,
-    /// The ID that a create returned, until it is seen.
-    expected: Option<InstanceId>,
     /// Set while the stored ID is of a VM that is not ours.
     foreign: Option<Ownership>,
     /// A stranger's VM has the name that a create would need.
@@ -159,30 +127,45 @@ pub struct Vm {
     /// The first and the latest direct look that missed a VM which the Machine had.
     missed: Option<(Time, Time)>,
 
+    /// The Machine had no finalizer when this began.
     fresh: bool,
-    inherited: bool,
-    /// Until when a create may still produce a VM that has not been seen.
-    uncertain_until: Option<Time>,
     /// The highest attempt that was stored. A `kubectl replace` strips the annotation.
     attempt: u32,
-    /// The attempts that ended in a definite failure, and in "name or token already used".
-    spent: Option<u32>,
-    collided: Option<u32>,
-    /// A send of the current token may have made a VM.
-    token_in_doubt: bool,
+    token: Token,
+    outstanding: Outstanding,
+    /// This process has heard a create succeed.
     created_here: bool,
 
-    /// The account that the credentials now reach, and the one that the VM is known to be in.
-    account: Option<Text>,
+    reach: Reach,
+    /// The account that the VM is known to be in.
     home: Option<Text>,
-    /// The last look found nothing, in an account that may be the wrong one.
-    doubting: bool,
 
     removing_since: Option<Time>,
     delete_tried: bool,
     done: Vec<(InstanceId, Change, Time)>,
     look_failure: Option<Box<Failure>>,
     act_failure: Option<Box<Failure>>,
+    /// Of creates that were accepted, and ended as a broken VM.
+    boot_failure: Option<Box<Failure>>,
+}
+
+/// The account that the credentials now reach.
+#[derive(Debug, Default)]
+enum Reach {
+    #[default]
+    Unknown,
+    Known(Text),
+    /// The last look found nothing there, and it may be the wrong one.
+    Doubted(Text),
+}
+
+impl Reach {
+    fn account(&self) -> Option<&Text> {
+        match self {
+            Self::Unknown => None,
+            Self::Known(account) | Self::Doubted(account) => Some(account),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -194,28 +177,29 @@ struct Open {
 
 impl Vm {
     pub fn new(history: History, timeouts: &Timeouts, now: Time) -> Self {
+        let (token, outstanding) = match history {
+            History::Fresh | History::Settled => (Token::Clear, Outstanding::None),
+            History::Attempted => (Token::InDoubt, Outstanding::Sent(now + timeouts.lag_window)),
+            History::Inherited(until) => (Token::Clear, Outstanding::Inherited(until)),
+        };
         Self {
             fresh: history == History::Fresh,
-            inherited: matches!(history, History::Inherited(_)),
-            token_in_doubt: history == History::Attempted,
-            uncertain_until: match history {
-                History::Fresh | History::Settled => None,
-                History::Attempted => Some(now + timeouts.lag_window),
-                History::Inherited(until) => Some(until),
-            },
+            token,
+            outstanding,
             changed: now,
             ..Self::default()
         }
     }
 
     pub fn advance(&mut self, goal: Goal, subject: &Subject<'_>) -> Next {
-        let stored = subject.intent.map_or(0, |intent| intent.attempt);
-        self.attempt = self.attempt.max(stored);
+        if subject.stored_attempt() > self.attempt {
+            (self.attempt, self.token) = (subject.stored_attempt(), self.token.next());
+        }
         // A hold may last for hours, so the removal then begins again, with a new look.
         if matches!(goal, Goal::Hold) && self.presence != Presence::Gone {
             self.removing_since = None;
         }
-        let moved = self.scope.as_ref() != subject.scope.ok();
+        let moved = self.scope.as_ref() != subject.scope.as_ref().ok();
         if let Some(open) = &mut self.open {
             let wanted = match &goal {
                 Goal::Hold => false,
@@ -236,8 +220,8 @@ impl Vm {
         }
         if moved {
             // New credentials deserve a try at once, and may reach another account.
-            self.scope = subject.scope.ok().cloned();
-            (self.named, self.account, self.doubting) = (None, None, false);
+            self.scope = subject.scope.as_ref().ok().cloned();
+            (self.named, self.reach) = (None, Reach::Unknown);
             // There the same ID may be a stranger's VM, so nothing is changed before a new look.
             self.follow_up_all(None);
             let failures = self.look_failure.iter_mut().chain(&mut self.act_failure);
@@ -253,7 +237,10 @@ impl Vm {
                 repair,
             } => self.run(recipe, may_create, repair, subject),
             Goal::Deregister => self.deregister(subject),
-            Goal::Remove { stop_first } => self.remove(stop_first, subject),
+            Goal::Remove {
+                stop_first,
+                cleared,
+            } => self.remove(stop_first, cleared && subject.confirmed, subject),
         };
         if let Next::Ask(request) = &next {
             if let Some(held) = subject.hold.on_request(request) {
@@ -281,9 +268,7 @@ impl Vm {
     /// How many times in a row the cloud has called the spec invalid, and when to ask again.
     pub fn refusals(&self) -> Option<(u32, Time)> {
         let failure = self.look_failure.as_ref().or(self.act_failure.as_ref())?;
-        failure
-            .is_invalid()
-            .then_some((failure.repeats, failure.retry_at))
+        (failure.is_invalid()).then_some((failure.repeats, failure.retry_at))
     }
 
     pub fn presence(&self) -> &Presence {
@@ -320,19 +305,15 @@ impl Vm {
     /// The Machine's other VMs.
     pub fn duplicates(&self) -> impl Iterator<Item = &InstanceId> {
         let chosen = self.last.as_ref().map(|last| &last.id);
-        self.found()
-            .iter()
-            .map(|each| &each.id)
-            .filter(move |id| Some(*id) != chosen)
+        let ids = self.found.iter().map(|each| &each.id);
+        ids.filter(move |id| Some(*id) != chosen)
     }
 
     /// The account to store in an intent: where the VM is, or else where one would be made.
     pub fn account(&self) -> Option<&Text> {
         let bound = self.last.is_some() || self.may_have_created();
-        self.home
-            .as_ref()
-            .filter(|_| bound)
-            .or(self.account.as_ref())
+        let home = self.home.as_ref().filter(|_| bound);
+        home.or(self.reach.account())
     }
 
     pub fn attempt(&self) -> u32 {
@@ -346,7 +327,7 @@ impl Vm {
 
     /// Whether a VM has been seen or hinted at, or a create may yet produce one.
     pub fn may_exist(&self) -> bool {
-        let is_coming = self.uncertain_until.is_some() && !self.is_certain();
+        let is_coming = self.may_have_created() && !self.is_certain();
         is_coming || !self.found.is_empty() || !self.leads.is_empty()
     }
 
@@ -355,26 +336,18 @@ impl Vm {
         self.looked
     }
 
-    pub fn has_looked(&self) -> bool {
-        self.looked().is_some()
-    }
-
     pub fn is_asking(&self) -> bool {
         self.open.is_some()
     }
 
-    /// Whether the Machine had no finalizer when this began.
     pub fn is_fresh(&self) -> bool {
         self.fresh
     }
 
     pub fn blocked(&self) -> Option<&Blocked> {
         let telling = self.act_failure.as_ref().filter(|it| it.is_worth_telling());
-        let failure = self
-            .look_failure
-            .as_ref()
-            .or(telling)
-            .map(|failure| &failure.blocked);
+        let failure = self.look_failure.as_ref().or(telling);
+        let failure = failure.or(self.boot_failure.as_ref()).map(|it| &it.blocked);
         match self.waiting.as_deref() {
             Some(Blocked::LagWindow) | None => failure.or(self.waiting.as_deref()),
             // An old verdict must not take turns with the failure of each new look.
@@ -384,22 +357,22 @@ impl Vm {
                 | Blocked::NameTaken(_)
                 | Blocked::Protected(_),
             ) if self.look_failure.is_some() => failure,
-            waiting => waiting,
+            waiting => waiting.filter(|it| **it != Goal::NO_RECIPE),
         }
     }
 
     /// Whether a look by name came late enough to have seen any VM that a create can produce.
     fn is_certain(&self) -> bool {
-        self.named.is_some() && self.named >= self.uncertain_until
+        self.named.is_some() && self.named >= self.outstanding.until()
     }
 
     /// Whether a create has returned an ID that may yet show.
     fn is_expecting(&self) -> bool {
-        self.expected.is_some() && self.looked < self.uncertain_until
+        self.outstanding.id().is_some() && self.looked < self.outstanding.until()
     }
 
     fn may_have_created(&self) -> bool {
-        self.uncertain_until.is_some()
+        self.outstanding.until().is_some()
     }
 
     /// Whether drover knows that no VM was ever asked for or seen.
@@ -419,23 +392,23 @@ impl Vm {
     /// The stored VM, or while there is none the best of those found.
     fn choose(&self, subject: &Subject<'_>) -> Option<&Arc<Instance>> {
         let with_id = |id: &InstanceId| self.found.iter().find(|each| each.id == *id);
-        match subject.stored_id {
-            Some(id) if !self.is_proven_missing(subject) => with_id(id),
-            _ => {
-                let before = self.last.as_ref().and_then(|last| with_id(&last.id));
-                before.or_else(|| {
-                    self.found
-                        .iter()
-                        .max_by_key(|each| (each.power == Power::Running, each.started))
-                })
-            }
+        if let Some(id) = subject
+            .stored_id
+            .as_ref()
+            .filter(|_| !self.is_proven_missing(subject))
+        {
+            return with_id(id);
         }
+        let is_sound = |vm: &Instance| vm.power != Power::Failed;
+        let rank = |vm: &&Arc<Instance>| (is_sound(vm), vm.power == Power::Running, vm.started);
+        let before = self.last.as_ref().and_then(|last| with_id(&last.id));
+        (before.filter(|vm| is_sound(vm))).or_else(|| self.found.iter().max_by_key(rank))
     }
 
     fn is_proven_missing(&self, subject: &Subject<'_>) -> bool {
         self.missed.is_some_and(|(first, latest)| {
             latest - first >= subject.timeouts.refresh_period / 2
-                && Some(latest) >= self.uncertain_until
+                && Some(latest) >= self.outstanding.until()
         })
     }
 }

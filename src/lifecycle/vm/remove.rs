@@ -1,18 +1,24 @@
 //! The next step towards no VM at all. Nothing here ever sends a create.
 
-use super::{Next, Presence, Subject, Vm};
-use crate::model::{Blocked, Change, ErrorClass, Instance, Power, Request, Time, Way};
+use std::sync::Arc;
+
+use super::{Next, Presence, Vm};
+use crate::lifecycle::Subject;
+use crate::model::{Blocked, Change, ErrorClass, Instance, InstanceId, Power, Request, Time, Way};
 
 impl Vm {
-    pub(super) fn remove(&mut self, stop_first: bool, subject: &Subject<'_>) -> Next {
-        let since = self
-            .removing_since
-            .unwrap_or_else(|| self.begin_removal(subject));
+    pub(super) fn remove(
+        &mut self,
+        stop_first: bool,
+        confirmed: bool,
+        subject: &Subject<'_>,
+    ) -> Next {
+        let since = (self.removing_since).unwrap_or_else(|| self.begin_removal(subject));
         if self.presence == Presence::Gone || self.is_unreachable_and_empty(subject) {
             self.presence = Presence::Gone;
             return Next::Idle;
         }
-        match (self.obstacle(subject), self.uncertain_until) {
+        match (self.obstacle(subject), self.outstanding.until()) {
             (Some(Next::Idle), Some(until)) if subject.now < until => return Next::Sleep(until),
             (Some(next), _) => return next,
             (None, _) => {}
@@ -22,15 +28,13 @@ impl Vm {
         }
         if let Some(instance) = self.choose(subject).or(self.found.first()) {
             self.presence = Presence::Present(instance.clone());
-            return self.take_down(
-                stop_first && subject.now < since + subject.timeouts.stop,
-                subject,
-            );
+            let stop_first = stop_first && subject.now < since + subject.timeouts.stop;
+            return self.take_down(stop_first, confirmed, subject);
         }
         self.presence = Presence::Unknown;
         // A VM that went by other means is still listed in its target pools.
         if let Some(request) = self.next_leave(subject) {
-            return self.leave(request, subject);
+            return self.commit(request, confirmed, subject);
         }
         self.act_failure = None;
         if let Some(disputed @ Blocked::Disputed(_)) = self.estrangement(subject) {
@@ -40,13 +44,12 @@ impl Vm {
             return self.poll(Way::ById, subject);
         }
         // Last, because by now one sweep serves every Machine that was deleted along with this one.
-        if self.named < Some(since) {
-            let way = if self.uncertain_until.is_some() {
-                Way::ByName
-            } else {
-                Way::Survey(since)
+        let leaves_parts = subject.cloud_is(|it| it.leaves_parts);
+        if self.named < Some(since) || (leaves_parts && self.named < Some(self.changed)) {
+            return match leaves_parts || self.may_have_created() {
+                true => self.look(Way::ByName, subject),
+                false => self.look(Way::Survey(since), subject),
             };
-            return self.look(way, subject);
         }
         if !self.is_certain() {
             return self.wait_for(Blocked::LagWindow, self.poll(Way::ByName, subject));
@@ -57,18 +60,16 @@ impl Vm {
 
     /// All that was known is looked up again, as nothing is deleted on an old sighting.
     fn begin_removal(&mut self, subject: &Subject<'_>) -> Time {
-        self.follow_up_all(subject.stored_id);
+        self.follow_up_all(subject.stored_id.as_ref());
         (self.presence, self.named, self.changed) = (Presence::Unknown, None, subject.now);
-        (self.act_failure, self.look_failure) = (None, None);
+        (self.act_failure, self.look_failure, self.boot_failure) = (None, None, None);
         *self.removing_since.insert(subject.now)
     }
 
     /// A Machine that never had a create is not held hostage to its wrong region or missing Secret.
     fn is_unreachable_and_empty(&self, subject: &Subject<'_>) -> bool {
-        let blocked = subject
-            .scope
-            .err()
-            .or(self.look_failure.as_ref().map(|failure| &failure.blocked));
+        let failure = self.look_failure.as_ref().map(|it| &it.blocked);
+        let blocked = subject.scope.as_ref().err().or(failure);
         let is_nowhere = |blocked: &Blocked| match blocked {
             Blocked::Lookup(error) => error.class == ErrorClass::InvalidConfig,
             other => matches!(other, Blocked::Invalid(_)),
@@ -78,24 +79,16 @@ impl Vm {
         let long_unseen = self.attempt == 0
             && !subject.provisioned
             && self.last.is_none()
-            && self.uncertain_until <= Some(subject.now);
+            && self.outstanding.until() <= Some(subject.now);
         blocked.is_some_and(|blocked| ours_and_unsent || (long_unseen && is_nowhere(blocked)))
     }
 
-    fn take_down(&mut self, stop_first: bool, subject: &Subject<'_>) -> Next {
-        if let Some(next) = self.back_off(subject) {
+    fn take_down(&mut self, stop_first: bool, confirmed: bool, subject: &Subject<'_>) -> Next {
+        let change = |each: &Arc<Instance>| self.next_change(each, stop_first, subject);
+        if let Some(request) = self.found.iter().find_map(change) {
+            return self.commit(request, confirmed, subject);
+        } else if let Some(next) = self.back_off(subject) {
             return next;
-        }
-        if let Some(request) = self
-            .found
-            .iter()
-            .find_map(|each| self.next_change(each, stop_first, subject))
-        {
-            return if subject.confirmed {
-                Next::Ask(request)
-            } else {
-                Next::Confirm
-            };
         }
         self.act_failure = None;
         let next = self.poll(Way::ById, subject);
@@ -105,30 +98,57 @@ impl Vm {
         }
     }
 
-    fn next_change(
+    pub(super) fn next_change(
         &self,
-        instance: &Instance,
+        vm: &Instance,
         stop_first: bool,
         subject: &Subject<'_>,
     ) -> Option<Request> {
-        let id = &instance.id;
         // A deleted VM may be listed for a while yet.
-        let just_deleted = self
-            .done_at(id, &Change::Delete)
-            .is_some_and(|at| self.looked < Some(at + subject.timeouts.stop));
+        let deleted = self.done_at(&vm.id, &Change::Delete);
+        let just_deleted = deleted.is_some_and(|at| self.looked < Some(at + subject.timeouts.stop));
         // Protection says that someone wants this VM, so it is not stopped either.
-        if instance.deletion_protected || just_deleted {
+        if vm.deletion_protected || just_deleted {
             return None;
         }
+        let stop = (stop_first && vm.power == Power::Running).then_some(Change::Stop);
+        let may_delete = !stop_first || matches!(vm.power, Power::Stopped | Power::Failed);
+        let update = self.first_undone(&vm.id, stop, subject);
+        update.or_else(|| may_delete.then(|| Request::Delete(vm.id.clone())))
+    }
+
+    /// Of the leaves from its groups, and `then` this change.
+    fn first_undone(
+        &self,
+        id: &InstanceId,
+        then: Option<Change>,
+        subject: &Subject<'_>,
+    ) -> Option<Request> {
         let leaves = subject.groups.iter().cloned().map(Change::Leave);
-        let stop = (stop_first && instance.power == Power::Running).then_some(Change::Stop);
-        match leaves
-            .chain(stop)
-            .find(|change| self.done_at(id, change).is_none())
-        {
-            Some(change) => Some(Request::Update(id.clone(), change)),
-            None => (!stop_first || instance.power == Power::Stopped)
-                .then(|| Request::Delete(id.clone())),
+        let change = (leaves.chain(then)).find(|change| self.done_at(id, change).is_none())?;
+        Some(Request::Update(id.clone(), change))
+    }
+
+    /// For the stored VM, unless it is in sight or its name has passed to another's.
+    fn next_leave(&self, subject: &Subject<'_>) -> Option<Request> {
+        let id = subject.stored_id.as_ref()?;
+        if self.foreign.is_some() || self.found.iter().any(|each| each.id == *id) {
+            return None;
+        }
+        self.first_undone(id, None, subject)
+    }
+
+    pub(super) fn deregister(&mut self, subject: &Subject<'_>) -> Next {
+        let Some(leave) = self.next_leave(subject) else {
+            return Next::Idle;
+        };
+        match self.obstacle(subject) {
+            Some(next) => next,
+            None if self.looked.is_none() || !self.leads.is_empty() => {
+                self.look(Way::ById, subject)
+            }
+            None if self.missed.is_some() => self.commit(leave, subject.confirmed, subject),
+            None => Next::Idle,
         }
     }
 }

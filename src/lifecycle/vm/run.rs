@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Next, Presence, Recipe, Subject, Vm};
-use crate::model::{Blocked, Change, Holds, Instance, Launch, Power, Request, Tags, Time, Way};
+use super::creates::{Outstanding, Token};
+use super::failure::boot_failure;
+use super::{Next, Presence, Recipe, Vm};
+use crate::lifecycle::Subject;
+use crate::model::{
+    Blocked, Change, Holds, Instance, Launch, Power, Request, Resend, Tags, Time, Way,
+};
 
 impl Vm {
     pub(super) fn run(
@@ -14,7 +19,7 @@ impl Vm {
         subject: &Subject<'_>,
     ) -> Next {
         if let Some(reason) = self.hopeless(&recipe, subject) {
-            self.presence = Presence::Invalid(reason);
+            self.presence = Presence::Invalid(reason.into());
         }
         if matches!(self.presence, Presence::Invalid(_)) {
             return Next::Idle;
@@ -26,7 +31,10 @@ impl Vm {
             return self.look(Way::ById, subject);
         }
         match self.choose(subject).cloned() {
-            Some(instance) => self.tend(instance, repair, subject),
+            Some(instance) => match boot_failure(&instance, subject) {
+                Some(blocked) => self.discard(&instance, blocked, subject),
+                None => self.tend(instance, repair, subject),
+            },
             None if subject.provisioned => self.search(subject),
             None => self.create(recipe, may_create, subject),
         }
@@ -37,39 +45,50 @@ impl Vm {
         if !self.is_untouched(subject) {
             return None;
         }
-        match (recipe, self.look_failure.as_deref()) {
-            (Err(Blocked::Invalid(faults)), failure)
-                if subject.scope.is_err() || failure.is_some() =>
-            {
-                Some(faults.clone())
-            }
-            // One "no such project" may be the cloud's own fault.
-            (_, Some(failure))
-                if failure.is_invalid()
-                    && failure.is_lasting()
-                    && subject.now < failure.retry_at =>
-            {
-                match &failure.blocked {
-                    Blocked::Lookup(error) => Some(error.to_string()),
-                    _ => None,
-                }
-            }
+        let failure = self.look_failure.as_deref();
+        if let Err(Blocked::Invalid(faults)) = recipe
+            && (subject.scope.is_err() || failure.is_some())
+        {
+            return Some(faults.clone());
+        }
+        // One "no such project" may be the cloud's own fault.
+        let lasting = failure.filter(|it| it.is_lasting() && subject.now < it.retry_at)?;
+        match &lasting.blocked {
+            Blocked::Lookup(error) if lasting.is_invalid() => Some(error.to_string()),
             _ => None,
+        }
+    }
+
+    /// Whether this process has seen the VM in every group that the spec names.
+    pub fn has_joined(&self, instance: &Instance, subject: &Subject<'_>) -> bool {
+        let mut joins = subject.groups.iter().cloned().map(Change::Join);
+        joins.all(|join| self.done_at(&instance.id, &join).is_some())
+    }
+
+    /// Removes a VM that never ran, to make way for another attempt.
+    fn discard(&mut self, instance: &Instance, why: Blocked, subject: &Subject<'_>) -> Next {
+        self.presence = Presence::Coming;
+        let next = match self.next_change(instance, false, subject) {
+            Some(request) => self.commit(request, subject.confirmed, subject),
+            None => self.poll(Way::ById, subject),
+        };
+        match self.act_failure {
+            Some(_) => next,
+            None => self.wait_for(why, next),
         }
     }
 
     fn tend(&mut self, instance: Arc<Instance>, repair: Tags, subject: &Subject<'_>) -> Next {
         // Recording a VM once it runs saves the writes that its passing states would cost.
         let starting = instance.power == Power::Starting
-            || (instance.was_made_for(subject.owner) && instance.power != Power::Running);
+            || (instance.was_made_for(&subject.owner) && instance.power != Power::Running);
         // Only a look can end the wait. While none succeeds, the VM may have failed to start.
         let is_overdue = self.looked >= Some(self.changed + subject.timeouts.boot);
         let booting = starting && !subject.provisioned && !is_overdue;
         let moving = booting || matches!(instance.power, Power::Starting | Power::Stopping);
-        self.presence = if booting {
-            Presence::Coming
-        } else {
-            Presence::Present(instance.clone())
+        self.presence = match booting {
+            true => Presence::Coming,
+            false => Presence::Present(instance.clone()),
         };
 
         let chore = self.chore(&instance, repair, subject);
@@ -80,10 +99,9 @@ impl Vm {
             Some(Request::Delete(_)) if !subject.confirmed => return Next::Confirm,
             Some(request) => return Next::Ask(request),
         }
-        let next = if moving {
-            self.poll(Way::ById, subject)
-        } else {
-            self.refresh(subject)
+        let next = match moving {
+            true => self.poll(Way::ById, subject),
+            false => self.refresh(subject),
         };
         match (next, retry_at.filter(|retry_at| *retry_at > subject.now)) {
             (Next::Sleep(due), Some(retry_at)) => Next::Sleep(due.min(retry_at)),
@@ -93,7 +111,7 @@ impl Vm {
 
     /// Upkeep of a VM that is recorded as the Machine's.
     fn chore(&self, instance: &Instance, repair: Tags, subject: &Subject<'_>) -> Option<Request> {
-        if subject.stored_id != Some(&instance.id) {
+        if !subject.is_stored(&instance.id) {
             return None;
         }
         let timeouts = subject.timeouts;
@@ -102,10 +120,7 @@ impl Vm {
             self.done_at(id, change)
                 .is_none_or(|at| self.looked > Some(at + period))
         };
-        let groups = subject
-            .groups
-            .iter()
-            .filter(|_| instance.power == Power::Running);
+        let groups = (subject.groups.iter()).filter(|_| instance.power == Power::Running);
         // Joins come first, as the Machine is not ready without them.
         let mut joins = groups.cloned().map(Change::Join);
         let join = joins.find(|change| is_due(&instance.id, change, timeouts.lookup_cache));
@@ -118,7 +133,7 @@ impl Vm {
         let backs_off = (self.act_failure.as_ref()).is_some_and(|it| subject.now < it.retry_at);
         let surplus = self.found.iter().find(|each| {
             each.id != instance.id
-                && each.was_made_for(subject.owner)
+                && each.was_made_for(&subject.owner)
                 && !each.deletion_protected
                 && is_due(&each.id, &Change::Delete, timeouts.refresh_period)
                 // Last, and only when it can be acted on, as it costs a read of the API server.
@@ -147,7 +162,7 @@ impl Vm {
         if let Some(blocked) = self.estrangement(subject) {
             return self.wait_for(blocked, self.refresh(subject));
         }
-        match subject.stored_id {
+        match &subject.stored_id {
             None if self.looked.is_some() && self.named.is_none() => {
                 self.look(Way::ByName, subject)
             }
@@ -161,8 +176,8 @@ impl Vm {
         may_create: bool,
         subject: &Subject<'_>,
     ) -> Next {
-        let stored = self.attempt;
-        if self.expected.is_some() {
+        self.last.take_if(|last| last.power == Power::Failed);
+        if self.outstanding.id().is_some() {
             self.presence = Presence::Coming;
             if self.is_expecting() {
                 return self.poll(Way::ById, subject);
@@ -171,42 +186,40 @@ impl Vm {
                 return self.look(Way::ByName, subject);
             }
             // The cloud returned an ID and then failed to make the VM.
-            (self.expected, self.uncertain_until, self.last) = (None, None, None);
-            self.spend_token();
+            (self.outstanding, self.token, self.last) = (Outstanding::None, Token::Spent, None);
         }
-        let retry_at = self.act_failure.as_ref().map(|failure| failure.retry_at);
-        if let Some(retry_at) = retry_at.filter(|retry_at| subject.now < *retry_at) {
+        let is_spent = self.token == Token::Spent;
+        let attempt = self.attempt.saturating_add(is_spent.into()).max(1);
+        let mut failures = self.act_failure.iter().chain(&self.boot_failure);
+        if let Some(failure) = failures.find(|failure| subject.now < failure.retry_at) {
             // Not left until the retry: after a restart, nothing would say that this token is spent.
-            return match self.spent == Some(stored) {
-                true => Next::Store(stored.saturating_add(1)),
-                false => Next::Sleep(retry_at),
+            return match is_spent {
+                true => Next::Store(attempt),
+                false => Next::Sleep(failure.retry_at),
             };
         }
         if self.named.is_none() {
-            let unheld = self.fresh && !self.may_have_created();
-            return self.look(
-                if unheld {
-                    Way::Survey(Time::EPOCH)
-                } else {
-                    Way::ByName
-                },
-                subject,
-            );
+            return match self.fresh && !self.may_have_created() && self.boot_failure.is_none() {
+                true => self.look(Way::Survey(Time::EPOCH), subject),
+                false => self.look(Way::ByName, subject),
+            };
         }
         self.presence = Presence::Absent;
         if self.name_taken {
             let blocked = Blocked::NameTaken(subject.owner.name.clone());
             return self.wait_for(blocked, self.poll(Way::ByName, subject));
         }
+        let may_double = matches!(self.outstanding, Outstanding::Inherited(_))
+            || subject.cloud_is(|it| it.resend == Resend::Nothing);
         let recipe = match recipe {
             Err(blocked) if !self.is_certain() => {
                 return self.wait_for(blocked, self.poll(Way::ByName, subject));
             }
-            Ok(_) if self.inherited && !self.is_certain() => {
+            Ok(_) if may_double && !self.is_certain() => {
                 return self.wait_for(Blocked::LagWindow, self.poll(Way::ByName, subject));
             }
             Err(Blocked::Invalid(faults)) => {
-                self.presence = Presence::Invalid(faults);
+                self.presence = Presence::Invalid(faults.into());
                 return Next::Idle;
             }
             Err(blocked) => return self.wait_for(blocked, Next::Idle),
@@ -220,20 +233,14 @@ impl Vm {
             };
             return self.wait_for(Holds::CREATES, next);
         }
-        let is_usable = stored > 0 && self.spent != Some(stored);
-        let attempt = if is_usable {
-            stored
-        } else {
-            stored.saturating_add(1)
-        };
-        match subject
-            .intent
-            .filter(|intent| intent.attempt == attempt && intent.account == self.account)
+        let account = self.reach.account().cloned();
+        match (subject.intent)
+            .filter(|intent| intent.attempt == attempt && intent.account == account)
         {
             None => Next::Store(attempt),
             Some(_) if !may_create => Next::Idle,
             Some(intent) => {
-                self.home.clone_from(&self.account);
+                self.home = account;
                 let Recipe { spec, user_data } = recipe;
                 Next::Ask(Request::Create(Arc::new(Launch {
                     owner: subject.owner.clone(),

@@ -1,6 +1,7 @@
 //! One Machine against a model cloud that lags, refuses and loses replies, on simulated time.
 
 mod outcomes;
+mod semantics;
 
 use std::collections::HashMap;
 
@@ -10,10 +11,11 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::*;
-use crate::lifecycle::Neighbour;
 use crate::lifecycle::ownership::ownership;
+use crate::lifecycle::{Intent, Neighbour, Neighbours};
 use crate::model::{
-    Answer, CloudError, ErrorClass, Lookup, Meta, ObjectKey, Outcome, Place, Sighting, Way,
+    Answer, Cloud, CloudError, ErrorClass, Group, Lookup, Meta, ObjectKey, Outcome, Owner, Place,
+    Sighting, Way,
 };
 
 const CLUSTER: &str = "kubernetes.io/cluster/ours";
@@ -94,6 +96,7 @@ type Interference = Box<dyn FnMut(&Request) -> Option<(bool, CloudError)>>;
 /// The stored Machine, the controller's memory of it, and the cloud.
 struct Story {
     vm: Vm,
+    provider: Cloud,
     timeouts: Timeouts,
     now: Time,
     intent: Option<Intent>,
@@ -123,6 +126,7 @@ impl Story {
         let (timeouts, now) = (Timeouts::default(), Time::EPOCH + Duration::from_secs(1000));
         Self {
             vm: Vm::new(history, &timeouts, now),
+            provider: crate::providers::alibaba::spec::CLOUD,
             timeouts,
             now,
             intent: None,
@@ -162,26 +166,21 @@ impl Story {
 
     fn with_subject<T>(&mut self, act: impl FnOnce(&mut Vm, &Subject<'_>) -> T) -> T {
         let place = Place {
-            cloud: crate::providers::alibaba::spec::CLOUD,
+            cloud: self.provider,
             location: "r".into(),
             project: self.project.into(),
         };
+        let scope = Ok(Scope {
+            place,
+            credentials: None,
+        });
         let subject = Subject {
-            hold: Default::default(),
-            owner: &owner(),
-            stored_id: self.stored_id.as_ref(),
+            stored_id: self.stored_id.clone(),
             provisioned: self.stored_id.is_some(),
             intent: self.intent.as_ref(),
-            scope: Ok(&Scope {
-                place,
-                credentials: None,
-            }),
-            spec: None,
-            groups: &self.groups,
+            groups: self.groups.clone(),
             confirmed: true,
-            neighbours: &Others,
-            timeouts: &self.timeouts,
-            now: self.now,
+            ..Subject::new(owner(), scope, &Others, &self.timeouts, self.now)
         };
         act(&mut self.vm, &subject)
     }
@@ -194,7 +193,10 @@ impl Story {
             user_data: None,
         });
         let goal = if self.deleting {
-            Goal::Remove { stop_first: true }
+            Goal::Remove {
+                stop_first: true,
+                cleared: true,
+            }
         } else if self.given_up {
             Goal::Deregister
         } else {
@@ -706,7 +708,10 @@ impl Story {
     fn answer(&mut self, answer: impl FnOnce(Time) -> Answer) -> Request {
         loop {
             let goal = match self.deleting {
-                true => Goal::Remove { stop_first: false },
+                true => Goal::Remove {
+                    stop_first: false,
+                    cleared: true,
+                },
                 false => Goal::Run {
                     recipe: Err(Blocked::LagWindow),
                     may_create: false,

@@ -1,12 +1,15 @@
 //! How Compute Engine behaves, where clouds differ.
 
-use crate::model::{Cloud, CloudInfo, Naming, Semantics};
+use crate::model::{Cloud, CloudInfo, Naming, Resend, Semantics};
 
 pub const CLOUD: Cloud = Cloud(&CloudInfo {
     name: "gcp",
     region_of: region_of,
     semantics: Semantics {
         naming: Naming::InstanceName,
+        resend: Resend::Name,
+        lists_deleted: false,
+        leaves_parts: false,
     },
 });
 

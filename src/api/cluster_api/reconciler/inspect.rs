@@ -1,58 +1,42 @@
-//! A GCPMachine, for the commands that only look.
+//! An infrastructure machine, for the commands that only look.
 
 use serde_json::{Value, json};
 
-use super::{At, ClusterApiReconciler, Inputs, inputs, patch};
-use crate::api::World;
-use crate::api::cluster_api::InfraMachine;
-use crate::api::cluster_api::cluster::CLUSTER_LABEL;
-use crate::api::cluster_api::cluster::{Cluster, InfraCluster, Machine};
-use crate::api::cluster_api::infra_machine::FINALIZER;
-use crate::api::cluster_api::{Infra, Provider};
-use crate::api::inspect::{Identity, Inspect, Record, SAMPLE_NAME, Sample, Unread, all_but, text};
-use crate::lifecycle::Recipe;
+use super::ClusterApiReconciler;
+use super::inputs::{At, Inputs};
+use crate::api::cluster_api::cluster::{CLUSTER_LABEL, Cluster, InfraCluster, Machine};
+use crate::api::cluster_api::{Infra, InfraMachine, Provider};
+use crate::api::inspect::{Inspect, Record, SAMPLE_NAME, Sample, text};
+use crate::api::{Managed, Unready, World};
+use crate::lifecycle::{Recipe, Subject};
 use crate::model::{LaunchSpec, Object, Resource, SecretObject, Shared, Wait};
 
 impl<const BETA: u8> Inspect for ClusterApiReconciler<BETA> {
     fn templates() -> Vec<Resource> {
-        vec![
-            Cluster::<BETA>::RESOURCE,
-            InfraCluster::RESOURCE,
-            Infra::TEMPLATE,
-        ]
+        let cluster = Cluster::<BETA>::RESOURCE;
+        vec![cluster, InfraCluster::RESOURCE, Infra::TEMPLATE]
     }
 
     /// One for each zone of each cluster, and one for each template that is known to be a cluster's.
     fn samples(objects: &[Value]) -> Vec<Sample> {
         let mut samples = Vec::new();
-        for cluster in objects
-            .iter()
-            .filter(|each| text(each, "/kind") == "Cluster")
-        {
-            let beside = |kind: &'static str| {
-                let place = |object| text(object, "/metadata/namespace");
-                objects.iter().filter(move |each| {
-                    text(each, "/kind") == kind && place(each) == place(cluster)
-                })
-            };
+        let all = |kind| objects.iter().filter(move |it| text(it, "/kind") == kind);
+        for cluster in all("Cluster") {
+            let namespace = |object| text(object, "/metadata/namespace");
+            let beside = |kind| all(kind).filter(move |it| namespace(it) == namespace(cluster));
             let named = text(cluster, "/spec/infrastructureRef/name");
             let Some(own) = beside(Infra::CLUSTER.kind).find(|each| name(each) == named) else {
                 continue;
             };
-            let zones = own
-                .pointer("/status/failureDomains")
-                .and_then(Value::as_object);
-            for (zone, _) in zones.into_iter().flatten() {
-                let sample = sample::<BETA>(own, cluster, zone, samples.len());
+            let zones = own.pointer("/status/failureDomains");
+            for (zone, _) in zones.and_then(Value::as_object).into_iter().flatten() {
                 samples.push(Sample {
                     is_bare: true,
-                    ..sample
+                    ..sample::<BETA>(own, cluster, zone, samples.len())
                 });
             }
-            let is_alone = beside("Cluster").count() == 1;
-            for template in
-                beside(Infra::TEMPLATE.kind).filter(|each| is_alone || belongs(each, cluster))
-            {
+            let is_its = |it: &&Value| beside("Cluster").count() == 1 || belongs(it, cluster);
+            for template in beside(Infra::TEMPLATE.kind).filter(is_its) {
                 samples.push(sample::<BETA>(template, cluster, "", samples.len()));
             }
         }
@@ -68,9 +52,8 @@ impl<const BETA: u8> Inspect for ClusterApiReconciler<BETA> {
             _ => "NotReady",
         };
         // Only the loss of the VM is final.
-        let lost_at = patch::vanished_at(machine);
         let reason = match machine.status.failure_reason.as_deref() {
-            _ if lost_at.is_some() => "Failed",
+            _ if machine.vanished.is_some() => "Failed",
             Some("InvalidConfiguration") => "InvalidConfiguration",
             _ => "NotRunning",
         };
@@ -79,18 +62,16 @@ impl<const BETA: u8> Inspect for ClusterApiReconciler<BETA> {
             provider_id: machine.provider_id.clone(),
             provisioned: machine.is_provisioned(),
             node: None,
-            // That is core Cluster API's job, done before it deletes the GCPMachine.
+            // That is core Cluster API's job, done before it deletes the infrastructure machine.
             drained: true,
-            foreign_finalizers: all_but(&machine.finalizers, FINALIZER),
+            foreign_finalizers: machine.foreign_finalizers(),
             stated: (failure.filter(|_| machine.meta.deleted.is_none()))
-                .map(|message| Wait::new(reason, message).since(lost_at)),
+                .map(|message| Wait::new(reason, message).since(machine.vanished)),
         }
     }
 
-    fn identity<W: World>(at: &At<'_, W>) -> Result<Identity, Unread> {
-        let inputs = Inputs::<BETA>::of(at);
-        let inputs = inputs.map_err(|wait| told(wait).map_or(Unread::Foreign, Unread::Waits))?;
-        Identity::of(&inputs.subject(at))
+    fn subject<'a, W: World>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
+        Ok(Inputs::<BETA>::of(at)?.subject)
     }
 
     fn launch<W: World>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
@@ -98,18 +79,7 @@ impl<const BETA: u8> Inspect for ClusterApiReconciler<BETA> {
     }
 
     fn recipe<W: World>(at: &At<'_, W>) -> Option<Result<Recipe, Wait>> {
-        match Inputs::<BETA>::of(at).ok()?.recipe(at) {
-            Ok(recipe) => Some(Ok(recipe)),
-            Err(wait) => told(wait).map(Err),
-        }
-    }
-}
-
-fn told(wait: inputs::Wait) -> Option<Wait> {
-    match wait {
-        inputs::Wait::Loading => None,
-        inputs::Wait::Ordinary(reason) => Some(Wait::new("ClusterApi", reason)),
-        inputs::Wait::Blocked(blocked) => Some(Wait::from(&blocked)),
+        Unready::tell(Inputs::<BETA>::of(at).ok()?.recipe(at))
     }
 }
 
@@ -118,21 +88,15 @@ fn name(object: &Value) -> &str {
 }
 
 fn belongs(template: &Value, cluster: &Value) -> bool {
-    let owners = template
-        .pointer("/metadata/ownerReferences")
-        .and_then(Value::as_array);
-    let uid = cluster.pointer("/metadata/uid");
-    let label = template
-        .pointer("/metadata/labels")
-        .and_then(|all| all.get(CLUSTER_LABEL));
-    owners
-        .into_iter()
-        .flatten()
-        .any(|owner| owner.get("uid") == uid)
+    let owners = template.pointer("/metadata/ownerReferences");
+    let mut owners = owners.and_then(Value::as_array).into_iter().flatten();
+    let labels = template.pointer("/metadata/labels");
+    let label = labels.and_then(|all| all.get(CLUSTER_LABEL));
+    owners.any(|owner| owner.get("uid") == cluster.pointer("/metadata/uid"))
         || label.is_some_and(|label| label == name(cluster))
 }
 
-/// A GCPMachine with the Machine and the bootstrap data that core would give it.
+/// An infrastructure machine with the Machine and the bootstrap data that core would give it.
 fn sample<const BETA: u8>(template: &Value, cluster: &Value, zone: &str, serial: usize) -> Sample {
     let (own, core) = (format!("{SAMPLE_NAME}-{serial}"), Machine::<BETA>::RESOURCE);
     let metadata = json!({
@@ -147,14 +111,10 @@ fn sample<const BETA: u8>(template: &Value, cluster: &Value, zone: &str, serial:
         "version": "v1.0.0",
     });
     let machine = json!({ "metadata": metadata, "spec": template.pointer("/spec/template/spec") });
+    let owner = json!({ "metadata": metadata, "spec": spec });
+    let bootstrap = json!({ "metadata": metadata, "data": { "value": "" } });
     Sample {
-        companions: vec![
-            (core, json!({ "metadata": metadata, "spec": spec })),
-            (
-                SecretObject::RESOURCE,
-                json!({ "metadata": metadata, "data": { "value": "" } }),
-            ),
-        ],
+        companions: vec![(core, owner), (SecretObject::RESOURCE, bootstrap)],
         ..Sample::new(template, machine)
     }
 }

@@ -1,22 +1,16 @@
-//! The order of things for a GCPMachine: the gates, then deletion or provisioning.
+//! The order of things for an infrastructure machine: the gates, then deletion or provisioning.
 
+mod brake;
 mod inputs;
 mod inspect;
 mod patch;
 
-use self::inputs::{Inputs, Wait, history};
-use super::InfraMachine;
-use super::{Infra, Provider};
-use crate::api::{
-    CloudOrder, FleetMember, Input, Reconciler, Situation, Stage, Step, Suspicion, Terms, World,
-};
-use crate::fleet::brake::Hold;
-use crate::lifecycle::{Goal, Presence, Subject, Vm};
-use crate::model::{
-    Blocked, ErrorClass, InstanceId, LaunchSpec, Place, Scope, Shared, Tags, Text, Time,
-};
-
-type At<'a, W> = Situation<'a, InfraMachine, W>;
+use self::inputs::{At, Inputs, awaited};
+use super::{Infra, InfraMachine, Provider};
+use crate::api::{Input, Managed, Patch, Reconciler, Step, Terms, Unready, Verdicts, World};
+use crate::fleet::brake::RELEASE_ANNOTATION;
+use crate::lifecycle::{Goal, Presence, ProvisionState, Provisioner, Retry, Vm};
+use crate::model::{Blocked, ErrorClass, InstanceId, Place, Tags, Time};
 
 /// Core may take a `failureReason` for final, so the cloud must call a spec invalid this many times
 /// in a row before one is written. With the default back-off that takes about two minutes.
@@ -25,17 +19,12 @@ const REFUSALS_TO_FAIL: u32 = 8;
 /// `BETA` is the version of the core API: 1 for v1beta1, 2 for v1beta2.
 #[derive(Default)]
 pub struct ClusterApiReconciler<const BETA: u8> {
-    /// Made when the gates open, from what the object says at that time.
-    vm: Option<Vm>,
+    provisioning: ProvisionState,
     deletion_seen: Option<Time>,
-    /// What was found invalid. Another spec or scope gets another try.
-    refused: Option<Box<Attempt>>,
-    verdict: Option<Box<Result<(), Hold>>>,
+    verdicts: Verdicts,
     /// The latest wait that an Event or the log has told of.
-    told: Option<String>,
+    told: Option<Box<str>>,
 }
-
-type Attempt = (Result<Scope, Blocked>, Result<Shared<LaunchSpec>, Blocked>);
 
 impl<const BETA: u8> Reconciler for ClusterApiReconciler<BETA> {
     type Machine = InfraMachine;
@@ -44,23 +33,22 @@ impl<const BETA: u8> Reconciler for ClusterApiReconciler<BETA> {
 
     fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
         let inputs = Inputs::<BETA>::of(at);
-        match (input, &mut self.vm, &inputs) {
-            (Input::Cloud(answer), Some(vm), Ok(inputs)) => {
-                vm.hear(answer, &inputs.subject(at));
-            }
-            (Input::Cloud(_), ..) => self.vm = None,
-            (Input::Brake(_, verdict), ..) => self.verdict = verdict.map(Box::new),
+        let subject = inputs.as_ref().ok().map(|inputs| &inputs.subject);
+        match input {
+            Input::Cloud(answer) => _ = self.provisioning.hear(answer, subject),
+            Input::Brake(cause, answer) => self.verdicts.hear(cause, answer, at.now),
             _ => {}
         }
         let step = inputs.and_then(|inputs| match at.machine.meta.deleted {
-            _ if !at.policy.controllers.machine => {
-                Err(Wait::Ordinary("controllers.machine is off".to_owned()))
-            }
-            Some(_) if !at.machine.has_finalizer() => Ok(self.let_go()),
+            _ if !at.policy.controllers.machine => Err(awaited("controllers.machine is off")),
+            Some(_) if !at.machine.has_finalizer() => Err(Unready::Foreign),
             Some(_) => self.delete(&inputs, at),
             None => self.provision(&inputs, at),
         });
-        step.unwrap_or_else(|wait| self.stand_by(wait))
+        match step {
+            Ok(step) => self.explain(step),
+            Err(unready) => self.stand_by(unready),
+        }
     }
 
     fn stored_id(machine: &InfraMachine) -> Option<(Place, InstanceId)> {
@@ -72,207 +60,101 @@ impl<const BETA: u8> Reconciler for ClusterApiReconciler<BETA> {
     }
 }
 
-impl FleetMember for InfraMachine {
-    fn fleet(&self) -> Option<Text> {
-        Some(format!("{}/{}", self.meta.key.namespace, self.cluster).into())
-    }
-
-    fn lost_at(&self) -> Option<Time> {
-        patch::vanished_at(self).filter(|_| !self.is_spot())
-    }
-
-    fn pool(&self) -> Text {
-        let owners = ["deployment-name", "control-plane-name", "set-name"];
-        let label = |owner| {
-            self.labels
-                .get(format!("cluster.x-k8s.io/{owner}").as_str())
-        };
-        owners
-            .into_iter()
-            .find_map(label)
-            .cloned()
-            .unwrap_or_default()
-    }
-
-    fn zone(&self) -> Text {
-        let place = Infra::parse_provider_id(&self.provider_id);
-        place.map_or_else(Text::default, |(place, _)| place.location)
-    }
-
-    fn stage(&self) -> Stage {
-        match (self.is_provisioned(), self.status.failure_reason.is_some()) {
-            (true, true) => Stage::Lost,
-            (true, false) if self.status.ready => Stage::Running,
-            (true, false) => Stage::Booting,
-            (false, true) => Stage::Refused,
-            (false, false) => Stage::Creating,
-        }
-    }
-}
-
 impl<const BETA: u8> ClusterApiReconciler<BETA> {
-    /// Someone else may act on the VM from now on, so what we know of it is dropped.
-    fn let_go(&mut self) -> Step {
-        self.vm.take_if(|vm| !vm.is_asking());
-        Step {
-            cloud: self.vm.as_ref().map(|_| CloudOrder::Revoke),
-            ..Step::default()
-        }
-    }
-
-    /// Waits with no write, not even an Event.
-    fn stand_by(&mut self, wait: Wait) -> Step {
-        let mut step = self.let_go();
-        match wait {
-            Wait::Loading => step.unchecked = true,
-            Wait::Ordinary(reason) => step.note = self.news(format!("waiting: {reason}")),
-            Wait::Blocked(blocked) => step.blocked = Some(blocked),
+    /// Waits with no write, not even an Event. Someone else may act on the VM meanwhile.
+    fn stand_by(&mut self, unready: Unready) -> Step {
+        let mut step = Step::default();
+        self.provisioning.forget();
+        step.cloud = self.provisioning.revoke();
+        match unready {
+            Unready::Foreign => {}
+            Unready::Loading => step.unchecked = true,
+            Unready::Awaited(_, what) => step.note = self.news(format!("waiting: {what}")),
+            Unready::Blocked(blocked) => step.blocked = Some(blocked),
         }
         step
     }
 
-    fn delete<W: World>(&mut self, inputs: &Inputs<BETA>, at: &At<'_, W>) -> Result<Step, Wait> {
+    fn delete<W: World>(&mut self, inputs: &Inputs<BETA>, at: &At<'_, W>) -> Result<Step, Unready> {
         let seen = *self.deletion_seen.get_or_insert(at.now);
         let unpaused = match inputs.confirm_unpaused(seen, at) {
-            Ok(()) => true,
-            Err(Wait::Loading) => false,
-            Err(wait) => return Err(wait),
+            // The reply to the Cluster's read wakes us.
+            Err(Unready::Loading) => false,
+            other => other.map(|()| true)?,
         };
-        let subject = Subject {
-            confirmed: at.confirmed && unpaused,
-            ..inputs.subject(at)
-        };
-        let mut step = Step::default();
-        let vm = self.vm(at);
-        step.follow(
-            vm.advance(Goal::Remove { stop_first: false }, &subject),
-            &subject,
-        );
-        // While only the Cluster's read is outstanding, its reply is what wakes us.
-        step.confirm &= !at.confirmed;
-        if unpaused && *vm.presence() == Presence::Gone {
-            step.write = Some(patch::release(at.machine));
+        let mut provisioner = Provisioner::new(&mut self.provisioning, &inputs.subject);
+        let (mut step, mut patch) = (Step::default(), Patch::new(at.machine, at.now));
+        step.blocked = provisioner.remove(false, |_| unpaused).blocked().cloned();
+        if unpaused && provisioner.is_gone() {
+            patch.remove_finalizer();
         }
-        step.blocked = vm.blocked().cloned();
-        Ok(self.explain(step))
+        Ok(step.finish(provisioner.orders, patch))
     }
 
-    fn provision<W: World>(&mut self, inputs: &Inputs<BETA>, at: &At<'_, W>) -> Result<Step, Wait> {
-        let machine = at.machine;
-        let held = machine.has_finalizer();
-        let (recipe, ordinary) = match inputs.recipe(at) {
-            Ok(recipe) => (Ok(recipe), None),
-            Err(Wait::Blocked(blocked)) => (Err(blocked), None),
-            Err(wait) if !held && !machine.is_provisioned() => return Err(wait),
+    fn provision<W: World>(
+        &mut self,
+        inputs: &Inputs<BETA>,
+        at: &At<'_, W>,
+    ) -> Result<Step, Unready> {
+        let (machine, held) = (at.machine, at.machine.has_finalizer());
+        let recipe = match Unready::defer(inputs.recipe(at)) {
             // It may have a VM already, which is looked for and tended meanwhile.
-            Err(Wait::Loading | Wait::Ordinary(_)) => {
-                let blocked = Blocked::Missing(String::new());
-                (Err(blocked.clone()), Some(blocked))
-            }
+            Err(_) if held || machine.is_provisioned() => Err(Goal::NO_RECIPE),
+            recipe => recipe?,
         };
-        let spec = recipe.as_ref().map(|recipe| recipe.spec.clone());
-        let attempt = (inputs.scope.clone(), spec.map_err(Blocked::clone));
         let is_faulty = matches!(recipe, Err(Blocked::Invalid(_)));
-        let mended = self
-            .refused
-            .take()
-            .is_some_and(|refused| *refused != attempt);
-        // A finalizer without our intent is another controller's, which may have sent a create.
-        let taken = held && machine.intent.is_none();
-        self.vm
-            .take_if(|vm| !vm.is_asking() && (mended || (taken && vm.is_fresh())));
-
-        let (mut step, subject) = (Step::default(), inputs.subject(at));
-        let goal = Goal::Run {
-            recipe,
-            may_create: held,
-            repair: Tags::new(),
-        };
-        let vm = self.vm(at);
-        // What the cloud lacks now, it may have in a minute.
-        if vm.refusals().is_some_and(|(_, due)| due <= at.now) {
-            vm.reconsider();
-        }
-        let store = step.follow(vm.advance(goal, &subject), &subject);
-        let presence = vm.presence().clone();
-        step.blocked = vm
-            .blocked()
-            .filter(|blocked| Some(*blocked) != ordinary.as_ref())
-            .cloned();
-        step.unchecked =
-            !vm.has_looked() && vm.blocked().is_none() && presence == Presence::Unknown;
+        let mut provisioner = Provisioner::new(&mut self.provisioning, &inputs.subject);
+        let progress = provisioner.run(recipe, true, Tags::new(), Retry::WithBackoff);
+        let (mut step, mut patch) = (Step::default(), Patch::new(machine, at.now));
+        (step.blocked, step.unchecked) = (progress.blocked, !progress.checked);
 
         // Until a VM is asked for or found there is nothing for a finalizer to protect.
-        let store = store.or((!held && vm.instance().is_some()).then_some(vm.attempt()));
-        let is_decided =
-            matches!(presence, Presence::Present(_)) || patch::vanished_at(machine).is_some();
-        step.write = match (store, presence) {
-            _ if !held && machine.is_provisioned() => Some(patch::hold(machine, None)),
-            (Some(attempt), _) => Some(patch::hold(
-                machine,
-                Some(inputs.intent(attempt, vm.account())),
-            )),
-            (None, Presence::Coming) => patch::valid(machine),
-            (None, Presence::Absent) if step.blocked.as_ref().is_some_and(is_shortage) => {
-                patch::valid(machine)
+        let is_found = !held && provisioner.instance().is_some();
+        let intent = (progress.intent).or_else(|| is_found.then(|| provisioner.intent()));
+        match &progress.presence {
+            _ if !held && machine.is_provisioned() => patch.add_finalizer(None),
+            _ if intent.is_some() => patch.add_finalizer(intent),
+            Presence::Coming => patch.valid(),
+            Presence::Absent if step.blocked.as_ref().is_some_and(is_shortage) => patch.valid(),
+            Presence::Present(vm) => {
+                patch.record(vm, provisioner.has_joined(vm), step.blocked.is_some())
             }
-            (None, Presence::Present(instance)) => {
-                let joined = vm.has_joined(&instance, &subject);
-                patch::record(machine, &instance, joined, step.blocked.is_some())
-            }
-            (None, Presence::Invalid(faults)) => {
-                let refusals = vm.refusals().filter(|_| !is_faulty);
-                self.refused = Some(Box::new(attempt));
-                match refusals {
-                    Some((_, due)) => step.wake = Some(due),
-                    None => step.blocked = None,
+            Presence::Invalid(faults) => {
+                let refusals = provisioner
+                    .vm()
+                    .and_then(Vm::refusals)
+                    .filter(|_| !is_faulty);
+                step.blocked.take_if(|_| refusals.is_none());
+                if refusals.is_none_or(|(count, _)| count >= REFUSALS_TO_FAIL) {
+                    patch.invalid(faults);
                 }
-                let is_lasting = refusals.is_none_or(|(count, _)| count >= REFUSALS_TO_FAIL);
-                is_lasting
-                    .then(|| patch::invalid(machine, &faults))
-                    .flatten()
             }
-            (None, Presence::Missing { proven }) if patch::vanished_at(machine).is_none() => {
-                let consent = self.ask_brake(proven, machine, &mut step);
-                consent.then(|| patch::vanished(machine, at.now)).flatten()
+            Presence::Missing { proven } if machine.vanished.is_none() => {
+                let terms = Terms {
+                    released: machine.released,
+                    exempt: machine.is_spot(),
+                    unseen: step.blocked.is_some(),
+                    ..Terms::default()
+                };
+                step.suspect(*proven, terms);
+                match self.verdicts.on(Self::CAUSE) {
+                    Some(Ok(_)) if *proven => patch.vanished(),
+                    Some(Err(hold)) => step.blocked = Some(hold.blocked()),
+                    _ => {}
+                }
             }
-            _ => None,
-        };
-        if machine.released && is_decided {
-            step.write.get_or_insert_with(patch::end_release);
+            _ => {}
         }
-        Ok(self.explain(step))
-    }
-
-    fn vm<W: World>(&mut self, at: &At<'_, W>) -> &mut Vm {
-        self.vm
-            .get_or_insert_with(|| Vm::new(history(at), &at.policy.timeouts, at.now))
-    }
-
-    /// Returns whether the VM may be reported as vanished.
-    fn ask_brake(&self, proven: bool, machine: &InfraMachine, step: &mut Step) -> bool {
-        step.suspicion = if proven {
-            Suspicion::Due
-        } else {
-            Suspicion::Pending
-        };
-        step.terms = Terms {
-            released: machine.released,
-            exempt: machine.is_spot(),
-            unseen: step.blocked.is_some(),
-            ..Terms::default()
-        };
-        match self.verdict.as_deref() {
-            Some(Ok(())) => proven,
-            Some(Err(hold)) => {
-                step.blocked = Some(hold.blocked());
-                false
-            }
-            None => false,
+        // A release of the brake is for one loss.
+        let is_decided =
+            matches!(progress.presence, Presence::Present(_)) || machine.vanished.is_some();
+        if machine.released && is_decided && patch.is_empty() {
+            patch.annotate(RELEASE_ANNOTATION, None);
         }
+        Ok(step.finish(provisioner.orders, patch))
     }
 
-    /// A GCPMachine has no conditions, so each new obstacle becomes an Event.
+    /// The object has no conditions, so each new obstacle becomes an Event.
     fn explain(&mut self, mut step: Step) -> Step {
         match &step.blocked {
             Some(Blocked::LagWindow) => {}
@@ -287,10 +169,8 @@ impl<const BETA: u8> ClusterApiReconciler<BETA> {
     }
 
     fn news(&mut self, message: String) -> Option<String> {
-        let before = self.told.replace(message);
-        self.told
-            .clone()
-            .filter(|told| Some(told) != before.as_ref())
+        let before = self.told.replace(message.as_str().into());
+        (before != self.told).then_some(message)
     }
 }
 

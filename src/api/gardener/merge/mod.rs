@@ -3,63 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::node::{MACHINE_LABEL, NODE_FINALIZER, NOT_MANAGED, TargetNode};
+use super::node::{
+    BASELINE, CAPACITY_BASELINE, MACHINE_LABEL, NODE_FINALIZER, NOT_MANAGED, TargetNode, Template,
+};
 use super::quantity::same_amount;
 use crate::model::{Tags, Text};
 use crate::node::Taint;
-
-pub const BASELINE: &str = "node.machine.sapcloud.io/last-applied-anno-labels-taints";
-pub const CAPACITY_BASELINE: &str = "node.machine.sapcloud.io/last-applied-virtual-capacity";
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Template {
-    #[serde(deserialize_with = "or_default")]
-    pub metadata: TemplateMetadata,
-    #[serde(deserialize_with = "or_default")]
-    pub spec: TemplateSpec,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct TemplateMetadata {
-    #[serde(deserialize_with = "strings", skip_serializing_if = "Tags::is_empty")]
-    pub labels: Tags,
-    #[serde(deserialize_with = "strings", skip_serializing_if = "Tags::is_empty")]
-    pub annotations: Tags,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct TemplateSpec {
-    #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
-    pub taints: Vec<Taint>,
-}
-
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    from: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(from).map(Option::unwrap_or_default)
-}
-
-/// The CRD does not check these maps, so an unquoted number must not make the Machine unreadable.
-fn strings<'de, D: Deserializer<'de>>(from: D) -> Result<Tags, D::Error> {
-    let Value::Object(entries) = Value::deserialize(from)? else {
-        return Ok(Tags::new());
-    };
-    let text = |value| match value {
-        Value::String(text) => text.into(),
-        Value::Null => Text::default(),
-        other => other.to_string().into(),
-    };
-    Ok(entries
-        .into_iter()
-        .map(|(key, value)| (key.into(), text(value)))
-        .collect())
-}
 
 /// What a Machine wants on its Node.
 pub struct Wanted<'a> {
@@ -88,9 +39,7 @@ pub fn merge(node: &TargetNode, wanted: &Wanted<'_>) -> Merge {
     };
     // Capacity goes before its baseline, so that a crash between the two forgets no removal.
     let mut capacity = changes(wanted.capacity, capacity_baseline, |key, amount| {
-        node.capacity
-            .get(key)
-            .is_some_and(|found| same_amount(found, amount))
+        (node.capacity.get(key)).is_some_and(|found| same_amount(found, amount))
     });
     capacity.retain(|key, amount| amount.is_some() || node.capacity.contains_key(key));
     if !capacity.is_empty() {
@@ -113,35 +62,25 @@ pub fn merge(node: &TargetNode, wanted: &Wanted<'_>) -> Merge {
     if node.machine.as_ref() != Some(wanted.machine) {
         labels.insert(MACHINE_LABEL.into(), Some(wanted.machine.clone()));
     }
+    let mut record =
+        |key: &str, value: Value| annotations.insert(key.into(), Some(value.to_string().into()));
     if **baseline != *wanted.template {
-        annotations.insert(
-            BASELINE.into(),
-            Some(json!(wanted.template).to_string().into()),
-        );
+        record(BASELINE, json!(wanted.template));
     }
     if **capacity_baseline != *wanted.capacity {
-        annotations.insert(
-            CAPACITY_BASELINE.into(),
-            Some(json!(wanted.capacity).to_string().into()),
-        );
+        record(CAPACITY_BASELINE, json!(wanted.capacity));
     }
     if core.annotations.has(NOT_MANAGED, "1") {
         annotations.insert(NOT_MANAGED.into(), None);
     }
-    let taints = taints(
-        &core.taints,
-        &wanted.template.spec.taints,
-        &baseline.spec.taints,
-    );
+    let (new, old) = (&wanted.template.spec, &baseline.spec);
+    let taints = taints(&core.taints, &new.taints, &old.taints);
     let mut finalizers = node.finalizers.clone();
     if wanted.finalizer && !node.has_finalizer() && core.meta.deleted.is_none() {
         finalizers.push(NODE_FINALIZER.into());
     }
-    if labels.is_empty()
-        && annotations.is_empty()
-        && taints == core.taints
-        && finalizers == node.finalizers
-    {
+    let same_maps = labels.is_empty() && annotations.is_empty();
+    if same_maps && taints == core.taints && finalizers == node.finalizers {
         return Merge::Done;
     }
     Merge::Patch(json!({
@@ -165,13 +104,12 @@ fn changes(
 
 /// Those that stay keep their place and their `timeAdded`, so that a repeat changes nothing.
 fn taints(present: &[Taint], wanted: &[Taint], baseline: &[Taint]) -> Vec<Taint> {
-    let same = |one: &Taint, other: &Taint| one.key == other.key && one.effect == other.effect;
-    let among = |all: &[Taint], taint: &Taint| all.iter().any(|each| same(each, taint));
+    let among = |all: &[Taint], taint: &Taint| all.iter().any(|each| each.is_like(taint));
     let mut merged = present.to_vec();
     merged.retain(|taint| among(wanted, taint) || !among(baseline, taint));
     for taint in wanted {
         let value = taint.value.clone().filter(|value| !value.is_empty());
-        match merged.iter_mut().find(|each| same(each, taint)) {
+        match merged.iter_mut().find(|each| each.is_like(taint)) {
             Some(found) => found.value = value,
             None => merged.push(Taint {
                 value,

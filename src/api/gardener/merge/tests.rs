@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::api::gardener::node::{TemplateMetadata, TemplateSpec};
 use crate::model::Object;
 
 /// As the API server applies a merge patch.

@@ -5,163 +5,50 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::deletion::{Stage, had_failed};
-use super::inputs::{has_target, is_anothers};
-use super::{At, GardenerReconciler, Inputs, Patch, Purpose, SOURCE};
+use super::memory::{Detach, Purpose, drain_policy};
+use super::{Reconcile, SOURCE};
+use crate::api::gardener::machine::{DeletionStage as Stage, Machine};
 use crate::api::gardener::node::{Condition, TargetNode};
-use crate::api::{KubeRequest, Method, Related, Reply, World};
-use crate::lifecycle::{Drain, DrainStep, Drains, Presence};
-use crate::model::{Backoff, Blocked, DrainPolicy, Shared, Text, Time};
-use crate::node::{Pace, Pacing, name_pods};
+use crate::api::{KubeRequest, Method, Related, World};
+use crate::lifecycle::{Drain, DrainStep, Drains};
+use crate::model::{Blocked, Shared, Text, Time};
+use crate::node::{Pace, name_pods};
 
 /// A Node that has been broken for this long will not end its pods.
 const BROKEN: Duration = Duration::from_mins(5);
 /// After this many failures a forced drain goes on without the target cluster.
 const TRIES: u32 = 3;
 
-#[derive(Default)]
-pub struct Draining {
-    pub drains: Drains,
-    /// The VM is to go although the Nodes cannot be read.
-    pub is_overruled: bool,
-    /// When this process first looked for Nodes to drain.
-    seen: Option<Time>,
-    pacing: Pacing,
-    /// The Node whose drain was forced, until its VolumeAttachments have been deleted.
-    forced: Option<Text>,
-    detached: bool,
-}
-
-impl Draining {
-    pub fn hear<W: World>(&mut self, reply: Reply, at: &At<'_, W>) -> Result<(), String> {
-        match reply {
-            Reply::Drained(report, state, pacing) => {
-                if let Some(drain) = &mut self.drains.current {
-                    drain.hear(report, state, &policy(pacing.pace.forced, at), at.now);
-                }
-                self.pacing = pacing;
-            }
-            Reply::Failed(reason) => {
-                return Err(format!(
-                    "cannot delete the Node's VolumeAttachments: {reason}"
-                ));
-            }
-            _ => (self.forced, self.detached) = (None, true),
-        }
-        Ok(())
-    }
-
-    pub fn pause<W: World>(&mut self, at: &At<'_, W>, draft: &mut Patch<'_>) {
-        self.drains.pause();
-        if at.machine.drain_started.is_some() {
-            draft.annotate(Drains::STARTED, None);
-        }
-    }
-
-    fn start<W: World>(&mut self, at: &At<'_, W>) -> Time {
-        self.drains
-            .start(at.machine.drain_started, at.machine.meta.deleted, at.now)
-    }
-
-    /// Why the drain is forced whatever the Node says, if it is.
-    fn overdue<W: World>(&mut self, at: &At<'_, W>, draft: &mut Patch<'_>) -> Option<&'static str> {
-        if at.machine.force_deletion {
-            return Some("the label force-deletion is set");
-        }
-        let has_passed = draft.has_passed(self.start(at) + drain_timeout(at));
-        has_passed.then_some("the drain timeout has passed")
-    }
-
-    /// A drain that meets no obstacle is not worth the write that stores its start.
-    fn block<W: World>(&self, reason: Option<&str>, at: &At<'_, W>, draft: &mut Patch<'_>) {
-        draft.step.blocked = reason.map(|reason| Blocked::Drain(reason.to_owned()));
-        if let Some(started) = reason.and(self.drains.start_to_store(at.machine.drain_started)) {
-            draft.annotate(Drains::STARTED, Some(&started));
-        }
-    }
-
-    /// A cluster that cannot be asked holds the VM back for as long as a drain could.
-    pub fn wait_for_nodes<W: World>(
-        &mut self,
-        reason: String,
-        at: &At<'_, W>,
-        draft: &mut Patch<'_>,
-    ) {
-        match self.overdue(at, draft) {
-            None => self.block(Some(&reason), at, draft),
-            Some(_) if self.is_overruled => {}
-            Some(why) => {
-                (self.is_overruled, draft.step.wake) = (true, Some(at.now));
-                let message = format!("The VM goes without a drain, as {why}: {reason}");
-                draft.step.warn(SOURCE, "DrainForced", message);
-            }
-        }
-    }
-
-    /// Tells of the pods that the last pass deleted.
-    fn tell(&mut self, forced: Option<&str>, draft: &mut Patch<'_>) {
-        let pods = std::mem::take(&mut self.pacing.deleted);
-        if !pods.is_empty() {
-            let why = forced.unwrap_or("their budgets refused max_evict_retries evictions");
-            let message = format!(
-                "Deleted pods without regard to budgets, as {why}: {}",
-                name_pods(&pods)
-            );
-            draft.step.warn(SOURCE, "DrainForced", message);
-        }
-    }
-}
-
-impl GardenerReconciler {
+impl<W: World> Reconcile<'_, W> {
     /// Returns the stage that the deletion is in afterwards, as does `detach`.
-    pub(super) fn drain<W: World>(
-        &mut self,
-        own: &Related<TargetNode>,
-        inputs: &Inputs<'_>,
-        at: &At<'_, W>,
-        draft: &mut Patch<'_>,
-    ) -> Stage {
-        self.hold(draft);
-        let mut draining = self.draining.take().unwrap_or_default();
-        let stage = match (self.undrained(&mut draining, own, inputs, at), own) {
-            _ if draining.forced.is_some() => Stage::Detach,
-            (Some(node), _) => self.drain_node(&mut draining, &node, at, draft),
+    pub(super) fn drain(&mut self, own: &Related<TargetNode>) -> Stage {
+        self.provisioner.revoke();
+        match (self.undrained(own), own) {
+            _ if matches!(self.memory.draining().detach, Detach::Due(_)) => Stage::Detach,
+            (Some(node), _) => self.drain_node(&node),
             (None, Related::Found(_)) => Stage::DeleteVm,
             (None, Related::Missing) => Stage::NoNode,
             (None, Related::Loading) => Stage::Drain,
             (None, Related::Unreadable(reason)) => {
-                draining.wait_for_nodes(format!("cannot read Nodes: {reason}"), at, draft);
-                if draining.is_overruled {
-                    Stage::DeleteVm
-                } else {
-                    Stage::Drain
+                self.wait_for_nodes(format!("cannot read Nodes: {reason}"));
+                match self.memory.draining().is_overruled {
+                    true => Stage::DeleteVm,
+                    false => Stage::Drain,
                 }
             }
-        };
-        self.draining = Some(draining);
-        stage
+        }
     }
 
     /// Whether a Node has turned up, after the stage of the drain, on a VM that is still there.
-    pub(super) fn needs_drain<W: World>(
-        &mut self,
-        stage: Stage,
-        own: &Related<TargetNode>,
-        inputs: &Inputs<'_>,
-        at: &At<'_, W>,
-    ) -> bool {
-        if self
-            .vm
-            .as_ref()
-            .is_some_and(|vm| *vm.presence() == Presence::Gone)
-        {
+    pub(super) fn needs_drain(&mut self, stage: Stage, own: &Related<TargetNode>) -> bool {
+        if self.provisioner.is_gone() {
             return false;
         }
-        let mut draining = self.draining.take().unwrap_or_default();
+        let (machine, draining) = (self.machine, self.memory.draining());
         // The stored stage speaks for the Node that was there at the time, unless it was reopened.
         let is_as_left = |node: &TargetNode| {
-            let was_there = Some(node.core.meta.created) <= at.machine.meta.deleted;
-            node.core.cordoned || (was_there && termination(node, at).is_some())
+            let was_there = Some(node.core.meta.created) <= machine.meta.deleted;
+            node.core.cordoned || (was_there && termination(node, machine).is_some())
         };
         if let Related::Found(node) = own
             && stage != Stage::NoNode
@@ -171,219 +58,210 @@ impl GardenerReconciler {
         {
             draining.drains.finish(&node.core.meta.uid);
         }
-        let is_needed =
-            !draining.is_overruled && self.undrained(&mut draining, own, inputs, at).is_some();
-        self.draining = Some(draining);
-        is_needed
+        !draining.is_overruled && self.undrained(own).is_some()
     }
 
     /// The Machine's own Node first, and then any other that one of its VMs runs.
-    fn undrained<W: World>(
-        &self,
-        draining: &mut Draining,
-        own: &Related<TargetNode>,
-        inputs: &Inputs<'_>,
-        at: &At<'_, W>,
-    ) -> Option<Arc<TargetNode>> {
-        let seen = *draining.seen.get_or_insert(at.now);
-        let is_left = |node: &TargetNode| !draining.drains.is_done(&node.core.meta.uid);
+    fn undrained(&mut self, own: &Related<TargetNode>) -> Option<Arc<TargetNode>> {
+        let (inputs, drains) = (self.inputs, &mut self.memory.draining().drains);
+        let seen = drains.seen(self.at.now);
+        let is_left = |node: &TargetNode| !drains.is_done(&node.core.meta.uid);
         if let Related::Found(node) = own
             && is_left(node)
         {
             return Some(node.clone());
         }
-        let found = self
-            .vm
-            .as_deref()
-            .filter(|_| has_target(at))
-            .map(|vm| vm.found_since(seen))
-            .unwrap_or_default();
-        found.iter().find_map(|vm| {
+        let vm = self.provisioner.vm().filter(|_| inputs.has_target)?;
+        vm.found_since(seen).iter().find_map(|vm| {
             let name = inputs.node_name(Some(&vm.id));
-            at.world.find(|node: &TargetNode| {
+            self.at.world.find(|node: &TargetNode| {
                 let is_named = Some(&node.core.meta.key.name) == name.as_ref()
                     && node.core.provider_id.is_empty()
-                    && !is_anothers(node, at);
+                    && !inputs.is_anothers(node);
                 (is_named || node.core.is_on(vm)) && is_left(node)
             })
         })
     }
 
-    fn drain_node<W: World>(
-        &mut self,
-        draining: &mut Draining,
-        node: &TargetNode,
-        at: &At<'_, W>,
-        draft: &mut Patch<'_>,
-    ) -> Stage {
-        let linked = node.core.linked();
+    fn drain_node(&mut self, node: &TargetNode) -> Stage {
         // The actor is to hear when this Node changes, also if it is not the Machine's own.
-        at.world.get::<TargetNode>(&node.core.meta.key);
-        if !at.world.may_drain() {
-            draining.pause(at, draft);
-            draft.step.blocked = Some(Blocked::DrainCap);
+        self.at.world.get::<TargetNode>(&node.core.meta.key);
+        if !self.at.world.may_drain() {
+            self.pause(Blocked::DrainCap);
             return Stage::Drain;
         }
-        let started = draining.start(at);
-        let why = draining.overdue(at, draft).or_else(|| {
-            is_broken(node, at, draft).then_some("the Node has been broken for five minutes")
-        });
-        let forced = why.is_some();
-        draining.tell(why.filter(|_| draining.pacing.pace.forced), draft);
-        let has_begun = draining
-            .drains
-            .current
-            .as_ref()
-            .is_some_and(Drain::has_begun);
-        if let Some(patch) =
-            termination(node, at).filter(|_| !forced || self.errands.failures() < TRIES)
-        {
+        let started = self.drain_start();
+        let broken = "the Node has been broken for five minutes";
+        let forced = (self.overdue()).or_else(|| self.is_broken(node).then_some(broken));
+        self.tell_of_deleted_pods(forced);
+        let has_begun = self.current_drain().is_some_and(Drain::has_begun);
+        let may_tell = forced.is_none() || self.memory.failures() < TRIES;
+        if let Some(patch) = termination(node, self.machine).filter(|_| may_tell) {
             // Its answer is waited for, but not its echo, which a stalled watch never brings.
-            self.write_node(node, Method::PatchStatus(patch), draft);
-            if !has_begun && (!self.errands.is_idle() || self.errands.failure().is_some()) {
-                draining.block(self.errands.failure(), at, draft);
+            self.write_node(node, Method::PatchStatus(patch));
+            if !has_begun && (self.memory.open.is_some() || self.memory.failure.is_some()) {
+                self.block_drain(self.memory.error());
                 return Stage::Drain;
             }
         }
-        if self.errands.is_idle() {
-            if forced != draining.pacing.pace.forced {
-                draining.drains.current = None;
-            }
-            draining.pacing.pace = pace(forced, started, at);
-            let drain = draining.drains.of(&linked, false);
-            match drain.advance(started, &policy(forced, at), at.now) {
-                DrainStep::Pass(state) => {
-                    let pass = KubeRequest::Drain(
-                        Box::new(node.core.clone()),
-                        state,
-                        draining.pacing.clone(),
-                    );
-                    self.errands.send(Purpose::Drain, pass, draft);
-                }
-                DrainStep::Wait(until) => draft.step.wake = Time::earliest(draft.step.wake, until),
-                DrainStep::Finished | DrainStep::DeadlinePassed => {
-                    if let Some((why, obstacle)) = why.zip(drain.obstacle()) {
-                        let message = format!(
-                            "The drain of Node {} ends, as {why}: {obstacle}",
-                            linked.name
-                        );
-                        draft.step.warn(SOURCE, "DrainForced", message);
-                    } else if let Some(message) = drain.leftovers().filter(|_| !forced) {
-                        draft.step.warn(SOURCE, "DrainIncomplete", message);
-                    }
-                    draining.drains.finish(&linked.uid);
-                    (draining.forced, draining.detached) = (forced.then_some(linked.name), false);
-                    return if forced {
-                        Stage::Detach
-                    } else {
-                        Stage::DeleteVm
-                    };
-                }
-            }
+        if self.memory.open.is_none() && self.evict(node, started, forced) {
+            return forced.map_or(Stage::DeleteVm, |_| Stage::Detach);
         }
-        draining.block(
-            draining.drains.current.as_ref().and_then(Drain::obstacle),
-            at,
-            draft,
-        );
+        let obstacle = self.current_drain().and_then(Drain::obstacle);
+        self.block_drain(obstacle.map(str::to_owned));
         Stage::Drain
     }
 
-    pub(super) fn detach(&mut self, own: Option<Text>, draft: &mut Patch<'_>) -> Stage {
-        let draining = self.draining.get_or_insert_default();
-        let node = draining.forced.clone().or(own);
-        let Some(node) = node.filter(|_| !draining.detached && self.errands.failures() < TRIES)
-        else {
-            draining.forced = None;
+    /// Returns whether the Node's drain has ended. `forced` says why it is forced, if it is.
+    fn evict(&mut self, node: &TargetNode, started: Time, forced: Option<&str>) -> bool {
+        let (at, config, linked) = (self.at, &self.at.policy.gardener, node.core.linked());
+        let retries =
+            (self.machine.overrides.max_evict_retries).unwrap_or(config.max_evict_retries);
+        let pace = Pace {
+            started,
+            forced: forced.is_some(),
+            patience: config.evict_retry_period.saturating_mul(retries),
+            detach: config.pv_detach_timeout,
+            reattach: config.pv_reattach_timeout,
+        };
+        let draining = self.memory.draining();
+        if std::mem::replace(&mut draining.pacing.pace, pace).forced != pace.forced {
+            draining.drains.current = None;
+        }
+        let (drain, name) = (draining.drains.of(&linked, false), &linked.name);
+        match drain.advance(started, &drain_policy(pace.forced, at.policy), at.now) {
+            DrainStep::Pass(state) => {
+                let (node, pacing) = (Box::new(node.core.clone()), draining.pacing.clone());
+                self.send(Purpose::Drain, KubeRequest::Drain(node, state, pacing));
+            }
+            DrainStep::Wait(until) => self.step.wake_by(until),
+            DrainStep::Finished | DrainStep::DeadlinePassed => {
+                if let Some((why, obstacle)) = forced.zip(drain.obstacle()) {
+                    let message = format!("The drain of Node {name} ends, as {why}: {obstacle}");
+                    self.step.warn(SOURCE, "DrainForced", message);
+                } else if !pace.forced {
+                    self.step.warn_of_leftovers(SOURCE, drain);
+                }
+                draining.drains.finish(&linked.uid);
+                draining.detach = forced.map_or(Detach::AsStored, |_| Detach::Due(linked.name));
+                return true;
+            }
+        }
+        false
+    }
+
+    pub(super) fn detach(&mut self) -> Stage {
+        let may_try = self.memory.failures() < TRIES;
+        let detach = &mut self.memory.draining().detach;
+        let node = match &*detach {
+            Detach::AsStored => self.inputs.node_name(None),
+            Detach::Due(name) => Some(name.clone()),
+            Detach::Done => return Stage::DeleteVm,
+        };
+        let Some(node) = node.filter(|_| may_try) else {
+            *detach = Detach::AsStored;
             return Stage::DeleteVm;
         };
-        if self.errands.is_ready(draft) {
-            self.errands
-                .send(Purpose::Drain, KubeRequest::Detach(node), draft);
+        if self.may_send() {
+            self.send(Purpose::Drain, KubeRequest::Detach(node));
         }
         Stage::Detach
     }
-}
 
-/// A late watch shows a Node that has recovered as broken, so a live read must agree.
-fn is_broken<W: World>(node: &TargetNode, at: &At<'_, W>, draft: &mut Patch<'_>) -> bool {
-    let mut has_long_been = |node: &TargetNode| {
-        node.broken_since()
-            .is_some_and(|since| draft.has_passed(since + BROKEN))
-    };
-    has_long_been(node)
-        && matches!(at.world.confirm::<TargetNode>(&node.core.meta.key, Time::EPOCH), Related::Found(live) if has_long_been(&live))
-}
-
-fn drain_timeout<W: World>(at: &At<'_, W>) -> Duration {
-    at.machine
-        .overrides
-        .drain
-        .unwrap_or(at.policy.gardener.drain_timeout)
-}
-
-/// A forced drain is one pass, whatever comes of it.
-fn policy<W: World>(forced: bool, at: &At<'_, W>) -> DrainPolicy {
-    let Backoff { min, max } = at.policy.drain.retry;
-    DrainPolicy {
-        deadline: forced.then_some(Duration::ZERO),
-        volume_wait: Some(at.policy.gardener.pv_detach_timeout),
-        max_concurrent: None,
-        retry: Backoff {
-            min,
-            max: max.min(at.policy.gardener.evict_retry_period),
-        },
+    pub(super) fn pause(&mut self, why: Blocked) {
+        self.memory.draining().drains.pause();
+        if self.machine.drain_started.is_some() {
+            self.patch.annotate(Drains::STARTED, None);
+        }
+        self.step.blocked = Some(why);
     }
-}
 
-fn pace<W: World>(forced: bool, started: Time, at: &At<'_, W>) -> Pace {
-    let gardener = &at.policy.gardener;
-    let retries = at
-        .machine
-        .overrides
-        .max_evict_retries
-        .unwrap_or(gardener.max_evict_retries);
-    Pace {
-        started,
-        forced,
-        patience: gardener.evict_retry_period.saturating_mul(retries),
-        detach: gardener.pv_detach_timeout,
-        reattach: gardener.pv_reattach_timeout,
+    /// A cluster that cannot be asked holds the VM back for as long as a drain could.
+    pub(super) fn wait_for_nodes(&mut self, reason: String) {
+        let Some(why) = self.overdue() else {
+            return self.block_drain(Some(reason));
+        };
+        if !std::mem::replace(&mut self.memory.draining().is_overruled, true) {
+            self.step.wake = Some(self.at.now);
+            let message = format!("The VM goes without a drain, as {why}: {reason}");
+            self.step.warn(SOURCE, "DrainForced", message);
+        }
+    }
+
+    fn current_drain(&self) -> Option<&Drain> {
+        self.memory.draining.as_ref()?.drains.current.as_ref()
+    }
+
+    fn drain_start(&mut self) -> Time {
+        let (machine, drains) = (self.machine, &mut self.memory.draining().drains);
+        drains.start(machine.drain_started, machine.meta.deleted, self.at.now)
+    }
+
+    /// Why the drain is forced whatever the Node says, if it is.
+    fn overdue(&mut self) -> Option<&'static str> {
+        if self.machine.force_deletion {
+            return Some("the label force-deletion is set");
+        }
+        let end = self.drain_start() + self.inputs.drain_timeout;
+        (self.has_passed(end)).then_some("the drain timeout has passed")
+    }
+
+    /// A drain that meets no obstacle is not worth the write that stores its start.
+    fn block_drain(&mut self, obstacle: Option<String>) {
+        let unstored = (self.memory.draining().drains).start_to_store(self.machine.drain_started);
+        if let Some(started) = unstored.filter(|_| obstacle.is_some()) {
+            self.patch.annotate(Drains::STARTED, Some(&started));
+        }
+        self.step.blocked = obstacle.map(Blocked::Drain);
+    }
+
+    /// Those of the last pass.
+    fn tell_of_deleted_pods(&mut self, forced: Option<&str>) {
+        let pacing = &mut self.memory.draining().pacing;
+        let pods = name_pods(&std::mem::take(&mut pacing.deleted));
+        if !pods.is_empty() {
+            let why = forced.filter(|_| pacing.pace.forced);
+            let why = why.unwrap_or("their budgets refused max_evict_retries evictions");
+            let message = format!("Deleted pods without regard to budgets, as {why}: {pods}");
+            self.step.warn(SOURCE, "DrainForced", message);
+        }
+    }
+
+    /// A late watch shows a Node that has recovered as broken, so a live read must agree.
+    fn is_broken(&mut self, node: &TargetNode) -> bool {
+        let (world, key) = (self.at.world, &node.core.meta.key);
+        let mut has_long_been = |node: &TargetNode| {
+            (node.broken_since()).is_some_and(|since| self.has_passed(since + BROKEN))
+        };
+        has_long_been(node)
+            && matches!(world.confirm(key, Time::EPOCH), Related::Found(live) if has_long_been(&live))
     }
 }
 
 /// The patch that tells the Node's workloads why it goes, unless they know.
-fn termination<W: World>(node: &TargetNode, at: &At<'_, W>) -> Option<Value> {
-    let kind = if at.machine.is_legacy() {
-        "Termination"
-    } else {
-        "Terminating"
+fn termination(node: &TargetNode, machine: &Machine) -> Option<Value> {
+    let kind = match machine.is_legacy() {
+        true => "Termination",
+        false => "Terminating",
     };
     let old = node.condition(kind);
     if old.is_some_and(|old| *old.status == "True") {
         return None;
     }
-    let (reason, message) = if had_failed(at.machine) {
-        (
-            "Unhealthy",
-            "Machine Controller is terminating failed machine",
-        )
-    } else {
-        ("ScaleDown", "Machine Controller is scaling down machine")
+    let (reason, doing) = match machine.had_failed() {
+        true => ("Unhealthy", "terminating failed"),
+        false => ("ScaleDown", "scaling down"),
     };
+    let message = format!("Machine Controller is {doing} machine");
     let shared = |text: &str| Shared::new(Text::new(text));
     let (reason, message) = match old.filter(|old| old.reason.is_some()) {
         Some(old) => (old.reason.clone(), old.message.clone()),
-        None => (Some(shared(reason)), Some(shared(message))),
+        None => (Some(shared(reason)), Some(shared(&message))),
     };
-    let mut conditions: Vec<_> = node
-        .conditions
-        .iter()
-        .filter(|each| *each.kind != kind)
-        .cloned()
-        .collect();
+    let mut conditions = node.conditions.to_vec();
+    conditions.retain(|each| *each.kind != kind);
     // Not the clock, so that the patch reads the same for as long as the Node does.
-    let since = Some(at.machine.since());
+    let since = Some(machine.since());
     conditions.push(Condition {
         kind: shared(kind),
         status: shared("True"),
@@ -392,7 +270,6 @@ fn termination<W: World>(node: &TargetNode, at: &At<'_, W>) -> Option<Value> {
         last_heartbeat_time: since,
         last_transition_time: since,
     });
-    Some(
-        json!({"metadata": {"resourceVersion": node.version()}, "status": {"conditions": conditions}}),
-    )
+    let status = json!({"conditions": conditions});
+    Some(json!({"metadata": {"resourceVersion": node.version()}, "status": status}))
 }

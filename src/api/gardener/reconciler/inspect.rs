@@ -2,16 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::creation::CREATING;
-use super::deletion::Stage;
-use super::{Absence, At, GardenerReconciler, Inputs};
+use super::GardenerReconciler;
+use super::inputs::{At, Inputs};
+use super::patch::CREATING;
 use crate::api::gardener::class::ClassKind;
 use crate::api::gardener::driven;
-use crate::api::gardener::machine::{MACHINE_FINALIZER, Machine, Phase};
-use crate::api::gardener::token::fill_in;
-use crate::api::inspect::{Identity, Inspect, Record, SAMPLE_NAME, Sample, Unread, all_but, text};
-use crate::api::{FleetMember, Reconciler, World};
-use crate::lifecycle::Recipe;
+use crate::api::gardener::machine::{DeletionStage as Stage, Machine, Phase};
+use crate::api::inspect::{Inspect, Record, SAMPLE_NAME, Sample, text};
+use crate::api::{FleetMember, Managed, Reconciler, Unready, World};
+use crate::lifecycle::{Recipe, Subject};
 use crate::model::{Blocked, LaunchSpec, Resource, Shared, Wait};
 
 impl Inspect for GardenerReconciler {
@@ -44,33 +43,23 @@ impl Inspect for GardenerReconciler {
             provider_id: machine.provider_id.clone(),
             provisioned: machine.is_provisioned(),
             node: machine.node_name().cloned().or_else(implied),
-            drained: machine.phase() == Phase::Terminating && Stage::of(machine) > Stage::Drain,
-            foreign_finalizers: all_but(&machine.finalizers, MACHINE_FINALIZER),
+            drained: machine.phase() == Phase::Terminating
+                && machine.deletion_stage() > Stage::Drain,
+            foreign_finalizers: machine.foreign_finalizers(),
             stated: stated(machine),
         }
     }
 
-    fn identity<W: World>(at: &At<'_, W>) -> Result<Identity, Unread> {
-        match Inputs::of(at) {
-            Ok(inputs) => Identity::of(&inputs.subject(at)),
-            Err(Absence::Unusable(blocked)) => Err(Unread::Waits(Wait::from(&blocked))),
-            Err(Absence::Foreign | Absence::Loading) => Err(Unread::Foreign),
-        }
+    fn subject<'a, W: World>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
+        Ok(Inputs::of(at)?.subject)
     }
 
     fn launch<W: World>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
-        Inputs::of(at).ok()?.spec
+        Self::subject(at).ok()?.spec
     }
 
     fn recipe<W: World>(at: &At<'_, W>) -> Option<Result<Recipe, Wait>> {
-        let inputs = Inputs::of(at).ok()?;
-        Some(match inputs.user_data {
-            Ok(data) => Ok(Recipe {
-                spec: inputs.spec?,
-                user_data: Some(fill_in(&data, &at.machine.meta.key.name, None)),
-            }),
-            Err(faults) => Err(Wait::from(&Blocked::Invalid(faults))),
-        })
+        Unready::tell(Inputs::of(at).ok()?.recipe(None).map_err(Unready::from))
     }
 }
 
@@ -80,7 +69,7 @@ fn stated(machine: &Machine) -> Option<Wait> {
         (Phase::Failed, ..) => "Failed",
         _ if machine.shows_hold() => Blocked::BRAKE_REASON,
         (Phase::Unknown, ..) => "Unhealthy",
-        (_, "Delete", "Failed") if Stage::of(machine) == Stage::Drain => "Drain",
+        (_, "Delete", "Failed") if machine.deletion_stage() == Stage::Drain => "Drain",
         (_, "Delete", "Failed") => "DeleteFailed",
         (_, "Create", "Failed") => "CreateFailed",
         (_, _, "Failed") => "UpdateFailed",

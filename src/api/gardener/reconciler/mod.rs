@@ -6,50 +6,49 @@
 //!                └──────────────┴─▶ Failed ◀─────────┘        any phase ─▶ Terminating
 //! ```
 
+mod brake;
 mod creation;
 mod deletion;
 mod drain;
 mod health;
 mod inputs;
 mod inspect;
+mod memory;
 mod patch;
 mod requests;
-mod sync;
 
 use std::time::Duration;
 
-use self::inputs::{Absence, Inputs};
-use self::patch::Patch;
-use self::requests::{KubeRequests, Purpose};
+use self::inputs::{At, Inputs};
+use self::memory::Memory;
+use self::patch::{INVALID, Operation};
 use super::machine::{Machine, Phase};
 use super::provider::parse_provider_id;
-use super::token::Token;
-use crate::api::{CloudOrder, Input, Reconciler, Reply, Situation, Step, Suspicion, World};
-use crate::fleet::brake::{Cause, Hold};
-use crate::lifecycle::{Goal, Vm};
-use crate::model::{Blocked, InstanceId, LaunchSpec, Place, Shared, Tags, Time};
+use crate::api::{Input, Managed, Patch, Reconciler, Step, Suspicion, Unready, World};
+use crate::fleet::brake::Cause;
+use crate::lifecycle::{Intent, Orders, ProvisionState, Provisioner};
+use crate::model::{InstanceId, Place, Tags, Time};
 
 const SOURCE: &str = "machine-controller";
 const MIGRATION: Duration = Duration::from_mins(10);
 
-type At<'a, W> = Situation<'a, Machine, W>;
-
 #[derive(Default)]
 pub struct GardenerReconciler {
-    vm: Option<Box<Vm>>,
-    /// The spec that the cloud called invalid, and when to try it again.
-    refused: Option<(Option<Shared<LaunchSpec>>, Time)>,
-    token: Option<Token>,
-    errands: KubeRequests,
-    /// When the fleet consented to giving the Machine up, or why it does not.
-    verdict: Option<Result<Time, Box<Hold>>>,
-    draining: Option<Box<drain::Draining>>,
-    /// The watch has shown a Node of its name since the Machine was deleted.
-    saw_node: bool,
-    had_finalizer: bool,
-    /// When someone was found to have taken the finalizer off.
-    stripped: Option<Time>,
-    noted: bool,
+    provisioning: ProvisionState,
+    memory: Memory,
+}
+
+/// One step of one Machine.
+struct Reconcile<'a, W> {
+    at: &'a At<'a, W>,
+    machine: &'a Machine,
+    inputs: &'a Inputs<'a>,
+    provisioner: Provisioner<'a>,
+    memory: &'a mut Memory,
+    patch: Patch<'a, Machine>,
+    step: Step,
+    /// The finalizer is not to be put back yet.
+    is_migrating: bool,
 }
 
 impl Reconciler for GardenerReconciler {
@@ -60,20 +59,38 @@ impl Reconciler for GardenerReconciler {
     const CAUSE: Cause = Cause::Unhealthy;
 
     fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
-        let mut draft = Patch::new(at.machine, at.now);
-        self.mind_finalizer(at.machine, at.now, &mut draft);
-        let inputs = Inputs::of(at);
-        self.hear(input, inputs.as_ref().ok(), at);
+        let (inputs, memory, mut step) = (Inputs::of(at), &mut self.memory, Step::default());
+        // A control-plane migration strips the finalizer and then deletes the Machine, whose VM must
+        // stay. So one that was taken off is put back only if the Machine outlives that by far.
+        let stripped = memory.mind_finalizer(at.machine, at.now);
+        let is_migrating = stripped.is_some_and(|it| !step.has_passed(it + MIGRATION, at.now));
+        let subject = inputs.as_ref().ok().map(|inputs| &inputs.subject);
+        match input {
+            Input::Cloud(answer) => _ = self.provisioning.hear(answer, subject),
+            Input::KubeRequest(reply) => memory.hear(*reply, at),
+            Input::Brake(cause, answer) => memory.verdicts.hear(cause, answer, at.now),
+            Input::Wake | Input::Node(_) | Input::Drained(..) => {}
+        }
         // A restore of etcd can undo a deletion.
-        self.draining.take_if(|_| at.machine.meta.deleted.is_none());
-        match &inputs {
-            Ok(inputs) => self.decide(inputs, at, &mut draft),
-            Err(absence) => self.stand_by(absence, at, &mut draft),
+        (memory.draining).take_if(|_| at.machine.meta.deleted.is_none());
+        let step = match &inputs {
+            Ok(inputs) => Reconcile {
+                at,
+                machine: at.machine,
+                inputs,
+                provisioner: Provisioner::new(&mut self.provisioning, &inputs.subject),
+                memory,
+                patch: Patch::new(at.machine, at.now),
+                step,
+                is_migrating,
+            }
+            .decide(),
+            Err(unready) => self.stand_by(unready, step, at),
+        };
+        if step.suspicion != Suspicion::Due {
+            self.memory.verdicts = Default::default();
         }
-        if draft.step.suspicion != Suspicion::Due {
-            self.verdict = None;
-        }
-        draft.finish()
+        step
     }
 
     fn stored_id(machine: &Machine) -> Option<(Place, InstanceId)> {
@@ -86,140 +103,74 @@ impl Reconciler for GardenerReconciler {
 }
 
 impl GardenerReconciler {
-    /// A control-plane migration strips the finalizer and then deletes the Machine, whose VM must
-    /// stay. So one that was taken off is put back only if the Machine outlives that by far.
-    fn mind_finalizer(&mut self, machine: &Machine, now: Time, draft: &mut Patch<'_>) {
-        self.had_finalizer |= machine.has_finalizer();
-        let had_one = machine.intent.is_some() || (self.had_finalizer && machine.is_provisioned());
-        let is_stripped = had_one && !machine.has_finalizer();
-        self.stripped = is_stripped.then(|| self.stripped.unwrap_or(now));
-        draft.leaves_finalizer = self
-            .stripped
-            .is_some_and(|at| !draft.has_passed(at + MIGRATION));
-    }
-
-    fn hear<W: World>(&mut self, input: Input, inputs: Option<&Inputs<'_>>, at: &At<'_, W>) {
-        match input {
-            Input::Cloud(answer) => match (&mut self.vm, inputs) {
-                (Some(vm), Some(inputs)) => drop(vm.hear(answer, &inputs.subject(at))),
-                _ => self.vm = None,
-            },
-            Input::KubeRequest(reply) => self.hear_errand(*reply, at),
-            Input::Brake(_, verdict) => {
-                self.verdict = verdict.map(|verdict| verdict.map(|()| at.now).map_err(Box::new));
+    /// Without a class that it can drive, drover fails, drains and releases nothing.
+    fn stand_by<W>(&mut self, unready: &Unready, mut step: Step, at: &At<'_, W>) -> Step {
+        let (machine, mut patch) = (at.machine, Patch::new(at.machine, at.now));
+        let (phase, deleting) = (machine.phase(), machine.meta.deleted.is_some());
+        step.cloud = self.provisioning.revoke();
+        match unready {
+            Unready::Loading | Unready::Awaited(..) => step.unchecked = true,
+            Unready::Foreign if std::mem::replace(&mut self.memory.noted, true) => {}
+            Unready::Foreign => {
+                step.note = Some("left alone: its class is for another controller".to_owned());
             }
-            Input::Wake | Input::Node(_) | Input::Drained(..) => {}
+            Unready::Blocked(_) if phase == Phase::Failed && !deleting => {}
+            Unready::Blocked(blocked) => {
+                let stage = machine.deletion_stage();
+                let (operation, description) = match phase {
+                    _ if deleting => (Operation::Delete, stage.describe(false, Some(blocked))),
+                    Phase::New | Phase::CrashLoopBackOff => {
+                        (Operation::Create, blocked.to_string())
+                    }
+                    _ => (Operation::HealthCheck, blocked.to_string()),
+                };
+                if phase != Phase::Other {
+                    patch.failed(operation, &description, Some(INVALID));
+                }
+                step.blocked = Some(blocked.clone());
+            }
         }
+        step.finish(Orders::default(), patch.with_node())
     }
+}
 
-    fn hear_errand<W: World>(&mut self, reply: Reply, at: &At<'_, W>) {
-        let outcome = match (self.errands.close(), &mut self.token, reply) {
-            (Some(Purpose::Token), Some(token), reply) => {
-                let outcome = token.hear(reply, &at.machine.meta);
-                outcome.map_err(|reason| format!("cannot store its bootstrap token: {reason}"))
+impl<W: World> Reconcile<'_, W> {
+    fn decide(mut self) -> Step {
+        let (machine, phase) = (self.machine, self.machine.phase());
+        match (machine.meta.deleted, self.at.world.in_contact_since()) {
+            (Some(_), _) if machine.has_finalizer() => self.delete(),
+            (Some(_), _) | (None, None) => self.provisioner.revoke(),
+            (None, Some(contact)) if matches!(phase, Phase::New | Phase::CrashLoopBackOff) => {
+                self.create(contact);
             }
-            (Some(Purpose::Drain), _, reply) => {
-                self.draining.get_or_insert_default().hear(reply, at)
-            }
-            (_, _, Reply::Failed(reason)) => {
-                Err(format!("a write for its Node was refused: {reason}"))
-            }
-            _ => Ok(()),
-        };
-        self.errands.record(outcome, at);
-    }
-
-    fn decide<W: World>(&mut self, inputs: &Inputs<'_>, at: &At<'_, W>, draft: &mut Patch<'_>) {
-        let machine = at.machine;
-        match (
-            machine.meta.deleted,
-            at.world.in_contact_since(),
-            machine.phase(),
-        ) {
-            (Some(_), ..) if machine.has_finalizer() => self.delete(inputs, at, draft),
-            (Some(_), ..) => self.hold(draft),
-            (None, None, _) => self.hold(draft),
-            (None, Some(contact), Phase::New | Phase::CrashLoopBackOff) => {
-                self.create(contact, inputs, at, draft)
-            }
-            (None, Some(contact), phase) => {
-                if machine.is_provisioned() || phase == Phase::Failed {
-                    self.hold(draft);
-                } else {
-                    self.find(inputs, at, draft);
-                }
+            (None, Some(contact)) => {
                 if machine.is_provisioned() {
-                    draft.add_finalizer(None);
+                    self.add_finalizer(None);
                 }
-                self.tend(contact, inputs, at, draft);
+                match machine.is_provisioned() || phase == Phase::Failed {
+                    true => self.provisioner.revoke(),
+                    false => _ = self.find(),
+                }
+                self.tend(contact);
             }
         }
         // The turn is kept until the Machine has gone, as watches show `Failed` too late.
-        let given_up = machine.phase() == Phase::Failed || machine.meta.deleted.is_some();
-        if given_up && matches!(self.verdict, Some(Ok(_))) && !machine.is_preserved(at.now) {
-            draft.step.suspicion = Suspicion::Due;
+        let given_up = phase == Phase::Failed || machine.meta.deleted.is_some();
+        let has_turn = matches!(self.memory.verdicts.on(Cause::Unhealthy), Some(Ok(_)));
+        if given_up && has_turn && !machine.is_preserved(self.at.now) {
+            self.step.suspicion = Suspicion::Due;
+        }
+        (self.step).finish(self.provisioner.orders, self.patch.with_node())
+    }
+
+    fn add_finalizer(&mut self, intent: Option<Intent>) {
+        if !self.is_migrating {
+            self.patch.add_finalizer(intent);
         }
     }
 
-    /// Without a class that it can drive, drover fails, drains and releases nothing.
-    fn stand_by<W: World>(&mut self, absence: &Absence, at: &At<'_, W>, draft: &mut Patch<'_>) {
-        self.hold(draft);
-        match absence {
-            Absence::Loading => draft.step.unchecked = true,
-            Absence::Foreign if std::mem::replace(&mut self.noted, true) => {}
-            Absence::Foreign => {
-                draft.step.note =
-                    Some("left alone: its class is for another controller".to_owned());
-            }
-            Absence::Unusable(_)
-                if at.machine.phase() == Phase::Failed && at.machine.meta.deleted.is_none() => {}
-            Absence::Unusable(blocked) => {
-                let (kind, description) = match (at.machine.meta.deleted, at.machine.phase()) {
-                    (Some(_), _) => (
-                        "Delete",
-                        deletion::Stage::of(at.machine).after(&blocked.to_string()),
-                    ),
-                    (None, Phase::New | Phase::CrashLoopBackOff) => ("Create", blocked.to_string()),
-                    (None, _) => ("HealthCheck", blocked.to_string()),
-                };
-                if at.machine.phase() != Phase::Other {
-                    draft.report(kind, "Failed", description, Some(inputs::INVALID));
-                }
-                draft.step.blocked = Some(Blocked::clone(blocked));
-            }
-        }
-    }
-
-    /// Asks the cloud nothing more.
-    fn hold(&mut self, draft: &mut Patch<'_>) {
-        if self.vm.as_ref().is_some_and(|vm| vm.is_asking()) {
-            draft.step.cloud = Some(CloudOrder::Revoke);
-        }
-    }
-
-    /// Moves the VM towards `goal`. Also returns the attempt to store, if one is needed first.
-    fn advance<W: World>(
-        &mut self,
-        goal: Goal,
-        inputs: &Inputs<'_>,
-        at: &At<'_, W>,
-        draft: &mut Patch<'_>,
-    ) -> (&Vm, Option<u32>) {
-        let subject = inputs.subject(at);
-        let begin = || Box::new(Vm::new(inputs::history(at), subject.timeouts, at.now));
-        let vm = self.vm.get_or_insert_with(begin);
-        let attempt = draft.step.follow(vm.advance(goal, &subject), &subject);
-        (vm, attempt)
-    }
-
-    /// Returns whether the token has gone.
-    fn withdraw_token(&mut self, machine: &Machine, draft: &mut Patch<'_>) -> bool {
-        if let Some(token) = self.token.as_mut().filter(|_| self.errands.is_idle()) {
-            match token.withdraw(&machine.meta) {
-                Some(kube_request) => self.errands.send(Purpose::Token, kube_request, draft),
-                None => return true,
-            }
-        }
-        self.token.is_none()
+    /// If it has not, the reconciler is woken when it does.
+    fn has_passed(&mut self, time: Time) -> bool {
+        self.step.has_passed(time, self.at.now)
     }
 }

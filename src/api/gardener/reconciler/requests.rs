@@ -1,84 +1,89 @@
-//! The one kube_request that a Machine may have open, and the pause after one that failed.
+//! What a Machine asks of the target cluster, one request at a time: its bootstrap token, and its
+//! Node as the template and the class want it.
 
+use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::{At, Patch};
-use crate::api::{KubeRequest, World};
-use crate::model::Time;
+use super::Reconcile;
+use super::memory::Purpose;
+use crate::api::gardener::merge::{Merge, Wanted, merge};
+use crate::api::gardener::node::TargetNode;
+use crate::api::{KubeRequest, Method, World};
+use crate::model::Blocked;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    Token,
-    Write,
-    Drain,
-}
+const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
-#[derive(Default)]
-pub struct KubeRequests {
-    open: Option<Purpose>,
-    /// A hash of the last write.
-    written: Option<u64>,
-    failure: Option<Box<Failure>>,
-}
-
-struct Failure {
-    reason: String,
-    count: u32,
-    retry_at: Time,
-}
-
-impl KubeRequests {
-    pub fn is_idle(&self) -> bool {
-        self.open.is_none()
+impl<W: World> Reconcile<'_, W> {
+    /// Whether the next request may go now. If not, the reconciler is woken when it may.
+    pub(super) fn may_send(&mut self) -> bool {
+        let pause = self.memory.failure.as_ref().map(|failure| failure.retry_at);
+        self.memory.open.is_none() && pause.is_none_or(|until| self.has_passed(until))
     }
 
-    /// Whether the next may go now. If not, the reconciler is woken when it may.
-    pub fn is_ready(&self, draft: &mut Patch<'_>) -> bool {
-        let pause = self.failure.as_ref().map(|failure| failure.retry_at);
-        self.is_idle() && pause.is_none_or(|until| draft.has_passed(until))
-    }
-
-    pub fn send(&mut self, purpose: Purpose, kube_request: KubeRequest, draft: &mut Patch<'_>) {
-        self.open = Some(purpose);
-        draft.step.kube_request = Some(kube_request);
+    pub(super) fn send(&mut self, purpose: Purpose, request: KubeRequest) {
+        (self.memory.open, self.step.kube_request) = (Some(purpose), Some(request));
     }
 
     /// A write is sent once for each version of its object. The watch brings the next version,
     /// after a success as after a conflict.
-    pub fn write(&mut self, kube_request: KubeRequest, draft: &mut Patch<'_>) {
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(format!("{kube_request:?}"));
-        if self.is_ready(draft) && self.written.replace(hash) != Some(hash) {
-            self.send(Purpose::Write, kube_request, draft);
+    pub(super) fn write(&mut self, request: KubeRequest) {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(format!("{request:?}"));
+        if self.may_send() && self.memory.written.replace(hash) != Some(hash) {
+            self.send(Purpose::Write, request);
         }
     }
 
-    pub fn close(&mut self) -> Option<Purpose> {
-        self.open.take()
+    pub(super) fn write_node(&mut self, node: &TargetNode, method: Method) {
+        let key = node.core.meta.key.clone();
+        self.write(KubeRequest::call::<TargetNode>(key, method));
     }
 
-    pub fn record<W: World>(&mut self, outcome: Result<(), String>, at: &At<'_, W>) {
-        let count = self.failures().saturating_add(1);
-        self.failure = outcome.err().map(|reason| {
-            self.written = None;
-            let retry_at = at.now + at.policy.timeouts.retry.spread(count, &at.machine.meta.uid);
-            Box::new(Failure {
-                reason,
-                count,
-                retry_at,
-            })
-        });
+    /// Returns whether the token has gone.
+    pub(super) fn withdraw_token(&mut self) -> bool {
+        if let (Some(token), None) = (&mut self.memory.token, self.memory.open) {
+            match token.withdraw(&self.machine.meta) {
+                Some(request) => self.send(Purpose::Token, request),
+                None => return true,
+            }
+        }
+        self.memory.token.is_none()
     }
 
-    /// Nothing is left to do, so the last write may be needed afresh and no failure stands.
-    pub fn rest(&mut self) {
-        (self.written, self.failure) = (None, None);
-    }
-
-    pub fn failures(&self) -> u32 {
-        self.failure.as_ref().map_or(0, |failure| failure.count)
-    }
-
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.as_ref().map(|failure| failure.reason.as_str())
+    /// Returns what a person should know.
+    pub(super) fn sync_node(&mut self, node: &TargetNode) -> Option<Blocked> {
+        let (machine, key) = (self.machine, &node.core.meta.key);
+        let mut template = Cow::Borrowed(&*machine.template);
+        if machine.is_preserved(self.at.now) {
+            let annotations = &mut template.to_mut().metadata.annotations;
+            annotations.insert(NO_SCALE_DOWN.into(), "true".into());
+        }
+        let wanted = Wanted {
+            machine: &machine.meta.key.name,
+            template: &template,
+            capacity: &self.inputs.class.virtual_capacity,
+            // The legacy controller would never remove it.
+            finalizer: !machine.is_legacy(),
+        };
+        let next = match node.core.meta.deleted {
+            Some(_) if machine.goes_with(node) => return None,
+            Some(_) if node.has_finalizer() => Merge::Patch(node.release()),
+            None if self.at.policy.controllers.node_link => merge(node, &wanted),
+            _ => Merge::Done,
+        };
+        match next {
+            // The last write may be needed afresh, and no failure stands.
+            Merge::Done => (self.memory.written, self.memory.failure) = (None, None),
+            Merge::Patch(patch) => self.write_node(node, Method::Patch(patch)),
+            Merge::PatchStatus(patch) => self.write_node(node, Method::PatchStatus(patch)),
+            Merge::Unreadable(annotation) => {
+                return Some(Blocked::Invalid(format!(
+                    "Node {key} is left as it is, because its annotation {annotation} cannot be read; correct or remove that"
+                )));
+            }
+        }
+        let unreadable = machine.overrides.unreadable.join(", ");
+        let remedy = r#"must be a duration such as "10m"; until then the timeout never ends"#;
+        let timeouts = (!unreadable.is_empty()).then(|| format!("{unreadable}: {remedy}"));
+        self.memory.error().or(timeouts).map(Blocked::Invalid)
     }
 }

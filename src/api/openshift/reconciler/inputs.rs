@@ -1,34 +1,27 @@
-//! A Machine and its Secrets, in the terms of the shared lifecycle.
+//! A Machine and its Secrets, in the provisioner's terms.
 
 use serde_json::Value;
 
-use super::At;
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::provider::ProviderSpec;
-use crate::api::{Related, World};
+use crate::api::{Managed, Situation, Unready, World};
 use crate::lifecycle::{History, Intent, Recipe, Subject};
 use crate::model::{
-    Blocked, Event, Fault, Group, Instance, InstanceId, LaunchSpec, ObjectKey, Owner, Place, Scope,
-    Secret, SecretObject, Shared, Text, Time, Verb,
+    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Scope, Secret, SecretObject, Shared,
+    Text, Time, Verb,
 };
+
+pub type At<'a, W> = Situation<'a, Machine, W>;
 
 pub struct Inputs<'a> {
     machine: &'a Machine,
     pub provider: &'a ProviderSpec,
-    pub owner: Owner,
-    pub place: Option<Place>,
-    pub stored_id: Option<InstanceId>,
-    groups: Vec<Group>,
-    credentials: Option<Text>,
-    scope: Result<Scope, Blocked>,
-    loading: bool,
-}
-
-/// Why a related object cannot be had.
-enum Lack {
-    Loading,
-    Blocked(Blocked),
+    pub subject: Subject<'a>,
+    /// The name of the credentials Secret.
+    credentials: Option<&'a Text>,
+    /// That Secret is still being read.
+    pub loading: bool,
 }
 
 impl<'a> Inputs<'a> {
@@ -37,162 +30,92 @@ impl<'a> Inputs<'a> {
         let machine = at.machine;
         let provider: &ProviderSpec = machine.provider.as_ref()?;
         let (place, stored_id) = machine.whereabouts();
-        let pinned = machine
-            .intent
-            .as_ref()
-            .filter(|_| provider.launch.is_err())
-            .and_then(|intent| intent.credentials.clone());
-        let credentials = provider.credentials_secret.clone().or(pinned);
-        let needed = credentials
-            .as_ref()
-            .filter(|_| at.policy.controllers.machine);
-        let secret = needed
-            .map(|name| secret(name, "credentialsSecret", at))
-            .transpose();
-        let loading = matches!(secret, Err(Lack::Loading));
+        let faults = provider.launch.as_ref().err();
+        let pinned = faults.and_then(|_| machine.intent()?.credentials.as_ref());
+        let credentials = provider.credentials_secret.as_ref().or(pinned);
+        let needed = credentials.filter(|_| at.policy.controllers.machine);
+        let secret = Unready::defer(secret(needed, "credentialsSecret", at));
+        let loading = secret.is_err();
         let scope = match (place.clone(), secret) {
-            (None, _) => Err(Blocked::Invalid(
-                provider
-                    .launch
-                    .as_ref()
-                    .err()
-                    .map(|faults| Fault::list(faults))
-                    .unwrap_or_default(),
-            )),
-            (Some(place), Ok(credentials)) => Ok(Scope { place, credentials }),
-            (_, Err(Lack::Blocked(blocked))) => Err(blocked),
-            (_, Err(Lack::Loading)) => Err(Blocked::Missing("Secrets are being read".to_owned())),
+            (None, _) => Err(invalid(faults.map_or(&[], Vec::as_slice))),
+            (Some(place), Ok(secret)) => secret.map(|credentials| Scope { place, credentials }),
+            (_, Err(_)) => Err(Blocked::Missing("Secrets are being read".to_owned())),
         };
-        let cluster = machine.cluster().map(Text::as_str).unwrap_or_default();
-        let groups = place
-            .as_ref()
-            .map(|place| provider.groups(cluster, place, &machine.labels));
-        let owner = Owner {
-            name: machine.meta.key.name.clone(),
-            uid: machine.meta.uid.clone(),
-            naming: provider.naming(),
-            marks: Shared::new(provider.marks(cluster)),
+        let cluster = machine.cluster_id();
+        let groups = (place.as_ref()).map(|place| provider.groups(cluster, place, &machine.labels));
+        let marks = Shared::new(provider.marks(cluster));
+        let subject = Subject {
+            place,
+            stored_id,
+            provisioned: machine.is_provisioned(),
+            history: history(at),
+            spec: provider.launch.as_ref().ok().cloned(),
+            groups: groups.unwrap_or_default(),
+            ..at.subject(provider.naming(), marks, scope)
         };
         Some(Self {
             machine,
             provider,
-            owner,
-            place,
-            stored_id,
-            groups: groups.unwrap_or_default(),
+            subject,
             credentials,
-            scope,
             loading,
         })
     }
 
-    pub fn is_loading(&self) -> bool {
-        self.loading
-    }
-
-    pub fn subject<'s, W: World>(&'s self, at: &'s At<'_, W>) -> Subject<'s> {
-        Subject {
-            owner: &self.owner,
-            stored_id: self.stored_id.as_ref(),
-            provisioned: self.machine.is_provisioned(),
-            intent: self.machine.intent.as_deref(),
-            scope: self.scope.as_ref(),
-            spec: self.provider.launch.as_ref().ok(),
-            groups: &self.groups,
-            confirmed: at.confirmed,
-            hold: at.policy.hold,
-            neighbours: at.world,
-            timeouts: &at.policy.timeouts,
-            now: at.now,
-        }
-    }
-
-    /// What a create needs. `None` while related objects are loading.
-    pub fn recipe<W: World>(&self, at: &At<'_, W>) -> Option<Result<Recipe, Blocked>> {
+    /// What a create needs.
+    pub fn recipe<W: World>(&self, at: &At<'_, W>) -> Result<Recipe, Unready> {
+        let provider = self.provider;
         if self.machine.is_provisioned() {
-            return Some(Err(Blocked::Invalid(
-                "the Machine has had its instance".to_owned(),
-            )));
+            return Err(Blocked::Invalid("the Machine has had its instance".to_owned()).into());
         }
-        let mut faults = self.provider.name_faults(&self.owner.name);
-        faults.extend(self.provider.launch.clone().err().into_iter().flatten());
-        if faults.is_empty() && self.place != self.provider.place {
-            faults.push(Fault::new(
-                "spec.providerSpec.value",
-                "the location changed after a create was sent; replace the Machine",
-            ));
+        let mut faults = provider.name_faults(&self.subject.owner.name);
+        faults.extend(provider.launch.clone().err().into_iter().flatten());
+        if faults.is_empty() && self.subject.place != provider.place {
+            let problem = "the location changed after a create was sent; replace the Machine";
+            faults.push(Fault::new("spec.providerSpec.value", problem));
         }
         if !faults.is_empty() {
-            return Some(Err(Blocked::Invalid(Fault::list(&faults))));
+            return Err(invalid(&faults).into());
         }
-        let spec = match self.launch(at)? {
-            Ok(spec) => spec,
-            Err(blocked) => return Some(Err(blocked)),
-        };
-        let named = self.provider.user_data_secret.as_ref();
-        Some(
-            match named
-                .map(|name| secret(name, "userDataSecret", at))
-                .transpose()
-            {
-                Err(Lack::Loading) => return None,
-                Err(Lack::Blocked(blocked)) => Err(blocked),
-                Ok(secret) => secret
-                    .map_or(Ok(None), |secret| self.provider.user_data(&secret))
-                    .map(|user_data| Recipe { spec, user_data })
-                    .map_err(|error| Blocked::Missing(error.to_string())),
-            },
-        )
+        let spec = self.launch(at)?;
+        let secret = secret(provider.user_data_secret.as_ref(), "userDataSecret", at)?;
+        let user_data = secret.map_or(Ok(None), |secret| provider.user_data(&secret));
+        let user_data = user_data.map_err(|error| Blocked::Missing(error.to_string()))?;
+        Ok(Recipe { spec, user_data })
     }
 
-    /// The spec with what the cluster adds to it. `None` while that is loading.
-    pub fn launch<W: World>(&self, at: &At<'_, W>) -> Option<Result<Shared<LaunchSpec>, Blocked>> {
-        let platform = match self.platform(at) {
-            Ok(platform) => platform,
-            Err(Lack::Loading) => return None,
-            Err(Lack::Blocked(blocked)) => return Some(Err(blocked)),
-        };
-        let cluster = self.machine.cluster().map(Text::as_str).unwrap_or_default();
-        let spec = self
+    /// The spec with what the cluster adds to it.
+    pub fn launch<W: World>(&self, at: &At<'_, W>) -> Result<Shared<LaunchSpec>, Unready> {
+        let (machine, key) = (self.machine, ObjectKey::new("", Infrastructure::NAME));
+        // It is waited for, as a VM made without the cluster's labels and tags would never get them.
+        let read =
+            || (at.world.get::<Infrastructure>(&key)).if_any(format!("Infrastructure {key}"));
+        let found = self
             .provider
-            .launch_in(cluster, &platform, &self.machine.labels);
-        Some(spec.map_err(|faults| Blocked::Invalid(Fault::list(&faults))))
+            .cloud
+            .needs_platform()
+            .then(read)
+            .transpose()?
+            .flatten();
+        let platform = found.as_ref().map_or(&Value::Null, |it| &it.platform);
+        let spec = (self.provider).launch_in(machine.cluster_id(), platform, &machine.labels);
+        spec.map_err(|faults| invalid(&faults).into())
     }
 
-    fn platform<W: World>(&self, at: &At<'_, W>) -> Result<Value, Lack> {
-        if !self.provider.cloud.needs_platform() {
-            return Ok(Value::Null);
-        }
-        let key = ObjectKey::new("", Infrastructure::NAME);
-        match at.world.get::<Infrastructure>(&key) {
-            Related::Found(found) => Ok(found.platform.clone()),
-            Related::Missing => Ok(Value::Null),
-            Related::Loading => Err(Lack::Loading),
-            // A VM made without the cluster's labels and tags would never get them.
-            Related::Unreadable(reason) => Err(Lack::Blocked(Blocked::Missing(format!(
-                "Infrastructure {key} cannot be read: {reason}"
-            )))),
-        }
-    }
-
-    pub fn intent(&self, attempt: u32, account: Option<&Text>) -> Intent {
+    /// Adds what a broken spec or a lost label would no longer say.
+    pub fn pin(&self, intent: Intent) -> Intent {
         Intent {
-            uid: self.owner.uid.clone(),
-            attempt,
-            place: self.place.clone(),
-            account: account.cloned(),
             cluster: self.machine.cluster().cloned(),
-            credentials: self.credentials.clone(),
+            credentials: self.credentials.cloned(),
+            ..intent
         }
     }
 
     /// A stored providerID is kept as it is spelled, for as long as it names this VM.
     pub fn provider_id(&self, instance: &Instance) -> Text {
-        match &self.place {
-            Some(place)
-                if self.machine.provider_id.is_empty()
-                    || self.stored_id.as_ref().is_some_and(|id| *id != instance.id) =>
-            {
+        let is_another = (self.subject.stored_id.as_ref()).is_some_and(|id| *id != instance.id);
+        match &self.subject.place {
+            Some(place) if is_another || self.machine.provider_id.is_empty() => {
                 self.provider.cloud.provider_id(place, instance)
             }
             _ => self.machine.provider_id.clone(),
@@ -205,43 +128,35 @@ impl<'a> Inputs<'a> {
     }
 }
 
-fn secret<W: World>(name: &Text, field: &str, at: &At<'_, W>) -> Result<Shared<Secret>, Lack> {
-    let key = ObjectKey::new(at.machine.meta.key.namespace.clone(), name.clone());
-    let problem = match at.world.get::<SecretObject>(&key) {
-        Related::Found(found) => return Ok(found.secret.clone()),
-        Related::Loading => return Err(Lack::Loading),
-        Related::Missing => "does not exist; create it".to_owned(),
-        Related::Unreadable(reason) => format!("cannot be read: {reason}"),
-    };
-    Err(Lack::Blocked(Blocked::Missing(format!(
-        "spec.providerSpec.value.{field}: secret {key} {problem}"
-    ))))
+fn invalid(faults: &[Fault]) -> Blocked {
+    Blocked::Invalid(Fault::list(faults))
 }
 
-/// What the object shows of creates that may be under way.
-pub fn history<W: World>(at: &At<'_, W>) -> History {
-    let machine = at.machine;
-    let lag = at.policy.timeouts.lag_window;
-    let last_active = machine
-        .status
-        .last_updated
-        .max(machine.meta.deleted)
-        .unwrap_or(machine.meta.created);
-    match (
-        machine.intent.as_ref().map(|intent| intent.attempt),
-        machine.status.phase.as_str(),
-    ) {
-        // Seen once, but so young that a stale read could still leave it out.
+fn secret<W: World>(
+    name: Option<&Text>,
+    field: &str,
+    at: &At<'_, W>,
+) -> Result<Option<Shared<Secret>>, Unready> {
+    let Some(name) = name else { return Ok(None) };
+    let key = at.beside(name);
+    let name = format_args!("spec.providerSpec.value.{field}: secret {key}");
+    let found = (at.world.get::<SecretObject>(&key)).required(name, "create it")?;
+    Ok(Some(found.secret.clone()))
+}
+
+fn history<W>(at: &At<'_, W>) -> History {
+    let (machine, status) = (at.machine, &at.machine.status);
+    let last_active = status.last_updated.max(machine.meta.deleted);
+    match (machine.intent().map(|it| it.attempt), status.phase.as_str()) {
         (_, "" | "Provisioning" | "Provisioned") if machine.is_provisioned() => {
-            History::Inherited(machine.meta.created + lag)
+            at.inherited(machine.meta.created)
         }
         _ if machine.is_provisioned() => History::Settled,
         (Some(0), "") | (Some(_), "Failed") => History::Settled,
-        (Some(1..), _) => History::Attempted,
-        (None, "") if !machine.has_finalizer() => History::Fresh,
+        (_, "") if !machine.has_finalizer() => History::Fresh,
         // Every controller stores the phase Provisioning before it creates.
-        (None, "") => History::Inherited(Time::EPOCH),
-        (_, "Provisioning") => History::Inherited(at.now + lag),
-        _ => History::Inherited(last_active + lag),
+        (_, "") => History::Inherited(Time::EPOCH),
+        (_, "Provisioning") => at.inherited(at.now),
+        _ => at.inherited(last_active.unwrap_or(machine.meta.created)),
     }
 }

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::drain::{DRAINED, SKIP_DRAIN_ANNOTATION};
-use super::patch::BLOCKED;
-use super::{At, Inputs, OpenshiftReconciler};
-use crate::api::World;
-use crate::api::inspect::{Identity, Inspect, Record, Sample, Unread, all_but};
-use crate::api::openshift::machine::{FINALIZER, Machine};
+use super::OpenshiftReconciler;
+use super::inputs::{At, Inputs};
+use super::status::BLOCKED;
+use crate::api::inspect::{Inspect, Record, Sample};
+use crate::api::openshift::machine::{DRAINED, Machine};
 use crate::api::openshift::machine_set::MachineSet;
-use crate::lifecycle::Recipe;
+use crate::api::{Managed, Unready, World};
+use crate::lifecycle::{Recipe, Subject};
 use crate::model::{LaunchSpec, Object, Resource, Shared, Wait};
 
 impl Inspect for OpenshiftReconciler {
@@ -44,49 +44,44 @@ impl Inspect for OpenshiftReconciler {
             provider_id: machine.provider_id.clone(),
             provisioned: machine.is_provisioned(),
             node: node.filter(|name| !name.is_empty()),
-            drained: status.conditions.is_true(DRAINED)
-                || machine.annotations.contains_key(SKIP_DRAIN_ANNOTATION),
-            foreign_finalizers: all_but(&machine.finalizers, FINALIZER),
+            drained: status.conditions.is_true(DRAINED) || machine.skips_drain(),
+            foreign_finalizers: machine.foreign_finalizers(),
             stated: stated(machine),
         }
     }
 
-    fn identity<W: World>(at: &At<'_, W>) -> Result<Identity, Unread> {
-        Identity::of(&Inputs::of(at).ok_or(Unread::Foreign)?.subject(at))
+    fn subject<'a, W: World>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
+        Ok(Inputs::of(at).ok_or(Unready::Foreign)?.subject)
     }
 
     fn launch<W: World>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
-        Inputs::of(at)?.launch(at)?.ok()
+        Inputs::of(at)?.launch(at).ok()
     }
 
     fn recipe<W: World>(at: &At<'_, W>) -> Option<Result<Recipe, Wait>> {
-        Some(
-            Inputs::of(at)?
-                .recipe(at)?
-                .map_err(|blocked| Wait::from(&blocked)),
-        )
+        Unready::tell(Inputs::of(at)?.recipe(at))
     }
 }
 
 fn stated(machine: &Machine) -> Option<Wait> {
-    let status = &machine.status;
-    if let Some(api) = machine.authority().filter(|_| machine.is_paused()) {
-        let paused = status.conditions.get("Paused");
-        let wait = Wait::new("Paused", format!("its authoritativeAPI is {api}"));
-        return Some(wait.since(paused.and_then(|paused| paused.last_transition_time)));
+    let (status, conditions) = (&machine.status, &machine.status.conditions);
+    if let Some(api) = machine.paused_for() {
+        let since = conditions
+            .get("Paused")
+            .and_then(|it| it.last_transition_time);
+        return Some(Wait::new("Paused", format!("its authoritativeAPI is {api}")).since(since));
     }
     if machine.is_failed() {
         let message = status.error_message.clone().unwrap_or_default();
         return Some(Wait::new("Failed", message).since(status.last_updated));
     }
     // OpenShift's own controller has only the second.
-    let undrained = status
-        .conditions
-        .get(DRAINED)
-        .filter(|drained| drained.status == "False");
-    let (reason, condition) = match status.conditions.get(BLOCKED) {
+    let (reason, condition) = match conditions.get(BLOCKED) {
         Some(blocked) => (blocked.reason.as_str(), blocked),
-        None => ("Drain", undrained?),
+        None => (
+            "Drain",
+            conditions.get(DRAINED).filter(|it| it.status == "False")?,
+        ),
     };
     Some(Wait::new(reason, condition.message.clone()).since(condition.last_transition_time))
 }

@@ -1,223 +1,188 @@
-//! From a new Machine to `Running`, and what keeps it there.
+//! How provisioning shows on the Machine, from new to `Running`.
 
-use super::patch::Patch;
-use super::{At, Inputs, OpenshiftReconciler, SOURCE};
-use crate::api::World;
+use itertools::Itertools;
+
+use super::{Reconcile, SOURCE};
 use crate::api::openshift::condition::Wanted;
-use crate::api::openshift::machine::{CHECK_FAILED, INSTANCE_EXISTS};
-use crate::lifecycle::{Goal, Presence, Vm};
-use crate::model::{Blocked, Event, Instance, Text, Verb};
+use crate::api::openshift::machine::{
+    CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, STATE_ANNOTATION,
+};
+use crate::api::{Managed, Unready, World};
+use crate::lifecycle::{Presence, Retry, Vm};
+use crate::model::{Blocked, Event, Instance, Verb};
 
-impl OpenshiftReconciler {
-    pub(super) fn provision<W: World>(
-        &mut self,
-        inputs: &Inputs<'_>,
-        at: &At<'_, W>,
-        draft: &mut Patch<'_>,
-    ) {
-        let machine = at.machine;
-        let Some(recipe) = inputs.recipe(at) else {
-            return draft.keep_blocked();
+const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
+
+impl<W: World> Reconcile<'_, W> {
+    pub(super) fn provision(&mut self) {
+        let (machine, inputs, provider) = (self.machine, self.inputs, self.inputs.provider);
+        let Ok(recipe) = Unready::defer(inputs.recipe(self.at)) else {
+            return self.status.keep_blocked();
         };
-        // A finalizer without our intent is another controller's, which may have sent a create.
-        self.vm.take_if(|vm| {
-            vm.is_fresh() && !vm.is_asking() && machine.has_finalizer() && machine.intent.is_none()
-        });
-        let instance = self.vm.as_ref().and_then(Vm::instance);
-        let repair = instance
-            .map(|instance| inputs.provider.repair_tags(&inputs.owner, instance))
-            .unwrap_or_default();
-        let may_create = machine.has_finalizer() && machine.status.phase == "Provisioning";
-        let attempt = self.advance(
-            Goal::Run {
-                recipe,
-                may_create,
-                repair,
-            },
-            inputs,
-            at,
-            draft,
+        let seen = self.provisioner.instance();
+        let repair = seen.map(|vm| provider.repair_tags(&inputs.subject.owner, vm));
+        let (repair, may_create) = (
+            repair.unwrap_or_default(),
+            machine.status.phase == "Provisioning",
         );
-        let Some(vm) = &self.vm else { return };
-        let (presence, blocked) = (vm.presence().clone(), vm.blocked().cloned());
-        let checked = vm.has_looked() || blocked.is_some() || presence != Presence::Unknown;
-        draft.step.unchecked = !checked;
+        let progress = self
+            .provisioner
+            .run(recipe, may_create, repair, Retry::Never);
+        self.step.unchecked = !progress.checked;
 
         // The first look comes before the finalizer, so that one write stores it, the attempt and
         // the account. Until then nothing has been made, and there is nothing to protect.
         if !machine.has_finalizer() && machine.is_provisioned() {
-            return draft.add_finalizer(None);
+            return self.patch.add_finalizer(None);
         }
-        let recorded = machine
-            .intent
-            .as_ref()
-            .and_then(|intent| intent.account.as_ref());
-        let seen_elsewhere = vm.instance().is_some()
-            && recorded.is_some_and(|recorded| Some(recorded) != vm.account());
-        if attempt.is_some() || seen_elsewhere || (!machine.has_finalizer() && checked) {
-            return draft.add_finalizer(Some(
-                inputs.intent(attempt.unwrap_or(vm.attempt()), vm.account()),
-            ));
+        let recorded = machine.intent().and_then(|intent| intent.account.as_ref());
+        let seen = self.provisioner.vm().filter(|vm| vm.instance().is_some());
+        let seen_elsewhere = recorded.is_some() && seen.is_some_and(|vm| vm.account() != recorded);
+        let is_due = seen_elsewhere || (!machine.has_finalizer() && progress.checked);
+        if let Some(intent) =
+            (progress.intent).or_else(|| is_due.then(|| self.provisioner.intent()))
+        {
+            return self.patch.add_finalizer(Some(inputs.pin(intent)));
         }
-        if !checked {
-            return draft.keep_blocked();
+        if !progress.checked {
+            return self.status.keep_blocked();
         }
-        self.report_duplicates(draft);
-        if blocked.is_none() {
-            clear_errors(&presence, inputs, at, draft);
+        self.report_duplicates();
+        if progress.blocked.is_none() {
+            self.clear_errors(&progress.presence);
         }
-        match presence {
+        match progress.presence {
             Presence::Unknown | Presence::Coming | Presence::Gone => {}
             Presence::Absent => {
-                draft.set_phase("Provisioning");
-                draft.set(INSTANCE_EXISTS, not_created());
+                self.status.set_phase("Provisioning");
+                self.status.set(INSTANCE_EXISTS, NOT_CREATED);
             }
-            Presence::Present(instance) => self.record(&instance, inputs, at, draft),
+            Presence::Present(instance) => self.record(&instance),
             // The reason must stand as written, as the brake counts by it after a restart.
-            Presence::Missing { proven } if self.verdicts.give_up(proven, inputs, at, draft) => {
-                return;
-            }
+            Presence::Missing { proven } if self.give_up(proven) => return,
             Presence::Missing { .. } => {}
             Presence::Invalid(faults) => {
-                draft.set_creation(inputs.provider.dialect, Err(&faults));
-                draft.on_status(Event::warning(
-                    inputs.provider.dialect.event_source,
-                    "FailedCreate",
-                    &faults,
-                ));
-                return draft.fail(
-                    inputs.provider.dialect,
-                    Some("InvalidConfiguration"),
-                    &faults,
-                );
+                let event = Event::warning(provider.dialect.event_source, "FailedCreate", &*faults);
+                self.patch.status_events.push(event);
+                self.status.set_creation(Err(&faults));
+                return self.fail(Some("InvalidConfiguration"), &faults);
             }
         }
-        if let Some(blocked) = blocked {
-            explain(blocked, inputs, at, draft);
-        }
+        progress.blocked.into_iter().for_each(|it| self.explain(it));
     }
 
-    fn record<W: World>(
-        &mut self,
-        instance: &Instance,
-        inputs: &Inputs<'_>,
-        at: &At<'_, W>,
-        draft: &mut Patch<'_>,
-    ) {
-        let dialect = inputs.provider.dialect;
-        let region = inputs
-            .place
-            .as_ref()
-            .map(|place| Text::new(place.region()))
-            .unwrap_or_default();
-        draft.describe(instance, &region, inputs.provider_id(instance));
-        if !at.machine.is_provisioned()
-            && instance.was_made_for(&inputs.owner)
+    pub(super) fn fail(&mut self, reason: Option<&str>, message: &str) {
+        self.status.fail(reason, message);
+        self.annotate(STATE_ANNOTATION, Some("Unknown"));
+    }
+
+    fn record(&mut self, instance: &Instance) {
+        let (machine, inputs) = (self.machine, self.inputs);
+        self.describe(instance);
+        if !machine.is_provisioned()
+            && instance.was_made_for(&inputs.subject.owner)
             && !instance.shielded
-            && let Some(patch) = inputs.provider.shielding_off(None)
+            && let Some(serde_json::Value::Object(fields)) = inputs.provider.shielding_off(None)
         {
-            draft.amend_spec(patch);
+            for (field, value) in fields {
+                self.patch.set(&["spec", &field], value);
+            }
         }
-        draft.set_instance(inputs.provider, instance);
-        draft.set_creation(dialect, Ok(()));
-        draft.set(INSTANCE_EXISTS, Wanted::TRUE);
-        self.record_node(at, draft);
+        let addresses = (inputs.provider.cloud).addresses(&machine.meta.key.name, instance);
+        self.status.set_instance(instance, addresses);
+        self.status.set_creation(Ok(()));
+        self.status.set(INSTANCE_EXISTS, Wanted::TRUE);
+        self.record_node();
         // After a restart nothing is known of its groups yet, and the phase must not go back.
-        let has_joined = at.machine.status.phase == "Running"
-            || (self.vm.as_ref()).is_some_and(|vm| vm.has_joined(instance, &inputs.subject(at)));
-        draft.set_phase(if draft.has_node() && has_joined {
-            "Running"
-        } else {
-            "Provisioned"
-        });
-        if at.machine.status.phase == "Provisioning" {
-            draft
-                .on_status(inputs.event(Verb::Create, format!("Created instance {}", instance.id)));
+        let has_joined = machine.status.phase == "Running" || self.provisioner.has_joined(instance);
+        let is_ready = self.status.has_node() && has_joined;
+        (self.status).set_phase(if is_ready { "Running" } else { "Provisioned" });
+        if machine.status.phase == "Provisioning" {
+            let event = inputs.event(Verb::Create, format!("Created instance {}", instance.id));
+            self.patch.status_events.push(event);
         }
     }
 
-    fn report_duplicates(&mut self, draft: &mut Patch<'_>) {
-        let ids: Vec<&str> = self
-            .vm
-            .iter()
-            .flat_map(Vm::duplicates)
-            .map(|id| id.as_str())
-            .collect();
-        if ids.len() > std::mem::replace(&mut self.reported_duplicates, ids.len()) {
+    /// The labels, annotation and providerID that come from the VM.
+    fn describe(&mut self, vm: &Instance) {
+        let (machine, place) = (self.machine, self.inputs.subject.place.as_ref());
+        let labels = [
+            (
+                "machine.openshift.io/region",
+                place.map_or("", |it| it.region()),
+            ),
+            ("machine.openshift.io/zone", &vm.zone),
+            ("machine.openshift.io/instance-type", &vm.instance_type),
+        ];
+        let known = labels.into_iter().filter(|(_, value)| !value.is_empty());
+        for (key, value) in known.chain(vm.interruptible.then_some((INTERRUPTIBLE_LABEL, ""))) {
+            if machine.labels.get(key).is_none_or(|old| old != value) {
+                self.patch.set(&["metadata", "labels", key], value);
+            }
+        }
+        self.annotate(STATE_ANNOTATION, Some(&vm.state));
+        let on_node = &machine.node_template.labels;
+        if vm.interruptible && !on_node.contains_key(INTERRUPTIBLE_LABEL) {
+            (self.patch).set(&["spec", "metadata", "labels", INTERRUPTIBLE_LABEL], "");
+        }
+        let provider_id = self.inputs.provider_id(vm);
+        if provider_id != machine.provider_id {
+            self.patch.set(&["spec", "providerID"], provider_id);
+        }
+    }
+
+    fn report_duplicates(&mut self) {
+        let ids = Vec::from_iter(self.provisioner.vm().into_iter().flat_map(Vm::duplicates));
+        let count = u8::try_from(ids.len()).unwrap_or(u8::MAX);
+        if count > std::mem::replace(&mut self.memory.reported_duplicates, count) {
             let message = format!(
                 "More instances carry this Machine's name: {}. Deleting the Machine deletes them all",
-                ids.join(", ")
+                ids.iter().join(", ")
             );
-            draft.step.note = Some(message.clone());
-            draft
-                .step
-                .events
-                .push(Event::warning(SOURCE, "DuplicateInstance", message));
+            self.step.warn(SOURCE, "DuplicateInstance", message);
         }
     }
-}
 
-fn not_created() -> Wanted<'static> {
-    Wanted::warning("InstanceNotCreated", "Instance has not been created")
-}
+    /// Withdraws the errors that are stored, in the states that otherwise cost no write.
+    fn clear_errors(&mut self, presence: &Presence) {
+        let (stored, dialect) = (&self.machine.status, self.inputs.provider.dialect);
+        let unseen = "The cloud answers, and does not show the instance";
+        let exists = match presence {
+            Presence::Coming => NOT_CREATED,
+            Presence::Missing { .. } => Wanted::because("Unknown", "InstanceNotSeen", unseen),
+            _ => return,
+        };
+        let creation = (stored.provider_status.conditions).get(dialect.creation_condition);
+        if *presence == Presence::Coming && creation.is_some() {
+            self.status.set_creation(Ok(()));
+        }
+        if stored.conditions.has_reason(INSTANCE_EXISTS, CHECK_FAILED) {
+            self.status.set(INSTANCE_EXISTS, exists);
+        }
+    }
 
-/// Withdraws the errors that are stored, in the states that otherwise cost no write.
-fn clear_errors<W: World>(
-    presence: &Presence,
-    inputs: &Inputs<'_>,
-    at: &At<'_, W>,
-    draft: &mut Patch<'_>,
-) {
-    let (status, dialect) = (&at.machine.status, inputs.provider.dialect);
-    let exists = match presence {
-        Presence::Coming => {
-            let conditions = &status.provider_status.conditions;
-            if conditions.get(dialect.creation_condition).is_some() {
-                draft.set_creation(dialect, Ok(()));
+    /// Also shows the obstacle where OpenShift's tools look for it.
+    fn explain(&mut self, blocked: Blocked) {
+        use Blocked::*;
+        let (message, provisioned) = (blocked.to_string(), self.machine.is_provisioned());
+        let unchecked = Wanted::because("Unknown", CHECK_FAILED, &message);
+        match blocked {
+            Held(_) | LagWindow => return self.status.block(blocked, None),
+            Lookup(_) | WrongAccount(_) | Foreign(_) | Disputed(_) => {
+                self.status.set(INSTANCE_EXISTS, unchecked);
             }
-            not_created()
+            _ if self.inputs.subject.scope.is_err() => {
+                _ = self.status.set(INSTANCE_EXISTS, unchecked)
+            }
+            _ if provisioned => {}
+            _ => self.status.set_creation(Err(&message)),
         }
-        Presence::Missing { .. } => Wanted::because(
-            "Unknown",
-            "InstanceNotSeen",
-            "The cloud answers, and does not show the instance",
-        ),
-        _ => return,
-    };
-    let stored = status.conditions.get(INSTANCE_EXISTS);
-    if stored.is_some_and(|stored| stored.reason == CHECK_FAILED) {
-        draft.set(INSTANCE_EXISTS, exists);
+        let source = self.inputs.provider.dialect.event_source;
+        let reason = if provisioned {
+            "FailedUpdate"
+        } else {
+            "FailedCreate"
+        };
+        self.status.block(blocked, Some((source, reason)));
     }
-}
-
-/// Also shows the obstacle where OpenShift's tools look for it.
-fn explain<W: World>(blocked: Blocked, inputs: &Inputs<'_>, at: &At<'_, W>, draft: &mut Patch<'_>) {
-    if matches!(blocked, Blocked::Held(_)) {
-        return draft.block(blocked, None);
-    }
-    let message = blocked.to_string();
-    let unseen = inputs.subject(at).scope.is_err()
-        || matches!(
-            blocked,
-            Blocked::Lookup(_)
-                | Blocked::WrongAccount(_)
-                | Blocked::Foreign(_)
-                | Blocked::Disputed(_)
-        );
-    if unseen {
-        draft.set(
-            INSTANCE_EXISTS,
-            Wanted::because("Unknown", CHECK_FAILED, &message),
-        );
-    } else if !at.machine.is_provisioned() && blocked != Blocked::LagWindow {
-        draft.set_creation(inputs.provider.dialect, Err(&message));
-    }
-    let reason = if at.machine.is_provisioned() {
-        "FailedUpdate"
-    } else {
-        "FailedCreate"
-    };
-    let event =
-        (blocked != Blocked::LagWindow).then(|| (inputs.provider.dialect.event_source, reason));
-    draft.block(blocked, event);
 }

@@ -1,18 +1,23 @@
 //! What an API family gives the engine: one pure function from a Machine to its next step.
 
+mod patch;
+mod unready;
+
 use std::sync::Arc;
 
 use url::Url;
 
+pub use self::patch::{Managed, Patch, update_addresses};
+pub use self::unready::Unready;
 use super::{FleetMember, KubeRequest, Policy, Reply, Suspicion, Terms};
 use crate::fleet::brake::{Cause, Hold};
-use crate::lifecycle::{Goal, Neighbours, Next, Subject, Vm};
-pub use crate::model::Related;
+pub use crate::lifecycle::CloudOrder;
+use crate::lifecycle::{Drain, History, Neighbours, Orders, Subject};
+pub use crate::model::{Absence, Related};
 use crate::model::{
-    Answer, Blocked, Cloud, Instance, InstanceId, Object, ObjectKey, Place, Request, Scope, Tags,
-    Time,
+    Answer, Blocked, Cloud, Event, Instance, InstanceId, Meta, Naming, Object, ObjectKey, Owner,
+    Place, Resource, Scope, Shared, Tags, Text, Time, Write,
 };
-use crate::model::{Event, Resource, Write};
 use crate::node::{Claim, DrainReport, DrainState, LinkedNode};
 
 /// One Machine's memory between steps. All of it can be rebuilt from the object and the cloud.
@@ -47,6 +52,44 @@ pub struct Situation<'a, M, W> {
     pub world: &'a W,
     pub policy: &'a Policy,
     pub now: Time,
+}
+
+impl<'a, M: Managed, W> Situation<'a, M, W> {
+    /// The Machine, with all filled in that every API stores alike.
+    pub fn subject(
+        &self,
+        naming: Naming,
+        marks: Shared<Tags>,
+        scope: Result<Scope, Blocked>,
+    ) -> Subject<'a>
+    where
+        W: World,
+    {
+        let Meta { key, uid, .. } = self.machine.meta();
+        let owner = Owner {
+            name: key.name.clone(),
+            uid: uid.clone(),
+            naming,
+            marks,
+        };
+        Subject {
+            has_finalizer: self.machine.has_finalizer(),
+            intent: self.machine.intent(),
+            confirmed: self.confirmed,
+            hold: self.policy.hold,
+            ..Subject::new(owner, scope, self.world, &self.policy.timeouts, self.now)
+        }
+    }
+
+    /// For a Machine whose VM may have been asked for as late as `sent`.
+    pub fn inherited(&self, sent: Time) -> History {
+        History::Inherited(sent + self.policy.timeouts.lag_window)
+    }
+
+    /// The key of an object in the Machine's namespace.
+    pub fn beside(&self, name: &Text) -> ObjectKey {
+        ObjectKey::new(self.machine.meta().key.namespace.clone(), name.clone())
+    }
 }
 
 /// The other objects of the cluster, from memory.
@@ -89,14 +132,6 @@ pub trait World: Neighbours {
     }
 }
 
-/// Whether an object that is not in memory does not exist.
-pub enum Absence {
-    Loading,
-    /// It cannot be confirmed, for this reason.
-    Doubtful(String),
-    Confirmed,
-}
-
 #[derive(Debug)]
 pub enum Input {
     /// An object changed, or the timer fired.
@@ -135,29 +170,35 @@ pub struct Step {
 }
 
 impl Step {
-    /// Moves the VMs towards removal. Just before each change, `may_change` is shown all of them.
-    pub fn remove(
-        &mut self,
-        vm: &mut Vm,
-        stop_first: bool,
-        subject: &Subject<'_>,
-        may_change: impl FnOnce(&[Arc<Instance>]) -> bool,
-    ) {
-        let unconfirmed = Subject {
-            confirmed: false,
-            ..*subject
-        };
-        let next = match vm.advance(Goal::Remove { stop_first }, &unconfirmed) {
-            Next::Confirm if may_change(vm.found()) => {
-                vm.advance(Goal::Remove { stop_first }, subject)
-            }
-            Next::Confirm => Next::Idle,
-            next => next,
-        };
-        self.follow(next, subject);
+    /// Adds what the provisioner and the patch ask for.
+    pub fn finish<M: Managed>(mut self, orders: Orders, patch: Patch<'_, M>) -> Self {
+        self.wake_by(orders.wake);
+        self.cloud = orders.cloud.or(self.cloud);
+        (self.confirm, self.write) = (orders.confirm, patch.into_write());
+        self
     }
 
-    /// Says in the log and in an Event that something which protects a workload has given way.
+    pub fn wake_by(&mut self, time: Option<Time>) {
+        self.wake = Time::earliest(self.wake, time);
+    }
+
+    /// If it has not, the reconciler is woken when it does.
+    pub fn has_passed(&mut self, time: Time, now: Time) -> bool {
+        self.wake_by((now < time).then_some(time));
+        now >= time
+    }
+
+    /// Tells the brake that the Machine looks lost and, if that is due, asks to give it up.
+    pub fn suspect(&mut self, is_due: bool, terms: Terms) {
+        self.terms = terms;
+        self.suspicion = if is_due {
+            Suspicion::Due
+        } else {
+            Suspicion::Pending
+        };
+    }
+
+    /// Says in the log and in an Event what an operator should know.
     pub fn warn(&mut self, source: &'static str, reason: &'static str, message: String) {
         self.events.push(Event::warning(source, reason, &message));
         self.note = Some(match self.note.take() {
@@ -166,24 +207,10 @@ impl Step {
         });
     }
 
-    /// Takes on what the VM needs next. Returns the attempt to store, if one is needed first.
-    pub fn follow(&mut self, next: Next, subject: &Subject<'_>) -> Option<u32> {
-        match (next, subject.scope) {
-            (Next::Ask(request), Ok(scope)) => {
-                self.cloud = Some(CloudOrder::Ask(scope.clone(), request))
-            }
-            (Next::Revoke, _) => self.cloud = Some(CloudOrder::Revoke),
-            (Next::Confirm, _) => self.confirm = true,
-            (Next::Sleep(until), _) => self.wake = Time::earliest(self.wake, Some(until)),
-            (Next::Store(attempt), _) => return Some(attempt),
-            (Next::Idle | Next::Ask(_), _) => {}
+    /// Of a drain that has ended.
+    pub fn warn_of_leftovers(&mut self, source: &'static str, drain: &Drain) {
+        if let Some(message) = drain.leftovers() {
+            self.warn(source, "DrainIncomplete", message);
         }
-        None
     }
-}
-
-#[derive(Debug, PartialEq)]
-pub enum CloudOrder {
-    Ask(Scope, Request),
-    Revoke,
 }

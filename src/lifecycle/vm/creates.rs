@@ -1,0 +1,55 @@
+//! What is known of the creates that were sent for a Machine.
+
+use crate::model::{InstanceId, Time};
+
+/// A create that may still produce a VM that has not been seen, and until when.
+#[derive(Debug, Default)]
+pub enum Outstanding {
+    #[default]
+    None,
+    /// It cannot be sent again.
+    Inherited(Time),
+    Sent(Time),
+    /// The cloud has named its VM.
+    Accepted(InstanceId, Time),
+}
+
+impl Outstanding {
+    pub fn until(&self) -> Option<Time> {
+        match self {
+            Self::None => None,
+            Self::Inherited(until) | Self::Sent(until) | Self::Accepted(_, until) => Some(*until),
+        }
+    }
+
+    pub fn id(&self) -> Option<&InstanceId> {
+        match self {
+            Self::Accepted(id, _) => Some(id),
+            _ => None,
+        }
+    }
+}
+
+/// The client token of the current attempt.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Token {
+    /// No send of it has made a VM.
+    #[default]
+    Clear,
+    /// One may have.
+    InDoubt,
+    /// As `InDoubt`, and the cloud has said that its name or token is already used.
+    Collided,
+    /// It has failed for good, so the next create is a new attempt.
+    Spent,
+}
+
+impl Token {
+    /// That of the next attempt.
+    pub fn next(self) -> Self {
+        match self {
+            Self::Clear | Self::Spent => Self::Clear,
+            Self::InDoubt | Self::Collided => Self::InDoubt,
+        }
+    }
+}

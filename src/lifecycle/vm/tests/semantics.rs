@@ -1,0 +1,163 @@
+//! Clouds that behave as neither of today's does.
+
+use super::*;
+use crate::model::{CloudInfo, Naming, Resend, Semantics};
+
+const PLAIN: Semantics = Semantics {
+    naming: Naming::NameTag,
+    resend: Resend::Token,
+    lists_deleted: false,
+    leaves_parts: false,
+};
+
+fn on(semantics: Semantics) -> Story {
+    let info = CloudInfo {
+        name: "made-up",
+        region_of: |region| region,
+        semantics,
+    };
+    Story {
+        provider: Cloud(Box::leak(Box::new(info))),
+        ..Story::new(History::Fresh)
+    }
+}
+
+fn broken(id: &str) -> Instance {
+    Instance {
+        power: Power::Failed,
+        state: "ERROR: no host has room".into(),
+        ..instance(id, "mine", Some("uid"))
+    }
+}
+
+fn lose_first_reply(story: &mut Story, takes_effect: bool) {
+    let mut error = Some(CloudError::new(ErrorClass::OutcomeUnknown, "NoReply", ""));
+    story.interfere = Box::new(move |request| match request {
+        Request::Create(_) => Some((takes_effect, error.take()?)),
+        _ => None,
+    });
+}
+
+fn creates(story: &Story) -> usize {
+    let is_create = |request: &&Request| matches!(request, Request::Create(_));
+    story.asked.iter().filter(is_create).count()
+}
+
+fn break_next_vm(story: &mut Story) {
+    let before = story.made;
+    while story.made == before {
+        story.step();
+    }
+    let (vm, _) = story.cloud.last_mut().unwrap();
+    *vm = broken(&vm.id);
+}
+
+#[test]
+fn where_nothing_makes_a_resend_harmless_it_waits_for_the_lag_window() {
+    for (takes_effect, restarts) in [(true, false), (true, true), (false, false)] {
+        let resend = Resend::Nothing;
+        let mut story = on(Semantics { resend, ..PLAIN });
+        story.lag = story.timeouts.lag_window * 3 / 4;
+        lose_first_reply(&mut story, takes_effect);
+        story.play(Duration::from_secs(10));
+        if restarts {
+            story.restart();
+        }
+        story.play(story.timeouts.lag_window / 2);
+        assert_eq!(creates(&story), 1);
+        story.play(story.timeouts.lag_window * 2);
+        assert_eq!(creates(&story), if takes_effect { 1 } else { 2 });
+        assert_eq!(story.stored_id.as_deref(), Some("i-1"));
+    }
+}
+
+#[test]
+fn a_twin_that_shows_after_the_lag_window_is_reaped() {
+    let resend = Resend::Nothing;
+    let mut story = on(Semantics { resend, ..PLAIN });
+    story.lag = story.timeouts.lag_window * 2;
+    lose_first_reply(&mut story, true);
+    story.play(Duration::from_secs(10));
+    (story.lag, story.tokens) = (Duration::ZERO, HashMap::new());
+    story.play(story.timeouts.lag_window * 4);
+    assert_eq!((story.made, story.ids()), (2, vec!["i-2"]));
+}
+
+#[test]
+fn a_vm_that_never_ran_is_removed_and_its_reason_shown() {
+    let mut story = on(PLAIN);
+    break_next_vm(&mut story);
+    while !story.cloud.is_empty() {
+        story.step();
+    }
+    let shown = story.vm.blocked().unwrap().to_string();
+    assert!(shown.contains("no host has room"), "{shown}");
+    story.play(Duration::from_mins(1));
+    assert_eq!((story.ids(), story.vm.blocked()), (vec!["i-2"], None));
+    assert_eq!(story.stored_id.as_deref(), Some("i-2"));
+}
+
+#[test]
+fn a_vm_that_breaks_after_it_was_recorded_goes_only_with_its_machine() {
+    let mut story = Story::running();
+    story.cloud[0].0 = broken("i-1");
+    story.play(Duration::from_mins(20));
+    assert_eq!(story.ids(), ["i-1"]);
+    story.deleting = true;
+    story.play(Duration::from_secs(10));
+    assert_eq!(*story.vm.presence(), Presence::Gone);
+}
+
+#[test]
+fn a_broken_vm_that_stays_listed_neither_holds_up_nor_doubles_the_next() {
+    let lists_deleted = true;
+    let mut story = on(Semantics {
+        lists_deleted,
+        ..PLAIN
+    });
+    let play = |story: &mut Story, span: Duration| {
+        let end = story.now + span;
+        while story.now < end {
+            story.step();
+            if !story.ids().contains(&"i-1") {
+                story.cloud.push((broken("i-1"), Time::EPOCH));
+            }
+        }
+    };
+    break_next_vm(&mut story);
+    story.lag = Duration::from_mins(3);
+    play(&mut story, Duration::from_mins(1));
+    assert_eq!(story.made, 2);
+    story.restart();
+    play(&mut story, Duration::from_mins(10));
+    assert_eq!((story.made, story.stored_id.as_deref()), (2, Some("i-2")));
+    story.deleting = true;
+    play(&mut story, Duration::from_mins(1));
+    assert_eq!(
+        (story.vm.presence(), story.ids()),
+        (&Presence::Gone, vec!["i-1"])
+    );
+}
+
+#[test]
+fn what_outlives_the_vm_is_searched_for_and_removed() {
+    let leaves_parts = true;
+    let mut story = on(Semantics {
+        leaves_parts,
+        ..PLAIN
+    });
+    story.play(Duration::from_secs(10));
+    story.deleting = true;
+    while !story.cloud.is_empty() {
+        story.step();
+    }
+    story.cloud.push((broken("port"), Time::EPOCH));
+    story.asked.clear();
+    story.play(Duration::from_secs(20));
+    assert_eq!(
+        (story.vm.presence(), story.ids()),
+        (&Presence::Gone, vec![])
+    );
+    let last = story.asked.last();
+    assert!(matches!(last, Some(Request::Exists(lookup)) if lookup.way == Way::ByName));
+}

@@ -1,0 +1,105 @@
+//! What a Machine wants of its Node. Labels, annotations and taints are added and never removed, so
+//! nobody else's are disturbed.
+
+use serde_json::{Value, json};
+
+use super::{Fingerprints, NamesMachine, Node, NodeRef, Taint};
+use crate::model::{Shared, Tags, Text, Time};
+
+/// A Machine's standing request for its Node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// `namespace/name`.
+    pub machine: Text,
+    pub held: Option<NodeRef>,
+    /// How to find a Node when none is held, or the held one has gone.
+    pub clues: Option<Clues>,
+    pub wish: Wish,
+}
+
+impl Claim {
+    pub(super) fn is_lingering(&self) -> bool {
+        matches!(self.wish, Wish::RemoveLate(_))
+    }
+
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        self.machine.rsplit('/').next() == Some(name)
+    }
+}
+
+/// What is to become of the Node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wish {
+    Nothing,
+    Apply(Shared<NodeTemplate>),
+    Remove,
+    /// The Machine went at this time, before a Node of its VM showed.
+    RemoveLate(Time),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clues {
+    pub provider_id: Text,
+    pub internal_ips: Box<[Text]>,
+    /// A Node older than this was registered by an earlier VM.
+    pub vm_created: Time,
+    /// The cloud has shown that the VM is this Machine's. A copied manifest has a providerID too.
+    pub verified: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeTemplate {
+    pub labels: Tags,
+    pub annotations: Tags,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct NodeChange {
+    pub labels: Tags,
+    pub annotations: Tags,
+    /// The whole new list, so it holds only for the version of the Node that it was made from.
+    pub taints: Option<Vec<Taint>>,
+}
+
+impl NodeChange {
+    /// What `node` lacks, if anything.
+    pub fn needed(node: &Node, claim: &Claim) -> Option<Self> {
+        let Wish::Apply(template) = &claim.wish else {
+            return None;
+        };
+        let mut annotations = template.annotations.clone();
+        annotations.insert(Node::ANNOTATION.into(), claim.machine.clone());
+        let mut taints = node.taints.clone();
+        for wanted in &template.taints {
+            if !taints.iter().any(|taint| taint.is_like(wanted)) {
+                taints.push(wanted.clone());
+            }
+        }
+        let change = Self {
+            labels: lacking(&template.labels, &node.labels),
+            annotations: lacking(&annotations, &node.annotations),
+            taints: (taints.len() > node.taints.len()).then_some(taints),
+        };
+        (change != Self::default()).then_some(change)
+    }
+}
+
+fn lacking(wanted: &Tags, present: &Fingerprints) -> Tags {
+    let mut absent = wanted.clone();
+    absent.retain(|key, value| !present.has(key, value));
+    absent
+}
+
+/// The UID keeps the patch off a later Node of the same name. A merge patch replaces a list whole,
+/// so the version protects a taint that someone added since we read the Node.
+pub fn node_patch(node: &Node, change: &NodeChange) -> Value {
+    let (uid, labels, annotations) = (&node.meta.uid, &change.labels, &change.annotations);
+    match &change.taints {
+        None => json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}}),
+        Some(taints) => json!({
+            "metadata": {"resourceVersion": node.meta.version.to_string(), "labels": labels, "annotations": annotations},
+            "spec": {"taints": taints},
+        }),
+    }
+}
