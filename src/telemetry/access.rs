@@ -59,16 +59,6 @@ impl Access {
         let _ = self.reviewer.set(review);
     }
 
-    #[allow(clippy::type_complexity)]
-    pub fn review_with(
-        &self,
-        reviewer: Box<
-            dyn Fn(String, String) -> BoxFuture<'static, Result<Verdict, String>> + Send + Sync,
-        >,
-    ) {
-        self.set_reviewer(reviewer);
-    }
-
     async fn check(&self, token: &str, path: &str) -> Result<Verdict, StatusCode> {
         let key = Sha256::digest(format!("{path} {token}")).into();
         let known = self.verdicts.lock().get(&key).copied();

@@ -43,7 +43,7 @@ pub struct Metrics {
     pub config_loaded: Gauge,
     pub health: Health,
     pub access: Arc<Access>,
-    pub desk: Arc<DebugEndpoint>,
+    pub(super) debug_endpoint: Arc<DebugEndpoint>,
     pub incumbents: Incumbents,
     leader: Family<Labels<1>, Gauge>,
     foreign_holder: Family<Labels<1>, Gauge>,
@@ -143,7 +143,7 @@ impl Collector for Metrics {
 
 impl Metrics {
     pub fn open_debug_endpoint(&self) -> mpsc::Receiver<Question> {
-        self.desk.open()
+        self.debug_endpoint.open()
     }
 
     pub fn blocked_changed(&self, from: Option<&'static str>, to: Option<&'static str>) {

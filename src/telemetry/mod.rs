@@ -11,5 +11,5 @@ mod page;
 pub mod server;
 mod tls;
 
-pub use health::{Stale, WatchId};
+pub use health::Stale;
 pub use metrics::Metrics;

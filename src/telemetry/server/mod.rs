@@ -66,7 +66,7 @@ impl Server<'_> {
         let (metrics, format) = (self.metrics.clone(), prometheus_text::CONTENT_TYPE);
         let scrape = get(async move || ([(CONTENT_TYPE, format)], metrics.render()));
         let scrape = Router::new().route("/metrics", scrape);
-        let debug = get(debug_endpoint::answer).with_state(self.metrics.desk.clone());
+        let debug = get(debug_endpoint::answer).with_state(self.metrics.debug_endpoint.clone());
         let private = scrape.clone().route("/machines/{namespace}/{name}", debug);
         if address.ip().to_canonical().is_loopback() {
             return Ok(Site::plain(private.merge(self.probes())));
