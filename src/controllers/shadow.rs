@@ -21,16 +21,13 @@ pub async fn compare<F: Inspect>(engine: Rc<Engine<F>>, shadow: Arc<Shadow>) {
     loop {
         let is_settled = engine.machines.is_synced() && context.metrics.unchecked.get() == 0;
         if is_settled && due <= context.now() {
-            let machines =
-                stream::iter(Vec::from_iter(engine.machines.objects().values().cloned()));
+            let all = Vec::from_iter(engine.machines.objects().values().cloned());
             let each = async |it: Arc<F::Machine>| _ = compare_one(&engine, &it, &shadow).await;
-            machines.for_each_concurrent(AT_ONCE, each).await;
+            stream::iter(all).for_each_concurrent(AT_ONCE, each).await;
             due = context.now() + timeouts.refresh_period;
         }
-        context
-            .metrics
-            .shadow_differences
-            .set(shadow.count() as i64);
+        let count = shadow.count().try_into().unwrap_or(i64::MAX);
+        context.metrics.shadow_differences.set(count);
         sleep(timeouts.poll).await;
     }
 }

@@ -29,6 +29,8 @@ struct Expression {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selector(Vec<(Text, Test)>);
 
+type Result<T, E = SelectorError> = std::result::Result<T, E>;
+
 #[derive(Clone, Debug, PartialEq)]
 enum Test {
     Is(Text),
@@ -73,15 +75,14 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Tags) -> bool {
-        self.0
-            .iter()
-            .all(|(key, test)| match (test, labels.get(key)) {
-                (Test::Is(wanted), value) => value == Some(wanted),
-                (Test::In(values), value) => value.is_some_and(|it| values.contains(it)),
-                (Test::NotIn(values), value) => value.is_none_or(|it| !values.contains(it)),
-                (Test::Exists, value) => value.is_some(),
-                (Test::DoesNotExist, value) => value.is_none(),
-            })
+        let passes = |(key, test): &(Text, Test)| match (test, labels.get(key)) {
+            (Test::Is(wanted), value) => value == Some(wanted),
+            (Test::In(values), value) => value.is_some_and(|it| values.contains(it)),
+            (Test::NotIn(values), value) => value.is_none_or(|it| !values.contains(it)),
+            (Test::Exists, value) => value.is_some(),
+            (Test::DoesNotExist, value) => value.is_none(),
+        };
+        self.0.iter().all(passes)
     }
 }
 
@@ -89,7 +90,7 @@ impl Selector {
 impl FromStr for Selector {
     type Err = SelectorError;
 
-    fn from_str(query: &str) -> Result<Self, SelectorError> {
+    fn from_str(query: &str) -> Result<Self> {
         let mut in_list = false;
         let terms = query.split(|letter| {
             in_list = (in_list || letter == '(') && letter != ')';
@@ -100,7 +101,7 @@ impl FromStr for Selector {
     }
 }
 
-fn parse_term(term: &str) -> Result<(Text, Test), SelectorError> {
+fn parse_term(term: &str) -> Result<(Text, Test)> {
     let list = term.strip_suffix(')').and_then(|term| term.split_once('('));
     let list = list.and_then(|(head, values)| Some((head.trim().rsplit_once(' ')?, values)));
     let split = |sign| term.split_once(sign).filter(|it| !it.1.contains(','));
@@ -119,11 +120,7 @@ fn parse_term(term: &str) -> Result<(Text, Test), SelectorError> {
     requirement(key.trim(), operator, values)
 }
 
-fn requirement(
-    key: &str,
-    operator: &str,
-    values: BTreeSet<Text>,
-) -> Result<(Text, Test), SelectorError> {
+fn requirement(key: &str, operator: &str, values: BTreeSet<Text>) -> Result<(Text, Test)> {
     check_label(key, &values)?;
     let test = match (operator, values.is_empty()) {
         ("In", false) => Test::In(values),
@@ -135,10 +132,7 @@ fn requirement(
     Ok((key.into(), test))
 }
 
-fn check_label<'v>(
-    key: &str,
-    values: impl IntoIterator<Item = &'v Text>,
-) -> Result<(), SelectorError> {
+fn check_label<'v>(key: &str, values: impl IntoIterator<Item = &'v Text>) -> Result<()> {
     let plain = |letter: char| letter.is_ascii_alphanumeric();
     let word = |text: &str, longest: usize| {
         let is_spelled = text.chars().all(|it| plain(it) || "-_.".contains(it));

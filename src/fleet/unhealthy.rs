@@ -82,9 +82,9 @@ impl UnhealthyTracker {
                 (health, _) => health,
             };
             found.changes_at = Time::earliest(found.changes_at, health.changes_at());
-            found
-                .healthy
-                .extend((health == Health::Healthy).then_some(machine));
+            if health == Health::Healthy {
+                found.healthy.push(machine);
+            }
             // One that is booting is no suspect, as sets grow all the time.
             let (reason, is_unhealthy) = match health {
                 Health::Degraded(reason, _) if !machine.hands_off => (reason, false),

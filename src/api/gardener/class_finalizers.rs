@@ -13,40 +13,28 @@ const ON_SECRET: &str = "machine.sapcloud.io/machine-controller";
 
 /// A new list of finalizers for one version of an object.
 #[derive(Debug, PartialEq)]
-pub struct FinalizerPatch {
-    pub resource: Resource,
-    pub meta: Meta,
-    finalizers: Vec<Text>,
-}
+pub struct Update(pub Resource, pub Meta, pub Vec<Text>);
 
-impl FinalizerPatch {
+impl Update {
     /// The version protects a finalizer that someone has added since.
     pub fn patch(&self) -> Value {
-        let version = self.meta.version.to_string();
-        json!({"metadata": {"resourceVersion": version, "finalizers": self.finalizers}})
+        let Self(_, meta, finalizers) = self;
+        json!({"metadata": {"resourceVersion": meta.version.to_string(), "finalizers": finalizers}})
     }
 }
 
 /// `used` has the class of every Machine of the namespace.
-pub fn for_class(class: &Class, used: &HashSet<(ClassKind, &ObjectKey)>) -> Option<FinalizerPatch> {
+pub fn for_class(class: &Class, used: &HashSet<(ClassKind, &ObjectKey)>) -> Option<Update> {
     let finalizers = match used.contains(&(class.kind, &class.meta.key)) {
         _ if is_foreign(class) => None,
         true => with(&class.meta, &class.finalizers, ON_CLASS),
         false => without(&class.finalizers, &[ON_CLASS]),
     };
-    Some(FinalizerPatch {
-        finalizers: finalizers?,
-        resource: class.kind.resource(),
-        meta: class.meta.clone(),
-    })
+    finalizers.map(|list| Update(class.kind.resource(), class.meta.clone(), list))
 }
 
 /// Only a `complete` list of the namespace's classes shows that a Secret is not needed.
-pub fn for_secret(
-    secret: &SecretObject,
-    all: &[Arc<Class>],
-    complete: bool,
-) -> Option<FinalizerPatch> {
+pub fn for_secret(secret: &SecretObject, all: &[Arc<Class>], complete: bool) -> Option<Update> {
     let names_it = |class: &&Arc<Class>| class.secrets().any(|key| *key == secret.meta.key);
     let finalizers = match Vec::from_iter(all.iter().filter(names_it)).as_slice() {
         // The legacy controller put the classes' finalizer on Secrets too.
@@ -54,11 +42,7 @@ pub fn for_secret(
         users if users.iter().all(|class| is_foreign(class)) => None,
         _ => with(&secret.meta, &secret.finalizers, ON_SECRET),
     };
-    Some(FinalizerPatch {
-        finalizers: finalizers?,
-        resource: SecretObject::RESOURCE,
-        meta: secret.meta.clone(),
-    })
+    finalizers.map(|list| Update(SecretObject::RESOURCE, secret.meta.clone(), list))
 }
 
 fn is_foreign(class: &Class) -> bool {
@@ -94,8 +78,8 @@ mod tests {
         SecretObject::parse(&json!({"metadata": metadata(finalizers)}).to_string()).unwrap()
     }
 
-    fn list(patch: Option<FinalizerPatch>) -> Option<String> {
-        patch.map(|patch| patch.finalizers.join(" "))
+    fn list(patch: Option<Update>) -> Option<String> {
+        patch.map(|patch| patch.2.join(" "))
     }
 
     #[test]

@@ -134,11 +134,8 @@ fn is_safe_in_url(template: &Template) -> bool {
     let plain = |letter: char| letter.is_ascii_alphanumeric();
     let (group, version) = template.api_version.split_once('/').unwrap_or_default();
     let words = [group, version, template.request_kind(), &template.name];
-    let is_spelled = words
-        .concat()
-        .chars()
-        .all(|it| plain(it) || "-.".contains(it));
-    is_spelled && words.iter().all(|word| word.starts_with(plain))
+    let is_spelled = |word: &str| word.chars().all(|it| plain(it) || "-.".contains(it));
+    (words.iter()).all(|word| word.starts_with(plain) && is_spelled(word))
 }
 
 impl HealthCheck {

@@ -1,6 +1,7 @@
 //! Which VMs the Machines claim, and who made the others.
 
 use std::collections::{HashMap, HashSet};
+use std::iter::{repeat, zip};
 use std::rc::Rc;
 
 use itertools::{Itertools, chain};
@@ -84,11 +85,10 @@ pub struct Claims(HashMap<Text, Vec<Rc<Claim>>>);
 
 impl FromIterator<Claim> for Claims {
     fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
-        let words = claims
-            .into_iter()
-            .map(Rc::new)
-            .flat_map(|it| [&it.key.name, &it.uid, &it.id].map(|word| (word.clone(), it.clone())));
-        Self(words.filter(|(word, _)| !word.is_empty()).into_group_map())
+        let words = |it: &Claim| [&it.key.name, &it.uid, &it.id].map(Text::clone);
+        let entries = |it| zip(words(&it), repeat(Rc::new(it)));
+        let all = claims.into_iter().flat_map(entries);
+        Self(all.filter(|(word, _)| !word.is_empty()).into_group_map())
     }
 }
 

@@ -10,4 +10,4 @@ mod tracker;
 pub use self::claims::{Claim, Claims, Maker, Standing, Suspect, suspects};
 pub use self::node::CORDONED_LABEL;
 pub use self::site::*;
-pub use self::tracker::{Kept, OrphanTracker};
+pub use self::tracker::{Kept, OrphanTracker, Verdict};

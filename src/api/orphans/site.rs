@@ -31,8 +31,9 @@ pub trait Collect: Inspect {
 }
 
 /// Which VMs with a cluster's tags are drover's to delete. Never another installation's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
 pub enum Reach {
+    #[default]
     Nothing,
     Own,
     /// Also those that name no installation, unless they have a Machine's name.

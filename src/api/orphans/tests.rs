@@ -187,7 +187,7 @@ impl Trial {
         let each = searches.iter().map(|minutes| {
             let now = Time::EPOCH + Duration::from_mins(*minutes);
             tracker.count(&self.listed, &claims, &found, self.reach);
-            let screen = |suspect| tracker.screen(suspect, self.reach, &policy, now);
+            let screen = |suspect| tracker.screen(suspect, &policy, now);
             let screened = Vec::from_iter(found.iter().map(screen));
             let free = Vec::from_iter(found.iter().map(|it| (&it.vm, self.have_nodes)));
             match screened.iter().all(Result::is_ok) {

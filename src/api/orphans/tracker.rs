@@ -12,7 +12,7 @@ use crate::fleet::brake::Brake;
 use crate::model::{Blocked, Text, Time};
 
 impl Reach {
-    fn covers(self, suspect: &Suspect) -> Result<(), Kept> {
+    fn covers(self, suspect: &Suspect) -> Verdict {
         match (self, suspect.maker, &suspect.second_of) {
             (_, Maker::AnotherInstallation, _) => Err(Kept::Anothers),
             (Self::Nothing, ..) => Err(Kept::ReportOnly),
@@ -23,6 +23,9 @@ impl Reach {
         }
     }
 }
+
+/// `Ok` while a VM is free to go, and in the end if it has gone.
+pub type Verdict = Result<(), Kept>;
 
 /// Why a VM is not deleted.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -76,6 +79,7 @@ impl Kept {
 /// What is remembered from one search to the next. VMs are known by their keys.
 #[derive(Default)]
 pub struct OrphanTracker {
+    reach: Reach,
     brake: Brake,
     registered: HashSet<Text>,
     /// The fleets in which some Machine has its VM.
@@ -91,6 +95,7 @@ pub struct OrphanTracker {
 impl OrphanTracker {
     /// Begins a search. Every suspect counts against the allowance before any is let go.
     pub fn count(&mut self, listed: &[Listed], claims: &Claims, found: &[Suspect], reach: Reach) {
+        self.reach = reach;
         let keys = found.iter().map(|suspect| suspect.vm.key()).collect();
         self.found_before = std::mem::replace(&mut self.found, keys);
         self.held.retain(|key, _| self.found.contains(key));
@@ -121,18 +126,12 @@ impl OrphanTracker {
     }
 
     /// All that can be told without asking after its Node.
-    pub fn screen(
-        &self,
-        it: &Suspect,
-        reach: Reach,
-        policy: &Policy,
-        now: Time,
-    ) -> Result<(), Kept> {
-        reach.covers(it)?;
-        let is_young = now - it.vm.instance.created < policy.orphans.min_age;
-        if it.vm.instance.deletion_protected {
+    pub fn screen(&self, suspect: &Suspect, policy: &Policy, now: Time) -> Verdict {
+        self.reach.covers(suspect)?;
+        let is_young = now - suspect.vm.instance.created < policy.orphans.min_age;
+        if suspect.vm.instance.deletion_protected {
             Err(Kept::Protected)
-        } else if is_young || !self.found_before.contains(&it.vm.key()) {
+        } else if is_young || !self.found_before.contains(&suspect.vm.key()) {
             Err(Kept::Young)
         } else {
             Ok(())
@@ -151,7 +150,7 @@ impl OrphanTracker {
         free: &[(&Listed, bool)],
         policy: &Policy,
         now: Time,
-    ) -> Vec<Result<(), Kept>> {
+    ) -> Vec<Verdict> {
         self.brake.tick(now, &policy.brake);
         let (window, began) = (policy.brake.window, *self.began.get_or_insert(now));
         let is_early = now - began < window && policy.brake.max_percent < 100;

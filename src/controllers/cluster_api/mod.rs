@@ -24,11 +24,8 @@ impl<const BETA: u8> Sites for Clusters<BETA> {
     type Reconciler = ClusterApiReconciler<BETA>;
 
     async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, Lack>> {
-        let context = &self.0.context;
-        let watched = context.namespace.as_deref().unwrap_or_default();
-        let all = context
-            .cluster
-            .api(Lane::Intake, InfraCluster::RESOURCE, watched);
+        let (cluster, watched) = (&self.0.context.cluster, self.0.context.namespace.as_deref());
+        let all = cluster.api(Lane::Intake, InfraCluster::RESOURCE, watched.unwrap_or(""));
         let namespace = |json: &str| Ok(InfraCluster::parse(json).map(|it| it.meta.key.namespace));
         let Ok(namespaces) = all.list(ListParams::default(), namespace).await else {
             return vec![Err(Lack::Unusable)];
@@ -59,10 +56,8 @@ impl<const BETA: u8> Sites for Clusters<BETA> {
         let NodeSource::Workload(name) = &site.nodes else {
             return Ok(());
         };
-        let (client, key) = (
-            &self.0.context.cluster,
-            ObjectKey::new(site.namespace.clone(), name.clone()),
-        );
+        let key = ObjectKey::new(site.namespace.clone(), name.clone());
+        let client = &self.0.context.cluster;
         let cause = match client.get::<Cluster<BETA>>(Lane::State, &key).await {
             Ok(cluster) if cluster.is_home_of(site) => return Ok(()),
             Ok(_) => format!("Cluster {key} is paused, or was made again"),

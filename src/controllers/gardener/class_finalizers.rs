@@ -8,10 +8,10 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::classes::Classes;
-use crate::api::gardener::class_finalizers::{FinalizerPatch, for_class, for_secret};
+use crate::api::gardener::class_finalizers::{Update, for_class, for_secret};
 use crate::engine::Context;
 use crate::k8s::{Change, Informer, KubeError, Lane};
-use crate::model::SecretObject;
+use crate::model::{Meta, SecretObject};
 
 pub async fn run(classes: Rc<Classes>) {
     let (engine, changed) = (&classes.engine, &classes.changed);
@@ -31,7 +31,7 @@ pub async fn run(classes: Rc<Classes>) {
     let (context, mut failures, mut sent) = (&engine.context, 0, Vec::new());
     loop {
         changed.notified().await;
-        let wanted = patches(&classes, &secrets);
+        let wanted = updates(&classes, &secrets);
         // The watch may not yet show what the last pass wrote.
         let new = wanted.iter().filter(|each| !sent.contains(*each));
         let stored = join_all(new.map(|each| store(context, each))).await;
@@ -46,7 +46,7 @@ pub async fn run(classes: Rc<Classes>) {
     }
 }
 
-fn patches(classes: &Classes, secrets: &Informer<SecretObject>) -> Vec<FinalizerPatch> {
+fn updates(classes: &Classes, secrets: &Informer<SecretObject>) -> Vec<Update> {
     if !classes.engine.machines.is_synced() {
         return Vec::new();
     }
@@ -64,9 +64,9 @@ fn patches(classes: &Classes, secrets: &Informer<SecretObject>) -> Vec<Finalizer
 }
 
 /// False if it must be tried again. After a conflict, the watch brings the next try.
-async fn store(context: &Context, change: &FinalizerPatch) -> bool {
-    let (resource, key) = (change.resource, &change.meta.key);
-    let api = context.cluster.api(Lane::State, resource, &key.namespace);
+async fn store(context: &Context, change: &Update) -> bool {
+    let Update(resource, Meta { key, .. }, _) = change;
+    let api = context.cluster.api(Lane::State, *resource, &key.namespace);
     match api.patch(&key.name, false, &change.patch()).await {
         Ok(_) | Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => return true,
         Err(error) if context.gate.is_open() => warn!(

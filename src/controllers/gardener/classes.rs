@@ -28,10 +28,10 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn new(engine: Rc<Engine<GardenerReconciler>>, namespace: Text) -> Self {
+    pub fn new(engine: Rc<Engine<GardenerReconciler>>) -> Self {
         Self {
+            namespace: engine.context.namespace.clone().unwrap_or_default(),
             engine,
-            namespace,
             changed: Rc::default(),
             kinds: RefCell::default(),
         }
@@ -39,10 +39,8 @@ impl Classes {
 
     /// Watches only the kinds that are served, as a role may well lack the right to the others.
     pub async fn discover(&self) {
-        let (context, group) = (
-            &self.engine.context,
-            ClassKind::MACHINE_CLASS.resource().api_version,
-        );
+        let group = ClassKind::MACHINE_CLASS.resource().api_version;
+        let context = &self.engine.context;
         for failures in 1..=u32::MAX {
             let served = context.cluster.discover(Lane::Intake, group).await;
             if let Some(served) = served.ok().filter(|it| !it.is_empty()) {

@@ -96,10 +96,8 @@ async fn observe(context: Rc<Context>, client: kube::Client, news: watch::Sender
 /// `None` if there was no answer. It skips the usual client, which would report a refusal as a fault.
 async fn may_list(context: &Context, client: kube::Client, namespace: &str) -> Option<bool> {
     let all = kube::Api::<apps::Deployment>::namespaced(client, namespace);
-    let (one, patience) = (
-        ListParams::default().limit(1),
-        context.policy.timeouts.kubernetes_call,
-    );
+    let one = ListParams::default().limit(1);
+    let patience = context.policy.timeouts.kubernetes_call;
     let asking = async move { timeout(patience, all.list_metadata(&one)).await };
     match context.io.spawn(asking).await.ok()?.ok()? {
         Ok(_) => Some(true),

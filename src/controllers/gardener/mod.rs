@@ -23,12 +23,8 @@ pub fn start(engine: &Rc<Engine<GardenerReconciler>>, per_machine_metrics: bool)
     if policy.controllers.node_link && policy.gardener.target != Target::None {
         spawn_vital(stray_nodes::run(engine.clone()));
     }
-    if let Some(namespace) = context
-        .namespace
-        .clone()
-        .filter(|_| policy.controllers.machine)
-    {
-        let classes = Rc::new(Classes::new(engine.clone(), namespace));
+    if policy.controllers.machine {
+        let classes = Rc::new(Classes::new(engine.clone()));
         orphans::start(engine, classes.clone());
         spawn_vital(class_finalizers::run(classes));
     }

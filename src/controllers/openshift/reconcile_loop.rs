@@ -171,15 +171,11 @@ impl<C: Controller> Entry<C> {
         at: &Snapshot,
         wake: &Rc<Notify>,
     ) -> Option<Time> {
-        let (object, pacing) = (
-            &mut *self.object.borrow_mut(),
-            &mut *self.pacing.borrow_mut(),
-        );
-        let (version, now) = (watched.meta().version, at.now);
+        let (object, now) = (&mut *self.object.borrow_mut(), at.now);
+        let (pacing, version) = (&mut *self.pacing.borrow_mut(), watched.meta().version);
         // Versions go back when etcd is restored.
-        if version < std::mem::replace(&mut pacing.watched, version)
-            || version > object.meta().version
-        {
+        let is_restored = version < std::mem::replace(&mut pacing.watched, version);
+        if is_restored || version > object.meta().version {
             (*object, pacing.next_work) = (watched.clone(), Time::EPOCH);
         }
         let may_work = !pacing.busy && pacing.next_work <= now && object.meta().deleted.is_none();

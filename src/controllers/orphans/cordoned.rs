@@ -16,6 +16,8 @@ use crate::node::{Node, instance_in};
 #[error("its VM shows in a look-up and not in the sweep")]
 struct Unswept;
 
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
 impl<S: Sites> Collector<S> {
     /// `spared` has the keys of the unclaimed VMs that are to stay.
     pub(super) async fn finish_cordoned(
@@ -24,7 +26,7 @@ impl<S: Sites> Collector<S> {
         claims: &Claims,
         spared: &HashSet<Text>,
     ) {
-        let finish = async |site: &Site, host: Host| -> Result<(), Box<dyn Error>> {
+        let finish = async |site: &Site, host: Host| -> Result<()> {
             let (node, listed) = (&host.node, &survey.listed);
             let vm = listed.iter().find(|vm| node.runs_on(vm));
             let stays = match vm {
@@ -56,12 +58,7 @@ impl<S: Sites> Collector<S> {
     }
 
     /// No search shows a VM that has lost the cluster's tags, so it is looked up by its ID.
-    async fn has_unlisted_vm(
-        &self,
-        own: &Site,
-        node: &Node,
-        survey: &Survey,
-    ) -> Result<bool, Box<dyn Error>> {
+    async fn has_unlisted_vm(&self, own: &Site, node: &Node, survey: &Survey) -> Result<bool> {
         let id = instance_in(node.provider_id.trim());
         let sites = survey.seen.iter().filter(|_| !id.is_empty());
         for site in sites.filter(|it| it.node_cluster() == own.node_cluster()) {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tracing::info;
 
 use super::{Collector, Sites};
-use crate::api::orphans::{Kept, Listed, NodeSource, Site};
+use crate::api::orphans::{Kept, Listed, NodeSource, Site, Verdict};
 use crate::k8s::{Client, KubeError, Lane, ListParams};
 use crate::model::Holds;
 use crate::node::Node;
@@ -20,7 +20,7 @@ pub struct Host {
 
 impl Host {
     /// The API server's cache will do for a report, but not for a delete.
-    pub async fn check_idle(&self, vm: &Listed, cached: bool) -> Result<(), Kept> {
+    pub async fn check_idle(&self, vm: &Listed, cached: bool) -> Verdict {
         let lane = if cached { Lane::Intake } else { Lane::Drain };
         let pods = (self.cluster.pods_on(lane, &self.node.meta.key.name, cached)).await;
         let unsure = |error| Kept::Unsure(format!("its Node's pods cannot be listed: {error}"));
@@ -62,11 +62,7 @@ impl<S: Sites> Collector<S> {
     }
 
     /// Leaves another's cordon unlabelled, so that drover never lifts it.
-    pub(super) async fn cordon(
-        &self,
-        site: &Site,
-        Host { cluster, node }: &mut Host,
-    ) -> Result<(), Kept> {
+    pub(super) async fn cordon(&self, site: &Site, Host { cluster, node }: &mut Host) -> Verdict {
         if !node.cordoned {
             self.uncordoned.borrow_mut().remove(&site.node_cluster());
             let cluster = cluster.stopped_by(Holds::on_deletes);

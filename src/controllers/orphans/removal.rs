@@ -13,14 +13,14 @@ use tracing::{info, warn};
 
 use super::nodes::Host;
 use super::{Collector, Sites};
-use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed};
+use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed, Verdict};
 use crate::engine::CONFIRMATION;
 use crate::k8s::Shut;
 use crate::model::{Change, Group, Holds, Outcome, Request, Time};
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     /// Fails while drover may delete nothing. A shadow goes on, to say what it would do.
-    pub(super) fn check_config(&self) -> Result<(), Kept> {
+    pub(super) fn check_config(&self) -> Verdict {
         let (context, unsure) = (&self.context, |cause: String| Err(Kept::Unsure(cause)));
         let policy = &context.active().policy;
         match context.gate.check() {
@@ -41,7 +41,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         vms: &[&Listed],
         listed: &[Listed],
         is_new: impl Fn(&Listed) -> bool,
-    ) -> Vec<Result<(), Kept>> {
+    ) -> Vec<Verdict> {
         if vms.is_empty() {
             return Vec::new();
         }
@@ -114,7 +114,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         host: Option<&Host>,
         listed: &[Listed],
         good_until: Time,
-    ) -> Result<(), Kept> {
+    ) -> Verdict {
         let (context, engine, about) = (&self.context, &self.engine, vm.machine());
         let claim = |machine: &Arc<_>| Claim::of::<F>(machine);
         let is_wanted = || {

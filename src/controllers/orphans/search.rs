@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::{Collector, ListError, Sites};
 use crate::api::orphans::{
-    Collect, Kept, Lack, Listed, OrphanTracker, Site, Survey, Suspect, suspects,
+    Collect, Kept, Lack, Listed, OrphanTracker, Site, Survey, Suspect, Verdict, suspects,
 };
 use crate::engine::View;
 use crate::model::{Meta, Request, Text, Time};
@@ -24,9 +24,6 @@ struct State {
     reported: HashMap<Text, (Arc<Site>, Kept)>,
     swept: Time,
 }
-
-/// `Ok` while a VM is free to go, and in the end if it has gone.
-type Verdicts = Vec<Result<(), Kept>>;
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     pub(super) async fn search_each_period(&self) {
@@ -65,7 +62,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         }
         let reach = F::reach(&self.context.policy);
         state.tracker.count(listed, &claims, &found, reach);
-        let verdicts = self.collect(&found, listed, &mut state.tracker).await;
+        let verdicts = self.collect(&found, listed, state).await;
         let kept = found.iter().zip(verdicts);
         let kept = Vec::from_iter(kept.filter_map(|(it, verdict)| Some((it, verdict.err()?))));
         if self.check_scope().is_ok() {
@@ -130,7 +127,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     }
 
     /// A VM with no Machine has no labels that `act_on` could select.
-    fn check_scope(&self) -> Result<(), Kept> {
+    fn check_scope(&self) -> Verdict {
         match self.context.active().act_on.is_empty() {
             true => self.check_config(),
             false => Err(Kept::Unselected),
@@ -138,19 +135,11 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     }
 
     /// Each step asks about those that are still free to go.
-    async fn collect(
-        &self,
-        found: &[Suspect],
-        listed: &[Listed],
-        tracker: &mut OrphanTracker,
-    ) -> Verdicts {
-        let (context, policy) = (&self.context, &self.context.policy);
-        let screen = |suspect| {
-            tracker.screen(suspect, F::reach(policy), policy, context.now())?;
-            self.check_scope()
-        };
+    async fn collect(&self, found: &[Suspect], all: &[Listed], state: &mut State) -> Vec<Verdict> {
+        let (context, policy, tracker) = (&self.context, &self.context.policy, &mut state.tracker);
+        let screen = |it| (tracker.screen(it, policy, context.now())).and(self.check_scope());
         let mut verdicts = Vec::from_iter(found.iter().map(screen));
-        let free = |verdicts: &Verdicts| {
+        let free = |verdicts: &[Verdict]| {
             let each = found.iter().zip(verdicts);
             Vec::from_iter(each.filter(|(_, it)| it.is_ok()).map(|(it, _)| &it.vm))
         };
@@ -167,14 +156,14 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         let idle = Vec::from_iter(idle.into_iter().flatten());
         narrow(&mut verdicts, tracker.consent(&idle, policy, context.now()));
 
-        let removed = self.remove(&free(&verdicts), listed, |_| false).await;
+        let removed = self.remove(&free(&verdicts), all, |_| false).await;
         narrow(&mut verdicts, removed);
         verdicts
     }
 }
 
 /// Gives each verdict that is still `Ok` the next of `later`.
-fn narrow(verdicts: &mut Verdicts, later: impl IntoIterator<Item = Result<(), Kept>>) {
+fn narrow(verdicts: &mut [Verdict], later: impl IntoIterator<Item = Verdict>) {
     for (verdict, later) in verdicts.iter_mut().filter(|it| it.is_ok()).zip(later) {
         *verdict = later;
     }

@@ -133,9 +133,8 @@ impl Trial {
     }
 
     fn outcome(&self, pool: &[Peer<'_>]) -> Outcome {
-        let staying = pool
-            .iter()
-            .filter(|it| it.standing.stage != Stage::Deleting);
+        let is_staying = |peer: &&Peer<'_>| peer.standing.stage != Stage::Deleting;
+        let staying = pool.iter().filter(is_staying);
         let replacements = || staying.clone().filter(|peer| self.is_replacement(peer));
         let latest =
             |stage| replacements().any(|it| it.standing.stage == stage && self.before.is_new(it));
