@@ -38,7 +38,7 @@ fn may_have_created(machine: &Machine) -> bool {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    place: Place,
+    pub place: Place,
     tags: Tags,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     credentials_secret: Option<Text>,

@@ -127,7 +127,7 @@ impl Target<Sets> {
         if let Some(patch) = orphan.map(|it| self.object.adoption(&it)) {
             match self.machines().patch(name, false, &patch).await {
                 Ok(_) => info!(set = %self.object.meta.key, "adopted Machine {name}"),
-                Err(KubeError::Conflict(_) | KubeError::NotFound(_)) => {}
+                Err(error) if error.is_outdated() => {}
                 Err(error) => {
                     self.scaler().adoption_failed(uid, context.now());
                     return Err(Failure::new(format!("cannot adopt Machine {name}"), error));

@@ -119,9 +119,7 @@ impl Target<Checks> {
     async fn create_request(&self, template: &Template, machine: &Meta) -> Result {
         let api = |suffix| self.api(template, suffix, Holds::on_remediation);
         let stored = api("Template").await?.get(&template.name).await?;
-        let stored =
-            serde_json::from_str(&stored).map_err(|it| KubeError::Unknown(it.to_string()))?;
-        let request = request(template, &stored, machine);
+        let request = request(template, &serde_json::from_str(&stored)?, machine);
         match api("").await?.create(&request).await {
             Ok(_) | Err(KubeError::Conflict(_)) => Ok(()),
             Err(error) => Err(error),

@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use futures::future::OptionFuture;
 use tokio::sync::Mutex;
+use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use super::snapshot::Engine;
@@ -20,7 +21,7 @@ use crate::api::openshift::orphans::{Entry, Places};
 use crate::api::orphans::{Lack, Site};
 use crate::controllers::orphans::Sites;
 use crate::engine::View;
-use crate::k8s::{Change, Informer, KubeError, Lane, ListParams, Removal};
+use crate::k8s::{Change, Informer, KubeError, Lane, ListParams, Removal, spawn_vital};
 use crate::model::{Object, Text};
 
 /// An entry, and its namespace.
@@ -59,7 +60,34 @@ impl PlaceStore {
             Change::Removed(machine, Removal::Orderly) => drop(listener.note(&machine)),
             _ => {}
         });
+        if engine.context.awaits_clouds() {
+            spawn_vital(sites.clone().report_clouds());
+        }
         sites
+    }
+
+    /// A cloud may have orphans and no Machine. Its Lease is taken all the same.
+    async fn report_clouds(self: Rc<Self>) {
+        let context = self.engine.context.clone();
+        while !self.engine.machines.is_synced() {
+            sleep(context.policy.timeouts.poll).await;
+        }
+        let sites = self.clone();
+        self.sets.listen(move |change| {
+            if let Change::Put { new, .. } = change
+                && let Some(provider) = &new.provider
+            {
+                sites.engine.context.use_cloud(provider.cloud.cloud());
+            }
+        });
+        for failures in 1..=u32::MAX {
+            let alone = self.storing.lock().await;
+            if let Ok(()) | Err(KubeError::Refused(_)) = self.load().await {
+                return;
+            }
+            drop(alone);
+            sleep(context.policy.timeouts.retry.after(failures)).await;
+        }
     }
 
     fn note(&self, machine: &Machine) -> Option<Known> {
@@ -99,16 +127,18 @@ impl PlaceStore {
         // What a person has removed is forgotten, unless a Machine still names it.
         known.retain(|_, state| *state != State::Stored);
         for places in all {
-            let namespace = places.meta().key.namespace.clone();
-            let stored = |entry| ((namespace.clone(), entry), State::Stored);
-            known.extend(places.entries.into_iter().map(stored));
+            for entry in &places.entries {
+                context.use_cloud(entry.place.cloud);
+                let namespace = places.meta().key.namespace.clone();
+                known.insert((namespace, entry.clone()), State::Stored);
+            }
         }
         Ok(())
     }
 
     async fn store(&self, known: Known) {
         let context = &self.engine.context;
-        let may_write = context.gate.is_open() && context.active().policy.controllers.machine;
+        let may_write = context.gate.is_open() && context.active().drives(known.1.place.cloud);
         if !may_write || self.is(&known, State::Stored) {
             return;
         }

@@ -41,7 +41,8 @@ impl<S: Sites> Collector<S> {
             }
             Ok(())
         };
-        let sites = survey.seen.iter().unique_by(|site| site.node_cluster());
+        let sites = survey.seen.iter().filter(|it| self.check_scope(it).is_ok());
+        let sites = sites.unique_by(|site| site.node_cluster());
         for site in sites.filter(|it| !self.uncordoned.borrow().contains(&it.node_cluster())) {
             let _alone = self.cordoning.lock().await;
             let labels = format!("{CORDONED_LABEL}={}", site.namespace);

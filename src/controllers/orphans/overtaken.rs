@@ -98,7 +98,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
             return Ok(is_over.then_some("no VM of it is left"));
         }
         own.retain(|vm| !job.deleted.contains(&vm.key()));
-        self.check_config()?;
+        self.check_config(site)?;
         // A Machine of the same name may take the VM, as one restored from a backup would.
         let claims = self.watched_claims();
         for vm in &own {

@@ -13,24 +13,32 @@ use tracing::{info, warn};
 
 use super::nodes::Host;
 use super::{Collector, Sites};
-use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed, Verdict};
+use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed, Site, Verdict};
 use crate::engine::CONFIRMATION;
 use crate::k8s::Shut;
 use crate::model::{Change, Group, Holds, Outcome, Request, Time};
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
-    /// Fails while drover may delete nothing. A shadow goes on, to say what it would do.
-    pub(super) fn check_config(&self) -> Verdict {
+    /// Fails while drover may delete nothing there. A shadow goes on, to say what it would do.
+    pub(super) fn check_config(&self, site: &Site) -> Verdict {
         let (context, unsure) = (&self.context, |cause: String| Err(Kept::Unsure(cause)));
-        let policy = &context.active().policy;
+        let active = context.active();
         match context.gate.check() {
-            _ if policy.hold.deletes => Err(Kept::Held(Holds::DELETES)),
+            _ if active.policy.hold.deletes => Err(Kept::Held(Holds::DELETES)),
             Err(shut) if shut != Shut::Shadow => unsure(shut.to_string()),
-            _ if !policy.controllers.machine => unsure(Shut::NoLease.to_string()),
+            _ if !active.drives(site.scope.place.cloud) => unsure(Shut::NoLease.to_string()),
             _ if context.is_blind() || context.contact.get().is_none() => {
                 unsure("drover is out of touch with an API server".to_owned())
             }
             _ => Ok(()),
+        }
+    }
+
+    /// As `check_config`, for a search. A VM with no Machine has no labels that `act_on` could select.
+    pub(super) fn check_scope(&self, site: &Site) -> Verdict {
+        match self.context.active().act_on.is_empty() {
+            true => self.check_config(site),
+            false => Err(Kept::Unselected),
         }
     }
 
@@ -88,7 +96,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
 
     /// Cordons its Node, so that no pod lands between the last look and the delete.
     async fn clear(&self, vm: &Listed, mut host: Option<Host>) -> Result<Option<Host>, Kept> {
-        self.check_config()?;
+        self.check_config(&vm.site)?;
         if let Some(host) = &mut host {
             host.check_idle(vm, true).await?;
             self.cordon(&vm.site, host).await?;
@@ -120,7 +128,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         let is_wanted = || {
             let claims = Claims::from_iter(engine.machines.named(&about.name).iter().map(claim));
             context.now() < good_until
-                && self.check_config().is_ok()
+                && self.check_config(&vm.site).is_ok()
                 && !claims.standing(vm, listed).is_claimed()
         };
         let carry_out = async |request, failure: &str| {

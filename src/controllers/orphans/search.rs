@@ -65,11 +65,9 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         let verdicts = self.collect(&found, listed, state).await;
         let kept = found.iter().zip(verdicts);
         let kept = Vec::from_iter(kept.filter_map(|(it, verdict)| Some((it, verdict.err()?))));
-        if self.check_scope().is_ok() {
-            let spared = kept.iter().filter(|(_, why)| !why.is_delay());
-            let spared = spared.map(|(it, _)| it.vm.key()).collect();
-            self.finish_cordoned(&survey, &claims, &spared).await;
-        }
+        let spared = kept.iter().filter(|(_, why)| !why.is_delay());
+        let spared = spared.map(|(it, _)| it.vm.key()).collect();
+        self.finish_cordoned(&survey, &claims, &spared).await;
 
         let mut earlier = std::mem::take(&mut state.reported);
         for (Suspect { vm, second_of, .. }, why) in kept {
@@ -97,7 +95,13 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
             }
         }
         sites.remove(&Err(Lack::Foreign));
-        survey.has_gaps = sites.iter().any(Result::is_err);
+        // Another process may hold a cloud's Lease.
+        let (known, active) = (sites.len(), self.context.active());
+        sites.retain(|it| {
+            it.as_ref()
+                .is_ok_and(|it| active.drives(it.scope.place.cloud))
+        });
+        survey.has_gaps = sites.len() < known;
         let sites = sites.into_iter().flatten().map(Arc::new);
         let each = sites.filter(|it| !it.marks.is_empty()).map(async |site| {
             let request = Request::Census(site.marks.clone(), after);
@@ -126,19 +130,13 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         sites
     }
 
-    /// A VM with no Machine has no labels that `act_on` could select.
-    fn check_scope(&self) -> Verdict {
-        match self.context.active().act_on.is_empty() {
-            true => self.check_config(),
-            false => Err(Kept::Unselected),
-        }
-    }
-
     /// Each step asks about those that are still free to go.
     async fn collect(&self, found: &[Suspect], all: &[Listed], state: &mut State) -> Vec<Verdict> {
         let (context, policy, tracker) = (&self.context, &self.context.policy, &mut state.tracker);
-        let screen = |it| (tracker.screen(it, policy, context.now())).and(self.check_scope());
-        let mut verdicts = Vec::from_iter(found.iter().map(screen));
+        let mut verdicts = Vec::from_iter(found.iter().map(|suspect| {
+            tracker.screen(suspect, policy, context.now())?;
+            self.check_scope(&suspect.vm.site)
+        }));
         let free = |verdicts: &[Verdict]| {
             let each = found.iter().zip(verdicts);
             Vec::from_iter(each.filter(|(_, it)| it.is_ok()).map(|(it, _)| &it.vm))
