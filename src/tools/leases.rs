@@ -1,6 +1,5 @@
 //! Who holds the Leases, from one reading of each.
 
-use std::fmt;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
@@ -8,9 +7,9 @@ use serde::Serialize;
 
 use super::error::ToolError;
 use super::session::Session;
-use crate::k8s::lease::{PREFIX, SUCCESSOR};
+use crate::k8s::lease::{JobLease, PREFIX, SUCCESSOR};
 use crate::manager::leases;
-use crate::model::{Controllers, Text, Time};
+use crate::model::{Text, Time};
 
 #[derive(Serialize)]
 pub struct LeaseStatus {
@@ -20,15 +19,21 @@ pub struct LeaseStatus {
     pub renewed: Option<Time>,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(tag = "state", content = "holder", rename_all = "snake_case")]
 pub enum Holder {
+    #[error("does not exist yet")]
     Absent,
+    #[error("is free")]
     Free,
     /// By this computer's clock.
+    #[error("has run out; {0} held it last")]
     Expired(String),
+    #[error("is held by {0}")]
     Drover(String),
+    #[error("is held by {0}, which is not drover")]
     Foreign(String),
+    #[error("cannot be read: {0}")]
     Unreadable(String),
 }
 
@@ -39,14 +44,9 @@ pub async fn namespace(session: &Session, managed: Option<&Text>) -> Result<Text
     found.map_err(|error| ToolError::LeaseNamespace(error.into()))
 }
 
-pub fn names(session: &Session, jobs: Controllers) -> Vec<&'static str> {
-    let groups = leases::seats(session.choice.api(), jobs);
-    groups.into_iter().flat_map(|group| group.leases).collect()
-}
-
-pub async fn read(session: &Session, namespace: &Text, names: &[&str]) -> Vec<LeaseStatus> {
+pub async fn read(session: &Session, namespace: &Text, leases: &[JobLease]) -> Vec<LeaseStatus> {
     let api = kube::Api::<Lease>::namespaced(session.kube.clone(), namespace);
-    let read = async |name: &&str| {
+    let read = async |JobLease { name, .. }: &JobLease| {
         let unreadable = |reason| (Holder::Unreadable(reason), None);
         let timeout = session.policy.timeouts.kubernetes_call;
         let (holder, renewed) = match tokio::time::timeout(timeout, api.get_opt(name)).await {
@@ -61,7 +61,7 @@ pub async fn read(session: &Session, namespace: &Text, names: &[&str]) -> Vec<Le
             renewed,
         }
     };
-    futures::future::join_all(names.iter().map(read)).await
+    futures::future::join_all(leases.iter().map(read)).await
 }
 
 fn judge(lease: Lease, now: Time) -> (Holder, Option<Time>) {
@@ -78,23 +78,4 @@ fn judge(lease: Lease, now: Time) -> (Holder, Option<Time>) {
         name => Holder::Foreign(name),
     };
     (holder, renewed)
-}
-
-impl Holder {
-    pub fn is_vacant(&self) -> bool {
-        matches!(self, Self::Absent | Self::Free | Self::Expired(_))
-    }
-}
-
-impl fmt::Display for Holder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Absent => f.write_str("does not exist yet"),
-            Self::Free => f.write_str("is free"),
-            Self::Expired(name) => write!(f, "has run out; {name} held it last"),
-            Self::Drover(name) => write!(f, "is held by {name}"),
-            Self::Foreign(name) => write!(f, "is held by {name}, which is not drover"),
-            Self::Unreadable(reason) => write!(f, "cannot be read: {reason}"),
-        }
-    }
 }

@@ -32,25 +32,15 @@ impl VmStatus {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Search {
-    /// Share one listing of the scope with every other Machine.
-    Sweep,
-    Direct,
-}
-
-pub async fn find(identity: &Identity, view: &View<'_>, search: Search) -> VmStatus {
+/// With a fresh history all Machines share one sweep of a scope. Any other takes a direct look.
+pub async fn find(identity: &Identity, view: &View<'_>, history: History) -> VmStatus {
     let session = view.snapshot.session;
     // Time stands still, so whatever it would do later is left undone.
     let subject = identity.subject(view, &session.policy.timeouts, session.clients.now());
-    let history = match search {
-        Search::Sweep => History::Fresh,
-        Search::Direct => History::Settled,
-    };
     let mut vm = Vm::new(history, subject.timeouts, subject.now);
     for _ in 0..MAX_LOOKS {
         let answer = match vm.advance(Goal::find(), &subject) {
-            Next::Ask(Request::Exists(lookup)) if search == Search::Direct => {
+            Next::Ask(Request::Exists(lookup)) if history != History::Fresh => {
                 look_directly(session, &identity.scope, lookup).await
             }
             Next::Ask(request @ (Request::Exists(_) | Request::Check(_))) => {

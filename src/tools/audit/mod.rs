@@ -13,11 +13,12 @@ use super::error::ToolError;
 use super::report::{Report, counted, only_if, table};
 use super::session::{Session, named};
 use super::snapshot::{Identified, Machine, Snapshot};
-use super::vm::{self, Search};
+use super::vm;
 use crate::api::inspect::Unread;
 use crate::api::openshift::orphans::{Entry, Places};
 use crate::config::Api;
 use crate::k8s::KubeError;
+use crate::lifecycle::History;
 use crate::model::{Lookup, Meta, Object, Outcome, Owner, Request, Scope, Text, Time, Way};
 
 #[derive(Serialize)]
@@ -92,7 +93,7 @@ pub async fn audit(session: &Session, stuck_after: Duration) -> Result<Audit, To
     let looks = identified.iter().map(async |(machine, identity)| {
         let identity = identity.as_ref().ok();
         let identity = identity.filter(|it| !failed.contains_key(&it.scope))?;
-        let vm = vm::find(identity, &snapshot.view(&machine.meta), Search::Sweep).await;
+        let vm = vm::find(identity, &snapshot.view(&machine.meta), History::Fresh).await;
         Some((machine, identity.scope.place.clone(), vm))
     });
     let mut vms = HashMap::new();

@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::cloud::http::{install_crypto, is_loopback};
 use crate::config::Api;
-use crate::model::{Controllers, Meta, Wait};
+use crate::model::{Cloud, Controllers, Meta, Wait};
 use crate::telemetry::debug_endpoint::{ActorState, Duty};
 use crate::tools::leases::{self, Holder, LeaseStatus};
 use crate::tools::session::Session;
@@ -28,7 +28,7 @@ pub struct Controller {
 
 /// Each with the server's origin.
 #[derive(Debug, thiserror::Error)]
-enum Unreached {
+pub enum Unreached {
     #[error("give its metrics address with --controller")]
     NoAddress,
     #[error("nothing answers at {0}")]
@@ -45,28 +45,8 @@ enum Unreached {
     NoActor(String, StatusCode),
 }
 
-pub async fn find(
-    session: &Session,
-    machine: &Meta,
-    url: Option<&Url>,
-    token: Option<&str>,
-) -> Controller {
-    let configured = session.config.metrics_address.and_then(|mut address| {
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        Url::parse(&format!("http://{address}")).ok()
-    });
-    let actor = ask(url.cloned().or(configured), token, machine).await;
-    Controller {
-        leases: leases(session, machine).await,
-        unreached: actor.as_ref().err().map(Unreached::to_string),
-        actor: actor.ok(),
-    }
-}
-
 /// With no config to say so, the controller may manage every namespace or just the Machine's.
-async fn leases(session: &Session, machine: &Meta) -> Vec<LeaseStatus> {
+pub async fn leases(session: &Session, machine: &Meta, cloud: Option<Cloud>) -> Vec<LeaseStatus> {
     let (config, own) = (&session.config, Some(&machine.key.namespace));
     let guesses = match config.namespace.as_ref() {
         _ if !config.leader_election.enabled => vec![],
@@ -75,7 +55,9 @@ async fn leases(session: &Session, machine: &Meta) -> Vec<LeaseStatus> {
     };
     let (mut first, mut jobs) = (None, Controllers::NONE);
     jobs.machine = true;
-    let names = leases::names(session, jobs);
+    let mut names = crate::manager::leases::of(session.choice.api(), jobs);
+    // Another cloud's Lease says nothing of who acts on this Machine.
+    names.retain(|lease| lease.cloud.zip(cloud).is_none_or(|(its, own)| its == own));
     for managed in guesses {
         if let Ok(namespace) = leases::namespace(session, managed).await {
             let found = leases::read(session, &namespace, &names).await;
@@ -88,11 +70,23 @@ async fn leases(session: &Session, machine: &Meta) -> Vec<LeaseStatus> {
     first.unwrap_or_default()
 }
 
-async fn ask(url: Option<Url>, token: Option<&str>, of: &Meta) -> Result<ActorState, Unreached> {
-    let mut url = url.ok_or(Unreached::NoAddress)?;
+/// With no `url`, it tries the config's metrics address.
+pub async fn ask(
+    session: &Session,
+    url: Option<&Url>,
+    token: Option<&str>,
+    machine: &Meta,
+) -> Result<ActorState, Unreached> {
+    let configured = session.config.metrics_address.and_then(|mut address| {
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Url::parse(&format!("http://{address}")).ok()
+    });
+    let mut url = url.cloned().or(configured).ok_or(Unreached::NoAddress)?;
     let origin = url.origin().ascii_serialization();
     if let Ok(mut path) = url.path_segments_mut() {
-        let route = ["machines", &of.key.namespace, &of.key.name];
+        let route = ["machines", &machine.key.namespace, &machine.key.name];
         path.pop_if_empty().extend(route);
     }
     let no_answer = |_| Unreached::NoAnswer(origin.clone());
@@ -113,7 +107,7 @@ async fn ask(url: Option<Url>, token: Option<&str>, of: &Meta) -> Result<ActorSt
         body.extend(chunk);
     }
     match serde_json::from_slice::<ActorState>(&body) {
-        Ok(state) if state.uid == of.uid => Ok(state),
+        Ok(state) if state.uid == machine.uid => Ok(state),
         Ok(_) => Err(Unreached::Namesake(origin)),
         Err(_) => Err(Unreached::NoActor(origin, reply.status())),
     }
@@ -139,9 +133,10 @@ async fn get(url: Url, token: Option<&str>) -> reqwest::Result<reqwest::Response
 
 impl Controller {
     pub fn waits(&self) -> Vec<Wait> {
+        let is_vacant = |it: &_| matches!(it, Holder::Absent | Holder::Free | Holder::Expired(_));
         let mut waits = Vec::new();
         if let Some(LeaseStatus { lease, .. }) = self.leases.first()
-            && self.leases.iter().all(|it| it.holder.is_vacant())
+            && self.leases.iter().all(|it| is_vacant(&it.holder))
             && self.actor.iter().all(|it| it.duty == Duty::Standby)
         {
             let wait = Wait::new("NoLeader", format!("no controller holds Lease {lease}"));

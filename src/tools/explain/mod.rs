@@ -9,14 +9,16 @@ use futures::future::{TryFutureExt, join_all};
 use serde::Deserialize;
 use url::Url;
 
+use self::controller::Controller;
 use self::report::{Column, Explanation, Explanations, Seen};
 use self::waits::Waits;
 use super::error::ToolError;
 use super::session::{Session, having};
 use super::snapshot::{Kinds, Machine, Snapshot};
-use super::vm::{self, Search, VmStatus};
+use super::vm::{self, VmStatus};
 use crate::api::inspect::{Identity, Unread};
 use crate::k8s::EVENTS;
+use crate::lifecycle::History;
 use crate::model::{Blocked, Metadata, Power, Time, Wait};
 
 /// Each costs several calls. More than this is a job for `drover audit`.
@@ -42,8 +44,8 @@ pub async fn explain(session: &Session, asked: Question<'_>) -> Result<Explanati
         (Some(name), count @ 2..) => Err(ToolError::Ambiguous(count, kind, name.into())),
         (_, count) if count > MAX_MACHINES => Err(ToolError::TooMany(count, MAX_MACHINES)),
         (name, _) => {
-            let mut items =
-                join_all(snapshot.selected().map(|it| one(&snapshot, it, &asked))).await;
+            let each = snapshot.selected().map(|it| one(&snapshot, it, &asked));
+            let mut items = join_all(each).await;
             Ok(match items.pop_if(|_| name.is_some()) {
                 Some(only) => Explanations::One(only.into()),
                 None => Explanations::Many { items },
@@ -68,8 +70,15 @@ async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -
             _ => VmStatus::default(),
         }
     };
-    let asking = controller::find(session, meta, asked.controller, asked.token);
-    let (vm, controller) = tokio::join!(looking, asking);
+    let asking = controller::ask(session, asked.controller, asked.token, meta);
+    let cloud = identity.as_ref().ok().map(|it| it.scope.place.cloud);
+    let (vm, actor, leases) =
+        tokio::join!(looking, asking, controller::leases(session, meta, cloud));
+    let controller = Controller {
+        leases,
+        unreached: actor.as_ref().err().map(ToString::to_string),
+        actor: actor.ok(),
+    };
     let why_unknown = match &identity {
         Ok(_) if asked.ask_cloud => vm.why_unknown().map(Blocked::to_string),
         Ok(_) => Some("--no-cloud was given".to_owned()),
@@ -117,18 +126,16 @@ async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -
 /// Other Machines are read only if the VM was not made for this one, and so may be one of theirs.
 async fn find_vm(snapshot: &Snapshot<'_>, machine: &Machine, identity: &Identity) -> VmStatus {
     let (meta, owner) = (&machine.meta, &identity.owner);
-    let first = vm::find(identity, &snapshot.view(meta), Search::Direct).await;
+    let first = vm::find(identity, &snapshot.view(meta), History::Settled).await;
     let Some(vm) = first.instance.as_ref().filter(|it| !it.was_made_for(owner)) else {
         return first;
     };
     let name = Some(vm.machine_name(owner.naming).unwrap_or(&vm.name).as_str());
     let list = |namespace| Snapshot::list(snapshot.session, namespace, name, |_, _| {});
-    match list(None)
-        .or_else(|_| list(Some(&meta.key.namespace)))
-        .await
-    {
+    let listing = list(None).or_else(|_| list(Some(&meta.key.namespace)));
+    match listing.await {
         Ok(namesakes) if namesakes.machines.iter().any(|it| it.meta.uid != meta.uid) => {
-            vm::find(identity, &namesakes.view(meta), Search::Direct).await
+            vm::find(identity, &namesakes.view(meta), History::Settled).await
         }
         _ => first,
     }

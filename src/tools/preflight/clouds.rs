@@ -12,12 +12,19 @@ use super::check::{Check, Verdict};
 use crate::api::inspect::{Identity, Sample, Unread};
 use crate::cloud::NO_DRY_RUN;
 use crate::lifecycle::Recipe;
-use crate::model::{Launch, Lookup, Outcome, Request, Text, Wait, Way};
+use crate::model::{Cloud, Launch, Lookup, Outcome, Registered, Request, Text, Wait, Way};
 use crate::tools::session::Session;
 use crate::tools::snapshot::{Identified, Kinds, Machine, Snapshot, Trial};
 
-/// Also returns the namespaces that Secrets are read in.
-pub async fn check(session: &Session) -> (Vec<Check>, BTreeSet<Text>) {
+pub struct Checked {
+    pub checks: Vec<Check>,
+    /// Where Secrets are read.
+    pub namespaces: BTreeSet<Text>,
+    /// The clouds that no Machine or template names, if all of those were seen.
+    pub unused: Vec<Cloud>,
+}
+
+pub async fn check(session: &Session) -> Checked {
     let (snapshot, copies) = machines(session).await;
     let ((templates, unread), mut checks) = (snapshot.trials().await, Vec::new());
     for error in unread {
@@ -34,6 +41,15 @@ pub async fn check(session: &Session) -> (Vec<Check>, BTreeSet<Text>) {
     let (trials, at_worst): (Vec<_>, Vec<_>) = templates.chain(copies).unzip();
     let all = trials.iter().map(|it| &it.machine);
     let identified = snapshot.identify(all.chain(snapshot.selected())).await;
+    let may_use = |cloud: &Cloud| {
+        identified.iter().any(|(_, identity)| match identity {
+            Ok(identity) => identity.scope.place.cloud == *cloud,
+            Err(unread) => matches!(unread, Unread::Waits(_)),
+        })
+    };
+    // So far there is a check only for what could not be read.
+    let sees_all = checks.is_empty() && session.selector.is_empty() && !identified.is_empty();
+    let unused = Cloud::all().filter(|it| sees_all && !may_use(it)).collect();
     checks.extend(scopes(session, &identified).await);
 
     let recipe = |Trial { machine, sample }: &Trial| {
@@ -58,7 +74,11 @@ pub async fn check(session: &Session) -> (Vec<Check>, BTreeSet<Text>) {
         }
     }
     checks.extend(join_all(dry_runs).await);
-    (checks, snapshot.cache.namespaces_of_secrets())
+    Checked {
+        checks,
+        namespaces: snapshot.cache.namespaces_of_secrets(),
+        unused,
+    }
 }
 
 /// One check for each credential in each place, and for each cause of having none.

@@ -24,24 +24,32 @@ pub async fn preflight(session: &Session) -> Result<Preflight, ToolError> {
         true => Some(leases::namespace(session, session.namespace.as_ref()).await?),
         false => None,
     };
-    let (in_clouds, referred) = clouds::check(session).await;
-    let names = leases::names(session, session.config.policy.controllers);
-    let mut checks = access::check(session, leases_in.as_ref(), &names, &referred).await;
+    let found = clouds::check(session).await;
+    let needed =
+        crate::manager::leases::of(session.choice.api(), session.config.policy.controllers);
+    let names = Vec::from_iter(needed.iter().map(|lease| lease.name));
+    let mut checks = access::check(session, leases_in.as_ref(), &names, &found.namespaces).await;
     if let Some(namespace) = &leases_in {
-        let found = leases::read(session, namespace, &names).await;
-        checks.extend(found.into_iter().map(check_lease));
+        let statuses = leases::read(session, namespace, &needed).await;
+        for (lease, status) in needed.iter().zip(statuses) {
+            let is_unused = lease.cloud.is_some_and(|it| found.unused.contains(&it));
+            checks.push(check_lease(status, is_unused));
+        }
     } else {
         let detail = "is off, so nothing keeps drover and another controller from both acting";
         checks.push(Verdict::Warning.on("lease", "leader election", detail));
     }
-    checks.extend(in_clouds);
+    checks.extend(found.checks);
     let ready = checks.iter().all(|check| check.result != Verdict::Failed);
     Ok(Preflight { ready, checks })
 }
 
-fn check_lease(LeaseStatus { lease, holder, .. }: LeaseStatus) -> Check {
+fn check_lease(LeaseStatus { lease, holder, .. }: LeaseStatus, is_unused: bool) -> Check {
     let (verdict, sequel) = match holder {
         Holder::Unreadable(_) => (Verdict::Failed, ""),
+        Holder::Foreign(_) if is_unused => {
+            (Verdict::Ok, "; no Machine or template names its cloud")
+        }
         Holder::Foreign(_) => (Verdict::Warning, "; drover stands by until that stops"),
         _ => (Verdict::Ok, ""),
     };
@@ -65,5 +73,26 @@ impl Report for Preflight {
 
     fn is_clean(&self) -> bool {
         self.ready
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_controller_is_in_the_way_only_of_a_cloud_in_use() {
+        let verdict = |holder, is_unused| {
+            let status = LeaseStatus {
+                lease: "ns/leader".into(),
+                holder,
+                renewed: None,
+            };
+            check_lease(status, is_unused).result
+        };
+        assert!(verdict(Holder::Foreign("go".into()), false) == Verdict::Warning);
+        assert!(verdict(Holder::Foreign("go".into()), true) == Verdict::Ok);
+        // drover reads every cloud's Lease before it starts.
+        assert!(verdict(Holder::Unreadable("forbidden".into()), true) == Verdict::Failed);
     }
 }
