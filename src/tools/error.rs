@@ -1,12 +1,13 @@
 //! Why a command that reads a cluster has no report, or leaves something out of it.
 
+use crate::config::ConfigError;
 use crate::k8s::KubeError;
 use crate::manager::StartError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
     #[error(transparent)]
-    Config(Box<dyn std::error::Error + Send + Sync>),
+    Config(#[from] ConfigError),
     #[error(transparent)]
     Start(#[from] StartError),
     #[error(transparent)]

@@ -83,8 +83,7 @@ impl Session {
         // Dropping it would wait for a stuck name look-up, which must not hold the exit.
         let io = ManuallyDrop::new(io.worker_threads(1).enable_all().build()?);
         let read = |path| ConfigFile::read(path)?.parse();
-        let config = flags.config.as_deref().map(read).transpose();
-        let config = config.map_err(|error| ToolError::Config(Box::new(error)))?;
+        let config = flags.config.as_deref().map(read).transpose()?;
         let mut config = config.unwrap_or_default();
         config.api = flags.api.or(config.api);
         // One sweep serves the whole command, however long it takes.

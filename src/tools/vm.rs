@@ -54,7 +54,7 @@ pub async fn find(identity: &Identity, view: &View<'_>, history: History) -> VmS
         instance: vm.instance().cloned(),
         duplicates: vm.duplicates().cloned().collect(),
         missing: matches!(vm.presence(), Presence::Missing { .. }),
-        blocked: vm.blocked().filter(|it| **it != Goal::NO_RECIPE).cloned(),
+        blocked: vm.blocked().cloned(),
     }
 }
 

@@ -12,7 +12,7 @@ use super::check::{Check, Verdict};
 use crate::api::inspect::{Identity, Sample, Unread};
 use crate::cloud::NO_DRY_RUN;
 use crate::lifecycle::Recipe;
-use crate::model::{Cloud, Launch, Lookup, Outcome, Registered, Request, Text, Wait, Way};
+use crate::model::{Cloud, Launch, Lookup, Outcome, Request, Text, Wait, Way};
 use crate::tools::session::Session;
 use crate::tools::snapshot::{Identified, Kinds, Machine, Snapshot, Trial};
 
@@ -20,8 +20,8 @@ pub struct Checked {
     pub checks: Vec<Check>,
     /// Where Secrets are read.
     pub namespaces: BTreeSet<Text>,
-    /// The clouds that no Machine or template names, if all of those were seen.
-    pub unused: Vec<Cloud>,
+    /// The clouds that Machines and templates name, if that is known of them all.
+    pub used: Option<HashSet<Cloud>>,
 }
 
 pub async fn check(session: &Session) -> Checked {
@@ -41,15 +41,15 @@ pub async fn check(session: &Session) -> Checked {
     let (trials, at_worst): (Vec<_>, Vec<_>) = templates.chain(copies).unzip();
     let all = trials.iter().map(|it| &it.machine);
     let identified = snapshot.identify(all.chain(snapshot.selected())).await;
-    let may_use = |cloud: &Cloud| {
-        identified.iter().any(|(_, identity)| match identity {
-            Ok(identity) => identity.scope.place.cloud == *cloud,
-            Err(unread) => matches!(unread, Unread::Waits(_)),
-        })
-    };
+    let ours = identified
+        .iter()
+        .filter(|it| !matches!(it.1, Err(Unread::Foreign)));
+    let used: Option<_> = ours
+        .map(|it| Some(it.1.as_ref().ok()?.scope.place.cloud))
+        .collect();
     // So far there is a check only for what could not be read.
-    let sees_all = checks.is_empty() && session.selector.is_empty() && !identified.is_empty();
-    let unused = Cloud::all().filter(|it| sees_all && !may_use(it)).collect();
+    let sees_all = checks.is_empty() && session.selector.is_empty();
+    let used = used.filter(|it: &HashSet<_>| sees_all && !it.is_empty());
     checks.extend(scopes(session, &identified).await);
 
     let recipe = |Trial { machine, sample }: &Trial| {
@@ -77,7 +77,7 @@ pub async fn check(session: &Session) -> Checked {
     Checked {
         checks,
         namespaces: snapshot.cache.namespaces_of_secrets(),
-        unused,
+        used,
     }
 }
 
@@ -143,13 +143,8 @@ async fn machines(session: &Session) -> (Snapshot<'_>, Vec<(Trial, Verdict)>) {
     (snapshot, trials)
 }
 
-fn unmet(
-    origin: &str,
-    Wait {
-        reason, message, ..
-    }: &Wait,
-    at_worst: Verdict,
-) -> Check {
+fn unmet(origin: &str, wait: &Wait, at_worst: Verdict) -> Check {
+    let (reason, message) = (&wait.reason, &wait.message);
     let about_secret = message.to_lowercase().contains("secret ");
     let check = if about_secret { "secret" } else { "template" };
     match reason.as_str() {

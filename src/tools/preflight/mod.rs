@@ -11,6 +11,7 @@ use super::error::ToolError;
 use super::leases::{self, Holder, LeaseStatus};
 use super::report::{Report, counted, table};
 use super::session::Session;
+use crate::manager;
 
 #[derive(Serialize)]
 pub struct Preflight {
@@ -25,14 +26,14 @@ pub async fn preflight(session: &Session) -> Result<Preflight, ToolError> {
         false => None,
     };
     let found = clouds::check(session).await;
-    let needed =
-        crate::manager::leases::of(session.choice.api(), session.config.policy.controllers);
+    let needed = manager::leases::of(session.choice.api(), session.config.policy.controllers);
     let names = Vec::from_iter(needed.iter().map(|lease| lease.name));
     let mut checks = access::check(session, leases_in.as_ref(), &names, &found.namespaces).await;
     if let Some(namespace) = &leases_in {
         let statuses = leases::read(session, namespace, &needed).await;
         for (lease, status) in needed.iter().zip(statuses) {
-            let is_unused = lease.cloud.is_some_and(|it| found.unused.contains(&it));
+            let known = lease.cloud.zip(found.used.as_ref());
+            let is_unused = known.is_some_and(|(cloud, used)| !used.contains(&cloud));
             checks.push(check_lease(status, is_unused));
         }
     } else {
@@ -47,9 +48,7 @@ pub async fn preflight(session: &Session) -> Result<Preflight, ToolError> {
 fn check_lease(LeaseStatus { lease, holder, .. }: LeaseStatus, is_unused: bool) -> Check {
     let (verdict, sequel) = match holder {
         Holder::Unreadable(_) => (Verdict::Failed, ""),
-        Holder::Foreign(_) if is_unused => {
-            (Verdict::Ok, "; no Machine or template names its cloud")
-        }
+        Holder::Foreign(_) if is_unused => (Verdict::Ok, "; its cloud is not in use"),
         Holder::Foreign(_) => (Verdict::Warning, "; drover stands by until that stops"),
         _ => (Verdict::Ok, ""),
     };

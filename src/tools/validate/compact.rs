@@ -7,8 +7,11 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Se
 
 use super::error::{FileError, MAX_DEPTH, MAX_NODES};
 
+/// Only measured, which is quicker.
+pub type Size = Compact<false>;
+
 #[derive(Default)]
-pub struct Compact {
+pub struct Compact<const KEEPS_TEXT: bool = true> {
     pub json: Vec<u8>,
     /// Keys and values.
     pub nodes: usize,
@@ -23,22 +26,30 @@ pub fn check_size(nodes: usize, depth: usize) -> Result<(), FileError> {
     }
 }
 
-impl Compact {
+impl<const KEEPS_TEXT: bool> Compact<KEEPS_TEXT> {
     fn scalar<E: Error>(&mut self, value: impl Serialize) -> Result<usize, E> {
         self.nodes += 1;
-        serde_json::to_writer(&mut self.json, &value).map_err(E::custom)?;
+        if KEEPS_TEXT {
+            serde_json::to_writer(&mut self.json, &value).map_err(E::custom)?;
+        }
         Ok(0)
+    }
+
+    fn push(&mut self, byte: u8) {
+        if KEEPS_TEXT {
+            self.json.push(byte);
+        }
     }
 
     fn close(&mut self, bracket: u8, inner_depth: usize) -> usize {
         self.nodes += 1;
         self.json.pop_if(|last| *last == b',');
-        self.json.push(bracket);
+        self.push(bracket);
         inner_depth + 1
     }
 }
 
-impl<'de> Deserialize<'de> for Compact {
+impl<'de, const KEEPS_TEXT: bool> Deserialize<'de> for Compact<KEEPS_TEXT> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut compact = Self::default();
         compact.depth = deserializer.deserialize_any(&mut compact)?;
@@ -46,7 +57,7 @@ impl<'de> Deserialize<'de> for Compact {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Compact {
+impl<'de, const KEEPS_TEXT: bool> DeserializeSeed<'de> for &mut Compact<KEEPS_TEXT> {
     type Value = usize;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<usize, D::Error> {
@@ -55,7 +66,7 @@ impl<'de> DeserializeSeed<'de> for &mut Compact {
 }
 
 /// Appends a value, and returns its depth.
-impl<'de> Visitor<'de> for &mut Compact {
+impl<'de, const KEEPS_TEXT: bool> Visitor<'de> for &mut Compact<KEEPS_TEXT> {
     type Value = usize;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,22 +75,22 @@ impl<'de> Visitor<'de> for &mut Compact {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<usize, A::Error> {
         let mut deepest = 0;
-        self.json.push(b'[');
+        self.push(b'[');
         while let Some(depth) = items.next_element_seed(&mut *self)? {
             deepest = deepest.max(depth);
-            self.json.push(b',');
+            self.push(b',');
         }
         Ok(self.close(b']', deepest))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<usize, A::Error> {
         let mut deepest = 0;
-        self.json.push(b'{');
+        self.push(b'{');
         while let Some(key) = fields.next_key::<String>()? {
             self.scalar::<A::Error>(key)?;
-            self.json.push(b':');
+            self.push(b':');
             deepest = deepest.max(fields.next_value_seed(&mut *self)?);
-            self.json.push(b',');
+            self.push(b',');
         }
         Ok(self.close(b'}', deepest))
     }

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use crate::api::review::Review;
 use crate::api::shape::ANY_CASE;
-use crate::model::Fault;
 
 /// An object with more faults or warnings than this is some other kind of thing.
 const MAX_REMARKS: usize = 100;
@@ -74,8 +73,8 @@ impl Walk<'_> {
                 _ if is_open => true,
                 _ if value.is_null() || self.review.warnings.len() >= MAX_REMARKS => false,
                 _ => {
-                    let ignored = Fault::new(join(path, &shown), self.advise(&shown, schema, path));
-                    self.review.warnings.push(ignored);
+                    let advice = self.advise(&shown, schema, path);
+                    self.review.warn(join(path, &shown), advice);
                     false
                 }
             }
@@ -84,7 +83,7 @@ impl Walk<'_> {
 
     fn fault(&mut self, path: &str, problem: String) {
         if self.review.faults.len() < MAX_REMARKS {
-            self.review.faults.push(Fault::new(path, problem));
+            self.review.fault(path, problem);
         }
     }
 
@@ -97,10 +96,8 @@ impl Walk<'_> {
         find(self.root, key, "", &mut homes);
         let home = homes.iter().min_by_key(|home| {
             let steps = home.split('.').zip(path.split('.'));
-            (
-                Reverse(steps.take_while(|(a, b)| a == b).count()),
-                home.len(),
-            )
+            let shared = steps.take_while(|(a, b)| a == b).count();
+            (Reverse(shared), home.len())
         });
         match (nearest, home) {
             (Some((0.9.., name)), _) | (Some((0.8.., name)), None) => {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::compact::{Compact, check_size};
+use super::compact::{Size, check_size};
 use super::error::{FileError, MAX_OBJECT_NODES};
 use super::template::Template;
 use super::yaml;
@@ -37,7 +37,7 @@ struct Header<'a> {
 
 /// Replaces each list by its items, and each OpenShift Template by what it would make.
 pub fn read(source: &str) -> Result<Vec<Group>, FileError> {
-    let add = |(nodes, depth), one: Compact| (nodes + one.nodes, one.depth.max(depth));
+    let add = |(nodes, depth), one: Size| (nodes + one.nodes, one.depth.max(depth));
     let json = match stream(source).fold_ok((0, 0), add) {
         Ok((nodes, depth)) => check_size(nodes, depth).map(|()| source)?,
         Err(_) => &yaml::to_json(source)?,
@@ -72,7 +72,7 @@ impl Group {
 }
 
 fn tree(json: &str) -> Option<Value> {
-    let fits = |object: Compact| object.nodes <= MAX_OBJECT_NODES;
+    let fits = |object: Size| object.nodes <= MAX_OBJECT_NODES;
     let is_small = json.len() <= MAX_OBJECT_NODES || serde_json::from_str(json).is_ok_and(fits);
     is_small.then(|| serde_json::from_str(json).ok())?
 }

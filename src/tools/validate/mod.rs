@@ -70,16 +70,13 @@ pub fn config(path: &Path) -> Result<Validation, PathError> {
         return Err(PathError::Folder(path.into()));
     }
     let file = path.display().to_string();
-    let faults =
-        match ConfigFile::read(path).and_then(|file| file.parse()) {
-            Ok(config) => {
-                let error = crate::manager::contradiction(&config);
-                Vec::from_iter(error.map(|error| Remark::on(&file, None, "", error)))
-            }
-            Err(error) => Vec::from_iter(error.problems.iter().map(|it| {
-                Remark::on(&file, it.line.map(|line| line as u64), &it.key, &it.message)
-            })),
-        };
+    let parsed = ConfigFile::read(path).and_then(|file| file.parse());
+    let contradiction = parsed.iter().filter_map(crate::manager::contradiction);
+    let mut faults = Vec::from_iter(contradiction.map(|it| Remark::on(&file, None, "", it)));
+    for problem in parsed.err().into_iter().flat_map(|error| error.problems) {
+        let line = problem.line.map(|line| line as u64);
+        faults.push(Remark::on(&file, line, &problem.key, problem.message));
+    }
     Ok(Validation {
         files: 1,
         faults,

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::compact::{Compact, check_size};
+use super::compact::{Size, check_size};
 use super::error::{FileError, MAX_TEXT_MIB};
 use crate::api::decode::decode;
 use crate::api::review::Review;
@@ -52,7 +52,7 @@ impl Template {
         }
         let objects = template.fill(objects, added)?;
         let size = serde_json::from_str(&objects);
-        let Compact { nodes, depth, .. } = size.or(Err(FileError::MisplacedParameters))?;
+        let Size { nodes, depth, .. } = size.or(Err(FileError::MisplacedParameters))?;
         check_size(nodes, depth).map(|()| (template, objects))
     }
 

@@ -42,7 +42,7 @@ pub fn to_json(source: &str) -> Result<String, FileError> {
 }
 
 fn classify(error: &Error, source: &str) -> FileError {
-    let cause = error.original_error().to_string();
+    let mut cause = error.original_error().to_string();
     match (error.budget_breach(), error.original_error()) {
         (Some(BudgetBreach::Depth { .. }), _) => FileError::TooDeep,
         (Some(BudgetBreach::Nodes { .. }), _) => FileError::TooManyNodes,
@@ -51,14 +51,12 @@ fn classify(error: &Error, source: &str) -> FileError {
         _ if cause.contains("recursion limit") => FileError::TooDeep,
         _ => {
             // What follows is the position, or advice for a programmer.
-            let ends = ["\n", " at line ", ", set "].map(|tail| cause.find(tail));
-            let (cause, _) =
-                cause.split_at(ends.into_iter().flatten().min().unwrap_or(cause.len()));
+            let tails = ["\n", " at line ", ", set "];
+            let end = tails.iter().filter_map(|tail| cause.find(tail)).min();
+            cause.truncate(end.unwrap_or(cause.len()));
             let hint = HINTS.iter().find(|(sign, _)| source.contains(sign));
-            FileError::Syntax {
-                cause: cause.to_owned(),
-                hint: hint.map_or("", |(_, hint)| hint),
-            }
+            let hint = hint.map_or("", |(_, hint)| hint);
+            FileError::Syntax { cause, hint }
         }
     }
 }
