@@ -52,10 +52,8 @@ impl<F: Reconciler> Engine<F> {
         let (supervisor, flushed) = (actix::Context::new(), node_sync.clone());
         // The links are made from a listing's news, which is still in node sync's mailbox.
         let flush = move || {
-            flushed
-                .send(NodeMessage::Flush)
-                .map(|it| it.is_ok())
-                .boxed_local()
+            let answer = flushed.send(NodeMessage::Flush);
+            answer.map(|it| it.is_ok()).boxed_local()
         };
         let engine = Rc::new(Self {
             related: RelatedObjects::new(context.clone(), context.policy.timeouts.retry.after(3)),

@@ -7,9 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::client::{Built, Client, Effect, Result};
-use super::error::KubeError;
-use super::limits::Lane;
 use super::raw::Page;
+use super::{KubeError, Lane};
 use crate::model::{Meta, Object, ObjectKey, Resource};
 
 pub const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps");

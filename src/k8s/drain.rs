@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::client::Client;
-use super::error::KubeError;
-use super::limits::Lane;
+use super::{Client, KubeError, Lane};
 use crate::model::{Object, Time};
 use crate::node::{DrainPlan, DrainReport, DrainState, Node, Pod, Refused};
 

@@ -9,8 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::client::Client;
-use super::limits::Lane;
+use super::{Client, Lane};
 use crate::model::{Event, Meta, ObjectKey, Resource, Time};
 
 pub const EVENTS: Resource = Resource::new("v1", "Event", "events");

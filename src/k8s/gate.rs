@@ -5,8 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::error::Shut;
-use super::shadow::Shadow;
+use super::{Shadow, Shut};
 use crate::model::{Blocked, Call, Holds};
 
 /// Which of the holds, if any, stops a kind of work.

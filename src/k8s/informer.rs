@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
-use super::host::{Host, Vital, WatchHealth, spawn_vital};
-use super::raw::{Removal, Update};
 use super::watch::Watch;
+use super::{Host, Removal, Update, Vital, WatchHealth, spawn_vital};
 use crate::model::{Object, ObjectKey, Related, Resource, Text, Time};
 
 /// Updates on their way from the I/O pool. When it is full the watch stops reading.

@@ -28,10 +28,8 @@ pub struct Limits {
     /// Callers line up at the lock, so that only one of them polls the limiter.
     rate: Mutex<DefaultDirectRateLimiter>,
     slots: Semaphore,
-    intake: Semaphore,
-    drain: Semaphore,
-    events: Semaphore,
-    state: Semaphore,
+    /// The share of each [`Lane`], in their order.
+    shares: [Semaphore; 4],
 }
 
 impl Limits {
@@ -44,20 +42,18 @@ impl Limits {
             configured: (rate, slots),
             rate: Mutex::new(RateLimiter::direct(quota.allow_burst(burst))),
             slots: share(1),
-            state: share(1),
-            intake: share(4),
-            drain: share(2),
-            events: share(4),
+            shares: [1, 4, 2, 4].map(share),
         }
     }
 
     /// Waits for a slot, which is free again when the result is dropped.
     pub async fn slot(&self, lane: Lane) -> impl Send {
+        let [state, intake, drain, events] = &self.shares;
         let share = match lane {
-            Lane::State => &self.state,
-            Lane::Intake => &self.intake,
-            Lane::Drain => &self.drain,
-            Lane::Events => &self.events,
+            Lane::State => state,
+            Lane::Intake => intake,
+            Lane::Drain => drain,
+            Lane::Events => events,
         };
         (share.acquire().await, self.slots.acquire().await)
     }

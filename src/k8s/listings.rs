@@ -9,8 +9,7 @@ use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 
-use super::host::{Host, spawn_vital};
-use super::informer::{Informer, Listing};
+use super::{Host, Informer, Listing, spawn_vital};
 use crate::model::{Object, Text, Time};
 
 /// How long after its end a listing vouches for an absence.

@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::client::{Client, Result};
 use super::drain::{blocked, cordoned, evict, refusal};
-use super::error::KubeError;
-use super::limits::Lane;
+use super::{KubeError, Lane};
 use crate::model::{Object, ObjectKey, Text, Time};
 use crate::node::{
     Attachment, Budget, ClaimingPod, DrainReport, DrainState, Node, Pacing, Pod, Refused,

@@ -12,10 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::error::KubeError;
-use super::host::{Host, spawn_vital};
-use super::informer::{Change, Importance, Informer};
-use super::limits::Lane;
+use super::{Change, Host, Importance, Informer, KubeError, Lane, spawn_vital};
 use crate::model::{Object, ObjectKey, Related, Resource, Shared, Text, Time};
 use crate::node::Node;
 

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::api::{post, urls};
 use super::client::{Built, Client, Effect, Result};
-use super::error::KubeError;
-use super::limits::Lane;
+use super::{KubeError, Lane};
 
 const AUTHORIZATION: &str = "authorization.k8s.io/v1";
 

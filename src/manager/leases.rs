@@ -1,5 +1,8 @@
 //! Which Leases stand for which jobs, and where they are.
 
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Namespace;
 use tracing::warn;
 
@@ -53,24 +56,26 @@ pub fn seats(api: Api, on: Controllers) -> Vec<Seat> {
 
 /// Tells the election of each cloud that a Machine names.
 pub(super) fn follow_clouds(engine: &Engine<OpenshiftReconciler>) {
-    let context = engine.context.clone();
-    engine.machines.listen(move |change| match change {
-        Change::Put { new, .. } => match OpenshiftReconciler::cloud(&new) {
-            Some(cloud) => context.use_cloud(cloud),
-            // Any cloud's controller would say what is wrong with it, and release it.
-            None if new.cloudless || !new.has_provider_spec => {
-                let is_unused = (context.clouds_in_use.borrow().iter()).all(|all| all.is_empty());
-                let first = <&dyn Provider>::all().next().filter(|_| is_unused);
-                first
-                    .into_iter()
-                    .for_each(|it| context.use_cloud(it.cloud()));
-            }
-            None => {}
-        },
-        Change::Synced => {
-            (context.clouds_in_use).send_modify(|all| _ = all.get_or_insert_default())
+    let (context, is_listed) = (engine.context.clone(), Cell::new(false));
+    let has_unnamed = Cell::new(false);
+    engine.machines.listen(move |change| {
+        match change {
+            Change::Put { new, .. } => match OpenshiftReconciler::cloud(&new) {
+                Some(cloud) => context.use_cloud(cloud),
+                None if new.cloudless || !new.has_provider_spec => has_unnamed.set(true),
+                None => {}
+            },
+            Change::Synced => is_listed.set(true),
+            Change::Removed(..) | Change::Failing => {}
         }
-        Change::Removed(..) | Change::Failing => {}
+        let in_use = context.clouds_in_use.borrow().as_ref().map(BTreeSet::len);
+        match <&dyn Provider>::all().next() {
+            _ if !is_listed.get() || in_use > Some(0) => {}
+            // Any cloud's Lease will do to say what is wrong with such a Machine, and to release it.
+            Some(first) if has_unnamed.get() => context.use_cloud(first.cloud()),
+            _ if in_use.is_none() => drop(context.clouds_in_use.send_replace(Some([].into()))),
+            _ => {}
+        }
     });
 }
 

@@ -10,9 +10,9 @@ use super::setup::context;
 use crate::api::{Input, Reconciler, Situation, Step, World};
 use crate::config::Config;
 use crate::engine::{Clouds, Engine};
-use crate::k8s::{Informer, Lane, Update};
+use crate::k8s::{Informer, Lane, Shut, Update};
 use crate::model::{Backoff, Object, ObjectKey, Place, Text, Time};
-use crate::node::Pod;
+use crate::node::{Node, Pod};
 
 const BACKOFF: Duration = Duration::from_millis(40);
 
@@ -168,4 +168,46 @@ fn a_read_only_session_reads_and_asks_about_access_but_sends_no_change() {
     super::ReadOnlySession::run(Config::default(), client, None, io.handle().clone(), work)
         .unwrap();
     assert_eq!(*sent.lock(), [http::Method::GET, http::Method::POST]);
+}
+
+#[test]
+fn a_node_is_changed_only_through_node_sync() {
+    actix::System::new().block_on(async {
+        let sent = Arc::new(parking_lot::Mutex::new(Vec::new()));
+        let log = sent.clone();
+        let server = axum::Router::new().fallback(async move |method: http::Method| {
+            log.lock().push(method);
+            object("node", 2)
+        });
+        let (config, io) = (Config::default(), tokio::runtime::Handle::current());
+        let context = context(
+            kube::Client::new(server, "n"),
+            None,
+            &config,
+            Arc::default(),
+            io,
+        );
+        let clouds = Clouds::new(
+            context.clone(),
+            Arc::new(config),
+            Box::new(|_| panic!("no cloud is needed")),
+        );
+        let engine = Engine::<Fragile>::start(context, clouds, Informer::new(), Informer::new());
+        let (cluster, lane) = (&engine.context.cluster, Lane::State);
+        let key = ObjectKey::new("", "node");
+
+        let mut node: Node = cluster.get(lane, &key).await.unwrap();
+        node.meta.key = key.clone();
+        let refused = Err(Shut::NotNodeSync.into());
+        let patched = cluster.patch::<Node>(lane, &key, true, &json!({})).await;
+        assert_eq!(patched.map(drop), refused);
+        assert_eq!(
+            cluster.delete(lane, Node::RESOURCE, &node.meta).await,
+            refused
+        );
+        let patched = engine.patch_node::<Node>(cluster, lane, &key, json!({}));
+        assert_eq!(patched.await.unwrap().meta.version, 2);
+        engine.delete_node(cluster, lane, &node.meta).await.unwrap();
+        assert_eq!(*sent.lock(), ["GET", "PATCH", "DELETE"]);
+    });
 }

@@ -19,11 +19,10 @@ pub use self::state::Freshness;
 use self::state::{Duty, Next, Open, State, Takeover};
 pub use self::view::View;
 use super::cloud::Receipt;
-use super::context::ActiveConfig;
 use super::messages::{About, Describe, MachineMessage, NodeMessage, SupervisorMessage};
 use super::node_sync;
 use super::shared::Engine;
-use crate::api::{CloudOrder, Input, KubeRequest, Policy, Reconciler, Reply, Situation, Step};
+use crate::api::{CloudOrder, Input, KubeRequest, Reconciler, Reply, Situation, Step};
 use crate::k8s::{Host, KubeError, Lane};
 use crate::lifecycle::UnknownOutcome;
 use crate::model::{Answer, Event, Holds, Object, Related, Request, Scope, Time, Wait, Write};
@@ -149,10 +148,8 @@ impl<F: Reconciler> MachineActor<F> {
         if let Some(request) = step.kube_request {
             self.ask_cluster(request, ctx);
         }
-        match self
-            .state
-            .wants_request(step.confirm || step.write.is_some())
-        {
+        let is_asked = step.confirm || step.write.is_some();
+        match self.state.wants_request(is_asked) {
             true if now >= self.state.retry_at => self.send(step.write, ctx),
             true => step.wake = Time::earliest(step.wake, Some(self.state.retry_at)),
             false => {}
@@ -167,7 +164,11 @@ impl<F: Reconciler> MachineActor<F> {
         let policy = active.policy_for(F::cloud(&self.machine));
         let covered = active.covers(F::labels(&self.machine));
         let owed = self.cloud_request.is_some() || self.kube_request.is_some();
-        let next = (self.state).admit(self.takeover(&active, policy), covered, owed);
+        let takeover = (policy.controllers.machine && !self.state.has_taken_over).then(|| {
+            let won_at = active.won_at.as_deref().map(|it| it.get().copied());
+            Takeover::of(meta, F::stored_id(&self.machine).is_some(), won_at)
+        });
+        let next = self.state.admit(takeover, covered, owed);
         if next == Next::Reset {
             self.cloud_request.iter().for_each(Receipt::revoke);
             self.kube_request.iter().for_each(|it| it.token().cancel());
@@ -186,26 +187,10 @@ impl<F: Reconciler> MachineActor<F> {
             now,
         };
         let step = self.reconciler.step(input, &situation);
-        self.standing.follow(engine, meta, world.read.take());
-        self.standing
-            .drain(engine, meta, world.asked_to_drain.get());
+        let (topics, draining) = (world.read.take(), world.asked_to_drain.get());
+        self.standing.follow(engine, meta, topics);
+        self.standing.drain(engine, meta, draining);
         step
-    }
-
-    /// `None` unless the Machine job is new to this actor.
-    fn takeover(&self, active: &ActiveConfig, policy: &Policy) -> Option<Takeover> {
-        if self.state.has_taken_over || !policy.controllers.machine {
-            return None;
-        }
-        // A standby's watch may not yet show the last leader's work on a VM that comes or goes.
-        let meta = self.machine.meta();
-        let in_motion = meta.deleted.is_some() || F::stored_id(&self.machine).is_none();
-        let won_at = active.won_at.as_ref().filter(|_| in_motion);
-        Some(match won_at.map(|version| version.get()) {
-            Some(None) => Takeover::Unknown,
-            Some(Some(won_at)) if meta.version <= *won_at => Takeover::MayHaveWritten,
-            _ => Takeover::Clean,
-        })
     }
 
     fn ask_cloud(&mut self, scope: Scope, request: Request, ctx: &actix::Context<Self>) {
@@ -244,10 +229,10 @@ impl<F: Reconciler> MachineActor<F> {
     /// Sends a request about another object. Those about Nodes go through node sync.
     fn ask_cluster(&mut self, request: KubeRequest, ctx: &actix::Context<Self>) {
         let (context, address) = (&self.engine.context, ctx.address());
-        let guard =
-            (self.kube_request).get_or_insert_with(|| CancellationToken::new().drop_guard());
+        let guard = || CancellationToken::new().drop_guard();
+        let token = self.kube_request.get_or_insert_with(guard).token();
         let in_target = !matches!(&request, KubeRequest::Call(call) if !call.in_target);
-        let mut cluster = context.client(in_target).until(guard.token());
+        let mut cluster = context.client(in_target).until(token);
         if in_target && self.machine.meta().deleted.is_some() {
             cluster = cluster.stopped_by(Holds::on_deletes);
         }

@@ -34,6 +34,18 @@ pub enum Takeover {
     Clean,
 }
 
+impl Takeover {
+    /// `won_at` is the Machines' version when the Lease was won, once known, if there is a Lease.
+    /// Only work on a VM that comes or goes could be done twice.
+    pub fn of(machine: &Meta, has_vm: bool, won_at: Option<Option<u64>>) -> Self {
+        match won_at.filter(|_| machine.deleted.is_some() || !has_vm) {
+            Some(None) => Self::Unknown,
+            Some(Some(won_at)) if machine.version <= won_at => Self::MayHaveWritten,
+            _ => Self::Clean,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Next {
     Step,
@@ -62,6 +74,7 @@ pub struct State {
 }
 
 impl State {
+    /// `takeover` is `None` unless the Machine job is new to this Machine.
     /// `owed` is whether an answer of the cloud or of node sync is still to come.
     pub fn admit(&mut self, takeover: Option<Takeover>, covered: bool, owed: bool) -> Next {
         if takeover == Some(Takeover::Unknown) {
@@ -175,6 +188,19 @@ mod tests {
         state.open = Some(Open::Read(4));
         assert!(state.replied(&at(4), 5, RETRY, NOW) && state.is_confirmed(NOW));
         assert_eq!(state.admit(None, true, false), Next::Step);
+    }
+
+    #[test]
+    fn only_a_machine_in_motion_and_no_newer_than_the_win_is_doubted() {
+        for (version, has_vm, won_at, takeover) in [
+            (5, false, Some(None), Takeover::Unknown),
+            (5, false, Some(Some(5)), Takeover::MayHaveWritten),
+            (6, false, Some(Some(5)), Takeover::Clean),
+            (5, true, Some(None), Takeover::Clean),
+            (5, false, None, Takeover::Clean),
+        ] {
+            assert_eq!(Takeover::of(&at(version), has_vm, won_at), takeover);
+        }
     }
 
     #[test]

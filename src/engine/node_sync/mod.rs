@@ -67,10 +67,7 @@ impl Handler<NodeMessage> for NodeSync {
                 self.tend(concerned, ctx);
             }
             NodeMessage::Claim(uid, claim) => self.claim(uid, claim, ctx),
-            NodeMessage::Drain(uid, state) => match self.node_to_drain(&uid, &state) {
-                Ok(node) => self.drain(uid, node, state, ctx),
-                Err(report) => self.context.tell(&uid, Input::Drained(report, state)),
-            },
+            NodeMessage::Drain(uid, state) => self.drain(uid, state, ctx),
             NodeMessage::Write(cluster, lane, request, reply_to) => {
                 let cluster = cluster.for_node_sync();
                 send(&self.context, cluster, lane, *request, reply_to);
@@ -108,12 +105,13 @@ impl Handler<Ended> for NodeSync {
                 self.writes.retry(uid.clone());
                 self.tend(vec![uid], ctx);
             }
-            // Its successor will answer.
-            Ended::Pass(uid, pass, ..) if pass.is_cancelled() && self.passes.contains_key(&uid) => {
-            }
-            Ended::Pass(uid, _, report, state) => {
-                let report =
-                    (self.passes.remove(&uid)).map_or_else(DrainReport::called_off, |_| report);
+            Ended::Pass(uid, pass, mut report, state) => {
+                match self.passes.get(&uid) {
+                    // Its successor will answer.
+                    Some(_) if pass.is_cancelled() => return,
+                    Some(_) => drop(self.passes.remove(&uid)),
+                    None => report = DrainReport::called_off(),
+                }
                 self.context.tell(&uid, Input::Drained(report, state));
             }
         }
@@ -179,13 +177,9 @@ impl NodeSync {
     /// Tells these Machines of their Nodes, and carries out their wishes.
     fn tend(&mut self, uids: Vec<Text>, ctx: &actix::Context<Self>) {
         let shared = self.links.clone();
-        let Some(links) = &*shared.borrow() else {
-            return;
-        };
-        for (uid, claim) in uids
-            .iter()
-            .filter_map(|uid| Some((uid, links.claim_of(uid)?)))
-        {
+        let links = shared.borrow();
+        let claimed = |uid| Some((uid, links.as_ref()?, links.as_ref()?.claim_of(uid)?));
+        for (uid, links, claim) in uids.iter().filter_map(claimed) {
             let node = links.node_of(uid);
             let linked = node.map(|node| node.linked());
             self.context.tell(uid, Input::Node(linked));
@@ -229,13 +223,11 @@ impl NodeSync {
         }
     }
 
-    fn drain(
-        &mut self,
-        uid: Text,
-        node: Arc<Node>,
-        mut state: Box<DrainState>,
-        ctx: &actix::Context<Self>,
-    ) {
+    fn drain(&mut self, uid: Text, mut state: Box<DrainState>, ctx: &actix::Context<Self>) {
+        let node = match self.node_to_drain(&uid, &state) {
+            Ok(node) => node,
+            Err(report) => return self.context.tell(&uid, Input::Drained(report, state)),
+        };
         let pass = CancellationToken::new();
         let cluster = self.cluster.stopped_by(Holds::on_deletes).until(&pass);
         self.passes.insert(uid.clone(), pass.clone().drop_guard());

@@ -45,33 +45,16 @@ impl Leadership {
 }
 
 pub struct Candidate {
-    api: LeaseApi,
-    locks: Vec<LeaseLock>,
-    in_use: watch::Receiver<CloudsInUse>,
+    pub api: LeaseApi,
+    pub locks: Vec<LeaseLock>,
+    pub in_use: watch::Receiver<CloudsInUse>,
     /// It holds a cloud's Lease, and has seen since that no other drover holds any.
-    is_alone: bool,
-    gate: Gate,
-    news: watch::Sender<Leadership>,
+    pub is_alone: bool,
+    pub gate: Gate,
+    pub news: watch::Sender<Leadership>,
 }
 
 impl Candidate {
-    pub fn new(
-        api: LeaseApi,
-        leases: Vec<JobLease>,
-        in_use: watch::Receiver<CloudsInUse>,
-        gate: Gate,
-        news: watch::Sender<Leadership>,
-    ) -> Self {
-        Self {
-            api,
-            locks: leases.into_iter().map(LeaseLock::new).collect(),
-            in_use,
-            is_alone: false,
-            gate,
-            news,
-        }
-    }
-
     /// Returns when a Lease is lost.
     pub async fn contend(&mut self) {
         loop {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 use tracing::info;
 
 use super::candidate::{Candidate, CloudsInUse, Leadership};
-use super::lock::{JobLease, LeaseApi};
+use super::lock::{JobLease, LeaseApi, LeaseLock};
 use super::record::PREFIX;
 use crate::k8s::connect::client;
 use crate::k8s::gate::Gate;
@@ -45,8 +45,14 @@ impl Elector {
         let me = format!("{PREFIX}{host}_{}", uuid::Uuid::new_v4());
         info!("contending for Leases in namespace {namespace} as {me}");
         let api = kube::Api::namespaced(client, &namespace);
-        let api = LeaseApi { api, me, election };
-        let mut candidate = Candidate::new(api, leases, in_use, gate, news);
+        let mut candidate = Candidate {
+            api: LeaseApi { api, me, election },
+            locks: leases.into_iter().map(LeaseLock::new).collect(),
+            in_use,
+            is_alone: false,
+            gate,
+            news,
+        };
         let contend = async move {
             tokio::select! {
                 () = candidate.contend() => {}

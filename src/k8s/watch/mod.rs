@@ -21,9 +21,8 @@ use tracing::{debug, info, warn};
 
 use self::position::{Position, Sample};
 use super::api::{PAGE, urls};
-use super::client::Client;
-use super::error::KubeError;
 use super::raw::{Event, EventType, Head, Page, Update, project};
+use super::{Client, KubeError};
 use crate::model::{Backoff, Object, Resource, Text, Time};
 
 /// How long after its period a watch may end.
