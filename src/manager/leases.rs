@@ -45,15 +45,6 @@ pub fn of(api: Api, on: Controllers) -> Vec<JobLease> {
     leases
 }
 
-pub struct Seat {
-    pub leases: Vec<&'static str>,
-}
-pub fn seats(api: Api, on: Controllers) -> Vec<Seat> {
-    vec![Seat {
-        leases: of(api, on).iter().map(|it| it.name).collect(),
-    }]
-}
-
 /// Tells the election of each cloud that a Machine names.
 pub(super) fn follow_clouds(engine: &Engine<OpenshiftReconciler>) {
     let (context, is_listed) = (engine.context.clone(), Cell::new(false));
