@@ -38,7 +38,6 @@ impl Cloud {
         <&dyn Provider>::all().find(|it| it.cloud() == self)
     }
 
-    #[allow(dead_code)]
     pub fn is_read(self, action: Action) -> bool {
         self.provider().is_some_and(|it| it.is_read(action))
     }
@@ -116,11 +115,4 @@ pub fn own_spec<T: VmSpec>(spec: &LaunchSpec) -> CloudResult<&T> {
     let message = "the launch spec is for another cloud";
     let foreign = || CloudError::new(InvalidConfig, "WrongCloud", message);
     spec.get().ok_or_else(foreign)
-}
-
-/// Gives way to [`Cloud::is_read`].
-pub fn is_read(action: Action) -> bool {
-    let reads = "describe list get assumerole token generateaccesstoken metadata";
-    let verb = action.rsplit('.').next().unwrap_or(action).to_lowercase();
-    reads.split(' ').any(|read| verb.starts_with(read))
 }

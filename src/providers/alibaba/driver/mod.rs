@@ -13,7 +13,8 @@ mod parameters;
 mod product;
 mod resolve;
 mod sign;
-#[cfg(all(test, feature = "sim"))]
+#[cfg(test)]
+#[cfg(feature = "sim")]
 mod tests;
 mod wire;
 

@@ -10,7 +10,8 @@ mod insert;
 mod instances;
 mod operations;
 mod resolve;
-#[cfg(all(test, feature = "sim"))]
+#[cfg(test)]
+#[cfg(feature = "sim")]
 mod tests;
 mod wire;
 
