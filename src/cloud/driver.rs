@@ -47,7 +47,8 @@ pub struct CloudOption {
     pub key: &'static str,
     /// The first is the default.
     pub values: &'static [&'static str],
-    #[allow(dead_code, reason = "for the generated reference")]
+    /// For the generated reference, which a test writes and checks.
+    #[cfg_attr(not(test), expect(dead_code))]
     pub help: &'static str,
 }
 
