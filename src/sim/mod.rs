@@ -3,7 +3,6 @@
 pub mod bench;
 pub mod clouds;
 pub(crate) mod deterministic;
-mod engine_bench;
 pub mod envtest;
 mod error;
 pub mod fleet;

@@ -1,10 +1,12 @@
 //! The workloads of `benches/`, which cannot reach the crate's private parts itself.
 
+mod engine;
+
 use std::time::Duration;
 
+pub use self::engine::SettledFleet;
 use super::clouds::settled::id;
 pub use super::clouds::settled::machine_json;
-pub use super::engine_bench::SettledFleet;
 use crate::api::openshift::machine::Machine;
 use crate::dispatch::{Dispatcher, Limiter, Output, Ticket};
 use crate::model::{
