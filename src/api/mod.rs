@@ -5,7 +5,6 @@ pub mod check;
 pub mod cluster_api;
 pub mod decode;
 pub mod gardener;
-mod gardener_policy;
 pub mod inspect;
 mod kube_request;
 pub mod openshift;
@@ -18,7 +17,6 @@ pub mod schema;
 pub mod shape;
 
 pub use self::brake::*;
-pub use self::gardener_policy::*;
 pub use self::kube_request::*;
 pub use self::policy::*;
 pub use self::reconciler::*;

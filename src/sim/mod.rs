@@ -19,4 +19,3 @@ pub mod simulator;
 
 pub use crate::api::permissions;
 pub use error::{Context, Error, Result};
-pub use simulator as cloud;

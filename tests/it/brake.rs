@@ -1,8 +1,8 @@
 //! The brake protects a fleet and never strands it.
 
-use drover::sim::cloud::{Fault, VmState};
 use drover::sim::fleet::{Api, Stage};
 use drover::sim::process::Scratch;
+use drover::sim::simulator::{Fault, VmState};
 use serde_json::{Value, json};
 use toml::toml;
 

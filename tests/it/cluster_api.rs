@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use drover::sim::cloud::VmState;
 use drover::sim::clouds::gcp::{self, ZONE};
 use drover::sim::fleet::{self, Api, CLUSTER, Cloud, Stage};
 use drover::sim::objects::install_crds;
+use drover::sim::simulator::VmState;
 use serde_json::{Value, json};
 
 use crate::support::{Crds, Objects, Setup, World, drover, eventually, name, says, text};

@@ -1,8 +1,8 @@
 //! What happens to a deleted Machine's pods, and what holds its VM back.
 
-use drover::sim::cloud::VmState;
 use drover::sim::envtest::Request;
 use drover::sim::kubelet;
+use drover::sim::simulator::VmState;
 use serde_json::{Value, json};
 
 use crate::machine_set::lagging;

@@ -1,8 +1,8 @@
 //! Gardener's classes and Secrets: verdicts, finalizers, and the VMs that no Machine claims.
 
-use drover::sim::cloud::Fault;
 use drover::sim::fleet::gardener::{self, CLASS};
 use drover::sim::fleet::{CREDENTIALS, Cloud, Stage, USER_DATA};
+use drover::sim::simulator::Fault;
 use serde_json::{Value, json};
 use toml::toml;
 

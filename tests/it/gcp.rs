@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use drover::sim::cloud::{self, Fault, Timing, VmState};
 use drover::sim::clouds::gcp;
 use drover::sim::fleet::{CLUSTER, Cloud, Stage};
+use drover::sim::simulator::{self, Fault, Timing, VmState};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -27,7 +27,7 @@ async fn world() -> World {
         delete: moment,
         ..Timing::default()
     };
-    let settings = cloud::Settings {
+    let settings = simulator::Settings {
         timing,
         ..Default::default()
     };

@@ -1,8 +1,8 @@
 //! What the Go controllers read, drover reads; and only what is permanent fails a Machine.
 
-use drover::sim::cloud::Fault;
 use drover::sim::clouds::alibaba::Image;
 use drover::sim::fleet::Stage;
+use drover::sim::simulator::Fault;
 use serde_json::{Value, json};
 
 use crate::support::{OPENSHIFT, World, on_each, provider_spec, text};

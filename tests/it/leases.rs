@@ -217,11 +217,11 @@ async fn a_standby_with_a_late_watch_does_not_release_a_machine_whose_vm_is_on_i
     world.start_controller();
     world.until_logged("watching").await;
 
-    let late = drover::sim::cloud::Gate::default();
+    let late = drover::sim::simulator::Gate::default();
     world.cloud().script(
         "RunInstances",
         1,
-        drover::sim::cloud::Fault::HangBeforeEffect(late.clone()),
+        drover::sim::simulator::Fault::HangBeforeEffect(late.clone()),
     );
     let name = world.add_machine("a").await;
     late.reached(1).await;

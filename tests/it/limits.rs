@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use axum::body::{Body, Bytes};
-use drover::sim::cloud::{Handler, Request, Response, Server};
 use drover::sim::fleet::merge;
+use drover::sim::simulator::{Handler, Request, Response, Server};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use toml::{Table, toml};
 

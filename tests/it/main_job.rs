@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover::sim::cloud::{Outcome, VmState};
 use drover::sim::clouds::alibaba;
 use drover::sim::fleet::Stage;
+use drover::sim::simulator::{Outcome, VmState};
 use serde_json::{Value, json};
 use toml::toml;
 

@@ -1,8 +1,8 @@
 //! Machines written for the two Alibaba controllers before v1.
 
-use drover::sim::cloud::{Vm, VmState};
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{CLUSTER, Stage, USER_DATA};
+use drover::sim::simulator::{Vm, VmState};
 use serde_json::{Value, json};
 
 use crate::support::{Setup, World, provider_spec, text};

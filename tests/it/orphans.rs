@@ -1,11 +1,11 @@
 //! Leaked VMs are collected, and no other.
 
-use drover::sim::cloud::{Fault, Vm};
 use drover::sim::clouds::alibaba;
 use drover::sim::envtest::ADMIN;
 use drover::sim::fleet::{Api, CLUSTER, Cloud, Controller, Stage, gardener, merge};
 use drover::sim::kubelet;
 use drover::sim::process::Scratch;
+use drover::sim::simulator::{Fault, Vm};
 use serde_json::{Value, json};
 use toml::{Table, toml};
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use drover::sim::cloud::{Fault, Refusal};
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::clouds::gcp::ZONE;
 use drover::sim::fleet::{Api, CLUSTER, Stage};
+use drover::sim::simulator::{Fault, Refusal};
 use serde_json::{Value, json};
 use toml::toml;
 

@@ -1,9 +1,9 @@
 //! Which VMs and Machines are drover's to touch.
 
-use drover::sim::cloud::{Vm, VmState};
 use drover::sim::clouds::alibaba;
 use drover::sim::fleet::Stage;
 use drover::sim::kubelet;
+use drover::sim::simulator::{Vm, VmState};
 use serde_json::{Value, json};
 
 use crate::support::{Crds, Setup, World, provider_spec, says, verdict};

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use drover::sim::cloud::{Fault, Gate};
 use drover::sim::fleet::{Api, Cloud, Stage};
 use drover::sim::port::Port;
 use drover::sim::process::{Process, Scratch};
+use drover::sim::simulator::{Fault, Gate};
 use rustix::process::Signal;
 
 use crate::support::{Setup, World, drover, eventually, own_plane, text};

@@ -118,7 +118,7 @@ async fn it_needs_only_the_right_to_read() {
         world.cloud().script(
             action,
             usize::MAX,
-            drover::sim::cloud::Fault::code(403, "Forbidden.RAM"),
+            drover::sim::simulator::Fault::code(403, "Forbidden.RAM"),
         );
     }
     world

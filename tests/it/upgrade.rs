@@ -5,8 +5,8 @@
 
 use std::path::PathBuf;
 
-use drover::sim::cloud::Fault;
 use drover::sim::fleet::{Stage, keeps_nodes, merge};
+use drover::sim::simulator::Fault;
 use toml::Table;
 
 use crate::drain::{BUDGET, add_guarded_machine, allow_evictions, is_untouched, runs};

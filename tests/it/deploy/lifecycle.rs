@@ -1,8 +1,8 @@
 //! Each API's whole life as its ServiceAccount, which must need all that it is granted.
 
-use drover::sim::cloud::Fault;
 use drover::sim::fleet::{Api, Cloud, Stage};
 use drover::sim::kubelet;
+use drover::sim::simulator::Fault;
 use toml::toml;
 
 use super::monitoring::{feeds_the_alerts_and_the_dashboard, forgets, record, serves};

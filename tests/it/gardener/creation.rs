@@ -1,9 +1,9 @@
 //! One VM for each Machine, in the formats of Gardener's own controller.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover::sim::cloud::Fault;
 use drover::sim::clouds::alibaba;
 use drover::sim::fleet::{Stage, gardener};
+use drover::sim::simulator::Fault;
 
 use super::*;
 use crate::support::{Crds, Objects, Target, name, verdict};

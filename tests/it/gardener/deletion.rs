@@ -1,7 +1,7 @@
 //! The stages of a deletion, and Gardener's drain.
 
-use drover::sim::cloud::{Fault, Gate};
 use drover::sim::kubelet;
+use drover::sim::simulator::{Fault, Gate};
 use toml::toml;
 
 use super::*;

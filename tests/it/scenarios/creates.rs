@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use drover::sim::cloud::{Fault, Refusal, VmState};
 use drover::sim::fleet::{Api, Stage, USER_DATA, keeps_nodes};
+use drover::sim::simulator::{Fault, Refusal, VmState};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::WatchEvent;
 use serde_json::json;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use drover::sim::cloud::{Fault, Gate};
 use drover::sim::fleet::{CLUSTER, Stage, keeps_nodes};
 use drover::sim::kubelet;
+use drover::sim::simulator::{Fault, Gate};
 use kube::api::{DeleteParams, Preconditions};
 use serde_json::{Value, json};
 use toml::{Table, toml};

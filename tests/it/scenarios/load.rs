@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use drover::sim::cloud::{Fault, Limit, Refusal};
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{Stage, merge};
 use drover::sim::loadtest::Scrape;
+use drover::sim::simulator::{Fault, Limit, Refusal};
 use serde_json::json;
 use tokio::time::Instant;
 use toml::toml;

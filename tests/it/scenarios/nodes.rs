@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use drover::sim::cloud::Vm;
 use drover::sim::fleet::Stage;
 use drover::sim::kubelet;
+use drover::sim::simulator::Vm;
 use serde_json::{Value, json};
 use toml::Table;
 

@@ -1,9 +1,9 @@
 //! Credentials and user data reach the cloud, and nothing that people read.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover::sim::cloud::{Fault, Refusal};
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{Api, Cloud, Stage, USER_DATA};
+use drover::sim::simulator::{Fault, Refusal};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use toml::toml;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use drover::sim::cloud::{Fault, Request};
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::clouds::gcp;
 use drover::sim::fleet::{Cloud, Stage, gardener};
+use drover::sim::simulator::{Fault, Request};
 use serde_json::Value;
 use toml::toml;
 

@@ -3,9 +3,9 @@
 //! `DROVER_OTHER_CONTROLLER` is the other's command line, as for `drover loadtest --controller`.
 //! Without it, the other is a second drover.
 
-use drover::sim::cloud::{Fault, VmState};
 use drover::sim::fleet::{Controller, OtherController, merge};
 use drover::sim::process::Scratch;
+use drover::sim::simulator::{Fault, VmState};
 use futures::FutureExt;
 use serde_json::Value;
 use toml::toml;

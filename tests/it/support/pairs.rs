@@ -3,9 +3,9 @@
 use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 
-use drover::sim::cloud::{Fault, Gate, Vm, VmState};
 use drover::sim::clouds::{alibaba, gcp};
 use drover::sim::fleet::{Api, Cloud, Stage, gardener};
+use drover::sim::simulator::{Fault, Gate, Vm, VmState};
 use futures::FutureExt;
 use futures::future::join_all;
 use serde_json::{Value, json};

@@ -1,9 +1,9 @@
 //! `drover audit`.
 
-use drover::sim::cloud::{Fault, Vm};
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::fleet::{CLUSTER, CREDENTIALS, Cloud, Stage, gardener};
 use drover::sim::objects::create_all;
+use drover::sim::simulator::{Fault, Vm};
 use serde_json::{Value, json};
 
 use super::{cluster_api, tool, without_changes};

@@ -216,7 +216,7 @@ async fn a_gcpmachine_names_its_pause_a_quota_and_a_missing_secret() {
 async fn a_gcpmachine_whose_vm_is_stopped_is_not_given_up_for_lost() {
     let world = World::start_with(cluster_api()).await;
     let name = world.add_running_machine("a").await;
-    let stopped = drover::sim::cloud::VmState::Stopped;
+    let stopped = drover::sim::simulator::VmState::Stopped;
     world.cloud().set_state(&world.vm(&name).id, stopped);
     world.tells(&name, "is unexpected").await;
     let ran = tool(&world, &["explain", &name]).await;

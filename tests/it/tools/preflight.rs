@@ -1,7 +1,7 @@
 //! `drover preflight`.
 
-use drover::sim::cloud::Fault;
 use drover::sim::fleet::{CREDENTIALS, Cloud, USER_DATA};
+use drover::sim::simulator::Fault;
 use serde_json::json;
 
 use super::{cluster_api, tool, without_changes};

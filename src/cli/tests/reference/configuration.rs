@@ -16,7 +16,7 @@ const SAMPLE: &str = include_str!("../../../../config/drover.toml");
 /// The files whose comments describe keys.
 const SETTINGS: [&str; 7] = [
     "src/config/settings.rs",
-    "src/api/gardener_policy.rs",
+    "src/api/policy.rs",
     "src/model/election.rs",
     "src/model/hold.rs",
     "src/model/limits.rs",

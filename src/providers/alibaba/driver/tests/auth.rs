@@ -5,8 +5,8 @@ use jiff::SignedDuration;
 
 use super::{Client, KEY, Pairs, Signature, launch, simulator, spec};
 use crate::model::{Call, ErrorClass, Reply};
-use crate::sim::cloud::Fault;
 use crate::sim::clouds::alibaba::{self, AccessKey, Ecs, KEY_ID, KEY_SECRET, ROLE_ARN};
+use crate::sim::simulator::Fault;
 
 const ASSUMED: Pairs = &[
     ("accessKeyID", KEY_ID),

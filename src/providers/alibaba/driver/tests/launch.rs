@@ -3,8 +3,8 @@ use serde_json::{Value, json};
 use super::{Client, KEY, Signature, launch, owner, simulator, spec};
 use crate::model::{Call, ErrorClass, Launch, LaunchSpec, Naming, Owner, Shared};
 use crate::providers::alibaba::spec::{HostName, MAX_USER_DATA_BYTES};
-use crate::sim::cloud::{Fault, Refusal};
 use crate::sim::clouds::alibaba::{self, AccessKey, SecurityGroup, VSwitch};
+use crate::sim::simulator::{Fault, Refusal};
 
 /// Creates a VM and checks `Name=value` pairs, apart by white space, against the request.
 async fn assert_sends(more: Value, expected: &str) {

@@ -7,8 +7,8 @@ use super::{Client, KEY, Signature, launch, owner, simulator, spec};
 use crate::model::{
     Call, Capacity, Change, ErrorClass, InstanceId, Owner, Power, Reply, Shared, Tags,
 };
-use crate::sim::cloud::{Fault, Refusal, VmState};
 use crate::sim::clouds::alibaba::{self, AccessKey, Ecs};
+use crate::sim::simulator::{Fault, Refusal, VmState};
 
 fn plant(sim: &Ecs, count: usize) -> Vec<InstanceId> {
     (0..count)

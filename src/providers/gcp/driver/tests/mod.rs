@@ -13,8 +13,8 @@ use crate::model::{
     Place, Power, Secret, Sensitive, Shared, Tags, Text,
 };
 use crate::providers::gcp::spec::*;
-use crate::sim::cloud::{Fault, Refusal, VmState};
 use crate::sim::clouds::gcp::{self, Gce as Simulator};
+use crate::sim::simulator::{Fault, Refusal, VmState};
 
 mod credentials;
 mod groups;
