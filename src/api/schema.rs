@@ -2,27 +2,9 @@
 
 use serde_json::{Value, json};
 
-pub fn custom_resource(
-    group: &str,
-    version_name: &str,
-    kind: &str,
-    short_names: &[&str],
-    version: Value,
-) -> Value {
-    let ending = if kind.ends_with('s') { "es" } else { "s" };
-    let plural = format!("{}{ending}", kind.to_lowercase());
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": { "name": format!("{plural}.{group}") },
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": { "kind": kind, "plural": plural, "shortNames": short_names },
-            "versions": [with(version, json!({ "name": version_name, "served": true, "storage": true }))],
-        },
-    })
-}
+/// For clusters that lack the upstream ones. They store the same objects.
+pub const OPENSHIFT_CRDS: &str = include_str!("../../config/crd/openshift/crds.yaml");
+pub const GARDENER_CRDS: &str = include_str!("../../config/crd/gardener/crds.yaml");
 
 /// The objects of a manifest that is compiled in.
 pub fn definitions(yaml: &str) -> Vec<Value> {

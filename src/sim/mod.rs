@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod clouds;
+mod crds;
 pub(crate) mod deterministic;
 pub mod envtest;
 mod error;

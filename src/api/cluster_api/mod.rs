@@ -2,8 +2,6 @@
 //! Machines, sets, Nodes and drains.
 
 mod cluster;
-#[cfg(feature = "sim")]
-pub mod crd;
 mod infra_machine;
 mod orphans;
 mod provider;

@@ -2,7 +2,6 @@
 
 pub mod class;
 pub mod class_finalizers;
-pub mod crd;
 pub mod deployment;
 pub mod machine;
 mod merge;

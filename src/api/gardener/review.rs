@@ -4,7 +4,6 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::class::{Class, ClassKind, ClassProvider};
-use super::crd;
 use super::machine::Machine;
 use super::provider::{Provider, parse_provider_id};
 use crate::api::review::{Review, Reviewer, Secrets};
@@ -13,7 +12,7 @@ use crate::api::shape;
 use crate::model::{Object, Registered, Resource};
 
 pub fn reviewers() -> Vec<Reviewer> {
-    let definitions = crd::current();
+    let crds = definitions(GARDENER_CRDS);
     let taint = record(
         &["effect", "key"],
         strings(&["effect", "key", "timeAdded", "value"]),
@@ -22,17 +21,13 @@ pub fn reviewers() -> Vec<Reviewer> {
         "metadata": object(json!({ "annotations": free_form(), "labels": free_form() })),
         "spec": object(json!({ "taints": list(taint) })),
     }));
-    let schema = shape::graft(
-        schema_in(&definitions, "Machine"),
-        "spec.nodeTemplate",
-        node,
-    );
+    let schema = shape::graft(schema_in(&crds, "Machine"), "spec.nodeTemplate", node);
     let mut all = vec![
         template("MachineSet", "machinesets", &schema),
         template("MachineDeployment", "machinedeployments", &schema),
         Reviewer::new(Machine::RESOURCE, schema, |it, _| Review::of(it, machine)),
     ];
-    all.extend(ClassKind::all().map(|kind| classes(kind, schema_in(&definitions, kind.name()))));
+    all.extend(ClassKind::all().map(|kind| classes(kind, schema_in(&crds, kind.name()))));
     all
 }
 

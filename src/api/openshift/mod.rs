@@ -11,7 +11,5 @@ pub mod provider;
 mod reconciler;
 pub mod review;
 
-pub mod crd;
-
 pub use self::provider::Provider;
 pub use self::reconciler::OpenshiftReconciler;

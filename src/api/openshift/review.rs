@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::crd;
 use super::health_check::HealthCheck;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
@@ -13,6 +12,7 @@ use super::provider::{ProviderSpec, parse_provider_id};
 use crate::api::decode::text;
 use crate::api::review::{Review, Reviewer, Secrets};
 use crate::api::schema::schema_in;
+use crate::api::schema::{OPENSHIFT_CRDS, definitions};
 use crate::api::shape;
 use crate::model::Resource;
 use crate::model::{Fault, Object, ObjectKey};
@@ -20,9 +20,9 @@ use crate::model::{Fault, Object, ObjectKey};
 const TEMPLATE_VALUE: &str = "spec.template.spec.providerSpec.value";
 
 pub fn reviewers() -> Vec<Reviewer> {
-    let definitions = crd::all();
+    let crds = definitions(OPENSHIFT_CRDS);
     let reviewer = |resource: Resource, path, review| {
-        let schema = schema_in(&definitions, resource.kind);
+        let schema = schema_in(&crds, resource.kind);
         let schema = move |manifest: &Value| match provider_spec(manifest, path).and_then(recognise)
         {
             None => schema.clone(),

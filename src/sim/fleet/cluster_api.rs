@@ -5,8 +5,10 @@ use uuid::Uuid;
 
 use super::scenario::{ApiSamples, Scenario, Stage};
 use super::{CLUSTER, CREDENTIALS, USER_DATA};
-use crate::api::cluster_api::{Infra, Provider, crd};
+use crate::api::Api;
+use crate::api::cluster_api::{Infra, Provider};
 use crate::api::schema::with;
+use crate::sim::crds;
 use crate::sim::objects::text;
 use crate::sim::simulator::descriptor::ClusterApiSamples;
 
@@ -33,7 +35,7 @@ impl ApiSamples for ClusterApi {
     }
 
     fn crds(&self) -> Vec<Value> {
-        crd::all()
+        crds::of(Api::ClusterApi)
     }
 
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {

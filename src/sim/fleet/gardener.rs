@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::scenario::{ApiSamples, Scenario, Stage};
 use super::{CREDENTIALS, USER_DATA};
-use crate::api::gardener::crd;
-pub use crate::api::gardener::crd::legacy as legacy_crds;
+use crate::api::Api;
+use crate::sim::crds;
+pub use crate::sim::crds::legacy_gardener as legacy_crds;
 use crate::sim::objects::text;
 use crate::sim::simulator::Vm;
 
@@ -30,7 +31,7 @@ impl ApiSamples for Gardener {
     }
 
     fn crds(&self) -> Vec<Value> {
-        crd::current()
+        crds::of(Api::Gardener)
     }
 
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {

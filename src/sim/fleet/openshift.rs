@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::scenario::{ApiSamples, Scenario, Stage};
 use super::{CLUSTER, CREDENTIALS, USER_DATA};
-use crate::api::openshift::crd;
+use crate::api::Api;
+use crate::sim::crds;
 use crate::sim::objects::text;
 
 const API_VERSION: &str = "machine.openshift.io/v1beta1";
@@ -28,7 +29,7 @@ impl ApiSamples for Openshift {
     }
 
     fn crds(&self) -> Vec<Value> {
-        crd::all()
+        crds::of(Api::Openshift)
     }
 
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {

@@ -15,7 +15,8 @@ use tokio::task::JoinSet;
 
 pub use self::namespace::MAX_MACHINES;
 use self::namespace::{Kind, Namespace};
-use crate::api::schema::{custom_resource, free_form};
+use crate::api::schema::free_form;
+use crate::sim::crds::custom_resource;
 use crate::sim::fleet::{Api, Scenario};
 
 const PERIOD: Duration = Duration::from_millis(500);
@@ -35,7 +36,7 @@ pub fn crds(api: Api) -> Vec<Value> {
     });
     let define = |(api_version, kind): &Kind| {
         let (group, name) = api_version.split_once('/').unwrap_or_default();
-        custom_resource(group, name, kind, &[], version.clone())
+        custom_resource(group, name, kind, version.clone())
     };
     kinds.iter().map(define).collect()
 }
