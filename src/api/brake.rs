@@ -3,24 +3,19 @@
 use crate::fleet::brake::{Cause, Hold};
 use crate::fleet::consent::Consents;
 pub use crate::fleet::consent::{Suspicion, Terms};
-pub use crate::fleet::pool::Stage;
-use crate::fleet::pool::Standing;
+pub use crate::fleet::pool::{Stage, Standing};
 use crate::model::{Blocked, Object, Text, Time};
 
 pub trait FleetMember {
-    /// The group of Machines that the brake counts this one in, if it is ours.
-    fn fleet(&self) -> Option<Text>;
+    /// How the brake counts it, if it is ours.
+    fn standing(&self) -> Option<Standing> {
+        None
+    }
 
     /// When drover failed it at a cost to the budget, if it did.
-    fn lost_at(&self) -> Option<Time>;
-
-    /// The name of what would replace it. Empty if nothing would.
-    fn pool(&self) -> Text;
-
-    /// Empty if the Machine does not say.
-    fn zone(&self) -> Text;
-
-    fn stage(&self) -> Stage;
+    fn lost_at(&self) -> Option<Time> {
+        None
+    }
 
     /// Whether the Machine has stored that the brake holds it.
     fn shows_hold(&self) -> bool {
@@ -104,14 +99,9 @@ impl Membership {
 }
 
 fn standing_of<M: Object + FleetMember>(machine: &M) -> Option<Standing> {
-    Some(Standing {
-        namespace: machine.meta().key.namespace.clone(),
-        fleet: machine.fleet()?,
-        pool: machine.pool(),
-        zone: machine.zone(),
-        stage: match machine.meta().deleted {
-            Some(_) => Stage::Deleting,
-            None => machine.stage(),
-        },
-    })
+    let mut standing = machine.standing()?;
+    if machine.meta().deleted.is_some() {
+        standing.stage = Stage::Deleting;
+    }
+    Some(standing)
 }

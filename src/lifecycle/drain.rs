@@ -126,11 +126,9 @@ impl Drain {
 
     /// What a drain that has ended leaves to go down with the VM.
     pub fn leftovers(&self) -> Option<String> {
-        let (pods, late) = (
-            name_pods(&self.state.left),
-            "pods that came late, came back or never ended",
-        );
-        let pods = (!pods.is_empty()).then(|| format!("{late} ({pods})"));
+        let pods = name_pods(&self.state.left);
+        let pods = (!pods.is_empty())
+            .then(|| format!("pods that came late, came back or never ended ({pods})"));
         let volumes = self.emptied.and(Some("volumes that have not detached"));
         let all = Vec::from_iter(pods.as_deref().into_iter().chain(volumes)).join(", and ");
         (!all.is_empty()).then(|| format!("Node {} goes with {all}", self.node().name))

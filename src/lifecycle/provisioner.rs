@@ -8,9 +8,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Drains, Goal, History, Intent, Next, Presence, Recipe, Subject, Vm};
+use super::vm::Removal;
+use super::{Drains, Goal, History, Intent, Next, Plan, Presence, Subject, Vm};
 use crate::model::{
-    Absence, Answer, Blocked, Instance, LaunchSpec, Power, Request, Scope, Shared, Tags, Time, Verb,
+    Absence, Answer, Blocked, Instance, LaunchSpec, Power, Request, Scope, Shared, Time, Verb,
 };
 
 /// What a reconciler keeps for the provisioner between steps.
@@ -64,6 +65,8 @@ pub struct Progress {
     pub intent: Option<Intent>,
     /// The first look at the cloud has ended, well or not.
     pub checked: bool,
+    /// How many times in a row the cloud has called a spec invalid in which drover finds no fault.
+    pub refusals: Option<u32>,
 }
 
 impl ProvisionState {
@@ -95,39 +98,30 @@ impl<'a> Provisioner<'a> {
         }
     }
 
-    /// One step towards a VM that runs and has joined its groups. `may_create` is whether all is
-    /// stored that the API wants before a create, and `repair` the tags that the VM lacks.
-    pub fn run(
-        &mut self,
-        recipe: Result<Recipe, Blocked>,
-        may_create: bool,
-        repair: Tags,
-        retry: Retry,
-    ) -> Progress {
+    /// One step towards a VM that runs and has joined its groups.
+    pub fn run(&mut self, mut plan: Plan, retry: Retry) -> Progress {
         let subject = self.subject;
         // A finalizer without our intent is another controller's, which may have sent a create.
-        if subject.has_finalizer && subject.intent.is_none() && self.vm().is_some_and(Vm::is_fresh)
-        {
+        let is_anothers = subject.has_finalizer && subject.intent.is_none();
+        if is_anothers && self.vm().is_some_and(Vm::is_fresh) {
             self.state.forget();
         }
         let attempt = (retry != Retry::Never).then(|| {
-            let spec = recipe.as_ref().map(|recipe| recipe.spec.clone());
+            let spec = plan.recipe.as_ref().map(|recipe| recipe.spec.clone());
             (subject.scope.clone(), spec.map_err(Blocked::clone))
         });
         attempt.iter().for_each(|it| self.reconsider(it, retry));
-        let is_faulty = matches!(recipe, Err(Blocked::Invalid(_)));
-        let to_store = self.advance(Goal::Run {
-            recipe,
-            may_create: may_create && subject.has_finalizer,
-            repair,
-        });
+        let is_faulty = matches!(plan.recipe, Err(Blocked::Invalid(_)));
+        plan.may_create &= subject.has_finalizer;
+        let to_store = self.advance(Goal::Run(plan));
         let vm = self.begin();
         let (presence, blocked) = (vm.presence().clone(), vm.blocked().cloned());
         let checked = vm.looked().is_some() || blocked.is_some() || presence != Presence::Unknown;
+        let refusals = vm.refusals().filter(|_| !is_faulty);
         if let (Presence::Invalid(_), Some(attempt)) = (&presence, attempt) {
             let due = match retry {
                 Retry::After(pause) => Some(subject.now + pause),
-                _ => vm.refusals().filter(|_| !is_faulty).map(|(_, due)| due),
+                _ => refusals.map(|(_, due)| due),
             };
             let refused = self.state.refused.get_or_insert(Box::new((attempt, due)));
             self.orders.wake = Time::earliest(self.orders.wake, refused.1);
@@ -140,14 +134,15 @@ impl<'a> Provisioner<'a> {
                 ..self.intent()
             }),
             checked,
+            refusals: refusals.map(|(count, _)| count),
         }
     }
 
     fn reconsider(&mut self, attempt: &Attempt, retry: Retry) {
         let now = self.subject.now;
         let is_due = |due: Option<Time>| due.is_some_and(|due| due <= now);
-        let refused = (self.state.refused).take_if(|it| it.0 != *attempt || is_due(it.1));
-        match refused {
+        let refused = &mut self.state.refused;
+        match refused.take_if(|it| it.0 != *attempt || is_due(it.1)) {
             // The back-off was for the old spec.
             Some(it) if it.0 != *attempt && retry == Retry::WithBackoff => self.state.forget(),
             Some(_) => self.begin().reconsider(),
@@ -157,7 +152,7 @@ impl<'a> Provisioner<'a> {
 
     /// Looks for the VM, and makes none. It overrides an earlier [`revoke`](Self::revoke).
     pub fn find(&mut self) -> &Vm {
-        (self.orders.cloud).take_if(|order| *order == CloudOrder::Revoke);
+        self.orders.cloud.take_if(|it| *it == CloudOrder::Revoke);
         self.advance(Goal::find());
         self.begin()
     }
@@ -190,12 +185,15 @@ impl<'a> Provisioner<'a> {
         may_change: impl FnOnce(&[Arc<Instance>]) -> bool,
     ) -> &Vm {
         let (subject, vm) = (self.subject, self.begin());
-        let goal = |cleared| Goal::Remove {
+        let mut removal = Removal {
             stop_first,
-            cleared,
+            cleared: false,
         };
-        let next = match vm.advance(goal(false), subject) {
-            Next::Confirm if may_change(vm.found()) => vm.advance(goal(true), subject),
+        let next = match vm.advance(Goal::Remove(removal), subject) {
+            Next::Confirm if may_change(&vm.found) => {
+                removal.cleared = true;
+                vm.advance(Goal::Remove(removal), subject)
+            }
             Next::Confirm => Next::Idle,
             next => next,
         };
@@ -249,14 +247,15 @@ impl<'a> Provisioner<'a> {
     }
 
     pub fn has_joined(&self, instance: &Instance) -> bool {
-        (self.vm()).is_some_and(|vm| vm.has_joined(instance, self.subject))
+        self.vm()
+            .is_some_and(|vm| vm.has_joined(instance, self.subject))
     }
 
     /// The intent as things stand.
     pub fn intent(&self) -> Intent {
         Intent {
             uid: self.subject.owner.uid.clone(),
-            attempt: self.vm().map_or(0, Vm::attempt),
+            attempt: self.vm().map_or(0, |vm| vm.attempt),
             place: self.subject.place.clone(),
             account: self.vm().and_then(Vm::account).cloned(),
             ..Intent::default()

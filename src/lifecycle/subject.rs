@@ -80,6 +80,8 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn cloud_is(&self, test: impl FnOnce(Semantics) -> bool) -> bool {
-        (self.place.as_ref()).is_some_and(|place| test(place.cloud.semantics()))
+        self.place
+            .as_ref()
+            .is_some_and(|place| test(place.cloud.semantics()))
     }
 }

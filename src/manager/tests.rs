@@ -52,27 +52,7 @@ impl Reconciler for Fragile {
     }
 }
 
-impl crate::api::FleetMember for Pod {
-    fn fleet(&self) -> Option<Text> {
-        None
-    }
-
-    fn lost_at(&self) -> Option<Time> {
-        None
-    }
-
-    fn pool(&self) -> Text {
-        Text::default()
-    }
-
-    fn zone(&self) -> Text {
-        Text::default()
-    }
-
-    fn stage(&self) -> crate::api::Stage {
-        crate::api::Stage::Running
-    }
-}
+impl crate::api::FleetMember for Pod {}
 
 fn object(name: &str, version: u64) -> String {
     json!({"metadata": {"name": name, "namespace": "n", "uid": name, "resourceVersion": version.to_string()}}).to_string()

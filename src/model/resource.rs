@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, ObjectKey, Tags, Text, Time};
@@ -46,6 +47,16 @@ pub struct Parts<Spec, Status> {
     pub spec: Spec,
     #[serde(default)]
     pub status: Status,
+}
+
+impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default> Parts<Spec, Status> {
+    pub fn read(json: &str) -> serde_json::Result<(Metadata, Spec, Status)> {
+        serde_json::from_str(json).map(Self::split)
+    }
+
+    pub fn split(self) -> (Metadata, Spec, Status) {
+        (self.metadata, self.spec, self.status)
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -249,7 +249,10 @@ fn node_clues(node: &Node) -> impl Iterator<Item = Text> {
 
 fn claim_clues(claim: &Claim) -> impl Iterator<Item = Text> {
     let held = claim.held.iter().map(|held| held.name.clone());
-    let others = (claim.clues.iter()).flat_map(|it| clues(&it.provider_id, &it.internal_ips));
+    let others = claim
+        .clues
+        .iter()
+        .flat_map(|it| clues(&it.provider_id, &it.internal_ips));
     held.filter(|name| !name.is_empty()).chain(others)
 }
 

@@ -98,7 +98,11 @@ impl Pacing {
                 None => (moving.detached, moving.since) = (true, now),
             }
         }
-        let elsewhere = || (attachments.iter()).filter(|it| it.attached && it.node != node);
+        let elsewhere = || {
+            attachments
+                .iter()
+                .filter(|it| it.attached && it.node != node)
+        };
         let is_loose = |volume: &&Text| elsewhere().all(|it| it.volume != **volume);
         let loose = moving.volumes.iter().find(is_loose);
         let awaited = loose.filter(|_| now < moving.since + self.pace.reattach);

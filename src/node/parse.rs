@@ -61,11 +61,8 @@ impl Object for Node {
     const RESOURCE: Resource = Resource::new("v1", "Node", "nodes");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<NodeSpec, NodeStatus<NodeCondition, IgnoredAny>> {
-            metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json)?;
+        let (metadata, spec, status) =
+            Parts::<NodeSpec, NodeStatus<NodeCondition, IgnoredAny>>::read(json)?;
         let (node, labels) = (Self::from_parts(&metadata, spec, &status), &metadata.labels);
         Ok(Self {
             machine: metadata.annotations.get(Self::ANNOTATION).cloned(),
@@ -104,11 +101,7 @@ impl Object for Pod {
     const RESOURCE: Resource = Resource::new("v1", "Pod", "pods");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<PodSpec, PodStatus> {
-            metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json)?;
+        let (metadata, spec, status) = Parts::<PodSpec, PodStatus>::read(json)?;
         let meta = metadata.meta();
         let controller = metadata.owner_references.iter().find(|it| it.controller);
         let workload = controller.map(|owner| &owner.uid).ok_or(&metadata.labels);

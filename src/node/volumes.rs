@@ -18,7 +18,7 @@ impl Object for ClaimingPod {
     const RESOURCE: Resource = Pod::RESOURCE;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Value, IgnoredAny> { spec, .. } = serde_json::from_str(json)?;
+        let (_, spec, _) = Parts::<Value, IgnoredAny>::read(json)?;
         let pod = Pod::parse(json)?;
         let volumes = spec.get("volumes").and_then(Value::as_array);
         let claims = (volumes.into_iter().flatten())
@@ -46,7 +46,7 @@ impl Object for VolumeClaim {
         Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Value, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let (metadata, spec, _) = Parts::<Value, IgnoredAny>::read(json)?;
         Ok(Self {
             meta: metadata.meta(),
             volume: text(&spec, "/volumeName"),
@@ -63,11 +63,7 @@ impl Object for Attachment {
         Resource::new("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Value, Value> {
-            metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json)?;
+        let (metadata, spec, status) = Parts::<Value, Value>::read(json)?;
         Ok(Self {
             meta: metadata.meta(),
             node: text(&spec, "/nodeName").unwrap_or_default(),
@@ -92,9 +88,7 @@ impl Object for Budget {
         Resource::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<IgnoredAny, Value> {
-            metadata, status, ..
-        } = serde_json::from_str(json)?;
+        let (metadata, _, status) = Parts::<IgnoredAny, Value>::read(json)?;
         let count = |field| number(&status, field);
         Ok(Self {
             never_allows: count("observedGeneration") == metadata.generation

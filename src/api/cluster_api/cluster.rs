@@ -46,7 +46,7 @@ impl<const BETA: u8> Object for Machine<BETA> {
     const RESOURCE: Resource = core(BETA, "Machine", "machines");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<MachineSpec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let (metadata, spec, _) = Parts::<MachineSpec, IgnoredAny>::read(json)?;
         let cluster = metadata.labels.get(CLUSTER_LABEL);
         Ok(Self {
             meta: metadata.meta(),
@@ -95,11 +95,7 @@ impl<const BETA: u8> Object for Cluster<BETA> {
     const RESOURCE: Resource = core(BETA, "Cluster", "clusters");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<ClusterSpec, ClusterStatus> {
-            metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json)?;
+        let (metadata, spec, status) = Parts::<ClusterSpec, ClusterStatus>::read(json)?;
         Ok(Self {
             meta: metadata.meta(),
             paused: spec.paused,
@@ -131,11 +127,7 @@ impl Object for InfraCluster {
     const RESOURCE: Resource = Infra::CLUSTER;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<_, InfraClusterStatus> {
-            metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json)?;
+        let (metadata, spec, status) = Parts::<_, InfraClusterStatus>::read(json)?;
         Ok(Self {
             meta: metadata.meta(),
             spec,

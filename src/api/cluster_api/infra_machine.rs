@@ -75,11 +75,8 @@ impl Object for InfraMachine {
     const RESOURCE: Resource = Infra::MACHINE;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Value, Status> {
-            metadata,
-            spec,
-            status,
-        } = from_json(json)?;
+        let parts: Parts<Value, Status> = from_json(json)?;
+        let (metadata, spec, status) = parts.split();
         let (meta, annotations) = (metadata.meta(), &metadata.annotations);
         let is_machine = |owner: &&OwnerReference| {
             owner.kind == "Machine" && owner.api_version.starts_with("cluster.x-k8s.io/")

@@ -132,10 +132,8 @@ impl Remark {
 
     fn parse(description: &str) -> Self {
         use DeletionStage::*;
-        let (says, had_failed) = (
-            |it| description.contains(it),
-            description.starts_with(Self::HAD_FAILED),
-        );
+        let says = |phrase| description.contains(phrase);
+        let had_failed = description.starts_with(Self::HAD_FAILED);
         let stages = [Find, Drain, Detach, NoNode, DeleteVm, DeleteNode, Release];
         match stages.into_iter().find(|stage| says(stage.phrase())) {
             // Gardener's own controller goes on in other words.
@@ -198,11 +196,7 @@ impl Object for Machine {
     const RESOURCE: Resource = Resource::new("machine.sapcloud.io/v1alpha1", "Machine", "machines");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Spec, Status> {
-            metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json)?;
+        let (metadata, spec, status) = Parts::<Spec, Status>::read(json)?;
         let meta = metadata.meta();
         let (labels, annotations) = (&metadata.labels, &metadata.annotations);
         let forced = labels.get("force-deletion").map(|it| it.to_lowercase());
@@ -332,5 +326,24 @@ impl Machine {
 
     pub fn is_preserved(&self, now: Time) -> bool {
         self.status.current_status.preserve_expiry_time > Some(now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DeletionStage::*;
+    use super::*;
+
+    #[test]
+    fn a_deletion_stage_reads_back_and_a_failure_only_until_the_drain_has_ended() {
+        for stage in [Find, Drain, Detach, NoNode, DeleteVm, DeleteNode, Release] {
+            let written = stage.describe(true, Some(&Blocked::LagWindow));
+            assert_eq!(
+                Remark::parse(&written),
+                Remark::Deleting(stage, stage <= Drain)
+            );
+        }
+        let upstream = "Skipping drain as nodeName is not a valid one. Initiate VM deletion";
+        assert_eq!(Remark::parse(upstream), Remark::Deleting(NoNode, false));
     }
 }

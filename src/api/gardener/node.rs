@@ -131,11 +131,7 @@ impl Object for TargetNode {
     const IN_TARGET: bool = true;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<NodeSpec, NodeStatus<Condition, Tags>> {
-            metadata,
-            spec,
-            status,
-        } = serde_json::from_str(json)?;
+        let (metadata, spec, status) = Parts::<NodeSpec, NodeStatus<Condition, Tags>>::read(json)?;
         let ready = status.conditions.iter().filter(|it| *it.kind == "Ready");
         let ready = ready.map(|ready| NodeCondition {
             kind: Text::clone(&ready.kind),

@@ -126,11 +126,8 @@ impl Object for Machine {
     const RESOURCE: Resource = Resource::new(API_VERSION, "Machine", "machines");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<Spec, Status> {
-            mut metadata,
-            spec,
-            mut status,
-        } = from_json(json)?;
+        let parts: Parts<Spec, Status> = from_json(json)?;
+        let (mut metadata, spec, mut status) = parts.split();
         let meta = metadata.meta();
         let intent = Intent::stored(&metadata.annotations, &meta.uid);
         metadata.annotations.retain(|key, _| {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::creates::{Outstanding, Token};
 use super::failure::{Failure, boot_failure};
-use super::{Presence, Reach, Vm};
+use super::states::{Outstanding, Reach, Token};
+use super::{Presence, Vm};
 use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::{Ownership, ownership};
 use crate::model::{
@@ -84,7 +84,9 @@ impl Vm {
     fn saw(&mut self, lookup: &Lookup, mut sighting: Sighting, subject: &Subject<'_>) {
         if subject.cloud_is(|it| it.lists_deleted) {
             let is_deleted = |vm: &Instance| self.done_at(&vm.id, &Change::Delete).is_some();
-            (sighting.instances).retain(|vm| vm.power != Power::Failed || !is_deleted(vm));
+            sighting
+                .instances
+                .retain(|vm| vm.power != Power::Failed || !is_deleted(vm));
         }
         self.reach = Reach::Known(sighting.account.clone());
         let is_sweep = matches!(lookup.way, Way::Sweep(_));
@@ -120,7 +122,8 @@ impl Vm {
         self.looked = self.looked.max(Some(as_of));
         match lookup.way {
             Way::Sweep(_) => {
-                (self.leads).extend(unseen.filter(|id| !is_in(&others, id)).cloned());
+                self.leads
+                    .extend(unseen.filter(|id| !is_in(&others, id)).cloned());
                 self.named = None;
             }
             // The sweep may be older than what was deleted since, so its hits are only leads.
@@ -174,7 +177,11 @@ impl Vm {
         }
         // A broken VM may be left from an earlier attempt.
         let is_sound = instance.power != Power::Failed;
-        if (self.outstanding.id()).map_or(is_sound, |id| *id == instance.id) {
+        if self
+            .outstanding
+            .id()
+            .map_or(is_sound, |id| *id == instance.id)
+        {
             self.outstanding = Outstanding::None;
         }
         self.boot_failure
@@ -285,7 +292,6 @@ impl Vm {
         result: Answer,
         subject: &Subject<'_>,
     ) -> Option<Verb> {
-        let verb = change.verb();
         if let Err(error) = result {
             let blocked = match self.removing_since {
                 Some(_) => Blocked::Delete(error),
@@ -296,6 +302,7 @@ impl Vm {
         }
         self.act_failure = None;
         self.changed = subject.now;
+        let verb = change.verb();
         self.done
             .retain(|(each, made, _)| *each != id || (*made != change && made.verb() != Verb::Tag));
         self.done.push((id, change, subject.now));

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use itertools::{Itertools, chain};
 
-use super::{Next, Reach, Vm};
+use super::states::Reach;
+use super::{Next, Vm};
 use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::Ownership;
 use crate::model::{Blocked, InstanceId, Lookup, Request, Way};
@@ -30,15 +31,12 @@ impl Vm {
 
     /// Asks for a change that cannot be undone. After one that failed comes its wait, and then a new
     /// look, as the VM may have changed meanwhile.
-    pub(super) fn commit(&self, request: Request, confirmed: bool, subject: &Subject<'_>) -> Next {
-        let go = || {
-            if confirmed {
-                Next::Ask(request)
-            } else {
-                Next::Confirm
-            }
-        };
-        self.back_off(subject).unwrap_or_else(go)
+    pub(super) fn commit(&self, request: Request, cleared: bool, subject: &Subject<'_>) -> Next {
+        match self.back_off(subject) {
+            Some(next) => next,
+            None if cleared && subject.confirmed => Next::Ask(request),
+            None => Next::Confirm,
+        }
     }
 
     pub(super) fn back_off(&self, subject: &Subject<'_>) -> Option<Next> {
@@ -73,12 +71,8 @@ impl Vm {
 
     pub(super) fn look(&self, way: Way, subject: &Subject<'_>) -> Next {
         let found = self.found.iter().map(|each| &each.id);
-        let known = chain!(
-            &subject.stored_id,
-            self.outstanding.id(),
-            &self.leads,
-            found
-        );
+        let named = chain(&subject.stored_id, self.outstanding.id());
+        let known = named.chain(&self.leads).chain(found);
         Next::Ask(Request::Exists(Lookup {
             owner: subject.owner.clone(),
             ids: known.sorted().dedup().cloned().collect(),

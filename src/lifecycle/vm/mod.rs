@@ -10,96 +10,26 @@
 //!     └───────────── any state ─▶ stop ─▶ delete ─▶ look by ID, by name ─▶ Gone
 //! ```
 
-mod creates;
 mod evidence;
 mod failure;
+mod goal;
 mod look;
 mod remove;
 mod run;
+mod states;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use self::creates::{Outstanding, Token};
 use self::failure::Failure;
+pub use self::goal::*;
+use self::states::{Outstanding, Reach, Token};
 use super::ownership::Ownership;
 use super::{History, Subject};
 use crate::model::{
-    Blocked, Change, Instance, InstanceId, LaunchSpec, Power, Request, Scope, Sensitive, Shared,
-    Tags, Text, Time, Timeouts,
+    Blocked, Change, Instance, InstanceId, Power, Request, Scope, Text, Time, Timeouts,
 };
-
-pub enum Goal {
-    /// Ask nothing more, and withdraw what is queued.
-    Hold,
-    Run {
-        recipe: Result<Recipe, Blocked>,
-        /// Whether all that the API wants stored before a create, the intent aside, is stored.
-        may_create: bool,
-        /// The tags that the VM lacks.
-        repair: Tags,
-    },
-    /// The Machine was given up. If its VM has vanished, no load balancer is to list it.
-    Deregister,
-    Remove {
-        stop_first: bool,
-        /// Whether the API has just agreed to the next change.
-        cleared: bool,
-    },
-}
-
-impl Goal {
-    /// What [`find`](Self::find) waits for if there is no VM. It is never shown.
-    pub const NO_RECIPE: Blocked = Blocked::Missing(String::new());
-
-    /// Look for the VM, and make none.
-    pub fn find() -> Self {
-        Self::Run {
-            recipe: Err(Self::NO_RECIPE),
-            may_create: false,
-            repair: Tags::new(),
-        }
-    }
-}
-
-pub struct Recipe {
-    pub spec: Shared<LaunchSpec>,
-    pub user_data: Option<Sensitive>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Next {
-    Ask(Request),
-    /// Withdraw the open request. Its answer still comes.
-    Revoke,
-    /// Store an intent with this attempt, along with the finalizer.
-    Store(u32),
-    /// Read the object live; a VM is about to be stopped or deleted on its word.
-    Confirm,
-    Sleep(Time),
-    /// Until an answer comes or the object changes.
-    Idle,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Presence {
-    #[default]
-    Unknown,
-    /// There is no VM, and there never was.
-    Absent,
-    /// Created, but not yet seen running.
-    Coming,
-    Present(Arc<Instance>),
-    /// The Machine had a VM. One miss is a suspicion; a second, a refresh later, is proof.
-    Missing {
-        proven: bool,
-    },
-    /// No VM can be made from this spec, and none is on its way.
-    Invalid(Text),
-    /// No VM is left and none can still appear.
-    Gone,
-}
 
 #[derive(Debug, Default)]
 pub struct Vm {
@@ -110,7 +40,7 @@ pub struct Vm {
     scope: Option<Scope>,
 
     /// The owner's VMs, as last seen.
-    found: Vec<Arc<Instance>>,
+    pub(super) found: Vec<Arc<Instance>>,
     /// The chosen VM, kept after it has gone, as its Node may outlive it.
     last: Option<Arc<Instance>>,
     /// IDs that a sweep hinted at or left out, to be looked up directly.
@@ -130,7 +60,7 @@ pub struct Vm {
     /// The Machine had no finalizer when this began.
     fresh: bool,
     /// The highest attempt that was stored. A `kubectl replace` strips the annotation.
-    attempt: u32,
+    pub(super) attempt: u32,
     token: Token,
     outstanding: Outstanding,
     /// This process has heard a create succeed.
@@ -147,25 +77,6 @@ pub struct Vm {
     act_failure: Option<Box<Failure>>,
     /// Of creates that were accepted, and ended as a broken VM.
     boot_failure: Option<Box<Failure>>,
-}
-
-/// The account that the credentials now reach.
-#[derive(Debug, Default)]
-enum Reach {
-    #[default]
-    Unknown,
-    Known(Text),
-    /// The last look found nothing there, and it may be the wrong one.
-    Doubted(Text),
-}
-
-impl Reach {
-    fn account(&self) -> Option<&Text> {
-        match self {
-            Self::Unknown => None,
-            Self::Known(account) | Self::Doubted(account) => Some(account),
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -203,15 +114,15 @@ impl Vm {
         if let Some(open) = &mut self.open {
             let wanted = match &goal {
                 Goal::Hold => false,
-                Goal::Run { recipe, .. } => {
-                    !open.removing
-                        && (recipe.is_ok() || !matches!(open.request, Request::Create(_)))
+                Goal::Run(plan) if matches!(open.request, Request::Create(_)) => {
+                    plan.recipe.is_ok()
                 }
+                Goal::Run(_) => !open.removing,
                 Goal::Deregister => matches!(
                     open.request,
                     Request::Exists(_) | Request::Check(_) | Request::Update(_, Change::Leave(_))
                 ),
-                Goal::Remove { .. } => open.removing,
+                Goal::Remove(_) => open.removing,
             };
             let held = subject.hold.on_request(&open.request).is_some();
             let revoke = (moved || held || !wanted) && !open.revoked;
@@ -228,19 +139,12 @@ impl Vm {
             failures.for_each(|failure| failure.retry_at = subject.now);
         }
         self.waiting = None;
-        let removing = matches!(goal, Goal::Remove { .. });
+        let removing = matches!(goal, Goal::Remove(_));
         let next = match goal {
             Goal::Hold => Next::Idle,
-            Goal::Run {
-                recipe,
-                may_create,
-                repair,
-            } => self.run(recipe, may_create, repair, subject),
+            Goal::Run(plan) => self.run(plan, subject),
             Goal::Deregister => self.deregister(subject),
-            Goal::Remove {
-                stop_first,
-                cleared,
-            } => self.remove(stop_first, cleared && subject.confirmed, subject),
+            Goal::Remove(removal) => self.remove(removal, subject),
         };
         if let Next::Ask(request) = &next {
             if let Some(held) = subject.hold.on_request(request) {
@@ -268,7 +172,9 @@ impl Vm {
     /// How many times in a row the cloud has called the spec invalid, and when to ask again.
     pub fn refusals(&self) -> Option<(u32, Time)> {
         let failure = self.look_failure.as_ref().or(self.act_failure.as_ref())?;
-        (failure.is_invalid()).then_some((failure.repeats, failure.retry_at))
+        failure
+            .is_invalid()
+            .then_some((failure.repeats, failure.retry_at))
     }
 
     pub fn presence(&self) -> &Presence {
@@ -280,12 +186,7 @@ impl Vm {
         self.last.as_ref()
     }
 
-    /// All of the Machine's VMs, as last seen.
-    pub fn found(&self) -> &[Arc<Instance>] {
-        &self.found
-    }
-
-    /// As `found`, but with no addresses from a look before `since`: they may be other VMs' by now.
+    /// The Machine's VMs, with no addresses from a look before `since`: those may be others' by now.
     pub fn found_since(&self, since: Time) -> Vec<Arc<Instance>> {
         let current = |vm: &Arc<Instance>| match self.looked >= Some(since) {
             true => vm.clone(),
@@ -314,10 +215,6 @@ impl Vm {
         let bound = self.last.is_some() || self.may_have_created();
         let home = self.home.as_ref().filter(|_| bound);
         home.or(self.reach.account())
-    }
-
-    pub fn attempt(&self) -> u32 {
-        self.attempt
     }
 
     /// Whether the stored ID has turned out to be that of another Machine's VM.
@@ -392,17 +289,16 @@ impl Vm {
     /// The stored VM, or while there is none the best of those found.
     fn choose(&self, subject: &Subject<'_>) -> Option<&Arc<Instance>> {
         let with_id = |id: &InstanceId| self.found.iter().find(|each| each.id == *id);
-        if let Some(id) = subject
-            .stored_id
-            .as_ref()
-            .filter(|_| !self.is_proven_missing(subject))
+        if let Some(id) = &subject.stored_id
+            && !self.is_proven_missing(subject)
         {
             return with_id(id);
         }
         let is_sound = |vm: &Instance| vm.power != Power::Failed;
         let rank = |vm: &&Arc<Instance>| (is_sound(vm), vm.power == Power::Running, vm.started);
         let before = self.last.as_ref().and_then(|last| with_id(&last.id));
-        (before.filter(|vm| is_sound(vm))).or_else(|| self.found.iter().max_by_key(rank))
+        let kept = before.filter(|vm| is_sound(vm));
+        kept.or_else(|| self.found.iter().max_by_key(rank))
     }
 
     fn is_proven_missing(&self, subject: &Subject<'_>) -> bool {

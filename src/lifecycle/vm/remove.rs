@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Next, Presence, Vm};
+use super::{Next, Presence, Removal, Vm};
 use crate::lifecycle::Subject;
 use crate::model::{Blocked, Change, ErrorClass, Instance, InstanceId, Power, Request, Time, Way};
 
 impl Vm {
-    pub(super) fn remove(
-        &mut self,
-        stop_first: bool,
-        confirmed: bool,
-        subject: &Subject<'_>,
-    ) -> Next {
-        let since = (self.removing_since).unwrap_or_else(|| self.begin_removal(subject));
+    pub(super) fn remove(&mut self, mut removal: Removal, subject: &Subject<'_>) -> Next {
+        let since = self
+            .removing_since
+            .unwrap_or_else(|| self.begin_removal(subject));
         if self.presence == Presence::Gone || self.is_unreachable_and_empty(subject) {
             self.presence = Presence::Gone;
             return Next::Idle;
@@ -28,13 +25,13 @@ impl Vm {
         }
         if let Some(instance) = self.choose(subject).or(self.found.first()) {
             self.presence = Presence::Present(instance.clone());
-            let stop_first = stop_first && subject.now < since + subject.timeouts.stop;
-            return self.take_down(stop_first, confirmed, subject);
+            removal.stop_first &= subject.now < since + subject.timeouts.stop;
+            return self.take_down(removal, subject);
         }
         self.presence = Presence::Unknown;
         // A VM that went by other means is still listed in its target pools.
         if let Some(request) = self.next_leave(subject) {
-            return self.commit(request, confirmed, subject);
+            return self.commit(request, removal.cleared, subject);
         }
         self.act_failure = None;
         if let Some(disputed @ Blocked::Disputed(_)) = self.estrangement(subject) {
@@ -83,10 +80,10 @@ impl Vm {
         blocked.is_some_and(|blocked| ours_and_unsent || (long_unseen && is_nowhere(blocked)))
     }
 
-    fn take_down(&mut self, stop_first: bool, confirmed: bool, subject: &Subject<'_>) -> Next {
-        let change = |each: &Arc<Instance>| self.next_change(each, stop_first, subject);
+    fn take_down(&mut self, removal: Removal, subject: &Subject<'_>) -> Next {
+        let change = |each: &Arc<Instance>| self.next_change(each, removal.stop_first, subject);
         if let Some(request) = self.found.iter().find_map(change) {
-            return self.commit(request, confirmed, subject);
+            return self.commit(request, removal.cleared, subject);
         } else if let Some(next) = self.back_off(subject) {
             return next;
         }
@@ -125,7 +122,9 @@ impl Vm {
         subject: &Subject<'_>,
     ) -> Option<Request> {
         let leaves = subject.groups.iter().cloned().map(Change::Leave);
-        let change = (leaves.chain(then)).find(|change| self.done_at(id, change).is_none())?;
+        let change = leaves
+            .chain(then)
+            .find(|change| self.done_at(id, change).is_none())?;
         Some(Request::Update(id.clone(), change))
     }
 
@@ -147,7 +146,7 @@ impl Vm {
             None if self.looked.is_none() || !self.leads.is_empty() => {
                 self.look(Way::ById, subject)
             }
-            None if self.missed.is_some() => self.commit(leave, subject.confirmed, subject),
+            None if self.missed.is_some() => self.commit(leave, true, subject),
             None => Next::Idle,
         }
     }

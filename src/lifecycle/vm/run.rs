@@ -2,23 +2,17 @@
 
 use std::sync::Arc;
 
-use super::creates::{Outstanding, Token};
 use super::failure::boot_failure;
-use super::{Next, Presence, Recipe, Vm};
-use crate::lifecycle::Subject;
+use super::states::{Outstanding, Token};
+use super::{Next, Plan, Presence, Recipe, Vm};
+use crate::lifecycle::{Intent, Subject};
 use crate::model::{
     Blocked, Change, Holds, Instance, Launch, Power, Request, Resend, Tags, Time, Way,
 };
 
 impl Vm {
-    pub(super) fn run(
-        &mut self,
-        recipe: Result<Recipe, Blocked>,
-        may_create: bool,
-        repair: Tags,
-        subject: &Subject<'_>,
-    ) -> Next {
-        if let Some(reason) = self.hopeless(&recipe, subject) {
+    pub(super) fn run(&mut self, plan: Plan, subject: &Subject<'_>) -> Next {
+        if let Some(reason) = self.hopeless(&plan.recipe, subject) {
             self.presence = Presence::Invalid(reason.into());
         }
         if matches!(self.presence, Presence::Invalid(_)) {
@@ -33,10 +27,10 @@ impl Vm {
         match self.choose(subject).cloned() {
             Some(instance) => match boot_failure(&instance, subject) {
                 Some(blocked) => self.discard(&instance, blocked, subject),
-                None => self.tend(instance, repair, subject),
+                None => self.tend(instance, plan.repair, subject),
             },
             None if subject.provisioned => self.search(subject),
-            None => self.create(recipe, may_create, subject),
+            None => self.create(plan, subject),
         }
     }
 
@@ -69,7 +63,7 @@ impl Vm {
     fn discard(&mut self, instance: &Instance, why: Blocked, subject: &Subject<'_>) -> Next {
         self.presence = Presence::Coming;
         let next = match self.next_change(instance, false, subject) {
-            Some(request) => self.commit(request, subject.confirmed, subject),
+            Some(request) => self.commit(request, true, subject),
             None => self.poll(Way::ById, subject),
         };
         match self.act_failure {
@@ -120,7 +114,10 @@ impl Vm {
             self.done_at(id, change)
                 .is_none_or(|at| self.looked > Some(at + period))
         };
-        let groups = (subject.groups.iter()).filter(|_| instance.power == Power::Running);
+        let groups = subject
+            .groups
+            .iter()
+            .filter(|_| instance.power == Power::Running);
         // Joins come first, as the Machine is not ready without them.
         let mut joins = groups.cloned().map(Change::Join);
         let join = joins.find(|change| is_due(&instance.id, change, timeouts.lookup_cache));
@@ -143,11 +140,10 @@ impl Vm {
     }
 
     fn refresh(&self, subject: &Subject<'_>) -> Next {
-        match self.looked {
-            Some(looked) if subject.now < looked + subject.timeouts.refresh_period => {
-                Next::Sleep(looked + subject.timeouts.refresh_period)
-            }
-            looked => self.look(Way::Sweep(looked.unwrap_or(Time::EPOCH)), subject),
+        let due = self.looked.map(|at| at + subject.timeouts.refresh_period);
+        match due.filter(|due| subject.now < *due) {
+            Some(due) => Next::Sleep(due),
+            None => self.look(Way::Sweep(self.looked.unwrap_or_default()), subject),
         }
     }
 
@@ -162,20 +158,13 @@ impl Vm {
         if let Some(blocked) = self.estrangement(subject) {
             return self.wait_for(blocked, self.refresh(subject));
         }
-        match &subject.stored_id {
-            None if self.looked.is_some() && self.named.is_none() => {
-                self.look(Way::ByName, subject)
-            }
-            _ => self.refresh(subject),
+        match subject.stored_id.is_none() && self.looked.is_some() && self.named.is_none() {
+            true => self.look(Way::ByName, subject),
+            false => self.refresh(subject),
         }
     }
 
-    fn create(
-        &mut self,
-        recipe: Result<Recipe, Blocked>,
-        may_create: bool,
-        subject: &Subject<'_>,
-    ) -> Next {
+    fn create(&mut self, plan: Plan, subject: &Subject<'_>) -> Next {
         self.last.take_if(|last| last.power == Power::Failed);
         if self.outstanding.id().is_some() {
             self.presence = Presence::Coming;
@@ -211,12 +200,15 @@ impl Vm {
         }
         let may_double = matches!(self.outstanding, Outstanding::Inherited(_))
             || subject.cloud_is(|it| it.resend == Resend::Nothing);
-        let recipe = match recipe {
+        let recipe = match plan.recipe {
+            Ok(_) if may_double && !self.is_certain() => Err(Blocked::LagWindow),
+            Ok(_) if subject.hold.creates => Err(Holds::CREATES),
+            recipe => recipe,
+        };
+        let Recipe { spec, user_data } = match recipe {
+            // An earlier create may still produce its VM.
             Err(blocked) if !self.is_certain() => {
                 return self.wait_for(blocked, self.poll(Way::ByName, subject));
-            }
-            Ok(_) if may_double && !self.is_certain() => {
-                return self.wait_for(Blocked::LagWindow, self.poll(Way::ByName, subject));
             }
             Err(Blocked::Invalid(faults)) => {
                 self.presence = Presence::Invalid(faults.into());
@@ -225,23 +217,13 @@ impl Vm {
             Err(blocked) => return self.wait_for(blocked, Next::Idle),
             Ok(recipe) => recipe,
         };
-        if subject.hold.creates {
-            // An earlier create may still produce its VM.
-            let next = match self.is_certain() {
-                true => Next::Idle,
-                false => self.poll(Way::ByName, subject),
-            };
-            return self.wait_for(Holds::CREATES, next);
-        }
         let account = self.reach.account().cloned();
-        match (subject.intent)
-            .filter(|intent| intent.attempt == attempt && intent.account == account)
-        {
+        let is_current = |it: &&Intent| it.attempt == attempt && it.account == account;
+        match subject.intent.filter(is_current) {
             None => Next::Store(attempt),
-            Some(_) if !may_create => Next::Idle,
+            Some(_) if !plan.may_create => Next::Idle,
             Some(intent) => {
                 self.home = account;
-                let Recipe { spec, user_data } = recipe;
                 Next::Ask(Request::Create(Arc::new(Launch {
                     owner: subject.owner.clone(),
                     spec,

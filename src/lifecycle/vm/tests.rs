@@ -14,8 +14,8 @@ use super::*;
 use crate::lifecycle::ownership::ownership;
 use crate::lifecycle::{Intent, Neighbour, Neighbours};
 use crate::model::{
-    Answer, Cloud, CloudError, ErrorClass, Group, Lookup, Meta, ObjectKey, Outcome, Owner, Place,
-    Sighting, Way,
+    Answer, Cloud, CloudError, ErrorClass, Group, LaunchSpec, Lookup, Meta, ObjectKey, Outcome,
+    Owner, Place, Shared, Sighting, Tags, Way,
 };
 
 const CLUSTER: &str = "kubernetes.io/cluster/ours";
@@ -193,18 +193,18 @@ impl Story {
             user_data: None,
         });
         let goal = if self.deleting {
-            Goal::Remove {
+            Goal::Remove(Removal {
                 stop_first: true,
                 cleared: true,
-            }
+            })
         } else if self.given_up {
             Goal::Deregister
         } else {
-            Goal::Run {
+            Goal::Run(Plan {
                 recipe,
                 may_create: true,
                 repair: Tags::new(),
-            }
+            })
         };
         let next = self.with_subject(|vm, subject| vm.advance(goal, subject));
         if let (Presence::Present(instance), false) = (self.vm.presence(), self.deleting) {
@@ -708,15 +708,15 @@ impl Story {
     fn answer(&mut self, answer: impl FnOnce(Time) -> Answer) -> Request {
         loop {
             let goal = match self.deleting {
-                true => Goal::Remove {
+                true => Goal::Remove(Removal {
                     stop_first: false,
                     cleared: true,
-                },
-                false => Goal::Run {
+                }),
+                false => Goal::Run(Plan {
                     recipe: Err(Blocked::LagWindow),
                     may_create: false,
                     repair: Tags::new(),
-                },
+                }),
             };
             match self.with_subject(|vm, subject| vm.advance(goal, subject)) {
                 Next::Sleep(until) => self.now = until,

@@ -1,7 +1,7 @@
 //! What an infrastructure machine tells the brake.
 
 use crate::api::cluster_api::{Infra, InfraMachine, Provider};
-use crate::api::{FleetMember, Stage};
+use crate::api::{FleetMember, Stage, Standing};
 use crate::model::{Text, Time};
 
 /// The labels that name what would replace it, the first counting most.
@@ -12,31 +12,25 @@ const POOL_LABELS: [&str; 3] = [
 ];
 
 impl FleetMember for InfraMachine {
-    fn fleet(&self) -> Option<Text> {
-        Some(format!("{}/{}", self.meta.key.namespace, self.cluster).into())
+    fn standing(&self) -> Option<Standing> {
+        let pool = POOL_LABELS.iter().find_map(|key| self.labels.get(*key));
+        let place = Infra::parse_provider_id(&self.provider_id);
+        Some(Standing {
+            namespace: self.meta.key.namespace.clone(),
+            fleet: format!("{}/{}", self.meta.key.namespace, self.cluster).into(),
+            pool: pool.cloned().unwrap_or_default(),
+            zone: place.map_or_else(Text::default, |(place, _)| place.location),
+            stage: match (self.is_provisioned(), self.status.failure_reason.is_some()) {
+                (true, true) => Stage::Lost,
+                (true, false) if self.status.ready => Stage::Running,
+                (true, false) => Stage::Booting,
+                (false, true) => Stage::Refused,
+                (false, false) => Stage::Creating,
+            },
+        })
     }
 
     fn lost_at(&self) -> Option<Time> {
         self.vanished.filter(|_| !self.is_spot())
-    }
-
-    fn pool(&self) -> Text {
-        let pool = POOL_LABELS.iter().find_map(|key| self.labels.get(*key));
-        pool.cloned().unwrap_or_default()
-    }
-
-    fn zone(&self) -> Text {
-        let place = Infra::parse_provider_id(&self.provider_id);
-        place.map_or_else(Text::default, |(place, _)| place.location)
-    }
-
-    fn stage(&self) -> Stage {
-        match (self.is_provisioned(), self.status.failure_reason.is_some()) {
-            (true, true) => Stage::Lost,
-            (true, false) if self.status.ready => Stage::Running,
-            (true, false) => Stage::Booting,
-            (false, true) => Stage::Refused,
-            (false, false) => Stage::Creating,
-        }
     }
 }

@@ -47,7 +47,10 @@ impl<'a, const BETA: u8> Inputs<'a, BETA> {
         let role = role(&machine, &infrastructure);
         let group = place.as_ref().ok().filter(|_| role.control_plane);
         let group = group.map(|place| Infra::control_plane_group(&role, place));
-        let scope = Unready::defer(scope(place, &infrastructure, at))?;
+        let scope = match place {
+            Ok(place) => Unready::defer(scope(place, &infrastructure, at))?,
+            Err(blocked) => Err(blocked),
+        };
         let marks = Shared::new(Infra::marks(role.cluster));
         let history = match () {
             _ if own.status.ready => History::Settled,
@@ -124,12 +127,9 @@ fn role<'a, const BETA: u8>(machine: &'a Machine<BETA>, on: &'a InfraCluster) ->
 fn place<const BETA: u8>(machine: &Machine<BETA>, on: &InfraCluster) -> Result<Place, Blocked> {
     let first = on.zones.first().map_or("", Text::as_str);
     let zone = Some(machine.spec.failure_domain.trim()).filter(|it| !it.is_empty());
-    let (kind, name, zone) = (
-        Infra::CLUSTER.kind,
-        &on.meta.key.name,
-        zone.unwrap_or(first),
-    );
+    let (name, zone) = (&on.meta.key.name, zone.unwrap_or(first));
     if zone.is_empty() {
+        let kind = Infra::CLUSTER.kind;
         return Err(Blocked::Missing(format!(
             "{kind} {name} has no status.failureDomains; set the Machine's spec.failureDomain to a zone"
         )));
@@ -137,14 +137,11 @@ fn place<const BETA: u8>(machine: &Machine<BETA>, on: &InfraCluster) -> Result<P
     Infra::place(name, &on.spec, zone)
 }
 
-fn scope<W: World>(
-    place: Result<Place, Blocked>,
-    cluster: &InfraCluster,
-    at: &At<'_, W>,
-) -> Result<Scope, Unready> {
-    let (place, configured) = (place?, at.world.endpoint(Infra::CLOUD));
+fn scope<W: World>(place: Place, cluster: &InfraCluster, at: &At<'_, W>) -> Result<Scope, Unready> {
+    let configured = at.world.endpoint(Infra::CLOUD);
     Infra::check_endpoint(&cluster.meta.key.name, &cluster.spec, configured)?;
-    let secret = (cluster.credentials()).map(|key| get::<SecretObject, W>(&key, at));
+    let key = cluster.credentials();
+    let secret = key.map(|key| get::<SecretObject, W>(&key, at));
     let credentials = secret.transpose()?.map(|found| found.secret.clone());
     Ok(Scope { place, credentials })
 }

@@ -9,7 +9,7 @@ use self::inputs::{At, Inputs, awaited};
 use super::{Infra, InfraMachine, Provider};
 use crate::api::{Input, Managed, Patch, Reconciler, Step, Terms, Unready, Verdicts, World};
 use crate::fleet::brake::RELEASE_ANNOTATION;
-use crate::lifecycle::{Goal, Presence, ProvisionState, Provisioner, Retry, Vm};
+use crate::lifecycle::{Goal, Plan, Presence, ProvisionState, Provisioner, Retry};
 use crate::model::{Blocked, ErrorClass, InstanceId, Place, Tags, Time};
 
 /// Core may take a `failureReason` for final, so the cloud must call a spec invalid this many times
@@ -102,15 +102,15 @@ impl<const BETA: u8> ClusterApiReconciler<BETA> {
             Err(_) if held || machine.is_provisioned() => Err(Goal::NO_RECIPE),
             recipe => recipe?,
         };
-        let is_faulty = matches!(recipe, Err(Blocked::Invalid(_)));
         let mut provisioner = Provisioner::new(&mut self.provisioning, &inputs.subject);
-        let progress = provisioner.run(recipe, true, Tags::new(), Retry::WithBackoff);
+        let progress = provisioner.run(Plan::new(recipe, true), Retry::WithBackoff);
         let (mut step, mut patch) = (Step::default(), Patch::new(machine, at.now));
         (step.blocked, step.unchecked) = (progress.blocked, !progress.checked);
 
         // Until a VM is asked for or found there is nothing for a finalizer to protect.
         let is_found = !held && provisioner.instance().is_some();
-        let intent = (progress.intent).or_else(|| is_found.then(|| provisioner.intent()));
+        let found = || is_found.then(|| provisioner.intent());
+        let intent = progress.intent.or_else(found);
         match &progress.presence {
             _ if !held && machine.is_provisioned() => patch.add_finalizer(None),
             _ if intent.is_some() => patch.add_finalizer(intent),
@@ -120,12 +120,8 @@ impl<const BETA: u8> ClusterApiReconciler<BETA> {
                 patch.record(vm, provisioner.has_joined(vm), step.blocked.is_some())
             }
             Presence::Invalid(faults) => {
-                let refusals = provisioner
-                    .vm()
-                    .and_then(Vm::refusals)
-                    .filter(|_| !is_faulty);
-                step.blocked.take_if(|_| refusals.is_none());
-                if refusals.is_none_or(|(count, _)| count >= REFUSALS_TO_FAIL) {
+                step.blocked.take_if(|_| progress.refusals.is_none());
+                if progress.refusals.is_none_or(|it| it >= REFUSALS_TO_FAIL) {
                     patch.invalid(faults);
                 }
             }

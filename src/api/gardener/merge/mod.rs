@@ -39,7 +39,9 @@ pub fn merge(node: &TargetNode, wanted: &Wanted<'_>) -> Merge {
     };
     // Capacity goes before its baseline, so that a crash between the two forgets no removal.
     let mut capacity = changes(wanted.capacity, capacity_baseline, |key, amount| {
-        (node.capacity.get(key)).is_some_and(|found| same_amount(found, amount))
+        node.capacity
+            .get(key)
+            .is_some_and(|found| same_amount(found, amount))
     });
     capacity.retain(|key, amount| amount.is_some() || node.capacity.contains_key(key));
     if !capacity.is_empty() {

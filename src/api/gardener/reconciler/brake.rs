@@ -4,42 +4,36 @@ use super::Reconcile;
 use super::patch::Operation;
 use crate::api::gardener::machine::{Machine, Phase, Remark};
 use crate::api::gardener::provider::parse_provider_id;
-use crate::api::{FleetMember, Stage, Terms, World};
+use crate::api::{FleetMember, Stage, Standing, Terms, World};
 use crate::fleet::brake::{Cause, Hold};
 use crate::lifecycle::Presence;
 use crate::model::{Power, Text, Time};
 
 impl FleetMember for Machine {
-    fn fleet(&self) -> Option<Text> {
-        self.class_kind.map(|_| self.meta.key.namespace.clone())
+    fn standing(&self) -> Option<Standing> {
+        // Where a providerID names only the region, that stands in. A MachineDeployment has one zone.
+        let place = parse_provider_id(&self.provider_id);
+        let is_preserved = self.status.current_status.preserve_expiry_time.is_some();
+        Some(Standing {
+            namespace: self.meta.key.namespace.clone(),
+            fleet: self.class_kind.map(|_| self.meta.key.namespace.clone())?,
+            pool: self.deployment.clone(),
+            zone: place.map_or_else(Text::default, |(place, _)| place.location),
+            stage: match self.phase() {
+                Phase::New => Stage::Creating,
+                Phase::Pending | Phase::Available | Phase::Other => Stage::Booting,
+                Phase::Running | Phase::Unknown => Stage::Running,
+                Phase::Failed if is_preserved => Stage::Preserved,
+                Phase::Failed if self.is_provisioned() => Stage::Lost,
+                Phase::Failed | Phase::CrashLoopBackOff => Stage::Refused,
+                Phase::Terminating => Stage::Deleting,
+            },
+        })
     }
 
     fn lost_at(&self) -> Option<Time> {
         let is_lost = self.phase() == Phase::Failed && self.is_provisioned();
         (is_lost && self.remark != Remark::TakenBack).then(|| self.since())
-    }
-
-    fn pool(&self) -> Text {
-        self.deployment.clone()
-    }
-
-    /// Where a providerID names only the region, that stands in. A MachineDeployment has one zone.
-    fn zone(&self) -> Text {
-        let place = parse_provider_id(&self.provider_id);
-        place.map_or_else(Text::default, |(place, _)| place.location)
-    }
-
-    fn stage(&self) -> Stage {
-        let is_preserved = self.status.current_status.preserve_expiry_time.is_some();
-        match self.phase() {
-            Phase::New => Stage::Creating,
-            Phase::Pending | Phase::Available | Phase::Other => Stage::Booting,
-            Phase::Running | Phase::Unknown => Stage::Running,
-            Phase::Failed if is_preserved => Stage::Preserved,
-            Phase::Failed if self.is_provisioned() => Stage::Lost,
-            Phase::Failed | Phase::CrashLoopBackOff => Stage::Refused,
-            Phase::Terminating => Stage::Deleting,
-        }
     }
 
     fn shows_hold(&self) -> bool {
@@ -63,7 +57,12 @@ impl<W: World> Reconcile<'_, W> {
 
     /// The cloud is asked only if its answer can change the terms: for a spot VM, or during a hold.
     pub(super) fn tell_brake(&mut self, is_due: bool, in_turn: bool) {
-        let is_spot = (self.inputs.subject.spec.as_ref()).is_some_and(|spec| spec.is_spot());
+        let is_spot = self
+            .inputs
+            .subject
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.is_spot());
         let verdict = self.memory.verdicts.on(Cause::Unhealthy);
         let is_held = matches!(verdict, Some(Err(Hold::Fleet(_))));
         let seen = (is_spot || is_held).then(|| self.look()).flatten();

@@ -9,8 +9,12 @@ use crate::api::World;
 use crate::api::gardener::class::error_code;
 use crate::api::gardener::machine::Phase;
 use crate::api::gardener::token::Token;
-use crate::lifecycle::{Presence, Retry, Vm};
-use crate::model::{Blocked, ErrorClass, Instance, Tags, Time};
+use crate::lifecycle::{Plan, Presence, Retry, Vm};
+use crate::model::{Blocked, ErrorClass, Instance, Time};
+
+/// Of a bootstrap token.
+const SHORTEST_LIFE: Duration = Duration::from_mins(1);
+const LONGEST_LIFE: Duration = Duration::from_hours(24);
 
 impl<W: World> Reconcile<'_, W> {
     /// `contact` is since when both API servers have answered.
@@ -22,9 +26,9 @@ impl<W: World> Reconcile<'_, W> {
             self.explain(refusal);
             return self.fail(None);
         }
-        let life =
-            (inputs.creation_timeout).clamp(Duration::from_mins(1), Duration::from_hours(24));
-        let token = (self.memory.token.as_ref()).and_then(|token| token.value(life, at.now));
+        let life = inputs.creation_timeout.clamp(SHORTEST_LIFE, LONGEST_LIFE);
+        let token = self.memory.token.as_ref();
+        let token = token.and_then(|token| token.value(life, at.now));
         let lacks_token = inputs.needs_token() && token.is_none();
         let last_word = self.provisioner.vm().and_then(Vm::blocked);
         let recipe = match (inputs.recipe(token), last_word) {
@@ -34,9 +38,7 @@ impl<W: World> Reconcile<'_, W> {
             (recipe, _) => recipe,
         };
         let retry = Retry::After(at.policy.timeouts.retry.max);
-        let progress = self
-            .provisioner
-            .run(recipe, !lacks_token, Tags::new(), retry);
+        let progress = self.provisioner.run(Plan::new(recipe, !lacks_token), retry);
         let (presence, mut blocked) = (progress.presence, progress.blocked);
         self.step.unchecked = !progress.checked;
         // The refusal is news of this step, and nothing else may come to wake the next.
@@ -119,13 +121,15 @@ impl<W: World> Reconcile<'_, W> {
             }
             _ => ("", INVALID),
         };
-        (self.patch).failed(Create, &format!("{prefix}{blocked}"), Some(code));
+        self.patch
+            .failed(Create, &format!("{prefix}{blocked}"), Some(code));
         self.step.blocked = Some(blocked);
     }
 
     fn record(&mut self, instance: &Instance) {
         self.add_finalizer(Some(self.provisioner.intent()));
-        (self.patch).set_provider_id(&self.inputs.provider_id(instance));
+        self.patch
+            .set_provider_id(&self.inputs.provider_id(instance));
         let node = self.inputs.node_name(Some(&instance.id));
         node.inspect(|name| self.patch.set_node(name));
     }
@@ -134,7 +138,8 @@ impl<W: World> Reconcile<'_, W> {
         if let Some(instance) = instance.filter(|_| !self.inputs.has_target) {
             self.patch.set_phase(Phase::Available);
             self.patch.set_status(&["addresses"], &instance.addresses);
-            (self.patch).succeeded(Create, "Created machine on cloud provider");
+            self.patch
+                .succeeded(Create, "Created machine on cloud provider");
         } else {
             self.patch.set_phase(Phase::Pending);
             self.patch.processing(Create, CREATING);

@@ -52,7 +52,8 @@ impl<W: World> Reconcile<'_, W> {
                 self.patch.processing(Delete, &description);
             }
             Some(Blocked::Lookup(error) | Blocked::Delete(error)) => {
-                (self.patch).failed(Delete, &description, Some(error_code(error)));
+                self.patch
+                    .failed(Delete, &description, Some(error_code(error)));
             }
             Some(_) => self.patch.failed(Delete, &description, None),
         }
@@ -115,7 +116,9 @@ impl<W: World> Reconcile<'_, W> {
     /// be asked holds nothing up.
     fn awaits_watch(&mut self) -> bool {
         let is_unseen = !self.memory.saw_node && self.inputs.has_target;
-        let name = (self.inputs).node_name(self.provisioner.instance().map(|vm| &vm.id));
+        let name = self
+            .inputs
+            .node_name(self.provisioner.instance().map(|vm| &vm.id));
         let (Some(vm), Some(name), true) = (self.provisioner.vm(), name, is_unseen) else {
             return false;
         };

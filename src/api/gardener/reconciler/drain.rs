@@ -92,7 +92,9 @@ impl<W: World> Reconcile<'_, W> {
         }
         let started = self.drain_start();
         let broken = "the Node has been broken for five minutes";
-        let forced = (self.overdue()).or_else(|| self.is_broken(node).then_some(broken));
+        let forced = self
+            .overdue()
+            .or_else(|| self.is_broken(node).then_some(broken));
         self.tell_of_deleted_pods(forced);
         let has_begun = self.current_drain().is_some_and(Drain::has_begun);
         let may_tell = forced.is_none() || self.memory.failures() < TRIES;
@@ -115,8 +117,11 @@ impl<W: World> Reconcile<'_, W> {
     /// Returns whether the Node's drain has ended. `forced` says why it is forced, if it is.
     fn evict(&mut self, node: &TargetNode, started: Time, forced: Option<&str>) -> bool {
         let (at, config, linked) = (self.at, &self.at.policy.gardener, node.core.linked());
-        let retries =
-            (self.machine.overrides.max_evict_retries).unwrap_or(config.max_evict_retries);
+        let retries = self
+            .machine
+            .overrides
+            .max_evict_retries
+            .unwrap_or(config.max_evict_retries);
         let pace = Pace {
             started,
             forced: forced.is_some(),
@@ -203,7 +208,8 @@ impl<W: World> Reconcile<'_, W> {
             return Some("the label force-deletion is set");
         }
         let end = self.drain_start() + self.inputs.drain_timeout;
-        (self.has_passed(end)).then_some("the drain timeout has passed")
+        self.has_passed(end)
+            .then_some("the drain timeout has passed")
     }
 
     /// A drain that meets no obstacle is not worth the write that stores its start.
@@ -231,7 +237,8 @@ impl<W: World> Reconcile<'_, W> {
     fn is_broken(&mut self, node: &TargetNode) -> bool {
         let (world, key) = (self.at.world, &node.core.meta.key);
         let mut has_long_been = |node: &TargetNode| {
-            (node.broken_since()).is_some_and(|since| self.has_passed(since + BROKEN))
+            node.broken_since()
+                .is_some_and(|since| self.has_passed(since + BROKEN))
         };
         has_long_been(node)
             && matches!(world.confirm(key, Time::EPOCH), Related::Found(live) if has_long_been(&live))

@@ -49,15 +49,14 @@ impl<W: World> Reconcile<'_, W> {
                     self.memory.token.get_or_insert(Token::NEW);
                 }
                 self.patch.set_phase(Running);
-                (self.patch).succeeded(Create, "Its Node has joined the cluster");
+                self.patch
+                    .succeeded(Create, "Its Node has joined the cluster");
             }
             (Pending, Some(ailment)) => {
                 self.patch.processing(Create, CREATING);
                 if self.has_passed(self.joining_deadline(contact)) {
-                    self.give_up(
-                        Create,
-                        format!("{ailment} at the end of the creation timeout"),
-                    );
+                    let reason = format!("{ailment} at the end of the creation timeout");
+                    self.give_up(Create, reason);
                 }
             }
             (Running, None) => match problem {
@@ -122,7 +121,8 @@ impl<W: World> Reconcile<'_, W> {
         self.patch.set_phase(Phase::Failed);
         let (machine, now) = (self.machine, self.at.now);
         if preservation(node, machine) == Preserve::WhenFailed && !machine.is_preserved(now) {
-            (self.patch).preserve_until(Some(now + self.inputs.preserve_timeout));
+            self.patch
+                .preserve_until(Some(now + self.inputs.preserve_timeout));
         }
     }
 

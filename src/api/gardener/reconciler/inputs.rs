@@ -9,7 +9,7 @@ use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::provider::{Driver, parse_provider_id};
 use crate::api::gardener::token::{fill_in, wants_token};
 use crate::api::{Managed, Related, Situation, Target, Unready, World};
-use crate::lifecycle::{History, Recipe, Subject};
+use crate::lifecycle::{Goal, History, Recipe, Subject};
 use crate::model::{
     Blocked, Fault, Instance, InstanceId, Naming, ObjectKey, Scope, SecretObject, Sensitive, Text,
 };
@@ -49,9 +49,8 @@ impl<'a> Inputs<'a> {
             ClassProvider::Foreign => return Err(Unready::Foreign),
             ClassProvider::NoDriver { message, faults } => {
                 let also = if faults.is_empty() { "" } else { "; also, " };
-                return Err(
-                    Blocked::Invalid(format!("{}{also}{message}", unusable(faults))).into(),
-                );
+                let problem = format!("{}{also}{message}", unusable(faults));
+                return Err(Blocked::Invalid(problem).into());
             }
         };
 
@@ -127,14 +126,9 @@ impl<'a> Inputs<'a> {
     /// What a create needs. With no fault there is always a spec.
     pub fn recipe(&self, token: Option<&Sensitive>) -> Result<Recipe, Blocked> {
         let data = self.user_data.as_ref().map_err(Blocked::clone)?;
-        Ok(Recipe {
-            spec: self
-                .subject
-                .spec
-                .clone()
-                .ok_or(Blocked::Invalid(String::new()))?,
-            user_data: Some(fill_in(data, &self.subject.owner.name, token)),
-        })
+        let user_data = Some(fill_in(data, &self.subject.owner.name, token));
+        let spec = self.subject.spec.clone().ok_or(Goal::NO_RECIPE)?;
+        Ok(Recipe { spec, user_data })
     }
 
     pub fn needs_token(&self) -> bool {
@@ -180,14 +174,11 @@ impl<'a> Inputs<'a> {
 /// Whether the Machine has had a VM, and what it shows of creates that may be under way.
 fn history<W>(at: &At<'_, W>) -> (bool, History) {
     use Phase::*;
-    let machine = at.machine;
+    let (machine, phase) = (at.machine, at.machine.phase());
     // A `kubectl replace` strips the providerID, and leaves the status.
-    let had_vm = machine.is_provisioned()
-        || !matches!(
-            machine.phase(),
-            New | CrashLoopBackOff | Failed | Terminating
-        );
-    let history = match machine.phase() {
+    let had_vm =
+        machine.is_provisioned() || !matches!(phase, New | CrashLoopBackOff | Failed | Terminating);
+    let history = match phase {
         New | CrashLoopBackOff | Pending if had_vm => at.inherited(machine.meta.created),
         _ if had_vm => History::Settled,
         _ if !machine.has_finalizer() => History::Fresh,

@@ -120,13 +120,9 @@ impl Draining {
     fn hear(&mut self, reply: Reply, policy: &Policy, now: Time) -> Result<(), RequestError> {
         match reply {
             Reply::Drained(report, state, pacing) => {
+                let policy = drain_policy(pacing.pace.forced, policy);
                 if let Some(drain) = &mut self.drains.current {
-                    drain.hear(
-                        report,
-                        state,
-                        &drain_policy(pacing.pace.forced, policy),
-                        now,
-                    );
+                    drain.hear(report, state, &policy, now);
                 }
                 self.pacing = pacing;
             }

@@ -72,7 +72,9 @@ impl Reconciler for GardenerReconciler {
             Input::Wake | Input::Node(_) | Input::Drained(..) => {}
         }
         // A restore of etcd can undo a deletion.
-        (memory.draining).take_if(|_| at.machine.meta.deleted.is_none());
+        memory
+            .draining
+            .take_if(|_| at.machine.meta.deleted.is_none());
         let step = match &inputs {
             Ok(inputs) => Reconcile {
                 at,
@@ -160,7 +162,8 @@ impl<W: World> Reconcile<'_, W> {
         if given_up && has_turn && !machine.is_preserved(self.at.now) {
             self.step.suspicion = Suspicion::Due;
         }
-        (self.step).finish(self.provisioner.orders, self.patch.with_node())
+        self.step
+            .finish(self.provisioner.orders, self.patch.with_node())
     }
 
     fn add_finalizer(&mut self, intent: Option<Intent>) {

@@ -12,7 +12,7 @@ pub const INVALID: &str = "InvalidArgument";
 pub const CREATING: &str = "Creating machine on cloud provider";
 
 /// The `type` of `lastOperation`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize)]
 pub enum Operation {
     Create,
     Update,
@@ -68,14 +68,8 @@ impl Patch<'_, Machine> {
 
     /// The code alone is no reason to write, as the legacy CRD prunes it. A later call wins.
     fn report(&mut self, operation: Operation, state: &str, description: &str, code: Option<&str>) {
-        let kind = match operation {
-            Operation::Create => "Create",
-            Operation::Update => "Update",
-            Operation::HealthCheck => "HealthCheck",
-            Operation::Delete => "Delete",
-        };
-        let last = &self.machine.status.last_operation;
-        if last.kind == kind && last.state == state && last.description == description {
+        let (last, kind) = (&self.machine.status.last_operation, json!(operation));
+        if kind == last.kind.as_str() && last.state == state && last.description == description {
             self.status.remove("lastOperation");
         } else {
             let operation = json!({"type": kind, "state": state, "description": description, "errorCode": code, "lastUpdateTime": self.now});
@@ -86,9 +80,9 @@ impl Patch<'_, Machine> {
     /// Heartbeats and the order of the list are no reason to write.
     pub(super) fn copy_conditions(&mut self, conditions: &[Condition]) {
         let stored = &self.machine.status.conditions;
-        let is_stored = |new: &Condition| {
-            (stored.iter()).any(|old| old.kind == new.kind && old.status == new.status)
-        };
+        let is_like =
+            |old: &Condition, new: &Condition| old.kind == new.kind && old.status == new.status;
+        let is_stored = |new| stored.iter().any(|old| is_like(old, new));
         if stored.len() != conditions.len() || !conditions.iter().all(is_stored) {
             self.set_status(&["conditions"], conditions);
         }

@@ -5,9 +5,9 @@ use super::{Reconcile, SOURCE};
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{INSTANCE_EXISTS, Machine};
 use crate::api::openshift::member::REPAIR_ANNOTATION;
-use crate::api::{FleetMember, Stage, Suspicion, Terms, World};
+use crate::api::{FleetMember, Stage, Standing, Suspicion, Terms, World};
 use crate::fleet::brake::{Cause, RELEASE_ANNOTATION, is_released};
-use crate::model::{Blocked, Text, Time};
+use crate::model::{Blocked, Time};
 
 const INSTANCE_MISSING: &str = "InstanceMissing";
 /// Other tools match on this text.
@@ -16,37 +16,39 @@ const MISSING_MESSAGE: &str = "can't find created instance";
 const POLLS_TO_ASK: u32 = 5;
 
 impl FleetMember for Machine {
-    fn fleet(&self) -> Option<Text> {
-        Some(format!("{}/{}", self.meta.key.namespace, self.cluster_id()).into())
+    fn standing(&self) -> Option<Standing> {
+        let namespace = &self.meta.key.namespace;
+        let controller = self.owners.iter().find(|owner| owner.controller);
+        let zone = self.labels.get("machine.openshift.io/zone");
+        Some(Standing {
+            namespace: namespace.clone(),
+            fleet: format!("{namespace}/{}", self.cluster_id()).into(),
+            pool: controller.map(|it| it.name.clone()).unwrap_or_default(),
+            zone: zone.cloned().unwrap_or_default(),
+            stage: match (self.is_provisioned(), self.is_failed()) {
+                (true, true) => Stage::Lost,
+                (true, false) if self.status.node_ref.is_some() => Stage::Running,
+                (true, false) => Stage::Booting,
+                (false, false) if self.create_failure().is_none() => Stage::Creating,
+                (false, _) => Stage::Refused,
+            },
+        })
     }
 
     fn lost_at(&self) -> Option<Time> {
-        let is_missing = (self.status.conditions).has_reason(INSTANCE_EXISTS, INSTANCE_MISSING);
-        (self.status.last_updated).filter(|_| is_missing && self.is_failed() && !self.is_spot())
-    }
-
-    fn pool(&self) -> Text {
-        let controller = self.owners.iter().find(|owner| owner.controller);
-        controller.map_or_else(Text::default, |owner| owner.name.clone())
-    }
-
-    fn zone(&self) -> Text {
-        let zone = self.labels.get("machine.openshift.io/zone");
-        zone.cloned().unwrap_or_default()
-    }
-
-    fn stage(&self) -> Stage {
-        match (self.is_provisioned(), self.is_failed()) {
-            (true, true) => Stage::Lost,
-            (true, false) if self.status.node_ref.is_some() => Stage::Running,
-            (true, false) => Stage::Booting,
-            (false, false) if self.create_failure().is_none() => Stage::Creating,
-            (false, _) => Stage::Refused,
-        }
+        let is_missing = self
+            .status
+            .conditions
+            .has_reason(INSTANCE_EXISTS, INSTANCE_MISSING);
+        self.status
+            .last_updated
+            .filter(|_| is_missing && self.is_failed() && !self.is_spot())
     }
 
     fn shows_hold(&self) -> bool {
-        (self.status.conditions).has_reason(BLOCKED, Blocked::BRAKE_REASON)
+        self.status
+            .conditions
+            .has_reason(BLOCKED, Blocked::BRAKE_REASON)
     }
 }
 
@@ -71,10 +73,8 @@ impl<W: World> Reconcile<'_, W> {
     }
 
     pub(super) fn show_brake(&mut self) {
-        let (since, jobs) = (
-            self.memory.needless_release.take(),
-            self.at.policy.controllers,
-        );
+        let since = self.memory.needless_release.take();
+        let jobs = self.at.policy.controllers;
         if is_released(&self.machine.annotations) && (jobs.machine || jobs.health_check) {
             self.end_release(since.unwrap_or(self.at.now));
         }

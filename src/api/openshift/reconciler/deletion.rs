@@ -78,11 +78,13 @@ impl<W: World> Reconcile<'_, W> {
                 || at.machine.skips_drain()
         };
         let list_nodes = |since| at.world.confirm_all::<Node>(since);
-        let others = (self.provisioner).remove_drained(stops_first, drains, is_covered, list_nodes);
+        let provisioner = &mut self.provisioner;
+        let others = provisioner.remove_drained(stops_first, drains, is_covered, list_nodes);
         self.show_removal();
         self.is_confirmed(others);
         let lasting = at.policy.timeouts.poll * FLEETING_POLLS;
-        match (self.provisioner.vm()).map(|vm| (vm.presence().clone(), vm.changed())) {
+        let vm = self.provisioner.vm();
+        match vm.map(|vm| (vm.presence().clone(), vm.changed())) {
             Some((Presence::Present(instance), since)) if at.now >= since + lasting => {
                 self.annotate(STATE_ANNOTATION, Some(&instance.state));
             }

@@ -19,7 +19,8 @@ impl<W: World> Reconcile<'_, W> {
     /// Returns whether no Node in memory is left to drain. The deletion was `seen` at that time.
     pub(super) fn drain(&mut self, drains: &mut Drains, seen: Time) -> bool {
         let (machine, world) = (self.machine, self.at.world);
-        let stored = (machine.status.conditions.get(DRAINED)).filter(|it| it.status == "True");
+        let stored = machine.status.conditions.get(DRAINED);
+        let stored = stored.filter(|it| it.status == "True");
         if stored.is_some() && self.provisioner.is_gone() {
             return true;
         }
@@ -108,7 +109,8 @@ impl<W: World> Reconcile<'_, W> {
         match drain.obstacle() {
             _ if has_ended => drains.finish(&node.uid),
             Some(obstacle) => {
-                if (self.status).set(DRAINED, Wanted::warning("DrainError", obstacle)) {
+                let stuck = Wanted::warning("DrainError", obstacle);
+                if self.status.set(DRAINED, stuck) {
                     let event = Event::normal(SOURCE, "DrainRequeued", obstacle);
                     self.patch.status_events.push(event);
                 }
@@ -128,8 +130,11 @@ impl<W: World> Reconcile<'_, W> {
     }
 
     fn end_drain(&mut self, (reason, message): (&'static str, &str)) -> bool {
-        (self.status).set(DRAINED, Wanted::because("True", "", message));
-        (self.patch.status_events).push(Event::normal(SOURCE, reason, message));
+        self.status
+            .set(DRAINED, Wanted::because("True", "", message));
+        self.patch
+            .status_events
+            .push(Event::normal(SOURCE, reason, message));
         true
     }
 }

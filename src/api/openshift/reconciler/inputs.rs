@@ -42,7 +42,8 @@ impl<'a> Inputs<'a> {
             (_, Err(_)) => Err(Blocked::Missing("Secrets are being read".to_owned())),
         };
         let cluster = machine.cluster_id();
-        let groups = (place.as_ref()).map(|place| provider.groups(cluster, place, &machine.labels));
+        let groups = |place| provider.groups(cluster, place, &machine.labels);
+        let groups = place.as_ref().map(groups).unwrap_or_default();
         let marks = Shared::new(provider.marks(cluster));
         let subject = Subject {
             place,
@@ -50,7 +51,7 @@ impl<'a> Inputs<'a> {
             provisioned: machine.is_provisioned(),
             history: history(at),
             spec: provider.launch.as_ref().ok().cloned(),
-            groups: groups.unwrap_or_default(),
+            groups,
             ..at.subject(provider.naming(), marks, scope)
         };
         Some(Self {
@@ -86,19 +87,16 @@ impl<'a> Inputs<'a> {
 
     /// The spec with what the cluster adds to it.
     pub fn launch<W: World>(&self, at: &At<'_, W>) -> Result<Shared<LaunchSpec>, Unready> {
-        let (machine, key) = (self.machine, ObjectKey::new("", Infrastructure::NAME));
-        // It is waited for, as a VM made without the cluster's labels and tags would never get them.
-        let read =
-            || (at.world.get::<Infrastructure>(&key)).if_any(format!("Infrastructure {key}"));
-        let found = self
-            .provider
-            .cloud
-            .needs_platform()
-            .then(read)
-            .transpose()?
-            .flatten();
+        let (machine, provider) = (self.machine, self.provider);
+        let mut found = None;
+        if provider.cloud.needs_platform() {
+            // It is waited for, as a VM made without the cluster's labels and tags would never get them.
+            let key = ObjectKey::new("", Infrastructure::NAME);
+            let related = at.world.get::<Infrastructure>(&key);
+            found = related.if_any(format_args!("Infrastructure {key}"))?;
+        }
         let platform = found.as_ref().map_or(&Value::Null, |it| &it.platform);
-        let spec = (self.provider).launch_in(machine.cluster_id(), platform, &machine.labels);
+        let spec = provider.launch_in(machine.cluster_id(), platform, &machine.labels);
         spec.map_err(|faults| invalid(&faults).into())
     }
 
@@ -113,7 +111,7 @@ impl<'a> Inputs<'a> {
 
     /// A stored providerID is kept as it is spelled, for as long as it names this VM.
     pub fn provider_id(&self, instance: &Instance) -> Text {
-        let is_another = (self.subject.stored_id.as_ref()).is_some_and(|id| *id != instance.id);
+        let is_another = self.subject.stored_id.iter().any(|id| *id != instance.id);
         match &self.subject.place {
             Some(place) if is_another || self.machine.provider_id.is_empty() => {
                 self.provider.cloud.provider_id(place, instance)

@@ -66,9 +66,8 @@ impl Inspect for OpenshiftReconciler {
 fn stated(machine: &Machine) -> Option<Wait> {
     let (status, conditions) = (&machine.status, &machine.status.conditions);
     if let Some(api) = machine.paused_for() {
-        let since = conditions
-            .get("Paused")
-            .and_then(|it| it.last_transition_time);
+        let paused = conditions.get("Paused");
+        let since = paused.and_then(|it| it.last_transition_time);
         return Some(Wait::new("Paused", format!("its authoritativeAPI is {api}")).since(since));
     }
     if machine.is_failed() {
@@ -76,12 +75,10 @@ fn stated(machine: &Machine) -> Option<Wait> {
         return Some(Wait::new("Failed", message).since(status.last_updated));
     }
     // OpenShift's own controller has only the second.
+    let undrained = conditions.get(DRAINED).filter(|it| it.status == "False");
     let (reason, condition) = match conditions.get(BLOCKED) {
         Some(blocked) => (blocked.reason.as_str(), blocked),
-        None => (
-            "Drain",
-            conditions.get(DRAINED).filter(|it| it.status == "False")?,
-        ),
+        None => ("Drain", undrained?),
     };
     Some(Wait::new(reason, condition.message.clone()).since(condition.last_transition_time))
 }

@@ -89,8 +89,9 @@ impl Reconciler for OpenshiftReconciler {
             reconcile.step.events.push(event);
         }
         reconcile.decide();
-        reconcile.step.blocked = reconcile.status.finish(&mut reconcile.patch);
-        (reconcile.step).finish(reconcile.provisioner.orders, reconcile.patch)
+        let (mut step, mut patch) = (reconcile.step, reconcile.patch);
+        step.blocked = reconcile.status.finish(&mut patch);
+        step.finish(reconcile.provisioner.orders, patch)
     }
 
     fn stored_id(machine: &Machine) -> Option<(Place, InstanceId)> {
@@ -148,7 +149,8 @@ impl OpenshiftReconciler {
             };
             if is_ours_to_judge && (machine.cloudless || !machine.has_provider_spec) {
                 let message = format!("spec.providerSpec.value {problem}");
-                (step.events).push(Event::warning(SOURCE, "FailedValidate", message));
+                step.events
+                    .push(Event::warning(SOURCE, "FailedValidate", message));
             }
             step.note =
                 Some("left alone: its providerSpec is for no cloud that drover drives".into());
@@ -184,7 +186,8 @@ impl<W: World> Reconcile<'_, W> {
             let problem =
                 format!("metadata.labels: {CLUSTER_LABEL} is missing; set it to the cluster's ID");
             self.provisioner.hold();
-            (self.status).block(Blocked::Invalid(problem), Some((SOURCE, "FailedValidate")));
+            self.status
+                .block(Blocked::Invalid(problem), Some((SOURCE, "FailedValidate")));
         } else {
             self.provision();
         }
@@ -224,9 +227,10 @@ impl<W: World> Reconcile<'_, W> {
         {
             self.status.new.node_ref = Some(node.reference());
             // OpenShift's own MachineSet controller learns of a Node's readiness from this write.
-            let stored = (self.machine.status.last_updated).map(|at| at + Duration::from_secs(1));
+            let stored = self.machine.status.last_updated;
             let flipped = &mut self.memory.readiness_flipped;
-            flipped.take_if(|flipped| stored > Some(*flipped));
+            flipped
+                .take_if(|it| stored.is_some_and(|stored| stored + Duration::from_secs(1) > *it));
             self.status.touch |= flipped.is_some();
         }
     }
@@ -244,14 +248,13 @@ impl<W: World> Reconcile<'_, W> {
         // A copied manifest has a providerID too, so that alone is no reason to take a Node.
         let may_search =
             instance.is_some() || held.is_some() || !self.at.policy.controllers.machine;
+        let addresses = instance.map_or(&machine.status.addresses, |it| &it.addresses);
         let clues = may_search.then(|| Clues {
             provider_id: match instance {
                 Some(instance) => self.inputs.provider_id(instance),
                 None => machine.provider_id.clone(),
             },
-            internal_ips: internal_ips(
-                instance.map_or(&machine.status.addresses, |it| &it.addresses),
-            ),
+            internal_ips: internal_ips(addresses),
             vm_created: instance.map_or(machine.meta.created, |instance| instance.created),
             verified: instance.is_some(),
         });

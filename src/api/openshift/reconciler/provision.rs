@@ -8,7 +8,7 @@ use crate::api::openshift::machine::{
     CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, STATE_ANNOTATION,
 };
 use crate::api::{Managed, Unready, World};
-use crate::lifecycle::{Presence, Retry, Vm};
+use crate::lifecycle::{Plan, Presence, Retry, Vm};
 use crate::model::{Blocked, Event, Instance, Verb};
 
 const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
@@ -19,15 +19,11 @@ impl<W: World> Reconcile<'_, W> {
         let Ok(recipe) = Unready::defer(inputs.recipe(self.at)) else {
             return self.status.keep_blocked();
         };
-        let seen = self.provisioner.instance();
-        let repair = seen.map(|vm| provider.repair_tags(&inputs.subject.owner, vm));
-        let (repair, may_create) = (
-            repair.unwrap_or_default(),
-            machine.status.phase == "Provisioning",
-        );
-        let progress = self
-            .provisioner
-            .run(recipe, may_create, repair, Retry::Never);
+        let mut plan = Plan::new(recipe, machine.status.phase == "Provisioning");
+        if let Some(vm) = self.provisioner.instance() {
+            plan.repair = provider.repair_tags(&inputs.subject.owner, vm);
+        }
+        let progress = self.provisioner.run(plan, Retry::Never);
         self.step.unchecked = !progress.checked;
 
         // The first look comes before the finalizer, so that one write stores it, the attempt and
@@ -39,9 +35,8 @@ impl<W: World> Reconcile<'_, W> {
         let seen = self.provisioner.vm().filter(|vm| vm.instance().is_some());
         let seen_elsewhere = recorded.is_some() && seen.is_some_and(|vm| vm.account() != recorded);
         let is_due = seen_elsewhere || (!machine.has_finalizer() && progress.checked);
-        if let Some(intent) =
-            (progress.intent).or_else(|| is_due.then(|| self.provisioner.intent()))
-        {
+        let current = || is_due.then(|| self.provisioner.intent());
+        if let Some(intent) = progress.intent.or_else(current) {
             return self.patch.add_finalizer(Some(inputs.pin(intent)));
         }
         if !progress.checked {
@@ -88,15 +83,16 @@ impl<W: World> Reconcile<'_, W> {
                 self.patch.set(&["spec", &field], value);
             }
         }
-        let addresses = (inputs.provider.cloud).addresses(&machine.meta.key.name, instance);
-        self.status.set_instance(instance, addresses);
+        self.status.set_instance(instance, inputs.provider);
         self.status.set_creation(Ok(()));
         self.status.set(INSTANCE_EXISTS, Wanted::TRUE);
         self.record_node();
         // After a restart nothing is known of its groups yet, and the phase must not go back.
         let has_joined = machine.status.phase == "Running" || self.provisioner.has_joined(instance);
-        let is_ready = self.status.has_node() && has_joined;
-        (self.status).set_phase(if is_ready { "Running" } else { "Provisioned" });
+        match self.status.has_node() && has_joined {
+            true => self.status.set_phase("Running"),
+            false => self.status.set_phase("Provisioned"),
+        }
         if machine.status.phase == "Provisioning" {
             let event = inputs.event(Verb::Create, format!("Created instance {}", instance.id));
             self.patch.status_events.push(event);
@@ -106,11 +102,9 @@ impl<W: World> Reconcile<'_, W> {
     /// The labels, annotation and providerID that come from the VM.
     fn describe(&mut self, vm: &Instance) {
         let (machine, place) = (self.machine, self.inputs.subject.place.as_ref());
+        let region = place.map_or("", |it| it.region());
         let labels = [
-            (
-                "machine.openshift.io/region",
-                place.map_or("", |it| it.region()),
-            ),
+            ("machine.openshift.io/region", region),
             ("machine.openshift.io/zone", &vm.zone),
             ("machine.openshift.io/instance-type", &vm.instance_type),
         ];
@@ -123,7 +117,8 @@ impl<W: World> Reconcile<'_, W> {
         self.annotate(STATE_ANNOTATION, Some(&vm.state));
         let on_node = &machine.node_template.labels;
         if vm.interruptible && !on_node.contains_key(INTERRUPTIBLE_LABEL) {
-            (self.patch).set(&["spec", "metadata", "labels", INTERRUPTIBLE_LABEL], "");
+            self.patch
+                .set(&["spec", "metadata", "labels", INTERRUPTIBLE_LABEL], "");
         }
         let provider_id = self.inputs.provider_id(vm);
         if provider_id != machine.provider_id {
@@ -145,15 +140,14 @@ impl<W: World> Reconcile<'_, W> {
 
     /// Withdraws the errors that are stored, in the states that otherwise cost no write.
     fn clear_errors(&mut self, presence: &Presence) {
-        let (stored, dialect) = (&self.machine.status, self.inputs.provider.dialect);
+        let stored = &self.machine.status;
         let unseen = "The cloud answers, and does not show the instance";
         let exists = match presence {
             Presence::Coming => NOT_CREATED,
             Presence::Missing { .. } => Wanted::because("Unknown", "InstanceNotSeen", unseen),
             _ => return,
         };
-        let creation = (stored.provider_status.conditions).get(dialect.creation_condition);
-        if *presence == Presence::Coming && creation.is_some() {
+        if *presence == Presence::Coming && self.status.shows_creation() {
             self.status.set_creation(Ok(()));
         }
         if stored.conditions.has_reason(INSTANCE_EXISTS, CHECK_FAILED) {
@@ -165,24 +159,23 @@ impl<W: World> Reconcile<'_, W> {
     fn explain(&mut self, blocked: Blocked) {
         use Blocked::*;
         let (message, provisioned) = (blocked.to_string(), self.machine.is_provisioned());
-        let unchecked = Wanted::because("Unknown", CHECK_FAILED, &message);
-        match blocked {
-            Held(_) | LagWindow => return self.status.block(blocked, None),
-            Lookup(_) | WrongAccount(_) | Foreign(_) | Disputed(_) => {
-                self.status.set(INSTANCE_EXISTS, unchecked);
-            }
-            _ if self.inputs.subject.scope.is_err() => {
-                _ = self.status.set(INSTANCE_EXISTS, unchecked)
-            }
-            _ if provisioned => {}
-            _ => self.status.set_creation(Err(&message)),
+        let is_unseen = self.inputs.subject.scope.is_err()
+            || matches!(
+                blocked,
+                Lookup(_) | WrongAccount(_) | Foreign(_) | Disputed(_)
+            );
+        if matches!(blocked, Held(_) | LagWindow) {
+            return self.status.block(blocked, None);
+        } else if is_unseen {
+            let unchecked = Wanted::because("Unknown", CHECK_FAILED, &message);
+            self.status.set(INSTANCE_EXISTS, unchecked);
+        } else if !provisioned {
+            self.status.set_creation(Err(&message));
         }
         let source = self.inputs.provider.dialect.event_source;
-        let reason = if provisioned {
-            "FailedUpdate"
-        } else {
-            "FailedCreate"
-        };
-        self.status.block(blocked, Some((source, reason)));
+        match provisioned {
+            true => self.status.block(blocked, Some((source, "FailedUpdate"))),
+            false => self.status.block(blocked, Some((source, "FailedCreate"))),
+        }
     }
 }

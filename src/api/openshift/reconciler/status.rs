@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use crate::api::Patch;
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{Hook, Machine, Status};
-use crate::api::openshift::provider::Dialect;
+use crate::api::openshift::provider::{Dialect, ProviderSpec};
 use crate::api::update_addresses;
-use crate::model::{Address, Blocked, Event, Instance, Text, Time};
+use crate::model::{Blocked, Event, Instance, Text, Time};
 
 /// drover's own condition, present only while the Machine waits for something.
 pub const BLOCKED: &str = "Blocked";
@@ -68,7 +68,8 @@ impl<'a> StatusPatch<'a> {
         self.new.conditions.set(kind, wanted, self.now).is_some()
     }
 
-    pub fn set_instance(&mut self, instance: &Instance, addresses: Vec<Address>) {
+    pub fn set_instance(&mut self, instance: &Instance, spec: &ProviderSpec) {
+        let addresses = spec.cloud.addresses(&self.machine.meta.key.name, instance);
         self.new.provider_status.instance_id = instance.id.clone();
         *self.instance_state() = instance.state.clone();
         update_addresses(&mut self.new.addresses, addresses);
@@ -92,6 +93,11 @@ impl<'a> StatusPatch<'a> {
         if let Some(changed) = conditions.set(kind, wanted, self.now) {
             changed.last_probe_time = self.dialect.probes_conditions.then_some(self.now);
         }
+    }
+
+    pub fn shows_creation(&self) -> bool {
+        let conditions = &self.new.provider_status.conditions;
+        conditions.get(self.dialect.creation_condition).is_some()
     }
 
     pub fn has_node(&self) -> bool {
@@ -149,10 +155,8 @@ impl<'a> StatusPatch<'a> {
         if new.provider_status != old.provider_status {
             patch.set_status(&["providerStatus"], self.provider_status());
         }
-        if let Some(node) = new
-            .node_ref
-            .as_ref()
-            .filter(|_| new.node_ref != old.node_ref)
+        if let Some(node) = &new.node_ref
+            && new.node_ref != old.node_ref
         {
             let reference = json!({"kind": "Node", "name": node.name, "uid": node.uid});
             patch.set_status(&["nodeRef"], reference);

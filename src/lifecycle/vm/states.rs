@@ -1,6 +1,6 @@
-//! What is known of the creates that were sent for a Machine.
+//! What is known of the creates that were sent for a Machine, and of the account they went to.
 
-use crate::model::{InstanceId, Time};
+use crate::model::{InstanceId, Text, Time};
 
 /// A create that may still produce a VM that has not been seen, and until when.
 #[derive(Debug, Default)]
@@ -50,6 +50,25 @@ impl Token {
         match self {
             Self::Clear | Self::Spent => Self::Clear,
             Self::InDoubt | Self::Collided => Self::InDoubt,
+        }
+    }
+}
+
+/// The account that the credentials now reach.
+#[derive(Debug, Default)]
+pub enum Reach {
+    #[default]
+    Unknown,
+    Known(Text),
+    /// The last look found nothing there, and it may be the wrong one.
+    Doubted(Text),
+}
+
+impl Reach {
+    pub fn account(&self) -> Option<&Text> {
+        match self {
+            Self::Unknown => None,
+            Self::Known(account) | Self::Doubted(account) => Some(account),
         }
     }
 }
