@@ -134,7 +134,9 @@ async fn compute_engine_is_sent_no_create_and_missing_crds_are_named() {
     assert_eq!(world.cloud().count("instances.insert"), 0);
 
     // The upstream CRDs that the tests have, and drover's own, leave templates out.
-    let mut crd = drover::sim::fleet::crds(world.scenario.api).remove(0);
+    let mut crds = drover::sim::fleet::crds(world.scenario.api).into_iter();
+    let of_machines = crds.find(|crd| crd["spec"]["names"]["kind"] == "GCPMachine");
+    let mut crd = of_machines.unwrap();
     crd["metadata"]["name"] = json!("gcpmachinetemplates.infrastructure.cluster.x-k8s.io");
     crd["spec"]["names"] = json!({ "kind": "GCPMachineTemplate", "plural": "gcpmachinetemplates" });
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
