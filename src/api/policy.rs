@@ -84,6 +84,9 @@ pub struct GardenerPolicy {
     pub api_check_timeout: Duration,
     /// `bootstrap_token_groups`: The `auth-extra-groups` of bootstrap tokens.
     pub bootstrap_token_groups: Vec<Text>,
+    /// `gardener.orphans.delete`: `true` also deletes VMs with a class's tags that drover did not
+    /// make, and `false` deletes none.
+    pub delete_orphans: Option<bool>,
     /// drover was started with the flags of the provider's sidecar.
     pub sidecar: bool,
 }

@@ -64,7 +64,7 @@ pub struct Metrics {
 
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let page = &mut Page::new(encoder);
+        let page = &mut Page { encoder, help: "" };
         page.help("1 on the replica that holds the Lease.")
             .kept("drover_leader", &self.leader)?;
         page.help("1 while something other than a drover holds the Lease.")

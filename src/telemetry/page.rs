@@ -12,15 +12,11 @@ use crate::model::ObjectKey;
 pub type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 pub struct Page<'a> {
-    encoder: DescriptorEncoder<'a>,
-    help: &'static str,
+    pub encoder: DescriptorEncoder<'a>,
+    pub help: &'static str,
 }
 
-impl<'a> Page<'a> {
-    pub fn new(encoder: DescriptorEncoder<'a>) -> Self {
-        Self { encoder, help: "" }
-    }
-
+impl Page<'_> {
     /// Describes the next series, to Prometheus and in `docs/reference/metrics.md`.
     pub fn help(&mut self, help: &'static str) -> &mut Self {
         self.help = help;

@@ -24,7 +24,7 @@ impl Collect for GardenerReconciler {
     }
 
     fn reach(policy: &Policy) -> Reach {
-        match (policy.orphans.delete, policy.orphans.gardener_delete) {
+        match (policy.orphans.delete, policy.gardener.delete_orphans) {
             (false, _) | (_, Some(false)) => Reach::Nothing,
             (_, None) => Reach::Own,
             (_, Some(true)) if policy.gardener.sidecar => Reach::Unknown,

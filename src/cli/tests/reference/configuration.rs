@@ -14,13 +14,11 @@ use crate::model::Registered;
 
 const SAMPLE: &str = include_str!("../../../../config/drover.toml");
 /// The files whose comments describe keys.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 5] = [
     "src/config/settings.rs",
     "src/api/policy.rs",
-    "src/model/election.rs",
     "src/model/hold.rs",
     "src/model/limits.rs",
-    "src/model/orphans.rs",
     "src/model/policy.rs",
 ];
 /// They repeat the keys of the `rate_limit` above them.
