@@ -54,6 +54,7 @@ impl Verdicts {
 }
 
 /// A Machine has come, changed or, with no standing, gone.
+#[derive(Default)]
 pub struct Membership {
     uid: Text,
     standing: Option<Standing>,
@@ -80,10 +81,7 @@ impl Membership {
     pub fn gone(uid: &Text) -> Self {
         Self {
             uid: uid.clone(),
-            standing: None,
-            created: Time::EPOCH,
-            lost_at: None,
-            was_held: false,
+            ..Self::default()
         }
     }
 

@@ -9,7 +9,7 @@ use crate::node::{DrainReport, DrainState, NodeRef, name_pods};
 /// Pods that are only terminating are an ordinary wait for this many passes.
 const QUIET_PASSES: u32 = 3;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Drain {
     state: Box<DrainState>,
     /// Those that reached the Node.
@@ -37,13 +37,7 @@ impl Drain {
     pub fn new(node: NodeRef, dry_run: bool) -> Self {
         Self {
             state: Box::new(DrainState::new(node, dry_run)),
-            passes: 0,
-            streak: None,
-            in_flight: false,
-            next_pass: Time::EPOCH,
-            obstacle: None,
-            emptied: None,
-            ends: None,
+            ..Self::default()
         }
     }
 

@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::{Infra, Provider, Reference};
+use crate::api::inspect::text;
 use crate::model::{Meta, Object, ObjectKey, Parts, Resource, Text};
 
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -69,39 +71,19 @@ pub struct Cluster<const BETA: u8> {
     pub infrastructure_ready: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ClusterSpec {
-    paused: bool,
-    infrastructure_ref: Reference,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ClusterStatus {
-    /// In v1beta1.
-    infrastructure_ready: bool,
-    /// In v1beta2.
-    initialization: Initialization,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Initialization {
-    infrastructure_provisioned: bool,
-}
-
 impl<const BETA: u8> Object for Cluster<BETA> {
     const RESOURCE: Resource = core(BETA, "Cluster", "clusters");
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let (metadata, spec, status) = Parts::<ClusterSpec, ClusterStatus>::read(json)?;
+        let (metadata, spec, status) = Parts::<Value, Value>::read(json)?;
+        let is_set = |part: &Value, field| part.pointer(field) == Some(&Value::Bool(true));
         Ok(Self {
             meta: metadata.meta(),
-            paused: spec.paused,
-            infrastructure: spec.infrastructure_ref.name,
-            infrastructure_ready: status.infrastructure_ready
-                || status.initialization.infrastructure_provisioned,
+            paused: is_set(&spec, "/paused"),
+            infrastructure: text(&spec, "/infrastructureRef/name").into(),
+            // In v1beta1, and in v1beta2.
+            infrastructure_ready: is_set(&status, "/infrastructureReady")
+                || is_set(&status, "/initialization/infrastructureProvisioned"),
         })
     }
 
@@ -145,9 +127,7 @@ impl InfraCluster {
     pub fn credentials(&self) -> Option<ObjectKey> {
         let Reference { name, namespace } = Infra::credentials(&self.spec)?;
         let named = Some(namespace.trim()).filter(|it| !it.is_empty());
-        Some(ObjectKey::new(
-            named.unwrap_or(&self.meta.key.namespace),
-            name.clone(),
-        ))
+        let namespace = named.unwrap_or(&self.meta.key.namespace);
+        Some(ObjectKey::new(namespace, name.clone()))
     }
 }

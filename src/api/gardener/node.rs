@@ -110,10 +110,8 @@ fn strings<'de, D: Deserializer<'de>>(from: D) -> Result<Tags, D::Error> {
         Value::Null => Text::default(),
         other => other.to_string().into(),
     };
-    Ok(entries
-        .into_iter()
-        .map(|(key, value)| (key.into(), text(value)))
-        .collect())
+    let entry = |(key, value): (String, Value)| (key.into(), text(value));
+    Ok(entries.into_iter().map(entry).collect())
 }
 
 /// `None` if the annotation cannot be read.

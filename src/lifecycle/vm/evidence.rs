@@ -24,8 +24,7 @@ impl Vm {
                 self.saw(&lookup, sighting, subject)
             }
             (Request::Exists(_), Err(error)) => {
-                self.look_failure =
-                    Failure::after(self.look_failure.take(), Blocked::Lookup(error), subject);
+                Failure::record(&mut self.look_failure, Blocked::Lookup(error), subject);
             }
             (Request::Check(_), Ok(_)) => {
                 // The account holds the Machine's networks, so its empty answers can be believed.
@@ -57,7 +56,7 @@ impl Vm {
 
     pub(super) fn distrust_account(&mut self, subject: &Subject<'_>) {
         let blocked = Blocked::WrongAccount(self.end_doubt().unwrap_or_default());
-        self.look_failure = Failure::after(self.look_failure.take(), blocked, subject);
+        Failure::record(&mut self.look_failure, blocked, subject);
     }
 
     /// Returns the account.
@@ -73,7 +72,7 @@ impl Vm {
         let Some(blocked) = deleted.and_then(|vm| boot_failure(vm, subject)) else {
             return;
         };
-        self.boot_failure = Failure::after(self.boot_failure.take(), blocked, subject);
+        Failure::record(&mut self.boot_failure, blocked, subject);
         self.named = None;
         // Otherwise it may be an earlier attempt's, and this attempt's VM still to come.
         if !self.may_have_created() && self.found.iter().all(|vm| vm.power == Power::Failed) {
@@ -188,18 +187,15 @@ impl Vm {
             .take_if(|_| instance.power == Power::Running);
         self.act_failure
             .take_if(|failure| matches!(failure.blocked, Blocked::Create(_)));
-        match self.found.iter_mut().find(|each| each.id == instance.id) {
-            Some(known) => {
-                if known.power != instance.power {
-                    self.changed = subject.now;
-                }
-                *known = instance;
-            }
-            None => {
-                self.changed = subject.now;
-                self.found.reserve_exact(1);
-                self.found.push(instance);
-            }
+        let known = self.found.iter_mut().find(|each| each.id == instance.id);
+        if known.as_ref().is_none_or(|it| it.power != instance.power) {
+            self.changed = subject.now;
+        }
+        if let Some(known) = known {
+            *known = instance;
+        } else {
+            self.found.reserve_exact(1);
+            self.found.push(instance);
         }
     }
 
@@ -282,7 +278,7 @@ impl Vm {
             TokenMismatch => error.message.push_str(MISMATCH_NOTE),
             _ => {}
         }
-        self.act_failure = Failure::after(self.act_failure.take(), Blocked::Create(error), subject);
+        Failure::record(&mut self.act_failure, Blocked::Create(error), subject);
     }
 
     fn changed_by(
@@ -297,7 +293,7 @@ impl Vm {
                 Some(_) => Blocked::Delete(error),
                 None => Blocked::Update(error),
             };
-            self.act_failure = Failure::after(self.act_failure.take(), blocked, subject);
+            Failure::record(&mut self.act_failure, blocked, subject);
             return None;
         }
         self.act_failure = None;

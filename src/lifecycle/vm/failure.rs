@@ -16,11 +16,9 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn after(
-        before: Option<Box<Self>>,
-        blocked: Blocked,
-        subject: &Subject<'_>,
-    ) -> Option<Box<Self>> {
+    /// Adds one to the failures so far.
+    pub fn record(so_far: &mut Option<Box<Self>>, blocked: Blocked, subject: &Subject<'_>) {
+        let before = so_far.take();
         let count = before.as_ref().map_or(0, |it| it.count).saturating_add(1);
         let alike = before.filter(|it| class(&it.blocked) == class(&blocked));
         let (retry, refresh) = (subject.timeouts.retry, subject.timeouts.refresh_period);
@@ -31,12 +29,12 @@ impl Failure {
             _ => retry.max,
         };
         let wait = retry.spread(count, &subject.owner.uid);
-        Some(Box::new(Self {
+        *so_far = Some(Box::new(Self {
             blocked,
             count,
             repeats: alike.map_or(0, |it| it.repeats).saturating_add(1),
             retry_at: subject.now + wait.min(longest.max(retry.min)),
-        }))
+        }));
     }
 
     /// Of a change. A passing error is an ordinary wait at first.
