@@ -35,7 +35,7 @@ pub use self::shared::Engine;
 use self::supervisor::Supervisor;
 use crate::api::Reconciler;
 pub use crate::k8s::CONFIRMATION;
-use crate::k8s::{Informer, Listing, Listings, RelatedObjects};
+use crate::k8s::{Informer, Listing, RelatedObjects};
 use crate::node::Node;
 
 impl<F: Reconciler> Engine<F> {
@@ -55,9 +55,9 @@ impl<F: Reconciler> Engine<F> {
             let answer = flushed.send(NodeMessage::Flush);
             answer.map(|it| it.is_ok()).boxed_local()
         };
+        let retry = context.policy.timeouts.retry.after(3);
         let engine = Rc::new(Self {
-            related: RelatedObjects::new(context.clone(), context.policy.timeouts.retry.after(3)),
-            listings: Listings::new(context.clone(), Rc::new(flush)),
+            related: RelatedObjects::new(context.clone(), retry, Box::new(flush)),
             supervisor: supervisor.address().recipient(),
             node_sync: node_sync.clone().recipient(),
             fleet: fleet.recipient(),

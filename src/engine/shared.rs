@@ -14,7 +14,7 @@ use super::messages::{Describe, FleetMessage, NodeMessage, SupervisorMessage, Ve
 use crate::api::{KubeRequest, Method, Reconciler, Reply, Suspicion, Terms};
 use crate::fleet::brake::Cause;
 use crate::fleet::slots::Slots;
-use crate::k8s::{Client, Informer, KubeError, Lane, Listings, RelatedObjects, Shut};
+use crate::k8s::{Client, Informer, KubeError, Lane, RelatedObjects, Shut};
 use crate::model::{Meta, Object, ObjectKey, Text};
 use crate::node::{Links, Node};
 
@@ -31,7 +31,6 @@ pub struct Engine<F: Reconciler> {
     pub(super) supervisor: Recipient<SupervisorMessage<F::Machine>>,
     pub(super) node_sync: Recipient<NodeMessage>,
     pub(super) fleet: Recipient<FleetMessage>,
-    pub(super) listings: Listings,
     pub(super) drains: RefCell<Slots>,
     pub(super) links: SharedLinks,
     pub(super) listeners: VerdictListeners,

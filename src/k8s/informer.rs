@@ -22,19 +22,8 @@ pub enum Importance {
     Essential,
     /// It is for the holder to say what follows from [`Informer::is_stale`].
     Close,
-    /// Each namespace has its own, so it need not prove itself as often.
+    /// Each namespace has its own, so it proves itself less often.
     Related,
-}
-
-impl Importance {
-    /// How often the watch must prove itself.
-    fn period(self) -> Duration {
-        match self {
-            Self::Essential | Self::Close => Duration::from_secs(10),
-            // A load balancer may cut a connection that is idle for longer.
-            Self::Related => Duration::from_secs(45),
-        }
-    }
 }
 
 /// Nothing is announced until the first listing is complete, because a partial view must never
@@ -110,11 +99,16 @@ impl<T: Object> Informer<T> {
     ) -> Rc<Self> {
         let (informer, clock, cluster) = (Self::new(), host.clock(), host.client(T::IN_TARGET));
         let (sender, mut updates) = mpsc::channel(BACKLOG);
+        let period = match importance {
+            Importance::Essential | Importance::Close => Duration::from_secs(10),
+            // A load balancer may cut a connection that is idle for longer.
+            Importance::Related => Duration::from_secs(45),
+        };
         let watch = Watch {
             resource,
             cluster: cluster.apart(),
             namespace: namespace.clone(),
-            period: importance.period(),
+            period,
             clock: Box::new(move || clock.now()),
             wanted: informer.wanted.subscribe(),
             updates: sender,

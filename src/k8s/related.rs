@@ -4,6 +4,7 @@
 //! never across the cluster. A decision that must not rest on a watch, which may lag, asks for a
 //! live read. One read serves every Machine that asks for one begun by then, so a thousand
 //! deletions do not cost a thousand reads. Each object has at most one read in flight.
+//! A decision that rests on an object's absence asks for a listing, which is shared likewise.
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
@@ -12,17 +13,21 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Change, Host, Importance, Informer, KubeError, Lane, spawn_vital};
+use futures::future::LocalBoxFuture;
+
+use super::{Change, Host, Importance, Informer, KubeError, Lane, Listing, spawn_vital};
 use crate::model::{Object, ObjectKey, Related, Resource, Shared, Text, Time};
 use crate::node::Node;
 
 /// How long a write or a live read of our own vouches for the object.
 pub const CONFIRMATION: Duration = Duration::from_secs(30);
+/// How long after its end a listing vouches for an absence.
+const LATELY: Duration = Duration::from_secs(10);
 
 /// An object that some Machine has asked for.
 pub type Topic = Shared<(Kind, ObjectKey)>;
 
-/// A projection or a live read of one, and the kind that it is of.
+/// A projection, or a live read or listing of one, and the kind that it is of.
 type Kind = (TypeId, &'static str);
 
 type Reply<T> = Result<Arc<T>, KubeError>;
@@ -30,10 +35,18 @@ type Reply<T> = Result<Arc<T>, KubeError>;
 /// When it began, and its [`Reply`] once there is one.
 type LiveRead = (Time, Option<Box<dyn Any>>);
 
+/// When the latest listing began and when all had heard of it, and when the next was first asked for.
+type Listings = (Option<(Time, Time)>, Option<Time>);
+
+/// Ends, with true, once all that is made from the informers' news so far has been made.
+type Flush = Box<dyn Fn() -> LocalBoxFuture<'static, bool>>;
+
 pub struct RelatedObjects {
     host: Rc<dyn Host>,
     /// How long a live read's failure stands.
     retry: Duration,
+    flush: Flush,
+    listings: RefCell<HashMap<Kind, Listings>>,
     informers: RefCell<HashMap<(Kind, Text), Rc<dyn Any>>>,
     reads: RefCell<HashMap<Topic, LiveRead>>,
     /// The UIDs of the Machines to requeue when an object changes.
@@ -41,10 +54,12 @@ pub struct RelatedObjects {
 }
 
 impl RelatedObjects {
-    pub fn new(host: Rc<dyn Host>, retry: Duration) -> Rc<Self> {
+    pub fn new(host: Rc<dyn Host>, retry: Duration, flush: Flush) -> Rc<Self> {
         Rc::new(Self {
             host,
             retry,
+            flush,
+            listings: RefCell::default(),
             informers: RefCell::default(),
             reads: RefCell::default(),
             readers: RefCell::default(),
@@ -158,6 +173,37 @@ impl RelatedObjects {
             reads.remove(&topic);
             self.requeue(&topic);
         }
+    }
+
+    /// `None` if a listing began at `since` or later, and ended lately. Otherwise one is made.
+    pub fn await_listing<T: Object>(
+        self: &Rc<Self>,
+        informer: &Informer<T>,
+        since: Time,
+    ) -> Option<(Topic, Listing)> {
+        let (mut listings, now) = (self.listings.borrow_mut(), self.host.clock().now());
+        let kind = (TypeId::of::<Informer<T>>(), T::RESOURCE.kind);
+        let topic = move || Topic::new((kind, ObjectKey::default()));
+        let (latest, asked) = listings.entry(kind).or_insert_with(|| {
+            let related = self.clone();
+            informer.on_listing(move |listing, began| {
+                spawn_vital(related.clone().listed(topic(), listing, began));
+            });
+            Listings::default()
+        });
+        if latest.is_some_and(|(began, ended)| began >= since && now < ended + LATELY) {
+            return None;
+        }
+        let since = since.max(*asked.get_or_insert(now));
+        Some((topic(), informer.listed_since(since)))
+    }
+
+    async fn listed(self: Rc<Self>, topic: Topic, listing: Listing, began: Time) {
+        if (self.flush)().await && listing == Listing::Done {
+            let latest = Some((began, self.host.clock().now()));
+            self.listings.borrow_mut().insert(topic.0, (latest, None));
+        }
+        self.requeue(&topic);
     }
 
     fn requeue(&self, topic: &Topic) {

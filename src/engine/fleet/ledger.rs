@@ -16,30 +16,21 @@ pub const EMPTY: &str = "{}";
 pub struct Ledger {
     /// What the ConfigMap holds, once that is known.
     pub stored: Option<String>,
-    /// The earliest time for the next read or write. `None` while one is open.
-    next_at: Option<Time>,
+    is_busy: bool,
+    retry_at: Time,
     pub refused: bool,
     pub failures: u32,
 }
 
 impl Ledger {
-    pub fn new(stored: Option<String>) -> Self {
-        let next_at = Some(Time::EPOCH);
-        Self {
-            stored,
-            next_at,
-            ..Self::default()
-        }
-    }
-
     /// Whether a read or a write may begin now, which it is then taken to do.
     pub fn begin(&mut self, now: Time) -> bool {
-        self.next_at.take_if(|at| *at <= now).is_some()
+        self.retry_at <= now && !std::mem::replace(&mut self.is_busy, true)
     }
 
     pub fn failed(&mut self, error: &KubeError, gate_is_open: bool, retry: Backoff, now: Time) {
         self.failures = self.failures.saturating_add(1);
-        self.next_at = Some(now + retry.after(self.failures));
+        (self.is_busy, self.retry_at) = (false, now + retry.after(self.failures));
         // A shut gate refuses writes too, and is no answer of the API server's.
         self.refused =
             matches!(error, KubeError::Refused(_)) && (self.stored.is_none() || gate_is_open);

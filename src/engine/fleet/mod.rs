@@ -72,7 +72,8 @@ impl Handler<Stored> for Fleet {
                 {
                     warn!("ConfigMap {namespace}/{NAME} is unreadable, and is replaced: {error}");
                 }
-                *ledger = Ledger::new(Some(stored));
+                *ledger = Ledger::default();
+                ledger.stored = Some(stored);
             }
             Err(error) => {
                 let retry = context.policy.timeouts.retry;
@@ -120,8 +121,7 @@ impl Fleet {
         let mut settled = HashSet::new();
         for namespace in self.consents.namespaces() {
             let (context, wanted) = (&self.context, self.consents.ledger(&namespace));
-            let ledger = self.ledgers.entry(namespace.clone());
-            let ledger = ledger.or_insert_with(|| Ledger::new(None));
+            let ledger = self.ledgers.entry(namespace.clone()).or_default();
             let suffices = |stored: &String| *stored == wanted || context.gate.shadow().is_some();
             let is_current = ledger.stored.as_ref().is_some_and(suffices);
             settled.extend((is_current || ledger.refused).then(|| namespace.clone()));

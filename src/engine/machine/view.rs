@@ -61,13 +61,16 @@ impl<F: Reconciler> World for View<'_, F> {
     }
 
     fn confirm_all<T: Object>(&self, since: Time) -> Absence {
-        let (listings, uid, plural) = (&self.engine.listings, &self.asker.uid, T::RESOURCE.plural);
-        match (self.informer::<T>()).map(|informer| listings.confirm(&informer, since, uid)) {
-            Some(Listing::Done) => Absence::Confirmed,
-            Some(Listing::Failing(why)) => {
-                Absence::Doubtful(format!("cannot list {plural}: {why}"))
-            }
-            Some(Listing::Pending) | None => Absence::Loading,
+        let Some(informer) = self.informer::<T>() else {
+            return Absence::Loading;
+        };
+        let Some((topic, listing)) = self.engine.related.await_listing(&informer, since) else {
+            return Absence::Confirmed;
+        };
+        self.read.borrow_mut().push(topic);
+        match (listing, T::RESOURCE.plural) {
+            (Listing::Failing(why), all) => Absence::Doubtful(format!("cannot list {all}: {why}")),
+            (Listing::Pending | Listing::Done, _) => Absence::Loading,
         }
     }
 
