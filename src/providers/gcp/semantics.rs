@@ -4,7 +4,7 @@ use crate::model::{Cloud, CloudInfo, Naming, Resend, Semantics};
 
 pub const CLOUD: Cloud = Cloud(&CloudInfo {
     name: "gcp",
-    region_of: region_of,
+    region_of,
     semantics: Semantics {
         naming: Naming::InstanceName,
         resend: Resend::Name,
