@@ -2,17 +2,12 @@
 
 use super::cluster::{Cluster, InfraCluster, Machine};
 use super::{ClusterApiReconciler, Infra, InfraMachine, Provider};
-use crate::api::orphans::{Collect, Lack, NodeSource, Site, found, installation};
-use crate::api::{Policy, Reconciler, Related, World};
+use crate::api::orphans::{Collect, Lack, Site, found, installation};
+use crate::api::{Related, World};
 use crate::model::{ObjectKey, Place, Scope, SecretObject, Shared, Text};
 
 impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
-    fn place(machine: &InfraMachine) -> Option<Place> {
-        let stored = Self::stored_id(machine).map(|(place, _)| place);
-        stored.or_else(|| machine.intent.as_ref()?.place.clone())
-    }
-
-    fn site(own: &InfraMachine, at: Place, world: &impl World, _: &Policy) -> Result<Site, Lack> {
+    fn site(own: &InfraMachine, at: Place, world: &impl World) -> Result<Site, Lack> {
         let key = |name: &Text| ObjectKey::new(own.meta.key.namespace.clone(), name.clone());
         let owner = own.owner.as_ref();
         let name = match owner.map(|name| world.get::<Machine<BETA>>(&key(name))) {
@@ -71,7 +66,7 @@ impl<const BETA: u8> Cluster<BETA> {
             naming: Infra::CLOUD.semantics().naming,
             namespace: namespace.clone(),
             installation: Some(self.installation()),
-            nodes: NodeSource::Workload(name.clone()),
+            workload: name.clone(),
             target_pools: Vec::new(),
         })
     }

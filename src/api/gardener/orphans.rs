@@ -7,20 +7,15 @@ use super::GardenerReconciler;
 use super::class::{Class, ClassProvider};
 use super::machine::Machine;
 use super::node::TargetNode;
-use crate::api::orphans::{Collect, Lack, NodeSource, Reach, Site, found, installation};
-use crate::api::{Policy, Reconciler, Related, Target, World};
-use crate::model::{Naming, Object, ObjectKey, Place, Scope, SecretObject, Time};
+use crate::api::orphans::{Collect, Lack, Reach, Site, found, installation};
+use crate::api::{Policy, Related, World};
+use crate::model::{Naming, Object, ObjectKey, Place, Scope, SecretObject, Text, Time};
 
 impl Collect for GardenerReconciler {
-    fn place(machine: &Machine) -> Option<Place> {
-        let stored = Self::stored_id(machine).map(|(place, _)| place);
-        stored.or_else(|| machine.intent.as_ref()?.place.clone())
-    }
-
-    fn site(of: &Machine, at: Place, world: &impl World, policy: &Policy) -> Result<Site, Lack> {
+    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, Lack> {
         let kind = of.class_kind.ok_or(Lack::Foreign)?;
         let class = found(world.get_as::<Class>(kind.resource(), &of.class))?;
-        site_of(&class, Some(at), world, policy)
+        site_of(&class, Some(at), world)
     }
 
     fn reach(policy: &Policy) -> Reach {
@@ -35,12 +30,7 @@ impl Collect for GardenerReconciler {
 
 /// In the class's own place unless another is given. The installation is named after the Secret
 /// with the credentials, which outlasts the classes, and which a migration makes afresh.
-pub fn site_of(
-    class: &Class,
-    place: Option<Place>,
-    world: &impl World,
-    policy: &Policy,
-) -> Result<Site, Lack> {
+pub fn site_of(class: &Class, place: Option<Place>, world: &impl World) -> Result<Site, Lack> {
     let ClassProvider::Driven(driven) = &class.provider else {
         return Err(Lack::Foreign);
     };
@@ -63,10 +53,7 @@ pub fn site_of(
         naming: Naming::InstanceName,
         installation: named_after.map(|it| installation(&namespace, &it.meta)),
         namespace,
-        nodes: match policy.gardener.target {
-            Target::None => NodeSource::None,
-            Target::Control | Target::Apart(_) => NodeSource::Target,
-        },
+        workload: Text::default(),
         target_pools: Vec::new(),
     })
 }

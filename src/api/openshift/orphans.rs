@@ -8,8 +8,8 @@ use super::OpenshiftReconciler;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
 use super::provider::{ProviderSpec, provider_of};
-use crate::api::orphans::{Collect, Lack, NodeSource, Site, found, installation};
-use crate::api::{Policy, World};
+use crate::api::World;
+use crate::api::orphans::{Collect, Lack, Site, found, installation};
 use crate::model::{
     Meta, Metadata, Object, ObjectKey, Place, Resource, Scope, SecretObject, Shared, Tags, Text,
 };
@@ -20,7 +20,7 @@ impl Collect for OpenshiftReconciler {
         place.filter(|_| machine.is_provisioned() || may_have_created(machine))
     }
 
-    fn site(of: &Machine, at: Place, world: &impl World, _: &Policy) -> Result<Site, Lack> {
+    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, Lack> {
         let entry = Entry::of_machine(of, at).ok_or(Lack::Foreign)?;
         entry.site(&of.meta.key.namespace, world)
     }
@@ -98,7 +98,7 @@ impl Entry {
             naming: self.place.cloud.semantics().naming,
             namespace: namespace.clone(),
             installation: named_after.map(|it| installation(namespace, &it.meta)),
-            nodes: NodeSource::Target,
+            workload: Text::default(),
             target_pools: self.target_pools.clone(),
         })
     }

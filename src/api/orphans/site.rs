@@ -7,15 +7,19 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::api::inspect::Inspect;
+use crate::api::reconciler::Managed;
 use crate::api::{Policy, Related, World};
 use crate::model::{Instance, Meta, Naming, ObjectKey, Owner, Place, Scope, Shared, Tags, Text};
 
 /// What an API gives the search.
-pub trait Collect: Inspect {
+pub trait Collect: Inspect<Machine: Managed> {
     /// Where the Machine's VM is, or where its create was sent.
-    fn place(machine: &Self::Machine) -> Option<Place>;
+    fn place(machine: &Self::Machine) -> Option<Place> {
+        let stored = Self::stored_id(machine).map(|(place, _)| place);
+        stored.or_else(|| machine.intent()?.place.clone())
+    }
 
-    fn site(of: &Self::Machine, at: Place, world: &impl World, _: &Policy) -> Result<Site, Lack>;
+    fn site(of: &Self::Machine, at: Place, world: &impl World) -> Result<Site, Lack>;
 
     /// Whether another controller has taken the Machine over, or is about to.
     fn is_paused(_: &Self::Machine) -> bool {
@@ -51,19 +55,10 @@ pub struct Site {
     pub namespace: Text,
     /// What new VMs are tagged with.
     pub installation: Option<Text>,
-    pub nodes: NodeSource,
+    /// The Cluster whose workload cluster its VMs join. Empty if that is drover's own target.
+    pub workload: Text,
     /// Those that its VMs may be in. Unlike an instance group, a pool keeps a deleted VM.
     pub target_pools: Vec<Text>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum NodeSource {
-    /// The cluster whose Nodes drover watches.
-    Target,
-    /// The workload cluster of the Cluster with this name.
-    Workload(Text),
-    /// drover is given no cluster, though the VMs may join one.
-    None,
 }
 
 /// Why there is no site.
@@ -152,8 +147,8 @@ impl Site {
     }
 
     /// The same for every site whose VMs join one cluster.
-    pub fn node_cluster(&self) -> (Text, NodeSource) {
-        (self.namespace.clone(), self.nodes.clone())
+    pub fn node_cluster(&self) -> ObjectKey {
+        ObjectKey::new(self.namespace.clone(), self.workload.clone())
     }
 }
 

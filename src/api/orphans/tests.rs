@@ -4,6 +4,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::claims::Maker;
 use super::*;
 use crate::api::Policy;
 use crate::api::openshift::OpenshiftReconciler;
@@ -25,7 +26,7 @@ fn site(namespace: &str, installation: &str) -> Arc<Site> {
         naming: Naming::InstanceName,
         namespace: namespace.into(),
         installation: Some(installation.into()),
-        nodes: NodeSource::Target,
+        workload: Text::default(),
         target_pools: Vec::new(),
     })
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::orphans::{self, Sites};
 use crate::api::cluster_api::{Cluster, ClusterApiReconciler, InfraCluster};
-use crate::api::orphans::{Kept, Lack, NodeSource, Site};
+use crate::api::orphans::{Kept, Lack, Site};
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Client, KubeError, Lane, ListParams};
 use crate::model::{Object, ObjectKey};
@@ -42,10 +42,8 @@ impl<const BETA: u8> Sites for Clusters<BETA> {
     }
 
     async fn node_cluster(&self, site: &Site, context: &Context) -> Result<Option<Client>, Kept> {
-        let NodeSource::Workload(name) = &site.nodes else {
-            return Ok(Some(context.target.clone()));
-        };
-        let key = ObjectKey::new(site.namespace.clone(), format!("{name}-kubeconfig"));
+        let name = format!("{}-kubeconfig", site.workload);
+        let key = ObjectKey::new(site.namespace.clone(), name);
         let cluster = workload::connect(self.0.related.get(&key).1, context).await;
         let unseen = |problem| Kept::NodesUnseen(format!("Secret {key} {problem}"));
         cluster.map(Some).map_err(unseen)
@@ -53,11 +51,7 @@ impl<const BETA: u8> Sites for Clusters<BETA> {
 
     /// Two watches may bring a pause and the deletions after it in either order.
     async fn confirm(&self, site: &Site, is_new: bool) -> Result<(), Kept> {
-        let NodeSource::Workload(name) = &site.nodes else {
-            return Ok(());
-        };
-        let key = ObjectKey::new(site.namespace.clone(), name.clone());
-        let client = &self.0.context.cluster;
+        let (client, key) = (&self.0.context.cluster, site.node_cluster());
         let cause = match client.get::<Cluster<BETA>>(Lane::State, &key).await {
             Ok(cluster) if cluster.is_home_of(site) => return Ok(()),
             Ok(_) => format!("Cluster {key} is paused, or was made again"),

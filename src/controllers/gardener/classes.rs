@@ -10,11 +10,12 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use crate::api::Target;
 use crate::api::gardener::GardenerReconciler;
 use crate::api::gardener::class::{Class, ClassKind};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::orphans::site_of;
-use crate::api::orphans::{Collect, Kept, Lack, NodeSource, Reach, Site};
+use crate::api::orphans::{Collect, Kept, Lack, Reach, Site};
 use crate::controllers::orphans::Sites;
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Client, Informer, KubeError, Lane};
@@ -79,18 +80,19 @@ impl Sites for Classes {
     const FIRST_WAIT: Duration = Duration::ZERO;
 
     async fn list(&self, world: &View<'_, GardenerReconciler>) -> Vec<Result<Site, Lack>> {
-        let ((known, complete), policy) = (self.known(), &self.engine.context.policy);
-        let sites = known.iter().map(|it| site_of(it, None, world, policy));
+        let (known, complete) = self.known();
+        let sites = known.iter().map(|it| site_of(it, None, world));
         let rest = (!complete).then_some(Err(Lack::Loading));
         sites.chain(rest).collect()
     }
 
-    async fn node_cluster(&self, site: &Site, context: &Context) -> Result<Option<Client>, Kept> {
+    async fn node_cluster(&self, _: &Site, context: &Context) -> Result<Option<Client>, Kept> {
         let cause = "gardener.target_kubeconfig is \"none\"; delete the VM by hand";
-        match (&site.nodes, GardenerReconciler::reach(&context.policy)) {
+        let reach = GardenerReconciler::reach(&context.policy);
+        match context.policy.gardener.target {
             // Gardener's own sidecar asks after no Node either.
-            (NodeSource::None, Reach::Unknown) => Ok(None),
-            (NodeSource::None, _) => Err(Kept::NodesUnseen(cause.to_owned())),
+            Target::None if reach == Reach::Unknown => Ok(None),
+            Target::None => Err(Kept::NodesUnseen(cause.to_owned())),
             _ => Ok(Some(context.target.clone())),
         }
     }

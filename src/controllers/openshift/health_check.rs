@@ -17,7 +17,7 @@ use crate::fleet::brake::{Cause, Hold};
 use crate::fleet::consent::{Suspicion, Terms};
 use crate::fleet::health_check::{Counts, Remediation, Template};
 use crate::fleet::unhealthy::UnhealthyTracker;
-use crate::model::{Controllers, Object, Text, Time};
+use crate::model::{Controllers, Meta, Object, Text, Time};
 use crate::telemetry::incumbents::CheckSample;
 
 /// How many Machines one job remediates, so that a pause or a closed limit soon takes effect.
@@ -38,8 +38,9 @@ pub struct Checks {
 #[derive(Default)]
 pub struct State {
     pub tracker: UnhealthyTracker,
-    /// The UIDs of the Machines that have a request from this template.
-    pub requested: Option<(Template, HashSet<Text>)>,
+    /// The template whose requests have been listed, and the UIDs of the Machines that have one.
+    pub listed: Option<Template>,
+    pub requested: HashSet<Text>,
     /// A watch is stale, or a live read has contradicted it. It gets until then to catch up.
     pub rests_until: Time,
     pub remediated: usize,
@@ -109,13 +110,13 @@ impl Controller for Checks {
             Remediation::Request(template) => Some(template),
             Remediation::Delete | Remediation::Annotate => None,
         };
-        state.requested.take_if(|it| Some(&it.0) != template);
-        let has_request = |uid| state.requested.iter().any(|(_, uids)| uids.contains(uid));
+        state.listed.take_if(|listed| Some(&*listed) != template);
         let healthy = found.healthy.iter().filter(|machine| !machine.hands_off);
-        let recovered = healthy.map(|it| &it.meta).filter(|it| has_request(&it.uid));
+        let has_request = |it: &&Meta| state.listed.is_some() && state.requested.contains(&it.uid);
+        let recovered = healthy.map(|machine| &machine.meta).filter(has_request);
         let recovered = Vec::from_iter(recovered.take(BATCH).cloned());
         let job = target.clone();
-        action.work = match template.filter(|_| state.requested.is_none()) {
+        action.work = match template.filter(|_| state.listed.is_none()) {
             Some(template) => Some(job.list_requests(template.clone()).boxed_local()),
             None if granted.is_empty() && recovered.is_empty() => None,
             None => Some(job.run(spec.clone(), granted, recovered).boxed_local()),

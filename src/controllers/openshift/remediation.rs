@@ -16,7 +16,7 @@ use crate::api::openshift::machine::Machine;
 use crate::fleet::health_check::{CheckSpec, Health, Reason, Remediation, Template};
 use crate::fleet::member::Member;
 use crate::k8s::{KubeApi, KubeError, Lane, ListParams};
-use crate::model::{Holds, Meta, Object, ObjectKey, Parts};
+use crate::model::{Holds, Meta, Object, ObjectKey, Parts, Text};
 use crate::node::Node;
 use crate::telemetry::logs;
 
@@ -32,7 +32,8 @@ impl Target<Checks> {
         let requests = self.api(&template, "", |_| None).await.map_err(failed)?;
         let all = requests.list(ListParams::default(), owners).await;
         let uids = all.map_err(failed)?.into_iter().flatten().map(|it| it.uid);
-        self.state.borrow_mut().requested = Some((template, uids.collect()));
+        let state = &mut *self.state.borrow_mut();
+        (state.listed, state.requested) = (Some(template), uids.collect());
         Ok(())
     }
 
@@ -61,9 +62,8 @@ impl Target<Checks> {
         });
         let withdrawals = recovered.iter().map(|it| self.withdraw(&check, it));
         let (first, second) = join(join_all(remediations), join_all(withdrawals)).await;
-        if let Some((_, uids)) = &mut self.state.borrow_mut().requested {
-            uids.retain(|uid| context.directory.borrow().contains_key(uid));
-        }
+        let exists = |uid: &Text| context.directory.borrow().contains_key(uid);
+        self.state.borrow_mut().requested.retain(exists);
         first.into_iter().chain(second).collect()
     }
 
@@ -110,7 +110,7 @@ impl Target<Checks> {
         logs::about(&meta.key).in_scope(|| info!("{}", event.message));
         context.emit(Machine::RESOURCE, &machine.meta, event);
         let state = &mut *self.state.borrow_mut();
-        (state.requested.iter_mut()).for_each(|(_, uids)| _ = uids.insert(meta.uid.clone()));
+        state.requested.insert(meta.uid.clone());
         state.tracker.remediated(meta.uid.clone());
         state.remediated += 1;
         Ok(true)
@@ -136,8 +136,7 @@ impl Target<Checks> {
                 Err(error) => return Err(failed(error)),
             }
         }
-        let requested = &mut self.state.borrow_mut().requested;
-        (requested.iter_mut()).for_each(|(_, uids)| _ = uids.remove(&machine.uid));
+        self.state.borrow_mut().requested.remove(&machine.uid);
         Ok(())
     }
 

@@ -20,7 +20,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use crate::api::Related;
-use crate::api::orphans::{Claim, Claims, Collect, Kept, Lack, Listed, NodeSource, Site};
+use crate::api::orphans::{Claim, Claims, Collect, Kept, Lack, Listed, Site};
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Change, Client, KubeError, Lane, ListParams, Removal, spawn_vital};
 use crate::model::{Lookup, Object, ObjectKey, Outcome, Owner, Place, Request, Text, Way};
@@ -73,7 +73,7 @@ struct Collector<S: Sites> {
     /// Held by whoever cordons Nodes, or finishes with those that were left cordoned.
     cordoning: Mutex<()>,
     /// The clusters in which no Node is left cordoned.
-    uncordoned: RefCell<HashSet<(Text, NodeSource)>>,
+    uncordoned: RefCell<HashSet<ObjectKey>>,
 }
 
 /// Also has each new VM tagged with its installation, so it comes before any Machine is begun.
@@ -104,8 +104,7 @@ pub fn start<S: Sites>(engine: &Rc<Engine<S::Reconciler>>, sites: Rc<S>) {
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     fn site_of(&self, machine: &F::Machine, place: Place) -> Result<Site, Lack> {
-        let world = View::new(&self.engine, machine.meta());
-        F::site(machine, place, &world, &self.context.policy)
+        F::site(machine, place, &View::new(&self.engine, machine.meta()))
     }
 
     fn watched_claims(&self) -> Claims {

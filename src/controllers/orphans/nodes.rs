@@ -6,7 +6,7 @@ use itertools::Itertools;
 use tracing::info;
 
 use super::{Collector, Sites};
-use crate::api::orphans::{Kept, Listed, NodeSource, Site, Verdict};
+use crate::api::orphans::{Kept, Listed, Site, Verdict};
 use crate::k8s::{Client, KubeError, Lane, ListParams};
 use crate::model::Holds;
 use crate::node::Node;
@@ -52,10 +52,10 @@ impl<S: Sites> Collector<S> {
         };
         let only = ListParams::default().labels(labels);
         let nodes = cluster.list(Lane::Intake, "", only).await;
-        let nodes = nodes.map_err(|error| match site.nodes {
+        let nodes = nodes.map_err(|error| match site.workload.is_empty() {
             // It may not be up yet, or be out of drover's reach for good.
-            NodeSource::Workload(_) => Kept::NodesUnseen(format!("the listing failed: {error}")),
-            _ => Kept::Unsure(format!("the Nodes cannot be listed: {error}")),
+            false => Kept::NodesUnseen(format!("the listing failed: {error}")),
+            true => Kept::Unsure(format!("the Nodes cannot be listed: {error}")),
         })?;
         let each = std::iter::repeat(cluster).zip(nodes);
         Ok(each.map(|(cluster, node)| Host { cluster, node }).collect())

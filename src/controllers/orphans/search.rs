@@ -96,13 +96,9 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         }
         sites.remove(&Err(Lack::Foreign));
         // Another process may hold a cloud's Lease.
-        let (known, active) = (sites.len(), self.context.active());
-        sites.retain(|it| {
-            it.as_ref()
-                .is_ok_and(|it| active.drives(it.scope.place.cloud))
-        });
-        survey.has_gaps = sites.len() < known;
-        let sites = sites.into_iter().flatten().map(Arc::new);
+        let is_ours = |site: &Site| self.context.active().drives(site.scope.place.cloud);
+        survey.has_gaps = !sites.iter().all(|it| it.as_ref().is_ok_and(is_ours));
+        let sites = sites.into_iter().flatten().filter(is_ours).map(Arc::new);
         let each = sites.filter(|it| !it.marks.is_empty()).map(async |site| {
             let request = Request::Census(site.marks.clone(), after);
             (self.list(&site, request, "(orphans)").await, site)
