@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Message;
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::api::{Input, KubeRequest, Membership, Reply, Suspicion, Terms};
@@ -28,6 +29,7 @@ pub enum SupervisorMessage<M> {
     /// This incarnation of a Machine's actor has ended: it was retired, or has panicked.
     Ended(ObjectKey, Text, u32),
     Describe(ObjectKey, Describe),
+    Patch(Text, Box<OthersPatch>),
 }
 
 /// A Machine's actor also takes every [`Input`] of its reconciler: the answers of the other
@@ -41,7 +43,16 @@ pub enum MachineMessage<M> {
     /// The reply to its write or read, and the Events that waited for it.
     Replied(Box<Result<M, KubeError>>, Vec<Event>),
     Describe(Describe),
+    Patch(Box<OthersPatch>),
     Retire,
+}
+
+/// A merge patch that a set or a health check wants on a Machine, sent with its own client.
+pub struct OthersPatch {
+    pub client: Client,
+    pub lane: Lane,
+    pub patch: Value,
+    pub reply: oneshot::Sender<Result<(), KubeError>>,
 }
 
 pub enum CloudMessage {

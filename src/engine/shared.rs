@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::cloud::Clouds;
 use super::context::Context;
+use super::messages::OthersPatch;
 use super::messages::{Describe, FleetMessage, NodeMessage, SupervisorMessage, Verdict};
 use crate::api::{KubeRequest, Method, Reconciler, Reply, Suspicion, Terms};
 use crate::fleet::brake::Cause;
@@ -37,6 +38,27 @@ pub struct Engine<F: Reconciler> {
 }
 
 impl<F: Reconciler> Engine<F> {
+    /// Has a Machine's actor patch it, between its own writes.
+    pub async fn patch_machine(
+        &self,
+        client: &Client,
+        lane: Lane,
+        uid: &Text,
+        patch: Value,
+    ) -> Result<(), KubeError> {
+        let (client, (reply, outcome)) = (client.clone(), oneshot::channel());
+        let patch = Box::new(OthersPatch {
+            client,
+            lane,
+            patch,
+            reply,
+        });
+        self.supervisor
+            .do_send(SupervisorMessage::Patch(uid.clone(), patch));
+        let busy = |_| KubeError::Unknown("its actor is busy, or has ended".to_owned());
+        outcome.await.map_err(busy)?
+    }
+
     /// Has node sync patch a Node of this cluster.
     pub async fn patch_node<T: Object>(
         &self,

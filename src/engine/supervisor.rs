@@ -54,6 +54,11 @@ impl<F: Reconciler> Handler<SupervisorMessage<F::Machine>> for Supervisor<F> {
             SupervisorMessage::Ended(key, uid, incarnation) => {
                 self.restart(key, uid, incarnation, ctx)
             }
+            SupervisorMessage::Patch(uid, patch) => {
+                if let Some((actor, _)) = self.actors.get(&uid) {
+                    actor.do_send(MachineMessage::Patch(patch));
+                }
+            }
             SupervisorMessage::Describe(key, reply) => {
                 if let Related::Found(machine) = self.engine.machines.get(&key)
                     && let Some((actor, _)) = self.actors.get(&machine.meta().uid)

@@ -134,8 +134,12 @@ impl Client {
     }
 
     pub async fn get<T: Object>(&self, lane: Lane, key: &ObjectKey) -> Result<T> {
-        let api = self.api(lane, T::RESOURCE, &key.namespace);
-        Ok(T::parse(&api.get(&key.name).await?)?)
+        let (api, name) = (
+            self.api(lane, T::RESOURCE, &key.namespace),
+            key.name.clone(),
+        );
+        self.on_pool(async move { Ok(T::parse(&api.get(&name).await?)?) })
+            .await
     }
 
     pub async fn get_opt<T: Object>(&self, lane: Lane, key: &ObjectKey) -> Result<Option<T>> {

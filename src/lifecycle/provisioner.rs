@@ -101,11 +101,7 @@ impl<'a> Provisioner<'a> {
     /// One step towards a VM that runs and has joined its groups.
     pub fn run(&mut self, mut plan: Plan, retry: Retry) -> Progress {
         let subject = self.subject;
-        // A finalizer without our intent is another controller's, which may have sent a create.
-        let is_anothers = subject.has_finalizer && subject.intent.is_none();
-        if is_anothers && self.vm().is_some_and(Vm::is_fresh) {
-            self.state.forget();
-        }
+        self.forget_if_taken();
         let attempt = (retry != Retry::Never).then(|| {
             let spec = plan.recipe.as_ref().map(|recipe| recipe.spec.clone());
             (subject.scope.clone(), spec.map_err(Blocked::clone))
@@ -135,6 +131,14 @@ impl<'a> Provisioner<'a> {
             }),
             checked,
             refusals: refusals.map(|(count, _)| count),
+        }
+    }
+
+    /// A finalizer without our intent is another controller's, which may have sent a create.
+    pub fn forget_if_taken(&mut self) {
+        let is_taken = self.subject.has_finalizer && self.subject.intent.is_none();
+        if is_taken && self.vm().is_some_and(Vm::is_fresh) {
+            self.state.forget();
         }
     }
 

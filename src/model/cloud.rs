@@ -1,7 +1,6 @@
 //! A cloud, as the shared code knows it: by what it declares, and never by its name.
 
 use std::cmp::Ordering;
-use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -15,7 +14,9 @@ pub trait Registered: Sized {
 }
 
 /// A cloud that drover drives. Two are equal if their names are.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug, derive_more::Display)]
+#[debug("{self}")]
+#[display("{}", _0.name)]
 pub struct Cloud(pub &'static CloudInfo);
 
 pub struct CloudInfo {
@@ -88,18 +89,6 @@ impl Ord for Cloud {
 impl Hash for Cloud {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name().hash(state);
-    }
-}
-
-impl fmt::Display for Cloud {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl fmt::Debug for Cloud {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::fmt::Debug;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use dyn_eq::DynEq;
@@ -37,7 +36,8 @@ dyn_eq::eq_trait_object!(VmSpec);
 dyn_hash::hash_trait_object!(VmSpec);
 
 /// The settings that the Machines of a set have in common, in their cloud's own type.
-#[derive(Clone, Debug, Eq, Hash)]
+#[derive(Clone, Debug, derive_more::Deref, Eq, Hash)]
+#[deref(forward)]
 #[allow(
     clippy::derived_hash_with_manual_eq,
     reason = "the derive cannot compare trait objects"
@@ -58,14 +58,6 @@ impl LaunchSpec {
     /// `None` if it is another cloud's.
     pub fn get<T: VmSpec>(&self) -> Option<&T> {
         (&*self.0 as &dyn Any).downcast_ref()
-    }
-}
-
-impl Deref for LaunchSpec {
-    type Target = dyn VmSpec;
-
-    fn deref(&self) -> &Self::Target {
-        &*self.0
     }
 }
 

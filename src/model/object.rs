@@ -42,7 +42,8 @@ pub struct Meta {
 }
 
 /// Bytes that must never be printed: keys, passwords, user data.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, derive_more::Debug, Default, PartialEq, Eq, Hash)]
+#[debug("[hidden]")]
 pub struct Sensitive(std::sync::Arc<[u8]>);
 
 impl Sensitive {
@@ -52,12 +53,6 @@ impl Sensitive {
 
     pub fn expose(&self) -> &[u8] {
         &self.0
-    }
-}
-
-impl fmt::Debug for Sensitive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[hidden]")
     }
 }
 

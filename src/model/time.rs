@@ -11,14 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Nanoseconds since the Unix epoch. Written as Kubernetes does: RFC 3339, in whole seconds.
 /// Never zero, so that an `Option` of one is no larger.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time(NonZeroU64);
-
-impl Default for Time {
-    fn default() -> Self {
-        Self::EPOCH
-    }
-}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, smart_default::SmartDefault)]
+pub struct Time(#[default(NonZeroU64::MIN)] NonZeroU64);
 
 impl Time {
     pub const EPOCH: Self = Self(NonZeroU64::MIN);

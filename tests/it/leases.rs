@@ -165,12 +165,19 @@ async fn a_cloud_costs_a_lease_only_from_its_first_machine() {
     };
     let other = world.add_edited_machine("b", of_other_cloud).await;
     world.until_logged("go holds Lease").await;
-    world.add_running_machine("c").await;
-    let untouched = world.machine(&other).await;
-    assert!(phase(&untouched).is_empty() && untouched.pointer("/metadata/finalizers").is_none());
+    // That controller takes up every Machine of the namespace, so drover leaves them all.
+    let third = world.add_machine("c").await;
+    world.idle(2).await;
+    for name in [&other, &third] {
+        let untouched = world.machine(name).await;
+        assert!(
+            phase(&untouched).is_empty() && untouched.pointer("/metadata/finalizers").is_none()
+        );
+    }
     world.machines().delete(&other).await.unwrap();
     give_other_cloud_to("").await;
     until_holder(&world, OTHER_CLOUD, |holder| holder == me).await;
+    world.reaches(&third, Stage::Running).await;
 }
 
 #[tokio::test]

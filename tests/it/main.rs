@@ -10,6 +10,7 @@
 )]
 
 mod access;
+mod architecture;
 mod bad_specs;
 mod blind;
 mod brake;
@@ -24,7 +25,6 @@ mod gardener_classes;
 mod gcp;
 mod health_check;
 mod inputs;
-
 mod leases;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -35,7 +35,7 @@ pub fn site_of(class: &Class, place: Option<Place>, world: &impl World) -> Resul
         return Err(Lack::Foreign);
     };
     let place = place.or_else(|| driven.place.clone());
-    let place = place.filter(|place| place.cloud == driven.driver.cloud());
+    let place = place.filter(|place| place.cloud == driven.driver.cloud);
     let secret = |key: &Option<ObjectKey>| match key.as_ref().map(|key| world.get(key)) {
         None | Some(Related::Missing) => Ok(None),
         Some(related) => found::<SecretObject>(related).map(Some),

@@ -26,7 +26,7 @@ pub type Aliases = &'static [&'static str];
 
 #[derive(Debug)]
 pub enum Support {
-    Driven(&'static dyn Driver),
+    Driven(&'static Driver),
     /// A legacy class is held to its rules, and no VM is made.
     Validated {
         /// Takes the class's `spec`.
@@ -37,30 +37,25 @@ pub enum Support {
 }
 
 /// Reads a cloud's classes, and spells its VMs as Gardener's provider for it does.
-pub trait Driver: std::fmt::Debug + Sync {
-    fn cloud(&self) -> Cloud;
-
-    /// The fields that [`read`](Self::read) reads.
-    fn shape(&self) -> Value;
-
+#[derive(Debug)]
+pub struct Driver {
+    pub cloud: Cloud,
+    /// The fields that `read` reads.
+    pub shape: fn() -> Value,
     /// Takes the description of the VM, and the faults found so far.
-    fn read(&self, spec: &Value, rules: Rules, check: Check) -> Driven;
-
+    pub read: fn(&Value, Rules, Check) -> Driven,
     /// Gardener's own controller destroys a VM whose ID differs from this by one character.
-    fn provider_id(&self, place: &Place, instance: &Instance) -> Text;
-
-    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)>;
-
-    fn node_name(&self, machine_name: &str, id: &InstanceId) -> Text;
-
+    pub provider_id: fn(&Place, &Instance) -> Text,
+    pub parse_provider_id: fn(&str) -> Option<(Place, InstanceId)>,
+    pub node_name: fn(machine_name: &str, &InstanceId) -> Text,
     /// The labels `provider` and `service` of Gardener's series for cloud calls.
-    fn metric_labels(&self) -> [&'static str; 2];
+    pub metric_labels: [&'static str; 2],
 }
 
 /// The place and marks are read apart from the launch spec, so a broken class can still delete.
 #[derive(Debug)]
 pub struct Driven {
-    pub driver: &'static dyn Driver,
+    pub driver: &'static Driver,
     pub place: Option<Place>,
     /// The cluster and role tags. Empty unless there are both, as one alone matches strangers.
     pub marks: Shared<Tags>,
@@ -78,7 +73,7 @@ impl Provider {
         self.names.first().copied().unwrap_or_default()
     }
 
-    pub fn driver(&self) -> Option<&'static dyn Driver> {
+    pub fn driver(&self) -> Option<&'static Driver> {
         match self.support {
             Support::Driven(driver) => Some(driver),
             Support::Validated { .. } => None,
@@ -86,15 +81,15 @@ impl Provider {
     }
 }
 
-pub fn driven(cloud: Cloud) -> Option<&'static dyn Driver> {
-    drivers().find(|driver| driver.cloud() == cloud)
+pub fn driven(cloud: Cloud) -> Option<&'static Driver> {
+    drivers().find(|driver| driver.cloud == cloud)
 }
 
 pub fn parse_provider_id(id: &str) -> Option<(Place, InstanceId)> {
-    drivers().find_map(|driver| driver.parse_provider_id(id.trim()))
+    drivers().find_map(|driver| (driver.parse_provider_id)(id.trim()))
 }
 
-fn drivers() -> impl Iterator<Item = &'static dyn Driver> {
+fn drivers() -> impl Iterator<Item = &'static Driver> {
     <&Provider>::all().filter_map(Provider::driver)
 }
 

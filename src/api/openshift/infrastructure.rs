@@ -17,23 +17,18 @@ impl Infrastructure {
 }
 
 impl Object for Infrastructure {
-    const RESOURCE: Resource = Resource {
-        api_version: "config.openshift.io/v1",
-        kind: "Infrastructure",
-        plural: "infrastructures",
-    };
+    const RESOURCE: Resource = Resource::new(
+        "config.openshift.io/v1",
+        "Infrastructure",
+        "infrastructures",
+    );
     const OPTIONAL: bool = true;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let parts: Parts<IgnoredAny, Value> = serde_json::from_str(json)?;
-        Ok(Self {
-            meta: parts.metadata.meta(),
-            platform: parts
-                .status
-                .get("platformStatus")
-                .cloned()
-                .unwrap_or_default(),
-        })
+        let (metadata, _, status) = Parts::<IgnoredAny, Value>::read(json)?;
+        let platform = status.get("platformStatus").cloned().unwrap_or_default();
+        let meta = metadata.meta();
+        Ok(Self { meta, platform })
     }
 
     fn meta(&self) -> &Meta {

@@ -66,7 +66,7 @@ impl Entry {
     fn of_machine(machine: &Machine, place: Place) -> Option<Self> {
         let provider = machine.provider.as_ref()?;
         let is_sound = provider.launch.is_ok() || provider.credentials_secret.is_some();
-        (is_sound && provider.cloud.cloud() == place.cloud)
+        (is_sound && provider.cloud.about().cloud == place.cloud)
             .then(|| Self::new(provider, machine.cluster(), place))
     }
 

@@ -27,7 +27,8 @@ pub fn reviewers() -> Vec<Reviewer> {
         {
             None => schema.clone(),
             Some(cloud) => {
-                let fields = shape::any_case(cloud.shape(), &["apiVersion", "kind", "metadata"]);
+                let fields =
+                    shape::any_case((cloud.about().shape)(), &["apiVersion", "kind", "metadata"]);
                 shape::graft(schema.clone(), path, fields)
             }
         };

@@ -125,8 +125,11 @@ impl Target<Sets> {
         let orphan = self.engine.machines.objects().get(&meta.key).cloned();
         let orphan = orphan.filter(|it| it.meta == *meta);
         if let Some(patch) = orphan.map(|it| self.object.adoption(&it)) {
-            match self.machines().patch(name, false, &patch).await {
-                Ok(_) => info!(set = %self.object.meta.key, "adopted Machine {name}"),
+            let adoption = self
+                .engine
+                .patch_machine(&context.cluster, LANE, &uid, patch);
+            match adoption.await {
+                Ok(()) => info!(set = %self.object.meta.key, "adopted Machine {name}"),
                 Err(error) if error.is_outdated() => {}
                 Err(error) => {
                     self.scaler().adoption_failed(uid, context.now());

@@ -99,11 +99,15 @@ impl Target<Checks> {
             joined.insert(meta.uid.clone(), context.now());
             return Ok(true);
         }
-        let ObjectKey { namespace, name } = &meta.key;
-        let machines = cluster.api(Lane::State, Machine::RESOURCE, namespace);
+        let (engine, lane) = (&self.engine, Lane::State);
         match how {
-            Remediation::Delete => cluster.delete(Lane::State, Machine::RESOURCE, meta).await?,
-            Remediation::Annotate => _ = machines.patch(name, false, &annotation(meta)).await?,
+            Remediation::Delete => cluster.delete(lane, Machine::RESOURCE, meta).await?,
+            Remediation::Annotate => {
+                let patch = annotation(meta);
+                engine
+                    .patch_machine(&cluster, lane, &meta.uid, patch)
+                    .await?;
+            }
             Remediation::Request(template) => self.create_request(template, meta).await?,
         }
         let event = remediated(&machine, how, &why);

@@ -77,7 +77,7 @@ impl PlaceStore {
             if let Change::Put { new, .. } = change
                 && let Some(provider) = &new.provider
             {
-                sites.engine.context.use_cloud(provider.cloud.cloud());
+                sites.engine.context.use_cloud(provider.cloud.about().cloud);
             }
         });
         for failures in 1..=u32::MAX {

@@ -25,7 +25,8 @@ impl Controller for TemplateLookup {
     fn reconcile(&mut self, target: Rc<Target<Self>>, at: &Snapshot, may_work: bool) -> Action {
         let (engine, set, mut action) = (&at.engine, &target.object, Action::default());
         let is_ours = !set.is_paused() && at.active.covers(set.template_labels());
-        let Some(provider) = set.provider.as_ref().filter(|_| is_ours) else {
+        let provider = set.provider.as_ref().filter(|_| is_ours);
+        let Some(provider) = provider.filter(|it| at.active.drives(it.cloud.about().cloud)) else {
             return action;
         };
         let instance_type = Some(&provider.instance_type).filter(|it| !it.is_empty());

@@ -14,7 +14,8 @@ use tracing::{Instrument, info, warn};
 
 use super::{Collector, Sites, look_up};
 use crate::api::orphans::{Collect, Kept, Lack, Listed, Site, Standing};
-use crate::model::{Object, Place, Text, Time};
+use crate::model::Place;
+use crate::model::{Object, Text, Time};
 use crate::telemetry::logs;
 
 const LEFT_TO_SEARCH: &str = "its VM is left to the search for orphans";
@@ -35,10 +36,11 @@ struct Cleanup<F: Collect> {
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     pub(super) fn clean_up_after(self: Rc<Self>, machine: Arc<F::Machine>) {
         let _span = logs::about(&machine.meta().key).entered();
+        let is_ours = |place: &Place| self.context.active().drives(place.cloud);
         if F::stored_id(&machine).is_some() {
             // It may be at work, and the Machine may have been lost by surgery on etcd.
             warn!("removed in spite of its finalizer; {LEFT_TO_SEARCH}");
-        } else if let Some(place) = F::place(&machine) {
+        } else if let Some(place) = F::place(&machine).filter(is_ours) {
             warn!("removed in spite of its finalizer, so the VM that was asked for is deleted");
             let cleanup = Cleanup {
                 // Read now, as what the Machine refers to may be about to follow it.

@@ -86,7 +86,7 @@ impl RatePermit for Job {
         let outcome = error.map_or("ok", |error| error.class.name());
         self.metrics.cloud_call(self.cloud, action, outcome);
         if let Some((mcm, sent)) = self.metrics.incumbents.mcm.get().zip(*self.sent.lock()) {
-            let labels = gardener::driven(self.cloud).map_or([""; 2], |it| it.metric_labels());
+            let labels = gardener::driven(self.cloud).map_or([""; 2], |it| it.metric_labels);
             mcm.cloud_call(labels, error.is_none(), self.clock.now() - sent);
         }
         if let Some(ErrorClass::Throttled(hint)) = error.map(|error| error.class) {

@@ -3,6 +3,7 @@
 //! It has at most one request open for the Machine, one for another object and one to the cloud, so
 //! its mailbox holds little more than the watch's news.
 
+mod request;
 mod standing;
 mod state;
 mod view;
@@ -12,20 +13,21 @@ use std::sync::Arc;
 
 use actix::{Actor, ActorContext, AsyncContext, Handler, SpawnHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::{debug, info, warn};
+use tracing::info;
 
 use self::standing::Standing;
 pub use self::state::Freshness;
-use self::state::{Duty, Next, Open, State, Takeover};
+use self::state::{Duty, Next, State, Takeover};
 pub use self::view::View;
 use super::cloud::Receipt;
+use super::messages::OthersPatch;
 use super::messages::{About, Describe, MachineMessage, NodeMessage, SupervisorMessage};
 use super::node_sync;
 use super::shared::Engine;
 use crate::api::{CloudOrder, Input, KubeRequest, Reconciler, Reply, Situation, Step};
 use crate::k8s::{Host, KubeError, Lane};
 use crate::lifecycle::UnknownOutcome;
-use crate::model::{Answer, Event, Holds, Object, Related, Request, Scope, Time, Wait, Write};
+use crate::model::{Answer, Holds, Object, Related, Request, Scope, Time, Wait};
 use crate::telemetry::debug_endpoint::{self, ActorState};
 use crate::telemetry::incumbents::Operation;
 use crate::telemetry::logs;
@@ -42,6 +44,8 @@ pub struct MachineActor<F: Reconciler> {
     cloud_request: Option<Receipt>,
     kube_request: Option<DropGuard>,
     outcome: UnknownOutcome,
+    /// It waits for the open request to end. A second one is dropped, and its sender tries again.
+    others_patch: Option<Box<OthersPatch>>,
 }
 
 impl<F: Reconciler> Actor for MachineActor<F> {
@@ -73,6 +77,7 @@ impl<F: Reconciler> Handler<MachineMessage<F::Machine>> for MachineActor<F> {
             },
             MachineMessage::Replied(reply, events) => self.replied(*reply, events),
             MachineMessage::Describe(reply) => return self.describe(reply),
+            MachineMessage::Patch(patch) => _ = self.others_patch.get_or_insert(patch),
             MachineMessage::Retire => {
                 self.state.duty = Duty::Retired;
                 self.cloud_request.iter().for_each(Receipt::revoke);
@@ -119,6 +124,7 @@ impl<F: Reconciler> MachineActor<F> {
             cloud_request: None,
             kube_request: None,
             outcome: UnknownOutcome::default(),
+            others_patch: None,
         }
     }
 
@@ -148,6 +154,9 @@ impl<F: Reconciler> MachineActor<F> {
         if let Some(request) = step.kube_request {
             self.ask_cluster(request, ctx);
         }
+        if let Some(patch) = self.others_patch.take_if(|_| self.state.open.is_none()) {
+            self.send_others(*patch, ctx);
+        }
         let is_asked = step.confirm || step.write.is_some();
         match self.state.wants_request(is_asked) {
             true if now >= self.state.retry_at => self.send(step.write, ctx),
@@ -164,6 +173,8 @@ impl<F: Reconciler> MachineActor<F> {
         let policy = active.policy_for(F::cloud(&self.machine));
         let covered = active.covers(F::labels(&self.machine));
         let owed = self.cloud_request.is_some() || self.kube_request.is_some();
+        // Another may act on it for as long as the job is not ours.
+        self.state.has_taken_over &= policy.controllers.machine || owed;
         let takeover = (policy.controllers.machine && !self.state.has_taken_over).then(|| {
             let won_at = active.won_at.as_deref().map(|it| it.get().copied());
             Takeover::of(meta, F::stored_id(&self.machine).is_some(), won_at)
@@ -249,62 +260,6 @@ impl<F: Reconciler> MachineActor<F> {
             self.engine.node_sync.do_send(write);
         } else {
             node_sync::send(context, cluster, Lane::State, request, reply_to);
-        }
-    }
-
-    /// Sends the write. Without one, or with a copy that is out of date, it reads the Machine.
-    fn send(&mut self, write: Option<Write>, ctx: &actix::Context<Self>) {
-        let (context, meta) = (&self.engine.context, self.machine.meta());
-        let (cluster, key, version) = (context.cluster.clone(), meta.key.clone(), meta.version);
-        let to = ctx.address().recipient();
-        let Some(mut write) = write.filter(|_| self.state.copy == Freshness::Current) else {
-            self.state.open = Some(Open::Read(version));
-            return context.offload(to, async move {
-                let reply = cluster.get(Lane::State, &key).await;
-                MachineMessage::Replied(Box::new(reply), Vec::new())
-            });
-        };
-        self.state.open = Some(Open::Write(version));
-        // A Machine that has never been written is new work, and one that is stuck is in no hurry.
-        let is_new = self.state.confirmed_until == Time::EPOCH && meta.deleted.is_none();
-        let can_wait = is_new || self.standing.blocked.is_some();
-        let lane = if can_wait { Lane::Intake } else { Lane::State };
-        context.offload(to, async move {
-            write.require_version(version);
-            let reply = cluster.patch(lane, &key, write.to_status, &write.patch);
-            MachineMessage::<F::Machine>::Replied(Box::new(reply.await), write.events)
-        });
-    }
-
-    fn replied(&mut self, reply: Result<F::Machine, KubeError>, events: Vec<Event>) {
-        let (context, meta) = (&self.engine.context, self.machine.meta());
-        let (retry, now) = (context.policy.timeouts.retry, context.now());
-        match reply {
-            Ok(new) if new.meta().uid == meta.uid => {
-                if self.state.replied(meta, new.meta().version, retry, now) {
-                    self.machine = Arc::new(new);
-                }
-                self.emit(events);
-            }
-            Err(KubeError::Conflict(_)) => self.state.failed(),
-            other => {
-                self.state.failed();
-                self.state.back_off(meta, retry, now);
-                let _span = logs::about(&meta.key).entered();
-                match other {
-                    Err(error) if !error.is_outdated() && context.gate.is_open() => {
-                        warn!("cannot write the Machine, and will try again: {error}");
-                    }
-                    _ => debug!("gone; waiting for the watch to say so"),
-                }
-            }
-        }
-    }
-
-    fn emit(&self, events: Vec<Event>) {
-        let (context, meta) = (&self.engine.context, self.machine.meta());
-        for event in events {
-            context.emit(F::Machine::RESOURCE, meta, event);
         }
     }
 

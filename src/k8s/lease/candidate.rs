@@ -86,17 +86,31 @@ impl Candidate {
         if let Some(verdict) = self.survey().await {
             return verdict;
         }
+        // The `fallen` shortcut holds only if that drover can no longer renew the Lease that ran out.
+        for lock in self.locks.iter_mut().filter(|lock| !lock.is_wanted) {
+            let has_fallen = lock.holder == Some(Holder::Nobody) && lock.drover().is_some();
+            if has_fallen && !lock.clear(&self.api).await {
+                return false;
+            }
+        }
         let of_clouds = || self.locks.iter().filter(|it| it.lease.cloud.is_some());
         if in_use.is_none() && of_clouds().next().is_some() {
             return true;
         }
         let may_be_rival = |it: &LeaseLock| matches!(it.holder, None | Some(Holder::Drover(_)));
-        let must_wait = !self.is_alone && of_clouds().any(may_be_rival);
+        let must_wait = self.is_displaced() || (!self.is_alone && of_clouds().any(may_be_rival));
         let is_first = must_wait || self.take(|lease| lease.cloud.is_some()).await;
         if !self.stand_alone().await || !is_first {
             return false;
         }
         self.take(|lease| lease.cloud.is_none()).await
+    }
+
+    /// A Go controller reconciles every Machine of its namespace, whatever the cloud. So one whose
+    /// cloud is in use keeps drover from the whole Machine job.
+    fn is_displaced(&self) -> bool {
+        let mut in_use = self.locks.iter().filter(|it| it.is_wanted);
+        in_use.any(|it| it.lease.cloud.is_some() && it.was_foreign)
     }
 
     /// Reads the Leases that are not ours. Returns early with what `acquire` is to say.
@@ -176,14 +190,14 @@ impl Candidate {
         let is_open = self.gate.is_leading();
         let mut new = Leadership::of(Controllers::NONE);
         new.lost = lost.map(|lock| lock.lease.name);
+        let has_machines = self.is_alone && !self.is_displaced();
         for lock in all() {
             let JobLease { name, jobs, cloud } = lock.lease;
-            match lock.is_held() && (self.is_alone || cloud.is_none()) {
+            match lock.is_held() && (has_machines || cloud.is_none()) {
                 true => new.jobs = new.jobs.or(jobs),
                 false => new.unleased.extend(cloud),
             }
-            let is_foreign = matches!(lock.holder, Some(Holder::Foreign(_)));
-            let standing = (name, lock.is_held() && is_open, is_foreign);
+            let standing = (name, lock.is_held() && is_open, lock.was_foreign);
             new.leases.extend(lock.is_wanted.then_some(standing));
         }
         // Work that the gate has stopped must hear that it has opened.

@@ -44,6 +44,8 @@ pub struct LeaseLock {
     sighting: Option<Sighting>,
     /// `None` if the last read failed, and after a conflict.
     pub holder: Option<Holder>,
+    /// Something other than a drover held it at the last read that succeeded.
+    pub was_foreign: bool,
     /// When the latest write that made or kept it ours was sent.
     pub renewed: Option<Instant>,
     /// The last thing logged about it.
@@ -58,6 +60,7 @@ impl LeaseLock {
             object: None,
             sighting: None,
             holder: None,
+            was_foreign: false,
             renewed: None,
             said: String::new(),
         }
@@ -135,6 +138,7 @@ impl LeaseLock {
         let now = Instant::now();
         let sighting = Sighting::after(self.sighting.take(), spec.unwrap_or_default(), now);
         self.holder = Some(sighting.holder(&api.me, api.election.lease_duration, now));
+        self.was_foreign = matches!(self.holder, Some(Holder::Foreign(_)));
         (self.object, self.sighting) = (object, Some(sighting));
     }
 

@@ -12,8 +12,7 @@ use super::spec::{
 };
 use crate::api::check::Check;
 use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};
-use crate::model::{Cloud, LaunchSpec, Shared, Tags, Text};
-use crate::model::{Instance, InstanceId, Place};
+use crate::model::{LaunchSpec, Shared, Tags, Text};
 
 pub const PROVIDER: Provider = Provider {
     names: &["Alicloud"],
@@ -23,7 +22,21 @@ pub const PROVIDER: Provider = Provider {
         &["alicloudAccessKeySecret", "accessKeySecret"],
     ],
     optional_keys: &[],
-    support: Support::Driven(&Alicloud),
+    support: Support::Driven(&DRIVER),
+};
+
+const DRIVER: Driver = Driver {
+    cloud: CLOUD,
+    shape: crate::api::shape::of::<Config>,
+    read,
+    provider_id: |place, instance| format!("{}.{}", place.location, instance.id).into(),
+    parse_provider_id: |id| {
+        let bare = id.strip_prefix("alicloud://").unwrap_or(id);
+        spec::locate(bare.split_once('.')?)
+    },
+    // The default host name, in lower case.
+    node_name: |_, id| format!("{}z", id.replacen('-', "z", 1).to_lowercase()).into(),
+    metric_labels: ["alicloud", "ecs"],
 };
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -66,68 +79,37 @@ struct DiskConfig {
     delete_with_instance: Option<bool>,
 }
 
-#[derive(Debug)]
-struct Alicloud;
-
-impl Driver for Alicloud {
-    fn cloud(&self) -> Cloud {
-        CLOUD
+fn read(spec: &Value, rules: Rules, mut check: Check) -> Driven {
+    let config: Config = check.decode(rules.root(), spec);
+    let place = spec::place(&config.region);
+    check.require("imageID", &config.image_id);
+    check.require("instanceType", &config.instance_type);
+    check.require("region", &config.region);
+    let problem = "must be a region ID such as cn-hangzhou";
+    check.refuse("region", place.is_none(), problem);
+    if rules == Rules::Legacy {
+        check.require("zoneID", &config.zone_id);
+        check.require("vSwitchID", &config.v_switch_id);
+        check.require("keyPairName", &config.key_pair_name);
+        check_data_disks(&mut check, &config.data_disks);
     }
+    let problem = format!("must have at most {MAX_DATA_DISKS} disks");
+    let crowded = config.data_disks.len() > MAX_DATA_DISKS;
+    check.refuse("dataDisks", crowded, problem);
 
-    fn shape(&self) -> Value {
-        crate::api::shape::of::<Config>()
+    let marked = Marking::SLASHED.check(&mut check, config.tags.keys());
+    let problem = format!("must leave one of ECS's {MAX_TAGS} tags for the Machine's UID");
+    check.refuse("tags", config.tags.len() >= MAX_TAGS, problem);
+    for (key, value) in config.tags.iter().take(MAX_TAGS) {
+        check.note(&format!("tags[{key:?}]"), spec::tag_problem(key, value));
     }
-
-    fn read(&self, spec: &Value, rules: Rules, mut check: Check) -> Driven {
-        let config: Config = check.decode(rules.root(), spec);
-        let place = spec::place(&config.region);
-        check.require("imageID", &config.image_id);
-        check.require("instanceType", &config.instance_type);
-        check.require("region", &config.region);
-        let problem = "must be a region ID such as cn-hangzhou";
-        check.refuse("region", place.is_none(), problem);
-        if rules == Rules::Legacy {
-            check.require("zoneID", &config.zone_id);
-            check.require("vSwitchID", &config.v_switch_id);
-            check.require("keyPairName", &config.key_pair_name);
-            check_data_disks(&mut check, &config.data_disks);
-        }
-        let problem = format!("must have at most {MAX_DATA_DISKS} disks");
-        let crowded = config.data_disks.len() > MAX_DATA_DISKS;
-        check.refuse("dataDisks", crowded, problem);
-
-        let marked = Marking::SLASHED.check(&mut check, config.tags.keys());
-        let problem = format!("must leave one of ECS's {MAX_TAGS} tags for the Machine's UID");
-        check.refuse("tags", config.tags.len() >= MAX_TAGS, problem);
-        for (key, value) in config.tags.iter().take(MAX_TAGS) {
-            check.note(&format!("tags[{key:?}]"), spec::tag_problem(key, value));
-        }
-        let tags = config.tags.clone().into_iter();
-        let (marks, tags) = tags.partition(|(key, _)| marked && Marking::SLASHED.is_mark(key));
-        Driven {
-            driver: &Self,
-            place,
-            marks: Shared::new(marks),
-            launch: check.verdict(LaunchSpec::new(launch(config, tags)).into()),
-        }
-    }
-
-    fn provider_id(&self, place: &Place, instance: &Instance) -> Text {
-        format!("{}.{}", place.location, instance.id).into()
-    }
-
-    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)> {
-        let bare = id.strip_prefix("alicloud://").unwrap_or(id);
-        spec::locate(bare.split_once('.')?)
-    }
-
-    /// The default host name, in lower case.
-    fn node_name(&self, _: &str, id: &InstanceId) -> Text {
-        format!("{}z", id.replacen('-', "z", 1).to_lowercase()).into()
-    }
-
-    fn metric_labels(&self) -> [&'static str; 2] {
-        ["alicloud", "ecs"]
+    let tags = config.tags.clone().into_iter();
+    let (marks, tags) = tags.partition(|(key, _)| marked && Marking::SLASHED.is_mark(key));
+    Driven {
+        driver: &DRIVER,
+        place,
+        marks: Shared::new(marks),
+        launch: check.verdict(LaunchSpec::new(launch(config, tags)).into()),
     }
 }
 

@@ -33,7 +33,7 @@ impl<F: Reconciler> Run<F> {
         let (instance, cloud) = (&vm.instance, self.plan.cloud.descriptor().cloud);
         let name = match self.plan.api {
             Api::Gardener => driven(cloud).map_or_else(Default::default, |it| {
-                it.node_name(&instance.name, &instance.id)
+                (it.node_name)(&instance.name, &instance.id)
             }),
             _ => instance.name.clone(),
         };

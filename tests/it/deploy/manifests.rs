@@ -7,7 +7,7 @@ use super::*;
 use crate::support::name;
 
 #[tokio::test]
-async fn the_crds_are_those_of_the_code() {
+async fn the_crds_render_as_drover_reads_them() {
     for api in [Api::Openshift, Api::Gardener, Api::ClusterApi] {
         let (folder, mut crds) = (format!("crd/{}", fleet::name(api)), fleet::crds(api));
         crds.sort_by_key(|crd| name(crd).to_owned());

@@ -25,12 +25,7 @@ impl ClassKind {
     }
 
     pub const fn resource(self) -> Resource {
-        let (kind, plural) = *self.0;
-        Resource {
-            api_version: "machine.sapcloud.io/v1alpha1",
-            kind,
-            plural,
-        }
+        Resource::new("machine.sapcloud.io/v1alpha1", self.0.0, self.0.1)
     }
 
     /// The cloud of a legacy kind.

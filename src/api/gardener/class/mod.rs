@@ -44,7 +44,7 @@ impl ClassKind {
     /// The fields that are read from this manifest's description of the VM, if it has a driver.
     pub fn shape(self, manifest: &Value) -> Option<Value> {
         let named = || Provider::named(part(manifest, "provider").as_str()?);
-        Some(self.vendor().or_else(named)?.driver()?.shape())
+        Some((self.vendor().or_else(named)?.driver()?.shape)())
     }
 }
 
@@ -114,7 +114,7 @@ impl Object for Class {
 
 fn read(provider: &Provider, spec: &Value, rules: Rules, mut check: Check) -> ClassProvider {
     let (validate, discontinued) = match provider.support {
-        Support::Driven(driver) => return ClassProvider::Driven(driver.read(spec, rules, check)),
+        Support::Driven(driver) => return ClassProvider::Driven((driver.read)(spec, rules, check)),
         Support::Validated {
             check,
             discontinued,

@@ -368,13 +368,13 @@ fn provider_ids_and_node_names_are_gardeners_to_the_character() {
     ] {
         let (place, id) = parse_provider_id(text).unwrap();
         let driver = crate::api::gardener::driven(place.cloud).unwrap();
-        assert_eq!(driver.node_name("m", &id), node);
+        assert_eq!((driver.node_name)("m", &id), node);
         let instance = Instance {
             id,
             project: place.project.clone(),
             ..Instance::default()
         };
-        assert_eq!(driver.provider_id(&place, &instance), text);
+        assert_eq!((driver.provider_id)(&place, &instance), text);
     }
     for text in [
         "",

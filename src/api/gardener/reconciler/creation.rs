@@ -20,6 +20,7 @@ impl<W: World> Reconcile<'_, W> {
     /// `contact` is since when both API servers have answered.
     pub(super) fn create(&mut self, contact: Time) {
         let (at, machine, inputs) = (self.at, self.machine, self.inputs);
+        self.provisioner.forget_if_taken();
         let overdue = self.has_passed(machine.meta.created.max(contact) + inputs.creation_timeout);
         let may_fail = overdue && !machine.is_provisioned();
         if let Some(refusal) = self.refusal().filter(|_| may_fail) {

@@ -19,7 +19,7 @@ pub type At<'a, W> = Situation<'a, Machine, W>;
 pub struct Inputs<'a> {
     machine: &'a Machine,
     pub class: Arc<Class>,
-    driver: &'static dyn Driver,
+    driver: &'static Driver,
     pub subject: Subject<'a>,
     /// The user data, or every fault that stands in the way of a create.
     pub user_data: Result<Sensitive, Blocked>,
@@ -84,7 +84,7 @@ impl<'a> Inputs<'a> {
         faults.extend(credentials.clone().err().into_iter().flatten());
         // Never `Invalid`, which the provisioner takes as final. A class can be corrected.
         let scope = match (place.clone(), credentials) {
-            (Some(place), _) if place.cloud != driven.driver.cloud() => {
+            (Some(place), _) if place.cloud != driven.driver.cloud => {
                 let problem = format!("is not for {}, where the Machine's VM is", place.cloud);
                 Err(Blocked::Missing(format!("{name} {problem}")))
             }
@@ -138,7 +138,7 @@ impl<'a> Inputs<'a> {
     /// A stored providerID is kept as it is spelled, for as long as it names this VM.
     pub fn provider_id(&self, vm: &Instance) -> Text {
         match &self.subject.place {
-            Some(place) if !self.subject.is_stored(&vm.id) => self.driver.provider_id(place, vm),
+            Some(place) if !self.subject.is_stored(&vm.id) => (self.driver.provider_id)(place, vm),
             _ => self.machine.provider_id.clone(),
         }
     }
@@ -149,7 +149,7 @@ impl<'a> Inputs<'a> {
         let is_recorded = id.is_none_or(|id| self.subject.is_stored(id));
         let recorded = self.machine.node_name().filter(|_| is_recorded).cloned();
         let id = id.or(self.subject.stored_id.as_ref());
-        recorded.or_else(|| Some(self.driver.node_name(&self.subject.owner.name, id?)))
+        recorded.or_else(|| Some((self.driver.node_name)(&self.subject.owner.name, id?)))
     }
 
     /// Its Node as the watch shows it. `Missing` also if it can have none.

@@ -36,7 +36,10 @@ impl Inspect for GardenerReconciler {
     fn record(machine: &Machine) -> Record {
         let implied = || {
             let (place, id) = Self::stored_id(machine)?;
-            Some(driven(place.cloud)?.node_name(&machine.meta.key.name, &id))
+            Some((driven(place.cloud)?.node_name)(
+                &machine.meta.key.name,
+                &id,
+            ))
         };
         Record {
             phase: json!(machine.phase()).as_str().unwrap_or_default().into(),

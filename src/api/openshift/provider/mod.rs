@@ -1,15 +1,15 @@
 //! `spec.providerSpec.value`, and what a cloud must say to serve this API.
 
+mod about;
 mod dialect;
-mod recognise;
 
 use std::fmt::Debug;
 
 use itertools::Itertools;
 use serde_json::Value;
 
+pub use self::about::About;
 pub use self::dialect::Dialect;
-pub use self::recognise::Signs;
 use crate::api::decode::{field, text};
 use crate::model::{
     Address, Cloud, Fault, Group, Instance, InstanceId, LaunchSpec, NAME_TAG, Naming, Owner, Place,
@@ -21,15 +21,7 @@ const USER_DATA_KEY: &str = "userData";
 
 /// One cloud's side of the Machine API. It writes what that cloud's Go controller writes.
 pub trait Provider: Debug + Sync {
-    fn cloud(&self) -> Cloud;
-
-    fn signs(&self) -> Signs;
-
-    /// The Lease of the Go controller.
-    fn lease(&self) -> &'static str;
-
-    /// The fields that [`parse`](Self::parse) reads.
-    fn shape(&self) -> Value;
+    fn about(&self) -> &'static About;
 
     fn parse(&self, value: &Value) -> ProviderSpec;
 
@@ -50,16 +42,6 @@ pub trait Provider: Debug + Sync {
 
     /// Why the cloud would refuse a VM named after this Machine.
     fn name_problems(&self, spec: &LaunchSpec, machine_name: &str) -> Vec<String>;
-
-    /// Whether a VM with this many tags can take another.
-    fn has_room(&self, _tags: usize) -> bool {
-        true
-    }
-
-    /// Whether [`launch_in`](Self::launch_in) reads the Infrastructure object.
-    fn needs_platform(&self) -> bool {
-        false
-    }
 
     /// The launch spec with what the cluster and the Machine's labels add to it.
     fn launch_in(&self, spec: &Shared<LaunchSpec>, _: &Placement<'_>) -> Launchable {
@@ -90,7 +72,7 @@ pub trait Provider: Debug + Sync {
 
 impl PartialEq for dyn Provider {
     fn eq(&self, other: &Self) -> bool {
-        self.cloud() == other.cloud()
+        self.about().cloud == other.about().cloud
     }
 }
 
@@ -98,7 +80,7 @@ impl Eq for dyn Provider {}
 
 impl std::hash::Hash for dyn Provider {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.cloud().hash(state);
+        self.about().cloud.hash(state);
     }
 }
 
@@ -153,7 +135,7 @@ impl ProviderSpec {
         let cloud = claimed.and_then(provider_of).or(named)?;
         let mut spec = cloud.parse(value);
         if named != Some(cloud) && !text(value, "kind").is_empty() {
-            let problem = format!("must be {}", cloud.signs().kind);
+            let problem = format!("must be {}", cloud.about().kind);
             let mut faults = vec![Fault::new(format!("{ROOT}.kind"), problem)];
             faults.extend(spec.launch.err().into_iter().flatten());
             spec.launch = Err(faults);
@@ -189,7 +171,7 @@ impl ProviderSpec {
     }
 
     pub fn naming(&self) -> Naming {
-        self.cloud.cloud().semantics().naming
+        self.cloud.about().cloud.semantics().naming
     }
 
     /// The tags of every VM of the cluster. With no cluster ID there are none.
@@ -206,9 +188,7 @@ impl ProviderSpec {
         }
         let apart = instance.name_tag.iter().chain(&instance.uid_tag).count();
         if let Some(&(key, value)) = self.dialect.extra_tags.first()
-            && self
-                .cloud
-                .has_room(instance.tags.len() + apart + lacking.len())
+            && instance.tags.len() + apart + lacking.len() < self.cloud.about().max_tags
             && !instance.tags.contains_key(key)
         {
             lacking.insert(key.into(), value.into());
@@ -248,19 +228,19 @@ pub struct NoUserData(crate::model::ObjectKey);
 
 /// The cloud that a providerSpec is for, if drover drives it.
 pub fn recognise(value: &Value) -> Option<&'static dyn Provider> {
-    let scored = <&dyn Provider>::all().map(|it| (it.signs().likeness(value), it));
+    let scored = <&dyn Provider>::all().map(|it| (it.about().likeness(value), it));
     let (score, provider) = scored.max_by_key(|(score, _)| *score)?;
     (score > 0).then_some(provider)
 }
 
 pub fn provider_of(cloud: Cloud) -> Option<&'static dyn Provider> {
-    <&dyn Provider>::all().find(|it| it.cloud() == cloud)
+    <&dyn Provider>::all().find(|it| it.about().cloud == cloud)
 }
 
 /// The kinds of providerSpec that drover reads, for a message.
 pub fn kinds() -> String {
     <&dyn Provider>::all()
-        .map(|it| it.signs().kind)
+        .map(|it| it.about().kind)
         .join(" or ")
 }
 

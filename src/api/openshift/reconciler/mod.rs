@@ -100,7 +100,7 @@ impl Reconciler for OpenshiftReconciler {
     }
 
     fn cloud(machine: &Machine) -> Option<Cloud> {
-        Some(machine.provider.as_ref()?.cloud.cloud())
+        Some(machine.provider.as_ref()?.cloud.about().cloud)
     }
 
     fn labels(machine: &Machine) -> &Tags {

@@ -13,10 +13,8 @@ use self::dialect::CLUSTER_TAG_PREFIX;
 use super::spec::{self, CLOUD, MAX_TAGS, Spec, place};
 use crate::api::check::Check;
 use crate::api::decode::text;
-use crate::api::openshift::provider::{Provider, ProviderSpec, ROOT, Signs};
-use crate::model::{
-    Address, AddressKind, Cloud, Instance, InstanceId, LaunchSpec, NAME_TAG, Place, Text,
-};
+use crate::api::openshift::provider::{About, Provider, ProviderSpec, ROOT};
+use crate::model::{Address, AddressKind, Instance, InstanceId, LaunchSpec, NAME_TAG, Place, Text};
 
 const KIND: &str = "AlibabaCloudMachineProviderConfig";
 
@@ -24,12 +22,13 @@ const KIND: &str = "AlibabaCloudMachineProviderConfig";
 pub struct Alibaba;
 
 impl Provider for Alibaba {
-    fn cloud(&self) -> Cloud {
-        CLOUD
-    }
-
-    fn signs(&self) -> Signs {
-        Signs {
+    fn about(&self) -> &'static About {
+        &About {
+            cloud: CLOUD,
+            lease: "cluster-api-provider-alibaba-leader",
+            shape: crate::api::shape::of::<Config>,
+            max_tags: MAX_TAGS,
+            needs_platform: false,
             kind: KIND,
             names: &["alibaba", "alicloud", "aliyun"],
             fields: &[
@@ -41,14 +40,6 @@ impl Provider for Alibaba {
                 "ramRoleName",
             ],
         }
-    }
-
-    fn lease(&self) -> &'static str {
-        "cluster-api-provider-alibaba-leader"
-    }
-
-    fn shape(&self) -> Value {
-        crate::api::shape::of::<Config>()
     }
 
     fn parse(&self, value: &Value) -> ProviderSpec {
@@ -109,9 +100,5 @@ impl Provider for Alibaba {
         ];
         let advise = |problem| format!("{problem}; use another name");
         problems.into_iter().flatten().map(advise).collect()
-    }
-
-    fn has_room(&self, tags: usize) -> bool {
-        tags < MAX_TAGS
     }
 }

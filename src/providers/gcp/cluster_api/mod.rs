@@ -16,22 +16,16 @@ use crate::model::{
     Address, Blocked, Cloud, Group, Instance, InstanceId, LaunchSpec, Place, Resource, Tags, Text,
 };
 
-const fn resource(kind: &'static str, plural: &'static str) -> Resource {
-    Resource {
-        api_version: "infrastructure.cluster.x-k8s.io/v1beta1",
-        kind,
-        plural,
-    }
-}
+const VERSION: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
 
 pub struct Capg;
 
 impl Provider for Capg {
     const CLOUD: Cloud = spec::CLOUD;
-    const MACHINE: Resource = resource("GCPMachine", "gcpmachines");
+    const MACHINE: Resource = Resource::new(VERSION, "GCPMachine", "gcpmachines");
     const MACHINE_STATUS: &str = "gcpmachines/status";
-    const CLUSTER: Resource = resource("GCPCluster", "gcpclusters");
-    const TEMPLATE: Resource = resource("GCPMachineTemplate", "gcpmachinetemplates");
+    const CLUSTER: Resource = Resource::new(VERSION, "GCPCluster", "gcpclusters");
+    const TEMPLATE: Resource = Resource::new(VERSION, "GCPMachineTemplate", "gcpmachinetemplates");
     const FINALIZER: &str = "gcpmachine.infrastructure.cluster.x-k8s.io";
     const EVENT_SOURCE: &str = "gcp-controller";
     const EVENT_REASON: &str = "GCPMachineReconcile";

@@ -12,9 +12,9 @@ use super::spec::CLOUD;
 use super::spec::Maintenance;
 use super::spec::network_tag;
 use crate::api::check::Check;
+use crate::api::decode::or;
 use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};
-use crate::model::{Cloud, LaunchSpec, Shared, Text};
-use crate::model::{Instance, InstanceId, Place};
+use crate::model::{LaunchSpec, Shared};
 
 pub const PROVIDER: Provider = Provider {
     names: &["GCP"],
@@ -25,72 +25,52 @@ pub const PROVIDER: Provider = Provider {
         "credentialsConfig",
     ]],
     optional_keys: &[&["projectID"]],
-    support: Support::Driven(&Gcp),
+    support: Support::Driven(&DRIVER),
 };
 
-#[derive(Debug)]
-struct Gcp;
+const DRIVER: Driver = Driver {
+    cloud: CLOUD,
+    shape: crate::api::shape::of::<Config>,
+    read,
+    provider_id: |place, vm| format!("gce:///{}/{}/{}", vm.project, place.location, vm.id).into(),
+    parse_provider_id: manifest::parse_provider_id,
+    node_name: |machine_name, _| machine_name.into(),
+    metric_labels: ["gcp", "compute"],
+};
 
-impl Driver for Gcp {
-    fn cloud(&self) -> Cloud {
-        CLOUD
+fn read(spec: &Value, rules: Rules, mut check: Check) -> Driven {
+    let config: Config = check.decode(rules.root(), spec);
+    let place = manifest::place("", config.zone.trim());
+    check.require("machineType", &config.machine_type);
+    check.require("region", &config.region);
+    check.require("zone", &config.zone);
+    let problem = "must be a zone such as europe-west1-b";
+    check.refuse("zone", place.is_none(), problem);
+    check.refuse("disks", config.disks.is_empty(), "must list a disk");
+    check.each("disks", &config.disks, |it, disk| {
+        check_disk(it, disk, rules)
+    });
+    check_network(&mut check, &config);
+    check_scheduling(&mut check, &config);
+    gce::labels(&mut check, "labels", &config.labels);
+    gce::metadata(&mut check, "metadata", &config.metadata);
+    let problem = "must not be user-data; put that in the Secret's userData";
+    check.each("metadata", &config.metadata, |check, entry| {
+        check.refuse("key", entry.key == "user-data", problem);
+    });
+    if rules == Rules::Legacy {
+        check_accounts(&mut check, &config);
     }
-
-    fn shape(&self) -> Value {
-        crate::api::shape::of::<Config>()
-    }
-
-    fn read(&self, spec: &Value, rules: Rules, mut check: Check) -> Driven {
-        let config: Config = check.decode(rules.root(), spec);
-        let place = manifest::place("", config.zone.trim());
-        check.require("machineType", &config.machine_type);
-        check.require("region", &config.region);
-        check.require("zone", &config.zone);
-        let problem = "must be a zone such as europe-west1-b";
-        check.refuse("zone", place.is_none(), problem);
-        check.refuse("disks", config.disks.is_empty(), "must list a disk");
-        check.each("disks", &config.disks, |it, disk| {
-            check_disk(it, disk, rules)
-        });
-        check_network(&mut check, &config);
-        check_scheduling(&mut check, &config);
-        gce::labels(&mut check, "labels", &config.labels);
-        gce::metadata(&mut check, "metadata", &config.metadata);
-        let problem = "must not be user-data; put that in the Secret's userData";
-        check.each("metadata", &config.metadata, |check, entry| {
-            check.refuse("key", entry.key == "user-data", problem);
-        });
-        if rules == Rules::Legacy {
-            check_accounts(&mut check, &config);
-        }
-        gce::names(&mut check, "tags", &config.tags);
-        let marked = Marking::DASHED.check(&mut check, config.tags.iter());
-        let marks = config.tags.iter();
-        let marks = marks.filter(|tag| marked && Marking::DASHED.is_mark(tag));
-        let marks = marks.map(|tag| network_tag(tag));
-        Driven {
-            driver: &Self,
-            place,
-            marks: Shared::new(marks.collect()),
-            launch: check.verdict(LaunchSpec::new(launch::spec(config)).into()),
-        }
-    }
-
-    fn provider_id(&self, place: &Place, instance: &Instance) -> Text {
-        let (project, zone) = (&instance.project, &place.location);
-        format!("gce:///{project}/{zone}/{}", instance.id).into()
-    }
-
-    fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)> {
-        manifest::parse_provider_id(id)
-    }
-
-    fn node_name(&self, machine_name: &str, _: &InstanceId) -> Text {
-        machine_name.into()
-    }
-
-    fn metric_labels(&self) -> [&'static str; 2] {
-        ["gcp", "compute"]
+    gce::names(&mut check, "tags", &config.tags);
+    let marked = Marking::DASHED.check(&mut check, config.tags.iter());
+    let marks = config.tags.iter();
+    let marks = marks.filter(|tag| marked && Marking::DASHED.is_mark(tag));
+    let marks = marks.map(|tag| network_tag(tag));
+    Driven {
+        driver: &DRIVER,
+        place,
+        marks: Shared::new(marks.collect()),
+        launch: check.verdict(LaunchSpec::new(launch::spec(config)).into()),
     }
 }
 
@@ -117,7 +97,7 @@ fn check_network(check: &mut Check, config: &Config) {
     let problem = "must list an interface";
     check.refuse("networkInterfaces", interfaces.is_empty(), problem);
     check.each("networkInterfaces", interfaces, |check, interface| {
-        let adrift = interface.network.is_empty() && interface.subnetwork.is_empty();
+        let adrift = or(&interface.network, &interface.subnetwork).is_empty();
         check.refuse("", adrift, "must name a network or a subnetwork");
     });
 }

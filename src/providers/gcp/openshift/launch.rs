@@ -103,12 +103,18 @@ fn check_place(check: &mut Check, config: &Config) {
 }
 
 fn check_names(check: &mut Check, config: &Config) {
-    if let Some(secret) = &config.user_data_secret {
-        check.require("userDataSecret.name", &secret.name);
-    }
-    if let Some(secret) = &config.credentials_secret {
-        check.require("credentialsSecret.name", &secret.name);
-    }
+    let is_nameless =
+        |secret: &Option<config::Reference>| secret.iter().any(|it| it.name.is_empty());
+    check.refuse(
+        "userDataSecret.name",
+        is_nameless(&config.user_data_secret),
+        "is required",
+    );
+    check.refuse(
+        "credentialsSecret.name",
+        is_nameless(&config.credentials_secret),
+        "is required",
+    );
     rules::labels(check, "labels", &config.labels);
     rules::names(check, "tags", &config.tags);
     rules::names(check, "targetPools", &config.target_pools);

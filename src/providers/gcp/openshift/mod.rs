@@ -14,10 +14,10 @@ use super::spec::{self, CLOUD, Shielding, Spec};
 use crate::api::check::Check;
 use crate::api::decode::text;
 use crate::api::openshift::provider::{
-    Dialect, Launchable, Placement, Provider, ProviderSpec, ROOT, Signs,
+    About, Dialect, Launchable, Placement, Provider, ProviderSpec, ROOT,
 };
 use crate::model::{
-    Address, AddressKind, Cloud, Group, Instance, InstanceId, LaunchSpec, Place, Shared, Text,
+    Address, AddressKind, Group, Instance, InstanceId, LaunchSpec, Place, Shared, Text,
 };
 
 const KIND: &str = "GCPMachineProviderSpec";
@@ -37,12 +37,13 @@ const DIALECT: &Dialect = &Dialect {
 pub struct Gcp;
 
 impl Provider for Gcp {
-    fn cloud(&self) -> Cloud {
-        CLOUD
-    }
-
-    fn signs(&self) -> Signs {
-        Signs {
+    fn about(&self) -> &'static About {
+        &About {
+            cloud: CLOUD,
+            lease: "cluster-api-provider-gcp-leader",
+            shape: crate::api::shape::of::<Config>,
+            max_tags: spec::MAX_LABELS,
+            needs_platform: true,
             kind: KIND,
             names: &["gcp", "gce"],
             fields: &[
@@ -53,14 +54,6 @@ impl Provider for Gcp {
                 "canIPForward",
             ],
         }
-    }
-
-    fn lease(&self) -> &'static str {
-        "cluster-api-provider-gcp-leader"
-    }
-
-    fn shape(&self) -> Value {
-        crate::api::shape::of::<Config>()
     }
 
     fn parse(&self, value: &Value) -> ProviderSpec {
@@ -104,10 +97,6 @@ impl Provider for Gcp {
 
     fn name_problems(&self, _: &LaunchSpec, name: &str) -> Vec<String> {
         Vec::from_iter(spec::name_problem(name))
-    }
-
-    fn needs_platform(&self) -> bool {
-        true
     }
 
     fn launch_in(&self, spec: &Shared<LaunchSpec>, placement: &Placement<'_>) -> Launchable {

@@ -1,12 +1,19 @@
-//! Which cloud a providerSpec is for. A Go controller has one cloud and never reads `kind`, so
-//! manifests that work there may lack it or have it wrong.
+//! What a cloud states about itself, and how its providerSpecs are recognised.
 
 use serde_json::Value;
 
 use crate::api::decode::{field, text};
+use crate::model::Cloud;
 
-/// What a cloud's providerSpecs are known by.
-pub struct Signs {
+pub struct About {
+    pub cloud: Cloud,
+    /// The Lease of the Go controller.
+    pub lease: &'static str,
+    /// The fields that are read from a providerSpec.
+    pub shape: fn() -> Value,
+    pub max_tags: usize,
+    /// Whether a launch depends on the Infrastructure object.
+    pub needs_platform: bool,
     pub kind: &'static str,
     /// How its other kinds begin, in lower case.
     pub names: &'static [&'static str],
@@ -14,8 +21,9 @@ pub struct Signs {
     pub fields: &'static [&'static str],
 }
 
-impl Signs {
-    /// By `kind`, or by the fields where there is none. Zero for no likeness.
+impl About {
+    /// By `kind`, or by the fields where there is none; zero for no likeness. A Go controller has
+    /// one cloud and never reads `kind`, so manifests that work there may lack it or have it wrong.
     pub fn likeness(&self, value: &Value) -> usize {
         match text(value, "kind").to_lowercase().as_str() {
             "" => (self.fields.iter().filter_map(|name| field(value, name))).count(),
@@ -65,7 +73,7 @@ mod tests {
             (json!({"template": "t", "network": {}, "disks": []}), None),
             (json!({}), None),
         ] {
-            assert_eq!(recognise(&spec).map(|it| it.cloud()), cloud, "{spec}");
+            assert_eq!(recognise(&spec).map(|it| it.about().cloud), cloud, "{spec}");
         }
     }
 }
