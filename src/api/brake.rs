@@ -1,8 +1,8 @@
 //! What a Machine tells the brake, and what it has heard from it.
 
 use crate::fleet::brake::{Cause, Hold};
-use crate::fleet::consent::Consents;
-pub use crate::fleet::consent::{Suspicion, Terms};
+use crate::fleet::brake_decisions::BrakeDecisions;
+pub use crate::fleet::brake_decisions::{Suspicion, Terms};
 pub use crate::fleet::pool::{Stage, Standing};
 use crate::model::{Blocked, Object, Text, Time};
 
@@ -85,11 +85,11 @@ impl Membership {
         }
     }
 
-    pub fn tell(self, consents: &mut Consents, now: Time) {
+    pub fn tell(self, consents: &mut BrakeDecisions, now: Time) {
         let Some(standing) = self.standing else {
             return consents.forget(&self.uid);
         };
-        consents.enrol(&self.uid, standing, self.created, self.lost_at);
+        consents.register(&self.uid, standing, self.created, self.lost_at);
         if self.was_held {
             consents.resume_hold(&self.uid, now);
         }

@@ -12,9 +12,9 @@ pub mod orphans;
 pub mod permissions;
 mod policy;
 mod reconciler;
-pub mod review;
 pub mod schema;
 pub mod shape;
+pub mod validation;
 
 pub use self::brake::*;
 pub use self::kube_request::*;

@@ -5,8 +5,10 @@ use std::time::Duration;
 use smart_default::SmartDefault;
 
 use crate::fleet::brake::Settings;
-use crate::model::{BrakePolicy, Controllers, DrainPolicy, Holds, OrphanPolicy, Timeouts};
-use crate::model::{Kubeconfig, Text, comma_list};
+use crate::model::{
+    BrakePolicy, Controllers, DrainPolicy, Holds, Kubeconfig, OrphanPolicy, Text, Timeouts,
+    comma_list,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[allow(clippy::enum_variant_names, reason = "it is that project's name")]

@@ -48,7 +48,7 @@ pub struct CloudOption {
     /// The first is the default.
     pub values: &'static [&'static str],
     /// For the generated reference, which a test writes and checks.
-    #[cfg_attr(not(test), expect(dead_code))]
+    #[allow(dead_code)]
     pub help: &'static str,
 }
 

@@ -10,7 +10,7 @@ use crate::api::Situation;
 use crate::api::inspect::{Identity, Inspect};
 use crate::engine::{Engine, View};
 use crate::k8s::{Difference, Shadow};
-use crate::model::{Lookup, Object, Outcome, Request, Time, Way, drift};
+use crate::model::{Lookup, LookupKind, Object, Outcome, Request, Time, drift};
 
 /// They share one sweep and the look-ups of their specs, so this only bounds memory.
 const AT_ONCE: usize = 256;
@@ -52,7 +52,7 @@ async fn compare_one<F: Inspect>(
     let lookup = Lookup {
         owner: owner.clone(),
         ids: vec![id.clone()],
-        way: Way::Sweep(Time::EPOCH),
+        way: LookupKind::Sweep(Time::EPOCH),
     };
     let Ok(Outcome::Seen(seen)) = ask(Request::Exists(lookup)).await else {
         return None;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::dispatcher::Dispatcher;
 use super::queue::{Entry, Queue, Ticket};
 use crate::model::{
-    Call, CloudError, ErrorClass, Instance, Origin, Outcome, Reply, Request, Sighting, Time, Verb,
-    Way,
+    Call, CloudError, ErrorClass, Instance, LookupKind, Origin, Outcome, Reply, Request, Sighting,
+    Time, Verb,
 };
 
 impl Dispatcher {
@@ -41,13 +41,17 @@ impl Dispatcher {
         match &entry.request {
             _ if self.revoked.contains(&entry.ticket) => self.answer(&entry, Ok(Outcome::Revoked)),
             Request::Exists(lookup) => match lookup.way {
-                Way::ById => self.lane(Verb::Find).queue.push(entry),
-                Way::ByName => self.lane(Verb::Search).queue.push(entry),
-                Way::Sweep(after) | Way::Survey(after) => match (swept(after), lookup.way) {
-                    (Some(as_of), _) => self.answer_seen(&entry, inventory.matches(lookup), as_of),
-                    (None, Way::Sweep(_)) => self.sweep.routine.push(entry),
-                    (None, _) => self.sweep.urgent.push(entry),
-                },
+                LookupKind::ById => self.lane(Verb::Find).queue.push(entry),
+                LookupKind::ByName => self.lane(Verb::Search).queue.push(entry),
+                LookupKind::Sweep(after) | LookupKind::Survey(after) => {
+                    match (swept(after), lookup.way) {
+                        (Some(as_of), _) => {
+                            self.answer_seen(&entry, inventory.matches(lookup), as_of)
+                        }
+                        (None, LookupKind::Sweep(_)) => self.sweep.routine.push(entry),
+                        (None, _) => self.sweep.urgent.push(entry),
+                    }
+                }
             },
             Request::Census(marks, after) => match swept(*after) {
                 Some(as_of) => self.answer_seen(&entry, inventory.marked(marks), as_of),

@@ -36,7 +36,7 @@ fn id(n: usize) -> InstanceId {
     format!("i-{n:06}").into()
 }
 
-fn look(n: usize, way: Way) -> Request {
+fn look(n: usize, way: LookupKind) -> Request {
     Request::Exists(Lookup {
         owner: owner(n),
         ids: vec![id(n)],
@@ -257,7 +257,7 @@ fn cloud_limit(burst: f64, hints: bool) -> Interference {
 #[test]
 fn one_sweep_per_period_answers_every_settled_machine() {
     let mut rig = Rig::new(1000, &Limits::default());
-    let first = rig.submit_all(1000, |n| look(n, Way::Sweep(Time::EPOCH)));
+    let first = rig.submit_all(1000, |n| look(n, LookupKind::Sweep(Time::EPOCH)));
     rig.run(seconds(10));
     assert_eq!((rig.count(is_list), rig.calls.len()), (10, 11));
     assert!(
@@ -268,7 +268,7 @@ fn one_sweep_per_period_answers_every_settled_machine() {
     );
 
     let as_of = rig.seen(first[0]).as_of;
-    let second = rig.submit_all(1000, |n| look(n, Way::Sweep(as_of)));
+    let second = rig.submit_all(1000, |n| look(n, LookupKind::Sweep(as_of)));
     rig.run(seconds(600));
     assert_eq!(rig.count(is_list), 20);
     assert_eq!(
@@ -294,7 +294,7 @@ fn a_sweep_that_breaks_off_answers_nobody_with_a_miss() {
         rig.interfere = Box::new(move |call, _| {
             matches!(call, Call::List(Some(_))).then(|| second_page.clone())
         });
-        rig.submit_all(250, |n| look(n, Way::Sweep(Time::EPOCH)));
+        rig.submit_all(250, |n| look(n, LookupKind::Sweep(Time::EPOCH)));
         rig.run(seconds(60));
         assert_eq!(
             rig.answers
@@ -322,7 +322,7 @@ fn a_sweep_whose_tokens_never_repeat_ends_at_its_limit_of_pages_or_instances() {
                 Ok(Reply::Instances { found, next_page })
             })
         });
-        let tickets = rig.submit_all(1, |n| look(n, Way::Sweep(Time::EPOCH)));
+        let tickets = rig.submit_all(1, |n| look(n, LookupKind::Sweep(Time::EPOCH)));
         rig.run(seconds(3600));
         let error = rig.answers[&tickets[0]].as_ref().unwrap_err();
         assert_eq!(
@@ -334,7 +334,11 @@ fn a_sweep_whose_tokens_never_repeat_ends_at_its_limit_of_pages_or_instances() {
 
 #[test]
 fn one_bad_reply_to_a_read_reaches_no_machine() {
-    for way in [Way::Sweep(Time::EPOCH), Way::ById, Way::ByName] {
+    for way in [
+        LookupKind::Sweep(Time::EPOCH),
+        LookupKind::ById,
+        LookupKind::ByName,
+    ] {
         let mut rig = Rig::new(1, &Limits::default());
         let mut faults = 0..1;
         rig.interfere = Box::new(move |call, _| {
@@ -351,11 +355,11 @@ fn one_bad_reply_to_a_read_reaches_no_machine() {
 fn a_survey_is_direct_for_a_few_and_a_sweep_for_many() {
     for (asking, searches, pages) in [(3, 3, 0), (200, 0, 50)] {
         let mut rig = Rig::new(5000, &Limits::default());
-        rig.submit(look(0, Way::Sweep(Time::EPOCH)));
+        rig.submit(look(0, LookupKind::Sweep(Time::EPOCH)));
         rig.run(seconds(10));
         rig.calls.clear();
         let now = rig.now;
-        let tickets = rig.submit_all(asking, |n| look(n, Way::Survey(now)));
+        let tickets = rig.submit_all(asking, |n| look(n, LookupKind::Survey(now)));
         rig.run(seconds(10));
         assert_eq!(
             (
@@ -445,7 +449,7 @@ fn a_revoked_create_is_never_sent_nor_sent_again() {
 #[test]
 fn creates_go_ahead_of_a_sweep_without_starving_it() {
     let mut rig = Rig::new(5000, &limits(10.0, 1));
-    rig.submit_all(5000, |n| look(n, Way::Sweep(Time::EPOCH)));
+    rig.submit_all(5000, |n| look(n, LookupKind::Sweep(Time::EPOCH)));
     rig.submit_all(1000, create);
     rig.run(seconds(20));
     assert!(
@@ -468,7 +472,7 @@ fn no_window_holds_more_calls_than_the_limits_allow() {
     );
     let mut rig = Rig::new(0, &limits);
     rig.submit_all(200, create);
-    rig.submit_all(400, |n| look(n, Way::ByName));
+    rig.submit_all(400, |n| look(n, LookupKind::ByName));
     rig.run(seconds(600));
     assert_eq!(rig.answers.len(), 600);
     for (start, ..) in &rig.calls {

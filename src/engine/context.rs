@@ -13,7 +13,9 @@ use crate::api::{Input, Policy};
 use crate::config::Config;
 use crate::fleet::selector::Selector;
 use crate::k8s::lease::{CloudsInUse, Leadership};
-use crate::k8s::{Client, Clock, Events, Gate, Host, Importance, Informer, Vital, WatchHealth};
+use crate::k8s::{
+    Client, Clock, Events, ExitOnPanic, Gate, Host, Importance, Informer, WatchHealth,
+};
 use crate::model::{Cloud, Controllers, Event, Meta, Object, Resource, Tags, Text, Time};
 use crate::telemetry::{Metrics, Stale};
 
@@ -162,7 +164,7 @@ impl Context {
         M: Message<Result = ()> + Send + 'static,
     {
         self.io.spawn(async move {
-            let _vital = Vital;
+            let _exit_on_panic = ExitOnPanic;
             to.do_send(work.await);
         });
     }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::api::{Input, KubeRequest, Membership, Reply, Suspicion, Terms};
 use crate::dispatch::{JobId, Ticket};
 use crate::fleet::brake::Cause;
-use crate::fleet::consent;
+use crate::fleet::brake_decisions;
 use crate::k8s::{Change, Client, KubeError, Lane};
 use crate::model::{
     self, Action, Answer, CloudError, Event, InstanceId, ObjectKey, Request, Text, Time,
@@ -57,7 +57,7 @@ pub struct OthersPatch {
 
 pub enum CloudMessage {
     /// **Exists**, **create**, **update** or **delete** for one VM, or another [`Request`].
-    Ask(Ticket, Request, About, ReplyTo<Answer>),
+    Ask(Ticket, Request, Requester, ReplyTo<Answer>),
     Revoke(Ticket),
     /// Passes the state on, with where this request stands.
     Locate(Ticket, Box<ActorState>, Describe),
@@ -71,7 +71,7 @@ pub enum CloudMessage {
 
 /// For whom a request is made, and why, for the log.
 #[derive(Clone)]
-pub struct About {
+pub struct Requester {
     pub machine: ObjectKey,
     pub cause: &'static str,
     /// The VM that is to be changed.
@@ -103,7 +103,7 @@ pub enum FleetMessage {
 
 pub struct Verdict {
     pub uid: Text,
-    pub answer: consent::Answer,
+    pub answer: brake_decisions::Answer,
 }
 
 impl<M: 'static> Message for SupervisorMessage<M> {

@@ -10,12 +10,13 @@ use tokio::sync::oneshot;
 
 use super::cloud::Clouds;
 use super::context::Context;
-use super::messages::OthersPatch;
-use super::messages::{Describe, FleetMessage, NodeMessage, SupervisorMessage, Verdict};
+use super::messages::{
+    Describe, FleetMessage, NodeMessage, OthersPatch, SupervisorMessage, Verdict,
+};
 use crate::api::{KubeRequest, Method, Reconciler, Reply, Suspicion, Terms};
 use crate::fleet::brake::Cause;
-use crate::fleet::slots::Slots;
-use crate::k8s::{Client, Informer, KubeError, Lane, RelatedObjects, Shut};
+use crate::fleet::drain_limit::DrainLimit;
+use crate::k8s::{Client, GateClosed, Informer, KubeError, Lane, RelatedObjects};
 use crate::model::{Meta, Object, ObjectKey, Text};
 use crate::node::{Links, Node};
 
@@ -32,7 +33,7 @@ pub struct Engine<F: Reconciler> {
     pub(super) supervisor: Recipient<SupervisorMessage<F::Machine>>,
     pub(super) node_sync: Recipient<NodeMessage>,
     pub(super) fleet: Recipient<FleetMessage>,
-    pub(super) drains: RefCell<Slots>,
+    pub(super) drains: RefCell<DrainLimit>,
     pub(super) links: SharedLinks,
     pub(super) listeners: VerdictListeners,
 }
@@ -98,7 +99,7 @@ impl<F: Reconciler> Engine<F> {
         let reply_to = Box::new(|reply| drop(sender.send(reply)));
         let write = NodeMessage::Write(cluster.clone(), lane, request.into(), reply_to);
         self.node_sync.do_send(write);
-        reply.await.or(Err(Shut::Stopping))?
+        reply.await.or(Err(GateClosed::Stopping))?
     }
 
     /// Tells the brake how near a Machine is to being given up.

@@ -12,7 +12,7 @@ use super::machine::{Freshness, MachineActor};
 use super::messages::{FleetMessage, MachineMessage, SupervisorMessage};
 use super::shared::Engine;
 use crate::api::{Input, Membership, Reconciler};
-use crate::k8s::{Change, Vital};
+use crate::k8s::{Change, ExitOnPanic};
 use crate::model::{Object, ObjectKey, Related, Text, Time};
 use crate::telemetry::logs;
 
@@ -26,7 +26,7 @@ pub struct Supervisor<F: Reconciler> {
     spawned: u32,
     /// By UID: how many in a row, and when the latest actor was to start.
     crashes: HashMap<Text, (u32, Time)>,
-    _vital: Vital,
+    _exit_on_panic: ExitOnPanic,
 }
 
 impl<F: Reconciler> Actor for Supervisor<F> {
@@ -77,7 +77,7 @@ impl<F: Reconciler> Supervisor<F> {
             actors: HashMap::new(),
             spawned: 0,
             crashes: HashMap::new(),
-            _vital: Vital,
+            _exit_on_panic: ExitOnPanic,
         }
     }
 

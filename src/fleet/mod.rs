@@ -1,12 +1,12 @@
 //! Decisions that span Machines: sets, health checks and the brake. No I/O and no clock.
 
 pub mod brake;
-pub mod consent;
+pub mod brake_decisions;
+pub mod drain_limit;
 pub mod health_check;
 pub mod machine_set;
 pub mod member;
 pub mod pool;
 pub mod scaler;
 pub mod selector;
-pub mod slots;
 pub mod unhealthy;

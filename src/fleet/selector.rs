@@ -12,7 +12,7 @@ use crate::model::{Fault, Tags, Text};
 /// A selector as an object states it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Stated {
+pub struct LabelSelector {
     match_labels: Tags,
     match_expressions: Vec<Expression>,
 }
@@ -50,7 +50,7 @@ pub enum SelectorError {
 
 impl Selector {
     /// `field` is where the object states it.
-    pub fn new(stated: Stated, field: &str) -> Result<Self, Fault> {
+    pub fn new(stated: LabelSelector, field: &str) -> Result<Self, Fault> {
         let fault =
             |at: &str, error: SelectorError| Fault::new(format!("{field}.{at}"), error.to_string());
         let mut tests = Vec::new();

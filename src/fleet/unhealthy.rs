@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::consent::{Suspicion, Terms};
+use super::brake_decisions::{Suspicion, Terms};
 use super::health_check::{CheckSpec, Counts, Health, Reason, Remediation, is_exempt};
 use super::member::Member;
 use crate::model::{Text, Time};

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::error::{KubeError, Shut, unreadable};
+use super::error::{GateClosed, KubeError, unreadable};
 use super::forbidden::Forbidden;
 use super::gate::{Gate, StoppedBy};
 use super::limits::{Lane, Limits};
@@ -193,10 +193,10 @@ impl Client {
             let request = build()?;
             let body = serde_json::from_slice(request.body()).ok();
             shadow.would_send(request.method(), request.uri().path(), body.as_ref());
-            return Err(Shut::Shadow.into());
+            return Err(GateClosed::Shadow.into());
         }
         if is_change && self.is_called_off() {
-            return Err(Shut::CalledOff.into());
+            return Err(GateClosed::CalledOff.into());
         }
         let limits = self.limits();
         let _slot = limits.slot(lane).await;
@@ -218,11 +218,11 @@ impl Client {
         result
     }
 
-    fn check_change(&self, request: &Request) -> std::result::Result<(), Shut> {
+    fn check_change(&self, request: &Request) -> std::result::Result<(), GateClosed> {
         if self.is_called_off() {
-            Err(Shut::CalledOff)
+            Err(GateClosed::CalledOff)
         } else if !self.writes_nodes && request.uri().path().starts_with("/api/v1/nodes") {
-            Err(Shut::NotNodeSync)
+            Err(GateClosed::NotNodeSync)
         } else {
             self.inner.gate.check_work(self.stopped_by)
         }

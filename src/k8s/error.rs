@@ -9,7 +9,7 @@ use crate::model::Blocked;
 
 /// Why the gate lets no change through.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Shut {
+pub enum GateClosed {
     #[error("drover is stopping")]
     Stopping,
     #[error("drover cannot be sure that it holds its Lease")]
@@ -69,8 +69,8 @@ impl KubeError {
     }
 }
 
-impl From<Shut> for KubeError {
-    fn from(shut: Shut) -> Self {
+impl From<GateClosed> for KubeError {
+    fn from(shut: GateClosed) -> Self {
         Self::Refused(shut.to_string())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Shadow, Shut};
+use super::{GateClosed, Shadow};
 use crate::model::{Blocked, Call, Holds};
 
 /// Which of the holds, if any, stops a kind of work.
@@ -27,31 +27,31 @@ struct State {
 
 impl Gate {
     /// The clock is read here, so the gate shuts on time even if the elector is stuck.
-    pub fn check(&self) -> Result<(), Shut> {
+    pub fn check(&self) -> Result<(), GateClosed> {
         let state = self.0.lock();
         if state.stopping {
-            Err(Shut::Stopping)
+            Err(GateClosed::Stopping)
         } else if state.shadow.is_some() {
-            Err(Shut::Shadow)
+            Err(GateClosed::Shadow)
         } else if state.lease_until.is_some_and(|end| end <= Instant::now()) {
-            Err(Shut::NoLease)
+            Err(GateClosed::NoLease)
         } else if state.scaled_down {
-            Err(Shut::ScaledDown)
+            Err(GateClosed::ScaledDown)
         } else {
             Ok(())
         }
     }
 
-    pub fn check_call(&self, call: &Call) -> Result<(), Shut> {
+    pub fn check_call(&self, call: &Call) -> Result<(), GateClosed> {
         self.check()?;
         let held = self.0.lock().holds.on_call(call);
-        held.map(Shut::Held).map_or(Ok(()), Err)
+        held.map(GateClosed::Held).map_or(Ok(()), Err)
     }
 
-    pub fn check_work(&self, stopped_by: StoppedBy) -> Result<(), Shut> {
+    pub fn check_work(&self, stopped_by: StoppedBy) -> Result<(), GateClosed> {
         self.check()?;
         let hold = stopped_by(self.0.lock().holds);
-        hold.map_or(Ok(()), |hold| Err(Shut::Held(Blocked::Held(hold))))
+        hold.map_or(Ok(()), |hold| Err(GateClosed::Held(Blocked::Held(hold))))
     }
 
     pub fn is_open(&self) -> bool {
@@ -60,7 +60,7 @@ impl Gate {
 
     /// Whether it is open as far as the election goes.
     pub fn is_leading(&self) -> bool {
-        matches!(self.check(), Ok(()) | Err(Shut::ScaledDown))
+        matches!(self.check(), Ok(()) | Err(GateClosed::ScaledDown))
     }
 
     pub fn scale_down(&self, scaled_down: bool) {

@@ -64,9 +64,9 @@ thread_local! {
 
 /// Held by a part that all Machines depend on. If that part panics, the process ends, because a
 /// restart rebuilds everything and a silent stall would not.
-pub struct Vital;
+pub struct ExitOnPanic;
 
-impl Vital {
+impl ExitOnPanic {
     /// Gives this thread a more orderly way to end.
     pub fn on_panic(end: fn()) {
         END.set(end);
@@ -74,12 +74,12 @@ impl Vital {
 
     /// `task` as such a part.
     pub async fn guard(task: impl Future<Output = ()>) {
-        let _vital = Self;
+        let _exit_on_panic = Self;
         task.await;
     }
 }
 
-impl Drop for Vital {
+impl Drop for ExitOnPanic {
     fn drop(&mut self) {
         if std::thread::panicking() {
             END.get()();
@@ -87,7 +87,7 @@ impl Drop for Vital {
     }
 }
 
-/// Runs a [`Vital`] task on this thread.
-pub fn spawn_vital(task: impl Future<Output = ()> + 'static) {
-    tokio::task::spawn_local(Vital::guard(task));
+/// Runs a [`ExitOnPanic`] task on this thread.
+pub fn spawn_critical(task: impl Future<Output = ()> + 'static) {
+    tokio::task::spawn_local(ExitOnPanic::guard(task));
 }

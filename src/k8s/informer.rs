@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 
 use super::watch::Watch;
-use super::{Host, Removal, Update, Vital, WatchHealth, spawn_vital};
+use super::{ExitOnPanic, Host, Removal, Update, WatchHealth, spawn_critical};
 use crate::model::{Object, ObjectKey, Related, Resource, Text, Time};
 
 /// Updates on their way from the I/O pool. When it is full the watch stops reading.
@@ -113,9 +113,9 @@ impl<T: Object> Informer<T> {
             wanted: informer.wanted.subscribe(),
             updates: sender,
         };
-        cluster.io().spawn(Vital::guard(watch.run()));
+        cluster.io().spawn(ExitOnPanic::guard(watch.run()));
         let (weak, report) = (Rc::downgrade(&informer), host.add_watch(resource.plural));
-        spawn_vital(async move {
+        spawn_critical(async move {
             while let Some((update, informer)) = updates.recv().await.zip(weak.upgrade()) {
                 // One that has yet to list shows nothing that could mislead.
                 let blinds = importance == Importance::Essential && informer.is_synced();

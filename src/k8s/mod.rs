@@ -1,5 +1,6 @@
 //! All talk with the Kubernetes API server, and the caches of what it holds. It decides nothing.
 
+mod access_review;
 mod api;
 mod client;
 mod connect;
@@ -16,7 +17,6 @@ mod paced_drain;
 mod raw;
 mod related;
 mod retry_after;
-mod review;
 mod shadow;
 mod watch;
 
@@ -26,10 +26,10 @@ pub use self::api::{CONFIG_MAPS, KubeApi};
 pub use self::client::Client;
 pub use self::connect::{ConnectError, client, connect_with};
 pub use self::drain::drain_pass;
-pub use self::error::{KubeError, Shut};
+pub use self::error::{GateClosed, KubeError};
 pub use self::events::{EVENTS, Events};
 pub use self::gate::Gate;
-pub use self::host::{Clock, Host, Vital, WatchHealth, spawn_vital};
+pub use self::host::{Clock, ExitOnPanic, Host, WatchHealth, spawn_critical};
 pub use self::informer::{Change, Importance, Informer, Listing};
 pub use self::limits::Lane;
 pub use self::paced_drain::{detach, paced_pass};

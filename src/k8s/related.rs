@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 
-use super::{Change, Host, Importance, Informer, KubeError, Lane, Listing, spawn_vital};
+use super::{Change, Host, Importance, Informer, KubeError, Lane, Listing, spawn_critical};
 use crate::model::{Object, ObjectKey, Related, Resource, Shared, Text, Time};
 use crate::node::Node;
 
@@ -146,7 +146,7 @@ impl RelatedObjects {
             _ => {
                 let begun = self.host.clock().now();
                 reads.insert(topic.clone(), (begun, None));
-                spawn_vital(self.clone().read::<T>(topic.clone(), begun));
+                spawn_critical(self.clone().read::<T>(topic.clone(), begun));
                 None
             }
         };
@@ -187,7 +187,7 @@ impl RelatedObjects {
         let (latest, asked) = listings.entry(kind).or_insert_with(|| {
             let related = self.clone();
             informer.on_listing(move |listing, began| {
-                spawn_vital(related.clone().listed(topic(), listing, began));
+                spawn_critical(related.clone().listed(topic(), listing, began));
             });
             Listings::default()
         });

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::error::Shut;
+use super::error::GateClosed;
 use crate::model::Timeouts;
 
 /// Fields that differ from one try to the next.
@@ -83,7 +83,7 @@ impl Shadow {
         let shown = body.filter(|_| method == Method::PATCH && !object.starts_with("secrets"));
         let detail = shown.map_or_else(String::new, |patch| steady(patch).to_string());
         // A Machine would say that the gate refused its cloud call, which is reported already.
-        if !object.starts_with("events") && !detail.contains(&Shut::Shadow.to_string()) {
+        if !object.starts_with("events") && !detail.contains(&GateClosed::Shadow.to_string()) {
             let action = method.as_str().to_lowercase().replace("post", "create");
             self.would(Difference {
                 object,

@@ -2,8 +2,8 @@
 //! to do next and when to wake. Start at [`Provisioner`].
 
 mod drain;
-mod drains;
 mod intent;
+mod node_drains;
 mod ownership;
 mod provisioner;
 mod subject;
@@ -11,8 +11,8 @@ mod unknown_outcome;
 mod vm;
 
 pub use self::drain::{Drain, DrainStep};
-pub use self::drains::Drains;
 pub use self::intent::Intent;
+pub use self::node_drains::Drains;
 pub use self::ownership::{Neighbour, Neighbours};
 pub use self::provisioner::{CloudOrder, Orders, ProvisionState, Provisioner, Retry};
 pub use self::subject::{History, Subject};

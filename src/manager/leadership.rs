@@ -15,7 +15,7 @@ use crate::api::{Api, Reconciler};
 use crate::config::Config;
 use crate::engine::{ActiveConfig, Context, Engine};
 use crate::k8s::lease::{Elector, Leadership};
-use crate::k8s::{Lane, spawn_vital};
+use crate::k8s::{Lane, spawn_critical};
 use crate::model::{Controllers, Kubeconfig, Object, Resource};
 
 /// `None` if no Lease is to be held.
@@ -74,7 +74,7 @@ pub async fn steer<F: Reconciler>(
         let wins_cloud = now.unleased.len() < before.unleased.len();
         if (wins_job || wins_cloud) && !now.leases.is_empty() {
             let won_at = active.won_at.insert(Rc::default()).clone();
-            spawn_vital(mark(context.clone(), F::Machine::RESOURCE, won_at));
+            spawn_critical(mark(context.clone(), F::Machine::RESOURCE, won_at));
         }
         announce(&context.active(), &active);
         context.gate.hold(active.policy.hold);

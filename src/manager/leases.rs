@@ -32,7 +32,7 @@ pub fn of(api: Api, on: Controllers) -> Vec<JobLease> {
         Api::Gardener => vec![for_all("machine-controller")],
         Api::ClusterApi => vec![for_all(Infra::LEASE)],
         Api::Openshift => {
-            let clouds = <&dyn Provider>::all().map(Provider::about);
+            let clouds = <&dyn Provider>::all().map(Provider::info);
             let clouds =
                 clouds.map(|it| lease(it.lease, Some(it.cloud), |jobs| jobs.machine = true));
             Vec::from_iter(clouds.chain([
@@ -64,7 +64,7 @@ pub(super) fn follow_clouds(engine: &Engine<OpenshiftReconciler>) {
         match <&dyn Provider>::all().next() {
             _ if !is_listed.get() || in_use > Some(0) => {}
             // Any cloud's Lease will do to say what is wrong with such a Machine, and to release it.
-            Some(first) if has_unnamed.get() => context.use_cloud(first.about().cloud),
+            Some(first) if has_unnamed.get() => context.use_cloud(first.info().cloud),
             _ if in_use.is_none() => drop(context.clouds_in_use.send_replace(Some([].into()))),
             _ => {}
         }

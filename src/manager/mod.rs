@@ -1,6 +1,6 @@
 //! Start-up, leadership, reload and shutdown.
 
-mod choice;
+mod api_discovery;
 mod error;
 mod leadership;
 pub mod leases;
@@ -10,7 +10,7 @@ mod start;
 #[cfg(test)]
 mod tests;
 
-pub use self::choice::{Choice, choose, contradiction};
+pub use self::api_discovery::{Choice, choose, contradiction};
 pub use self::error::StartError;
 pub use self::read_only::ReadOnlySession;
 #[cfg(feature = "sim")]

@@ -8,7 +8,7 @@ use actix::System;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::choice::{Choice, choose};
+use super::api_discovery::{Choice, choose};
 use super::error::StartError;
 use super::leadership::{elect, steer, wind_down};
 use super::leases;
@@ -16,11 +16,11 @@ use super::setup::{connector, context};
 use crate::api::inspect::Inspect;
 use crate::api::{Api, Reconciler, Target};
 use crate::config::Config;
-use crate::controllers::gardener::deployment;
-use crate::controllers::{cluster_api, gardener, openshift, shadow};
+use crate::controllers::gardener::{self, deployment};
+use crate::controllers::{cluster_api, openshift, shadow};
 use crate::engine::{ActiveConfig, Clouds, Engine};
 use crate::k8s::lease::{Elector, Leadership};
-use crate::k8s::{self, Informer, Reporter, Shadow, Vital, spawn_vital};
+use crate::k8s::{self, ExitOnPanic, Informer, Reporter, Shadow, spawn_critical};
 use crate::model::{Controllers, Kubeconfig, Object};
 use crate::telemetry::Metrics;
 
@@ -113,8 +113,8 @@ impl Run {
         context.active.send_replace(Rc::new(standby));
 
         let (system, (report, outcome)) = (System::new(), std::sync::mpsc::channel());
-        Vital::on_panic(|| System::current().stop_with_code(1));
-        system.runtime().spawn(Vital::guard(async move {
+        ExitOnPanic::on_panic(|| System::current().stop_with_code(1));
+        system.runtime().spawn(ExitOnPanic::guard(async move {
             let leadership = match api {
                 Api::Gardener => deployment::follow(&context, client, leadership),
                 Api::Openshift | Api::ClusterApi => leadership,
@@ -128,10 +128,10 @@ impl Run {
             let engine = Engine::<F>::start(context, clouds, machines, nodes);
             controllers(&engine);
             if let Some(shadow) = self.shadow {
-                spawn_vital(shadow::compare(engine.clone(), shadow));
+                spawn_critical(shadow::compare(engine.clone(), shadow));
             }
-            spawn_vital(beat(engine.clone()));
-            spawn_vital(serve_debug_endpoint(engine.clone()));
+            spawn_critical(beat(engine.clone()));
+            spawn_critical(serve_debug_endpoint(engine.clone()));
             let _ = report.send(steer(&engine, self.reloads, self.stop, leadership).await);
             wind_down(&engine).await;
             System::current().stop();

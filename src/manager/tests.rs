@@ -10,7 +10,7 @@ use super::setup::context;
 use crate::api::{Input, Reconciler, Situation, Step, World};
 use crate::config::Config;
 use crate::engine::{Clouds, Engine};
-use crate::k8s::{Informer, Lane, Shut, Update};
+use crate::k8s::{GateClosed, Informer, Lane, Update};
 use crate::model::{Backoff, Object, ObjectKey, Place, Text, Time};
 use crate::node::{Node, Pod};
 
@@ -178,7 +178,7 @@ fn a_node_is_changed_only_through_node_sync() {
 
         let mut node: Node = cluster.get(lane, &key).await.unwrap();
         node.meta.key = key.clone();
-        let refused = Err(Shut::NotNodeSync.into());
+        let refused = Err(GateClosed::NotNodeSync.into());
         let patched = cluster.patch::<Node>(lane, &key, true, &json!({})).await;
         assert_eq!(patched.map(drop), refused);
         assert_eq!(

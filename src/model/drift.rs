@@ -1,7 +1,6 @@
 //! Where a VM differs from what drover would ask for, as far as a listing shows it.
 
-use super::NAME_TAG;
-use super::{Instance, LaunchSpec, Owner, Tags, Text};
+use super::{Instance, LaunchSpec, NAME_TAG, Owner, Tags, Text};
 
 /// One line for each setting that differs. `spec` must be resolved.
 pub fn drift(spec: &LaunchSpec, owner: &Owner, instance: &Instance) -> Vec<String> {

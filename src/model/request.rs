@@ -25,12 +25,12 @@ pub enum Request {
 pub struct Lookup {
     pub owner: Owner,
     pub ids: Vec<InstanceId>,
-    pub way: Way,
+    pub way: LookupKind,
 }
 
 /// How to look, from the cheapest to the dearest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum LookupKind {
     /// By ID and name, in a routine sweep begun after this time. Proves presence only.
     Sweep(Time),
     /// By name and soon: in a sweep begun after this time, or directly if that is cheaper.

@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Cloud;
-use super::Naming;
-use super::{Secret, Shared, Tags, Text};
+use super::{Cloud, Naming, Secret, Shared, Tags, Text};
 
 /// The part of a cloud that one listing covers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -13,13 +13,13 @@ pub struct Claim {
     pub machine: Text,
     pub held: Option<NodeRef>,
     /// How to find a Node when none is held, or the held one has gone.
-    pub clues: Option<Clues>,
-    pub wish: Wish,
+    pub clues: Option<NodeHints>,
+    pub wish: NodeIntent,
 }
 
 impl Claim {
     pub(super) fn is_lingering(&self) -> bool {
-        matches!(self.wish, Wish::RemoveLate(_))
+        matches!(self.wish, NodeIntent::RemoveLate(_))
     }
 
     pub(super) fn is_named(&self, name: &str) -> bool {
@@ -29,7 +29,7 @@ impl Claim {
 
 /// What is to become of the Node.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Wish {
+pub enum NodeIntent {
     Nothing,
     Apply(Shared<NodeTemplate>),
     Remove,
@@ -38,7 +38,7 @@ pub enum Wish {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Clues {
+pub struct NodeHints {
     pub provider_id: Text,
     pub internal_ips: Box<[Text]>,
     /// A Node older than this was registered by an earlier VM.
@@ -65,7 +65,7 @@ pub struct NodeChange {
 impl NodeChange {
     /// What `node` lacks, if anything.
     pub fn needed(node: &Node, claim: &Claim) -> Option<Self> {
-        let Wish::Apply(template) = &claim.wish else {
+        let NodeIntent::Apply(template) = &claim.wish else {
             return None;
         };
         let mut annotations = template.annotations.clone();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::{Itertools, chain};
 
-use super::{Claim, LinkedNode, Node, Wish, instance_in, internal_ips};
+use super::{Claim, LinkedNode, Node, NodeIntent, instance_in, internal_ips};
 use crate::model::{Instance, Text, Time};
 
 /// How long after a Machine has gone a Node of its VM is still looked out for.
@@ -53,13 +53,13 @@ impl Links {
     pub fn withdraw(&mut self, uid: &Text, now: Time) -> Vec<Text> {
         let is_unmet = |claim: &&Arc<Claim>| {
             let knows_vm = claim.clues.as_ref().is_some_and(|clues| clues.verified);
-            claim.wish == Wish::Remove && claim.held.is_none() && knows_vm
+            claim.wish == NodeIntent::Remove && claim.held.is_none() && knows_vm
         };
         let Some(claim) = self.claim_of(uid).filter(is_unmet) else {
             return self.release(uid);
         };
         let late = Claim {
-            wish: Wish::RemoveLate(now),
+            wish: NodeIntent::RemoveLate(now),
             ..Claim::clone(claim)
         };
         self.lingering.push_back((now + LINGER, uid.clone()));
@@ -207,7 +207,7 @@ impl Links {
             nodes.filter(|node| node.is_newer_than(clues.vm_created) || vouched_for(node))
         };
         let instance = instance_in(&clues.provider_id);
-        if let Wish::RemoveLate(gone) = claim.wish {
+        if let NodeIntent::RemoveLate(gone) = claim.wish {
             // The address may be another VM's by now, and so may an ID that is a Machine's name.
             let is_the_vms = |node: &&Arc<Node>| {
                 node.meta.created <= gone + LAST_REGISTRATION

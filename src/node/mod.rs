@@ -10,7 +10,7 @@ mod parse;
 mod tests;
 mod volumes;
 
-pub use claim::{Claim, Clues, NodeChange, NodeTemplate, Wish, node_patch};
+pub use claim::{Claim, NodeChange, NodeHints, NodeIntent, NodeTemplate, node_patch};
 pub use drain::{DrainPlan, DrainReport, DrainState, Pod, Refused, name_pods};
 pub use links::Links;
 pub use object::*;

@@ -40,13 +40,13 @@ fn claim(machine: &str, provider_id: &str) -> Claim {
     Claim {
         machine: machine.into(),
         held: None,
-        clues: Some(Clues {
+        clues: Some(NodeHints {
             provider_id: provider_id.into(),
             internal_ips: [IP.into()].into(),
             vm_created: at(50),
             verified: false,
         }),
-        wish: Wish::Nothing,
+        wish: NodeIntent::Nothing,
     }
 }
 
@@ -464,7 +464,7 @@ proptest! {
         wanted in (any_tags(), any_tags(), any_taints()),
     ) {
         let template = NodeTemplate { labels: wanted.0, annotations: wanted.1, taints: wanted.2 };
-        let claim = Claim { wish: Wish::Apply(Shared::new(template.clone())), ..claim("m", ID) };
+        let claim = Claim { wish: NodeIntent::Apply(Shared::new(template.clone())), ..claim("m", ID) };
         let mut node = Node { labels: Fingerprints::of(&labels), taints: taints.clone(), ..node("a", ID) };
         let change = NodeChange::needed(&node, &claim).unwrap();
         prop_assert!(change.labels.iter().all(|(key, value)| template.labels.get(key) == Some(value)));
@@ -521,7 +521,7 @@ proptest! {
 /// Links in which a Machine has gone at second 200, with its VM and without a Node.
 fn departed(machine: &str, provider_id: &str) -> Links {
     let (mut links, mut last) = (Links::default(), claim(machine, provider_id));
-    last.wish = Wish::Remove;
+    last.wish = NodeIntent::Remove;
     last.clues.as_mut().unwrap().verified = true;
     submit(&mut links, last);
     links.withdraw(&machine.into(), at(200));

@@ -7,9 +7,9 @@ use super::snapshot::{Machine, View};
 use crate::api::inspect::Identity;
 use crate::lifecycle::{Goal, History, Next, Presence, Vm};
 use crate::model::{
-    Answer, Blocked, Instance, InstanceId, Lookup, Outcome, Request, Scope, Text, Time, Way,
+    Answer, Blocked, Instance, InstanceId, Lookup, LookupKind, Outcome, Request, Scope, Text, Time,
 };
-use crate::node::{Claim, Clues, Links, Node, NodeRef, Wish, internal_ips};
+use crate::node::{Claim, Links, Node, NodeHints, NodeIntent, NodeRef, internal_ips};
 
 /// A sweep, a check of the account and a direct look come well within this.
 const MAX_LOOKS: usize = 8;
@@ -65,9 +65,9 @@ async fn look_directly(session: &Session, scope: &Scope, lookup: Lookup) -> Answ
         session.ask(scope, Request::Exists(Lookup { way, ..lookup }))
     };
     match lookup.way {
-        Way::ById | Way::ByName => look(lookup.way).await,
-        _ if lookup.ids.is_empty() => look(Way::ByName).await,
-        _ => match tokio::try_join!(look(Way::ById), look(Way::ByName))? {
+        LookupKind::ById | LookupKind::ByName => look(lookup.way).await,
+        _ if lookup.ids.is_empty() => look(LookupKind::ByName).await,
+        _ => match tokio::try_join!(look(LookupKind::ById), look(LookupKind::ByName))? {
             (Outcome::Seen(mut both), Outcome::Seen(named)) => {
                 both.instances.extend(named.instances);
                 both.knows_cluster |= named.knows_cluster;
@@ -106,12 +106,12 @@ fn claim(machine: &Machine, instance: Option<&Instance>) -> Arc<Claim> {
             name,
             uid: Text::default(),
         }),
-        clues: provider_id.map(|id| Clues {
+        clues: provider_id.map(|id| NodeHints {
             provider_id: id.clone(),
             internal_ips: internal_ips(instance.map_or(&[], |instance| &instance.addresses)),
             vm_created: instance.map_or(Time::EPOCH, |instance| instance.created),
             verified: instance.is_some(),
         }),
-        wish: Wish::Nothing,
+        wish: NodeIntent::Nothing,
     })
 }

@@ -6,7 +6,7 @@ mod infra_machine;
 mod orphans;
 mod provider;
 mod reconciler;
-pub mod review;
+pub mod validation;
 
 pub use self::cluster::{Cluster, InfraCluster};
 pub use self::infra_machine::InfraMachine;

@@ -2,12 +2,12 @@
 
 use super::cluster::{Cluster, InfraCluster, Machine};
 use super::{ClusterApiReconciler, Infra, InfraMachine, Provider};
-use crate::api::orphans::{Collect, Lack, Site, found, installation};
+use crate::api::orphans::{Collect, Site, SiteError, found, installation};
 use crate::api::{Related, World};
 use crate::model::{ObjectKey, Place, Scope, SecretObject, Shared, Text};
 
 impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
-    fn site(own: &InfraMachine, at: Place, world: &impl World) -> Result<Site, Lack> {
+    fn site(own: &InfraMachine, at: Place, world: &impl World) -> Result<Site, SiteError> {
         let key = |name: &Text| ObjectKey::new(own.meta.key.namespace.clone(), name.clone());
         let owner = own.owner.as_ref();
         let name = match owner.map(|name| world.get::<Machine<BETA>>(&key(name))) {
@@ -25,13 +25,13 @@ impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
 }
 
 impl<const BETA: u8> Cluster<BETA> {
-    pub fn sites(&self, world: &impl World) -> Vec<Result<Site, Lack>> {
+    pub fn sites(&self, world: &impl World) -> Vec<Result<Site, SiteError>> {
         let key = ObjectKey::new(self.meta.key.namespace.clone(), self.infrastructure.clone());
         let infrastructure = match world.get::<InfraCluster>(&key) {
             Related::Found(found) => found,
             Related::Missing => return Vec::new(),
-            Related::Loading => return vec![Err(Lack::Loading)],
-            Related::Unreadable(_) => return vec![Err(Lack::Unusable)],
+            Related::Loading => return vec![Err(SiteError::Loading)],
+            Related::Unreadable(_) => return vec![Err(SiteError::Unusable)],
         };
         let (name, spec) = (&infrastructure.meta.key.name, &infrastructure.spec);
         let zones = infrastructure.zones.iter();
@@ -50,9 +50,14 @@ impl<const BETA: u8> Cluster<BETA> {
         installation(&self.meta.key.namespace, &self.meta)
     }
 
-    fn site(&self, infra: &InfraCluster, place: Place, world: &impl World) -> Result<Site, Lack> {
+    fn site(
+        &self,
+        infra: &InfraCluster,
+        place: Place,
+        world: &impl World,
+    ) -> Result<Site, SiteError> {
         if self.paused {
-            return Err(Lack::Paused);
+            return Err(SiteError::Paused);
         }
         let ObjectKey { namespace, name } = &self.meta.key;
         let secret = infra.credentials();

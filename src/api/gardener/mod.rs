@@ -10,8 +10,8 @@ pub mod orphans;
 pub mod provider;
 mod quantity;
 mod reconciler;
-pub mod review;
 mod token;
+pub mod validation;
 
 pub use self::provider::{Provider, driven};
 pub use self::reconciler::GardenerReconciler;

@@ -7,13 +7,13 @@ use super::GardenerReconciler;
 use super::class::{Class, ClassProvider};
 use super::machine::Machine;
 use super::node::TargetNode;
-use crate::api::orphans::{Collect, Lack, Reach, Site, found, installation};
+use crate::api::orphans::{Collect, Reach, Site, SiteError, found, installation};
 use crate::api::{Policy, Related, World};
 use crate::model::{Naming, Object, ObjectKey, Place, Scope, SecretObject, Text, Time};
 
 impl Collect for GardenerReconciler {
-    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, Lack> {
-        let kind = of.class_kind.ok_or(Lack::Foreign)?;
+    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, SiteError> {
+        let kind = of.class_kind.ok_or(SiteError::Foreign)?;
         let class = found(world.get_as::<Class>(kind.resource(), &of.class))?;
         site_of(&class, Some(at), world)
     }
@@ -30,9 +30,9 @@ impl Collect for GardenerReconciler {
 
 /// In the class's own place unless another is given. The installation is named after the Secret
 /// with the credentials, which outlasts the classes, and which a migration makes afresh.
-pub fn site_of(class: &Class, place: Option<Place>, world: &impl World) -> Result<Site, Lack> {
+pub fn site_of(class: &Class, place: Option<Place>, world: &impl World) -> Result<Site, SiteError> {
     let ClassProvider::Driven(driven) = &class.provider else {
-        return Err(Lack::Foreign);
+        return Err(SiteError::Foreign);
     };
     let place = place.or_else(|| driven.place.clone());
     let place = place.filter(|place| place.cloud == driven.driver.cloud);
@@ -46,8 +46,8 @@ pub fn site_of(class: &Class, place: Option<Place>, world: &impl World) -> Resul
     let (namespace, named_after) = (class.meta.key.namespace.clone(), second.or(first));
     Ok(Site {
         scope: Scope {
-            place: place.ok_or(Lack::Unusable)?,
-            credentials: Some(credentials.or(Err(Lack::Unusable))?),
+            place: place.ok_or(SiteError::Unusable)?,
+            credentials: Some(credentials.or(Err(SiteError::Unusable))?),
         },
         marks: driven.marks.clone(),
         naming: Naming::InstanceName,

@@ -15,7 +15,7 @@ use crate::fleet::health_check::{
     CheckSpec, Counts, MaxUnhealthy, Reason, Remediation, Rule, Template,
 };
 use crate::fleet::member::Member;
-use crate::fleet::selector::{Selector, Stated};
+use crate::fleet::selector::{LabelSelector, Selector};
 use crate::fleet::unhealthy::Findings;
 use crate::model::{Blocked, Event, Fault, Meta, Object, Parts, Resource, Text, Time, Write};
 
@@ -34,7 +34,7 @@ pub struct HealthCheck {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
-    selector: Stated,
+    selector: LabelSelector,
     unhealthy_conditions: Vec<StatedRule>,
     max_unhealthy: Value,
     node_startup_timeout: Option<Text>,

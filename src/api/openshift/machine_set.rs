@@ -13,7 +13,7 @@ use super::provider::ProviderSpec;
 use crate::api::check::Check;
 use crate::api::decode::from_json;
 use crate::fleet::machine_set::{DeletePolicy, SetSpec, Tally};
-use crate::fleet::selector::{Selector, Stated};
+use crate::fleet::selector::{LabelSelector, Selector};
 use crate::model::{
     Capacity, Event, Fault, Meta, Metadata, Object, Outcome, OwnerReference, Parts, Resource, Tags,
     Text, Time, Write,
@@ -44,7 +44,7 @@ struct Spec {
     replicas: Option<i64>,
     min_ready_seconds: i64,
     delete_policy: Text,
-    selector: Stated,
+    selector: LabelSelector,
     template: Template,
     #[serde(rename = "authoritativeAPI")]
     authoritative_api: Option<Text>,

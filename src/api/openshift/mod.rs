@@ -9,7 +9,7 @@ mod member;
 pub mod orphans;
 pub mod provider;
 mod reconciler;
-pub mod review;
+pub mod validation;
 
 pub use self::provider::Provider;
 pub use self::reconciler::OpenshiftReconciler;

@@ -9,7 +9,7 @@ use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
 use super::provider::{ProviderSpec, provider_of};
 use crate::api::World;
-use crate::api::orphans::{Collect, Lack, Site, found, installation};
+use crate::api::orphans::{Collect, Site, SiteError, found, installation};
 use crate::model::{
     Meta, Metadata, Object, ObjectKey, Place, Resource, Scope, SecretObject, Shared, Tags, Text,
 };
@@ -20,8 +20,8 @@ impl Collect for OpenshiftReconciler {
         place.filter(|_| machine.is_provisioned() || may_have_created(machine))
     }
 
-    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, Lack> {
-        let entry = Entry::of_machine(of, at).ok_or(Lack::Foreign)?;
+    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, SiteError> {
+        let entry = Entry::of_machine(of, at).ok_or(SiteError::Foreign)?;
         entry.site(&of.meta.key.namespace, world)
     }
 
@@ -66,7 +66,7 @@ impl Entry {
     fn of_machine(machine: &Machine, place: Place) -> Option<Self> {
         let provider = machine.provider.as_ref()?;
         let is_sound = provider.launch.is_ok() || provider.credentials_secret.is_some();
-        (is_sound && provider.cloud.about().cloud == place.cloud)
+        (is_sound && provider.cloud.info().cloud == place.cloud)
             .then(|| Self::new(provider, machine.cluster(), place))
     }
 
@@ -82,7 +82,7 @@ impl Entry {
         Some(Self::new(provider, cluster, provider.place.clone()?))
     }
 
-    pub fn site(&self, namespace: &Text, world: &impl World) -> Result<Site, Lack> {
+    pub fn site(&self, namespace: &Text, world: &impl World) -> Result<Site, SiteError> {
         let secret = |name: &Text| {
             found(world.get::<SecretObject>(&ObjectKey::new(namespace.clone(), name.clone())))
         };

@@ -127,7 +127,7 @@ impl Claims {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Maker {
+pub enum Creator {
     ThisInstallation,
     /// A Go controller, a person, or a drover from before VMs named their installation.
     Unknown,
@@ -139,7 +139,7 @@ pub enum Maker {
 pub struct Suspect {
     pub vm: Listed,
     pub second_of: Option<ObjectKey>,
-    pub maker: Maker,
+    pub maker: Creator,
 }
 
 /// Each once, though several sites may list it, and under the site that made it if there is one.
@@ -159,10 +159,10 @@ pub fn suspects(listed: &[Listed], claims: &Claims) -> Vec<Suspect> {
             Standing::Orphan => None,
         };
         let maker = match tag(vm).map(|name| own.contains(&named(vm, name))) {
-            _ if claims.vouch_for(vm) => Maker::ThisInstallation,
-            Some(true) => Maker::ThisInstallation,
-            Some(false) => Maker::AnotherInstallation,
-            None => Maker::Unknown,
+            _ if claims.vouch_for(vm) => Creator::ThisInstallation,
+            Some(true) => Creator::ThisInstallation,
+            Some(false) => Creator::AnotherInstallation,
+            None => Creator::Unknown,
         };
         Some(Suspect {
             vm: vm.clone(),

@@ -19,7 +19,7 @@ pub trait Collect: Inspect<Machine: Managed> {
         stored.or_else(|| machine.intent()?.place.clone())
     }
 
-    fn site(of: &Self::Machine, at: Place, world: &impl World) -> Result<Site, Lack>;
+    fn site(of: &Self::Machine, at: Place, world: &impl World) -> Result<Site, SiteError>;
 
     /// Whether another controller has taken the Machine over, or is about to.
     fn is_paused(_: &Self::Machine) -> bool {
@@ -63,7 +63,7 @@ pub struct Site {
 
 /// Why there is no site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Lack {
+pub enum SiteError {
     Loading,
     /// Something that it takes is missing, so its VMs cannot be seen.
     Unusable,
@@ -73,11 +73,11 @@ pub enum Lack {
     Foreign,
 }
 
-pub fn found<T>(related: Related<T>) -> Result<Arc<T>, Lack> {
+pub fn found<T>(related: Related<T>) -> Result<Arc<T>, SiteError> {
     match related {
         Related::Found(found) => Ok(found),
-        Related::Loading => Err(Lack::Loading),
-        Related::Missing | Related::Unreadable(_) => Err(Lack::Unusable),
+        Related::Loading => Err(SiteError::Loading),
+        Related::Missing | Related::Unreadable(_) => Err(SiteError::Unusable),
     }
 }
 

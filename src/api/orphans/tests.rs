@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::claims::Maker;
+use super::claims::Creator;
 use super::*;
 use crate::api::Policy;
 use crate::api::openshift::OpenshiftReconciler;
@@ -120,18 +120,18 @@ fn a_vm_is_ours_by_its_tag_or_by_a_living_machine() {
         assert_eq!(found.len(), 1);
         found[0].maker
     };
-    assert_eq!(maker(vm(1)), Maker::ThisInstallation);
+    assert_eq!(maker(vm(1)), Creator::ThisInstallation);
     assert_eq!(
         maker(tagged(vm(1), Some("earlier"))),
-        Maker::ThisInstallation
+        Creator::ThisInstallation
     );
     assert_eq!(
         maker(tagged(vm(1), Some("other"))),
-        Maker::AnotherInstallation
+        Creator::AnotherInstallation
     );
-    assert_eq!(maker(tagged(vm(1), None)), Maker::Unknown);
+    assert_eq!(maker(tagged(vm(1), None)), Creator::Unknown);
     let second = edited(tagged(vm(1), None), |it| it.uid_tag = Some("u0".into()));
-    assert_eq!(maker(second), Maker::ThisInstallation);
+    assert_eq!(maker(second), Creator::ThisInstallation);
 }
 
 #[test]

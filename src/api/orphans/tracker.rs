@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::claims::{Claims, Maker, Standing, Suspect};
+use super::claims::{Claims, Creator, Standing, Suspect};
 use super::site::{Listed, Reach};
 use crate::api::Policy;
 use crate::fleet::brake::Brake;
@@ -14,11 +14,10 @@ use crate::model::{Blocked, Text, Time};
 impl Reach {
     fn covers(self, suspect: &Suspect) -> Verdict {
         match (self, suspect.maker, &suspect.second_of) {
-            (_, Maker::AnotherInstallation, _) => Err(Kept::Anothers),
+            (_, Creator::AnotherInstallation, _) => Err(Kept::Anothers),
             (Self::Nothing, ..) => Err(Kept::ReportOnly),
-            (Self::Own, Maker::Unknown, _) | (Self::UnknownOrphans, Maker::Unknown, Some(_)) => {
-                Err(Kept::Unproven)
-            }
+            (Self::Own, Creator::Unknown, _)
+            | (Self::UnknownOrphans, Creator::Unknown, Some(_)) => Err(Kept::Unproven),
             _ => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::orphans::{self, Sites};
 use crate::api::cluster_api::{Cluster, ClusterApiReconciler, InfraCluster};
-use crate::api::orphans::{Kept, Lack, Site};
+use crate::api::orphans::{Kept, Site, SiteError};
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Client, KubeError, Lane, ListParams};
 use crate::model::{Object, ObjectKey};
@@ -23,19 +23,19 @@ struct Clusters<const BETA: u8>(Rc<Engine<ClusterApiReconciler<BETA>>>);
 impl<const BETA: u8> Sites for Clusters<BETA> {
     type Reconciler = ClusterApiReconciler<BETA>;
 
-    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, Lack>> {
+    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, SiteError>> {
         let (cluster, watched) = (&self.0.context.cluster, self.0.context.namespace.as_deref());
         let all = cluster.api(Lane::Intake, InfraCluster::RESOURCE, watched.unwrap_or(""));
         let namespace = |json: &str| Ok(InfraCluster::parse(json).map(|it| it.meta.key.namespace));
         let Ok(namespaces) = all.list(ListParams::default(), namespace).await else {
-            return vec![Err(Lack::Unusable)];
+            return vec![Err(SiteError::Unusable)];
         };
         let mut sites = Vec::new();
         for namespace in BTreeSet::from_iter(namespaces.into_iter().flatten()) {
             let clusters = self.0.related.informer::<Cluster<BETA>>(&namespace);
             match clusters.filter(|it| it.is_synced()) {
                 Some(all) => sites.extend(all.objects().values().flat_map(|it| it.sites(world))),
-                None => sites.push(Err(Lack::Loading)),
+                None => sites.push(Err(SiteError::Loading)),
             }
         }
         sites

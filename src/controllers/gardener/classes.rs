@@ -15,7 +15,7 @@ use crate::api::gardener::GardenerReconciler;
 use crate::api::gardener::class::{Class, ClassKind};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::orphans::site_of;
-use crate::api::orphans::{Collect, Kept, Lack, Reach, Site};
+use crate::api::orphans::{Collect, Kept, Reach, Site, SiteError};
 use crate::controllers::orphans::Sites;
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Client, Informer, KubeError, Lane};
@@ -79,10 +79,10 @@ impl Sites for Classes {
     /// Nothing else sweeps, so nothing else would try the credentials at a start.
     const FIRST_WAIT: Duration = Duration::ZERO;
 
-    async fn list(&self, world: &View<'_, GardenerReconciler>) -> Vec<Result<Site, Lack>> {
+    async fn list(&self, world: &View<'_, GardenerReconciler>) -> Vec<Result<Site, SiteError>> {
         let (known, complete) = self.known();
         let sites = known.iter().map(|it| site_of(it, None, world));
-        let rest = (!complete).then_some(Err(Lack::Loading));
+        let rest = (!complete).then_some(Err(SiteError::Loading));
         sites.chain(rest).collect()
     }
 

@@ -11,7 +11,7 @@ use tracing::{info, warn};
 use crate::api::gardener::deployment::{Deployment, Switch};
 use crate::engine::Context;
 use crate::k8s::lease::Leadership;
-use crate::k8s::{ListParams, spawn_vital};
+use crate::k8s::{ListParams, spawn_critical};
 use crate::model::{Controllers, ObjectKey};
 
 /// `elected`, but with no jobs while the Deployment is stopped, or is not yet known not to be.
@@ -23,8 +23,8 @@ pub fn follow(
     let (news, leadership) = watch::channel(Leadership::of(Controllers::NONE));
     let (switch, mut is_on) = watch::channel(false);
     context.gate.scale_down(true);
-    spawn_vital(observe(context.clone(), client, switch));
-    spawn_vital(async move {
+    spawn_critical(observe(context.clone(), client, switch));
+    spawn_critical(async move {
         loop {
             let mut current = elected.borrow_and_update().clone();
             if !*is_on.borrow_and_update() {

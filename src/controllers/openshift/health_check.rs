@@ -14,7 +14,7 @@ use crate::api::openshift::health_check::{HealthCheck, SOURCE, events};
 use crate::api::openshift::machine::Machine;
 use crate::engine::Verdict;
 use crate::fleet::brake::{Cause, Hold};
-use crate::fleet::consent::{Suspicion, Terms};
+use crate::fleet::brake_decisions::{Suspicion, Terms};
 use crate::fleet::health_check::{Counts, Remediation, Template};
 use crate::fleet::unhealthy::UnhealthyTracker;
 use crate::model::{Controllers, Meta, Object, Text, Time};

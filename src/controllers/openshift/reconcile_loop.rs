@@ -18,7 +18,7 @@ use tracing::warn;
 
 use super::snapshot::{Engine, Snapshot};
 use crate::engine::Context;
-use crate::k8s::{Change, Informer, KubeError, Lane, spawn_vital};
+use crate::k8s::{Change, Informer, KubeError, Lane, spawn_critical};
 use crate::model::{Controllers, Event, Meta, Object, Time, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -103,7 +103,7 @@ pub fn spawn<C: Controller>(
     });
     let (engine, woken) = (engine.clone(), wake.clone());
     let (mut config, mut entries) = (engine.context.active.subscribe(), HashMap::new());
-    spawn_vital(async move {
+    spawn_critical(async move {
         let (context, mut requeue_at) = (&engine.context, None);
         loop {
             let timer = requeue_at.take().map(|at| sleep(context.clock.until(at)));
@@ -192,7 +192,7 @@ impl<C: Controller> Entry<C> {
         if write.is_some() || action.work.is_some() {
             pacing.busy = true;
             let (entry, wake) = (self.clone(), wake.clone());
-            spawn_vital(async move {
+            spawn_critical(async move {
                 entry.job(&target, write, action.work).await;
                 entry.pacing.borrow_mut().busy = false;
                 wake.notify_one();

@@ -18,10 +18,10 @@ use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::machine_set::MachineSet;
 use crate::api::openshift::orphans::{Entry, Places};
-use crate::api::orphans::{Lack, Site};
+use crate::api::orphans::{Site, SiteError};
 use crate::controllers::orphans::Sites;
 use crate::engine::View;
-use crate::k8s::{Change, Informer, KubeError, Lane, ListParams, Removal, spawn_vital};
+use crate::k8s::{Change, Informer, KubeError, Lane, ListParams, Removal, spawn_critical};
 use crate::model::{Object, Text};
 
 /// An entry, and its namespace.
@@ -61,7 +61,7 @@ impl PlaceStore {
             _ => {}
         });
         if engine.context.awaits_clouds() {
-            spawn_vital(sites.clone().report_clouds());
+            spawn_critical(sites.clone().report_clouds());
         }
         sites
     }
@@ -77,7 +77,7 @@ impl PlaceStore {
             if let Change::Put { new, .. } = change
                 && let Some(provider) = &new.provider
             {
-                sites.engine.context.use_cloud(provider.cloud.about().cloud);
+                sites.engine.context.use_cloud(provider.cloud.info().cloud);
             }
         });
         for failures in 1..=u32::MAX {
@@ -163,9 +163,9 @@ impl PlaceStore {
 impl Sites for PlaceStore {
     type Reconciler = OpenshiftReconciler;
 
-    async fn list(&self, world: &View<'_, OpenshiftReconciler>) -> Vec<Result<Site, Lack>> {
+    async fn list(&self, world: &View<'_, OpenshiftReconciler>) -> Vec<Result<Site, SiteError>> {
         let _alone = self.storing.lock().await;
-        let mut sites = Vec::from_iter(self.load().await.err().map(|_| Err(Lack::Unusable)));
+        let mut sites = Vec::from_iter(self.load().await.err().map(|_| Err(SiteError::Unusable)));
         for machine in self.engine.machines.objects().values() {
             self.note(machine);
         }
@@ -177,7 +177,7 @@ impl Sites for PlaceStore {
             }
             sites.push(site);
         }
-        sites.extend((!self.sets.is_synced()).then_some(Err(Lack::Loading)));
+        sites.extend((!self.sets.is_synced()).then_some(Err(SiteError::Loading)));
         for set in self.sets.objects().values() {
             sites.extend(Entry::of_set(set).map(|it| it.site(&set.meta.key.namespace, world)));
         }

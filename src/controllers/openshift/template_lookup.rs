@@ -26,7 +26,7 @@ impl Controller for TemplateLookup {
         let (engine, set, mut action) = (&at.engine, &target.object, Action::default());
         let is_ours = !set.is_paused() && at.active.covers(set.template_labels());
         let provider = set.provider.as_ref().filter(|_| is_ours);
-        let Some(provider) = provider.filter(|it| at.active.drives(it.cloud.about().cloud)) else {
+        let Some(provider) = provider.filter(|it| at.active.drives(it.cloud.info().cloud)) else {
             return action;
         };
         let instance_type = Some(&provider.instance_type).filter(|it| !it.is_empty());

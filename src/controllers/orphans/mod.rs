@@ -20,10 +20,10 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use crate::api::Related;
-use crate::api::orphans::{Claim, Claims, Collect, Kept, Lack, Listed, Site};
+use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed, Site, SiteError};
 use crate::engine::{Context, Engine, View};
-use crate::k8s::{Change, Client, KubeError, Lane, ListParams, Removal, spawn_vital};
-use crate::model::{Lookup, Object, ObjectKey, Outcome, Owner, Place, Request, Text, Way};
+use crate::k8s::{Change, Client, KubeError, Lane, ListParams, Removal, spawn_critical};
+use crate::model::{Lookup, LookupKind, Object, ObjectKey, Outcome, Owner, Place, Request, Text};
 
 /// What is particular to an API.
 pub trait Sites: 'static {
@@ -33,7 +33,7 @@ pub trait Sites: 'static {
     const FIRST_WAIT: Duration = Duration::from_mins(5);
 
     /// Where to search besides the places that Machines name, as the last Machine of one may have gone.
-    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, Lack>>;
+    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, SiteError>>;
 
     /// The cluster that the site's VMs join. `None` if there are no Nodes to mind.
     async fn node_cluster(&self, _: &Site, context: &Context) -> Result<Option<Client>, Kept> {
@@ -99,11 +99,11 @@ pub fn start<S: Sites>(engine: &Rc<Engine<S::Reconciler>>, sites: Rc<S>) {
             listener.clone().clean_up_after(machine);
         }
     });
-    spawn_vital(async move { collector.search_each_period().await });
+    spawn_critical(async move { collector.search_each_period().await });
 }
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
-    fn site_of(&self, machine: &F::Machine, place: Place) -> Result<Site, Lack> {
+    fn site_of(&self, machine: &F::Machine, place: Place) -> Result<Site, SiteError> {
         F::site(machine, place, &View::new(&self.engine, machine.meta()))
     }
 
@@ -150,7 +150,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
 
 /// A direct look-up by this ID, or else by the owner's name.
 fn look_up(owner: Owner, id: Option<&Text>) -> Request {
-    let way = id.map_or(Way::ByName, |_| Way::ById);
+    let way = id.map_or(LookupKind::ByName, |_| LookupKind::ById);
     let ids = Vec::from_iter(id.cloned());
     Request::Exists(Lookup { owner, ids, way })
 }

@@ -13,9 +13,8 @@ use tokio::time::sleep;
 use tracing::{Instrument, info, warn};
 
 use super::{Collector, Sites, look_up};
-use crate::api::orphans::{Collect, Kept, Lack, Listed, Site, Standing};
-use crate::model::Place;
-use crate::model::{Object, Text, Time};
+use crate::api::orphans::{Collect, Kept, Listed, Site, SiteError, Standing};
+use crate::model::{Object, Place, Text, Time};
 use crate::telemetry::logs;
 
 const LEFT_TO_SEARCH: &str = "its VM is left to the search for orphans";
@@ -82,8 +81,8 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         match self.site_of(&job.machine, job.place.clone()) {
             Ok(site) => job.site = Some(Arc::new(site)),
             // A move deletes the paused Cluster next, which must not lift the pause.
-            Err(Lack::Paused) => job.site = None,
-            Err(Lack::Loading | Lack::Unusable | Lack::Foreign) => {}
+            Err(SiteError::Paused) => job.site = None,
+            Err(SiteError::Loading | SiteError::Unusable | SiteError::Foreign) => {}
         }
         if !context.active().act_on.matches(F::labels(&job.machine)) {
             return Err(Kept::Unselected);

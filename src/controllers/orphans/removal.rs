@@ -15,7 +15,7 @@ use super::nodes::Host;
 use super::{Collector, Sites};
 use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed, Site, Verdict};
 use crate::engine::CONFIRMATION;
-use crate::k8s::Shut;
+use crate::k8s::GateClosed;
 use crate::model::{Change, Group, Holds, Outcome, Request, Time};
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
@@ -25,8 +25,8 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         let active = context.active();
         match context.gate.check() {
             _ if active.policy.hold.deletes => Err(Kept::Held(Holds::DELETES)),
-            Err(shut) if shut != Shut::Shadow => unsure(shut.to_string()),
-            _ if !active.drives(site.scope.place.cloud) => unsure(Shut::NoLease.to_string()),
+            Err(shut) if shut != GateClosed::Shadow => unsure(shut.to_string()),
+            _ if !active.drives(site.scope.place.cloud) => unsure(GateClosed::NoLease.to_string()),
             _ if context.is_blind() || context.contact.get().is_none() => {
                 unsure("drover is out of touch with an API server".to_owned())
             }

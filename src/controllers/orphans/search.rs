@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::{Collector, ListError, Sites};
 use crate::api::orphans::{
-    Collect, Kept, Lack, Listed, OrphanTracker, Site, Survey, Suspect, Verdict, suspects,
+    Collect, Kept, Listed, OrphanTracker, Site, SiteError, Survey, Suspect, Verdict, suspects,
 };
 use crate::engine::View;
 use crate::model::{Meta, Request, Text, Time};
@@ -89,12 +89,12 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     async fn survey(&self, after: Time) -> Survey {
         let (mut survey, mut sites) = (Survey::default(), self.all_sites().await);
         for _ in 0..LOADING_POLLS {
-            if sites.contains(&Err(Lack::Loading)) {
+            if sites.contains(&Err(SiteError::Loading)) {
                 sleep(self.context.policy.timeouts.poll).await;
                 sites = self.all_sites().await;
             }
         }
-        sites.remove(&Err(Lack::Foreign));
+        sites.remove(&Err(SiteError::Foreign));
         // Another process may hold a cloud's Lease.
         let is_ours = |site: &Site| self.context.active().drives(site.scope.place.cloud);
         survey.has_gaps = !sites.iter().all(|it| it.as_ref().is_ok_and(is_ours));
@@ -116,7 +116,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         survey
     }
 
-    async fn all_sites(&self) -> HashSet<Result<Site, Lack>> {
+    async fn all_sites(&self) -> HashSet<Result<Site, SiteError>> {
         let nobody = Meta::default();
         let world = View::new(&self.engine, &nobody);
         let mut sites = HashSet::from_iter(self.sites.list(&world).await);

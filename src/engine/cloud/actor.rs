@@ -13,8 +13,8 @@ use super::scopes::{Clouds, SharedLimiter};
 use crate::cloud::Driver;
 use crate::dispatch::{Dispatcher, JobId, Output, Ticket};
 use crate::engine::context::Context;
-use crate::engine::messages::{About, CloudMessage, ReplyTo};
-use crate::k8s::{Shut, Vital};
+use crate::engine::messages::{CloudMessage, ReplyTo, Requester};
+use crate::k8s::{ExitOnPanic, GateClosed};
 use crate::model::{Account, Answer, CloudError, Reply, Scope, Time};
 use crate::telemetry::metrics::ScopeSample;
 
@@ -31,13 +31,13 @@ pub struct CloudActor {
     dispatcher: Dispatcher,
     /// Until the account is known, one that all unidentified scopes of the place share.
     limiter: SharedLimiter,
-    askers: HashMap<Ticket, (ReplyTo<Answer>, About)>,
+    askers: HashMap<Ticket, (ReplyTo<Answer>, Requester)>,
     permits: HashMap<JobId, oneshot::Sender<()>>,
     timer: Option<(Time, SpawnHandle)>,
     pump_queued: bool,
     /// The limit that is holding calls back, and since when.
     limited: Option<(&'static str, Time)>,
-    _vital: Vital,
+    _exit_on_panic: ExitOnPanic,
 }
 
 impl Actor for CloudActor {
@@ -112,15 +112,17 @@ impl CloudActor {
             timer: None,
             pump_queued: false,
             limited: None,
-            _vital: Vital,
+            _exit_on_panic: ExitOnPanic,
         }
     }
 
     fn pump(&mut self, ctx: &mut actix::Context<Self>) {
         let now = self.context.now();
         let (wake, refusal) = match self.context.gate.check() {
-            Ok(()) | Err(Shut::Shadow) => self.dispatcher.poll(&mut self.limiter.borrow_mut(), now),
-            Err(Shut::Stopping) => {
+            Ok(()) | Err(GateClosed::Shadow) => {
+                self.dispatcher.poll(&mut self.limiter.borrow_mut(), now)
+            }
+            Err(GateClosed::Stopping) => {
                 // A job that waited for a further call would hold up the handover.
                 self.permits.clear();
                 (None, None)

@@ -14,8 +14,8 @@ use tracing::{debug, info};
 use crate::api::gardener;
 use crate::cloud::{Driver, RatePermit};
 use crate::dispatch::JobId;
-use crate::engine::messages::{About, CloudMessage};
-use crate::k8s::{Clock, Difference, Gate, Shut};
+use crate::engine::messages::{CloudMessage, Requester};
+use crate::k8s::{Clock, Difference, Gate, GateClosed};
 use crate::model::{Action, Call, Cloud, CloudError, ErrorClass, Time};
 use crate::telemetry::{Metrics, logs};
 
@@ -23,7 +23,7 @@ pub struct Job {
     pub id: JobId,
     pub cloud: Cloud,
     pub call: Call,
-    pub machines: Vec<About>,
+    pub machines: Vec<Requester>,
     /// The action whose token the dispatcher took when it started the job.
     pub prepaid: Option<Action>,
     pub actor: Recipient<CloudMessage>,
@@ -34,7 +34,7 @@ pub struct Job {
     pub sent: Mutex<Option<Time>>,
 }
 
-pub fn not_sent(shut: Shut) -> CloudError {
+pub fn not_sent(shut: GateClosed) -> CloudError {
     CloudError::new(ErrorClass::Busy, "NotSent", shut.to_string())
 }
 
@@ -48,7 +48,7 @@ impl Job {
         self.actor.do_send(CloudMessage::Finished(self.id, reply));
     }
 
-    fn pass(&self, action: Action) -> Result<(), Shut> {
+    fn pass(&self, action: Action) -> Result<(), GateClosed> {
         let Some(shadow) = self.gate.shadow() else {
             return self.gate.check_call(&self.call);
         };
@@ -63,7 +63,7 @@ impl Job {
                 detail: format!("{instance}, for {}", about.cause),
             });
         }
-        Err(Shut::Shadow)
+        Err(GateClosed::Shadow)
     }
 }
 
@@ -75,7 +75,7 @@ impl RatePermit for Job {
             let (permit, granted) = oneshot::channel();
             let ask = CloudMessage::RatePermit(self.id, action, permit);
             self.actor.do_send(ask);
-            granted.await.map_err(|_| not_sent(Shut::Stopping))?;
+            granted.await.map_err(|_| not_sent(GateClosed::Stopping))?;
         }
         self.pass(action).map_err(not_sent)?;
         *self.sent.lock() = Some(self.clock.now());

@@ -15,9 +15,9 @@ use tokio::sync::oneshot;
 use self::actor::CloudActor;
 use self::scopes::Address;
 pub use self::scopes::{Clouds, Connect};
-use super::messages::{About, CloudMessage, Describe, ReplyTo};
+use super::messages::{CloudMessage, Describe, ReplyTo, Requester};
 use crate::dispatch::Ticket;
-use crate::k8s::Shut;
+use crate::k8s::GateClosed;
 use crate::model::{Answer, CloudError, ObjectKey, Outcome, Request, Scope};
 use crate::telemetry::debug_endpoint::ActorState;
 
@@ -40,7 +40,7 @@ impl Receipt {
     }
 }
 
-impl About {
+impl Requester {
     pub(super) fn new(machine: &ObjectKey, cause: &'static str, request: &Request) -> Self {
         Self {
             machine: machine.clone(),
@@ -71,7 +71,10 @@ impl Clouds {
         about: &ObjectKey,
     ) -> (Receipt, impl Future<Output = Answer> + Unpin + use<>) {
         // Such an asker changes nothing but orphan VMs.
-        let (about, (sender, answer)) = (About::new(about, "orphan", &request), oneshot::channel());
+        let (about, (sender, answer)) = (
+            Requester::new(about, "orphan", &request),
+            oneshot::channel(),
+        );
         let receipt = self.ask(scope, request, about, Box::new(|it| drop(sender.send(it))));
         (receipt, answer.map(|it| it.unwrap_or(Ok(Outcome::Revoked))))
     }
@@ -80,7 +83,7 @@ impl Clouds {
         self: &Rc<Self>,
         scope: Scope,
         mut request: Request,
-        about: About,
+        about: Requester,
         reply_to: ReplyTo<Answer>,
     ) -> Receipt {
         if let Request::Create(launch) = &mut request
@@ -110,7 +113,7 @@ impl Clouds {
             && context.active().lacks_lease(cloud)
         {
             context.use_cloud(cloud);
-            return Err(job::not_sent(Shut::NoLease));
+            return Err(job::not_sent(GateClosed::NoLease));
         }
         let mut actors = self.actors.borrow_mut();
         if let Some((actor, asked)) = actors.get_mut(&scope) {

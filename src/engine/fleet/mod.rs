@@ -14,17 +14,17 @@ use super::messages::{FleetMessage, Verdict};
 use super::shared::VerdictListeners;
 use crate::api::Input;
 use crate::fleet::brake::Cause;
-use crate::fleet::consent::{Answer, Consents};
-use crate::k8s::{CONFIG_MAPS, KubeError, Lane, Vital};
+use crate::fleet::brake_decisions::{Answer, BrakeDecisions};
+use crate::k8s::{CONFIG_MAPS, ExitOnPanic, KubeError, Lane};
 use crate::model::Text;
 
 pub struct Fleet {
     context: Rc<Context>,
-    consents: Consents,
+    consents: BrakeDecisions,
     /// By namespace.
     ledgers: HashMap<Text, Ledger>,
     listeners: VerdictListeners,
-    _vital: Vital,
+    _exit_on_panic: ExitOnPanic,
 }
 
 /// What a namespace's ConfigMap holds after a read or a write.
@@ -98,10 +98,10 @@ impl Fleet {
     pub fn new(context: Rc<Context>, listeners: VerdictListeners) -> Self {
         Self {
             context,
-            consents: Consents::default(),
+            consents: BrakeDecisions::default(),
             ledgers: HashMap::new(),
             listeners,
-            _vital: Vital,
+            _exit_on_panic: ExitOnPanic,
         }
     }
 

@@ -3,8 +3,8 @@
 //! It has at most one request open for the Machine, one for another object and one to the cloud, so
 //! its mailbox holds little more than the watch's news.
 
+mod reported;
 mod request;
-mod standing;
 mod state;
 mod view;
 
@@ -15,13 +15,14 @@ use actix::{Actor, ActorContext, AsyncContext, Handler, SpawnHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::info;
 
-use self::standing::Standing;
+use self::reported::Reported;
 pub use self::state::Freshness;
 use self::state::{Duty, Next, State, Takeover};
 pub use self::view::View;
 use super::cloud::Receipt;
-use super::messages::OthersPatch;
-use super::messages::{About, Describe, MachineMessage, NodeMessage, SupervisorMessage};
+use super::messages::{
+    Describe, MachineMessage, NodeMessage, OthersPatch, Requester, SupervisorMessage,
+};
 use super::node_sync;
 use super::shared::Engine;
 use crate::api::{CloudOrder, Input, KubeRequest, Reconciler, Reply, Situation, Step};
@@ -39,7 +40,7 @@ pub struct MachineActor<F: Reconciler> {
     incarnation: u32,
     reconciler: F,
     state: State,
-    standing: Standing,
+    reported: Reported,
     timer: Option<(Time, SpawnHandle)>,
     cloud_request: Option<Receipt>,
     kube_request: Option<DropGuard>,
@@ -107,8 +108,8 @@ impl<F: Reconciler> MachineActor<F> {
         copy: Freshness,
         incarnation: u32,
     ) -> Self {
-        let mut standing = Standing::default();
-        standing.declare(&engine, machine.meta(), &mut idle(true));
+        let mut reported = Reported::default();
+        reported.declare(&engine, machine.meta(), &mut idle(true));
         engine.context.metrics.machines.inc();
         Self {
             engine,
@@ -119,7 +120,7 @@ impl<F: Reconciler> MachineActor<F> {
                 copy,
                 ..State::default()
             },
-            standing,
+            reported,
             timer: None,
             cloud_request: None,
             kube_request: None,
@@ -146,7 +147,7 @@ impl<F: Reconciler> MachineActor<F> {
             logs::about(&meta.key).in_scope(|| info!("{note}"));
         }
         self.emit(std::mem::take(&mut step.events));
-        self.standing.declare(&engine, meta, &mut step);
+        self.reported.declare(&engine, meta, &mut step);
         if let Some(state) = step.drain {
             let drain = NodeMessage::Drain(meta.uid.clone(), state);
             engine.node_sync.do_send(drain);
@@ -186,7 +187,7 @@ impl<F: Reconciler> MachineActor<F> {
             self.reconciler = F::default();
         }
         if next != Next::Step {
-            self.standing.drain(engine, meta, false);
+            self.reported.drain(engine, meta, false);
             return idle(self.state.duty == Duty::Acting || active.is_standby());
         }
         let world = View::new(engine, meta);
@@ -199,8 +200,8 @@ impl<F: Reconciler> MachineActor<F> {
         };
         let step = self.reconciler.step(input, &situation);
         let (topics, draining) = (world.read.take(), world.asked_to_drain.get());
-        self.standing.follow(engine, meta, topics);
-        self.standing.drain(engine, meta, draining);
+        self.reported.follow(engine, meta, topics);
+        self.reported.drain(engine, meta, draining);
         step
     }
 
@@ -213,7 +214,7 @@ impl<F: Reconciler> MachineActor<F> {
             _ => "upkeep",
         };
         self.outcome.asked(&request);
-        let about = About::new(&meta.key, cause, &request);
+        let about = Requester::new(&meta.key, cause, &request);
         let reply_to = Box::new(move |answer| address.do_send(Input::Cloud(answer)));
         self.cloud_request = Some(self.engine.clouds.ask(scope, request, about, reply_to));
     }
@@ -281,7 +282,7 @@ impl<F: Reconciler> MachineActor<F> {
 
     fn describe(&self, reply: Describe) {
         let (active, machine) = (self.engine.context.active(), &*self.machine);
-        let blocked = self.standing.blocked.as_deref();
+        let blocked = self.reported.blocked.as_deref();
         let state = ActorState {
             uid: machine.meta().uid.clone(),
             duty: match active.policy_for(F::cloud(machine)).controllers.machine {
@@ -312,9 +313,9 @@ impl<F: Reconciler> Drop for MachineActor<F> {
     fn drop(&mut self) {
         let (engine, meta) = (&*self.engine, self.machine.meta());
         self.cloud_request.iter().for_each(Receipt::revoke);
-        self.standing.declare(engine, meta, &mut idle(false));
-        self.standing.drain(engine, meta, false);
-        self.standing.follow(engine, meta, Vec::new());
+        self.reported.declare(engine, meta, &mut idle(false));
+        self.reported.drain(engine, meta, false);
+        self.reported.follow(engine, meta, Vec::new());
         engine.context.metrics.outcome_unknown(&meta.uid, false);
         engine.context.metrics.machines.dec();
         let ended = SupervisorMessage::Ended(meta.key.clone(), meta.uid.clone(), self.incarnation);

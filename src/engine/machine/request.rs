@@ -29,7 +29,7 @@ impl<F: Reconciler> MachineActor<F> {
         self.state.open = Some(Open::Write(version));
         // A Machine that has never been written is new work, and one that is stuck is in no hurry.
         let is_new = self.state.confirmed_until == Time::EPOCH && meta.deleted.is_none();
-        let can_wait = is_new || self.standing.blocked.is_some();
+        let can_wait = is_new || self.reported.blocked.is_some();
         let lane = if can_wait { Lane::Intake } else { Lane::State };
         context.offload(to, async move {
             write.require_version(version);

@@ -19,9 +19,11 @@ use super::context::Context;
 use super::messages::NodeMessage;
 use super::shared::SharedLinks;
 use crate::api::Input;
-use crate::k8s::{Change, Client, KubeError, Lane, Vital, drain_pass};
+use crate::k8s::{Change, Client, ExitOnPanic, KubeError, Lane, drain_pass};
 use crate::model::{Holds, Object, ObjectKey, Text};
-use crate::node::{Claim, DrainReport, DrainState, Links, Node, NodeChange, Wish, node_patch};
+use crate::node::{
+    Claim, DrainReport, DrainState, Links, Node, NodeChange, NodeIntent, node_patch,
+};
 
 /// Drain passes that run at once. The others wait, so that Nodes empty one after another and not
 /// all together at the end. A stuck drain holds no place between its passes.
@@ -38,7 +40,7 @@ pub struct NodeSync {
     passes: HashMap<Text, DropGuard>,
     places: Arc<Semaphore>,
     control_plane: ControlPlaneTurn,
-    _vital: Vital,
+    _exit_on_panic: ExitOnPanic,
 }
 
 /// What has ended on the I/O pool, for the Machine with this UID.
@@ -129,7 +131,7 @@ impl NodeSync {
             passes: HashMap::new(),
             places: Arc::new(Semaphore::new(PASSES)),
             control_plane: ControlPlaneTurn::default(),
-            _vital: Vital,
+            _exit_on_panic: ExitOnPanic,
         }
     }
 
@@ -190,7 +192,7 @@ impl NodeSync {
     }
 
     fn write(&mut self, uid: &Text, claim: &Claim, node: &Arc<Node>, ctx: &actix::Context<Self>) {
-        let removing = matches!(claim.wish, Wish::Remove | Wish::RemoveLate(_));
+        let removing = matches!(claim.wish, NodeIntent::Remove | NodeIntent::RemoveLate(_));
         let change = NodeChange::needed(node, claim);
         let is_needed = node.meta.deleted.is_none() && (removing || change.is_some());
         let needed = is_needed.then_some((node.meta.version, removing));

@@ -3,7 +3,7 @@
 use crate::api::{Call, KubeRequest, Method, Reply};
 use crate::engine::context::Context;
 use crate::engine::messages::ReplyTo;
-use crate::k8s::{Client, KubeError, Lane, Vital, detach, paced_pass};
+use crate::k8s::{Client, ExitOnPanic, KubeError, Lane, detach, paced_pass};
 use crate::model::{Object, Sensitive};
 use crate::node::Node;
 
@@ -21,7 +21,7 @@ pub fn send(
 ) {
     let now = context.now();
     context.io.spawn(async move {
-        let _vital = Vital;
+        let _exit_on_panic = ExitOnPanic;
         let body = match request {
             KubeRequest::Call(it) => call(&cluster, lane, it).await,
             KubeRequest::Detach(node) => detach(&cluster, &node).await.map(|()| String::new()),

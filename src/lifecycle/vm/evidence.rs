@@ -8,8 +8,8 @@ use super::{Presence, Vm};
 use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::{Ownership, ownership};
 use crate::model::{
-    Answer, Blocked, Change, CloudError, ErrorClass, Instance, InstanceId, Lookup, Origin, Outcome,
-    Power, Request, Scope, Sighting, Text, Time, Verb, Way,
+    Answer, Blocked, Change, CloudError, ErrorClass, Instance, InstanceId, Lookup, LookupKind,
+    Origin, Outcome, Power, Request, Scope, Sighting, Text, Time, Verb,
 };
 
 const MISMATCH_NOTE: &str = " (a create from before the spec or user data changed may have made \
@@ -88,7 +88,7 @@ impl Vm {
                 .retain(|vm| vm.power != Power::Failed || !is_deleted(vm));
         }
         self.reach = Reach::Known(sighting.account.clone());
-        let is_sweep = matches!(lookup.way, Way::Sweep(_));
+        let is_sweep = matches!(lookup.way, LookupKind::Sweep(_));
         let whose = |instance: &Instance| ownership(&subject.owner, instance, subject.neighbours);
         // A stranger's namesake in another account says nothing of a VM whose home is known.
         let is_homeless = self.known_home(subject).is_none();
@@ -112,7 +112,7 @@ impl Vm {
             instances.partition(|it| whose(it) == Ownership::Ours);
         let is_in = |all: &[Arc<Instance>], id: &InstanceId| all.iter().any(|each| each.id == *id);
         let unseen = lookup.ids.iter().filter(|id| !is_in(&ours, id));
-        if is_sweep || lookup.way == Way::ById {
+        if is_sweep || lookup.way == LookupKind::ById {
             let stored = others.iter().find(|each| subject.is_stored(&each.id));
             self.foreign = stored.map(|each| whose(each));
             self.found.retain(|each| !is_in(&others, &each.id));
@@ -120,23 +120,23 @@ impl Vm {
         self.name_taken = others.iter().any(|each| each.holds_name_of(&subject.owner));
         self.looked = self.looked.max(Some(as_of));
         match lookup.way {
-            Way::Sweep(_) => {
+            LookupKind::Sweep(_) => {
                 self.leads
                     .extend(unseen.filter(|id| !is_in(&others, id)).cloned());
                 self.named = None;
             }
             // The sweep may be older than what was deleted since, so its hits are only leads.
-            Way::Survey(_) => {
+            LookupKind::Survey(_) => {
                 let mut hits = Vec::from_iter(ours.iter().map(|each| each.id.clone()));
                 hits.retain(|id| self.done_at(id, &Change::Delete).is_none());
                 self.leads.extend(hits);
                 return self.named = Some(as_of);
             }
-            Way::ById => {
+            LookupKind::ById => {
                 self.leads = Vec::new();
                 unseen.for_each(|id| self.lost(id, as_of, subject));
             }
-            Way::ByName => {
+            LookupKind::ByName => {
                 self.named = Some(as_of);
                 if ours.is_empty() && subject.provisioned && subject.stored_id.is_none() {
                     self.miss(as_of);

@@ -8,7 +8,7 @@ use super::states::Reach;
 use super::{Next, Vm};
 use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::Ownership;
-use crate::model::{Blocked, InstanceId, Lookup, Request, Way};
+use crate::model::{Blocked, InstanceId, Lookup, LookupKind, Request};
 
 impl Vm {
     /// What stands before any request: no credentials, a back-off, or an account in doubt.
@@ -44,7 +44,7 @@ impl Vm {
         if subject.now < retry_at {
             return Some(Next::Sleep(retry_at));
         }
-        (self.looked < Some(retry_at)).then(|| self.look(Way::ById, subject))
+        (self.looked < Some(retry_at)).then(|| self.look(LookupKind::ById, subject))
     }
 
     /// Makes a lead of each VM that was found, and of this one.
@@ -69,7 +69,7 @@ impl Vm {
         next
     }
 
-    pub(super) fn look(&self, way: Way, subject: &Subject<'_>) -> Next {
+    pub(super) fn look(&self, way: LookupKind, subject: &Subject<'_>) -> Next {
         let found = self.found.iter().map(|each| &each.id);
         let named = chain(&subject.stored_id, self.outstanding.id());
         let known = named.chain(&self.leads).chain(found);
@@ -82,15 +82,15 @@ impl Vm {
 
     /// Looks again at something that is expected to change, less often the longer it has not, and
     /// at the end of the lag window at the latest.
-    pub(super) fn poll(&self, way: Way, subject: &Subject<'_>) -> Next {
+    pub(super) fn poll(&self, way: LookupKind, subject: &Subject<'_>) -> Next {
         let (timeouts, poll) = (subject.timeouts, subject.timeouts.poll);
         let last = self.looked.unwrap_or_default().max(self.changed);
         // A look by name is a call of its own, so it backs off faster than one that shares a batch.
-        let patience = (last - self.changed) / if way == Way::ByName { 2 } else { 8 };
+        let patience = (last - self.changed) / if way == LookupKind::ByName { 2 } else { 8 };
         let window_end = self.outstanding.until().filter(|end| *end > last);
         // A deletion is several short waits in a row, so there it pays to make up for the batch's.
         let early = match (way, self.removing_since) {
-            (Way::ById, Some(_)) => timeouts.batch_window.min(poll / 2),
+            (LookupKind::ById, Some(_)) => timeouts.batch_window.min(poll / 2),
             _ => Duration::ZERO,
         };
         let pause = patience.min(timeouts.refresh_period).max(poll);

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::{Next, Presence, Removal, Vm};
 use crate::lifecycle::Subject;
-use crate::model::{Blocked, Change, ErrorClass, Instance, InstanceId, Power, Request, Time, Way};
+use crate::model::{
+    Blocked, Change, ErrorClass, Instance, InstanceId, LookupKind, Power, Request, Time,
+};
 
 impl Vm {
     pub(super) fn remove(&mut self, mut removal: Removal, subject: &Subject<'_>) -> Next {
@@ -21,7 +23,7 @@ impl Vm {
             (None, _) => {}
         }
         if !self.leads.is_empty() {
-            return self.look(Way::ById, subject);
+            return self.look(LookupKind::ById, subject);
         }
         if let Some(instance) = self.choose(subject).or(self.found.first()) {
             self.presence = Presence::Present(instance.clone());
@@ -35,21 +37,21 @@ impl Vm {
         }
         self.act_failure = None;
         if let Some(disputed @ Blocked::Disputed(_)) = self.estrangement(subject) {
-            return self.wait_for(disputed, self.poll(Way::ById, subject));
+            return self.wait_for(disputed, self.poll(LookupKind::ById, subject));
         }
         if self.is_expecting() {
-            return self.poll(Way::ById, subject);
+            return self.poll(LookupKind::ById, subject);
         }
         // Last, because by now one sweep serves every Machine that was deleted along with this one.
         let leaves_parts = subject.cloud_is(|it| it.leaves_parts);
         if self.named < Some(since) || (leaves_parts && self.named < Some(self.changed)) {
             return match leaves_parts || self.may_have_created() {
-                true => self.look(Way::ByName, subject),
-                false => self.look(Way::Survey(since), subject),
+                true => self.look(LookupKind::ByName, subject),
+                false => self.look(LookupKind::Survey(since), subject),
             };
         }
         if !self.is_certain() {
-            return self.wait_for(Blocked::LagWindow, self.poll(Way::ByName, subject));
+            return self.wait_for(Blocked::LagWindow, self.poll(LookupKind::ByName, subject));
         }
         self.presence = Presence::Gone;
         Next::Idle
@@ -88,7 +90,7 @@ impl Vm {
             return next;
         }
         self.act_failure = None;
-        let next = self.poll(Way::ById, subject);
+        let next = self.poll(LookupKind::ById, subject);
         match self.found.iter().find(|each| each.deletion_protected) {
             Some(protected) => self.wait_for(Blocked::Protected(protected.id.clone()), next),
             None => next,
@@ -144,7 +146,7 @@ impl Vm {
         match self.obstacle(subject) {
             Some(next) => next,
             None if self.looked.is_none() || !self.leads.is_empty() => {
-                self.look(Way::ById, subject)
+                self.look(LookupKind::ById, subject)
             }
             None if self.missed.is_some() => self.commit(leave, true, subject),
             None => Next::Idle,

@@ -7,7 +7,7 @@ use super::states::{Outstanding, Token};
 use super::{Next, Plan, Presence, Recipe, Vm};
 use crate::lifecycle::{Intent, Subject};
 use crate::model::{
-    Blocked, Change, Holds, Instance, Launch, Power, Request, Resend, Tags, Time, Way,
+    Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Resend, Tags, Time,
 };
 
 impl Vm {
@@ -22,7 +22,7 @@ impl Vm {
             return next;
         }
         if !self.leads.is_empty() {
-            return self.look(Way::ById, subject);
+            return self.look(LookupKind::ById, subject);
         }
         match self.choose(subject).cloned() {
             Some(instance) => match boot_failure(&instance, subject) {
@@ -64,7 +64,7 @@ impl Vm {
         self.presence = Presence::Coming;
         let next = match self.next_change(instance, false, subject) {
             Some(request) => self.commit(request, true, subject),
-            None => self.poll(Way::ById, subject),
+            None => self.poll(LookupKind::ById, subject),
         };
         match self.act_failure {
             Some(_) => next,
@@ -94,7 +94,7 @@ impl Vm {
             Some(request) => return Next::Ask(request),
         }
         let next = match moving {
-            true => self.poll(Way::ById, subject),
+            true => self.poll(LookupKind::ById, subject),
             false => self.refresh(subject),
         };
         match (next, retry_at.filter(|retry_at| *retry_at > subject.now)) {
@@ -143,7 +143,7 @@ impl Vm {
         let due = self.looked.map(|at| at + subject.timeouts.refresh_period);
         match due.filter(|due| subject.now < *due) {
             Some(due) => Next::Sleep(due),
-            None => self.look(Way::Sweep(self.looked.unwrap_or_default()), subject),
+            None => self.look(LookupKind::Sweep(self.looked.unwrap_or_default()), subject),
         }
     }
 
@@ -159,7 +159,7 @@ impl Vm {
             return self.wait_for(blocked, self.refresh(subject));
         }
         match subject.stored_id.is_none() && self.looked.is_some() && self.named.is_none() {
-            true => self.look(Way::ByName, subject),
+            true => self.look(LookupKind::ByName, subject),
             false => self.refresh(subject),
         }
     }
@@ -169,10 +169,10 @@ impl Vm {
         if self.outstanding.id().is_some() {
             self.presence = Presence::Coming;
             if self.is_expecting() {
-                return self.poll(Way::ById, subject);
+                return self.poll(LookupKind::ById, subject);
             }
             if !self.is_certain() {
-                return self.look(Way::ByName, subject);
+                return self.look(LookupKind::ByName, subject);
             }
             // The cloud returned an ID and then failed to make the VM.
             (self.outstanding, self.token, self.last) = (Outstanding::None, Token::Spent, None);
@@ -189,14 +189,14 @@ impl Vm {
         }
         if self.named.is_none() {
             return match self.fresh && !self.may_have_created() && self.boot_failure.is_none() {
-                true => self.look(Way::Survey(Time::EPOCH), subject),
-                false => self.look(Way::ByName, subject),
+                true => self.look(LookupKind::Survey(Time::EPOCH), subject),
+                false => self.look(LookupKind::ByName, subject),
             };
         }
         self.presence = Presence::Absent;
         if self.name_taken {
             let blocked = Blocked::NameTaken(subject.owner.name.clone());
-            return self.wait_for(blocked, self.poll(Way::ByName, subject));
+            return self.wait_for(blocked, self.poll(LookupKind::ByName, subject));
         }
         let may_double = matches!(self.outstanding, Outstanding::Inherited(_))
             || subject.cloud_is(|it| it.resend == Resend::Nothing);
@@ -208,7 +208,7 @@ impl Vm {
         let Recipe { spec, user_data } = match recipe {
             // An earlier create may still produce its VM.
             Err(blocked) if !self.is_certain() => {
-                return self.wait_for(blocked, self.poll(Way::ByName, subject));
+                return self.wait_for(blocked, self.poll(LookupKind::ByName, subject));
             }
             Err(Blocked::Invalid(faults)) => {
                 self.presence = Presence::Invalid(faults.into());

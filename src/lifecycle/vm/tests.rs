@@ -14,8 +14,8 @@ use super::*;
 use crate::lifecycle::ownership::ownership;
 use crate::lifecycle::{Intent, Neighbour, Neighbours};
 use crate::model::{
-    Answer, Cloud, CloudError, ErrorClass, Group, LaunchSpec, Lookup, Meta, ObjectKey, Outcome,
-    Owner, Place, Shared, Sighting, Tags, Way,
+    Answer, Cloud, CloudError, ErrorClass, Group, LaunchSpec, Lookup, LookupKind, Meta, ObjectKey,
+    Outcome, Owner, Place, Shared, Sighting, Tags,
 };
 
 const CLUSTER: &str = "kubernetes.io/cluster/ours";
@@ -271,9 +271,9 @@ impl Story {
                     .iter()
                     .filter(|(_, from)| *from <= self.now && self.account == "home");
                 let wanted = |vm: &&Instance| match way {
-                    Way::ById => ids.contains(&vm.id),
-                    Way::Sweep(_) => ids.contains(&vm.id) || vm.answers_to(&owner),
-                    Way::ByName | Way::Survey(_) => vm.answers_to(&owner),
+                    LookupKind::ById => ids.contains(&vm.id),
+                    LookupKind::Sweep(_) => ids.contains(&vm.id) || vm.answers_to(&owner),
+                    LookupKind::ByName | LookupKind::Survey(_) => vm.answers_to(&owner),
                 };
                 let instances = visible
                     .map(|(vm, _)| vm)

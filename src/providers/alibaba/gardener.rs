@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::spec::CLOUD;
 use super::spec::{
-    self, Billing, Disk, HostName, MAX_DATA_DISKS, MAX_TAGS, Network, Reference, Spec,
+    self, Billing, CLOUD, Disk, HostName, MAX_DATA_DISKS, MAX_TAGS, Network, Reference, Spec,
 };
 use crate::api::check::Check;
 use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};

@@ -4,9 +4,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 pub use super::semantics::CLOUD;
-use crate::model::InstanceId;
-use crate::model::VmSpec;
-use crate::model::{Place, Sensitive, Tags, Text};
+use crate::model::{InstanceId, Place, Sensitive, Tags, Text, VmSpec};
 
 /// The tag that carries the UID of the Machine that drover made a VM for.
 pub const UID_TAG: &str = "drover.io/machine-uid";

@@ -10,8 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::semantics::{CLOUD, region_of};
-use crate::model::VmSpec;
-use crate::model::{Address, AddressKind, Instance, Sensitive, Tags, Text};
+use crate::model::{Address, AddressKind, Instance, Sensitive, Tags, Text, VmSpec};
 
 /// The label that holds the UID of the Machine that a VM was made for.
 pub const UID_LABEL: &str = "drover-machine-uid";

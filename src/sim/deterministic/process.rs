@@ -13,7 +13,7 @@ use super::state::{Address, Process, Topic, Watch};
 use super::store::{Change, Kind, NODE, Replied, Store, Stored};
 use crate::api::{Input, Membership, Policy, Reconciler, Suspicion, Terms};
 use crate::model::{ObjectKey, Text};
-use crate::node::{Claim, Links, Node, NodeChange, Wish, node_patch};
+use crate::node::{Claim, Links, Node, NodeChange, NodeIntent, node_patch};
 
 impl<F: Reconciler> Run<F> {
     pub fn start_process(&mut self) {
@@ -193,7 +193,8 @@ impl<F: Reconciler> Run<F> {
         self.tell_machine(&uid, Input::Node(node.as_deref().map(Node::linked)));
         let node = node.filter(|node| node.meta.deleted.is_none())?;
         let patch = NodeChange::needed(&node, &claim).map(|change| node_patch(&node, &change));
-        let is_needed = patch.is_some() || matches!(claim.wish, Wish::Remove | Wish::RemoveLate(_));
+        let is_needed =
+            patch.is_some() || matches!(claim.wish, NodeIntent::Remove | NodeIntent::RemoveLate(_));
         if is_needed && self.process.writing_nodes.insert(uid.clone()) {
             self.stirred = self.now;
             let write = move |store: &mut Store, now| match patch {

@@ -13,7 +13,7 @@ use super::samples::key;
 use super::state::Address;
 use super::store::{self, Stored};
 use crate::api::Reconciler;
-use crate::model::{Answer, ErrorClass, Launch, Outcome, Request, Scope, Way};
+use crate::model::{Answer, ErrorClass, Launch, LookupKind, Outcome, Request, Scope};
 
 impl<F: Reconciler> Run<F> {
     pub fn is_sabotaged(&self, sabotage: Sabotage) -> bool {
@@ -45,9 +45,9 @@ impl<F: Reconciler> Run<F> {
                 });
             }
             (Some(Sabotage::SweepProvesAbsence), Request::Exists(lookup))
-                if lookup.way == Way::ById =>
+                if lookup.way == LookupKind::ById =>
             {
-                lookup.way = Way::Sweep(self.now);
+                lookup.way = LookupKind::Sweep(self.now);
             }
             (Some(Sabotage::SpecOutranks), _) => {
                 let [_, there] = self.samples.locations();

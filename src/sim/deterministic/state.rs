@@ -10,7 +10,7 @@ use super::store::{Kind, Objects, Replied, Stored};
 use super::truth::Meter;
 use crate::api::{Suspicion, Terms};
 use crate::dispatch::{Dispatcher, JobId, Limiter, Ticket};
-use crate::fleet::consent::Consents;
+use crate::fleet::brake_decisions::BrakeDecisions;
 use crate::model::{Account, Blocked, Call, ObjectKey, Scope, Text, Time};
 use crate::node::{Claim, Links};
 
@@ -27,7 +27,7 @@ pub struct Process<F> {
     pub limiters: IndexMap<Account, (Limiter, Meter)>,
     pub links: Option<Links>,
     pub writing_nodes: BTreeSet<Text>,
-    pub consents: Consents,
+    pub consents: BrakeDecisions,
     /// The brake's ledgers, by namespace. They stand for ConfigMaps, and so outlive a crash.
     pub ledgers: BTreeMap<Text, String>,
 }

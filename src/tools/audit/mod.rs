@@ -19,7 +19,7 @@ use crate::api::openshift::orphans::{Entry, Places};
 use crate::config::Api;
 use crate::k8s::KubeError;
 use crate::lifecycle::History;
-use crate::model::{Lookup, Meta, Object, Outcome, Owner, Request, Scope, Text, Time, Way};
+use crate::model::{Lookup, LookupKind, Meta, Object, Outcome, Owner, Request, Scope, Text, Time};
 
 #[derive(Serialize)]
 pub struct Audit {
@@ -213,7 +213,7 @@ async fn if_still_there(
     let lookup = Lookup {
         owner: owner.clone(),
         ids: vec![instance.id.clone()],
-        way: Way::ById,
+        way: LookupKind::ById,
     };
     match session.ask(scope, Request::Exists(lookup)).await {
         Ok(Outcome::Seen(seen)) if seen.instances.is_empty() => None,

@@ -6,14 +6,14 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::fleet::selector::{Selector, Stated};
+use crate::fleet::selector::{LabelSelector, Selector};
 use crate::model::{Object, Parts, Time, Wait};
 use crate::node::{Budget, DrainReport, DrainState, Node, Pod};
 use crate::tools::session::{Session, having, named};
 
 #[derive(Default, Deserialize)]
 struct BudgetSpec {
-    selector: Option<Stated>,
+    selector: Option<LabelSelector>,
 }
 
 #[derive(Default, Deserialize)]

@@ -12,7 +12,7 @@ use super::check::{Check, Verdict};
 use crate::api::inspect::{Identity, Sample, Unread};
 use crate::cloud::NO_DRY_RUN;
 use crate::lifecycle::Recipe;
-use crate::model::{Cloud, Launch, Lookup, Outcome, Request, Text, Wait, Way};
+use crate::model::{Cloud, Launch, Lookup, LookupKind, Outcome, Request, Text, Wait};
 use crate::tools::session::Session;
 use crate::tools::snapshot::{Identified, Kinds, Machine, Snapshot, Trial};
 
@@ -162,7 +162,7 @@ async fn credentials(session: &Session, identity: &Identity) -> Check {
     let lookup = Lookup {
         owner: identity.owner.clone(),
         ids: Vec::from_iter(stored.cloned()),
-        way: stored.map_or(Way::ByName, |_| Way::ById),
+        way: stored.map_or(LookupKind::ByName, |_| LookupKind::ById),
     };
     let subject = format!("{} {}", scope.place.cloud, scope.place.location);
     match (session.ask(scope, Request::Exists(lookup)).await, stored) {

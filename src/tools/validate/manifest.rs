@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::conform::conform;
 use crate::api::decode::field;
-use crate::api::review::{Review, Reviewer, Secrets};
 use crate::api::schema::{free_form, list, object, string, string_map, strings, with};
+use crate::api::validation::{Review, Reviewer, Secrets};
 use crate::model::{Fault, Object, ObjectKey, Secret, SecretObject, Sensitive, Shared};
 
 /// `None` for an object of a kind that is not drover's.

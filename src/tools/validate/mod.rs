@@ -20,7 +20,7 @@ use self::documents::{Group, Manifest};
 use self::error::{FileError, MAX_OBJECT_NODES};
 use self::files::PathError;
 use super::report::{Report, counted, only_if};
-use crate::api::review::{Review, Reviewer, Secrets};
+use crate::api::validation::{Review, Reviewer, Secrets};
 use crate::api::{cluster_api, gardener, openshift};
 use crate::config::ConfigFile;
 use crate::model::Fault;
@@ -101,9 +101,9 @@ impl Validation {
         let groups = files.iter().flat_map(|(_, groups)| groups);
         let all = groups.flat_map(Group::manifests);
         let secrets = all.filter_map(|it| manifest::secret(&it.value)).collect();
-        let mut reviewers = openshift::review::reviewers();
-        reviewers.extend(gardener::review::reviewers());
-        reviewers.extend(cluster_api::review::reviewers());
+        let mut reviewers = openshift::validation::reviewers();
+        reviewers.extend(gardener::validation::reviewers());
+        reviewers.extend(cluster_api::validation::reviewers());
         for (file, groups) in &files {
             report.review(file, groups, &reviewers, &secrets);
         }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::compact::{Size, check_size};
 use super::error::{FileError, MAX_TEXT_MIB};
 use crate::api::decode::decode;
-use crate::api::review::Review;
+use crate::api::validation::Review;
 use crate::model::{Fault, Tags, Text};
 
 /// What begins the stand-in for a parameter that has no value.

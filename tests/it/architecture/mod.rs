@@ -109,7 +109,9 @@ fn mentions(text: &str, name: &str) -> bool {
     text.to_ascii_lowercase()
         .match_indices(name)
         .any(|(at, _)| {
-            let before = text[..at].chars().next_back().unwrap_or(' ');
+            let before = at
+                .checked_sub(1)
+                .map_or(' ', |it| text.as_bytes()[it].into());
             !before.is_alphabetic()
                 || (before.is_lowercase() && text.as_bytes()[at].is_ascii_uppercase())
         })

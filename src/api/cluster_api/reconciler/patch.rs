@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::api::Patch;
 use crate::api::cluster_api::infra_machine::{InfraMachine, Status};
 use crate::api::cluster_api::{Infra, Provider};
-use crate::api::update_addresses;
+use crate::api::{Patch, update_addresses};
 use crate::model::{Event, Instance, Power};
 
 pub fn warning(message: &str) -> Event {

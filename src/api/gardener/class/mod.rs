@@ -11,11 +11,10 @@ use serde_json::Value;
 pub use self::kind::ClassKind;
 use super::provider::{Driven, Provider, Rules, Support};
 use crate::api::check::Check;
-use crate::api::decode::or;
-use crate::api::decode::{field, from_json, text};
-use crate::model::{CloudError, ErrorClass};
-use crate::model::{Fault, Meta, Metadata, ObjectKey, Tags, Text};
-use crate::model::{Object, Resource};
+use crate::api::decode::{field, from_json, or, text};
+use crate::model::{
+    CloudError, ErrorClass, Fault, Meta, Metadata, Object, ObjectKey, Resource, Tags, Text,
+};
 
 #[derive(Debug)]
 pub struct Class {

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Class;
-use crate::api::gardener::provider::Aliases;
-use crate::api::gardener::provider::Rules;
+use crate::api::gardener::provider::{Aliases, Rules};
 use crate::model::{Fault, ObjectKey, Secret, Sensitive, Shared};
 
 const USER_DATA: Aliases = &["userData"];

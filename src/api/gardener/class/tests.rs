@@ -151,7 +151,8 @@ fn a_gcp_class_is_held_to_each_rule() {
         r#"
         machineType region zone zone="a/b" disks disks[0].image disks[0].sizeGb=19 disks[0].type="pd-balanced"
         disks[1].interface="IDE" disks[0].encryption={}>disks[0].encryption.kmsKeyName
-        networkInterfaces networkInterfaces[0]={} metadata[0].key="user-data"
+        networkInterfaces networkInterfaces[0]={}
+        networkInterfaces[0]={"network":"\u0020"} metadata[0].key="user-data"
         scheduling.onHostMaintenance scheduling.onHostMaintenance="WAIT"
         gpu={"acceleratorType":"t","count":1}>scheduling.onHostMaintenance
         serviceAccounts serviceAccounts[0].email serviceAccounts[0].email="a@b" serviceAccounts[0].email="a@b@c.de"
@@ -294,7 +295,7 @@ fn a_gcp_class_launches_as_gardener_would() {
     let launch = |spec| match current("GCP", spec).provider {
         ClassProvider::Driven(Driven {
             launch: Ok(launch), ..
-        }) => (&*launch).get::<compute::Spec>().unwrap().clone(),
+        }) => launch.get::<compute::Spec>().unwrap().clone(),
         other => panic!("{other:?}"),
     };
     let plain = launch(spec(kind_of("GCP")));

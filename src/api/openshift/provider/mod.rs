@@ -1,15 +1,15 @@
 //! `spec.providerSpec.value`, and what a cloud must say to serve this API.
 
-mod about;
 mod dialect;
+mod info;
 
 use std::fmt::Debug;
 
 use itertools::Itertools;
 use serde_json::Value;
 
-pub use self::about::About;
 pub use self::dialect::Dialect;
+pub use self::info::ProviderInfo;
 use crate::api::decode::{field, text};
 use crate::model::{
     Address, Cloud, Fault, Group, Instance, InstanceId, LaunchSpec, NAME_TAG, Naming, Owner, Place,
@@ -21,7 +21,7 @@ const USER_DATA_KEY: &str = "userData";
 
 /// One cloud's side of the Machine API. It writes what that cloud's Go controller writes.
 pub trait Provider: Debug + Sync {
-    fn about(&self) -> &'static About;
+    fn info(&self) -> &'static ProviderInfo;
 
     fn parse(&self, value: &Value) -> ProviderSpec;
 
@@ -72,7 +72,7 @@ pub trait Provider: Debug + Sync {
 
 impl PartialEq for dyn Provider {
     fn eq(&self, other: &Self) -> bool {
-        self.about().cloud == other.about().cloud
+        self.info().cloud == other.info().cloud
     }
 }
 
@@ -80,7 +80,7 @@ impl Eq for dyn Provider {}
 
 impl std::hash::Hash for dyn Provider {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.about().cloud.hash(state);
+        self.info().cloud.hash(state);
     }
 }
 
@@ -135,7 +135,7 @@ impl ProviderSpec {
         let cloud = claimed.and_then(provider_of).or(named)?;
         let mut spec = cloud.parse(value);
         if named != Some(cloud) && !text(value, "kind").is_empty() {
-            let problem = format!("must be {}", cloud.about().kind);
+            let problem = format!("must be {}", cloud.info().kind);
             let mut faults = vec![Fault::new(format!("{ROOT}.kind"), problem)];
             faults.extend(spec.launch.err().into_iter().flatten());
             spec.launch = Err(faults);
@@ -171,7 +171,7 @@ impl ProviderSpec {
     }
 
     pub fn naming(&self) -> Naming {
-        self.cloud.about().cloud.semantics().naming
+        self.cloud.info().cloud.semantics().naming
     }
 
     /// The tags of every VM of the cluster. With no cluster ID there are none.
@@ -188,7 +188,7 @@ impl ProviderSpec {
         }
         let apart = instance.name_tag.iter().chain(&instance.uid_tag).count();
         if let Some(&(key, value)) = self.dialect.extra_tags.first()
-            && instance.tags.len() + apart + lacking.len() < self.cloud.about().max_tags
+            && instance.tags.len() + apart + lacking.len() < self.cloud.info().max_tags
             && !instance.tags.contains_key(key)
         {
             lacking.insert(key.into(), value.into());
@@ -228,20 +228,18 @@ pub struct NoUserData(crate::model::ObjectKey);
 
 /// The cloud that a providerSpec is for, if drover drives it.
 pub fn recognise(value: &Value) -> Option<&'static dyn Provider> {
-    let scored = <&dyn Provider>::all().map(|it| (it.about().likeness(value), it));
+    let scored = <&dyn Provider>::all().map(|it| (it.info().likeness(value), it));
     let (score, provider) = scored.max_by_key(|(score, _)| *score)?;
     (score > 0).then_some(provider)
 }
 
 pub fn provider_of(cloud: Cloud) -> Option<&'static dyn Provider> {
-    <&dyn Provider>::all().find(|it| it.about().cloud == cloud)
+    <&dyn Provider>::all().find(|it| it.info().cloud == cloud)
 }
 
 /// The kinds of providerSpec that drover reads, for a message.
 pub fn kinds() -> String {
-    <&dyn Provider>::all()
-        .map(|it| it.about().kind)
-        .join(" or ")
+    <&dyn Provider>::all().map(|it| it.info().kind).join(" or ")
 }
 
 /// Where the VM with this providerID lives.

@@ -9,14 +9,14 @@ use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{DRAINED, INSTANCE_EXISTS, STATE_ANNOTATION};
 use crate::lifecycle::{Drains, Presence, Vm};
 use crate::model::{Absence, Blocked, Holds, Instance, Power, Time, Verb};
-use crate::node::{Node, Wish};
+use crate::node::{Node, NodeIntent};
 
 /// A state that a VM leaves within this many polls is not worth the writes that would show it.
 const FLEETING_POLLS: u32 = 3;
 
 impl<W: World> Reconcile<'_, W> {
     /// Returns what is to become of the Node.
-    pub(super) fn delete(&mut self) -> Wish {
+    pub(super) fn delete(&mut self) -> NodeIntent {
         self.status.set_phase("Deleting");
         // A Node that joins late must not outlive its Machine.
         if !self.status.has_node() {
@@ -29,7 +29,7 @@ impl<W: World> Reconcile<'_, W> {
         wish
     }
 
-    fn proceed(&mut self, drains: &mut Drains, seen: Time) -> Wish {
+    fn proceed(&mut self, drains: &mut Drains, seen: Time) -> NodeIntent {
         let (machine, hooks) = (self.machine, &self.machine.hooks.pre_terminate);
         let drained = machine.status.conditions.is_true(DRAINED);
         if self.at.policy.hold.deletes {
@@ -37,7 +37,7 @@ impl<W: World> Reconcile<'_, W> {
         } else if !drained && self.must_look_first() {
             self.provisioner.remove(self.stops_first(), |_| false);
             self.show_removal();
-            return Wish::Nothing;
+            return NodeIntent::Nothing;
         } else {
             if hooks.is_empty() && std::mem::take(&mut drains.was_hooked) {
                 drains.doubt();
@@ -52,7 +52,7 @@ impl<W: World> Reconcile<'_, W> {
             }
         }
         self.provisioner.hold();
-        Wish::Nothing
+        NodeIntent::Nothing
     }
 
     /// A Node may have joined while no controller ran. Only the VM says that it is this Machine's,
@@ -69,7 +69,7 @@ impl<W: World> Reconcile<'_, W> {
         self.inputs.provider.dialect.stops_before_delete
     }
 
-    fn terminate(&mut self, drains: &mut Drains, seen: Time) -> Wish {
+    fn terminate(&mut self, drains: &mut Drains, seen: Time) -> NodeIntent {
         let (at, stops_first) = (self.at, self.stops_first());
         // That a running VM has no Node, the API server must say.
         let is_covered = |found: &[Arc<Instance>]| {
@@ -94,11 +94,11 @@ impl<W: World> Reconcile<'_, W> {
                     let event = self.inputs.event(Verb::Delete, "No instance is left");
                     self.patch.events.push(event);
                 }
-                return Wish::Remove;
+                return NodeIntent::Remove;
             }
             _ => {}
         }
-        Wish::Nothing
+        NodeIntent::Nothing
     }
 
     fn show_removal(&mut self) {

@@ -89,7 +89,7 @@ impl<'a> Inputs<'a> {
     pub fn launch<W: World>(&self, at: &At<'_, W>) -> Result<Shared<LaunchSpec>, Unready> {
         let (machine, provider) = (self.machine, self.provider);
         let mut found = None;
-        if provider.cloud.about().needs_platform {
+        if provider.cloud.info().needs_platform {
             // It is waited for, as a VM made without the cluster's labels and tags would never get them.
             let key = ObjectKey::new("", Infrastructure::NAME);
             let related = at.world.get::<Infrastructure>(&key);

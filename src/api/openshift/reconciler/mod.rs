@@ -18,7 +18,7 @@ use super::provider::kinds;
 use crate::api::{Input, Managed, Patch, Reconciler, Step, Verdicts, World};
 use crate::lifecycle::{Drains, ProvisionState, Provisioner};
 use crate::model::{Blocked, Cloud, Event, InstanceId, Place, Tags, Time, Verb};
-use crate::node::{Claim, Clues, LinkedNode, Wish, internal_ips};
+use crate::node::{Claim, LinkedNode, NodeHints, NodeIntent, internal_ips};
 
 const SOURCE: &str = "machine-controller";
 
@@ -100,7 +100,7 @@ impl Reconciler for OpenshiftReconciler {
     }
 
     fn cloud(machine: &Machine) -> Option<Cloud> {
-        Some(machine.provider.as_ref()?.cloud.about().cloud)
+        Some(machine.provider.as_ref()?.cloud.info().cloud)
     }
 
     fn labels(machine: &Machine) -> &Tags {
@@ -170,8 +170,8 @@ impl<W: World> Reconcile<'_, W> {
             return self.let_go();
         }
         let mut wish = match jobs.node_link && !deleting {
-            true => Wish::Apply(machine.node_template.clone()),
-            false => Wish::Nothing,
+            true => NodeIntent::Apply(machine.node_template.clone()),
+            false => NodeIntent::Nothing,
         };
         if !jobs.machine {
             self.record_node();
@@ -242,14 +242,14 @@ impl<W: World> Reconcile<'_, W> {
         }
     }
 
-    fn claim(&self, wish: Wish) -> Claim {
+    fn claim(&self, wish: NodeIntent) -> Claim {
         let (machine, instance) = (self.machine, self.provisioner.instance());
         let held = machine.status.node_ref.clone();
         // A copied manifest has a providerID too, so that alone is no reason to take a Node.
         let may_search =
             instance.is_some() || held.is_some() || !self.at.policy.controllers.machine;
         let addresses = instance.map_or(&machine.status.addresses, |it| &it.addresses);
-        let clues = may_search.then(|| Clues {
+        let clues = may_search.then(|| NodeHints {
             provider_id: match instance {
                 Some(instance) => self.inputs.provider_id(instance),
                 None => machine.provider_id.clone(),

@@ -3,11 +3,10 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::api::Patch;
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{Hook, Machine, Status};
 use crate::api::openshift::provider::{Dialect, ProviderSpec};
-use crate::api::update_addresses;
+use crate::api::{Patch, update_addresses};
 use crate::model::{Blocked, Event, Instance, Text, Time};
 
 /// drover's own condition, present only while the Machine waits for something.

@@ -159,5 +159,5 @@ fn what_outlives_the_vm_is_searched_for_and_removed() {
         (&Presence::Gone, vec![])
     );
     let last = story.asked.last();
-    assert!(matches!(last, Some(Request::Exists(lookup)) if lookup.way == Way::ByName));
+    assert!(matches!(last, Some(Request::Exists(lookup)) if lookup.way == LookupKind::ByName));
 }

@@ -13,7 +13,7 @@ use self::dialect::CLUSTER_TAG_PREFIX;
 use super::spec::{self, CLOUD, MAX_TAGS, Spec, place};
 use crate::api::check::Check;
 use crate::api::decode::text;
-use crate::api::openshift::provider::{About, Provider, ProviderSpec, ROOT};
+use crate::api::openshift::provider::{Provider, ProviderInfo, ProviderSpec, ROOT};
 use crate::model::{Address, AddressKind, Instance, InstanceId, LaunchSpec, NAME_TAG, Place, Text};
 
 const KIND: &str = "AlibabaCloudMachineProviderConfig";
@@ -22,8 +22,8 @@ const KIND: &str = "AlibabaCloudMachineProviderConfig";
 pub struct Alibaba;
 
 impl Provider for Alibaba {
-    fn about(&self) -> &'static About {
-        &About {
+    fn info(&self) -> &'static ProviderInfo {
+        &ProviderInfo {
             cloud: CLOUD,
             lease: "cluster-api-provider-alibaba-leader",
             shape: crate::api::shape::of::<Config>,

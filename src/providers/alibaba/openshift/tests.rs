@@ -2,8 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::KIND;
-use super::dialect;
+use super::{KIND, dialect};
 use crate::api::openshift::provider::{ProviderSpec, parse_provider_id};
 use crate::model::{Fault, Instance, Owner, Shared, Tags};
 use crate::providers::alibaba::spec::{Reference, Spec};

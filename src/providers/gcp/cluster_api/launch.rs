@@ -3,8 +3,7 @@
 use super::cluster::ClusterSpec;
 use super::template::lower_case;
 use crate::api::check::Check;
-use crate::api::cluster_api::Template;
-use crate::api::cluster_api::{Provider, Role};
+use crate::api::cluster_api::{Provider, Role, Template};
 use crate::api::decode::or;
 use crate::model::{Blocked, Fault, Tags, Text};
 use crate::providers::gcp::manifest::{add_resource_tags, rules};

@@ -9,8 +9,7 @@ use crate::api::check::Check;
 use crate::api::cluster_api::Template;
 use crate::api::decode::or;
 use crate::model::{Sensitive, Tags, Text};
-use crate::providers::gcp::manifest::rules;
-use crate::providers::gcp::manifest::{self, Entry, ResourceTag, Shielded, Switch};
+use crate::providers::gcp::manifest::{self, Entry, ResourceTag, Shielded, Switch, rules};
 use crate::providers::gcp::spec::{
     AliasRange, Confidential, Disk, DiskKey, Encryption, Gpu, Interface, Maintenance,
     ProvisioningModel, Scheduling, ServiceAccount, Shielding, Spec,

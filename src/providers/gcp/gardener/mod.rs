@@ -6,11 +6,8 @@ mod launch;
 use serde_json::Value;
 
 use self::config::{Config, Disk};
-use super::manifest;
-use super::manifest::rules as gce;
-use super::spec::CLOUD;
-use super::spec::Maintenance;
-use super::spec::network_tag;
+use super::manifest::{self, rules as gce};
+use super::spec::{CLOUD, Maintenance, network_tag};
 use crate::api::check::Check;
 use crate::api::decode::or;
 use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};

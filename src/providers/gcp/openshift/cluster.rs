@@ -5,8 +5,7 @@ use serde_json::Value;
 
 use crate::api::check::Check;
 use crate::api::decode::decode;
-use crate::api::openshift::provider::Placement;
-use crate::api::openshift::provider::ROOT;
+use crate::api::openshift::provider::{Placement, ROOT};
 use crate::model::{Fault, Tags, Text};
 use crate::providers::gcp::manifest::{Entry, ResourceTag, add_resource_tags};
 use crate::providers::gcp::spec::{self, BootScript, Spec};

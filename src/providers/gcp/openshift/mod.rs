@@ -14,7 +14,7 @@ use super::spec::{self, CLOUD, Shielding, Spec};
 use crate::api::check::Check;
 use crate::api::decode::text;
 use crate::api::openshift::provider::{
-    About, Dialect, Launchable, Placement, Provider, ProviderSpec, ROOT,
+    Dialect, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT,
 };
 use crate::model::{
     Address, AddressKind, Group, Instance, InstanceId, LaunchSpec, Place, Shared, Text,
@@ -37,8 +37,8 @@ const DIALECT: &Dialect = &Dialect {
 pub struct Gcp;
 
 impl Provider for Gcp {
-    fn about(&self) -> &'static About {
-        &About {
+    fn info(&self) -> &'static ProviderInfo {
+        &ProviderInfo {
             cloud: CLOUD,
             lease: "cluster-api-provider-gcp-leader",
             shape: crate::api::shape::of::<Config>,

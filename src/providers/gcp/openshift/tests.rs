@@ -16,7 +16,9 @@ fn provider(over: Value) -> ProviderSpec {
 }
 
 fn spec(over: Value) -> Spec {
-    (&*provider(over).launch.unwrap())
+    provider(over)
+        .launch
+        .unwrap()
         .get::<Spec>()
         .unwrap()
         .clone()

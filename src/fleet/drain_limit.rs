@@ -7,12 +7,12 @@ use indexmap::IndexSet;
 use crate::model::Text;
 
 #[derive(Debug, Default)]
-pub struct Slots {
+pub struct DrainLimit {
     holders: HashSet<Text>,
     waiting: IndexSet<Text>,
 }
 
-impl Slots {
+impl DrainLimit {
     /// Whether the Machine has a place, which it keeps until it leaves, even if the cap is lowered.
     pub fn ask(&mut self, uid: &Text, cap: Option<usize>) -> bool {
         if self.holders.contains(uid) {
@@ -45,7 +45,8 @@ mod tests {
 
     #[test]
     fn places_go_in_order_and_a_lower_cap_takes_none_away() {
-        let (mut slots, [a, b, c, d]) = (Slots::default(), ["a", "b", "c", "d"].map(Text::new));
+        let (mut slots, [a, b, c, d]) =
+            (DrainLimit::default(), ["a", "b", "c", "d"].map(Text::new));
         let asked = [&a, &b, &c, &d].map(|uid| slots.ask(uid, Some(2)));
         assert_eq!(asked, [true, true, false, false]);
         assert!(slots.ask(&b, Some(1)));

@@ -19,7 +19,7 @@ use super::pool::{Peer, Pools, Stage, Standing};
 use crate::model::{Shared, Text, Time};
 
 #[derive(Default)]
-pub struct Consents {
+pub struct BrakeDecisions {
     brake: Brake,
     /// By UID, each with when it was created.
     members: BTreeMap<Text, (Shared<Standing>, Time)>,
@@ -28,9 +28,15 @@ pub struct Consents {
     histories: BTreeMap<Text, BTreeMap<Text, History>>,
 }
 
-impl Consents {
+impl BrakeDecisions {
     /// `lost_at` is when the Machine says that it was given up.
-    pub fn enrol(&mut self, uid: &Text, standing: Standing, created: Time, lost_at: Option<Time>) {
+    pub fn register(
+        &mut self,
+        uid: &Text,
+        standing: Standing,
+        created: Time,
+        lost_at: Option<Time>,
+    ) {
         self.brake.register(&standing.fleet, uid);
         if let Some(at) = lost_at {
             self.brake.count_grant(&standing.fleet, uid, at);

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::InfraMachine;
-use super::{Infra, Provider};
-use crate::api::review::{Review, Reviewer};
+use super::{Infra, InfraMachine, Provider};
 use crate::api::schema::{free_form, object};
 use crate::api::shape;
+use crate::api::validation::{Review, Reviewer};
 
 pub fn reviewers() -> Vec<Reviewer> {
     let spec = shape::also(Infra::shape(), &["providerID"]);

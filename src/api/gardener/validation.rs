@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::class::{Class, ClassKind, ClassProvider};
 use super::machine::Machine;
 use super::provider::{Provider, parse_provider_id};
-use crate::api::review::{Review, Reviewer, Secrets};
 use crate::api::schema::*;
 use crate::api::shape;
+use crate::api::validation::{Review, Reviewer, Secrets};
 use crate::model::{Object, Registered, Resource};
 
 pub fn reviewers() -> Vec<Reviewer> {

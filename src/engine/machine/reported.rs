@@ -14,7 +14,7 @@ use crate::node::Claim;
 use crate::telemetry::logs;
 
 #[derive(Default)]
-pub struct Standing {
+pub struct Reported {
     claim: Option<Arc<Claim>>,
     suspicion: (Suspicion, Terms),
     /// And since when, for that reason.
@@ -25,7 +25,7 @@ pub struct Standing {
     draining: bool,
 }
 
-impl Standing {
+impl Reported {
     pub fn declare<F: Reconciler>(&mut self, engine: &Engine<F>, meta: &Meta, step: &mut Step) {
         let metrics = &engine.context.metrics;
         if self.claim.as_deref() != step.claim.as_ref() {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::api::decode::{field, text};
 use crate::model::Cloud;
 
-pub struct About {
+pub struct ProviderInfo {
     pub cloud: Cloud,
     /// The Lease of the Go controller.
     pub lease: &'static str,
@@ -21,7 +21,7 @@ pub struct About {
     pub fields: &'static [&'static str],
 }
 
-impl About {
+impl ProviderInfo {
     /// By `kind`, or by the fields where there is none; zero for no likeness. A Go controller has
     /// one cloud and never reads `kind`, so manifests that work there may lack it or have it wrong.
     pub fn likeness(&self, value: &Value) -> usize {
@@ -73,7 +73,7 @@ mod tests {
             (json!({"template": "t", "network": {}, "disks": []}), None),
             (json!({}), None),
         ] {
-            assert_eq!(recognise(&spec).map(|it| it.about().cloud), cloud, "{spec}");
+            assert_eq!(recognise(&spec).map(|it| it.info().cloud), cloud, "{spec}");
         }
     }
 }

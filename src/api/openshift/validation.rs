@@ -5,17 +5,12 @@ use serde_json::Value;
 use super::health_check::HealthCheck;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
-use super::provider::ROOT as VALUE;
-use super::provider::kinds;
-use super::provider::recognise;
-use super::provider::{ProviderSpec, parse_provider_id};
+use super::provider::{ProviderSpec, ROOT as VALUE, kinds, parse_provider_id, recognise};
 use crate::api::decode::text;
-use crate::api::review::{Review, Reviewer, Secrets};
-use crate::api::schema::schema_in;
-use crate::api::schema::{OPENSHIFT_CRDS, definitions};
+use crate::api::schema::{OPENSHIFT_CRDS, definitions, schema_in};
 use crate::api::shape;
-use crate::model::Resource;
-use crate::model::{Fault, Object, ObjectKey};
+use crate::api::validation::{Review, Reviewer, Secrets};
+use crate::model::{Fault, Object, ObjectKey, Resource};
 
 const TEMPLATE_VALUE: &str = "spec.template.spec.providerSpec.value";
 
@@ -28,7 +23,7 @@ pub fn reviewers() -> Vec<Reviewer> {
             None => schema.clone(),
             Some(cloud) => {
                 let fields =
-                    shape::any_case((cloud.about().shape)(), &["apiVersion", "kind", "metadata"]);
+                    shape::any_case((cloud.info().shape)(), &["apiVersion", "kind", "metadata"]);
                 shape::graft(schema.clone(), path, fields)
             }
         };

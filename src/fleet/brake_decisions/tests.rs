@@ -6,7 +6,7 @@ use crate::fleet::member::samples::at;
 /// One namespace, in which a Machine's pool is its name up to the first digit.
 #[derive(Default)]
 struct World {
-    consents: Consents,
+    consents: BrakeDecisions,
     machines: BTreeMap<Text, (Standing, Time)>,
     asking: BTreeMap<Text, Terms>,
     second: u64,
@@ -53,7 +53,8 @@ impl World {
         let created = self.machines.get(name).map_or(at(self.second), |it| it.1);
         self.machines
             .insert(name.into(), (standing.clone(), created));
-        self.consents.enrol(&name.into(), standing, created, None);
+        self.consents
+            .register(&name.into(), standing, created, None);
     }
 
     fn say(&mut self, name: &str, suspicion: Suspicion, terms: Terms) {
@@ -108,7 +109,7 @@ impl World {
             self.ask(&name, terms);
         }
         for (uid, (standing, created)) in self.machines.clone() {
-            self.consents.enrol(&uid, standing, created, None);
+            self.consents.register(&uid, standing, created, None);
         }
         assert_eq!(self.tick(), NONE, "the ledger is not read yet");
         self.consents.restore(&"ns".into(), &ledger).unwrap();
@@ -335,7 +336,7 @@ fn a_stored_ledger_is_written_back_as_it_was() {
     let ledger = format!(
         r#"{{"fleet":{{"grants":{{"a0":"1970-01-01T00:00:09Z"}},"trials":{{"a":{{"machine":"a0","cause":"Unhealthy","zone":"z",{before},"earlier":[],"alongside":["a"],"unjoined":false}}}},"streaks":{{"b":{{"rounds":2,{before}}}}}}}}}"#
     );
-    let mut consents = Consents::default();
+    let mut consents = BrakeDecisions::default();
     consents.restore(&"ns".into(), &ledger).unwrap();
     assert_eq!(consents.ledger(&"ns".into()), ledger);
 }
