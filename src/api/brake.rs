@@ -3,12 +3,12 @@
 use crate::fleet::brake::{Cause, Hold};
 use crate::fleet::brake_decisions::BrakeDecisions;
 pub use crate::fleet::brake_decisions::{Suspicion, Terms};
-pub use crate::fleet::pool::{Stage, Standing};
+pub use crate::fleet::pool::{PoolStatus, Stage};
 use crate::model::{Blocked, Object, Text, Time};
 
 pub trait FleetMember {
     /// How the brake counts it, if it is ours.
-    fn standing(&self) -> Option<Standing> {
+    fn pool_status(&self) -> Option<PoolStatus> {
         None
     }
 
@@ -53,11 +53,11 @@ impl Verdicts {
     }
 }
 
-/// A Machine has come, changed or, with no standing, gone.
+/// A Machine has come, changed or, with no status, gone.
 #[derive(Default)]
 pub struct Membership {
     uid: Text,
-    standing: Option<Standing>,
+    status: Option<PoolStatus>,
     created: Time,
     lost_at: Option<Time>,
     /// An earlier process left it held by the brake.
@@ -67,11 +67,11 @@ pub struct Membership {
 impl Membership {
     /// `None` if nothing has changed that the brake counts by.
     pub fn news<M: Object + FleetMember>(old: Option<&M>, new: &M) -> Option<Self> {
-        let (standing, lost_at) = (standing_of(new), new.lost_at());
-        old.is_none_or(|old| standing_of(old) != standing || old.lost_at() != lost_at)
+        let (status, lost_at) = (status_of(new), new.lost_at());
+        old.is_none_or(|old| status_of(old) != status || old.lost_at() != lost_at)
             .then(|| Self {
                 uid: new.meta().uid.clone(),
-                standing,
+                status,
                 created: new.meta().created,
                 lost_at,
                 was_held: old.is_none() && new.shows_hold(),
@@ -86,20 +86,20 @@ impl Membership {
     }
 
     pub fn tell(self, consents: &mut BrakeDecisions, now: Time) {
-        let Some(standing) = self.standing else {
+        let Some(status) = self.status else {
             return consents.forget(&self.uid);
         };
-        consents.register(&self.uid, standing, self.created, self.lost_at);
+        consents.register(&self.uid, status, self.created, self.lost_at);
         if self.was_held {
             consents.resume_hold(&self.uid, now);
         }
     }
 }
 
-fn standing_of<M: Object + FleetMember>(machine: &M) -> Option<Standing> {
-    let mut standing = machine.standing()?;
+fn status_of<M: Object + FleetMember>(machine: &M) -> Option<PoolStatus> {
+    let mut status = machine.pool_status()?;
     if machine.meta().deleted.is_some() {
-        standing.stage = Stage::Deleting;
+        status.stage = Stage::Deleting;
     }
-    Some(standing)
+    Some(status)
 }

@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use super::{Reconciler, Situation, Unready, World};
-use crate::lifecycle::{Intent, Neighbours, Recipe, Subject};
+use super::{Lister, Observed, Reconciler, Unready};
+use crate::lifecycle::{Intent, LaunchArgs, Neighbours, Subject};
 use crate::model::{
     InstanceId, LaunchSpec, Owner, Resource, Scope, Shared, Text, Time, Timeouts, Wait,
 };
@@ -20,9 +20,9 @@ pub trait Inspect: Reconciler {
 
     fn record(machine: &Self::Machine) -> Record;
 
-    fn subject<'a, W: World>(at: &Situation<'a, Self::Machine, W>) -> Result<Subject<'a>, Unready>;
+    fn subject<'a, W: Lister>(at: &Observed<'a, Self::Machine, W>) -> Result<Subject<'a>, Unready>;
 
-    fn identity<W: World>(at: &Situation<'_, Self::Machine, W>) -> Result<Identity, Unread> {
+    fn identity<W: Lister>(at: &Observed<'_, Self::Machine, W>) -> Result<Identity, Unread> {
         let unread = |unready: Unready| unready.wait().map_or(Unread::Foreign, Unread::Waits);
         let subject = Self::subject(at).map_err(unread)?;
         Ok(Identity {
@@ -36,10 +36,12 @@ pub trait Inspect: Reconciler {
     }
 
     /// What a create would ask for today, also if the Machine has its VM.
-    fn launch<W: World>(at: &Situation<'_, Self::Machine, W>) -> Option<Shared<LaunchSpec>>;
+    fn launch<W: Lister>(at: &Observed<'_, Self::Machine, W>) -> Option<Shared<LaunchSpec>>;
 
     /// What a create would be sent with.
-    fn recipe<W: World>(at: &Situation<'_, Self::Machine, W>) -> Option<Result<Recipe, Wait>>;
+    fn launch_args<W: Lister>(
+        at: &Observed<'_, Self::Machine, W>,
+    ) -> Option<Result<LaunchArgs, Wait>>;
 }
 
 /// What the Machine object says by itself.

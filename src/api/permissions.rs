@@ -16,7 +16,7 @@ use crate::model::Controllers;
 pub struct Permission {
     /// Whether it is needed where Gardener's Nodes are, which may be a cluster of its own.
     pub in_target: bool,
-    pub reach: Reach,
+    pub scope: RbacScope,
     /// Empty for the core group.
     pub group: &'static str,
     pub resource: &'static str,
@@ -27,7 +27,7 @@ pub struct Permission {
 
 /// Where a permission must hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum RbacScope {
     /// In the config's `namespace`, or in all if it has none.
     Watched,
     /// In each namespace that has Machines, and any other that they refer to.
@@ -68,7 +68,7 @@ impl Job {
 
     #[rustfmt::skip]
     fn rules(self) -> &'static [Rule] {
-        use Reach::*;
+        use RbacScope::*;
         match self {
             Self::OpenshiftMachine => &[
                 (Watched, OPENSHIFT, "machines", "get list watch patch"),
@@ -152,8 +152,8 @@ impl Job {
     }
 }
 
-/// Reach, group, resource, and a list of verbs.
-type Rule = (Reach, &'static str, &'static str, &'static str);
+/// Scope, group, resource, and a list of verbs.
+type Rule = (RbacScope, &'static str, &'static str, &'static str);
 
 const CORE: &str = "";
 const APPS: &str = "apps";
@@ -168,7 +168,7 @@ const GARDENER_CLASSES: &str = "<classes>";
 pub fn needed(jobs: &[Job]) -> BTreeSet<Permission> {
     let mut all = BTreeSet::new();
     for job in jobs {
-        for &(reach, group, resources, verbs) in job.rules() {
+        for &(scope, group, resources, verbs) in job.rules() {
             let paths = match resources {
                 GARDENER_CLASSES => ClassKind::all()
                     .map(|kind| kind.resource().plural)
@@ -179,7 +179,7 @@ pub fn needed(jobs: &[Job]) -> BTreeSet<Permission> {
                 let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
                 all.extend(verbs.split_whitespace().map(|verb| Permission {
                     in_target: *job == Job::GardenerTarget,
-                    reach,
+                    scope,
                     group,
                     resource,
                     subresource,

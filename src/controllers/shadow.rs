@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
-use crate::api::Situation;
+use crate::api::Observed;
 use crate::api::inspect::{Identity, Inspect};
 use crate::engine::{Engine, View};
 use crate::k8s::{Difference, Shadow};
@@ -40,10 +40,10 @@ async fn compare_one<F: Inspect>(
 ) -> Option<()> {
     let (meta, active) = (machine.meta(), engine.context.active());
     let (_, id) = F::stored_id(machine).filter(|_| active.covers(F::labels(machine)))?;
-    let at = Situation {
+    let at = Observed {
         machine,
         confirmed: false,
-        world: &View::new(engine, meta),
+        lister: &View::new(engine, meta),
         policy: &active.policy,
         now: engine.context.now(),
     };

@@ -9,7 +9,7 @@ use crate::model::{Text, Time};
 
 /// Where a Machine belongs, and how far it has come. Most Machines of a pool share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Standing {
+pub struct PoolStatus {
     pub namespace: Text,
     pub fleet: Text,
     /// Empty if nothing would replace it.
@@ -42,13 +42,13 @@ pub enum Stage {
 pub struct Peer<'a> {
     pub uid: &'a Text,
     pub created: Time,
-    pub standing: &'a Standing,
+    pub status: &'a PoolStatus,
     pub suspect: bool,
 }
 
 impl Peer<'_> {
     pub fn is_healthy(&self) -> bool {
-        self.standing.stage == Stage::Running && !self.suspect
+        self.status.stage == Stage::Running && !self.suspect
     }
 }
 
@@ -66,7 +66,7 @@ impl<'a> Pools<'a> {
     /// `peers` come in the order of their UIDs.
     pub fn of(peers: impl Iterator<Item = Peer<'a>>) -> Self {
         let mut pools = Self {
-            peers: peers.into_group_map_by(|peer| &peer.standing.pool),
+            peers: peers.into_group_map_by(|peer| &peer.status.pool),
             ..Self::default()
         };
         pools.reachable = pools.names_with(|peer| peer.is_healthy());

@@ -17,4 +17,4 @@ pub use self::ownership::{Neighbour, Neighbours};
 pub use self::provisioner::{CloudOrder, Orders, ProvisionState, Provisioner, Retry};
 pub use self::subject::{History, Subject};
 pub use self::unknown_outcome::UnknownOutcome;
-pub use self::vm::{Goal, Next, Plan, Presence, Recipe, Vm};
+pub use self::vm::{Goal, LaunchArgs, Next, Plan, Presence, Vm};

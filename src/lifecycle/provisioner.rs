@@ -103,11 +103,14 @@ impl<'a> Provisioner<'a> {
         let subject = self.subject;
         self.forget_if_taken();
         let attempt = (retry != Retry::Never).then(|| {
-            let spec = plan.recipe.as_ref().map(|recipe| recipe.spec.clone());
+            let spec = plan
+                .launch_args
+                .as_ref()
+                .map(|launch_args| launch_args.spec.clone());
             (subject.scope.clone(), spec.map_err(Blocked::clone))
         });
         attempt.iter().for_each(|it| self.reconsider(it, retry));
-        let is_faulty = matches!(plan.recipe, Err(Blocked::Invalid(_)));
+        let is_faulty = matches!(plan.launch_args, Err(Blocked::Invalid(_)));
         plan.may_create &= subject.has_finalizer;
         let to_store = self.advance(Goal::Run(plan));
         let vm = self.begin();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::setup::context;
-use crate::api::{Input, Reconciler, Situation, Step, World};
+use crate::api::{Input, Lister, Observed, Reconciler, Step};
 use crate::config::Config;
 use crate::engine::{Clouds, Engine};
 use crate::k8s::{GateClosed, Informer, Lane, Update};
@@ -37,7 +37,7 @@ struct Fragile;
 impl Reconciler for Fragile {
     type Machine = Pod;
 
-    fn step<W: World>(&mut self, _: Input, at: &Situation<'_, Pod, W>) -> Step {
+    fn step<W: Lister>(&mut self, _: Input, at: &Observed<'_, Pod, W>) -> Step {
         let meta = &at.machine.meta;
         STEPS.with_borrow_mut(|steps| steps.push((meta.key.name.clone(), meta.version, at.now)));
         assert!(

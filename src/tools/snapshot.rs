@@ -15,10 +15,10 @@ use crate::api::cluster_api::ClusterApiReconciler;
 use crate::api::gardener::GardenerReconciler;
 use crate::api::inspect::{Identity, Inspect, Record, Sample, Unread, text};
 use crate::api::openshift::OpenshiftReconciler;
-use crate::api::{Absence, Input, Related, Situation, World};
+use crate::api::{Absence, Input, Lister, Observed, Related};
 use crate::fleet::selector::Selector;
 use crate::k8s::KubeError;
-use crate::lifecycle::{Neighbour, Neighbours, Recipe};
+use crate::lifecycle::{LaunchArgs, Neighbour, Neighbours};
 use crate::manager::Choice;
 use crate::model::{
     Blocked, Cloud, Instance, InstanceId, Meta, Object, ObjectKey, Place, Resource, Text, Time,
@@ -86,7 +86,7 @@ pub struct Trial {
 pub trait Reconciler: Send {
     fn identity(&self, view: &View<'_>) -> Result<Identity, Unread>;
 
-    fn recipe(&self, view: &View<'_>) -> Option<Result<Recipe, Wait>>;
+    fn launch_args(&self, view: &View<'_>) -> Option<Result<LaunchArgs, Wait>>;
 
     /// What a controller that has just started finds in the way. The step is not carried out.
     fn first_obstacle(&self, view: &View<'_>) -> Option<Blocked>;
@@ -99,8 +99,8 @@ impl<R: Inspect> Reconciler for Typed<R> {
         R::identity(&view.around(&self.0))
     }
 
-    fn recipe(&self, view: &View<'_>) -> Option<Result<Recipe, Wait>> {
-        R::recipe(&view.around(&self.0))
+    fn launch_args(&self, view: &View<'_>) -> Option<Result<LaunchArgs, Wait>> {
+        R::launch_args(&view.around(&self.0))
     }
 
     fn first_obstacle(&self, view: &View<'_>) -> Option<Blocked> {
@@ -235,18 +235,18 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    fn around<'a, M>(&'a self, machine: &'a M) -> Situation<'a, M, Self> {
-        Situation {
+    fn around<'a, M>(&'a self, machine: &'a M) -> Observed<'a, M, Self> {
+        Observed {
             machine,
             confirmed: false,
-            world: self,
+            lister: self,
             policy: &self.snapshot.session.policy,
             now: self.snapshot.session.clients.now(),
         }
     }
 }
 
-impl World for View<'_> {
+impl Lister for View<'_> {
     fn get_as<T: Object>(&self, resource: Resource, key: &ObjectKey) -> Related<T> {
         self.snapshot.cache.get(resource, key)
     }

@@ -3,20 +3,20 @@
 use super::cluster::{Cluster, InfraCluster, Machine};
 use super::{ClusterApiReconciler, Infra, InfraMachine, Provider};
 use crate::api::orphans::{Collect, Site, SiteError, found, installation};
-use crate::api::{Related, World};
+use crate::api::{Lister, Related};
 use crate::model::{ObjectKey, Place, Scope, SecretObject, Shared, Text};
 
 impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
-    fn site(own: &InfraMachine, at: Place, world: &impl World) -> Result<Site, SiteError> {
+    fn site(own: &InfraMachine, at: Place, lister: &impl Lister) -> Result<Site, SiteError> {
         let key = |name: &Text| ObjectKey::new(own.meta.key.namespace.clone(), name.clone());
         let owner = own.owner.as_ref();
-        let name = match owner.map(|name| world.get::<Machine<BETA>>(&key(name))) {
+        let name = match owner.map(|name| lister.get::<Machine<BETA>>(&key(name))) {
             Some(Related::Found(owner)) => owner.cluster.clone(),
             _ => own.cluster.clone(),
         };
-        let cluster = found(world.get::<Cluster<BETA>>(&key(&name)))?;
-        let infrastructure = found(world.get(&key(&cluster.infrastructure)))?;
-        cluster.site(&infrastructure, at, world)
+        let cluster = found(lister.get::<Cluster<BETA>>(&key(&name)))?;
+        let infrastructure = found(lister.get(&key(&cluster.infrastructure)))?;
+        cluster.site(&infrastructure, at, lister)
     }
 
     fn is_paused(machine: &InfraMachine) -> bool {
@@ -25,9 +25,9 @@ impl<const BETA: u8> Collect for ClusterApiReconciler<BETA> {
 }
 
 impl<const BETA: u8> Cluster<BETA> {
-    pub fn sites(&self, world: &impl World) -> Vec<Result<Site, SiteError>> {
+    pub fn sites(&self, lister: &impl Lister) -> Vec<Result<Site, SiteError>> {
         let key = ObjectKey::new(self.meta.key.namespace.clone(), self.infrastructure.clone());
-        let infrastructure = match world.get::<InfraCluster>(&key) {
+        let infrastructure = match lister.get::<InfraCluster>(&key) {
             Related::Found(found) => found,
             Related::Missing => return Vec::new(),
             Related::Loading => return vec![Err(SiteError::Loading)],
@@ -36,7 +36,7 @@ impl<const BETA: u8> Cluster<BETA> {
         let (name, spec) = (&infrastructure.meta.key.name, &infrastructure.spec);
         let zones = infrastructure.zones.iter();
         let places = zones.filter_map(|zone| Infra::place(name, spec, zone).ok());
-        let sites = places.map(|place| self.site(&infrastructure, place, world));
+        let sites = places.map(|place| self.site(&infrastructure, place, lister));
         sites.collect()
     }
 
@@ -54,14 +54,14 @@ impl<const BETA: u8> Cluster<BETA> {
         &self,
         infra: &InfraCluster,
         place: Place,
-        world: &impl World,
+        lister: &impl Lister,
     ) -> Result<Site, SiteError> {
         if self.paused {
             return Err(SiteError::Paused);
         }
         let ObjectKey { namespace, name } = &self.meta.key;
         let secret = infra.credentials();
-        let secret = secret.map(|key| found(world.get::<SecretObject>(&key)));
+        let secret = secret.map(|key| found(lister.get::<SecretObject>(&key)));
         Ok(Site {
             scope: Scope {
                 place,

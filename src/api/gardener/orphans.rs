@@ -7,36 +7,40 @@ use super::GardenerReconciler;
 use super::class::{Class, ClassProvider};
 use super::machine::Machine;
 use super::node::TargetNode;
-use crate::api::orphans::{Collect, Reach, Site, SiteError, found, installation};
-use crate::api::{Policy, Related, World};
+use crate::api::orphans::{Collect, DeleteScope, Site, SiteError, found, installation};
+use crate::api::{Lister, Policy, Related};
 use crate::model::{Naming, Object, ObjectKey, Place, Scope, SecretObject, Text, Time};
 
 impl Collect for GardenerReconciler {
-    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, SiteError> {
+    fn site(of: &Machine, at: Place, lister: &impl Lister) -> Result<Site, SiteError> {
         let kind = of.class_kind.ok_or(SiteError::Foreign)?;
-        let class = found(world.get_as::<Class>(kind.resource(), &of.class))?;
-        site_of(&class, Some(at), world)
+        let class = found(lister.get_as::<Class>(kind.resource(), &of.class))?;
+        site_of(&class, Some(at), lister)
     }
 
-    fn reach(policy: &Policy) -> Reach {
+    fn delete_scope(policy: &Policy) -> DeleteScope {
         match (policy.orphans.delete, policy.gardener.delete_orphans) {
-            (false, _) | (_, Some(false)) => Reach::Nothing,
-            (_, None) => Reach::Own,
-            (_, Some(true)) if policy.gardener.sidecar => Reach::Unknown,
-            (_, Some(true)) => Reach::UnknownOrphans,
+            (false, _) | (_, Some(false)) => DeleteScope::Nothing,
+            (_, None) => DeleteScope::Own,
+            (_, Some(true)) if policy.gardener.sidecar => DeleteScope::Unknown,
+            (_, Some(true)) => DeleteScope::UnknownOrphans,
         }
     }
 }
 
 /// In the class's own place unless another is given. The installation is named after the Secret
 /// with the credentials, which outlasts the classes, and which a migration makes afresh.
-pub fn site_of(class: &Class, place: Option<Place>, world: &impl World) -> Result<Site, SiteError> {
+pub fn site_of(
+    class: &Class,
+    place: Option<Place>,
+    lister: &impl Lister,
+) -> Result<Site, SiteError> {
     let ClassProvider::Driven(driven) = &class.provider else {
         return Err(SiteError::Foreign);
     };
     let place = place.or_else(|| driven.place.clone());
     let place = place.filter(|place| place.cloud == driven.driver.cloud);
-    let secret = |key: &Option<ObjectKey>| match key.as_ref().map(|key| world.get(key)) {
+    let secret = |key: &Option<ObjectKey>| match key.as_ref().map(|key| lister.get(key)) {
         None | Some(Related::Missing) => Ok(None),
         Some(related) => found::<SecretObject>(related).map(Some),
     };

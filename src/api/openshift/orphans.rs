@@ -8,7 +8,7 @@ use super::OpenshiftReconciler;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
 use super::provider::{ProviderSpec, provider_of};
-use crate::api::World;
+use crate::api::Lister;
 use crate::api::orphans::{Collect, Site, SiteError, found, installation};
 use crate::model::{
     Meta, Metadata, Object, ObjectKey, Place, Resource, Scope, SecretObject, Shared, Tags, Text,
@@ -20,9 +20,9 @@ impl Collect for OpenshiftReconciler {
         place.filter(|_| machine.is_provisioned() || may_have_created(machine))
     }
 
-    fn site(of: &Machine, at: Place, world: &impl World) -> Result<Site, SiteError> {
+    fn site(of: &Machine, at: Place, lister: &impl Lister) -> Result<Site, SiteError> {
         let entry = Entry::of_machine(of, at).ok_or(SiteError::Foreign)?;
-        entry.site(&of.meta.key.namespace, world)
+        entry.site(&of.meta.key.namespace, lister)
     }
 
     fn is_paused(machine: &Machine) -> bool {
@@ -82,9 +82,9 @@ impl Entry {
         Some(Self::new(provider, cluster, provider.place.clone()?))
     }
 
-    pub fn site(&self, namespace: &Text, world: &impl World) -> Result<Site, SiteError> {
+    pub fn site(&self, namespace: &Text, lister: &impl Lister) -> Result<Site, SiteError> {
         let secret = |name: &Text| {
-            found(world.get::<SecretObject>(&ObjectKey::new(namespace.clone(), name.clone())))
+            found(lister.get::<SecretObject>(&ObjectKey::new(namespace.clone(), name.clone())))
         };
         let credentials = self.credentials_secret.as_ref().map(secret).transpose()?;
         let user_data = || secret(self.user_data_secret.as_ref()?).ok();

@@ -64,7 +64,7 @@ impl Claim {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ClaimStatus {
     Recorded,
     /// A Machine may yet record it, or delete it.
     Reserved,
@@ -73,7 +73,7 @@ pub enum Standing {
     Orphan,
 }
 
-impl Standing {
+impl ClaimStatus {
     pub fn is_claimed(&self) -> bool {
         matches!(self, Self::Recorded | Self::Reserved)
     }
@@ -94,21 +94,21 @@ impl FromIterator<Claim> for Claims {
 
 impl Claims {
     /// A VM is a second one only if the first is among those `listed`.
-    pub fn standing(&self, vm: &Listed, listed: &[Listed]) -> Standing {
+    pub fn status(&self, vm: &Listed, listed: &[Listed]) -> ClaimStatus {
         let instance = &vm.instance;
         if self.under(&instance.id).any(|claim| claim.records(vm)) {
-            return Standing::Recorded;
+            return ClaimStatus::Recorded;
         }
         let tags = chain(&instance.name_tag, &instance.uid_tag);
         let words = chain([&instance.id, &instance.name], tags);
-        let mut standing = Standing::Orphan;
+        let mut status = ClaimStatus::Orphan;
         for claim in words.flat_map(|word| self.under(word)) {
             if !claim.is_steady || !listed.iter().any(|first| claim.records(first)) {
-                return Standing::Reserved;
+                return ClaimStatus::Reserved;
             }
-            standing = Standing::Second(claim.key.clone());
+            status = ClaimStatus::Second(claim.key.clone());
         }
-        standing
+        status
     }
 
     pub fn has_node(&self, name: &Text) -> bool {
@@ -153,10 +153,10 @@ pub fn suspects(listed: &[Listed], claims: &Claims) -> Vec<Suspect> {
         own.extend(chain(vm.site.installation.clone(), earlier).map(|name| named(vm, name)));
     }
     let found = listed.iter().filter_map(|vm| {
-        let second_of = match claims.standing(vm, listed) {
-            Standing::Recorded | Standing::Reserved => return None,
-            Standing::Second(machine) => Some(machine),
-            Standing::Orphan => None,
+        let second_of = match claims.status(vm, listed) {
+            ClaimStatus::Recorded | ClaimStatus::Reserved => return None,
+            ClaimStatus::Second(machine) => Some(machine),
+            ClaimStatus::Orphan => None,
         };
         let maker = match tag(vm).map(|name| own.contains(&named(vm, name))) {
             _ if claims.vouch_for(vm) => Creator::ThisInstallation,

@@ -7,7 +7,7 @@ mod site;
 mod tests;
 mod tracker;
 
-pub use self::claims::{Claim, Claims, Standing, Suspect, suspects};
+pub use self::claims::{Claim, ClaimStatus, Claims, Suspect, suspects};
 pub use self::node::CORDONED_LABEL;
 pub use self::site::*;
 pub use self::tracker::{Kept, OrphanTracker, Verdict};

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::api::inspect::Inspect;
 use crate::api::reconciler::Managed;
-use crate::api::{Policy, Related, World};
+use crate::api::{Lister, Policy, Related};
 use crate::model::{Instance, Meta, Naming, ObjectKey, Owner, Place, Scope, Shared, Tags, Text};
 
 /// What an API gives the search.
@@ -19,24 +19,24 @@ pub trait Collect: Inspect<Machine: Managed> {
         stored.or_else(|| machine.intent()?.place.clone())
     }
 
-    fn site(of: &Self::Machine, at: Place, world: &impl World) -> Result<Site, SiteError>;
+    fn site(of: &Self::Machine, at: Place, lister: &impl Lister) -> Result<Site, SiteError>;
 
     /// Whether another controller has taken the Machine over, or is about to.
     fn is_paused(_: &Self::Machine) -> bool {
         false
     }
 
-    fn reach(policy: &Policy) -> Reach {
+    fn delete_scope(policy: &Policy) -> DeleteScope {
         match policy.orphans.delete {
-            true => Reach::Own,
-            false => Reach::Nothing,
+            true => DeleteScope::Own,
+            false => DeleteScope::Nothing,
         }
     }
 }
 
 /// Which VMs with a cluster's tags are drover's to delete. Never another installation's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
-pub enum Reach {
+pub enum DeleteScope {
     #[default]
     Nothing,
     Own,

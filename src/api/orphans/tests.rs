@@ -75,10 +75,10 @@ fn a_vm_is_a_second_only_while_its_machine_runs_steadily_on_one_that_exists() {
     let by_name = edited(vm(9), |it| it.name = "m0".into());
     let by_name_tag = edited(vm(9), |it| it.name_tag = Some("m0".into()));
     let by_uid = edited(vm(9), |it| it.uid_tag = Some("u0".into()));
-    let standing = |vm: &Listed, claim, listed| Claims::from_iter([claim]).standing(vm, listed);
+    let status = |vm: &Listed, claim, listed| Claims::from_iter([claim]).status(vm, listed);
     let first = [vm(0)];
-    assert_eq!(standing(&vm(0), machine(0), &first), Standing::Recorded);
-    assert_eq!(standing(&vm(9), machine(0), &first), Standing::Orphan);
+    assert_eq!(status(&vm(0), machine(0), &first), ClaimStatus::Recorded);
+    assert_eq!(status(&vm(9), machine(0), &first), ClaimStatus::Orphan);
     for second in [by_name, by_name_tag, by_uid] {
         let unrecorded = Claim {
             id: "".into(),
@@ -89,10 +89,13 @@ fn a_vm_is_a_second_only_while_its_machine_runs_steadily_on_one_that_exists() {
             ..machine(0)
         };
         let key = machine(0).key;
-        assert_eq!(standing(&second, machine(0), &first), Standing::Second(key));
-        assert_eq!(standing(&second, machine(0), &[]), Standing::Reserved);
-        assert_eq!(standing(&second, unrecorded, &first), Standing::Reserved);
-        assert_eq!(standing(&second, unsteady, &first), Standing::Reserved);
+        assert_eq!(
+            status(&second, machine(0), &first),
+            ClaimStatus::Second(key)
+        );
+        assert_eq!(status(&second, machine(0), &[]), ClaimStatus::Reserved);
+        assert_eq!(status(&second, unrecorded, &first), ClaimStatus::Reserved);
+        assert_eq!(status(&second, unsteady, &first), ClaimStatus::Reserved);
     }
 }
 
@@ -107,7 +110,7 @@ fn a_machine_that_is_unreadable_or_paused_claims_all_that_it_might() {
         let listed = [0, 1, 2, 3].map(vm);
         let claimed = listed
             .each_ref()
-            .map(|vm| claims.standing(vm, &listed).is_claimed());
+            .map(|vm| claims.status(vm, &listed).is_claimed());
         assert_eq!(claimed, [true, true, true, false], "{status}");
     }
 }
@@ -166,7 +169,7 @@ fn an_installation_differs_by_object_and_by_namespace() {
 struct Trial {
     listed: Vec<Listed>,
     orphans: usize,
-    reach: Reach,
+    delete_scope: DeleteScope,
     have_nodes: bool,
 }
 
@@ -175,7 +178,7 @@ impl Trial {
         Self {
             listed: (0..size).map(vm).collect(),
             orphans,
-            reach: Reach::Own,
+            delete_scope: DeleteScope::Own,
             have_nodes: false,
         }
     }
@@ -187,7 +190,7 @@ impl Trial {
         let found = suspects(&self.listed, &claims);
         let each = searches.iter().map(|minutes| {
             let now = Time::EPOCH + Duration::from_mins(*minutes);
-            tracker.count(&self.listed, &claims, &found, self.reach);
+            tracker.count(&self.listed, &claims, &found, self.delete_scope);
             let screen = |suspect| tracker.screen(suspect, &policy, now);
             let screened = Vec::from_iter(found.iter().map(screen));
             let free = Vec::from_iter(found.iter().map(|it| (&it.vm, self.have_nodes)));
@@ -224,18 +227,18 @@ fn no_reach_takes_another_installations_vm() {
         second,
         tagged(vm(0), Some("other")),
     ];
-    for (reach, taken) in [
-        (Reach::Nothing, [false, false, false, false]),
-        (Reach::Own, [true, false, false, false]),
-        (Reach::UnknownOrphans, [true, true, false, false]),
-        (Reach::Unknown, [true, true, true, false]),
+    for (delete_scope, taken) in [
+        (DeleteScope::Nothing, [false, false, false, false]),
+        (DeleteScope::Own, [true, false, false, false]),
+        (DeleteScope::UnknownOrphans, [true, true, false, false]),
+        (DeleteScope::Unknown, [true, true, true, false]),
     ] {
         let goes = |vm| {
             let mut trial = Trial::new(1, 3);
-            (trial.listed[0], trial.reach) = (vm, reach);
+            (trial.listed[0], trial.delete_scope) = (vm, delete_scope);
             trial.let_go(&[60, 75]) == [0]
         };
-        assert_eq!(vms.clone().map(goes), taken, "{reach:?}");
+        assert_eq!(vms.clone().map(goes), taken, "{delete_scope:?}");
     }
 }
 

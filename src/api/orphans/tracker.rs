@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::claims::{Claims, Creator, Standing, Suspect};
-use super::site::{Listed, Reach};
+use super::claims::{ClaimStatus, Claims, Creator, Suspect};
+use super::site::{DeleteScope, Listed};
 use crate::api::Policy;
 use crate::fleet::brake::Brake;
 use crate::model::{Blocked, Text, Time};
 
-impl Reach {
+impl DeleteScope {
     fn covers(self, suspect: &Suspect) -> Verdict {
         match (self, suspect.maker, &suspect.second_of) {
             (_, Creator::AnotherInstallation, _) => Err(Kept::Anothers),
@@ -78,7 +78,7 @@ impl Kept {
 /// What is remembered from one search to the next. VMs are known by their keys.
 #[derive(Default)]
 pub struct OrphanTracker {
-    reach: Reach,
+    delete_scope: DeleteScope,
     brake: Brake,
     registered: HashSet<Text>,
     /// The fleets in which some Machine has its VM.
@@ -93,8 +93,14 @@ pub struct OrphanTracker {
 
 impl OrphanTracker {
     /// Begins a search. Every suspect counts against the allowance before any is let go.
-    pub fn count(&mut self, listed: &[Listed], claims: &Claims, found: &[Suspect], reach: Reach) {
-        self.reach = reach;
+    pub fn count(
+        &mut self,
+        listed: &[Listed],
+        claims: &Claims,
+        found: &[Suspect],
+        delete_scope: DeleteScope,
+    ) {
+        self.delete_scope = delete_scope;
         let keys = found.iter().map(|suspect| suspect.vm.key()).collect();
         self.found_before = std::mem::replace(&mut self.found, keys);
         self.held.retain(|key, _| self.found.contains(key));
@@ -102,14 +108,14 @@ impl OrphanTracker {
         let earlier = std::mem::take(&mut self.registered);
         // Most searches find nothing, and then the brake holds no memory of the fleet.
         for vm in listed.iter().filter(|_| !found.is_empty()) {
-            match claims.standing(vm, listed) {
-                Standing::Recorded => _ = self.inhabited.insert(vm.site.fleet()),
-                Standing::Reserved => {}
-                Standing::Second(_) | Standing::Orphan => continue,
+            match claims.status(vm, listed) {
+                ClaimStatus::Recorded => _ = self.inhabited.insert(vm.site.fleet()),
+                ClaimStatus::Reserved => {}
+                ClaimStatus::Second(_) | ClaimStatus::Orphan => continue,
             }
             self.register(vm, false);
         }
-        for suspect in found.iter().filter(|it| reach.covers(it).is_ok()) {
+        for suspect in found.iter().filter(|it| delete_scope.covers(it).is_ok()) {
             self.register(&suspect.vm, true);
         }
         for gone in earlier.difference(&self.registered) {
@@ -126,7 +132,7 @@ impl OrphanTracker {
 
     /// All that can be told without asking after its Node.
     pub fn screen(&self, suspect: &Suspect, policy: &Policy, now: Time) -> Verdict {
-        self.reach.covers(suspect)?;
+        self.delete_scope.covers(suspect)?;
         let is_young = now - suspect.vm.instance.created < policy.orphans.min_age;
         if suspect.vm.instance.deletion_protected {
             Err(Kept::Protected)

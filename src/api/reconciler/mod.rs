@@ -29,7 +29,7 @@ pub trait Reconciler: Default + Unpin + 'static {
     /// Why it gives Machines up.
     const CAUSE: Cause = Cause::MissingInstance;
 
-    fn step<W: World>(&mut self, input: Input, at: &Situation<'_, Self::Machine, W>) -> Step;
+    fn step<W: Lister>(&mut self, input: Input, at: &Observed<'_, Self::Machine, W>) -> Step;
 
     /// The VM that the Machine has recorded as its own.
     fn stored_id(machine: &Self::Machine) -> Option<(Place, InstanceId)>;
@@ -45,16 +45,16 @@ pub trait Reconciler: Default + Unpin + 'static {
     }
 }
 
-pub struct Situation<'a, M, W> {
+pub struct Observed<'a, M, W> {
     pub machine: &'a M,
     /// Whether `machine` came from a write or a read of our own just now, and not from a watch.
     pub confirmed: bool,
-    pub world: &'a W,
+    pub lister: &'a W,
     pub policy: &'a Policy,
     pub now: Time,
 }
 
-impl<'a, M: Managed, W> Situation<'a, M, W> {
+impl<'a, M: Managed, W> Observed<'a, M, W> {
     /// The Machine, with all filled in that every API stores alike.
     pub fn subject(
         &self,
@@ -63,7 +63,7 @@ impl<'a, M: Managed, W> Situation<'a, M, W> {
         scope: Result<Scope, Blocked>,
     ) -> Subject<'a>
     where
-        W: World,
+        W: Lister,
     {
         let Meta { key, uid, .. } = self.machine.meta();
         let owner = Owner {
@@ -77,7 +77,7 @@ impl<'a, M: Managed, W> Situation<'a, M, W> {
             intent: self.machine.intent(),
             confirmed: self.confirmed,
             hold: self.policy.hold,
-            ..Subject::new(owner, scope, self.world, &self.policy.timeouts, self.now)
+            ..Subject::new(owner, scope, self.lister, &self.policy.timeouts, self.now)
         }
     }
 
@@ -93,7 +93,7 @@ impl<'a, M: Managed, W> Situation<'a, M, W> {
 }
 
 /// The other objects of the cluster, from memory.
-pub trait World: Neighbours {
+pub trait Lister: Neighbours {
     /// The reconciler is stepped again when this object changes.
     fn get<T: Object>(&self, key: &ObjectKey) -> Related<T> {
         self.get_as(T::RESOURCE, key)

@@ -23,7 +23,7 @@ struct Clusters<const BETA: u8>(Rc<Engine<ClusterApiReconciler<BETA>>>);
 impl<const BETA: u8> Sites for Clusters<BETA> {
     type Reconciler = ClusterApiReconciler<BETA>;
 
-    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, SiteError>> {
+    async fn list(&self, lister: &View<'_, Self::Reconciler>) -> Vec<Result<Site, SiteError>> {
         let (cluster, watched) = (&self.0.context.cluster, self.0.context.namespace.as_deref());
         let all = cluster.api(Lane::Intake, InfraCluster::RESOURCE, watched.unwrap_or(""));
         let namespace = |json: &str| Ok(InfraCluster::parse(json).map(|it| it.meta.key.namespace));
@@ -34,7 +34,7 @@ impl<const BETA: u8> Sites for Clusters<BETA> {
         for namespace in BTreeSet::from_iter(namespaces.into_iter().flatten()) {
             let clusters = self.0.related.informer::<Cluster<BETA>>(&namespace);
             match clusters.filter(|it| it.is_synced()) {
-                Some(all) => sites.extend(all.objects().values().flat_map(|it| it.sites(world))),
+                Some(all) => sites.extend(all.objects().values().flat_map(|it| it.sites(lister))),
                 None => sites.push(Err(SiteError::Loading)),
             }
         }

@@ -15,7 +15,7 @@ use crate::api::gardener::GardenerReconciler;
 use crate::api::gardener::class::{Class, ClassKind};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::orphans::site_of;
-use crate::api::orphans::{Collect, Kept, Reach, Site, SiteError};
+use crate::api::orphans::{Collect, DeleteScope, Kept, Site, SiteError};
 use crate::controllers::orphans::Sites;
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Client, Informer, KubeError, Lane};
@@ -79,19 +79,19 @@ impl Sites for Classes {
     /// Nothing else sweeps, so nothing else would try the credentials at a start.
     const FIRST_WAIT: Duration = Duration::ZERO;
 
-    async fn list(&self, world: &View<'_, GardenerReconciler>) -> Vec<Result<Site, SiteError>> {
+    async fn list(&self, lister: &View<'_, GardenerReconciler>) -> Vec<Result<Site, SiteError>> {
         let (known, complete) = self.known();
-        let sites = known.iter().map(|it| site_of(it, None, world));
+        let sites = known.iter().map(|it| site_of(it, None, lister));
         let rest = (!complete).then_some(Err(SiteError::Loading));
         sites.chain(rest).collect()
     }
 
     async fn node_cluster(&self, _: &Site, context: &Context) -> Result<Option<Client>, Kept> {
         let cause = "gardener.target_kubeconfig is \"none\"; delete the VM by hand";
-        let reach = GardenerReconciler::reach(&context.policy);
+        let delete_scope = GardenerReconciler::delete_scope(&context.policy);
         match context.policy.gardener.target {
             // Gardener's own sidecar asks after no Node either.
-            Target::None if reach == Reach::Unknown => Ok(None),
+            Target::None if delete_scope == DeleteScope::Unknown => Ok(None),
             Target::None => Err(Kept::NodesUnseen(cause.to_owned())),
             _ => Ok(Some(context.target.clone())),
         }

@@ -163,7 +163,7 @@ impl PlaceStore {
 impl Sites for PlaceStore {
     type Reconciler = OpenshiftReconciler;
 
-    async fn list(&self, world: &View<'_, OpenshiftReconciler>) -> Vec<Result<Site, SiteError>> {
+    async fn list(&self, lister: &View<'_, OpenshiftReconciler>) -> Vec<Result<Site, SiteError>> {
         let _alone = self.storing.lock().await;
         let mut sites = Vec::from_iter(self.load().await.err().map(|_| Err(SiteError::Unusable)));
         for machine in self.engine.machines.objects().values() {
@@ -171,7 +171,7 @@ impl Sites for PlaceStore {
         }
         let all = Vec::from_iter(self.known.borrow().keys().cloned());
         for known in all {
-            let site = known.1.site(&known.0, world);
+            let site = known.1.site(&known.0, lister);
             if site.is_ok() {
                 self.store(known).await;
             }
@@ -179,7 +179,7 @@ impl Sites for PlaceStore {
         }
         sites.extend((!self.sets.is_synced()).then_some(Err(SiteError::Loading)));
         for set in self.sets.objects().values() {
-            sites.extend(Entry::of_set(set).map(|it| it.site(&set.meta.key.namespace, world)));
+            sites.extend(Entry::of_set(set).map(|it| it.site(&set.meta.key.namespace, lister)));
         }
         sites
     }

@@ -31,7 +31,7 @@ impl<S: Sites> Collector<S> {
             let vm = listed.iter().find(|vm| node.runs_on(vm));
             let stays = match vm {
                 _ if claims.has_node(&node.meta.key.name) => true,
-                Some(vm) => spared.contains(&vm.key()) || claims.standing(vm, listed).is_claimed(),
+                Some(vm) => spared.contains(&vm.key()) || claims.status(vm, listed).is_claimed(),
                 None => self.has_unlisted_vm(site, node, survey).await?,
             };
             if stays {

@@ -33,7 +33,7 @@ pub trait Sites: 'static {
     const FIRST_WAIT: Duration = Duration::from_mins(5);
 
     /// Where to search besides the places that Machines name, as the last Machine of one may have gone.
-    async fn list(&self, world: &View<'_, Self::Reconciler>) -> Vec<Result<Site, SiteError>>;
+    async fn list(&self, lister: &View<'_, Self::Reconciler>) -> Vec<Result<Site, SiteError>>;
 
     /// The cluster that the site's VMs join. `None` if there are no Nodes to mind.
     async fn node_cluster(&self, _: &Site, context: &Context) -> Result<Option<Client>, Kept> {

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use tracing::{Instrument, info, warn};
 
 use super::{Collector, Sites, look_up};
-use crate::api::orphans::{Collect, Kept, Listed, Site, SiteError, Standing};
+use crate::api::orphans::{ClaimStatus, Collect, Kept, Listed, Site, SiteError};
 use crate::model::{Object, Place, Text, Time};
 use crate::telemetry::logs;
 
@@ -103,10 +103,10 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         // A Machine of the same name may take the VM, as one restored from a backup would.
         let claims = self.watched_claims();
         for vm in &own {
-            match claims.standing(vm, &listed) {
-                Standing::Recorded => return Ok(Some("its VM is left to the new Machine")),
-                Standing::Reserved => return Err(Kept::Claimed),
-                Standing::Second(_) | Standing::Orphan => {}
+            match claims.status(vm, &listed) {
+                ClaimStatus::Recorded => return Ok(Some("its VM is left to the new Machine")),
+                ClaimStatus::Reserved => return Err(Kept::Claimed),
+                ClaimStatus::Second(_) | ClaimStatus::Orphan => {}
             }
         }
         for vm in &own {

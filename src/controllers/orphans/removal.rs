@@ -82,7 +82,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
             let claims = claims.as_ref().map_err(Clone::clone)?;
             let node = host.as_ref().map(|host| &host.node.meta.key.name);
             let kept = match node.filter(|name| claims.has_node(name)) {
-                _ if claims.standing(vm, listed).is_claimed() => Kept::Claimed,
+                _ if claims.status(vm, listed).is_claimed() => Kept::Claimed,
                 Some(name) => Kept::NodeClaimed(name.clone()),
                 None => match self.sites.confirm(&vm.site, is_new(vm)).await {
                     Ok(()) => return self.delete(vm, host.as_ref(), listed, good_until).await,
@@ -129,7 +129,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
             let claims = Claims::from_iter(engine.machines.named(&about.name).iter().map(claim));
             context.now() < good_until
                 && self.check_config(&vm.site).is_ok()
-                && !claims.standing(vm, listed).is_claimed()
+                && !claims.status(vm, listed).is_claimed()
         };
         let carry_out = async |request, failure: &str| {
             let withdrawn = || Kept::Unsure("its delete was withdrawn".to_owned());

@@ -60,8 +60,8 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
             });
             found = join_all(each).await.into_iter().flatten().collect();
         }
-        let reach = F::reach(&self.context.policy);
-        state.tracker.count(listed, &claims, &found, reach);
+        let delete_scope = F::delete_scope(&self.context.policy);
+        state.tracker.count(listed, &claims, &found, delete_scope);
         let verdicts = self.collect(&found, listed, state).await;
         let kept = found.iter().zip(verdicts);
         let kept = Vec::from_iter(kept.filter_map(|(it, verdict)| Some((it, verdict.err()?))));
@@ -118,8 +118,8 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
 
     async fn all_sites(&self) -> HashSet<Result<Site, SiteError>> {
         let nobody = Meta::default();
-        let world = View::new(&self.engine, &nobody);
-        let mut sites = HashSet::from_iter(self.sites.list(&world).await);
+        let lister = View::new(&self.engine, &nobody);
+        let mut sites = HashSet::from_iter(self.sites.list(&lister).await);
         for machine in self.engine.machines.objects().values() {
             sites.extend(F::place(machine).map(|place| self.site_of(machine, place)));
         }

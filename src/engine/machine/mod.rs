@@ -25,7 +25,7 @@ use super::messages::{
 };
 use super::node_sync;
 use super::shared::Engine;
-use crate::api::{CloudOrder, Input, KubeRequest, Reconciler, Reply, Situation, Step};
+use crate::api::{CloudOrder, Input, KubeRequest, Observed, Reconciler, Reply, Step};
 use crate::k8s::{Host, KubeError, Lane};
 use crate::lifecycle::UnknownOutcome;
 use crate::model::{Answer, Holds, Object, Related, Request, Scope, Time, Wait};
@@ -190,16 +190,16 @@ impl<F: Reconciler> MachineActor<F> {
             self.reported.drain(engine, meta, false);
             return idle(self.state.duty == Duty::Acting || active.is_standby());
         }
-        let world = View::new(engine, meta);
-        let situation = Situation {
+        let lister = View::new(engine, meta);
+        let observed = Observed {
             machine: &*self.machine,
             confirmed: self.state.is_confirmed(now),
-            world: &world,
+            lister: &lister,
             policy,
             now,
         };
-        let step = self.reconciler.step(input, &situation);
-        let (topics, draining) = (world.read.take(), world.asked_to_drain.get());
+        let step = self.reconciler.step(input, &observed);
+        let (topics, draining) = (lister.read.take(), lister.asked_to_drain.get());
         self.reported.follow(engine, meta, topics);
         self.reported.drain(engine, meta, draining);
         step

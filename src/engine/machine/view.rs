@@ -1,4 +1,4 @@
-//! The world as one Machine sees it during one step.
+//! The cached objects, as one Machine reads them during one step.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use url::Url;
 
-use crate::api::{Absence, Reconciler, World};
+use crate::api::{Absence, Lister, Reconciler};
 use crate::engine::shared::Engine;
 use crate::k8s::{Informer, Listing, Topic};
 use crate::lifecycle::{Neighbour, Neighbours};
@@ -40,7 +40,7 @@ impl<'a, F: Reconciler> View<'a, F> {
     }
 }
 
-impl<F: Reconciler> World for View<'_, F> {
+impl<F: Reconciler> Lister for View<'_, F> {
     fn get_as<T: Object>(&self, resource: Resource, key: &ObjectKey) -> Related<T> {
         let (topic, found) = self.engine.related.get_as(resource, key);
         self.read.borrow_mut().push(topic);

@@ -15,14 +15,14 @@ use self::pass::{History, Pass};
 use self::suspect::Suspect;
 pub use self::suspect::{Answer, Suspicion, Terms};
 use super::brake::{Brake, Cause, Settings};
-use super::pool::{Peer, Pools, Stage, Standing};
+use super::pool::{Peer, PoolStatus, Pools, Stage};
 use crate::model::{Shared, Text, Time};
 
 #[derive(Default)]
 pub struct BrakeDecisions {
     brake: Brake,
     /// By UID, each with when it was created.
-    members: BTreeMap<Text, (Shared<Standing>, Time)>,
+    members: BTreeMap<Text, (Shared<PoolStatus>, Time)>,
     suspects: BTreeMap<(Text, Cause), Suspect>,
     /// By namespace and then by fleet. A namespace is here once its ledger has been read.
     histories: BTreeMap<Text, BTreeMap<Text, History>>,
@@ -33,15 +33,15 @@ impl BrakeDecisions {
     pub fn register(
         &mut self,
         uid: &Text,
-        standing: Standing,
+        status: PoolStatus,
         created: Time,
         lost_at: Option<Time>,
     ) {
-        self.brake.register(&standing.fleet, uid);
+        self.brake.register(&status.fleet, uid);
         if let Some(at) = lost_at {
-            self.brake.count_grant(&standing.fleet, uid, at);
+            self.brake.count_grant(&status.fleet, uid, at);
         }
-        self.members.insert(uid.clone(), (standing.into(), created));
+        self.members.insert(uid.clone(), (status.into(), created));
         // Suspects and Machines are reported by different actors, in either order.
         self.count(uid);
     }
@@ -130,7 +130,7 @@ impl BrakeDecisions {
         // First comes the longest-standing suspect, of those that something would replace.
         let waiting = (self.suspects.iter().filter(|(_, it)| is_waiting(it)))
             .filter_map(|(key, it)| Some((key.clone(), &*self.members.get(&key.0)?.0, it.since)))
-            .sorted_by_key(|(_, standing, since)| (standing.pool.is_empty(), *since))
+            .sorted_by_key(|(_, status, since)| (status.pool.is_empty(), *since))
             .map(|(key, at, _)| ((at.namespace.clone(), at.fleet.clone()), (key, &at.pool)));
         let (mut waiting, mut notes) = (waiting.into_group_map(), Vec::new());
         for (namespace, fleets) in &mut self.histories {
@@ -144,10 +144,10 @@ impl BrakeDecisions {
                     continue;
                 }
                 let members = self.members.iter().filter(|(_, it)| it.0.fleet == *fleet);
-                let pools = Pools::of(members.map(|(uid, (standing, created))| Peer {
+                let pools = Pools::of(members.map(|(uid, (status, created))| Peer {
                     uid,
                     created: *created,
-                    standing,
+                    status,
                     suspect: self.brake.is_suspect(fleet, uid),
                 }));
                 let pass = Pass {
@@ -168,7 +168,7 @@ impl BrakeDecisions {
     pub fn news(&mut self, is_stored: impl Fn(&Text) -> bool) -> Vec<(Text, Cause, Answer)> {
         let mut news = Vec::new();
         for ((uid, cause), suspect) in &mut self.suspects {
-            let is_safe = |it: &(Shared<Standing>, _)| is_stored(&it.0.namespace);
+            let is_safe = |it: &(Shared<PoolStatus>, _)| is_stored(&it.0.namespace);
             let may_tell = || !suspect.is_granted() || self.members.get(uid).is_some_and(is_safe);
             if suspect.answer != suspect.told && may_tell() {
                 suspect.told.clone_from(&suspect.answer);
@@ -195,7 +195,7 @@ impl BrakeDecisions {
             Some(answer) => answer.is_err(),
             None => now - old.since >= old.terms.calm,
         };
-        let stage = self.members.get(uid).map(|(standing, _)| standing.stage);
+        let stage = self.members.get(uid).map(|(status, _)| status.stage);
         if was_overdue && !old.terms.exempt && stage == Some(Stage::Running) {
             self.brake.note_recovery(uid, now);
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::suspect::{Answer, Suspect, Terms};
 use super::trial::{Timing, Trial};
 use crate::fleet::brake::{Brake, Cause, Hold, Settings};
-use crate::fleet::pool::{Peer, Pools, Stage, Standing, Watermark};
+use crate::fleet::pool::{Peer, PoolStatus, Pools, Stage, Watermark};
 use crate::model::{Backoff, Text, Time};
 
 /// As for a container that keeps crashing.
@@ -69,7 +69,7 @@ impl Pass<'_> {
         let going = suspects.iter().filter(|(_, suspect)| has_turn(suspect));
         let going = BTreeSet::from_iter(going.map(|(key, _)| &key.0));
         let is_settled =
-            |it: &Peer<'_>| matches!(it.standing.stage, Stage::Running | Stage::Preserved);
+            |it: &Peer<'_>| matches!(it.status.stage, Stage::Running | Stage::Preserved);
         let mut taken = pools.names_with(|it| !is_settled(it) || going.contains(it.uid));
         for (key, pool) in waiting {
             if let Some(machine) = self.pools.find(pool, &key.0)
@@ -100,7 +100,7 @@ impl Pass<'_> {
         }
         let may_try =
             exceeded && !waits && !terms.unseen && !self.brake.is_recovering(uid, terms.calm, now);
-        let Standing { fleet, pool, .. } = machine.standing;
+        let PoolStatus { fleet, pool, .. } = machine.status;
         if !(may_try && self.begin_trial(machine, cause, terms.calm)) {
             return Some(Err(Hold::Fleet(fleet.clone())));
         }
@@ -114,7 +114,7 @@ impl Pass<'_> {
 
     /// Begins a trial with this Machine, if every other trial allows it.
     fn begin_trial(&mut self, machine: &Peer<'_>, cause: Cause, calm: Duration) -> bool {
-        let (own, timing) = (&machine.standing.pool, self.timing(calm));
+        let (own, timing) = (&machine.status.pool, self.timing(calm));
         let admits = |(name, trial): (&Text, &Trial)| match name == own {
             true => trial.admits(machine, timing),
             // Nothing replaces a Machine of no pool, so its trial would prove nothing.
@@ -135,7 +135,7 @@ impl Pass<'_> {
     /// What a pool had goes at once, however many. A Machine made since then waits, longer each
     /// time, as its successor will likely fare the same.
     fn take_replacement(&mut self, machine: &Peer<'_>) -> bool {
-        let (name, streaks, at) = (&machine.standing.pool, &mut self.history.streaks, self.now);
+        let (name, streaks, at) = (&machine.status.pool, &mut self.history.streaks, self.now);
         let rounds = match streaks.get(name) {
             Some(last) if !last.before.is_new(machine) => return true,
             Some(last) if at < last.at + BACKOFF.after(last.rounds) => return false,
@@ -144,7 +144,7 @@ impl Pass<'_> {
         if rounds > 1 {
             self.notes.push(format!(
                 "the new Machines of pool {name:?} in {} keep failing, so the next is not replaced for {}",
-                machine.standing.namespace,
+                machine.status.namespace,
                 humantime::format_duration(BACKOFF.after(rounds))
             ));
         }

@@ -7,7 +7,7 @@ use crate::fleet::member::samples::at;
 #[derive(Default)]
 struct World {
     consents: BrakeDecisions,
-    machines: BTreeMap<Text, (Standing, Time)>,
+    machines: BTreeMap<Text, (PoolStatus, Time)>,
     asking: BTreeMap<Text, Terms>,
     second: u64,
     blind: bool,
@@ -43,7 +43,7 @@ impl World {
     }
 
     fn put_in(&mut self, zone: &str, name: &str, stage: Stage) {
-        let standing = Standing {
+        let status = PoolStatus {
             namespace: "ns".into(),
             fleet: "fleet".into(),
             pool: name.trim_end_matches(char::is_numeric).into(),
@@ -51,10 +51,8 @@ impl World {
             stage,
         };
         let created = self.machines.get(name).map_or(at(self.second), |it| it.1);
-        self.machines
-            .insert(name.into(), (standing.clone(), created));
-        self.consents
-            .register(&name.into(), standing, created, None);
+        self.machines.insert(name.into(), (status.clone(), created));
+        self.consents.register(&name.into(), status, created, None);
     }
 
     fn say(&mut self, name: &str, suspicion: Suspicion, terms: Terms) {
@@ -108,8 +106,8 @@ impl World {
         for (name, terms) in self.asking.clone() {
             self.ask(&name, terms);
         }
-        for (uid, (standing, created)) in self.machines.clone() {
-            self.consents.register(&uid, standing, created, None);
+        for (uid, (status, created)) in self.machines.clone() {
+            self.consents.register(&uid, status, created, None);
         }
         assert_eq!(self.tick(), NONE, "the ledger is not read yet");
         self.consents.restore(&"ns".into(), &ledger).unwrap();

@@ -62,19 +62,19 @@ impl Trial {
         last: Option<&Self>,
         now: Time,
     ) -> Self {
-        let pool = pools.get(&machine.standing.pool);
+        let pool = pools.get(&machine.status.pool);
         let is_proven =
             |it: &&Peer<'_>| it.is_healthy() && last.is_some_and(|last| last.is_replacement(it));
         let earlier = pool.iter().filter(is_proven).map(|peer| peer.uid.clone());
         Self {
             machine: machine.uid.clone(),
             cause,
-            zone: machine.standing.zone.clone(),
+            zone: machine.status.zone.clone(),
             at: now,
             before: Watermark::of(pool),
             earlier: earlier.collect(),
             alongside: pools.troubled.clone(),
-            unjoined: machine.standing.stage == Stage::Booting
+            unjoined: machine.status.stage == Stage::Booting
                 && last.is_none_or(|last| last.unjoined),
             seen: Some((Outcome::Unreplaced, now)),
         }
@@ -127,24 +127,24 @@ impl Trial {
 
     /// One that runs in another zone says nothing of this one.
     fn is_replacement(&self, peer: &Peer<'_>) -> bool {
-        let zone = &peer.standing.zone;
+        let zone = &peer.status.zone;
         let is_near = *zone == self.zone || zone.is_empty() || self.zone.is_empty();
         (is_near && self.before.is_new(peer)) || self.earlier.contains(peer.uid)
     }
 
     fn outcome(&self, pool: &[Peer<'_>]) -> Outcome {
-        let is_staying = |peer: &&Peer<'_>| peer.standing.stage != Stage::Deleting;
+        let is_staying = |peer: &&Peer<'_>| peer.status.stage != Stage::Deleting;
         let staying = pool.iter().filter(is_staying);
         let replacements = || staying.clone().filter(|peer| self.is_replacement(peer));
         let latest =
-            |stage| replacements().any(|it| it.standing.stage == stage && self.before.is_new(it));
+            |stage| replacements().any(|it| it.status.stage == stage && self.before.is_new(it));
         let own = staying.clone().find(|peer| *peer.uid == self.machine);
         // A Machine whose VM is missing is no suspect once it has failed, which a watch shows late.
         let is_kept = |own: &Peer<'_>| {
             (own.is_healthy() && self.cause == Cause::Unhealthy)
-                || own.standing.stage == Stage::Preserved
+                || own.status.stage == Stage::Preserved
         };
-        if replacements().any(|peer| peer.suspect || peer.standing.stage == Stage::Lost) {
+        if replacements().any(|peer| peer.suspect || peer.status.stage == Stage::Lost) {
             Outcome::Silent
         } else if latest(Stage::Running) || own.is_some_and(is_kept) {
             Outcome::Healthy

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::failure::{Failure, boot_failure};
-use super::states::{Outstanding, Reach, Token};
+use super::states::{CurrentAccount, Outstanding, Token};
 use super::{Presence, Vm};
 use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::{Ownership, ownership};
@@ -61,8 +61,8 @@ impl Vm {
 
     /// Returns the account.
     fn end_doubt(&mut self) -> Option<Text> {
-        let account = self.reach.account()?.clone();
-        self.reach = Reach::Known(account.clone());
+        let account = self.current.account()?.clone();
+        self.current = CurrentAccount::Known(account.clone());
         Some(account)
     }
 
@@ -87,7 +87,7 @@ impl Vm {
                 .instances
                 .retain(|vm| vm.power != Power::Failed || !is_deleted(vm));
         }
-        self.reach = Reach::Known(sighting.account.clone());
+        self.current = CurrentAccount::Known(sighting.account.clone());
         let is_sweep = matches!(lookup.way, LookupKind::Sweep(_));
         let whose = |instance: &Instance| ownership(&subject.owner, instance, subject.neighbours);
         // A stranger's namesake in another account says nothing of a VM whose home is known.
@@ -99,7 +99,7 @@ impl Vm {
         };
         if !sighting.instances.iter().any(vouches) && !self.believes(&sighting, subject) {
             if !is_sweep {
-                return self.reach = Reach::Doubted(sighting.account);
+                return self.current = CurrentAccount::Doubted(sighting.account);
             }
         } else if self.look_failure.take().is_some()
             && let Some(failure) = &mut self.act_failure

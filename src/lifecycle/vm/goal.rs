@@ -15,16 +15,16 @@ pub enum Goal {
 
 impl Goal {
     /// What [`find`](Self::find) waits for if there is no VM. It is never shown.
-    pub const NO_RECIPE: Blocked = Blocked::Missing(String::new());
+    pub const NO_LAUNCH_ARGS: Blocked = Blocked::Missing(String::new());
 
     /// Look for the VM, and make none.
     pub fn find() -> Self {
-        Self::Run(Plan::new(Err(Self::NO_RECIPE), false))
+        Self::Run(Plan::new(Err(Self::NO_LAUNCH_ARGS), false))
     }
 }
 
 pub struct Plan {
-    pub recipe: Result<Recipe, Blocked>,
+    pub launch_args: Result<LaunchArgs, Blocked>,
     /// Whether all that the API wants stored before a create, the intent aside, is stored.
     pub may_create: bool,
     /// The tags that the VM lacks.
@@ -32,9 +32,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(recipe: Result<Recipe, Blocked>, may_create: bool) -> Self {
+    pub fn new(launch_args: Result<LaunchArgs, Blocked>, may_create: bool) -> Self {
         Self {
-            recipe,
+            launch_args,
             may_create,
             repair: Tags::new(),
         }
@@ -48,7 +48,7 @@ pub struct Removal {
     pub cleared: bool,
 }
 
-pub struct Recipe {
+pub struct LaunchArgs {
     pub spec: Shared<LaunchSpec>,
     pub user_data: Option<Sensitive>,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::{Itertools, chain};
 
-use super::states::Reach;
+use super::states::CurrentAccount;
 use super::{Next, Vm};
 use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::Ownership;
@@ -16,7 +16,7 @@ impl Vm {
         if let Err(blocked) = &subject.scope {
             return Some(self.wait_for(blocked.clone(), Next::Idle));
         }
-        if let Reach::Doubted(_) = self.reach {
+        if let CurrentAccount::Doubted(_) = self.current {
             // Another account can have networks of the same names, so finding them there does not
             // outweigh knowing where the VM is.
             let is_elsewhere = self.known_home(subject).is_some();

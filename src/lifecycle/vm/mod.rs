@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use self::failure::Failure;
 pub use self::goal::*;
-use self::states::{Outstanding, Reach, Token};
+use self::states::{CurrentAccount, Outstanding, Token};
 use super::ownership::Ownership;
 use super::{History, Subject};
 use crate::model::{
@@ -66,7 +66,7 @@ pub struct Vm {
     /// This process has heard a create succeed.
     created_here: bool,
 
-    reach: Reach,
+    current: CurrentAccount,
     /// The account that the VM is known to be in.
     home: Option<Text>,
 
@@ -115,7 +115,7 @@ impl Vm {
             let wanted = match &goal {
                 Goal::Hold => false,
                 Goal::Run(plan) if matches!(open.request, Request::Create(_)) => {
-                    plan.recipe.is_ok()
+                    plan.launch_args.is_ok()
                 }
                 Goal::Run(_) => !open.removing,
                 Goal::Deregister => matches!(
@@ -132,7 +132,7 @@ impl Vm {
         if moved {
             // New credentials deserve a try at once, and may reach another account.
             self.scope = subject.scope.as_ref().ok().cloned();
-            (self.named, self.reach) = (None, Reach::Unknown);
+            (self.named, self.current) = (None, CurrentAccount::Unknown);
             // There the same ID may be a stranger's VM, so nothing is changed before a new look.
             self.follow_up_all(None);
             let failures = self.look_failure.iter_mut().chain(&mut self.act_failure);
@@ -214,7 +214,7 @@ impl Vm {
     pub fn account(&self) -> Option<&Text> {
         let bound = self.last.is_some() || self.may_have_created();
         let home = self.home.as_ref().filter(|_| bound);
-        home.or(self.reach.account())
+        home.or(self.current.account())
     }
 
     /// Whether the stored ID has turned out to be that of another Machine's VM.
@@ -254,7 +254,7 @@ impl Vm {
                 | Blocked::NameTaken(_)
                 | Blocked::Protected(_),
             ) if self.look_failure.is_some() => failure,
-            waiting => waiting.filter(|it| **it != Goal::NO_RECIPE),
+            waiting => waiting.filter(|it| **it != Goal::NO_LAUNCH_ARGS),
         }
     }
 

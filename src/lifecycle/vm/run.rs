@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::failure::boot_failure;
 use super::states::{Outstanding, Token};
-use super::{Next, Plan, Presence, Recipe, Vm};
+use super::{LaunchArgs, Next, Plan, Presence, Vm};
 use crate::lifecycle::{Intent, Subject};
 use crate::model::{
     Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Resend, Tags, Time,
@@ -12,7 +12,7 @@ use crate::model::{
 
 impl Vm {
     pub(super) fn run(&mut self, plan: Plan, subject: &Subject<'_>) -> Next {
-        if let Some(reason) = self.hopeless(&plan.recipe, subject) {
+        if let Some(reason) = self.hopeless(&plan.launch_args, subject) {
             self.presence = Presence::Invalid(reason.into());
         }
         if matches!(self.presence, Presence::Invalid(_)) {
@@ -35,12 +35,16 @@ impl Vm {
     }
 
     /// Why a Machine that cannot even be looked for will never have a VM.
-    fn hopeless(&self, recipe: &Result<Recipe, Blocked>, subject: &Subject<'_>) -> Option<String> {
+    fn hopeless(
+        &self,
+        launch_args: &Result<LaunchArgs, Blocked>,
+        subject: &Subject<'_>,
+    ) -> Option<String> {
         if !self.is_untouched(subject) {
             return None;
         }
         let failure = self.look_failure.as_deref();
-        if let Err(Blocked::Invalid(faults)) = recipe
+        if let Err(Blocked::Invalid(faults)) = launch_args
             && (subject.scope.is_err() || failure.is_some())
         {
             return Some(faults.clone());
@@ -200,12 +204,12 @@ impl Vm {
         }
         let may_double = matches!(self.outstanding, Outstanding::Inherited(_))
             || subject.cloud_is(|it| it.resend == Resend::Nothing);
-        let recipe = match plan.recipe {
+        let launch_args = match plan.launch_args {
             Ok(_) if may_double && !self.is_certain() => Err(Blocked::LagWindow),
             Ok(_) if subject.hold.creates => Err(Holds::CREATES),
-            recipe => recipe,
+            launch_args => launch_args,
         };
-        let Recipe { spec, user_data } = match recipe {
+        let LaunchArgs { spec, user_data } = match launch_args {
             // An earlier create may still produce its VM.
             Err(blocked) if !self.is_certain() => {
                 return self.wait_for(blocked, self.poll(LookupKind::ByName, subject));
@@ -215,9 +219,9 @@ impl Vm {
                 return Next::Idle;
             }
             Err(blocked) => return self.wait_for(blocked, Next::Idle),
-            Ok(recipe) => recipe,
+            Ok(launch_args) => launch_args,
         };
-        let account = self.reach.account().cloned();
+        let account = self.current.account().cloned();
         let is_current = |it: &&Intent| it.attempt == attempt && it.account == account;
         match subject.intent.filter(is_current) {
             None => Next::Store(attempt),

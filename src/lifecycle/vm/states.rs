@@ -56,7 +56,7 @@ impl Token {
 
 /// The account that the credentials now reach.
 #[derive(Debug, Default)]
-pub enum Reach {
+pub enum CurrentAccount {
     #[default]
     Unknown,
     Known(Text),
@@ -64,7 +64,7 @@ pub enum Reach {
     Doubted(Text),
 }
 
-impl Reach {
+impl CurrentAccount {
     pub fn account(&self) -> Option<&Text> {
         match self {
             Self::Unknown => None,

@@ -186,7 +186,7 @@ impl Story {
     }
 
     fn step(&mut self) {
-        let recipe = Ok(Recipe {
+        let launch_args = Ok(LaunchArgs {
             spec: Shared::new(LaunchSpec::new(
                 crate::providers::alibaba::spec::Spec::default(),
             )),
@@ -201,7 +201,7 @@ impl Story {
             Goal::Deregister
         } else {
             Goal::Run(Plan {
-                recipe,
+                launch_args,
                 may_create: true,
                 repair: Tags::new(),
             })
@@ -713,7 +713,7 @@ impl Story {
                     cleared: true,
                 }),
                 false => Goal::Run(Plan {
-                    recipe: Err(Blocked::LagWindow),
+                    launch_args: Err(Blocked::LagWindow),
                     may_create: false,
                     repair: Tags::new(),
                 }),

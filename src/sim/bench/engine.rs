@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 
 use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
-use crate::api::{Input, Reconciler, Situation, Step, World};
+use crate::api::{Input, Lister, Observed, Reconciler, Step};
 use crate::cloud::{Driver, RatePermit};
 use crate::config::Config;
 use crate::engine::{Clouds, Engine};
@@ -34,7 +34,7 @@ struct Counted(OpenshiftReconciler);
 impl Reconciler for Counted {
     type Machine = Machine;
 
-    fn step<W: World>(&mut self, input: Input, at: &Situation<'_, Machine, W>) -> Step {
+    fn step<W: Lister>(&mut self, input: Input, at: &Observed<'_, Machine, W>) -> Step {
         let step = self.0.step(input, at);
         STEPS.set(STEPS.get() + 1);
         WRITES.set(WRITES.get() + usize::from(step.write.is_some()));

@@ -13,9 +13,7 @@ use super::run::Run;
 use super::state::{Actor, Address};
 use super::store::{Replied, Stored};
 use super::view::View;
-use crate::api::{
-    Call, CloudOrder, Input, KubeRequest, Method, Reconciler, Reply, Situation, Step,
-};
+use crate::api::{Call, CloudOrder, Input, KubeRequest, Method, Observed, Reconciler, Reply, Step};
 use crate::k8s::KubeError;
 use crate::model::{Holds, Sensitive, Text, Time, Write};
 use crate::node::DrainReport;
@@ -163,17 +161,17 @@ impl<F: Reconciler> Run<F> {
             self.breach(Promise::Converges, detail);
             return Step::default();
         };
-        let world = View::new(&self.process, &self.store, &actor.copy);
+        let lister = View::new(&self.process, &self.store, &actor.copy);
         let confirmed = self.now < actor.confirmed_until && !actor.stale;
-        let situation = Situation {
+        let observed = Observed {
             machine: &*machine,
             confirmed: confirmed || self.is_sabotaged(Sabotage::NoConfirmation),
-            world: &world,
+            lister: &lister,
             policy: &self.policy,
             now: self.now,
         };
-        let step = actor.reconciler.step(input, &situation);
-        let (topics, live_reads) = world.into_read();
+        let step = actor.reconciler.step(input, &observed);
+        let (topics, live_reads) = lister.into_read();
         actor.topics = topics;
         live_reads
             .into_iter()

@@ -4,7 +4,7 @@ use super::cloud::{Site, Vm};
 use super::plan::{API_DELAY, CONFIRMATION};
 use super::report::Promise;
 use super::run::Run;
-use super::samples::Standing;
+use super::samples::Shown;
 use super::state::Address;
 use super::store::{Change as Written, NODE, Stored};
 use super::users::OTHERS_FINALIZER;
@@ -171,20 +171,17 @@ impl<F: Reconciler> Run<F> {
                 format!("a write to {name} undoes another's"),
             );
         }
-        let standing = self.samples.standing(new);
-        if matches!(standing, Standing::Lost | Standing::Refused)
-            && !matches!(
-                self.samples.standing(old),
-                Standing::Lost | Standing::Refused
-            )
+        let shown = self.samples.shown(new);
+        if matches!(shown, Shown::Lost | Shown::Refused)
+            && !matches!(self.samples.shown(old), Shown::Lost | Shown::Refused)
         {
-            self.judge_failure(name, standing);
+            self.judge_failure(name, shown);
         }
     }
 
-    fn judge_failure(&mut self, name: &Text, standing: Standing) {
+    fn judge_failure(&mut self, name: &Text, shown: Shown) {
         let life = self.lives.entry(name.clone()).or_default();
-        life.lost_at = (standing == Standing::Lost).then_some(self.now);
+        life.lost_at = (shown == Shown::Lost).then_some(self.now);
         let has_cause = life.bereft || life.borrows_id || (life.spoilt && life.lost_at.is_none());
         let vm = self.vms_of(name).find(|vm| !vm.twin);
         let is_right = match (self.plan.api, vm) {
@@ -192,7 +189,7 @@ impl<F: Reconciler> Run<F> {
             (Api::Gardener, Some(vm)) => {
                 let ready = vm.node.as_ref().and_then(|(_, since)| *since);
                 let known = CONFIRMATION + API_DELAY * 2;
-                standing == Standing::Lost && ready.is_none_or(|since| self.now < since + known)
+                shown == Shown::Lost && ready.is_none_or(|since| self.now < since + known)
             }
             (Api::Gardener, None) => true,
             (_, vm) => vm.is_none() && has_cause,
@@ -200,14 +197,14 @@ impl<F: Reconciler> Run<F> {
         if !is_right {
             self.breach(
                 Promise::NoWrongFailure,
-                format!("{name} is failed as {standing:?}"),
+                format!("{name} is failed as {shown:?}"),
             );
         }
         // The brake counts from its consent, which may come a while before the write.
         let brake = &self.policy.brake;
         let recent = self.machines().filter_map(|machine| {
             let lost_at = self.lives.get(&machine.meta.key.name)?.lost_at?;
-            let is_lost = self.samples.standing(machine) == Standing::Lost;
+            let is_lost = self.samples.shown(machine) == Shown::Lost;
             (is_lost && self.now < lost_at + brake.window / 3).then_some(lost_at)
         });
         let recent = Vec::from_iter(recent);
@@ -253,11 +250,11 @@ impl<F: Reconciler> Run<F> {
 
     fn lack(&self, machine: &Stored, blocked: Option<&Blocked>) -> Option<&'static str> {
         let (name, api) = (&machine.meta.key.name, self.plan.api);
-        let (life, standing) = (self.lives.get(name)?, self.samples.standing(machine));
+        let (life, shown) = (self.lives.get(name)?, self.samples.shown(machine));
         if machine.meta.deleted.is_some() {
             return Some("is still being deleted");
         }
-        if matches!(standing, Standing::Lost | Standing::Refused) {
+        if matches!(shown, Shown::Lost | Shown::Refused) {
             return None;
         }
         let Some(vm) = self.vms_of(name).find(|vm| !vm.twin) else {
@@ -271,7 +268,7 @@ impl<F: Reconciler> Run<F> {
         };
         if !self.is_recorded(vm) {
             Some("has not recorded its VM")
-        } else if vm.is_running(self.now) && standing != Standing::Running {
+        } else if vm.is_running(self.now) && shown != Shown::Running {
             Some("is not running")
         } else {
             // Gardener asks the cloud nothing about a running Machine. After a restore from backup, a

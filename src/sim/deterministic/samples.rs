@@ -30,7 +30,7 @@ pub struct Samples {
 pub type Edit<'a> = (Kind, &'a str, Value);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Shown {
     Running,
     /// Given up for want of its VM or its Node.
     Lost,
@@ -153,7 +153,7 @@ impl Samples {
         json!({"metadata": {"finalizers": [self.finalizer()]}, "status": status})
     }
 
-    pub fn standing(&self, machine: &Stored) -> Standing {
+    pub fn shown(&self, machine: &Stored) -> Shown {
         let (running, failed, lost) = match self.api {
             Api::Openshift => {
                 let phase = machine.text("/status/phase");
@@ -177,10 +177,10 @@ impl Samples {
             }
         };
         match (running, failed, lost) {
-            (true, ..) => Standing::Running,
-            (_, true, true) => Standing::Lost,
-            (_, true, false) => Standing::Refused,
-            _ => Standing::Other,
+            (true, ..) => Shown::Running,
+            (_, true, true) => Shown::Lost,
+            (_, true, false) => Shown::Refused,
+            _ => Shown::Other,
         }
     }
 }

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::state::{Process, Topic};
 use super::store::{Store, Stored};
-use crate::api::{Absence, Reconciler, Related, World};
+use crate::api::{Absence, Lister, Reconciler, Related};
 use crate::k8s::KubeError;
 use crate::lifecycle::{Neighbour, Neighbours};
 use crate::model::{Cloud, Instance, Meta, Object, ObjectKey, Resource, Text, Time};
@@ -66,7 +66,7 @@ fn project<T: Object>(object: Option<&Rc<Stored>>) -> Related<T> {
     parsed.map_or(Related::Missing, Related::Found)
 }
 
-impl<F: Reconciler> World for View<'_, F> {
+impl<F: Reconciler> Lister for View<'_, F> {
     fn get_as<T: Object>(&self, resource: Resource, key: &ObjectKey) -> Related<T> {
         self.topics.borrow_mut().push((resource.kind, key.clone()));
         match self.process.watches.get(resource.kind) {

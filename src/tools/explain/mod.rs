@@ -59,7 +59,9 @@ async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -
     let (view, reconciler) = (snapshot.view(meta), &machine.reconciler);
     let is_new = !record.provisioned && meta.deleted.is_none();
     let read = || {
-        let lack = is_new.then(|| reconciler.recipe(&view)?.err()).flatten();
+        let lack = is_new
+            .then(|| reconciler.launch_args(&view)?.err())
+            .flatten();
         let obstacle = reconciler.first_obstacle(&view);
         (reconciler.identity(&view), obstacle, lack)
     };

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::check::{Check, Verdict};
 use crate::api::Target;
 use crate::api::gardener::class::ClassKind;
-use crate::api::permissions::{Job, Permission, Reach, needed};
+use crate::api::permissions::{Job, Permission, RbacScope, needed};
 use crate::config::Api;
 use crate::k8s::{KubeError, Lane};
 use crate::model::Text;
@@ -42,17 +42,17 @@ pub async fn check(
     }
 
     let watched = session.namespace.as_deref();
-    let namespaces = |permission: &Permission| match permission.reach {
+    let namespaces = |permission: &Permission| match permission.scope {
         // Secrets are never read across the cluster.
-        Reach::Referred if referred.is_empty() => Vec::from_iter(watched),
-        Reach::Referred if permission.resource == "secrets" => {
+        RbacScope::Referred if referred.is_empty() => Vec::from_iter(watched),
+        RbacScope::Referred if permission.resource == "secrets" => {
             referred.iter().map(Text::as_str).collect()
         }
         // A class is always beside its Machines.
-        Reach::Watched | Reach::Referred => vec![watched.unwrap_or_default()],
-        Reach::Leases => Vec::from_iter(leases_in.map(Text::as_str)),
-        Reach::KubeSystem => vec!["kube-system"],
-        Reach::Cluster => vec![""],
+        RbacScope::Watched | RbacScope::Referred => vec![watched.unwrap_or_default()],
+        RbacScope::Leases => Vec::from_iter(leases_in.map(Text::as_str)),
+        RbacScope::KubeSystem => vec!["kube-system"],
+        RbacScope::Cluster => vec![""],
     };
     let each = |it: &Permission| std::iter::repeat(*it).zip(namespaces(it));
     let asked = Vec::from_iter(permissions.iter().flat_map(each));
@@ -103,7 +103,7 @@ async fn allows(
     leases: &[&str],
 ) -> Result<bool, KubeError> {
     // A role may grant all but the creation of Leases by name.
-    let names = match permission.reach == Reach::Leases && permission.verb != "create" {
+    let names = match permission.scope == RbacScope::Leases && permission.verb != "create" {
         true => leases,
         false => &[permission.object().unwrap_or_default()],
     };

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::check::{Check, Verdict};
 use crate::api::inspect::{Identity, Sample, Unread};
 use crate::cloud::NO_DRY_RUN;
-use crate::lifecycle::Recipe;
+use crate::lifecycle::LaunchArgs;
 use crate::model::{Cloud, Launch, Lookup, LookupKind, Outcome, Request, Text, Wait};
 use crate::tools::session::Session;
 use crate::tools::snapshot::{Identified, Kinds, Machine, Snapshot, Trial};
@@ -52,23 +52,27 @@ pub async fn check(session: &Session) -> Checked {
     let used = used.filter(|it: &HashSet<_>| sees_all && !it.is_empty());
     checks.extend(scopes(session, &identified).await);
 
-    let recipe = |Trial { machine, sample }: &Trial| {
-        (!sample.is_bare).then(|| machine.reconciler.recipe(&snapshot.view(&machine.meta)))?
+    let launch_args = |Trial { machine, sample }: &Trial| {
+        (!sample.is_bare).then(|| {
+            machine
+                .reconciler
+                .launch_args(&snapshot.view(&machine.meta))
+        })?
     };
-    let recipes = || Vec::from_iter(trials.iter().map(recipe));
-    let rows = itertools::izip!(0.., &identified, snapshot.settle(recipes).await, at_worst);
+    let all_args = || Vec::from_iter(trials.iter().map(launch_args));
+    let rows = itertools::izip!(0.., &identified, snapshot.settle(all_args).await, at_worst);
     let (mut tried, mut told, mut dry_runs) = (HashSet::new(), HashSet::new(), Vec::new());
-    for (index, (Machine { title, .. }, identity), recipe, at_worst) in rows {
+    for (index, (Machine { title, .. }, identity), launch_args, at_worst) in rows {
         // Every template has its line. A Machine has one only if it adds something.
         let is_template = index < template_count;
-        match (identity, recipe) {
+        match (identity, launch_args) {
             (Ok(_), Some(Err(wait))) if told.insert(wait.message.clone()) || is_template => {
                 checks.push(unmet(title, &wait, at_worst));
             }
-            (Ok(it), Some(Ok(recipe)))
-                if tried.insert((&it.scope, recipe.spec.clone())) || is_template =>
+            (Ok(it), Some(Ok(launch_args)))
+                if tried.insert((&it.scope, launch_args.spec.clone())) || is_template =>
             {
-                dry_runs.push(dry_run(session, title, it, recipe, at_worst));
+                dry_runs.push(dry_run(session, title, it, launch_args, at_worst));
             }
             _ => {}
         }
@@ -186,13 +190,13 @@ async fn dry_run(
     session: &Session,
     origin: &str,
     Identity { owner, scope, .. }: &Identity,
-    recipe: Recipe,
+    launch_args: LaunchArgs,
     at_worst: Verdict,
 ) -> Check {
     let launch = Launch {
         owner: owner.clone(),
-        spec: recipe.spec,
-        user_data: recipe.user_data,
+        spec: launch_args.spec,
+        user_data: launch_args.user_data,
         token: uuid::Uuid::new_v4(),
     };
     match session.ask(scope, Request::Create(Arc::new(launch))).await {

@@ -1,7 +1,7 @@
 //! The manifests, held to the code.
 
 use drover::sim::fleet::Api;
-use drover::sim::permissions::Reach;
+use drover::sim::permissions::RbacScope;
 
 use super::*;
 use crate::support::name;
@@ -80,15 +80,15 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
             namespace.as_str().map(str::to_owned)
         };
         let needs = needed(jobs).into_iter().map(|need| {
-            let namespace = match need.reach {
-                Reach::Watched => watched().unwrap_or_default(),
-                Reach::Referred => watched().unwrap_or("default".into()),
-                Reach::Leases => {
+            let namespace = match need.scope {
+                RbacScope::Watched => watched().unwrap_or_default(),
+                RbacScope::Referred => watched().unwrap_or("default".into()),
+                RbacScope::Leases => {
                     let namespace = &settings(&objects)["leader_election"]["namespace"];
                     namespace.as_str().unwrap().into()
                 }
-                Reach::KubeSystem => "kube-system".into(),
-                Reach::Cluster => String::new(),
+                RbacScope::KubeSystem => "kube-system".into(),
+                RbacScope::Cluster => String::new(),
             };
             let resource = format!("{}/{}", need.resource, need.subresource);
             let resource = resource.trim_end_matches('/');

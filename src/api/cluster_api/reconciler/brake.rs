@@ -1,7 +1,7 @@
 //! What an infrastructure machine tells the brake.
 
 use crate::api::cluster_api::{Infra, InfraMachine, Provider};
-use crate::api::{FleetMember, Stage, Standing};
+use crate::api::{FleetMember, PoolStatus, Stage};
 use crate::model::{Text, Time};
 
 /// The labels that name what would replace it, the first counting most.
@@ -12,10 +12,10 @@ const POOL_LABELS: [&str; 3] = [
 ];
 
 impl FleetMember for InfraMachine {
-    fn standing(&self) -> Option<Standing> {
+    fn pool_status(&self) -> Option<PoolStatus> {
         let pool = POOL_LABELS.iter().find_map(|key| self.labels.get(*key));
         let place = Infra::parse_provider_id(&self.provider_id);
-        Some(Standing {
+        Some(PoolStatus {
             namespace: self.meta.key.namespace.clone(),
             fleet: format!("{}/{}", self.meta.key.namespace, self.cluster).into(),
             pool: pool.cloned().unwrap_or_default(),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::api::cluster_api::cluster::{CLUSTER_LABEL, Cluster, InfraCluster, Machine};
 use crate::api::cluster_api::{Infra, InfraMachine, Provider, Role};
-use crate::api::{Managed, Related, Situation, Unready, World};
-use crate::lifecycle::{History, Recipe, Subject};
+use crate::api::{Lister, Managed, Observed, Related, Unready};
+use crate::lifecycle::{History, LaunchArgs, Subject};
 use crate::model::{
     Blocked, LaunchSpec, Object, ObjectKey, Place, Scope, SecretObject, Shared, Text, Time,
 };
@@ -14,7 +14,7 @@ use crate::model::{
 const BOOTSTRAP_KEY: &str = "value";
 const PAUSED: Unready = awaited("it or its Cluster is paused");
 
-pub type At<'a, W> = Situation<'a, InfraMachine, W>;
+pub type At<'a, W> = Observed<'a, InfraMachine, W>;
 
 pub struct Inputs<'a, const BETA: u8> {
     machine: Arc<Machine<BETA>>,
@@ -25,7 +25,7 @@ pub struct Inputs<'a, const BETA: u8> {
 
 impl<'a, const BETA: u8> Inputs<'a, BETA> {
     /// Fails if a gate is shut. Then nothing may be written, made or deleted.
-    pub fn of<W: World>(at: &At<'a, W>) -> Result<Self, Unready> {
+    pub fn of<W: Lister>(at: &At<'a, W>) -> Result<Self, Unready> {
         let own = at.machine;
         let owner = own.owner.as_ref().ok_or(awaited("no Machine owns it"))?;
         let machine: Arc<Machine<BETA>> = get(&at.beside(owner), at)?;
@@ -76,9 +76,9 @@ impl<'a, const BETA: u8> Inputs<'a, BETA> {
 
     /// `clusterctl move` pauses a Cluster and then deletes its objects, and two watches may bring
     /// that news in either order. So only a read begun after the deletion was `seen` will do.
-    pub fn confirm_unpaused<W: World>(&self, seen: Time, at: &At<'_, W>) -> Result<(), Unready> {
+    pub fn confirm_unpaused<W: Lister>(&self, seen: Time, at: &At<'_, W>) -> Result<(), Unready> {
         let key = &self.cluster.meta.key;
-        let live = required(key, at.world.confirm::<Cluster<BETA>>(key, seen))?;
+        let live = required(key, at.lister.confirm::<Cluster<BETA>>(key, seen))?;
         if live.paused { Err(PAUSED) } else { Ok(()) }
     }
 
@@ -88,7 +88,7 @@ impl<'a, const BETA: u8> Inputs<'a, BETA> {
     }
 
     /// What a create needs.
-    pub fn recipe<W: World>(&self, at: &At<'_, W>) -> Result<Recipe, Unready> {
+    pub fn launch_args<W: Lister>(&self, at: &At<'_, W>) -> Result<LaunchArgs, Unready> {
         if at.machine.is_provisioned() {
             return Err(awaited("it has had its instance"));
         }
@@ -107,7 +107,7 @@ impl<'a, const BETA: u8> Inputs<'a, BETA> {
             let problem = format!("has no key \"{BOOTSTRAP_KEY}\"; put the bootstrap data there");
             return Err(Blocked::Missing(format!("Secret {key} {problem}")).into());
         }
-        Ok(Recipe { spec, user_data })
+        Ok(LaunchArgs { spec, user_data })
     }
 }
 
@@ -137,8 +137,12 @@ fn place<const BETA: u8>(machine: &Machine<BETA>, on: &InfraCluster) -> Result<P
     Infra::place(name, &on.spec, zone)
 }
 
-fn scope<W: World>(place: Place, cluster: &InfraCluster, at: &At<'_, W>) -> Result<Scope, Unready> {
-    let configured = at.world.endpoint(Infra::CLOUD);
+fn scope<W: Lister>(
+    place: Place,
+    cluster: &InfraCluster,
+    at: &At<'_, W>,
+) -> Result<Scope, Unready> {
+    let configured = at.lister.endpoint(Infra::CLOUD);
     Infra::check_endpoint(&cluster.meta.key.name, &cluster.spec, configured)?;
     let key = cluster.credentials();
     let secret = key.map(|key| get::<SecretObject, W>(&key, at));
@@ -146,8 +150,8 @@ fn scope<W: World>(place: Place, cluster: &InfraCluster, at: &At<'_, W>) -> Resu
     Ok(Scope { place, credentials })
 }
 
-fn get<T: Object, W: World>(key: &ObjectKey, at: &At<'_, W>) -> Result<Arc<T>, Unready> {
-    required(key, at.world.get(key))
+fn get<T: Object, W: Lister>(key: &ObjectKey, at: &At<'_, W>) -> Result<Arc<T>, Unready> {
+    required(key, at.lister.get(key))
 }
 
 fn required<T: Object>(key: &ObjectKey, related: Related<T>) -> Result<Arc<T>, Unready> {

@@ -7,8 +7,8 @@ use super::inputs::{At, Inputs};
 use crate::api::cluster_api::cluster::{CLUSTER_LABEL, Cluster, InfraCluster, Machine};
 use crate::api::cluster_api::{Infra, InfraMachine, Provider};
 use crate::api::inspect::{Inspect, Record, SAMPLE_NAME, Sample, text};
-use crate::api::{Managed, Unready, World};
-use crate::lifecycle::{Recipe, Subject};
+use crate::api::{Lister, Managed, Unready};
+use crate::lifecycle::{LaunchArgs, Subject};
 use crate::model::{LaunchSpec, Object, Resource, SecretObject, Shared, Wait};
 
 impl<const BETA: u8> Inspect for ClusterApiReconciler<BETA> {
@@ -70,16 +70,16 @@ impl<const BETA: u8> Inspect for ClusterApiReconciler<BETA> {
         }
     }
 
-    fn subject<'a, W: World>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
+    fn subject<'a, W: Lister>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
         Ok(Inputs::<BETA>::of(at)?.subject)
     }
 
-    fn launch<W: World>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
+    fn launch<W: Lister>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
         Inputs::<BETA>::of(at).ok()?.launch(at.machine).ok()
     }
 
-    fn recipe<W: World>(at: &At<'_, W>) -> Option<Result<Recipe, Wait>> {
-        Unready::tell(Inputs::<BETA>::of(at).ok()?.recipe(at))
+    fn launch_args<W: Lister>(at: &At<'_, W>) -> Option<Result<LaunchArgs, Wait>> {
+        Unready::tell(Inputs::<BETA>::of(at).ok()?.launch_args(at))
     }
 }
 

@@ -7,7 +7,7 @@ mod patch;
 
 use self::inputs::{At, Inputs, awaited};
 use super::{Infra, InfraMachine, Provider};
-use crate::api::{Input, Managed, Patch, Reconciler, Step, Terms, Unready, Verdicts, World};
+use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Terms, Unready, Verdicts};
 use crate::fleet::brake::RELEASE_ANNOTATION;
 use crate::lifecycle::{Goal, Plan, Presence, ProvisionState, Provisioner, Retry};
 use crate::model::{Blocked, ErrorClass, InstanceId, Place, Tags, Time};
@@ -31,7 +31,7 @@ impl<const BETA: u8> Reconciler for ClusterApiReconciler<BETA> {
 
     const HAS_NODES: bool = false;
 
-    fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
+    fn step<W: Lister>(&mut self, input: Input, at: &At<'_, W>) -> Step {
         let inputs = Inputs::<BETA>::of(at);
         let subject = inputs.as_ref().ok().map(|inputs| &inputs.subject);
         match input {
@@ -75,7 +75,11 @@ impl<const BETA: u8> ClusterApiReconciler<BETA> {
         step
     }
 
-    fn delete<W: World>(&mut self, inputs: &Inputs<BETA>, at: &At<'_, W>) -> Result<Step, Unready> {
+    fn delete<W: Lister>(
+        &mut self,
+        inputs: &Inputs<BETA>,
+        at: &At<'_, W>,
+    ) -> Result<Step, Unready> {
         let seen = *self.deletion_seen.get_or_insert(at.now);
         let unpaused = match inputs.confirm_unpaused(seen, at) {
             // The reply to the Cluster's read wakes us.
@@ -91,19 +95,19 @@ impl<const BETA: u8> ClusterApiReconciler<BETA> {
         Ok(step.finish(provisioner.orders, patch))
     }
 
-    fn provision<W: World>(
+    fn provision<W: Lister>(
         &mut self,
         inputs: &Inputs<BETA>,
         at: &At<'_, W>,
     ) -> Result<Step, Unready> {
         let (machine, held) = (at.machine, at.machine.has_finalizer());
-        let recipe = match Unready::defer(inputs.recipe(at)) {
+        let launch_args = match Unready::defer(inputs.launch_args(at)) {
             // It may have a VM already, which is looked for and tended meanwhile.
-            Err(_) if held || machine.is_provisioned() => Err(Goal::NO_RECIPE),
-            recipe => recipe?,
+            Err(_) if held || machine.is_provisioned() => Err(Goal::NO_LAUNCH_ARGS),
+            launch_args => launch_args?,
         };
         let mut provisioner = Provisioner::new(&mut self.provisioning, &inputs.subject);
-        let progress = provisioner.run(Plan::new(recipe, true), Retry::WithBackoff);
+        let progress = provisioner.run(Plan::new(launch_args, true), Retry::WithBackoff);
         let (mut step, mut patch) = (Step::default(), Patch::new(machine, at.now));
         (step.blocked, step.unchecked) = (progress.blocked, !progress.checked);
 

@@ -4,17 +4,17 @@ use super::Reconcile;
 use super::patch::Operation;
 use crate::api::gardener::machine::{Machine, Phase, Remark};
 use crate::api::gardener::provider::parse_provider_id;
-use crate::api::{FleetMember, Stage, Standing, Terms, World};
+use crate::api::{FleetMember, Lister, PoolStatus, Stage, Terms};
 use crate::fleet::brake::{Cause, Hold};
 use crate::lifecycle::Presence;
 use crate::model::{Power, Text, Time};
 
 impl FleetMember for Machine {
-    fn standing(&self) -> Option<Standing> {
+    fn pool_status(&self) -> Option<PoolStatus> {
         // Where a providerID names only the region, that stands in. A MachineDeployment has one zone.
         let place = parse_provider_id(&self.provider_id);
         let is_preserved = self.status.current_status.preserve_expiry_time.is_some();
-        Some(Standing {
+        Some(PoolStatus {
             namespace: self.meta.key.namespace.clone(),
             fleet: self.class_kind.map(|_| self.meta.key.namespace.clone())?,
             pool: self.deployment.clone(),
@@ -41,7 +41,7 @@ impl FleetMember for Machine {
     }
 }
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// Asks the fleet, and returns when it consented.
     pub(super) fn consent(&mut self, to: Operation, reason: &str, in_turn: bool) -> Option<Time> {
         self.tell_brake(true, in_turn);

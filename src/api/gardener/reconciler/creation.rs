@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Reconcile;
 use super::memory::Purpose;
 use super::patch::{CREATING, INVALID, Operation::Create};
-use crate::api::World;
+use crate::api::Lister;
 use crate::api::gardener::class::error_code;
 use crate::api::gardener::machine::Phase;
 use crate::api::gardener::token::Token;
@@ -16,7 +16,7 @@ use crate::model::{Blocked, ErrorClass, Instance, Time};
 const SHORTEST_LIFE: Duration = Duration::from_mins(1);
 const LONGEST_LIFE: Duration = Duration::from_hours(24);
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// `contact` is since when both API servers have answered.
     pub(super) fn create(&mut self, contact: Time) {
         let (at, machine, inputs) = (self.at, self.machine, self.inputs);
@@ -32,14 +32,16 @@ impl<W: World> Reconcile<'_, W> {
         let token = token.and_then(|token| token.value(life, at.now));
         let lacks_token = inputs.needs_token() && token.is_none();
         let last_word = self.provisioner.vm().and_then(Vm::blocked);
-        let recipe = match (inputs.recipe(token), last_word) {
+        let launch_args = match (inputs.launch_args(token), last_word) {
             (Err(faults), _) => Err(Blocked::Missing(faults.to_string())),
             // Each further try could leave a new doubt, and the Machine would never be given up.
             (_, Some(refusal)) if overdue && is_refused_create(refusal) => Err(refusal.clone()),
-            (recipe, _) => recipe,
+            (launch_args, _) => launch_args,
         };
         let retry = Retry::After(at.policy.timeouts.retry.max);
-        let progress = self.provisioner.run(Plan::new(recipe, !lacks_token), retry);
+        let progress = self
+            .provisioner
+            .run(Plan::new(launch_args, !lacks_token), retry);
         let (presence, mut blocked) = (progress.presence, progress.blocked);
         self.step.unchecked = !progress.checked;
         // The refusal is news of this step, and nothing else may come to wake the next.

@@ -9,11 +9,11 @@ use crate::api::gardener::class::error_code;
 use crate::api::gardener::machine::{DeletionStage as Stage, Phase};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::token::Token;
-use crate::api::{KubeRequest, Method, Related, World};
+use crate::api::{KubeRequest, Lister, Method, Related};
 use crate::lifecycle::Vm;
 use crate::model::{Absence, Blocked, Holds, Instance, ObjectKey};
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     pub(super) fn delete(&mut self) {
         use Phase::*;
         let (machine, phase) = (self.machine, self.machine.phase());
@@ -92,7 +92,7 @@ impl<W: World> Reconcile<'_, W> {
 
     /// Returns whether no VM is left.
     fn delete_vm(&mut self, stage: Stage) -> bool {
-        let (world, inputs, draining) = (self.at.world, self.inputs, self.memory.draining());
+        let (lister, inputs, draining) = (self.at.lister, self.inputs, self.memory.draining());
         // That a VM other than the recorded one has no Node, the API server must say.
         let is_drained =
             |vm: &Arc<Instance>| stage != Stage::NoNode && inputs.subject.is_stored(&vm.id);
@@ -101,7 +101,7 @@ impl<W: World> Reconcile<'_, W> {
             false,
             &mut draining.drains,
             |found| is_waived || found.iter().all(is_drained),
-            |since| world.confirm_all::<TargetNode>(since),
+            |since| lister.confirm_all::<TargetNode>(since),
         );
         let is_gone = self.provisioner.is_gone();
         let blocked = self.provisioner.vm().and_then(Vm::blocked);
@@ -123,7 +123,7 @@ impl<W: World> Reconcile<'_, W> {
             return false;
         };
         let key = ObjectKey::new("", name);
-        let live = self.at.world.confirm::<TargetNode>(&key, vm.changed());
+        let live = self.at.lister.confirm::<TargetNode>(&key, vm.changed());
         if matches!(live, Related::Found(_)) {
             let reason = format!("waiting for the watch on Nodes to show Node {key}");
             self.step.blocked = Some(Blocked::Drain(reason));

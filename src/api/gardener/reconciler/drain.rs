@@ -9,7 +9,7 @@ use super::memory::{Detach, Purpose, drain_policy};
 use super::{Reconcile, SOURCE};
 use crate::api::gardener::machine::{DeletionStage as Stage, Machine};
 use crate::api::gardener::node::{Condition, TargetNode};
-use crate::api::{KubeRequest, Method, Related, World};
+use crate::api::{KubeRequest, Lister, Method, Related};
 use crate::lifecycle::{Drain, DrainStep, Drains};
 use crate::model::{Blocked, Shared, Text, Time};
 use crate::node::{Pace, name_pods};
@@ -19,7 +19,7 @@ const BROKEN: Duration = Duration::from_mins(5);
 /// After this many failures a forced drain goes on without the target cluster.
 const TRIES: u32 = 3;
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// Returns the stage that the deletion is in afterwards, as does `detach`.
     pub(super) fn drain(&mut self, own: &Related<TargetNode>) -> Stage {
         self.provisioner.revoke();
@@ -74,7 +74,7 @@ impl<W: World> Reconcile<'_, W> {
         let vm = self.provisioner.vm().filter(|_| inputs.has_target)?;
         vm.found_since(seen).iter().find_map(|vm| {
             let name = inputs.node_name(Some(&vm.id));
-            self.at.world.find(|node: &TargetNode| {
+            self.at.lister.find(|node: &TargetNode| {
                 let is_named = Some(&node.core.meta.key.name) == name.as_ref()
                     && node.core.provider_id.is_empty()
                     && !inputs.is_anothers(node);
@@ -85,8 +85,8 @@ impl<W: World> Reconcile<'_, W> {
 
     fn drain_node(&mut self, node: &TargetNode) -> Stage {
         // The actor is to hear when this Node changes, also if it is not the Machine's own.
-        self.at.world.get::<TargetNode>(&node.core.meta.key);
-        if !self.at.world.may_drain() {
+        self.at.lister.get::<TargetNode>(&node.core.meta.key);
+        if !self.at.lister.may_drain() {
             self.pause(Blocked::DrainCap);
             return Stage::Drain;
         }
@@ -235,13 +235,13 @@ impl<W: World> Reconcile<'_, W> {
 
     /// A late watch shows a Node that has recovered as broken, so a live read must agree.
     fn is_broken(&mut self, node: &TargetNode) -> bool {
-        let (world, key) = (self.at.world, &node.core.meta.key);
+        let (lister, key) = (self.at.lister, &node.core.meta.key);
         let mut has_long_been = |node: &TargetNode| {
             node.broken_since()
                 .is_some_and(|since| self.has_passed(since + BROKEN))
         };
         has_long_been(node)
-            && matches!(world.confirm(key, Time::EPOCH), Related::Found(live) if has_long_been(&live))
+            && matches!(lister.confirm(key, Time::EPOCH), Related::Found(live) if has_long_been(&live))
     }
 }
 

@@ -9,14 +9,14 @@ use super::patch::Operation::{self, Create, HealthCheck, Update};
 use crate::api::gardener::machine::{Machine, Phase, Remark};
 use crate::api::gardener::node::{Preserve, TargetNode};
 use crate::api::gardener::token::{Token, wants_token};
-use crate::api::{KubeRequest, Related, World};
+use crate::api::{KubeRequest, Lister, Related};
 use crate::fleet::brake::RELEASE_ANNOTATION;
 use crate::model::{ObjectKey, Time};
 
 /// Times are stored in whole seconds, rounded down.
 const ROUNDING: Duration = Duration::from_secs(1);
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// `contact` is since when both API servers have answered.
     pub(super) fn tend(&mut self, contact: Time) {
         use Phase::*;
@@ -105,7 +105,7 @@ impl<W: World> Reconcile<'_, W> {
         let Some(consented) = self.consent(operation, &reason, in_turn) else {
             return;
         };
-        let read = |name| self.at.world.confirm(&ObjectKey::new("", name), consented);
+        let read = |name| self.at.lister.confirm(&ObjectKey::new("", name), consented);
         let live = self.inputs.node_name(None).map_or(Related::Missing, read);
         if let Ok(node) = live.if_any("its Node")
             && self.ailment(node.as_deref()).is_some()

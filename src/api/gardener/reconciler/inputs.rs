@@ -8,13 +8,13 @@ use crate::api::gardener::machine::{Machine, Phase};
 use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::provider::{Driver, parse_provider_id};
 use crate::api::gardener::token::{fill_in, wants_token};
-use crate::api::{Managed, Related, Situation, Target, Unready, World};
-use crate::lifecycle::{Goal, History, Recipe, Subject};
+use crate::api::{Lister, Managed, Observed, Related, Target, Unready};
+use crate::lifecycle::{Goal, History, LaunchArgs, Subject};
 use crate::model::{
     Blocked, Fault, Instance, InstanceId, Naming, ObjectKey, Scope, SecretObject, Sensitive, Text,
 };
 
-pub type At<'a, W> = Situation<'a, Machine, W>;
+pub type At<'a, W> = Observed<'a, Machine, W>;
 
 pub struct Inputs<'a> {
     machine: &'a Machine,
@@ -35,13 +35,13 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn of<W: World>(at: &At<'a, W>) -> Result<Self, Unready> {
+    pub fn of<W: Lister>(at: &At<'a, W>) -> Result<Self, Unready> {
         let (machine, config) = (at.machine, &at.policy.gardener);
         let kind = machine.class_kind.filter(|_| at.policy.controllers.machine);
         let kind = kind.ok_or(Unready::Foreign)?;
         let (kind_name, key) = (kind.name(), &machine.class);
         let name = format_args!("{kind_name} {key}");
-        let class = at.world.get_as::<Class>(kind.resource(), key);
+        let class = at.lister.get_as::<Class>(kind.resource(), key);
         let class = class.required(name, "create it, or correct spec.class")?;
         let unusable = |faults: &[Fault]| format!("{name} cannot be used: {}", Fault::list(faults));
         let driven = match &class.provider {
@@ -56,7 +56,7 @@ impl<'a> Inputs<'a> {
 
         let mut unreadable = Vec::new();
         let mut secret = |key: Option<&ObjectKey>| {
-            match key.map(|key| (key, at.world.get::<SecretObject>(key))) {
+            match key.map(|key| (key, at.lister.get::<SecretObject>(key))) {
                 Some((_, Related::Found(found))) => return Ok(Some(found.secret.clone())),
                 Some((_, Related::Loading)) => return Err(Unready::Loading),
                 Some((key, Related::Unreadable(reason))) => {
@@ -124,11 +124,11 @@ impl<'a> Inputs<'a> {
     }
 
     /// What a create needs. With no fault there is always a spec.
-    pub fn recipe(&self, token: Option<&Sensitive>) -> Result<Recipe, Blocked> {
+    pub fn launch_args(&self, token: Option<&Sensitive>) -> Result<LaunchArgs, Blocked> {
         let data = self.user_data.as_ref().map_err(Blocked::clone)?;
         let user_data = Some(fill_in(data, &self.subject.owner.name, token));
-        let spec = self.subject.spec.clone().ok_or(Goal::NO_RECIPE)?;
-        Ok(Recipe { spec, user_data })
+        let spec = self.subject.spec.clone().ok_or(Goal::NO_LAUNCH_ARGS)?;
+        Ok(LaunchArgs { spec, user_data })
     }
 
     pub fn needs_token(&self) -> bool {
@@ -153,9 +153,9 @@ impl<'a> Inputs<'a> {
     }
 
     /// Its Node as the watch shows it. `Missing` also if it can have none.
-    pub fn node<W: World>(&self, id: Option<&InstanceId>, at: &At<'_, W>) -> Related<TargetNode> {
+    pub fn node<W: Lister>(&self, id: Option<&InstanceId>, at: &At<'_, W>) -> Related<TargetNode> {
         match self.node_name(id).filter(|_| self.has_target) {
-            Some(name) => at.world.get(&ObjectKey::new("", name)),
+            Some(name) => at.lister.get(&ObjectKey::new("", name)),
             None => Related::Missing,
         }
     }

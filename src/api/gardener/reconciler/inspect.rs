@@ -9,8 +9,8 @@ use crate::api::gardener::class::ClassKind;
 use crate::api::gardener::driven;
 use crate::api::gardener::machine::{DeletionStage as Stage, Machine, Phase};
 use crate::api::inspect::{Inspect, Record, SAMPLE_NAME, Sample, text};
-use crate::api::{FleetMember, Managed, Reconciler, Unready, World};
-use crate::lifecycle::{Recipe, Subject};
+use crate::api::{FleetMember, Lister, Managed, Reconciler, Unready};
+use crate::lifecycle::{LaunchArgs, Subject};
 use crate::model::{Blocked, LaunchSpec, Resource, Shared, Wait};
 
 impl Inspect for GardenerReconciler {
@@ -53,16 +53,21 @@ impl Inspect for GardenerReconciler {
         }
     }
 
-    fn subject<'a, W: World>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
+    fn subject<'a, W: Lister>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
         Ok(Inputs::of(at)?.subject)
     }
 
-    fn launch<W: World>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
+    fn launch<W: Lister>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
         Self::subject(at).ok()?.spec
     }
 
-    fn recipe<W: World>(at: &At<'_, W>) -> Option<Result<Recipe, Wait>> {
-        Unready::tell(Inputs::of(at).ok()?.recipe(None).map_err(Unready::from))
+    fn launch_args<W: Lister>(at: &At<'_, W>) -> Option<Result<LaunchArgs, Wait>> {
+        Unready::tell(
+            Inputs::of(at)
+                .ok()?
+                .launch_args(None)
+                .map_err(Unready::from),
+        )
     }
 }
 

@@ -24,7 +24,7 @@ use self::memory::Memory;
 use self::patch::{INVALID, Operation};
 use super::machine::{Machine, Phase};
 use super::provider::parse_provider_id;
-use crate::api::{Input, Managed, Patch, Reconciler, Step, Suspicion, Unready, World};
+use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Suspicion, Unready};
 use crate::fleet::brake::Cause;
 use crate::lifecycle::{Intent, Orders, ProvisionState, Provisioner};
 use crate::model::{InstanceId, Place, Tags, Time};
@@ -58,7 +58,7 @@ impl Reconciler for GardenerReconciler {
     const HAS_NODES: bool = false;
     const CAUSE: Cause = Cause::Unhealthy;
 
-    fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
+    fn step<W: Lister>(&mut self, input: Input, at: &At<'_, W>) -> Step {
         let (inputs, memory, mut step) = (Inputs::of(at), &mut self.memory, Step::default());
         // A control-plane migration strips the finalizer and then deletes the Machine, whose VM must
         // stay. So one that was taken off is put back only if the Machine outlives that by far.
@@ -136,10 +136,10 @@ impl GardenerReconciler {
     }
 }
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     fn decide(mut self) -> Step {
         let (machine, phase) = (self.machine, self.machine.phase());
-        match (machine.meta.deleted, self.at.world.in_contact_since()) {
+        match (machine.meta.deleted, self.at.lister.in_contact_since()) {
             (Some(_), _) if machine.has_finalizer() => self.delete(),
             (Some(_), _) | (None, None) => self.provisioner.revoke(),
             (None, Some(contact)) if matches!(phase, Phase::New | Phase::CrashLoopBackOff) => {

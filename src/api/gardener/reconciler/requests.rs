@@ -8,12 +8,12 @@ use super::Reconcile;
 use super::memory::Purpose;
 use crate::api::gardener::merge::{Merge, Wanted, merge};
 use crate::api::gardener::node::TargetNode;
-use crate::api::{KubeRequest, Method, World};
+use crate::api::{KubeRequest, Lister, Method};
 use crate::model::Blocked;
 
 const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// Whether the next request may go now. If not, the reconciler is woken when it may.
     pub(super) fn may_send(&mut self) -> bool {
         let pause = self.memory.failure.as_ref().map(|failure| failure.retry_at);

@@ -5,7 +5,7 @@ use super::{Reconcile, SOURCE};
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{INSTANCE_EXISTS, Machine};
 use crate::api::openshift::member::REPAIR_ANNOTATION;
-use crate::api::{FleetMember, Stage, Standing, Suspicion, Terms, World};
+use crate::api::{FleetMember, Lister, PoolStatus, Stage, Suspicion, Terms};
 use crate::fleet::brake::{Cause, RELEASE_ANNOTATION, is_released};
 use crate::model::{Blocked, Time};
 
@@ -16,11 +16,11 @@ const MISSING_MESSAGE: &str = "can't find created instance";
 const POLLS_TO_ASK: u32 = 5;
 
 impl FleetMember for Machine {
-    fn standing(&self) -> Option<Standing> {
+    fn pool_status(&self) -> Option<PoolStatus> {
         let namespace = &self.meta.key.namespace;
         let controller = self.owners.iter().find(|owner| owner.controller);
         let zone = self.labels.get("machine.openshift.io/zone");
-        Some(Standing {
+        Some(PoolStatus {
             namespace: namespace.clone(),
             fleet: format!("{namespace}/{}", self.cluster_id()).into(),
             pool: controller.map(|it| it.name.clone()).unwrap_or_default(),
@@ -52,7 +52,7 @@ impl FleetMember for Machine {
     }
 }
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// The VM is missing. Returns whether the Machine fails now.
     pub(super) fn give_up(&mut self, proven: bool) -> bool {
         let terms = Terms {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::drain::waiting_for;
 use super::{Link, Reconcile};
-use crate::api::World;
+use crate::api::Lister;
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{DRAINED, INSTANCE_EXISTS, STATE_ANNOTATION};
 use crate::lifecycle::{Drains, Presence, Vm};
@@ -14,7 +14,7 @@ use crate::node::{Node, NodeIntent};
 /// A state that a VM leaves within this many polls is not worth the writes that would show it.
 const FLEETING_POLLS: u32 = 3;
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// Returns what is to become of the Node.
     pub(super) fn delete(&mut self) -> NodeIntent {
         self.status.set_phase("Deleting");
@@ -74,10 +74,10 @@ impl<W: World> Reconcile<'_, W> {
         // That a running VM has no Node, the API server must say.
         let is_covered = |found: &[Arc<Instance>]| {
             found.iter().all(|vm| vm.power == Power::Stopped)
-                || (found.len() == 1 && !at.world.nodes_at_stake(found).is_empty())
+                || (found.len() == 1 && !at.lister.nodes_at_stake(found).is_empty())
                 || at.machine.skips_drain()
         };
-        let list_nodes = |since| at.world.confirm_all::<Node>(since);
+        let list_nodes = |since| at.lister.confirm_all::<Node>(since);
         let provisioner = &mut self.provisioner;
         let others = provisioner.remove_drained(stops_first, drains, is_covered, list_nodes);
         self.show_removal();
@@ -124,8 +124,8 @@ impl<W: World> Reconcile<'_, W> {
             Link::Node(node) => node.deleting,
             Link::NoNode if self.memory.saw_node || !self.status.has_node() => true,
             Link::NoNode => {
-                self.is_confirmed(self.at.world.confirm_all::<Node>(seen))
-                    && self.at.world.nodes_at_stake(&[]).is_empty()
+                self.is_confirmed(self.at.lister.confirm_all::<Node>(seen))
+                    && self.at.lister.nodes_at_stake(&[]).is_empty()
             }
         }
     }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::status::EventKind;
 use super::{Link, Reconcile, SOURCE};
-use crate::api::World;
+use crate::api::Lister;
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{DRAINED, Hook, SKIP_DRAIN_ANNOTATION};
 use crate::lifecycle::{Drain, DrainStep, Drains};
@@ -15,17 +15,17 @@ const FINISHED: (&str, &str) = ("DrainSucceeded", "Drain finished successfully")
 /// The condition has no reason when it is true, so only this message tells the two apart.
 const SKIPPED: (&str, &str) = ("DrainSkipped", "Node drain skipped");
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     /// Returns whether no Node in memory is left to drain. The deletion was `seen` at that time.
     pub(super) fn drain(&mut self, drains: &mut Drains, seen: Time) -> bool {
-        let (machine, world) = (self.machine, self.at.world);
+        let (machine, lister) = (self.machine, self.at.lister);
         let stored = machine.status.conditions.get(DRAINED);
         let stored = stored.filter(|it| it.status == "True");
         if stored.is_some() && self.provisioner.is_gone() {
             return true;
         }
         let found = self.provisioner.vm().map(|vm| vm.found_since(seen));
-        let mut nodes = world.nodes_at_stake(&found.unwrap_or_default());
+        let mut nodes = lister.nodes_at_stake(&found.unwrap_or_default());
         let had_none = nodes.is_empty();
         nodes.retain(|node| !drains.is_done(&node.uid));
         if machine.skips_drain() || (had_none && !self.status.has_node()) {
@@ -57,7 +57,7 @@ impl<W: World> Reconcile<'_, W> {
             }
             // A Node that has vanished counts as drained.
             (None, _) if matches!(self.memory.link, Link::NoNode) => {
-                return self.is_confirmed(world.confirm_all::<Node>(seen))
+                return self.is_confirmed(lister.confirm_all::<Node>(seen))
                     && self.end_drain(FINISHED);
             }
             _ => self.status.keep_blocked(),
@@ -82,7 +82,7 @@ impl<W: World> Reconcile<'_, W> {
 
     fn evict(&mut self, node: &LinkedNode, drains: &mut Drains) -> bool {
         let (machine, policy, now) = (self.machine, &self.at.policy.drain, self.at.now);
-        if !self.at.world.may_drain() {
+        if !self.at.lister.may_drain() {
             self.pause(drains, Blocked::DrainCap, None);
             return false;
         }

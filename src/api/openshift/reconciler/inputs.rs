@@ -5,14 +5,14 @@ use serde_json::Value;
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::provider::ProviderSpec;
-use crate::api::{Managed, Situation, Unready, World};
-use crate::lifecycle::{History, Intent, Recipe, Subject};
+use crate::api::{Lister, Managed, Observed, Unready};
+use crate::lifecycle::{History, Intent, LaunchArgs, Subject};
 use crate::model::{
     Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Scope, Secret, SecretObject, Shared,
     Text, Time, Verb,
 };
 
-pub type At<'a, W> = Situation<'a, Machine, W>;
+pub type At<'a, W> = Observed<'a, Machine, W>;
 
 pub struct Inputs<'a> {
     machine: &'a Machine,
@@ -26,7 +26,7 @@ pub struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     /// `None` if the Machine is not for a cloud of ours.
-    pub fn of<W: World>(at: &At<'a, W>) -> Option<Self> {
+    pub fn of<W: Lister>(at: &At<'a, W>) -> Option<Self> {
         let machine = at.machine;
         let provider: &ProviderSpec = machine.provider.as_ref()?;
         let (place, stored_id) = machine.whereabouts();
@@ -64,7 +64,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// What a create needs.
-    pub fn recipe<W: World>(&self, at: &At<'_, W>) -> Result<Recipe, Unready> {
+    pub fn launch_args<W: Lister>(&self, at: &At<'_, W>) -> Result<LaunchArgs, Unready> {
         let provider = self.provider;
         if self.machine.is_provisioned() {
             return Err(Blocked::Invalid("the Machine has had its instance".to_owned()).into());
@@ -82,17 +82,17 @@ impl<'a> Inputs<'a> {
         let secret = secret(provider.user_data_secret.as_ref(), "userDataSecret", at)?;
         let user_data = secret.map_or(Ok(None), |secret| provider.user_data(&secret));
         let user_data = user_data.map_err(|error| Blocked::Missing(error.to_string()))?;
-        Ok(Recipe { spec, user_data })
+        Ok(LaunchArgs { spec, user_data })
     }
 
     /// The spec with what the cluster adds to it.
-    pub fn launch<W: World>(&self, at: &At<'_, W>) -> Result<Shared<LaunchSpec>, Unready> {
+    pub fn launch<W: Lister>(&self, at: &At<'_, W>) -> Result<Shared<LaunchSpec>, Unready> {
         let (machine, provider) = (self.machine, self.provider);
         let mut found = None;
         if provider.cloud.info().needs_platform {
             // It is waited for, as a VM made without the cluster's labels and tags would never get them.
             let key = ObjectKey::new("", Infrastructure::NAME);
-            let related = at.world.get::<Infrastructure>(&key);
+            let related = at.lister.get::<Infrastructure>(&key);
             found = related.if_any(format_args!("Infrastructure {key}"))?;
         }
         let platform = found.as_ref().map_or(&Value::Null, |it| &it.platform);
@@ -130,7 +130,7 @@ fn invalid(faults: &[Fault]) -> Blocked {
     Blocked::Invalid(Fault::list(faults))
 }
 
-fn secret<W: World>(
+fn secret<W: Lister>(
     name: Option<&Text>,
     field: &str,
     at: &At<'_, W>,
@@ -138,7 +138,7 @@ fn secret<W: World>(
     let Some(name) = name else { return Ok(None) };
     let key = at.beside(name);
     let name = format_args!("spec.providerSpec.value.{field}: secret {key}");
-    let found = (at.world.get::<SecretObject>(&key)).required(name, "create it")?;
+    let found = (at.lister.get::<SecretObject>(&key)).required(name, "create it")?;
     Ok(Some(found.secret.clone()))
 }
 

@@ -8,8 +8,8 @@ use super::status::BLOCKED;
 use crate::api::inspect::{Inspect, Record, Sample};
 use crate::api::openshift::machine::{DRAINED, Machine};
 use crate::api::openshift::machine_set::MachineSet;
-use crate::api::{Managed, Unready, World};
-use crate::lifecycle::{Recipe, Subject};
+use crate::api::{Lister, Managed, Unready};
+use crate::lifecycle::{LaunchArgs, Subject};
 use crate::model::{LaunchSpec, Object, Resource, Shared, Wait};
 
 impl Inspect for OpenshiftReconciler {
@@ -50,16 +50,16 @@ impl Inspect for OpenshiftReconciler {
         }
     }
 
-    fn subject<'a, W: World>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
+    fn subject<'a, W: Lister>(at: &At<'a, W>) -> Result<Subject<'a>, Unready> {
         Ok(Inputs::of(at).ok_or(Unready::Foreign)?.subject)
     }
 
-    fn launch<W: World>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
+    fn launch<W: Lister>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
         Inputs::of(at)?.launch(at).ok()
     }
 
-    fn recipe<W: World>(at: &At<'_, W>) -> Option<Result<Recipe, Wait>> {
-        Unready::tell(Inputs::of(at)?.recipe(at))
+    fn launch_args<W: Lister>(at: &At<'_, W>) -> Option<Result<LaunchArgs, Wait>> {
+        Unready::tell(Inputs::of(at)?.launch_args(at))
     }
 }
 

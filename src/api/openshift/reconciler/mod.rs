@@ -15,7 +15,7 @@ use self::inputs::{At, Inputs};
 use self::status::StatusPatch;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::provider::kinds;
-use crate::api::{Input, Managed, Patch, Reconciler, Step, Verdicts, World};
+use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Verdicts};
 use crate::lifecycle::{Drains, ProvisionState, Provisioner};
 use crate::model::{Blocked, Cloud, Event, InstanceId, Place, Tags, Time, Verb};
 use crate::node::{Claim, LinkedNode, NodeHints, NodeIntent, internal_ips};
@@ -68,7 +68,7 @@ struct Reconcile<'a, W> {
 impl Reconciler for OpenshiftReconciler {
     type Machine = Machine;
 
-    fn step<W: World>(&mut self, input: Input, at: &At<'_, W>) -> Step {
+    fn step<W: Lister>(&mut self, input: Input, at: &At<'_, W>) -> Step {
         let inputs = Inputs::of(at);
         let changed = self.hear(input, inputs.as_ref(), at);
         let Some(inputs) = &inputs else {
@@ -160,7 +160,7 @@ impl OpenshiftReconciler {
     }
 }
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     fn decide(&mut self) {
         let (machine, jobs) = (self.machine, self.at.policy.controllers);
         let deleting = machine.meta.deleted.is_some();

@@ -7,19 +7,19 @@ use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{
     CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, STATE_ANNOTATION,
 };
-use crate::api::{Managed, Unready, World};
+use crate::api::{Lister, Managed, Unready};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
 use crate::model::{Blocked, Event, Instance, Verb};
 
 const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
 
-impl<W: World> Reconcile<'_, W> {
+impl<W: Lister> Reconcile<'_, W> {
     pub(super) fn provision(&mut self) {
         let (machine, inputs, provider) = (self.machine, self.inputs, self.inputs.provider);
-        let Ok(recipe) = Unready::defer(inputs.recipe(self.at)) else {
+        let Ok(launch_args) = Unready::defer(inputs.launch_args(self.at)) else {
             return self.status.keep_blocked();
         };
-        let mut plan = Plan::new(recipe, machine.status.phase == "Provisioning");
+        let mut plan = Plan::new(launch_args, machine.status.phase == "Provisioning");
         if let Some(vm) = self.provisioner.instance() {
             plan.repair = provider.repair_tags(&inputs.subject.owner, vm);
         }
