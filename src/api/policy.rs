@@ -26,6 +26,10 @@ pub struct Policy {
     pub controllers: Controllers,
     pub gardener: GardenerPolicy,
     pub orphans: OrphanPolicy,
+    // Not in `gardener`, whose keys choose that API: files for every API have this one.
+    /// `gardener.orphans.delete`: `true` also deletes VMs with a class's tags that drover did not
+    /// make, and `false` deletes none.
+    pub gardener_orphans: Option<bool>,
     pub hold: Holds,
 }
 
@@ -86,9 +90,6 @@ pub struct GardenerPolicy {
     pub api_check_timeout: Duration,
     /// `bootstrap_token_groups`: The `auth-extra-groups` of bootstrap tokens.
     pub bootstrap_token_groups: Vec<Text>,
-    /// `gardener.orphans.delete`: `true` also deletes VMs with a class's tags that drover did not
-    /// make, and `false` deletes none.
-    pub delete_orphans: Option<bool>,
     /// drover was started with the flags of the provider's sidecar.
     pub sidecar: bool,
 }

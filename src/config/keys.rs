@@ -142,7 +142,7 @@ fn gardener(table: &mut Table<'_>, policy: &mut Policy) {
     let groups = &mut it.bootstrap_token_groups;
     table.set("bootstrap_token_groups", groups, words);
     table.section("orphans", |table| {
-        table.set("delete", &mut policy.gardener.delete_orphans, switch);
+        table.set("delete", &mut policy.gardener_orphans, switch);
         orphan_times(table, policy);
     });
 }

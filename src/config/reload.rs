@@ -118,6 +118,7 @@ pub fn needing_restart(a: &Config, b: &Config) -> Vec<String> {
     let mut timeouts = new.timeouts.clone();
     timeouts.refresh_period = old.timeouts.refresh_period;
     let per_machine = a.aggregate_metrics != b.aggregate_metrics;
+    let gardener_orphans = old.gardener_orphans != new.gardener_orphans;
     let sections = [
         ("api", a.api != b.api),
         ("namespace", a.namespace != b.namespace),
@@ -128,7 +129,7 @@ pub fn needing_restart(a: &Config, b: &Config) -> Vec<String> {
         ("drain", old.drain != new.drain),
         ("brake", old.brake != new.brake),
         ("gardener", old.gardener != new.gardener),
-        ("orphans", old.orphans != new.orphans),
+        ("orphans", old.orphans != new.orphans || gardener_orphans),
         ("log_format", a.log_format != b.log_format),
         ("health", a.health_address != b.health_address),
         ("metrics", a.metrics_address != b.metrics_address),

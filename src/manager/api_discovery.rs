@@ -89,3 +89,22 @@ async fn serves<T: Object>(cluster: &Kubeconfig) -> Result<bool, ConnectError> {
         Err(error) => Err(error),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::ConfigFile;
+
+    #[test]
+    fn keys_for_gardeners_orphans_say_nothing_of_the_api() {
+        let check = |text: String| {
+            let path = "drover.toml".into();
+            contradiction(&ConfigFile { path, text }.parse().unwrap())
+        };
+        for api in ["", "api = 'openshift'", "api = 'cluster-api'"] {
+            let orphans = "gardener.orphans = { delete = false, period = '1m', min_age = '1m' }";
+            assert!(check(format!("{api}\n{orphans}")).is_none(), "{api}");
+            assert!(check(format!("{api}\ngardener.drain_timeout = '1m'")).is_some());
+        }
+    }
+}

@@ -19,7 +19,7 @@ impl Collect for GardenerReconciler {
     }
 
     fn delete_scope(policy: &Policy) -> DeleteScope {
-        match (policy.orphans.delete, policy.gardener.delete_orphans) {
+        match (policy.orphans.delete, policy.gardener_orphans) {
             (false, _) | (_, Some(false)) => DeleteScope::Nothing,
             (_, None) => DeleteScope::Own,
             (_, Some(true)) if policy.gardener.sidecar => DeleteScope::Unknown,
