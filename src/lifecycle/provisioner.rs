@@ -18,7 +18,8 @@ use crate::model::{
 #[derive(Default)]
 pub struct ProvisionState {
     /// Made when it is first needed, from what the object says at that time.
-    vm: Option<Box<Vm>>,
+    // Not boxed: nearly every Machine has one, so a box would only add an allocation.
+    vm: Option<Vm>,
     /// What was found invalid, and when to try it again.
     refused: Option<Box<(Attempt, Option<Time>)>>,
 }
@@ -240,7 +241,7 @@ impl<'a> Provisioner<'a> {
     }
 
     pub fn vm(&self) -> Option<&Vm> {
-        self.state.vm.as_deref()
+        self.state.vm.as_ref()
     }
 
     /// The Machine's VM as last seen, also if it has gone since.
@@ -276,7 +277,7 @@ impl<'a> Provisioner<'a> {
             _ if !subject.provisioned && subject.stored_attempt() > 0 => History::Attempted,
             shown => shown,
         };
-        let begin = || Box::new(Vm::new(history, subject.timeouts, subject.now));
+        let begin = || Vm::new(history, subject.timeouts, subject.now);
         self.state.vm.get_or_insert_with(begin)
     }
 
