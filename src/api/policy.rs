@@ -64,6 +64,10 @@ pub struct GardenerPolicy {
     /// `drain_timeout`: When a drain is forced, from its start. Overridden by `spec.drainTimeout`.
     #[default(Duration::from_hours(2))]
     pub drain_timeout: Duration,
+    /// `in_place_update_timeout`: How long the node agent has for an in-place update. Overridden by
+    /// `spec.inPlaceUpdateTimeout`.
+    #[default(Duration::from_mins(20))]
+    pub in_place_update_timeout: Duration,
     /// `preserve_timeout`: How long a Machine is preserved. Overridden by
     /// `spec.machinePreserveTimeout`.
     #[default(Duration::from_hours(96))]

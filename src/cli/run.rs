@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::StreamExt;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{Level, info};
@@ -12,9 +13,9 @@ use super::failure::Failure;
 use super::output::Output;
 use super::stop::{self, Stop};
 use crate::api::Api;
-use crate::config::{Config, ConfigFile, Flags, LogFormat, reload};
-use crate::k8s::{Difference, Reporter};
-use crate::manager;
+use crate::config::{Config, ConfigFile, Flags, LogFormat, file_edits, reload};
+use crate::k8s::{self, Difference, Reporter};
+use crate::manager::{self, SettingsSecret, StartError};
 use crate::model::Kubeconfig;
 use crate::telemetry::server::{ServeError, Server};
 use crate::telemetry::{Metrics, logs};
@@ -50,7 +51,7 @@ pub fn run(arguments: Arguments, mut flags: Flags) -> Result<(), Failure> {
     });
     let file = arguments.config.as_deref().map(ConfigFile::read);
     let file = file.transpose().map_err(Failure::usage)?;
-    let config = flags.over(file.as_ref()).map_err(Failure::usage)?;
+    let mut config = flags.over(file.as_ref()).map_err(Failure::usage)?;
     let cluster = match (arguments.kubeconfig, arguments.context) {
         (None, None) => config.policy.gardener.control.clone(),
         (file, context) => Kubeconfig::Chosen {
@@ -59,16 +60,22 @@ pub fn run(arguments: Arguments, mut flags: Flags) -> Result<(), Failure> {
             user: None,
         },
     };
+    crate::cloud::http::install_crypto();
+    let (io, metrics) = (io_pool().map_err(Failure::job)?, Arc::<Metrics>::default());
+    let api = flags.replacing.filter(|_| file.is_none());
+    let secret = api.map(|api| io.block_on(settings_secret(&cluster, api, &config)));
+    let secret = secret.transpose()?;
+    if let Some(secret) = &secret {
+        config = secret.config(&flags).map_err(Failure::usage)?;
+    }
     logs::init(Level::INFO, config.log_format == LogFormat::Json);
     info!("drover {} is starting", env!("CARGO_PKG_VERSION"));
     for flag in &flags.ignored {
         info!("--{flag} has no meaning for drover, and is ignored");
     }
-    crate::cloud::http::install_crypto();
 
     // A pipe cannot be read twice, and would pass for a file with no hold in it.
     let can_restart = arguments.config.is_none_or(|path| path.is_file());
-    let (io, metrics) = (io_pool().map_err(Failure::job)?, Arc::<Metrics>::default());
     let (stop, config) = io.block_on(async {
         let stop = Stop::listen().map_err(Failure::job)?;
         let hangups = signal(SignalKind::hangup()).map_err(Failure::job)?;
@@ -77,16 +84,17 @@ pub fn run(arguments: Arguments, mut flags: Flags) -> Result<(), Failure> {
         let served = serve(&metrics, &config, &flags).await;
         served.map_err(Failure::job)?;
         let report = move |succeeded: bool| _ = loaded.set(succeeded.into());
-        Ok::<_, Failure>((stop, reload::follow(file, flags, config, hangups, report)))
+        let edits = match secret {
+            Some(secret) => secret.edits(flags).boxed(),
+            None => file_edits(file, flags, hangups),
+        };
+        Ok::<_, Failure>((stop, reload::follow(config, edits, report)))
     })?;
     let pool = io.handle().clone();
     let outcome = manager::run(cluster, shadow, config, metrics, pool, stop.asked);
     // The actors have had their time to finish. A stuck name look-up must not hold the exit.
     io.shutdown_background();
-    outcome.map_err(|error| match error.is_usage() {
-        true => Failure::usage(error),
-        false => Failure::job(error),
-    })?;
+    outcome.map_err(failure)?;
     if !*stop.to_restart.borrow() {
         return Ok(());
     }
@@ -96,6 +104,26 @@ pub fn run(arguments: Arguments, mut flags: Flags) -> Result<(), Failure> {
     };
     let message = format!("cannot start afresh after a step of the clock: {cause}");
     Err(Failure::job(message))
+}
+
+async fn settings_secret(
+    cluster: &Kubeconfig,
+    api: Api,
+    config: &Config,
+) -> Result<SettingsSecret, Failure> {
+    let reading = async {
+        manager::contradiction(config).map_or(Ok(()), Err)?;
+        let (client, _) = k8s::client(cluster).await?;
+        SettingsSecret::read(&client, api, config).await
+    };
+    reading.await.map_err(failure)
+}
+
+fn failure(error: StartError) -> Failure {
+    match error.is_usage() {
+        true => Failure::usage(error),
+        false => Failure::job(error),
+    }
 }
 
 async fn serve(metrics: &Arc<Metrics>, config: &Config, flags: &Flags) -> Result<(), ServeError> {

@@ -51,7 +51,7 @@ impl fmt::Display for ConfigError {
 }
 
 impl ConfigError {
-    pub(super) fn of_file(path: impl Into<PathBuf>, message: impl fmt::Display) -> Self {
+    pub fn of_file(path: impl Into<PathBuf>, message: impl fmt::Display) -> Self {
         let (path, line, key, message) = (path.into(), None, String::new(), message.to_string());
         let problems = vec![Problem { line, key, message }];
         Self { path, problems }
@@ -69,12 +69,26 @@ impl ConfigFile {
                 ErrorKind::IsADirectory => refuse("is a folder; name the TOML file in it"),
                 _ => refuse(&format!("cannot be read: {error}")),
             })?;
+        Self::of_bytes(path, &bytes)
+    }
+
+    /// `path` is what messages call it.
+    pub fn of_bytes(path: &Path, bytes: &[u8]) -> Result<Self, ConfigError> {
+        let refuse = |problem: &str| ConfigError::of_file(path, problem);
         if bytes.len() as u64 > MAX_BYTES {
             return Err(refuse("is larger than 1 MiB, the limit for a config file"));
         }
-        let text = decode(&bytes).ok_or_else(|| refuse("is not text; save it as UTF-8"))?;
+        let text = decode(bytes).ok_or_else(|| refuse("is not text; save it as UTF-8"))?;
         let (path, text) = (path.into(), text.replace("\r\n", "\n").replace('\r', "\n"));
         Ok(Self { path, text })
+    }
+
+    /// A file that has become empty was far more likely caught mid-write than meant as the defaults.
+    pub fn edited(self) -> Result<Self, ConfigError> {
+        match self.text.trim().is_empty() {
+            true => Err(ConfigError::of_file(self.path, "is empty")),
+            false => Ok(self),
+        }
     }
 
     pub fn parse(&self) -> Result<Config, ConfigError> {

@@ -1,5 +1,6 @@
 //! Every key of the config file: its name, its field, and the values that it takes.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use toml::de::DeValue;
@@ -75,12 +76,14 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     root.section("metrics", |table| {
         table.set("address", &mut config.metrics_address, address);
         table.set("insecure", &mut config.insecure_metrics, switch);
-        table.set("cert_dir", &mut config.metrics_cert_dir, |value| {
-            text(value).map(|path| (!path.is_empty()).then(|| path.into()))
-        });
+        table.set("cert_dir", &mut config.metrics_cert_dir, folder);
         table.set("per_machine", &mut config.aggregate_metrics, |value| {
             switch(value).map(|on| !on)
         });
+    });
+    root.section("webhooks", |table| {
+        table.set("address", &mut config.webhook_address, address);
+        table.set("cert_dir", &mut config.webhook_cert_dir, folder);
     });
     root.section("kubernetes", |table| {
         let it = &mut config.kubernetes;
@@ -131,6 +134,8 @@ fn gardener(table: &mut Table<'_>, policy: &mut Policy) {
     table.set("creation_timeout", &mut it.creation_timeout, duration);
     table.set("health_timeout", &mut it.health_timeout, duration);
     table.set("drain_timeout", &mut it.drain_timeout, duration);
+    let update = &mut it.in_place_update_timeout;
+    table.set("in_place_update_timeout", update, duration);
     table.set("preserve_timeout", &mut it.preserve_timeout, duration);
     table.set("node_conditions", &mut it.node_conditions, words);
     table.set("max_evict_retries", &mut it.max_evict_retries, count);
@@ -209,6 +214,7 @@ fn holds(value: &DeValue<'_>) -> Parsed<Holds> {
         // The singular is taken too: a stop button must not fail on a letter.
         let is = |name: &str| same_word(&word, name) || same_word(&format!("{word}s"), name);
         match names.into_iter().find(|name| is(name)) {
+            Some("all") => holds.all = true,
             Some("creates") => holds.creates = true,
             Some("deletes") => holds.deletes = true,
             Some("remediation") => holds.remediation = true,
@@ -216,6 +222,10 @@ fn holds(value: &DeValue<'_>) -> Parsed<Holds> {
         }
     }
     Ok(holds)
+}
+
+fn folder(value: &DeValue<'_>) -> Parsed<Option<PathBuf>> {
+    text(value).map(|path| (!path.is_empty()).then(|| path.into()))
 }
 
 fn kubeconfig(value: &DeValue<'_>) -> Parsed<Kubeconfig> {

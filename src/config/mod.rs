@@ -4,6 +4,7 @@
 //! `config/drover.toml`. The field's comment begins with the key, and is its row in the reference.
 
 mod file;
+mod file_edits;
 pub mod flags;
 mod keys;
 pub mod reload;
@@ -14,6 +15,7 @@ mod tests;
 mod values;
 
 pub use self::file::{ConfigError, ConfigFile, decode};
+pub use self::file_edits::file_edits;
 pub use self::flags::Flags;
 pub use self::settings::{Config, LogFormat};
 pub use crate::api::Api;

@@ -1,72 +1,35 @@
-//! Follows the config file while drover runs. Only rate limits and the operator's controls change
-//! without a restart.
+//! Follows the config while drover runs. Only rate limits and the operator's controls change without
+//! a restart.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::signal::unix::Signal;
+use futures::{Stream, StreamExt};
 use tokio::sync::watch;
-use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::file::{ConfigError, ConfigFile};
-use super::flags::Flags;
+use super::file::ConfigError;
 use super::settings::Config;
 use crate::model::{Cloud, Registered};
 
-/// Comparing content sees edits, renames and a ConfigMap's symlink swap alike.
-const POLL: Duration = Duration::from_secs(1);
-/// Half a file can be valid TOML, so new content must read the same twice, this far apart.
-const SETTLE: Duration = Duration::from_millis(200);
+/// What the config's source says after a change.
+pub type Edit = Result<Config, ConfigError>;
 
-type Content = Result<ConfigFile, ConfigError>;
-
-/// Spawns the task that keeps the receiver current. `config` is what `file` and `flags` said at start.
-/// `report` is told whether each reload succeeded.
+/// Spawns the task that keeps the receiver current. `report` is told whether each reload succeeded.
 pub fn follow(
-    file: Option<ConfigFile>,
-    flags: Flags,
-    config: Config,
-    mut hangups: Signal,
+    at_start: Config,
+    edits: impl Stream<Item = Edit> + Send + 'static,
     report: impl Fn(bool) + Send + 'static,
 ) -> watch::Receiver<Arc<Config>> {
-    let (sender, receiver) = watch::channel(Arc::new(config));
-    tokio::spawn(async move {
-        let Some(file) = file.filter(|file| file.path.is_file()) else {
-            while hangups.recv().await.is_some() {
-                warn!("nothing to reload: --config names no regular file");
-            }
-            return;
-        };
-        let path = file.path.clone();
-        let mut last = Ok(file);
-        while !sender.is_closed() {
-            let asked = tokio::select! {
-                Some(()) = hangups.recv() => true,
-                () = sleep(POLL) => false,
-            };
-            let content = read(&path).await;
-            if asked || content != last {
-                sleep(SETTLE).await;
-                if read(&path).await == content {
-                    report(apply(&content, &flags, &sender));
-                    last = content;
-                }
-            }
-        }
-    });
+    let (sender, receiver) = watch::channel(Arc::new(at_start));
+    tokio::spawn(edits.for_each(move |edit| {
+        report(apply(edit, &sender));
+        std::future::ready(())
+    }));
     receiver
 }
 
-async fn read(path: &Path) -> Content {
-    let owned = path.to_owned();
-    let content = tokio::task::spawn_blocking(move || ConfigFile::read(&owned)).await;
-    content.unwrap_or_else(|error| Err(ConfigError::of_file(path, error)))
-}
-
-fn apply(content: &Content, flags: &Flags, sender: &watch::Sender<Arc<Config>>) -> bool {
-    let edited = match parse(content, flags) {
+fn apply(edit: Edit, sender: &watch::Sender<Arc<Config>>) -> bool {
+    let edited = match edit {
         Ok(edited) => edited,
         Err(error) => {
             let problems = error.to_string().replace('\n', " | ");
@@ -89,15 +52,6 @@ fn apply(content: &Content, flags: &Flags, sender: &watch::Sender<Arc<Config>>) 
         warn!("changes to these settings need a restart: {waiting}");
     }
     true
-}
-
-fn parse(content: &Content, flags: &Flags) -> Result<Config, ConfigError> {
-    let file = content.as_ref().map_err(Clone::clone)?;
-    if file.text.trim().is_empty() {
-        // Far more likely caught mid-write than a wish for the defaults.
-        return Err(ConfigError::of_file(&file.path, "is empty"));
-    }
-    flags.over(Some(file))
 }
 
 pub fn with_live_parts_of(edited: &Config, running: &Config) -> Config {
@@ -136,6 +90,11 @@ pub fn needing_restart(a: &Config, b: &Config) -> Vec<String> {
         ("metrics.insecure", a.insecure_metrics != b.insecure_metrics),
         ("metrics.cert_dir", a.metrics_cert_dir != b.metrics_cert_dir),
         ("metrics.per_machine", per_machine),
+        ("webhooks", a.webhook_address != b.webhook_address),
+        (
+            "webhooks.cert_dir",
+            a.webhook_cert_dir != b.webhook_cert_dir,
+        ),
     ];
     let sections = sections.iter().filter(|(_, differs)| *differs);
     let clouds = Cloud::all().filter(|it| a.cloud(*it).settings != b.cloud(*it).settings);
@@ -146,28 +105,19 @@ pub fn needing_restart(a: &Config, b: &Config) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::ConfigFile;
 
-    fn parse(content: &Content) -> Result<Config, ConfigError> {
-        super::parse(content, &Flags::default())
-    }
-
-    fn apply(content: &Content, sender: &watch::Sender<Arc<Config>>) -> bool {
-        super::apply(content, &Flags::default(), sender)
-    }
-
-    fn content(text: &str) -> Content {
-        Ok(ConfigFile {
-            path: "drover.toml".into(),
-            text: text.into(),
-        })
+    fn parse(text: &str) -> Edit {
+        let (path, text) = ("drover.toml".into(), text.into());
+        ConfigFile { path, text }.edited()?.parse()
     }
 
     #[test]
     fn an_edit_changes_the_limits_and_names_the_rest() {
-        let running = parse(&content("clouds.alibaba.rate_limit.burst = 7")).unwrap();
+        let running = parse("clouds.alibaba.rate_limit.burst = 7").unwrap();
         let edited = "refresh_period = '5s'\nclouds.alibaba.signature = 'hmac-sha1'\n\
                       kubernetes.rate_limit.burst = 9";
-        let edited = parse(&content(edited)).unwrap();
+        let edited = parse(edited).unwrap();
         let next = with_live_parts_of(&edited, &running);
         assert_eq!(next.kubernetes.rate.burst, 9);
         assert_eq!(
@@ -183,18 +133,18 @@ mod tests {
 
     #[test]
     fn a_bad_empty_or_missing_file_keeps_the_old_limits() {
-        let running = parse(&content("kubernetes.rate_limit.burst = 7")).unwrap();
+        let running = parse("kubernetes.rate_limit.burst = 7").unwrap();
         let (sender, receiver) = watch::channel(Arc::new(running));
-        let missing = Err(ConfigError::of_file(Path::new("gone"), "no such file"));
+        let missing = Err(ConfigError::of_file("gone", "no such file"));
         for bad in [
-            content("kubernetes.rate_limit.burst = 0"),
-            content("\n"),
+            parse("kubernetes.rate_limit.burst = 0"),
+            parse("\n"),
             missing,
         ] {
-            assert!(!apply(&bad, &sender));
+            assert!(!apply(bad, &sender));
             assert!(!receiver.has_changed().unwrap());
         }
-        assert!(apply(&content("kubernetes.rate_limit.burst = 8"), &sender));
+        assert!(apply(parse("kubernetes.rate_limit.burst = 8"), &sender));
         assert_eq!(receiver.borrow().kubernetes.rate.burst, 8);
     }
 }

@@ -39,9 +39,33 @@ pub struct Config {
     pub aggregate_metrics: bool,
     /// `health.address`: Serves the two probes here as well.
     pub health_address: Option<SocketAddr>,
+    /// `webhooks.address`: Serves OpenShift's admission webhooks here, over TLS.
+    pub webhook_address: Option<SocketAddr>,
+    /// `webhooks.cert_dir`: A folder with their `tls.crt` and `tls.key`, read again every 10 s.
+    pub webhook_cert_dir: Option<PathBuf>,
 }
 
 impl Config {
+    /// These settings, but with the job and the addresses of `container`. Its probes and Services
+    /// rely on those, and the containers of one pod share their settings.
+    pub fn within(mut self, container: &Self) -> Self {
+        let it = container.clone();
+        (self.api, self.namespace) = (it.api, it.namespace);
+        self.leader_election.namespace = it.leader_election.namespace;
+        self.policy.controllers = it.policy.controllers;
+        self.policy.gardener.control = it.policy.gardener.control;
+        self.policy.gardener.target = it.policy.gardener.target;
+        Self {
+            metrics_address: it.metrics_address,
+            insecure_metrics: it.insecure_metrics,
+            metrics_cert_dir: it.metrics_cert_dir,
+            health_address: it.health_address,
+            webhook_address: it.webhook_address,
+            webhook_cert_dir: it.webhook_cert_dir,
+            ..self
+        }
+    }
+
     pub fn cloud(&self, cloud: Cloud) -> CloudConfig {
         self.clouds.get(&cloud).cloned().unwrap_or_default()
     }

@@ -37,6 +37,8 @@ impl Gate {
             Err(GateClosed::NoLease)
         } else if state.scaled_down {
             Err(GateClosed::ScaledDown)
+        } else if state.holds.all {
+            Err(GateClosed::Held(Holds::ALL))
         } else {
             Ok(())
         }
@@ -60,7 +62,12 @@ impl Gate {
 
     /// Whether it is open as far as the election goes.
     pub fn is_leading(&self) -> bool {
-        matches!(self.check(), Ok(()) | Err(GateClosed::ScaledDown))
+        use GateClosed::{Held, ScaledDown};
+        matches!(self.check(), Ok(()) | Err(ScaledDown | Held(_)))
+    }
+
+    pub fn holds_all(&self) -> bool {
+        self.0.lock().holds.all
     }
 
     pub fn scale_down(&self, scaled_down: bool) {

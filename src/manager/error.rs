@@ -1,6 +1,6 @@
 //! Why drover could not start, or had to stop.
 
-use crate::k8s::ConnectError;
+use crate::k8s::{ConnectError, KubeError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -14,6 +14,10 @@ pub enum StartError {
     NoNamespace,
     #[error("the config file has [gardener] settings and another api; remove one or the other")]
     StrayGardenerKeys,
+    #[error(
+        "cannot look for the Secret drover-settings, which may have a hold: {0}; drover needs to list and watch Secrets there, or else --config"
+    )]
+    Settings(KubeError),
     #[error("cannot set up HTTPS for cloud calls: {0}")]
     Http(#[from] reqwest::Error),
     #[error("stopped after an internal error; the log above has the cause")]

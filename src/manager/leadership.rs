@@ -40,6 +40,7 @@ pub fn elect(
     let namespace = namespace.map_err(|error| StartError::Election(error.into()))?;
     let leases = leases::of(api, config.policy.controllers);
     let in_use = context.clouds_in_use.subscribe();
+    gate.hold(config.policy.hold);
     let elector = Elector::start(control, namespace, leases, in_use, election, gate);
     (elector.map(Some)).map_err(|error| StartError::Election(error.into()))
 }
@@ -54,7 +55,11 @@ pub async fn steer<F: Reconciler>(
     let (context, mut before) = (&engine.context, Leadership::of(Controllers::NONE));
     loop {
         let config = reloads.borrow_and_update().clone();
-        let now = leadership.borrow_and_update().clone();
+        let mut now = leadership.borrow_and_update().clone();
+        // A shadow changes nothing anyway, and is there to show what lifting the hold would do.
+        if config.policy.hold.all && context.gate.shadow().is_none() {
+            now.jobs = Controllers::NONE;
+        }
         for &(name, ours, foreign) in &now.leases {
             context.metrics.lease(name, ours, foreign);
         }

@@ -53,6 +53,11 @@ pub enum Blocked {
     Held(&'static str),
     #[error("waiting for its turn to drain, as drain.max_concurrent in drover's config is reached")]
     DrainCap,
+    /// For Gardener's node agent.
+    #[error("{0}")]
+    InPlaceUpdate(String),
+    #[error("{0}")]
+    InPlaceUpdateFailed(String),
 }
 
 impl Blocked {
@@ -74,6 +79,8 @@ impl Blocked {
             Self::LagWindow => "LagWindow",
             Self::Hook(_) => "LifecycleHook",
             Self::Drain(_) | Self::DrainCap => "Drain",
+            Self::InPlaceUpdate(_) => "InPlaceUpdate",
+            Self::InPlaceUpdateFailed(_) => "InPlaceUpdateFailed",
             Self::Held(_) => "Held",
             Self::Brake(_) => Self::BRAKE_REASON,
         }

@@ -2,21 +2,25 @@
 
 use super::{Blocked, Call, Change, Request};
 
-/// `hold`: What not to do for now: any of `"creates"`, `"deletes"` and `"remediation"`.
+/// `hold`: What not to do for now: any of `"creates"`, `"deletes"` and `"remediation"`, or `"all"`
+/// to change nothing and take no Lease from a Go controller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Holds {
+    pub all: bool,
     pub creates: bool,
     pub deletes: bool,
     pub remediation: bool,
 }
 
 impl Holds {
+    pub const ALL: Blocked = Blocked::Held("all");
     pub const CREATES: Blocked = Blocked::Held("creates");
     pub const DELETES: Blocked = Blocked::Held("deletes");
 
     /// Each by its name in the config.
-    pub fn each(self) -> [(&'static str, bool); 3] {
+    pub fn each(self) -> [(&'static str, bool); 4] {
         [
+            ("all", self.all),
             ("creates", self.creates),
             ("deletes", self.deletes),
             ("remediation", self.remediation),

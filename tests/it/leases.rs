@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use toml::{Table, toml};
 
+use crate::controls::reconfigure;
 use crate::support::{
     Objects, PAIRS, Pair, Setup, World, drover, eventually, on_each, phase, text,
 };
@@ -113,6 +114,40 @@ async fn nothing_is_changed_while_the_go_controller_holds_its_lease() {
             .until_true("the VM is made", || world.cloud().ever_made() == 1)
             .await;
         assert_eq!(gauge(&world, "drover_leader", lease).await, Some(1.0));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_drover_that_holds_all_changes_nothing_and_takes_a_lease_only_from_a_drover() {
+    on_each([PAIRS[0], PAIRS[2], PAIRS[4]], async |pair| {
+        let lease = machine_lease(pair);
+        let world = electing(pair.setup(toml! { hold = ["all"] }), "15s").await;
+        let mut released = foreign(lease);
+        released["spec"]["holderIdentity"] = "".into();
+        leases(&world).create(&released).await.unwrap();
+        world.start_controller();
+        world.add_machine("a").await;
+        let has_looked = async || gauge(&world, "drover_leader", lease).await;
+        world.until("the Lease is read", has_looked).await;
+        world.idle(3).await;
+        assert_eq!((world.writes().len(), world.cloud().calls().len()), (0, 0));
+
+        reconfigure(&world, toml! { hold = [] }).await;
+        world.all_running(1).await;
+        reconfigure(&world, toml! { hold = ["all"] }).await;
+        let name = world.add_machine("b").await;
+        let first = holder(&world, lease).await;
+        world.controller().signal(Signal::TERM);
+        until_holder(&world, lease, |it| it == "drover_successor").await;
+        world.start_controller();
+        until_holder(&world, lease, |it| it != first && it != "drover_successor").await;
+        world.idle(2).await;
+        assert!(world.machine(&name).await["metadata"]["finalizers"].is_null());
+
+        reconfigure(&world, toml! { hold = [] }).await;
+        world.all_running(2).await;
+        assert_eq!(world.cloud().ever_made(), 2);
     })
     .await;
 }

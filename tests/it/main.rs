@@ -40,6 +40,7 @@ mod reload;
 mod run;
 mod sandbox;
 mod scenarios;
+mod settings_secret;
 mod shadow;
 mod support;
 mod tools;

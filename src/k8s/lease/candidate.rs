@@ -150,7 +150,9 @@ impl Candidate {
     async fn take(&mut self, pick: fn(&JobLease) -> bool) -> bool {
         for lock in self.locks.iter_mut().filter(|lock| pick(&lock.lease)) {
             let is_free = matches!(lock.holder, Some(Holder::Nobody | Holder::Me));
-            if lock.is_wanted && is_free && !lock.is_held() {
+            // A held drover must neither displace a Go controller, nor let one back in by restarting.
+            let may_take = !self.gate.holds_all() || lock.was_drovers();
+            if lock.is_wanted && is_free && may_take && !lock.is_held() {
                 lock.write(&self.api.me, &self.api).await;
                 if lock.holder.is_none() {
                     return false;

@@ -76,6 +76,12 @@ impl LeaseLock {
         (name.starts_with(PREFIX) && name != SUCCESSOR).then_some(name)
     }
 
+    /// Whether a drover was the last to write it.
+    pub fn was_drovers(&self) -> bool {
+        let spec = self.object.as_ref().and_then(|it| it.spec.as_ref());
+        spec.is_some_and(|spec| identity(spec).starts_with(PREFIX))
+    }
+
     /// A renewal that is late still counts if nobody has written in between.
     pub async fn renew(&mut self, api: &LeaseApi) {
         if !self.write(&api.me, api).await {
