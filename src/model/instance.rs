@@ -27,6 +27,8 @@ pub struct Instance {
     pub created: Time,
     pub started: Time,
     pub interruptible: bool,
+    /// The cloud has given notice that it will take this VM back. Some tell only the VM itself.
+    pub termination_notice: bool,
     pub deletion_protected: bool,
     /// It has secure boot or a virtual TPM, where the cloud says.
     pub shielded: bool,

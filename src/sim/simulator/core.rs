@@ -167,6 +167,11 @@ impl Core {
         self.store(|store| store.edit(id, change))
     }
 
+    /// Gives notice that the cloud will take a spot VM back. The VM runs on until it is stopped.
+    pub fn interrupt(&self, id: &str) -> bool {
+        self.edit(id, |vm| vm.interrupted = true)
+    }
+
     pub fn remove(&self, id: &str) -> bool {
         self.store(|store| store.remove(id))
     }

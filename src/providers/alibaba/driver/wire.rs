@@ -25,6 +25,7 @@ pub struct List<T> {
 struct Details<T> {
     #[serde(alias = "Tag", alias = "IpAddress", alias = "NetworkInterface")]
     #[serde(alias = "PrivateIpSet", alias = "Ipv6Set", alias = "SecurityGroupId")]
+    #[serde(alias = "LockReason")]
     items: Option<Vec<T>>,
 }
 
@@ -116,6 +117,13 @@ pub struct EcsInstance {
     inner_ip_address: Option<Details<Text>>,
     public_ip_address: Option<Details<Text>>,
     eip_address: Option<Ip>,
+    operation_locks: Option<Details<Lock>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Lock {
+    lock_reason: Option<Text>,
 }
 
 #[derive(Deserialize)]
@@ -219,6 +227,8 @@ impl From<EcsInstance> for Instance {
             created: time(wire.creation_time),
             started: time(wire.start_time),
             interruptible: wire.spot_strategy.is_some_and(|it| it.starts_with("Spot")),
+            termination_notice: each(&wire.operation_locks)
+                .any(|lock| lock.lock_reason.as_deref() == Some("Recycling")),
             deletion_protected: wire.deletion_protection.unwrap_or(false),
             shielded: false,
         }

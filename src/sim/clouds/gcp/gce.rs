@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::defaults::*;
+use super::metadata::Metadata;
 use super::request::last;
 use super::service::Service;
-use crate::sim::simulator::{CloudServer, Settings, Simulator};
+use crate::sim::simulator::{CloudServer, Server, Settings, Simulator};
 
 /// It stops when dropped.
 pub struct Gce {
@@ -41,6 +42,12 @@ impl Gce {
             "token_uri": format!("{}/token", self.endpoint()),
         });
         key.to_string()
+    }
+
+    /// The metadata server as the VM with this ID sees it. It stops when dropped.
+    pub fn metadata_server(&self, id: &str) -> io::Result<Server> {
+        let (core, id) = (self.core().clone(), id.into());
+        Server::start(Arc::new(Metadata { core, id }))
     }
 
     /// Ends every access token granted so far.

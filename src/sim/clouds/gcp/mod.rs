@@ -14,6 +14,7 @@ mod groups;
 mod identity;
 mod insert;
 mod instances;
+mod metadata;
 mod operation_log;
 mod operations;
 mod options;
