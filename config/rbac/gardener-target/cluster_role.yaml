@@ -20,7 +20,7 @@ rules:
     verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [get]
+    verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list, delete]

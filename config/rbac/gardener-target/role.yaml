@@ -6,7 +6,7 @@ rules:
   # Bootstrap tokens.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create, patch, delete]
+    verbs: [get, create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

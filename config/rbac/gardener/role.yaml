@@ -31,12 +31,17 @@ rules:
     verbs: [create]
   # The brake's ledger. A create cannot be limited by name.
   - apiGroups: [""]
-    resources: [configmaps]
+    resources: [secrets]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [drover-brake]
+    verbs: [get, update]
+  # Where earlier releases kept it.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [drover-brake]
-    verbs: [get, update]
+    verbs: [get]
   # drover acts only while Deployment machine-controller-manager has replicas.
   - apiGroups: [apps]
     resources: [deployments]
