@@ -5,6 +5,7 @@ namespace: openshift-machine-api
 resources:
   - ../../rbac/openshift
   - ../../manager
+  - network_policy.yaml
 images:
   - name: drover
     newName: registry.example.com/drover
@@ -20,3 +21,6 @@ labels:
       app.kubernetes.io/name: drover
 patches:
   - path: manager_patch.yaml
+  - path: no_budget_patch.yaml
+  # Add this when the Go controllers stop, so that drover answers their webhooks.
+  # - path: webhooks_patch.yaml

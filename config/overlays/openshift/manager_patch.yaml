@@ -5,6 +5,11 @@ metadata:
 spec:
   template:
     spec:
+      # OpenShift assigns the user and, from 4.11, the profile. 4.10 refuses a pod that names one.
+      securityContext:
+        runAsUser: null
+        runAsGroup: null
+        seccompProfile: null
       # On the control plane, so that it runs when there are no workers.
       priorityClassName: system-cluster-critical
       nodeSelector:
@@ -15,11 +20,33 @@ spec:
           effect: NoSchedule
       containers:
         - name: drover
+          ports:
+            # The name by which the Service machine-api-operator-webhook finds it.
+            - name: webhook-server
+              containerPort: 8443
           volumeMounts:
+            - name: webhook-cert
+              mountPath: /etc/drover-webhooks
+              readOnly: true
+            - name: trusted-ca
+              mountPath: /etc/pki/ca-trust/extracted/pem
+              readOnly: true
             - name: cloud-token
               mountPath: /var/run/secrets/openshift/serviceaccount
               readOnly: true
       volumes:
+        # OpenShift keeps it for that Service.
+        - name: webhook-cert
+          secret:
+            secretName: machine-api-operator-webhook-cert
+        # The CAs that the cluster trusts, its proxy's among them.
+        - name: trusted-ca
+          configMap:
+            name: mao-trusted-ca
+            optional: true
+            items:
+              - key: ca-bundle.crt
+                path: tls-ca-bundle.pem
         # For credentials that exchange the pod's identity for a short-lived key.
         - name: cloud-token
           projected:
