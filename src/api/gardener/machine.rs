@@ -37,6 +37,9 @@ pub struct Machine {
     pub has_priority: bool,
     pub preserve: Option<Preserve>,
     pub force_deletion: bool,
+    /// As `force_deletion`, for a drain that leaves the VM.
+    #[allow(dead_code)]
+    pub force_drain: bool,
     pub drain_started: Option<Time>,
     pub released: bool,
     pub status: Status,
@@ -199,7 +202,10 @@ impl Object for Machine {
         let (metadata, spec, status) = Parts::<Spec, Status>::read(json)?;
         let meta = metadata.meta();
         let (labels, annotations) = (&metadata.labels, &metadata.annotations);
-        let forced = labels.get("force-deletion").map(|it| it.to_lowercase());
+        let is_set = |label| {
+            let value = labels.get(label).map(|it| it.to_lowercase());
+            matches!(value.as_deref(), Some("true" | "t" | "1"))
+        };
         Ok(Self {
             class_kind: ClassKind::named(&spec.class.kind),
             class: ObjectKey::new(meta.key.namespace.clone(), spec.class.name.clone()),
@@ -213,9 +219,10 @@ impl Object for Machine {
             intent: Intent::stored(annotations, &meta.uid),
             has_priority: annotations.contains_key(PRIORITY_ANNOTATION),
             preserve: Preserve::asked(annotations),
-            force_deletion: matches!(forced.as_deref(), Some("true" | "t" | "1")),
+            force_deletion: is_set("force-deletion"),
+            force_drain: is_set("force-drain"),
             remark: Remark::parse(&status.last_operation.description),
-            drain_started: Drains::stored_start(annotations, meta.deleted),
+            drain_started: Drains::stored_start(annotations, meta.deleted.or(Some(meta.created))),
             released: is_released(annotations),
             finalizers: Shared::new(metadata.finalizers),
             meta,

@@ -44,6 +44,29 @@ pub struct Condition {
     pub last_transition_time: Option<Time>,
 }
 
+#[allow(dead_code)]
+impl Condition {
+    pub fn new(kind: &str, status: &str, reason: &str, message: &str, since: Time) -> Self {
+        let shared = |text: &str| Shared::new(Text::new(text));
+        Self {
+            kind: shared(kind),
+            status: shared(status),
+            reason: Some(shared(reason)),
+            message: Some(shared(message)),
+            last_heartbeat_time: Some(since),
+            last_transition_time: Some(since),
+        }
+    }
+
+    pub fn reason(&self) -> &str {
+        self.reason.as_ref().map_or("", |it| it.as_str())
+    }
+
+    pub fn message(&self) -> &str {
+        self.message.as_ref().map_or("", |it| it.as_str())
+    }
+}
+
 /// When a Machine is to be kept for diagnosis. It and its Node may each say.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Preserve {
@@ -159,6 +182,15 @@ impl Object for TargetNode {
 impl TargetNode {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|each| *each.kind == kind)
+    }
+
+    /// The patch of the status that puts this condition in place of any of its type.
+    #[allow(dead_code)]
+    pub fn with_condition(&self, new: Condition) -> Value {
+        let mut conditions = self.conditions.to_vec();
+        conditions.retain(|each| each.kind != new.kind);
+        conditions.push(new);
+        json!({"metadata": {"resourceVersion": self.version()}, "status": {"conditions": conditions}})
     }
 
     /// Why it is unhealthy, if it is. `must_be_false` are the conditions that mean trouble.
