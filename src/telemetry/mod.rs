@@ -4,12 +4,12 @@ mod access;
 pub mod debug_endpoint;
 mod health;
 pub mod incumbents;
-mod listener;
+pub mod listener;
 pub mod logs;
 pub mod metrics;
 mod page;
 pub mod server;
-mod tls;
+pub mod tls;
 
 pub use health::Stale;
 pub use metrics::Metrics;
