@@ -119,6 +119,23 @@ impl Objects {
         self.send(request).await.cannot(self.action("patch", name))
     }
 
+    /// Posts a `binding` or an `eviction`. Returns the API server's reason if it will not have it.
+    pub async fn offer(
+        &self,
+        subresource: &str,
+        name: &str,
+        body: &Value,
+    ) -> Result<Option<String>> {
+        let (plain, body) = (Default::default(), body.to_string().into());
+        let request = self
+            .requests()
+            .create_subresource(subresource, name, &plain, body);
+        match self.send(request).await {
+            Err(kube::Error::Api(status)) => Ok(Some(status.message)),
+            other => other.map(|_| None).cannot(self.action("change", name)),
+        }
+    }
+
     /// Succeeds if the object is gone already.
     pub async fn delete(&self, name: &str) -> Result<()> {
         self.delete_with(name, &DeleteParams::default()).await
@@ -164,6 +181,11 @@ fn unless_missing(reply: kube::Result<Value>) -> kube::Result<Option<Value>> {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Null if there is nothing at `pointer`.
+pub fn part<'a>(object: &'a Value, pointer: &str) -> &'a Value {
+    object.pointer(pointer).unwrap_or(&Value::Null)
 }
 
 /// The entry of `status.conditions` with this type.

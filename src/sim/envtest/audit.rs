@@ -25,7 +25,9 @@ pub struct Request {
 
 impl Request {
     pub fn is_write(&self) -> bool {
+        // A review is a question, and stores nothing.
         !matches!(self.verb.as_str(), "get" | "list" | "watch")
+            && !self.resource.ends_with("reviews")
     }
 }
 

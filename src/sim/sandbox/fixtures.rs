@@ -1,14 +1,16 @@
-//! What other projects' sample manifests expect to find, besides the sample fleet's own needs.
+//! The sandbox's set, and what other projects' sample manifests expect to find.
 
 use kube::Client;
 use serde_json::{Value, json};
 
-use super::owners;
+use super::stand_ins;
+use crate::api::cluster_api::{Infra, Provider};
 use crate::api::gardener::class::ClassKind;
 use crate::sim::Result;
-use crate::sim::fleet::{self, Api, Cloud, Scenario, gardener};
-use crate::sim::objects::{Objects, text};
+use crate::sim::fleet::{self, Api, CLUSTER, Cloud, Scenario, gardener};
+use crate::sim::objects::{Objects, part, text};
 
+pub const SET: &str = "workers";
 /// Has the credentials and the user data, for a Gardener class that names only `secretRef`.
 const CLASS_SECRET: &str = "class-secret";
 
@@ -27,7 +29,7 @@ pub fn crds(api: Api) -> Vec<Value> {
         };
         crds.extend(gardener::legacy_crds().into_iter().filter(is_typed_class));
     }
-    crds.extend(owners::crds(api));
+    crds.extend(stand_ins::crds(api));
     crds
 }
 
@@ -48,4 +50,42 @@ pub async fn install(scenario: &Scenario, client: &Client) -> Result<()> {
         "stringData": Value::from_iter(keys.flatten()),
     });
     Objects::like(client, &secret).ensure(&secret).await
+}
+
+/// The set that the sandbox starts with, and what goes with it.
+pub fn set(scenario: &Scenario, replicas: usize) -> (Value, Option<Value>) {
+    let machine = scenario.machine(SET);
+    let object = |api_version: &str, kind: &str, spec: Value| {
+        let metadata = json!({ "name": SET, "namespace": scenario.namespace });
+        json!({ "apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec })
+    };
+    let (api_version, labels) = (
+        text(&machine, "/apiVersion"),
+        part(&machine, "/metadata/labels"),
+    );
+    let metadata =
+        json!({ "labels": labels, "annotations": part(&machine, "/metadata/annotations") });
+    let template = json!({ "metadata": metadata, "spec": part(&machine, "/spec") });
+    match scenario.api {
+        Api::Openshift => (
+            scenario.machine_set(SET, replicas),
+            scenario.health_check(SET),
+        ),
+        Api::Gardener => {
+            let spec = json!({ "replicas": replicas, "selector": { "matchLabels": labels }, "template": template });
+            (object(api_version, "MachineSet", spec), None)
+        }
+        Api::ClusterApi => {
+            let kind = Infra::TEMPLATE.kind;
+            let reference = json!({ "apiVersion": api_version, "kind": kind, "name": SET });
+            let machine =
+                json!({ "spec": { "clusterName": CLUSTER, "infrastructureRef": reference } });
+            let spec = json!({ "clusterName": CLUSTER, "replicas": replicas, "template": machine });
+            let set = object("cluster.x-k8s.io/v1beta1", "MachineDeployment", spec);
+            (
+                set,
+                Some(object(api_version, kind, json!({ "template": template }))),
+            )
+        }
+    }
 }

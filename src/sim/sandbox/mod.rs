@@ -1,7 +1,7 @@
 //! Everything that `drover sandbox` runs, put together.
 
 mod fixtures;
-mod owners;
+mod stand_ins;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,25 +12,26 @@ use serde_json::json;
 use tokio::task::JoinSet;
 use toml::toml;
 
-pub use self::owners::MAX_MACHINES;
+use self::fixtures::SET;
+pub use self::stand_ins::MAX_MACHINES;
 use super::envtest::{ADMIN, Binaries, ControlPlane, Options};
 use super::fleet::{self, Api, Cloud, Controller, MachineCounter, Scenario, Tally, merge};
 use super::kubelet::{self, Kubelets};
 use super::objects::{Objects, create_all, install_crds, text};
 use super::simulator::{Settings, Timing};
 use super::{Context, Error, Result};
-use crate::api::cluster_api::{Infra, Provider};
 
-const SET: &str = "workers";
 const USER: &str = "drover";
+/// How long the Nodes of deleted Machines may stand still.
+const NODE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Dropping it stops every process and removes every file.
 pub struct Sandbox {
     // Fields drop in this order, so the controller goes before what it talks to.
     controller: Controller,
     counter: MachineCounter,
-    _owners: JoinSet<()>,
-    _kubelets: Option<Kubelets>,
+    _stand_ins: JoinSet<()>,
+    _kubelets: Kubelets,
     scenario: Arc<Scenario>,
     client: Client,
     plane: ControlPlane,
@@ -70,7 +71,7 @@ impl Sandbox {
         install_crds(&client, &fixtures::crds(api)).await?;
         fixtures::install(&scenario, &client).await?;
 
-        let mut config = toml! { refresh_period = "10s" };
+        let mut config = toml! { refresh_period = "10s" [drain] retry_max = "5s" };
         merge(&mut config, scenario.config());
         let program = std::env::current_exe().cannot("find drover's own executable")?;
         let kubeconfig = plane.kubeconfig(USER, &scenario.namespace)?;
@@ -82,48 +83,22 @@ impl Sandbox {
             controller: Controller::start_with(&program, &kubeconfig, &config, |run| {
                 run.envs(fixtures::environment())
             })?,
-            _owners: owners::start(scenario.clone(), client.clone()),
+            _stand_ins: stand_ins::start(scenario.clone(), client.clone()),
             counter: MachineCounter::start(&scenario, &client).await,
-            _kubelets: fleet::keeps_nodes(api)
-                .then(|| Kubelets::start(client.clone(), scenario.cloud(), options)),
+            _kubelets: Kubelets::start(client.clone(), scenario.cloud(), options),
             scenario,
             client,
             plane,
         })
     }
 
-    /// A MachineSet, with a health check where the API has them; or else single Machines.
     pub async fn create_fleet(&self, machines: usize) -> Result<()> {
-        if !self.has_set() {
-            let names = || (0..machines).map(|number| format!("{SET}-{number}"));
-            create_all(
-                &self.client,
-                names().filter_map(|name| self.scenario.owner(&name)),
-            )
-            .await?;
-            return create_all(
-                &self.client,
-                names().map(|name| self.scenario.machine(&name)),
-            )
-            .await;
-        }
-        let set = self.scenario.machine_set(SET, machines);
-        create_all(
-            &self.client,
-            self.scenario.health_check(SET).into_iter().chain([set]),
-        )
-        .await
+        let (set, companion) = fixtures::set(&self.scenario, machines);
+        create_all(&self.client, companion.into_iter().chain([set])).await
     }
 
     pub async fn delete_fleet(&self) -> Result<()> {
-        if !self.has_set() {
-            return self
-                .scenario
-                .objects(&self.client, "Machine")
-                .delete_all()
-                .await;
-        }
-        let sets = self.scenario.objects(&self.client, "MachineSet");
+        let sets = Objects::like(&self.client, &fixtures::set(&self.scenario, 0).0);
         sets.patch(SET, &json!({ "spec": { "replicas": 0 } }))
             .await
             .map(drop)
@@ -147,7 +122,12 @@ impl Sandbox {
 
     /// For after a fleet of `machines` has come and gone.
     pub async fn check_nothing_is_left(&self, machines: usize) -> Result<()> {
-        let nodes = self.nodes().list().await?.len();
+        // Cluster API's core deletes a Node only after the VM has gone.
+        let (mut nodes, mut before) = (self.nodes().list().await?.len(), usize::MAX);
+        while 0 < nodes && nodes < before {
+            tokio::time::sleep(NODE_PATIENCE).await;
+            (before, nodes) = (nodes, self.nodes().list().await?.len());
+        }
         match (self.scenario.cloud().ever_made(), self.vm_count(), nodes) {
             (made, 0, 0) if made == machines => Ok(()),
             (made, left, nodes) => Err(self.failure(&format!(
@@ -159,48 +139,50 @@ impl Sandbox {
     /// Shell lines to try in another terminal.
     pub async fn guide(&self, binaries: &Binaries, machines: usize) -> Result<String> {
         let kubeconfig = quoted(&self.plane.kubeconfig(ADMIN, &self.scenario.namespace)?);
-        let mut lines = vec![format!("export KUBECONFIG={kubeconfig}")];
+        let mut lines = vec![
+            format!("export KUBECONFIG={kubeconfig}"),
+            format!(
+                "export DROVER_CONFIG={}",
+                quoted(&self.controller.config_path())
+            ),
+        ];
         if which::which("kubectl").is_err()
             && let Some(kubectl) = &binaries.kubectl
         {
             lines.push(format!("kubectl() {{ {} \"$@\"; }}", quoted(kubectl)));
         }
-        if self.has_set() {
-            lines.push("kubectl get machinesets,machines,nodes".into());
-            lines.push(format!(
-                "kubectl scale machineset {SET} --replicas={}",
-                machines + 5
-            ));
-        } else if self.scenario.api == Api::Gardener {
-            lines.push("kubectl get machineclasses,machines,nodes".into());
-            lines.push(format!("kubectl delete machine {SET}-0"));
-        } else {
-            let kind = Infra::MACHINE.kind.to_lowercase();
-            lines.push(format!("kubectl get {}", Infra::MACHINE.plural));
-            lines.push(format!("kubectl delete {kind} {SET}-0"));
-        }
-        if let Some(node) = self.nodes().list().await?.first()
-            && self.scenario.health_check(SET).is_some()
-        {
-            let sick =
-                json!({ "status": { "conditions": [{ "type": "Ready", "status": "False" }] } });
-            let node = text(node, "/metadata/name");
-            lines.push(format!(
-                "kubectl patch node {node} --subresource=status -p '{sick}'"
-            ));
-        }
-        let config = quoted(&self.controller.config_path());
-        lines.push(format!("drover audit --config {config}"));
+        let set = text(&fixtures::set(&self.scenario, 0).0, "/kind").to_lowercase();
+        lines.extend([
+            format!("kubectl get {set}s,machines,nodes"),
+            format!("kubectl scale {set} {SET} --replicas={}", machines + 5),
+            "drover audit".into(),
+        ]);
         lines.push(format!("tail {}", quoted(&self.controller.log_path())));
         lines.push(format!("curl {}", self.controller.metrics_url()));
+        // Only a Gardener Machine may have another name than its Node.
+        let machine = match self.scenario.api {
+            Api::Gardener => "-l node=$NODE",
+            Api::Openshift | Api::ClusterApi => "$NODE",
+        };
+        let lines = lines.join("\n  ");
         Ok(format!(
-            "\nTry these in another terminal:\n\n  {}\n\nCtrl-C stops everything.",
-            lines.join("\n  ")
-        ))
-    }
+            "
+Try these in another terminal:
 
-    fn has_set(&self) -> bool {
-        fleet::keeps_sets(self.scenario.api)
+  {lines}
+
+Watch a budget hold a drain, and then release it:
+
+  kubectl create deployment web --image=web --replicas=2
+  kubectl create poddisruptionbudget web --selector=app=web --min-available=2
+  kubectl rollout status deployment web
+  NODE=$(kubectl get pod web-0 -o 'jsonpath={{.spec.nodeName}}')
+  kubectl delete machine {machine} --wait=false
+  drover explain
+  kubectl scale deployment web --replicas=3
+
+Ctrl-C stops everything."
+        ))
     }
 
     fn nodes(&self) -> Objects {
