@@ -9,6 +9,7 @@ use crate::model::{Blocked, Fault, Tags, Text};
 use crate::providers::gcp::manifest::{add_resource_tags, rules};
 use crate::providers::gcp::spec::{self, Spec};
 
+const ROLE_LABEL: &str = "capg-role";
 /// Compute Engine takes 64, and three are drover's.
 const MAX_LABELS: usize = 61;
 
@@ -41,13 +42,15 @@ pub fn launch(
     faults.extend(problem.map(|it| Fault::new("the Cluster's name", it)));
     spec.network_tags.extend(tags);
 
-    let shared = lower_case(&cluster.additional_labels);
+    let mut shared = lower_case(&cluster.additional_labels);
+    shared.retain(|key, _| !spec.labels.contains_key(key));
     let root = format!("GCPCluster {cluster_name}: spec");
     let mut check = Check::new(root);
     rules::labels(&mut check, "additionalLabels", &shared);
     rules::resource_tags(&mut check, &cluster.resource_manager_tags);
     spec.labels = shared.into_iter().chain(spec.labels).collect();
-    if spec.labels.len() > MAX_LABELS {
+    let is_added = |key: &&Text| *key != ROLE_LABEL && !marks.contains_key(*key);
+    if spec.labels.keys().filter(is_added).count() > MAX_LABELS {
         let problem = format!("takes at most {MAX_LABELS} entries, with the GCPCluster's");
         faults.push(Fault::new("spec.additionalLabels", problem));
     }
@@ -59,7 +62,7 @@ pub fn launch(
             faults.extend((disk.image.is_empty()).then(|| Fault::new("spec.image", problem)));
         }
     }
-    spec.labels.insert("capg-role".into(), role.into());
+    spec.labels.insert(ROLE_LABEL.into(), role.into());
     for interface in &mut spec.interfaces {
         interface.project = cluster.network.host_project.clone();
         interface.network = or(&cluster.network.name, "default");
@@ -80,4 +83,37 @@ fn usual_image(version: &str, project: &str) -> Option<Text> {
     let (major, minor) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
     let family = format!("capi-ubuntu-1804-k8s-v{major}-{minor}");
     Some(format!("projects/{project}/global/images/family/{family}").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::providers::gcp::cluster_api::{Capg, template};
+
+    fn labels(of_cluster: Value, own: Value) -> Result<Tags, Blocked> {
+        let cluster = serde_json::from_value(json!({"additionalLabels": of_cluster})).unwrap();
+        let role = Role::<Capg> {
+            cluster: "a",
+            infrastructure: ("a", &cluster),
+            control_plane: false,
+            version: "v1.34.0",
+        };
+        let spec = json!({"instanceType": "n2-standard-2", "additionalLabels": own});
+        launch(&role, "a", &template::parse(&spec)).map(|spec| spec.labels)
+    }
+
+    #[test]
+    fn a_label_that_is_replaced_is_neither_judged_nor_counted() {
+        let bad = || json!({"team": "a/b"});
+        assert!(matches!(labels(bad(), json!({})), Err(Blocked::Missing(_))));
+        assert_eq!(labels(bad(), json!({"team": "c"})).unwrap()["team"], "c");
+
+        let full = || Value::from_iter((0..MAX_LABELS).map(|n| (format!("k{n}"), "")));
+        let fixed = json!({"capg-role": "other", "capg-cluster-a": "owned"});
+        assert_eq!(labels(full(), fixed).unwrap()[ROLE_LABEL], "node");
+        let crowded = labels(full(), json!({"more": ""}));
+        assert!(matches!(crowded, Err(Blocked::Invalid(_))));
+    }
 }

@@ -1,6 +1,7 @@
 //! A GCPMachine's spec as a launch spec, before its cluster has added to it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -114,7 +115,7 @@ pub fn parse(value: &Value) -> Template<Spec> {
         can_ip_forward: config.ip_forwarding != Some(Switch::Disabled),
         scheduling: scheduling(&config, confidential),
         gpus: config.guest_accelerators.clone(),
-        shielding: shielded.map_or(Shielding::Unset, Shielded::shielding),
+        shielding: shielded.map_or(Shielding::Unset, shielding),
         confidential,
         ..Spec::default()
     }
@@ -210,12 +211,26 @@ fn scheduling(config: &Config, confidential: Option<Confidential>) -> Scheduling
     }
 }
 
+/// Integrity monitoring needs the vTPM. Unless it is asked for by name, it goes off with that. If
+/// it is, the vTPM stays on, as it does under the Go controller, which never sends a `false`.
+fn shielding(config: &Shielded) -> Shielding {
+    let has_vtpm = config.virtualized_trusted_platform_module != Some(Switch::Disabled);
+    let monitoring = config.integrity_monitoring;
+    let integrity_monitoring = monitoring.map_or(has_vtpm, |it| it == Switch::Enabled);
+    Shielding::Set {
+        secure_boot: config.secure_boot == Some(Switch::Enabled),
+        vtpm: has_vtpm || integrity_monitoring,
+        integrity_monitoring,
+    }
+}
+
+/// Only what the CRD, the Go controller's webhook or Compute Engine refuses too.
 fn examine(config: &Config, spec: &Spec, check: &mut Check) {
     check.require("instanceType", &spec.machine_type);
     rules::labels(check, "additionalLabels", &spec.labels);
     rules::names(check, "additionalNetworkTags", &spec.network_tags);
     // Two of Compute Engine's 64 tags are the cluster's.
-    let crowded = spec.network_tags.len() > 62;
+    let crowded = spec.network_tags.iter().unique().count() > 62;
     check.refuse("additionalNetworkTags", crowded, "takes at most 62 entries");
     rules::metadata(check, "additionalMetadata", &config.additional_metadata);
     let clashes = spec.metadata.contains_key("user-data");
@@ -227,8 +242,7 @@ fn examine(config: &Config, spec: &Spec, check: &mut Check) {
         check.require("ipCidrRange", &range.cidr)
     });
     check.each("guestAccelerators", &spec.gpus, |check, gpu| {
-        check.require("type", &gpu.kind);
-        check.refuse("count", gpu.count == 0, "must be at least 1");
+        check.require("type", &gpu.kind)
     });
     let series: &[&str] = match spec.confidential {
         None => return,
@@ -272,6 +286,53 @@ mod tests {
             ("local-ssd", 375, true, None),
         ];
         assert_eq!(Vec::from_iter(disks), expected);
+    }
+
+    #[test]
+    fn any_shielding_is_taken_and_monitoring_never_lacks_its_vtpm() {
+        let (on, off) = (Some("Enabled"), Some("Disabled"));
+        for (asked, sent) in [
+            ((None, None), (true, true)),
+            ((None, on), (true, true)),
+            ((None, off), (true, false)),
+            ((on, None), (true, true)),
+            ((on, on), (true, true)),
+            ((on, off), (true, false)),
+            ((off, None), (false, false)),
+            ((off, on), (true, true)),
+            ((off, off), (false, false)),
+        ] {
+            let Template { spec, faults } = parse(&json!({
+                "instanceType": "n2-standard-2",
+                "shieldedInstanceConfig": {
+                    "virtualizedTrustedPlatformModule": asked.0,
+                    "integrityMonitoring": asked.1,
+                },
+            }));
+            let expected = Shielding::Set {
+                secure_boot: false,
+                vtpm: sent.0,
+                integrity_monitoring: sent.1,
+            };
+            assert_eq!((spec.shielding, faults), (expected, vec![]), "{asked:?}");
+        }
+    }
+
+    #[test]
+    fn what_the_go_controller_sends_is_not_refused() {
+        for mut spec in [
+            json!({"additionalNetworkTags": vec!["same"; 63]}),
+            json!({"additionalLabels": {"Team": ""}}),
+            json!({"additionalMetadata": [{"key": "no-value"}]}),
+            json!({"guestAccelerators": [{"type": "nvidia-l4"}], "onHostMaintenance": "Migrate"}),
+            json!({"preemptible": true, "provisioningModel": "Spot"}),
+            json!({"preemptible": true, "provisioningModel": "Standard"}),
+            json!({"confidentialCompute": "Disabled", "onHostMaintenance": "Migrate"}),
+            json!({"serviceAccounts": {}}),
+        ] {
+            spec["instanceType"] = json!("n2-standard-2");
+            assert_eq!(parse(&spec).faults, [], "{spec}");
+        }
     }
 
     #[test]
