@@ -13,6 +13,8 @@ transformers:
 resources:
   - ../../rbac/cluster-api
   - ../../manager
+patches:
+  - path: manager_patch.yaml
 images:
   - name: drover
     newName: registry.example.com/drover

@@ -11,6 +11,11 @@ rules:
     resources: [leases]
     resourceNames: [controller-leader-election-capg]
     verbs: [get, update]
+  # For preflight, to see whether CAPG runs behind the filter.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [controller-leader-filtered-capg]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
