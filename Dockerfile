@@ -18,18 +18,25 @@ RUN mkdir src benches \
 COPY src src
 COPY config/drover.toml config/
 COPY config/crd config/crd
-# The links are the paths at which OpenShift's operator and CAPG's manifest start a controller.
 RUN touch src/lib.rs src/main.rs \
     && cargo build --release --locked --no-default-features --target host-tuple \
-    && install -D target/*/release/drover /out/drover \
-    && ln -s drover /out/machine-controller-manager \
-    && ln -s drover /out/manager
+    && install -D target/*/release/drover out/drover
+
+# The paths at which OpenShift's operator, Gardener and CAPG start their controllers.
+RUN for command in \
+        machine-controller-manager machineset-controller nodelink-controller machine-healthcheck \
+        termination-handler machine-controller manager; \
+    do ln -s drover "out/$command"; done
 
 FROM ${RUNTIME}
 LABEL org.opencontainers.image.title="drover" \
       org.opencontainers.image.description="A Kubernetes machine controller" \
       org.opencontainers.image.licenses="Apache-2.0"
-COPY --from=build /out/ /
-# A number, so that the kubelet can tell that it is not root.
-USER 65532:65532
+COPY --from=build /src/out/ /
+# Every user may enter it, unlike the base image's home. Some pods start ./machine-controller.
+WORKDIR /
+# OpenShift's termination handler reads the kubelet's keys, and its pod names no user.
+USER 0:0
+# Every other command that starts as root changes to this user before it does anything else.
+ENV DROVER_USER=65532
 ENTRYPOINT ["/drover"]

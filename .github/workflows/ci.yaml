@@ -34,4 +34,10 @@ jobs:
         with:
           persist-credentials: false
       - run: docker build --tag drover .
-      - run: docker run --rm --read-only drover --version
+      - name: Start it as the image's user, and as one of OpenShift's
+        run: |
+          for command in drover machine-controller-manager termination-handler; do
+            for user in "" 1000650000:0; do
+              docker run --rm --read-only --network none --user "$user" --entrypoint "/$command" drover --help
+            done
+          done
