@@ -130,8 +130,47 @@ async fn each_deployment_agrees_with_its_settings() {
         if let Some(target) = settings["gardener"]["target_kubeconfig"].as_str() {
             assert!(volume_of(target)["projected"].is_object());
         }
-        let port = &container["ports"][0]["containerPort"];
-        assert_eq!(settings["metrics"]["address"], format!("0.0.0.0:{port}"));
+        if let Some(folder) = settings["webhooks"]["cert_dir"].as_str() {
+            assert!(volume_of(&format!("{folder}/tls.crt"))["secret"].is_object());
+        }
+        for port in container["ports"].as_array().unwrap() {
+            let table = text(port, "/name").replace("webhook-server", "webhooks");
+            let address = format!("0.0.0.0:{}", port["containerPort"]);
+            assert_eq!(settings[table]["address"], address);
+        }
         assert_eq!(settings["api"], overlay);
+        assert_eq!(settings["hold"], json!(["all"]), "{overlay}");
+        // The image starts as root, so a pod that names no user starts only on OpenShift.
+        let user = &pod["securityContext"]["runAsUser"];
+        assert_eq!(*user == 65532, overlay != "openshift");
     }
+}
+
+#[tokio::test]
+async fn the_openshift_overlay_fits_the_oldest_release_and_the_newest() {
+    let rendered = render("overlays/openshift").await;
+    for refused_by_4_10 in ["seccompProfile", "runAsUser", "unhealthyPodEvictionPolicy"] {
+        assert!(!rendered.contains(refused_by_4_10), "{refused_by_4_10}");
+    }
+    let objects = objects(&rendered);
+    let pod = &of_kind(&objects, "Deployment")["spec"]["template"];
+    let container = &pod["spec"]["containers"][0];
+    let policy = &of_kind(&objects, "NetworkPolicy")["spec"];
+    // Until the takeover, the Go controller alone answers the webhooks.
+    assert_eq!(
+        policy["podSelector"]["matchLabels"],
+        pod["metadata"]["labels"]
+    );
+    let numbers = |ports: &Value, field: &str| -> BTreeSet<_> {
+        let ports = ports.as_array().unwrap().iter();
+        ports.map(|port| port[field].as_u64().unwrap()).collect()
+    };
+    assert_eq!(
+        numbers(&policy["ingress"][0]["ports"], "port"),
+        numbers(&container["ports"], "containerPort")
+    );
+    assert_eq!(policy["egress"], json!([{}]));
+    let election = json!(settings(&objects)["leader_election"]);
+    let times = ["lease_duration", "renew_deadline", "retry_period"].map(|key| &election[key]);
+    assert_eq!(times, ["137s", "107s", "26s"]);
 }

@@ -1,6 +1,7 @@
 //! What `config/` ships, and a controller that runs as it says: with its ConfigMap, and with no
 //! more rights than its ServiceAccount.
 
+mod image;
 mod lifecycle;
 mod manifests;
 mod monitoring;
@@ -29,9 +30,13 @@ fn read(path: &str) -> String {
     std::fs::read_to_string(repository(path)).unwrap()
 }
 
-/// It never sees the kubeconfig of whoever runs the tests.
-async fn kubectl(kubeconfig: &Path, arguments: &[&str], input: &str) -> String {
-    let program = Binaries::find().await.unwrap().kubectl.expect("no kubectl");
+/// Its output, or its errors. It never sees the kubeconfig of whoever runs the tests.
+async fn client(
+    program: PathBuf,
+    kubeconfig: &Path,
+    arguments: &[&str],
+    input: &str,
+) -> Result<String, String> {
     let home = Scratch::new().unwrap();
     let mut command = Command::new(program);
     command
@@ -49,9 +54,16 @@ async fn kubectl(kubeconfig: &Path, arguments: &[&str], input: &str) -> String {
     let waiting = tokio::task::spawn_blocking(|| child.wait_with_output());
     let output = waiting.await.unwrap().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
-    let is_sound = output.status.success() && !errors.contains("PodSecurity");
-    assert!(is_sound, "kubectl {arguments:?}: {errors}");
-    String::from_utf8(output.stdout).unwrap()
+    match output.status.success() && !errors.contains("PodSecurity") {
+        true => Ok(String::from_utf8(output.stdout).unwrap()),
+        false => Err(errors.into()),
+    }
+}
+
+async fn kubectl(kubeconfig: &Path, arguments: &[&str], input: &str) -> String {
+    let program = Binaries::find().await.unwrap().kubectl.expect("no kubectl");
+    let outcome = client(program, kubeconfig, arguments, input).await;
+    outcome.unwrap_or_else(|errors| panic!("kubectl {arguments:?}: {errors}"))
 }
 
 /// A folder of `config/`, as kustomize renders it.
@@ -61,6 +73,7 @@ async fn render(folder: &str) -> String {
 }
 
 fn objects(yaml: &str) -> Vec<Value> {
+    let yaml = yaml.trim_start().trim_start_matches("---\n");
     yaml.split("\n---\n").map(crate::support::yaml).collect()
 }
 
@@ -82,7 +95,12 @@ impl Account {
     async fn install(plane: &ControlPlane, manifests: &str) -> Self {
         let account = objects(manifests);
         let namespace = text(of_kind(&account, "ServiceAccount"), "/metadata/namespace");
-        let labels = json!({"pod-security.kubernetes.io/warn": "restricted"});
+        // OpenShift adds the seccomp profile that the stricter level asks for.
+        let level = match manifests.contains("machine.openshift.io") {
+            true => "baseline",
+            false => "restricted",
+        };
+        let labels = json!({"pod-security.kubernetes.io/warn": level});
         let metadata = json!({"name": namespace, "labels": labels});
         let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let admin = plane.kubeconfig(ADMIN, namespace).unwrap();
@@ -100,6 +118,19 @@ impl Account {
         let admin = plane.kubeconfig(ADMIN, &self.0).unwrap();
         let token = kubectl(&admin, &["create", "token", "drover"], "").await;
         plane.kubeconfig_text(token.trim(), &self.0)
+    }
+
+    /// Has the world's controller run as this account, with `settings` under the world's own.
+    async fn runs(&self, world: &mut World, mut settings: Table, scratch: &Scratch) {
+        let kubeconfig = self.kubeconfig(&world.plane).await;
+        world.kubeconfig = scratch.write("kubeconfig", kubeconfig).unwrap();
+        // No certificate is mounted here, and no test waits for OpenShift's slow renewals.
+        settings.remove("webhooks");
+        let election = settings["leader_election"].as_table_mut().unwrap();
+        election.retain(|key, _| key == "namespace");
+        let mut ours = std::mem::replace(&mut world.config, settings);
+        ours.retain(|key, _| !["leader_election", "namespace", "api"].contains(&key));
+        merge(&mut world.config, ours);
     }
 
     /// What it has been allowed, and what refused, such as `patch machines/status`.
@@ -159,18 +190,20 @@ impl Deployed {
         let (overlay, apart) = (fleet::name(setup.api), setup.target == Target::Apart);
         let (mut world, scratch) = (World::prepare(setup).await, Scratch::new().unwrap());
         let mut manifests = render(&format!("overlays/{overlay}")).await;
-        for shipped in ["openshift-machine-api", "shoot--project--name"] {
+        // The last is a ClusterRole's, and worlds share a cluster.
+        for shipped in [
+            "openshift-machine-api",
+            "shoot--project--name",
+            "drover-openshift",
+        ] {
             manifests = manifests.replace(shipped, &world.namespace);
         }
         let own = format!("namespace: {}", world.namespace);
         let manifests = manifests.replace("namespace: default", &own);
         let account = Account::install(&world.plane, &manifests).await;
-        let kubeconfig = account.kubeconfig(&world.plane).await;
-        world.kubeconfig = scratch.write("kubeconfig", kubeconfig).unwrap();
-
-        let mut ours = std::mem::replace(&mut world.config, settings(&objects(&manifests)));
-        ours.retain(|key, _| !["leader_election", "namespace", "api"].contains(&key));
-        merge(&mut world.config, ours);
+        let mut settings = settings(&objects(&manifests));
+        settings.remove("hold");
+        account.runs(&mut world, settings, &scratch).await;
         let mut in_target = None;
         if let Some(plane) = world.target_plane.as_ref().filter(|_| apart) {
             let manifests = render("overlays/gardener-target").await;
