@@ -2,6 +2,7 @@
 //! nothing of Kubernetes. Queueing, batching and caching happen before it, in `dispatch`.
 
 pub mod credential_cache;
+pub mod denials;
 mod driver;
 pub mod errors;
 pub mod fields;

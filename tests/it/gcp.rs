@@ -320,7 +320,11 @@ async fn control_plane_vms_join_their_group_and_pools_and_leave_them_even_when_s
         format!("{CLUSTER}-master-{}", gcp::ZONE),
     );
     world.gce().add_target_pool("api");
-    world.gce().add_backend_service(&service);
+    world.gce().add_backend(&service, gcp::ZONE, &group);
+    // Longer than three polls, after which an operation that cannot be read is given up.
+    world
+        .gce()
+        .options(|options| options.operation_time = Duration::from_millis(700));
     let master = |machine: &mut Value| {
         machine["metadata"]["labels"][ROLE] = "master".into();
         provider_spec(machine)["targetPools"] = json!(["api"]);
@@ -361,6 +365,24 @@ async fn control_plane_vms_join_their_group_and_pools_and_leave_them_even_when_s
         actions,
         ["instanceGroups.removeInstances", "instances.delete"]
     );
+    let sent = |action| {
+        let calls = world.cloud().calls_of(action);
+        let members = |call: &simulator::Call| {
+            call.parameters["body"]["instances"]
+                .as_array()
+                .unwrap()
+                .len()
+        };
+        calls.iter().map(members).sum::<usize>()
+    };
+    assert_eq!(
+        (
+            sent("targetPools.addInstance"),
+            sent("targetPools.removeInstance")
+        ),
+        (2, 1)
+    );
+    assert_eq!(world.cloud().count("regionOperations.get"), 1);
 }
 
 #[tokio::test]

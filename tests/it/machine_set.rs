@@ -271,6 +271,10 @@ async fn capacity_is_annotated_even_with_the_set_controller_off() {
         ..Setup::default()
     })
     .await;
+    // OpenShift's credentials may not read instance types, so a VM shows the size.
+    world
+        .cloud()
+        .plant((world.scenario.descriptor.openshift.vm)("sample"));
     let by_hand = json!({"machine.openshift.io/vCPU": "7"});
     let known = add_set(&world, "known", 1, |set| {
         set["metadata"]["annotations"] = by_hand.clone()

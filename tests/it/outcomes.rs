@@ -158,6 +158,8 @@ async fn a_machine_runs_only_once_its_vm_has_joined_its_load_balancers() {
                 machine["metadata"]["labels"][role] = json!("master");
                 provider_spec(&mut machine)["targetPools"] = json!(["api"]);
                 gce.add_target_pool("api");
+                // OpenShift does not grant what a new backend takes.
+                gce.permit(gce.permissions().with("compute.instanceGroups.use"));
                 format!("{CLUSTER}-master-{ZONE}")
             }
         };

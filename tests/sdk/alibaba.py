@@ -134,6 +134,13 @@ class Instances(Simulated):
         self.assertEqual(len(self.instances(tag=wanted)), 1000)
         self.assertEqual(self.instances(instance_ids="[]"), [])
 
+    def test_an_instance_states_the_size_of_its_type(self) -> None:
+        self.create()
+        self.create(instance_type="ecs.gn6.xlarge")
+        (vm,) = self.instances(instance_type="ecs.gn6.xlarge")
+        self.assertEqual((vm.cpu, vm.memory, vm.gpuamount), (4, 16384, 1))
+        self.assertEqual(vm.operation_locks.lock_reason, [])
+
     def test_new_tags_and_wildcards_find_an_instance(self) -> None:
         ids = self.create(instance_name="web-1")
         self.create(instance_name="db-1")

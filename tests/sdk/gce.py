@@ -289,6 +289,11 @@ class Credentials(Simulated):
         with self.refused(401, "authError"):
             self.call("instances.list")
 
+    def test_a_key_of_another_universe_signs_its_own_token(self) -> None:
+        self.sign_in(self.key(universe_domain="sovereign.invalid"))
+        self.assertEqual(self.http.token.count("."), 2)
+        self.assertEqual(self.call("instances.list"), {})
+
     # Impersonation is not checked: the library does it only over HTTPS.
     def test_federation_yields_a_working_token(self) -> None:
         file = Path(self.enterContext(tempfile.TemporaryDirectory()), "token")

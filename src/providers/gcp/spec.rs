@@ -37,6 +37,8 @@ pub struct Spec {
     pub boot_script: BootScript,
     /// Bound to the VM and its disks.
     pub resource_tags: Vec<ResourceTag>,
+    /// Whether a tag that is missing or hidden is left out, rather than keeping the VM from being made.
+    pub skips_unresolved_tags: bool,
     pub can_ip_forward: bool,
     pub deletion_protection: bool,
     pub nested_virtualization: Option<bool>,

@@ -65,6 +65,8 @@ impl RatePermit for Bench {
 impl Bench {
     pub fn new(cloud: Cloud) -> Self {
         let scenario = Scenario::start(Api::Openshift, cloud, "ns", Default::default()).unwrap();
+        // So that every kind of call gets a real reply.
+        scenario.simulator.permit(Default::default());
         let meddler = Arc::new(Meddler {
             cloud: scenario.simulator.handler(),
             meddle: Mutex::default(),

@@ -10,6 +10,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::calls::{Call, Count, Outcome, Record, Refusal};
 use super::faults::{Dialect, Fault, FaultRates, Script};
 use super::limiter::{Limit, Limiter};
+use super::permissions::Permissions;
 use super::store::{Store, Timing};
 use super::vm::{Vm, VmEvent, VmState};
 
@@ -39,6 +40,7 @@ struct State {
     dialect: Dialect,
     store: Store,
     limiter: Limiter,
+    permissions: Permissions,
     script: Script,
     record: Record,
 }
@@ -51,6 +53,7 @@ impl Core {
             settings,
             dialect,
             limiter: Limiter::default(),
+            permissions: Permissions::default(),
             script: Script::default(),
             record: Record::default(),
         }));
@@ -86,6 +89,15 @@ impl Core {
         let state = &mut *self.0.lock();
         change(&mut state.settings);
         state.store.timing = state.settings.timing;
+    }
+
+    /// What every caller may do. At first that is everything.
+    pub fn permissions(&self) -> Permissions {
+        self.0.lock().permissions.clone()
+    }
+
+    pub fn permit(&self, permissions: Permissions) {
+        self.0.lock().permissions = permissions;
     }
 
     /// The next `times` calls of `action` meet `fault`. `"*"` is every action, and `usize::MAX`

@@ -7,12 +7,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Core, Handler, Server};
+use super::{Core, Handler, Permissions, Server};
+use crate::api::Api;
 
 /// It stops when dropped.
 pub trait Simulator: Any + Send + Sync + Deref<Target = CloudServer> {
     /// A credentials file that it accepts.
     fn credentials(&self) -> String;
+
+    /// What a real installation of this API gives its machine controller.
+    fn permissions_of(&self, api: Api) -> Permissions;
 
     /// Sets up what the tests with the vendor's SDK need, and returns what `drover simulate` prints.
     fn prepare_for_sdk(&self) -> Value;

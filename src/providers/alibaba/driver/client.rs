@@ -12,6 +12,7 @@ use super::gateway::Gateway;
 use super::parameters::Parameters;
 use super::{auth, wire};
 use crate::cloud::credential_cache::CredentialCache;
+use crate::cloud::denials::Denials;
 use crate::cloud::errors::fits;
 use crate::cloud::wire::{Page, all_pages, endless};
 use crate::model::{Action, CloudResult, ErrorClass};
@@ -25,6 +26,7 @@ pub struct Client<'a> {
     pub gateway: Gateway<'a>,
     pub source: &'a Source,
     pub keys: &'a CredentialCache<Key>,
+    pub denials: &'a Denials,
 }
 
 impl Client<'_> {
@@ -51,6 +53,17 @@ impl Client<'_> {
                 false => error,
             }
         })
+    }
+
+    /// `None` if the credentials may not send the action that `call` sends.
+    pub async fn if_permitted<T>(
+        &self,
+        action: Action,
+        call: impl Future<Output = CloudResult<T>>,
+    ) -> CloudResult<Option<T>> {
+        // Apart, so that a role that cannot be assumed is not taken for a refused action.
+        self.key().await?;
+        self.denials.if_permitted(action, call).await
     }
 
     /// ECS gives a caller without permission an empty list. Only a dry run tells the two apart.

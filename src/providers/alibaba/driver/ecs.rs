@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 use super::client::{Client, INSTANCES_PER_PAGE};
 use super::codes::BAD_CREDENTIALS;
 use super::credentials::{Key, Source};
-use super::errors::{classify, invalid, scrub, spare_the_spec};
+use super::errors::{classify, invalid, is_denial, lacks, scrub, spare_the_spec};
 use super::gateway::Gateway;
 use super::parameters::{Parameters, tag_list};
 use super::product::Product;
-use super::wire::{Done, EcsInstance, Identity, InstanceType, Page, StopResult};
+use super::wire::{Done, EcsInstance, Identity, InstanceSize, InstanceType, Page, StopResult};
 use super::{auth, launch, resolve};
 use crate::cloud::credential_cache::CredentialCache;
+use crate::cloud::denials::Denials;
 use crate::cloud::errors::{fits, unreadable};
 use crate::cloud::transport::{Sender, Transport};
 use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
@@ -30,6 +31,7 @@ pub struct Ecs {
     transport: Transport,
     source: Source,
     keys: CredentialCache<Key>,
+    denials: Denials,
 }
 
 impl Ecs {
@@ -41,6 +43,7 @@ impl Ecs {
             source: Source::read(scope.credentials.as_deref(), &context)?,
             transport: Transport::new(context),
             keys: CredentialCache::new(auth::RENEW_BEFORE),
+            denials: Denials::new(is_denial),
         })
     }
 
@@ -51,6 +54,7 @@ impl Ecs {
             gateway: Gateway { sender, region },
             source: &self.source,
             keys: &self.keys,
+            denials: &self.denials,
         }
     }
 }
@@ -198,13 +202,27 @@ async fn stop(ecs: &Client<'_>, ids: &[InstanceId]) -> CloudResult<Reply> {
 }
 
 async fn measure(ecs: &Client<'_>, name: &Text) -> CloudResult<Reply> {
-    let parameters = json!({"InstanceTypes": [name]});
-    let page: Page<InstanceType> = ecs.send("DescribeInstanceTypes", parameters).await?;
+    let action = "DescribeInstanceTypes";
+    let asked = ecs.send::<Page<InstanceType>>(action, json!({"InstanceTypes": [name]}));
+    let Some(page) = ecs.if_permitted(action, asked).await? else {
+        return measure_a_vm(ecs, name).await;
+    };
     let mut types = page.list.items.into_iter();
     let Some(found) = types.find(|one| one.instance_type_id == *name) else {
         let message = format!("ECS has no instance type {name:?}");
         return Err(invalid("InvalidInstanceType.NotFound", message));
     };
+    Ok(Reply::Capacity(found.into()))
+}
+
+/// OpenShift's credentials may not read instance types, but each VM states its own size.
+async fn measure_a_vm(ecs: &Client<'_>, name: &Text) -> CloudResult<Reply> {
+    let parameters = json!({"InstanceType": name, "MaxResults": 10});
+    let page: Page<InstanceSize> = ecs.send(DESCRIBE, parameters).await?;
+    let mut vms = page.list.items.into_iter();
+    let problem = "no VM of this type is in sight to show its size";
+    let found = vms.find(|vm| vm.instance_type == *name);
+    let found = found.ok_or_else(|| lacks("ecs:DescribeInstanceTypes", problem))?;
     Ok(Reply::Capacity(found.into()))
 }
 

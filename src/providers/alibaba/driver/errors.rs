@@ -30,6 +30,19 @@ pub fn blame_credentials(error: CloudError) -> CloudError {
     }
 }
 
+/// Whether the credentials are sound, and may not send this one action.
+pub fn is_denial(error: &CloudError) -> bool {
+    let codes = "Forbidden Forbbiden Forbidden.RAM Forbidden.SubUser Forbidden.Unauthorized \
+                 NoPermission NoPermission.* AccessDenied AccessDenied.*";
+    error.class == ErrorClass::Auth && fits(codes, &error.code)
+}
+
+/// Neither the action nor what stands in for it gave an answer. `problem` is why the latter did not.
+pub fn lacks(action: &str, problem: &str) -> CloudError {
+    let message = format!("{problem}, and the credentials lack {action}; grant it");
+    CloudError::new(ErrorClass::Auth, "NoPermission", message)
+}
+
 /// For calls that carry nothing of a launch spec but its region, and so cannot fault the rest.
 pub fn spare_the_spec(error: CloudError) -> CloudError {
     match error.code.starts_with("InvalidRegionId") {

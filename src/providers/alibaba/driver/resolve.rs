@@ -1,16 +1,18 @@
 //! Checks what a launch spec refers to, and replaces names and tags by IDs. Where several match,
 //! the choice does not depend on the order of the reply, so a resent create stays the same.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::client::Client;
-use super::errors::invalid;
+use super::errors::{invalid, lacks};
 use super::parameters::{Parameters, tag_list};
 use super::product::Product;
 use crate::model::{Action, CloudError, CloudResult, ErrorClass, Text};
-use crate::providers::alibaba::spec::{HostName, Reference, Spec};
+use crate::providers::alibaba::spec::{HostName, Network, Reference, Spec};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -31,6 +33,7 @@ struct Resource {
     name: Option<Text>,
     display_name: Option<Text>,
     zone_id: Option<Text>,
+    resource_group_id: Option<Text>,
 }
 
 /// The action that lists a kind of resource, and its name in parameters and in messages.
@@ -50,7 +53,7 @@ pub async fn spec(ecs: &Client<'_>, spec: &Spec) -> CloudResult<Spec> {
     }
     let mut group = Text::default();
     if let Some(reference) = &mut resolved.resource_group {
-        group = resource_group(ecs, reference).await?;
+        group = resource_group(ecs, reference, &spec.network).await?;
         *reference = Reference::Id(group.clone());
     }
     let (network, mut ids) = (&mut resolved.network, Vec::new());
@@ -99,18 +102,48 @@ async fn image(ecs: &Client<'_>, id: &Text) -> CloudResult<Image> {
 }
 
 /// One given by ID is left for ECS to check, as listing them takes a further permission.
-async fn resource_group(ecs: &Client<'_>, reference: &Reference) -> CloudResult<Text> {
+async fn resource_group(
+    ecs: &Client<'_>,
+    reference: &Reference,
+    network: &Network,
+) -> CloudResult<Text> {
     let name = match reference {
         Reference::Id(id) => return Ok(id.clone()),
         Reference::Name(name) => Some(name.clone()),
         Reference::Tags(_) => return missing(ecs, RESOURCE_GROUP, reference, "").await,
     };
-    let mut groups: Vec<Resource> = ecs.all(RESOURCE_GROUP.0, json!({})).await?;
+    let listing = ecs.all::<Resource>(RESOURCE_GROUP.0, json!({}));
+    let listed = ecs.if_permitted(RESOURCE_GROUP.0, listing).await?;
+    // Every account has a default group, so an empty list is a refusal too.
+    let Some(mut groups) = listed.filter(|groups| !groups.is_empty()) else {
+        return group_of_security_groups(ecs, network).await;
+    };
     groups.retain(|it| it.name == name || it.display_name == name);
     match groups.iter().min_by_key(|it| (it.name != name, &it.id)) {
         Some(best) => Ok(best.id.clone()),
         None => missing(ecs, RESOURCE_GROUP, reference, "").await,
     }
+}
+
+/// OpenShift's installer names the resource group, and its credentials may not list those. But
+/// security groups are sought within that group, so if just one group has them all, no other can work.
+async fn group_of_security_groups(ecs: &Client<'_>, network: &Network) -> CloudResult<Text> {
+    let is_sought = |it: &&Reference| !matches!(it, Reference::Id(_));
+    let mut candidates = Vec::new();
+    for reference in network.security_groups.iter().filter(is_sought) {
+        let found = matching(ecs, SECURITY_GROUP, reference, &network.vpc_id, "").await?;
+        let groups = found
+            .into_iter()
+            .map(|it| it.resource_group_id.unwrap_or_default());
+        candidates.push(BTreeSet::from_iter(groups));
+    }
+    let common = candidates.into_iter().reduce(|one, other| &one & &other);
+    let only = common.into_iter().flatten().exactly_one().ok();
+    only.filter(|id| !id.is_empty()).ok_or_else(|| {
+        let problem =
+            "resourceGroup is not given by ID, the security groups do not show which it is";
+        lacks("ListResourceGroups", problem)
+    })
 }
 
 /// At least one. A name or tags are sought only in the VPC and the resource group, unless empty.

@@ -93,6 +93,29 @@ impl From<InstanceType> for Capacity {
     }
 }
 
+/// What an instance says of its type.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct InstanceSize {
+    pub instance_type: Text,
+    cpu: u32,
+    /// In MiB.
+    memory: u64,
+    #[serde(rename = "GPUAmount")]
+    gpu_amount: Option<u32>,
+}
+
+impl From<InstanceSize> for Capacity {
+    fn from(wire: InstanceSize) -> Self {
+        Self {
+            cpus: wire.cpu,
+            memory_mib: wire.memory,
+            gpus: wire.gpu_amount.unwrap_or(0),
+            architecture: None,
+        }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct EcsInstance {

@@ -7,13 +7,15 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use jiff::Timestamp;
 use ring::rand::SystemRandom;
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use ring::signature::RSA_PKCS1_SHA256;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
-use super::credentials::{Credential, Origin, Proof, SCOPE};
+use super::credentials::{Credential, Key, Origin, Proof, SCOPE, SignIn};
 use super::errors::{token_refusal, unusable};
 use super::exchange::{address, exchange, from_json};
+use super::universe::Universe;
 use crate::cloud::DriverContext;
 use crate::cloud::credential_cache::{CredentialCache, Grant};
 use crate::cloud::transport::Sender;
@@ -25,12 +27,14 @@ const RENEW_BEFORE: Duration = Duration::from_secs(225);
 
 pub struct Auth {
     source: Source,
+    universe: OnceCell<Universe>,
     pub tokens: CredentialCache<String>,
 }
 
 enum Source {
     Secret(Arc<Credential>),
-    /// Read at each renewal, as a mounted file is replaced when its key is rotated.
+    /// Read at each renewal, as a mounted file is replaced when its key is rotated. A blank
+    /// one leaves it to the metadata server.
     File(PathBuf),
     Metadata,
 }
@@ -58,7 +62,11 @@ impl Auth {
             None => default_file(context).map_or(Source::Metadata, Source::File),
         };
         let tokens = CredentialCache::new(RENEW_BEFORE);
-        Ok(Self { source, tokens })
+        Ok(Self {
+            source,
+            universe: OnceCell::new(),
+            tokens,
+        })
     }
 
     /// A token, and whether it was obtained for this very call.
@@ -81,15 +89,30 @@ impl Auth {
         named.ok_or_else(|| unusable(none))
     }
 
+    /// The universe that the credentials belong to, and so the one that is called.
+    pub async fn universe(&self, context: &DriverContext) -> CloudResult<&Universe> {
+        let find = || async {
+            match self.credential(context).await? {
+                Some(credential) => Ok(credential.universe.clone()),
+                None => Universe::configured(context).map(Option::unwrap_or_default),
+            }
+        };
+        self.universe.get_or_try_init(find).await
+    }
+
     async fn credential(&self, context: &DriverContext) -> CloudResult<Option<Arc<Credential>>> {
         match &self.source {
             Source::Secret(credential) => Ok(Some(credential.clone())),
             Source::Metadata => Ok(None),
-            Source::File(path) => (tokio::fs::read(path).await)
-                .map_err(|error| unusable(error.to_string()))
-                .and_then(|bytes| Credential::parse(&bytes, Origin::Operator, context))
-                .map(|credential| Some(credential.into()))
-                .map_err(|error| error.prefixed(&format!("{}:", path.display()))),
+            Source::File(path) => match tokio::fs::read(path).await {
+                Ok(bytes) if bytes.trim_ascii().is_empty() => Ok(None),
+                Ok(bytes) => {
+                    Credential::parse(&bytes, Origin::Operator, context).map(|it| Some(it.into()))
+                }
+                Err(_) if is_in_empty_mount(path).await => Ok(None),
+                Err(error) => Err(unusable(error.to_string())),
+            }
+            .map_err(|error| error.prefixed(&format!("{}:", path.display()))),
         }
     }
 
@@ -100,14 +123,26 @@ impl Auth {
             let path = "instance/service-accounts/default/token";
             return metadata(sender, path, from_json).await.map(read);
         };
-        let (http, mut form) = (&sender.context().http, credential.form.clone());
-        form.push(match &credential.proof {
-            Proof::Key { email, key_id, key } => ("assertion", assertion(email, key_id, key)?),
-            Proof::TokenFile(file, field) => ("subject_token", subject_token(file, field).await?),
-            Proof::RefreshToken(token) => ("refresh_token", token.clone()),
-        });
-        let request = http.post(credential.url.clone()).form(&form);
-        let mut grant = read(exchange(sender, "token", request, from_json, token_refusal).await?);
+        if credential.universe != *self.universe(sender.context()).await? {
+            let problem = "the credential file has a new universe_domain; restart drover";
+            return Err(unusable(problem));
+        }
+        let http = &sender.context().http;
+        let mut grant = match &credential.sign_in {
+            SignIn::SelfSigned(key) => (jwt(key, ("sub", &key.email))?, seconds(LIFETIME)),
+            SignIn::Trade(url, form, proof) => {
+                let mut form = form.clone();
+                form.push(match proof {
+                    Proof::Key(key) => ("assertion", jwt(key, ("aud", AUDIENCE))?),
+                    Proof::TokenFile(file, field) => {
+                        ("subject_token", subject_token(file, field).await?)
+                    }
+                    Proof::RefreshToken(token) => ("refresh_token", token.clone()),
+                });
+                let request = http.post(url.clone()).form(&form);
+                read(exchange(sender, "token", request, from_json, token_refusal).await?)
+            }
+        };
         for (url, delegates) in &credential.impersonate {
             let (action, lifetime) = ("generateAccessToken", format!("{LIFETIME}s"));
             let body = json!({"scope": [SCOPE], "lifetime": lifetime, "delegates": delegates});
@@ -131,6 +166,20 @@ fn default_file(context: &DriverContext) -> Option<PathBuf> {
     })
 }
 
+/// The kubelet mounts an optional Secret that is absent as a folder with only its own `..` entries.
+/// Any other missing file is an error, so that a slip never changes whose credentials are used.
+async fn is_in_empty_mount(file: &Path) -> bool {
+    let Ok(mut entries) = tokio::fs::read_dir(file.with_file_name("")).await else {
+        return false;
+    };
+    loop {
+        match entries.next_entry().await {
+            Ok(Some(entry)) if entry.file_name().as_encoded_bytes().starts_with(b"..") => {}
+            end => return matches!(end, Ok(None)),
+        }
+    }
+}
+
 async fn metadata<T>(via: Sender<'_>, path: &str, parse: fn(&[u8]) -> Option<T>) -> CloudResult<T> {
     let context = via.context();
     let host = context.environment.get("GCE_METADATA_HOST");
@@ -138,21 +187,22 @@ async fn metadata<T>(via: Sender<'_>, path: &str, parse: fn(&[u8]) -> Option<T>)
     let url = format!("http://{host}/computeMetadata/v1/{path}");
     let url = address(&url, context.settings.metadata_service())?;
     let request = context.http.get(url).header("Metadata-Flavor", "Google");
-    let why = "no credentials Secret is named, GOOGLE_APPLICATION_CREDENTIALS is unset, and the \
-               metadata server failed:";
+    let why = "no credentials Secret is named, GOOGLE_APPLICATION_CREDENTIALS is unset or empty, \
+               and the metadata server failed:";
     let reply = exchange(via, "metadata", request, parse, token_refusal).await;
     reply.map_err(|error| error.harmless().prefixed(why))
 }
 
-fn assertion(email: &str, key_id: &str, key: &RsaKeyPair) -> CloudResult<String> {
+/// One to be traded names its audience, and one that is itself the token names its subject.
+fn jwt(Key { email, id, pair }: &Key, (claim, value): (&str, &str)) -> CloudResult<String> {
     let now = Timestamp::now().as_second();
-    let header = json!({"alg": "RS256", "typ": "JWT", "kid": key_id});
+    let header = json!({"alg": "RS256", "typ": "JWT", "kid": id});
     let expiry = now + i64::from(LIFETIME);
-    let claims = json!({"iss": email, "scope": SCOPE, "aud": AUDIENCE, "iat": now, "exp": expiry});
+    let claims = json!({"iss": email, "scope": SCOPE, claim: value, "iat": now, "exp": expiry});
     let [header, claims] = [header, claims].map(|part| BASE64.encode(part.to_string()));
     let (signed, rng) = (format!("{header}.{claims}"), SystemRandom::new());
-    let mut signature = vec![0; key.public().modulus_len()];
-    key.sign(&RSA_PKCS1_SHA256, &rng, signed.as_bytes(), &mut signature)
+    let mut signature = vec![0; pair.public().modulus_len()];
+    pair.sign(&RSA_PKCS1_SHA256, &rng, signed.as_bytes(), &mut signature)
         .map_err(|_| unusable("private_key cannot sign"))?;
     Ok(format!("{signed}.{}", BASE64.encode(signature)))
 }

@@ -4,11 +4,14 @@ use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use url::Url;
 
 use super::auth::Auth;
 use super::errors::{self, invalid};
 use super::exchange::{address, exchange, from_json};
+use super::universe::Universe;
 use super::wire;
+use crate::cloud::denials::Denials;
 use crate::cloud::transport::Sender;
 use crate::cloud::wire::Page;
 use crate::model::{Action, CloudResult, ErrorClass};
@@ -16,13 +19,13 @@ use crate::providers::gcp::spec;
 
 /// The most that a list returns at once.
 pub const PAGE_SIZE: usize = 500;
-const COMPUTE: &str = "https://compute.googleapis.com/compute/v1";
-const TAG_VALUES: &str = "https://cloudresourcemanager.googleapis.com/v3/tagValues/namespaced";
 
 /// The scope, for the length of one driver call.
 pub struct Zone<'a> {
     pub sender: Sender<'a>,
     pub auth: &'a Auth,
+    pub denials: &'a Denials,
+    pub universe: &'a Universe,
     pub project: &'a str,
     pub name: &'a str,
 }
@@ -75,18 +78,23 @@ impl Zone<'_> {
 
     /// `path` must have been checked.
     pub fn at(&self, action: Action, method: Method, path: &str) -> CloudResult<Request<'_>> {
-        let mut url = address(COMPUTE, self.sender.context().settings.endpoint.as_ref())?;
+        let mut url = self.address("compute", "/compute/v1")?;
         url.set_path(&format!("{}/{path}", url.path()));
         Ok(self.wrap(action, self.sender.context().http.request(method, url)))
     }
 
     pub fn tag_value(&self, name: &str) -> CloudResult<Request<'_>> {
-        let url = address(TAG_VALUES, self.sender.context().settings.endpoint.as_ref())?;
+        let url = self.address("cloudresourcemanager", "/v3/tagValues/namespaced")?;
         let request = self.wrap(
             "tagValues.getNamespaced",
             self.sender.context().http.get(url),
         );
         Ok(request.query("name", name))
+    }
+
+    fn address(&self, service: &str, path: &str) -> CloudResult<Url> {
+        let endpoint = self.sender.context().settings.endpoint.as_ref();
+        address(&self.universe.url(service, path), endpoint)
     }
 
     fn wrap(&self, action: Action, http: RequestBuilder) -> Request<'_> {
@@ -95,14 +103,14 @@ impl Zone<'_> {
     }
 }
 
-/// Whether the resource, and an operation on it, live under the region.
-pub fn is_regional(action: Action) -> bool {
+/// Whether the resource lives under the region.
+fn is_regional(action: Action) -> bool {
     action.starts_with("targetPools.") || action.starts_with("region")
 }
 
 pub struct Request<'a> {
     zone: &'a Zone<'a>,
-    pub action: Action,
+    action: Action,
     pub http: RequestBuilder,
 }
 

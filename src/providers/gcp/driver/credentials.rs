@@ -11,6 +11,7 @@ use url::Url;
 
 use super::errors::unusable;
 use super::exchange::address;
+use super::universe::{self, Universe};
 use crate::cloud::DriverContext;
 use crate::cloud::fields::{Fields, MAX_FILE_BYTES};
 use crate::model::{CloudResult, Secret, Text};
@@ -39,20 +40,27 @@ pub enum Origin {
 
 pub struct Credential {
     pub project: Text,
-    /// Where `form`, completed by `proof`, is traded for a token.
-    pub url: Url,
-    pub form: Vec<(&'static str, String)>,
-    pub proof: Proof,
+    pub universe: Universe,
+    pub sign_in: SignIn,
     /// The accounts to act as, one after the other, each with its delegates.
     pub impersonate: Vec<(Url, Vec<String>)>,
 }
 
+pub enum SignIn {
+    /// The form, completed by the proof, is traded for a token at the URL.
+    Trade(Url, Vec<(&'static str, String)>, Proof),
+    /// Only the public universe has an OAuth service. Elsewhere a key signs its own token.
+    SelfSigned(Key),
+}
+
+pub struct Key {
+    pub email: String,
+    pub id: String,
+    pub pair: Box<RsaKeyPair>,
+}
+
 pub enum Proof {
-    Key {
-        email: String,
-        key_id: String,
-        key: Box<RsaKeyPair>,
-    },
+    Key(Key),
     /// A file, and the field that holds the token if the file is JSON.
     TokenFile(PathBuf, Option<String>),
     RefreshToken(String),
@@ -62,6 +70,7 @@ pub enum Proof {
 struct File {
     r#type: Option<String>,
     project_id: Option<Text>,
+    universe_domain: Option<String>,
     client_email: Option<String>,
     private_key: Option<String>,
     private_key_id: Option<String>,
@@ -111,41 +120,57 @@ impl Credential {
             let at = format!("line {}, column {}", error.line(), error.column());
             unusable(format!("not a Google credential file in UTF-8 JSON ({at})"))
         })?;
-        Self::read(file, origin, context)
+        let universe = universe(&file, origin, context)?;
+        Self::read(file, origin, &universe, context)
     }
 
-    fn read(file: File, origin: Origin, context: &DriverContext) -> CloudResult<Self> {
-        let of = |url, form, proof| Self {
+    fn read(
+        file: File,
+        origin: Origin,
+        universe: &Universe,
+        context: &DriverContext,
+    ) -> CloudResult<Self> {
+        let of = |sign_in| Self {
             project: Text::default(),
-            url,
-            form,
-            proof,
+            universe: universe.clone(),
+            sign_in,
             impersonate: Vec::new(),
         };
         let field = |name, value| required(name, value).map(|value| (name, value));
         let target = file.service_account_impersonation_url;
         let mut credential = match file.r#type.as_deref().unwrap_or_default() {
             "service_account" => {
-                let url = OAUTH.url(file.token_uri, context)?;
-                let proof = Proof::Key {
+                let key = Key {
                     email: required("client_email", file.client_email)?,
-                    key_id: file.private_key_id.unwrap_or_default(),
-                    key: rsa_key(&required("private_key", file.private_key)?)?.into(),
+                    id: file.private_key_id.unwrap_or_default(),
+                    pair: rsa_key(&required("private_key", file.private_key)?)?.into(),
                 };
-                of(url, vec![("grant_type", JWT_BEARER.into())], proof)
+                of(if universe.is_public() {
+                    let url = OAUTH.url(file.token_uri, universe, context)?;
+                    SignIn::Trade(
+                        url,
+                        vec![("grant_type", JWT_BEARER.into())],
+                        Proof::Key(key),
+                    )
+                } else {
+                    SignIn::SelfSigned(key)
+                })
             }
+            "authorized_user" if !universe.is_public() => Err(unusable(
+                "type authorized_user works only with the universe_domain googleapis.com",
+            ))?,
             "authorized_user" => {
-                let url = OAUTH.url(file.token_uri, context)?;
+                let url = OAUTH.url(file.token_uri, universe, context)?;
                 let form = vec![
                     ("grant_type", "refresh_token".into()),
                     field("client_id", file.client_id)?,
                     field("client_secret", file.client_secret)?,
                 ];
                 let token = required("refresh_token", file.refresh_token)?;
-                of(url, form, Proof::RefreshToken(token))
+                of(SignIn::Trade(url, form, Proof::RefreshToken(token)))
             }
             "external_account" => {
-                let url = STS.url(file.token_url, context)?;
+                let url = STS.url(file.token_url, universe, context)?;
                 let form = vec![
                     ("grant_type", TOKEN_EXCHANGE.into()),
                     ("requested_token_type", ACCESS_TOKEN.into()),
@@ -154,13 +179,17 @@ impl Credential {
                     field("subject_token_type", file.subject_token_type)?,
                 ];
                 let source = file.credential_source.unwrap_or_default();
-                of(url, form, token_file(source, origin, context)?)
+                of(SignIn::Trade(
+                    url,
+                    form,
+                    token_file(source, origin, context)?,
+                ))
             }
             "impersonated_service_account" => {
                 required(IAM.field, target.clone())?;
                 let missing = || unusable("source_credentials is missing");
                 let source = file.source_credentials.ok_or_else(missing)?;
-                Self::read(*source, origin, context)?
+                Self::read(*source, origin, universe, context)?
             }
             _ => Err(unusable(
                 "type must be service_account, external_account, impersonated_service_account \
@@ -168,7 +197,7 @@ impl Credential {
             ))?,
         };
         if target.as_ref().is_some_and(|url| !url.is_empty()) {
-            let (url, delegates) = (IAM.url(target, context)?, file.delegates);
+            let (url, delegates) = (IAM.url(target, universe, context)?, file.delegates);
             let account = (url, delegates.unwrap_or_default());
             credential.impersonate.push(account);
         }
@@ -176,6 +205,34 @@ impl Credential {
         credential.project = file.project_id.unwrap_or_default();
         Ok(credential)
     }
+}
+
+/// The file's universe, if drover may call it. As in Google's libraries, it must be the one that
+/// the environment names: were a Secret to choose, it would choose who gets drover's own token.
+fn universe(file: &File, origin: Origin, context: &DriverContext) -> CloudResult<Universe> {
+    let mut named = None;
+    for each in std::iter::successors(Some(file), |it| it.source_credentials.as_deref()) {
+        let own = Universe::parse("universe_domain", each.universe_domain.as_ref())?;
+        if own.is_some() && named.is_some() && own != named {
+            return Err(unusable("source_credentials has another universe_domain"));
+        }
+        named = named.or(own);
+    }
+    let named = named.unwrap_or_default();
+    let is_allowed = match Universe::configured(context)? {
+        Some(configured) => configured == named,
+        // An endpoint replaces every address that the domain would give.
+        None => {
+            named.is_public() || origin == Origin::Operator || context.settings.endpoint.is_some()
+        }
+    };
+    is_allowed.then_some(named).ok_or_else(|| {
+        unusable(format!(
+            "universe_domain is not the universe that drover calls; give drover's {} the same \
+             value (both default to googleapis.com)",
+            universe::VARIABLE
+        ))
+    })
 }
 
 fn required(field: &str, value: Option<String>) -> CloudResult<String> {
@@ -213,41 +270,43 @@ fn token_file(from: SubjectSource, origin: Origin, context: &DriverContext) -> C
 struct Service {
     /// What names it in a file.
     field: &'static str,
-    /// Its host, and its path where the file names no URL.
-    host: &'static str,
+    /// Its host less the universe's domain, and its path where the file names no URL.
+    name: &'static str,
     path: &'static str,
-    serves: fn(host: &str, path: &str) -> bool,
+    serves: fn(name: &str, path: &str) -> bool,
 }
 
 const OAUTH: Service = Service {
     field: "token_uri",
-    host: "oauth2.googleapis.com",
+    name: "oauth2",
     path: "/token",
-    serves: |host, path| match host {
-        "oauth2.googleapis.com" => path == "/token",
-        "accounts.google.com" => path == "/o/oauth2/token",
-        _ => host == "www.googleapis.com" && path == "/oauth2/v4/token",
+    serves: |name, path| {
+        matches!(
+            (name, path),
+            ("oauth2", "/token") | ("www", "/oauth2/v4/token")
+        )
     },
 };
+/// In old key files.
+const OLD_OAUTH_URL: &str = "https://accounts.google.com/o/oauth2/token";
 
 const STS: Service = Service {
     field: "token_url",
-    host: "sts.googleapis.com",
+    name: "sts",
     path: "/v1/token",
-    // Not any host under googleapis.com: a storage bucket has one too.
-    serves: |host, path| {
-        let labels = Vec::from_iter(host.split('.'));
-        let is_regional = matches!(*labels, ["sts", _, "rep", "googleapis", "com"]);
-        path == "/v1/token" && (host == "sts.googleapis.com" || is_regional)
+    // Not any host under the domain: a storage bucket has one too.
+    serves: |name, path| {
+        let labels = Vec::from_iter(name.split('.'));
+        path == "/v1/token" && matches!(*labels, ["sts"] | ["sts", _, "rep"])
     },
 };
 
 const IAM: Service = Service {
     field: "service_account_impersonation_url",
-    host: "iamcredentials.googleapis.com",
+    name: "iamcredentials",
     path: "",
-    serves: |host, path| {
-        host == "iamcredentials.googleapis.com"
+    serves: |name, path| {
+        name == "iamcredentials"
             && path.starts_with("/v1/projects/-/serviceAccounts/")
             && path.ends_with(":generateAccessToken")
     },
@@ -256,10 +315,15 @@ const IAM: Service = Service {
 impl Service {
     /// Where to send what the file wants sent to `named`: Google's own service or its configured
     /// replacement, and nowhere else.
-    fn url(&self, named: Option<String>, context: &DriverContext) -> CloudResult<Url> {
-        let rule = "must be Google's own URL for it, or the token_endpoint";
+    fn url(
+        &self,
+        named: Option<String>,
+        universe: &Universe,
+        context: &DriverContext,
+    ) -> CloudResult<Url> {
+        let rule = "must be Google's own URL for it in the file's universe, or the token_endpoint";
         let refused = || unusable(format!("{} {rule}", self.field));
-        let usual = format!("https://{}{}", self.host, self.path);
+        let usual = universe.url(self.name, self.path);
         let named = named.filter(|url| !url.is_empty());
         let url = Url::parse(&named.unwrap_or(usual)).map_err(|_| refused())?;
         let (host, path) = (url.host_str().unwrap_or_default(), url.path());
@@ -267,11 +331,13 @@ impl Service {
         if let Some(endpoint) = endpoint.filter(|endpoint| endpoint.origin() == url.origin()) {
             // The endpoint may serve Compute Engine too, so only this service's own paths will do.
             let path = path.strip_prefix(endpoint.path().trim_end_matches('/'));
-            let is_own = path.is_some_and(|path| (self.serves)(self.host, path));
+            let is_own = path.is_some_and(|path| (self.serves)(self.name, path));
             let allowed = is_own && url.query().is_none();
             return if allowed { Ok(url) } else { Err(refused()) };
         }
-        if url.as_str() != format!("https://{host}{path}") || !(self.serves)(host, path) {
+        let is_own = (universe.service_of(host)).is_some_and(|name| (self.serves)(name, path))
+            || (self.name == OAUTH.name && url.as_str() == OLD_OAUTH_URL);
+        if url.as_str() != format!("https://{host}{path}") || !is_own {
             return Err(refused());
         }
         address(url.as_str(), endpoint)

@@ -150,6 +150,14 @@ pub fn unusable(message: impl Into<String>) -> CloudError {
     CloudError::new(Auth, "BadCredentials", message)
 }
 
+/// Whether the credentials are sound, and may not make this one call.
+pub fn is_denial(error: &CloudError) -> bool {
+    let codes = "forbidden insufficientPermissions accessNotConfigured PERMISSION_DENIED \
+                 IAM_PERMISSION_DENIED ACCESS_TOKEN_SCOPE_INSUFFICIENT SERVICE_DISABLED \
+                 SECURITY_POLICY_VIOLATED";
+    error.class == Auth && fits(codes, &error.code)
+}
+
 /// For a change decided from a read: if another writer came between, it is read again.
 pub fn lost_race(error: CloudError) -> CloudError {
     let codes = "conditionNotMet memberAlreadyExists memberNotFound alreadyExists";

@@ -3,16 +3,19 @@
 mod auth;
 mod client;
 mod credentials;
+mod effect;
 pub mod errors;
 mod exchange;
 mod groups;
 mod insert;
 mod instances;
+mod members;
 mod operations;
 mod resolve;
 #[cfg(test)]
 #[cfg(feature = "sim")]
 mod tests;
+mod universe;
 mod wire;
 
 use std::sync::Arc;
@@ -24,6 +27,7 @@ use tokio::sync::OnceCell;
 use self::auth::Auth;
 use self::client::{PAGE_SIZE, Zone};
 pub use self::exchange::{ACTIONS, is_read};
+use crate::cloud::denials::Denials;
 use crate::cloud::transport::{Sender, Transport};
 use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
 use crate::model::{
@@ -38,6 +42,7 @@ pub fn connect(scope: &Scope, context: DriverContext) -> CloudResult<Arc<dyn Dri
     Ok(Arc::new(Gce {
         auth: Auth::new(scope.credentials.as_deref(), &context)?,
         transport: Transport::new(context),
+        denials: Denials::new(errors::is_denial),
         zone: scope.place.location.clone(),
         project: OnceCell::new_with(project),
         pages: AtomicUsize::new(1),
@@ -47,6 +52,7 @@ pub fn connect(scope: &Scope, context: DriverContext) -> CloudResult<Arc<dyn Dri
 struct Gce {
     auth: Auth,
     transport: Transport,
+    denials: Denials,
     zone: Text,
     /// Empty until the credentials have been asked, if the scope names none.
     project: OnceCell<Text>,
@@ -78,6 +84,8 @@ impl Driver for Gce {
         let zone = &Zone {
             sender,
             auth,
+            denials: &self.denials,
+            universe: auth.universe(sender.context()).await?,
             project: project.await?,
             name: &self.zone,
         };

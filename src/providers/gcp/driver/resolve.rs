@@ -3,13 +3,14 @@
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use tracing::warn;
 
 use super::client::Zone;
-use super::errors::invalid;
+use super::errors::{invalid, is_denial};
 use super::insert::image_path;
 use super::wire::{last_segment, relative};
 use crate::cloud::errors::optional;
-use crate::model::{Action, Capacity, CloudError, CloudResult, Text};
+use crate::model::{Action, Capacity, CloudError, CloudResult, ErrorClass, Text};
 use crate::providers::gcp::spec::{self, ResourceTag, Shielding, Spec};
 
 pub async fn spec(zone: &Zone<'_>, spec: &Spec) -> CloudResult<Spec> {
@@ -19,16 +20,30 @@ pub async fn spec(zone: &Zone<'_>, spec: &Spec) -> CloudResult<Spec> {
     for gpu in &spec.gpus {
         match offered::<IgnoredAny>(zone, "acceleratorTypes.get", "GPU type", &gpu.kind).await {
             // An account may be allowed to attach a GPU whose type it cannot read.
-            Err(error) if error.code != "forbidden" => return Err(error),
+            Err(error) if !is_denial(&error) => return Err(error),
             _ => {}
         }
     }
     if spec.shielding == Shielding::ByImage {
         resolved.shielding = shielding(zone, spec).await?;
     }
-    for tag in &mut resolved.resource_tags {
-        if let ResourceTag::Named { parent, key, value } = tag {
-            *tag = tag_ids(zone, &format!("{parent}/{key}/{value}")).await?;
+    for tag in std::mem::take(&mut resolved.resource_tags) {
+        let ids = match tag {
+            ResourceTag::Named { parent, key, value } => {
+                tag_ids(zone, &format!("{parent}/{key}/{value}")).await
+            }
+            ids @ ResourceTag::Ids { .. } => Ok(ids),
+        };
+        // A tag is bound only at creation, so none is given up for a passing failure.
+        let is_final = |it: &CloudError| it.class == ErrorClass::InvalidConfig || is_denial(it);
+        match ids {
+            Err(error) if spec.skips_unresolved_tags && is_final(&error) => {
+                warn!(
+                    project = zone.project,
+                    "VMs are made without a tag: {error}"
+                );
+            }
+            ids => resolved.resource_tags.push(ids?),
         }
     }
     Ok(resolved)
@@ -117,7 +132,7 @@ async fn shielding(zone: &Zone<'_>, spec: &Spec) -> CloudResult<Shielding> {
         Ok(Some(_)) => Ok(Shielding::OFF),
         Ok(None) => Err(invalid(format!("image {path:?} does not exist"))),
         // An account may be allowed to boot from an image that it cannot read.
-        Err(error) if error.code == "forbidden" => Ok(Shielding::Unset),
+        Err(error) if is_denial(&error) => Ok(Shielding::Unset),
         Err(error) => Err(error),
     }
 }
@@ -138,7 +153,7 @@ async fn tag_ids(zone: &Zone<'_>, name: &str) -> CloudResult<ResourceTag> {
         Ok(None) => Err(invalid(missing)),
         // Resource Manager answers alike for a tag that is missing and one that is hidden, and a
         // permission can come back.
-        Err(error) if error.code.ends_with("PERMISSION_DENIED") => Err(CloudError {
+        Err(error) if is_denial(&error) => Err(CloudError {
             message: missing + ", or the credentials may not use it",
             ..error
         }),

@@ -227,6 +227,12 @@ impl<'a> InstanceType<'a> {
             gib_per_cpu,
         })
     }
+
+    /// vCPUs, GiB of memory and GPUs.
+    pub fn size(&self) -> (u32, u32, u32) {
+        let gpus = self.family.starts_with("gn").into();
+        (self.cpus, self.cpus * self.gib_per_cpu, gpus)
+    }
 }
 
 pub fn describe_instance_types(parameters: &Parameters) -> Value {
@@ -235,17 +241,14 @@ pub fn describe_instance_types(parameters: &Parameters) -> Value {
         ids.push(INSTANCE_TYPE);
     }
     let describe = |id| {
-        let InstanceType {
-            family,
-            cpus,
-            gib_per_cpu,
-        } = InstanceType::parse(id)?;
+        let known = InstanceType::parse(id)?;
+        let (family, (cpus, gib, gpus)) = (known.family, known.size());
         Some(json!({
             "InstanceTypeId": id,
             "InstanceTypeFamily": format!("ecs.{family}"),
             "CpuCoreCount": cpus,
-            "MemorySize": f64::from(cpus * gib_per_cpu),
-            "GPUAmount": u8::from(family.starts_with("gn")),
+            "MemorySize": f64::from(gib),
+            "GPUAmount": gpus,
             "CpuArchitecture": if family.ends_with('y') { "ARM" } else { "X86" },
         }))
     };

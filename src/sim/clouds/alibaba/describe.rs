@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::catalog::InstanceType;
 use super::context::Context;
 use super::parameters::{Answer, Parameters, has_tags, invalid};
 use crate::sim::simulator::{Key, Refusal, Store, Vm, VmState};
@@ -189,6 +190,8 @@ fn instance(vm: &Vm) -> Value {
         .map(|(key, value)| json!({"TagKey": key, "TagValue": value}))
         .collect();
     let locks = Vec::from_iter(vm.interrupted.then(|| json!({"LockReason": "Recycling"})));
+    let size = InstanceType::parse(&vm.instance_type).map(|it| it.size());
+    let (cpus, gib, gpus) = size.unwrap_or_default();
     // ECS leaves the seconds out.
     let created = vm.created.strftime("%Y-%m-%dT%H:%MZ").to_string();
     json!({
@@ -199,6 +202,9 @@ fn instance(vm: &Vm) -> Value {
         "RegionId": vm.region,
         "ZoneId": vm.zone,
         "InstanceType": vm.instance_type,
+        "Cpu": cpus,
+        "Memory": gib * 1024,
+        "GPUAmount": gpus,
         "ImageId": created_with("ImageId"),
         "ResourceGroupId": created_with("ResourceGroupId"),
         "InstanceChargeType": vm.parameter("InstanceChargeType").unwrap_or("PostPaid"),

@@ -4,13 +4,17 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::defaults::*;
 use super::service::Service;
-use super::{AccessKey, Options};
+use super::{AccessKey, Options, permissions};
+use crate::api::Api;
 use crate::sim::simulator::descriptor::CLUSTER;
-use crate::sim::simulator::{CloudServer, Settings, Simulator};
+use crate::sim::simulator::{
+    CloudServer, Handler, Permissions, Request, Response, Server, Settings, Simulator,
+};
 
 /// It stops when dropped.
 pub struct Ecs {
@@ -30,6 +34,11 @@ impl Ecs {
         change(&mut self.service.state.lock().options);
     }
 
+    /// The metadata service as the VM with this ID sees it. It stops when dropped.
+    pub fn metadata_server(&self, id: &str) -> io::Result<Server> {
+        Server::start(Arc::new(Metadata(self.service.clone(), id.into())))
+    }
+
     /// Adds a key, or replaces the one with its ID. An account exists as soon as it has a key.
     pub fn add_key(&self, key: AccessKey) {
         self.service.state.lock().keys.add(key);
@@ -45,6 +54,16 @@ impl Ecs {
     }
 }
 
+/// The real service knows a VM by where the call comes from, so here each has a port of its own.
+struct Metadata(Arc<Service>, String);
+
+#[async_trait]
+impl Handler for Metadata {
+    async fn handle(&self, request: Request) -> Option<Response> {
+        self.0.metadata(&request, &self.1).await
+    }
+}
+
 impl Deref for Ecs {
     type Target = CloudServer;
 
@@ -56,6 +75,10 @@ impl Deref for Ecs {
 impl Simulator for Ecs {
     fn credentials(&self) -> String {
         Ecs::credentials(self)
+    }
+
+    fn permissions_of(&self, api: Api) -> Permissions {
+        permissions::given_by(api)
     }
 
     fn prepare_for_sdk(&self) -> Value {

@@ -4,20 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
+use jiff::Timestamp;
 use serde_json::Value;
 
+use super::identity::TIME_FORMAT;
 use super::signature::header;
 use super::{REGION, ROLE};
-use crate::sim::simulator::{Call, Core, Refusal, Request, Response};
+use crate::sim::simulator::{Call, Core, Refusal, Request, Response, Store, Vm};
 
 const TOKEN: &str = "simulated-metadata-token";
 const ROLES: &str = "/latest/meta-data/ram/security-credentials/";
+const TERMINATION: &str = "/latest/meta-data/instance/spot/termination-time";
+const NOTICE: Duration = Duration::from_mins(5);
 const KEY_LIFETIME: Duration = Duration::from_secs(6 * 3600);
 
-/// Calls are logged as the actions `MetadataToken` and `MetadataCredentials`.
+/// Calls are logged as the actions `MetadataToken` and, for any read, `MetadataCredentials`.
 pub async fn serve(
     core: &Core,
     request: &Request,
+    id: &str,
     issue_key: impl FnOnce(Duration) -> Value,
 ) -> Option<Response> {
     let wants_token = request.uri().path() == "/latest/api/token";
@@ -27,11 +32,11 @@ pub async fn serve(
         "MetadataCredentials"
     };
     let call = Call::new(action, "", "", Arc::default());
-    let work = |_: &mut _| {
+    let work = |store: &mut Store| {
         if wants_token {
             token(request)
         } else {
-            read(request, issue_key)
+            read(request, store.get(id), issue_key)
         }
     };
     Some(match core.call(call, work).await? {
@@ -56,7 +61,11 @@ fn token(request: &Request) -> Result<String, Refusal> {
     }
 }
 
-fn read(request: &Request, issue_key: impl FnOnce(Duration) -> Value) -> Result<String, Refusal> {
+fn read(
+    request: &Request,
+    vm: Option<&Vm>,
+    issue_key: impl FnOnce(Duration) -> Value,
+) -> Result<String, Refusal> {
     if header(request, "x-aliyun-ecs-metadata-token") != Some(TOKEN) {
         return Err(Refusal::new(
             403,
@@ -66,6 +75,12 @@ fn read(request: &Request, issue_key: impl FnOnce(Duration) -> Value) -> Result<
     }
     match request.uri().path() {
         "/latest/meta-data/region-id" => Ok(REGION.into()),
+        TERMINATION if vm.is_some_and(|vm| vm.interrupted) => {
+            let time = Timestamp::now()
+                .checked_add(NOTICE)
+                .unwrap_or(Timestamp::MAX);
+            Ok(time.strftime(TIME_FORMAT).to_string())
+        }
         ROLES => Ok(ROLE.into()),
         path if path.strip_prefix(ROLES) == Some(ROLE) => {
             let mut fields = issue_key(KEY_LIFETIME);

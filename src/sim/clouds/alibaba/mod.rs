@@ -12,6 +12,7 @@ mod identity;
 mod metadata;
 mod options;
 mod parameters;
+mod permissions;
 mod run;
 mod service;
 pub(in crate::sim) mod settled;

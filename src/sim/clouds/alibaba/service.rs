@@ -13,10 +13,12 @@ use super::identity::{Keys, caller_identity};
 use super::parameters::{Answer, Parameters, invalid};
 use super::signature::{Claim, header};
 use super::{
-    ACCOUNT, AccessKey, KEY_ID, KEY_SECRET, Options, catalog, change, describe, metadata, run,
+    ACCOUNT, AccessKey, KEY_ID, KEY_SECRET, Options, catalog, change, describe, metadata,
+    permissions, run,
 };
 use crate::sim::simulator::{
-    Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, json_response,
+    Call, Core, Dialect, Handler, Permissions, Refusal, Request, Response, Settings, Store,
+    json_response,
 };
 
 /// The parameters of HMAC-SHA1 that differ between tries of the same call.
@@ -56,6 +58,15 @@ impl Service {
         }
     }
 
+    /// The metadata service as the VM with this ID sees it.
+    pub async fn metadata(&self, request: &Request, id: &str) -> Option<Response> {
+        let issue_key = |lifetime| {
+            let state = &mut *self.state.lock();
+            state.keys.issue(ACCOUNT, lifetime, &state.options)
+        };
+        metadata::serve(&self.core, request, id, issue_key).await
+    }
+
     fn authenticate(
         &self,
         request: &Request,
@@ -71,11 +82,7 @@ impl Service {
 impl Handler for Service {
     async fn handle(&self, request: Request) -> Option<Response> {
         if request.uri().path().starts_with("/latest/") {
-            let issue_key = |lifetime| {
-                let state = &mut *self.state.lock();
-                state.keys.issue(ACCOUNT, lifetime, &state.options)
-            };
-            return metadata::serve(&self.core, &request, issue_key).await;
+            return self.metadata(&request, "").await;
         }
         let mut parameters =
             Parameters::parse(request.uri().query().unwrap_or_default().as_bytes());
@@ -109,6 +116,10 @@ impl Handler for Service {
             key: key.into(),
             ..Call::new(action, account, region, Arc::new(parameters.to_json()))
         };
+        let held = match &caller {
+            Ok(key) if key.permitted => self.core.permissions(),
+            _ => Permissions::only(""),
+        };
         let work = |store: &mut Store| {
             if request.uri().path() != "/" || version != version_of(action) {
                 return Err(Refusal::new(
@@ -117,7 +128,9 @@ impl Handler for Service {
                     "Wrong path or version for the action.",
                 ));
             }
-            self.state.lock().act(action, caller, &parameters, store)
+            self.state
+                .lock()
+                .act(action, caller, &held, &parameters, store)
         };
         Some(reply(self.core.call(call, work).await?))
     }
@@ -128,6 +141,7 @@ impl State {
         &mut self,
         action: &str,
         caller: Result<AccessKey, Refusal>,
+        held: &Permissions,
         parameters: &Parameters,
         store: &mut Store,
     ) -> Answer {
@@ -135,25 +149,19 @@ impl State {
             return self.keys.assume_role_with_oidc(parameters, &self.options);
         }
         let caller = caller?;
-        let forbidden = || {
-            Err(Refusal::new(
-                403,
-                "Forbidden.RAM",
-                "The caller lacks permission.",
-            ))
-        };
-        match action {
-            "GetCallerIdentity" => Ok(caller_identity(&caller)),
-            "AssumeRole" => self.keys.assume_role(parameters, &self.options),
-            "DescribeInstances" if !caller.permitted && !parameters.flag("DryRun") => {
-                Ok(describe::nothing())
+        match (action, permissions::check(held, action, parameters)) {
+            ("GetCallerIdentity", _) => Ok(caller_identity(&caller)),
+            ("AssumeRole", _) => self.keys.assume_role(parameters, &self.options),
+            ("DescribeInstances", Err(_)) if !parameters.flag("DryRun") => Ok(describe::nothing()),
+            ("ListResourceGroups", Err(_)) if self.options.hide_resource_groups => {
+                Ok(json!({"ResourceGroups": {"ResourceGroup": []}, "TotalCount": 0}))
             }
-            _ if !caller.permitted => forbidden(),
-            "ListResourceGroups" => self
+            (_, Err(refusal)) => Err(refusal),
+            ("ListResourceGroups", _) => self
                 .options
                 .catalog
                 .list_resource_groups(&caller.account, parameters),
-            "DescribeInstanceTypes" => Ok(catalog::describe_instance_types(parameters)),
+            ("DescribeInstanceTypes", _) => Ok(catalog::describe_instance_types(parameters)),
             _ => self.once_per_token(action, &caller.account, parameters, store),
         }
     }

@@ -4,14 +4,17 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use parking_lot::MutexGuard;
 use serde_json::{Value, json};
 
-use super::Options;
 use super::defaults::*;
 use super::metadata::Metadata;
-use super::request::last;
+use super::request::{last, link};
 use super::service::Service;
-use crate::sim::simulator::{CloudServer, Server, Settings, Simulator};
+use super::state::State;
+use super::{Options, permissions};
+use crate::api::Api;
+use crate::sim::simulator::{CloudServer, Permissions, Server, Settings, Simulator};
 
 /// It stops when dropped.
 pub struct Gce {
@@ -33,7 +36,9 @@ impl Gce {
 
     /// A key file for [`SERVICE_ACCOUNT`], which may use every project.
     pub fn credentials(&self) -> String {
+        let universe = self.state().options.universe.clone();
         let key = json!({
+            "universe_domain": universe.as_deref().unwrap_or("googleapis.com"),
             "type": "service_account",
             "project_id": PROJECT,
             "private_key_id": "simulated",
@@ -69,6 +74,17 @@ impl Gce {
         state.backends.entry(service_path(name)).or_default();
     }
 
+    /// A group that serves a backend service, as OpenShift's installer leaves it.
+    pub fn add_backend(&self, service: &str, zone: &str, group: &str) {
+        self.add_instance_group(zone, group);
+        let backend = json!({"group": link(&group_path(zone, group))});
+        let backends = &mut self.state().backends;
+        backends
+            .entry(service_path(service))
+            .or_default()
+            .push(backend);
+    }
+
     /// The names in a target pool, which keeps those of deleted VMs.
     pub fn pool_members(&self, name: &str) -> Vec<String> {
         self.members(&pool_path(name)).unwrap_or_default()
@@ -83,9 +99,15 @@ impl Gce {
 
     /// The backends of a backend service, as they were sent.
     pub fn backends(&self, name: &str) -> Vec<Value> {
-        let state = self.service.state.lock();
+        let state = self.state();
         let backends = state.backends.get(&service_path(name));
         backends.cloned().unwrap_or_default()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.service.state.lock();
+        state.advance();
+        state
     }
 
     fn add_group(&self, path: String) {
@@ -93,7 +115,7 @@ impl Gce {
     }
 
     fn members(&self, path: &str) -> Option<Vec<String>> {
-        let state = self.service.state.lock();
+        let state = self.state();
         let ids = state.groups.get(path)?.iter();
         Some(ids.map(|id| last(id).into()).collect())
     }
@@ -110,6 +132,10 @@ impl Deref for Gce {
 impl Simulator for Gce {
     fn credentials(&self) -> String {
         Gce::credentials(self)
+    }
+
+    fn permissions_of(&self, api: Api) -> Permissions {
+        permissions::given_by(api)
     }
 
     fn prepare_for_sdk(&self) -> Value {

@@ -1,9 +1,11 @@
 //! Instance groups, target pools and backend services. One member that is already so fails a
-//! whole change, which is the stricter of the behaviours that Google leaves open.
+//! whole change, and a change shows only when its operation ends. These are the stricter of the
+//! behaviours that Google leaves open.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::fields::tidy;
 use super::insert::check_name;
@@ -66,9 +68,10 @@ pub fn add(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
             return Err(Refusal::new(400, "memberAlreadyExists", message));
         }
     }
-    let held = state.groups.entry(call.resource.clone()).or_default();
-    held.extend(named(call).map(String::from));
-    accept(state, call, &call.resource)
+    let ids = Vec::from_iter(named(call).map(String::from));
+    accept_change(state, call, |state, path| {
+        state.groups.entry(path).or_default().extend(ids)
+    })
 }
 
 pub fn remove(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
@@ -77,9 +80,11 @@ pub fn remove(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
         let message = format!("'{id}' is not a member of '{}'", call.resource);
         return Err(Refusal::new(400, "memberNotFound", message));
     }
-    let held = state.groups.entry(call.resource.clone()).or_default();
-    held.retain(|member| !named(call).any(|id| id == member));
-    accept(state, call, &call.resource)
+    let ids = Vec::from_iter(named(call).map(String::from));
+    accept_change(state, call, move |state, path| {
+        let held = state.groups.entry(path).or_default();
+        held.retain(|member| !ids.contains(member));
+    })
 }
 
 pub fn get_service(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
@@ -93,10 +98,11 @@ pub fn get_service(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
 
 pub fn patch_service(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
     let path = &call.resource;
-    let backends = state
-        .backends
-        .get_mut(path)
-        .ok_or_else(|| not_found(path))?;
+    let backends = state.backends.get(path).ok_or_else(|| not_found(path))?;
+    if state.operations.is_busy_with(path) {
+        let message = format!("The resource '{path}' is not ready");
+        return Err(Refusal::new(400, "resourceNotReady", message));
+    }
     if text(call.body(), "/fingerprint") != fingerprint(backends) {
         return Err(stale_fingerprint());
     }
@@ -105,8 +111,10 @@ pub fn patch_service(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer
     if let Some(missing) = groups.find(|group| !state.groups.contains_key(*group)) {
         return Err(not_found(missing));
     }
-    *backends = sent.to_vec();
-    accept(state, call, path)
+    let sent = sent.to_vec();
+    accept_change(state, call, |state, path| {
+        drop(state.backends.insert(path, sent))
+    })
 }
 
 fn members<'a>(state: &'a State, call: &ApiCall) -> Result<&'a BTreeSet<String>, Refusal> {
@@ -122,4 +130,19 @@ fn named(call: &ApiCall) -> impl Iterator<Item = &str> {
 fn accept(state: &mut State, call: &ApiCall, target: &str) -> Answer {
     let lasts = state.options.operation_time;
     state.operations.begin(call, target, lasts, None)
+}
+
+fn accept_change(
+    state: &mut State,
+    call: &ApiCall,
+    change: impl FnOnce(&mut State, String) + Send + 'static,
+) -> Answer {
+    let (due, path) = (
+        Instant::now() + state.options.operation_time,
+        call.resource.clone(),
+    );
+    state
+        .pending
+        .push((due, Box::new(move |state| change(state, path))));
+    accept(state, call, &call.resource)
 }

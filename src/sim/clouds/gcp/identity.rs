@@ -14,10 +14,23 @@ use super::request::{Answer, ApiCall, items, last, text};
 use super::state::State;
 use crate::sim::simulator::{Refusal, Store};
 
+/// Whether this is a live access token, or a JWT that the service account signed for itself.
+pub fn accepts(state: &State, bearer: &str) -> bool {
+    let is_own = |claims: Value| are_sound(&claims, "") && text(&claims, "/sub") == SERVICE_ACCOUNT;
+    match state.tokens.get(bearer) {
+        Some(expiry) => Instant::now() < *expiry,
+        None => verified_claims(bearer).is_some_and(is_own),
+    }
+}
+
 pub fn grant(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
+    if state.options.universe.is_some() {
+        return Err(Refusal::new(404, "not_found", "There is no OAuth service."));
+    }
     let proven = match call.parameter("grant_type") {
         "urn:ietf:params:oauth:grant-type:jwt-bearer" => {
-            verified_claims(call.parameter("assertion")).is_some_and(|claims| are_sound(&claims))
+            let claims = verified_claims(call.parameter("assertion"));
+            claims.is_some_and(|it| are_sound(&it, "https://oauth2.googleapis.com/token"))
         }
         "refresh_token" => call.parameter("refresh_token") == SUBJECT_TOKEN,
         _ => false,
@@ -101,12 +114,12 @@ fn verified_claims(jwt: &str) -> Option<Value> {
     json(claims).filter(|_| json(header).is_some_and(|header| text(&header, "/alg") == "RS256"))
 }
 
-fn are_sound(claims: &Value) -> bool {
+fn are_sound(claims: &Value, audience: &str) -> bool {
     let time = |name| claims.get(name).and_then(Value::as_i64).unwrap_or(0);
     let now = Timestamp::now().as_second();
     let mut scopes = text(claims, "/scope").split(' ');
     text(claims, "/iss") == SERVICE_ACCOUNT
-        && text(claims, "/aud") == "https://oauth2.googleapis.com/token"
+        && text(claims, "/aud") == audience
         && scopes.any(|scope| matches!(last(scope), "compute" | "cloud-platform"))
         && (time("iat")..time("exp")).contains(&now)
         && time("exp").saturating_sub(time("iat")) <= 3600

@@ -9,7 +9,7 @@ use super::request::{
     Answer, ApiCall, already_exists, invalid, items, last, not_found, text, unlink,
 };
 use super::state::State;
-use super::{BIOS_IMAGE, Options, catalog, instance_in};
+use super::{BIOS_IMAGE, Options, catalog, instance_in, permissions};
 use crate::sim::simulator::{Key, Refusal, Store, Vm};
 
 pub fn insert(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
@@ -28,7 +28,8 @@ pub fn insert(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
     if store.get(&id).is_some() {
         return Err(already_exists(&id));
     }
-    if let Some(failure) = shortage(&state.options, store, &vm) {
+    let denial = permissions::service_account_denial(call);
+    if let Some(failure) = denial.or_else(|| shortage(&state.options, store, &vm)) {
         let lasts = state.options.operation_time;
         return state.operations.begin(call, &id, lasts, Some(failure));
     }

@@ -18,6 +18,7 @@ mod metadata;
 mod operation_log;
 mod operations;
 mod options;
+pub mod permissions;
 mod request;
 mod route;
 mod service;

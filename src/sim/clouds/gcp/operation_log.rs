@@ -72,6 +72,11 @@ impl Operations {
         Some(operation.show(operation.is_done()))
     }
 
+    pub fn is_busy_with(&self, target: &str) -> bool {
+        let newest = self.all.values().rfind(|each| each.target == target);
+        newest.is_some_and(|each| !each.is_done())
+    }
+
     /// Fails the insert of this VM, if it is still under way.
     pub fn overtake_insert(&mut self, target: &str) {
         let mut newest_first = self.all.values_mut().rev();

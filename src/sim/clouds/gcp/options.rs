@@ -8,6 +8,8 @@ use super::{BIOS_IMAGE, IMAGE, NETWORK, PROJECT};
 /// offer.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// The domain of a sovereign cloud, which has no OAuth service.
+    pub universe: Option<String>,
     pub projects: Vec<String>,
     /// Names of images and image families, in any project.
     pub images: Vec<String>,
@@ -40,6 +42,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            universe: None,
             projects: vec![PROJECT.into()],
             images: vec![IMAGE.into(), BIOS_IMAGE.into()],
             networks: vec![NETWORK.into()],

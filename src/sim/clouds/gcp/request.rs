@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::sim::simulator::Refusal;
+use crate::sim::simulator::{Permissions, Refusal};
 
 pub type Answer = Result<Value, Refusal>;
 
@@ -20,6 +20,7 @@ pub struct ApiCall {
     /// The collection or resource, without any verb after it.
     pub resource: String,
     pub bearer: String,
+    pub permissions: Permissions,
     pub metadata_flavor: bool,
     /// The query or form, with `path` and `body`.
     pub parameters: Arc<Value>,

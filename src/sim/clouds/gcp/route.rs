@@ -8,7 +8,7 @@ use serde_json::Map;
 use super::request::{Answer, ApiCall, region_of};
 use super::state::State;
 use super::{catalog, groups, identity, insert, instances, operations};
-use crate::sim::simulator::{Request, Store};
+use crate::sim::simulator::{Permissions, Request, Store};
 
 pub type Method = fn(&mut State, &mut Store, &ApiCall) -> Answer;
 
@@ -54,7 +54,7 @@ const OTHERS: &[(&str, &str, &str, Method)] = &[
     ("tagValues.getNamespaced", "GET", "v3/tagValues/namespaced", catalog::tag_value),
 ];
 
-pub fn route(request: &Request) -> Option<(ApiCall, Method)> {
+pub fn route(request: &Request, permissions: Permissions) -> Option<(ApiCall, Method)> {
     let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
     let steps: Vec<&str> = path.split('/').skip(1).collect();
     let (table, project, below) = match steps.as_slice() {
@@ -93,6 +93,7 @@ pub fn route(request: &Request) -> Option<(ApiCall, Method)> {
         place: up_to(2),
         resource: up_to(4),
         bearer: bearer.unwrap_or_default().into(),
+        permissions,
         metadata_flavor: header("metadata-flavor") == Some("Google"),
         parameters: Arc::new(parameters.into()),
     };

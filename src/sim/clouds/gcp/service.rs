@@ -3,12 +3,11 @@
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::request::{Answer, ApiCall, invalid, last, not_found};
 use super::route::{self, Method};
 use super::state::State;
-use super::{catalog, fields};
+use super::{catalog, fields, identity, permissions};
 use crate::sim::simulator::{
     Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, json_response,
 };
@@ -34,7 +33,7 @@ impl Service {
 #[async_trait]
 impl Handler for Service {
     async fn handle(&self, request: Request) -> Option<Response> {
-        let Some((call, method)) = route::route(&request) else {
+        let Some((call, method)) = route::route(&request, self.core.permissions()) else {
             return Some(json_response(404, &"Not Found"));
         };
         let parameters = call.parameters.clone();
@@ -50,12 +49,11 @@ impl Handler for Service {
 
 impl State {
     fn serve(&mut self, store: &mut Store, call: &ApiCall, method: Method) -> Answer {
-        let expiry = self.tokens.get(&call.bearer);
-        if !matches!(call.action, "token" | "metadata")
-            && expiry.is_none_or(|expiry| *expiry <= Instant::now())
-        {
+        self.advance();
+        if !matches!(call.action, "token" | "metadata") && !identity::accepts(self, &call.bearer) {
             return Err(Refusal::new(401, "authError", "Invalid Credentials"));
         }
+        permissions::check(call)?;
         if call.region.is_empty() {
             return method(self, store, call);
         }

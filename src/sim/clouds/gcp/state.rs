@@ -10,6 +10,8 @@ use super::request::{Answer, ApiCall, invalid};
 use super::{Options, fields};
 use crate::sim::simulator::Refusal;
 
+pub type Change = Box<dyn FnOnce(&mut State) + Send>;
+
 #[derive(Default)]
 pub struct State {
     pub options: Options,
@@ -19,11 +21,20 @@ pub struct State {
     /// The paths of the VMs in each instance group and target pool.
     pub groups: HashMap<String, BTreeSet<String>>,
     pub backends: HashMap<String, Vec<Value>>,
+    /// Changes to those two, each with the time when its operation ends.
+    pub pending: Vec<(Instant, Change)>,
     /// The minute, and the calls made in it, by project, region and whether they are reads.
     pub spent: HashMap<(String, String, bool), (u128, usize)>,
 }
 
 impl State {
+    /// Makes the changes whose operations have ended.
+    pub fn advance(&mut self) {
+        let now = Instant::now();
+        let ended = Vec::from_iter(self.pending.extract_if(.., |(due, _)| *due <= now));
+        ended.into_iter().for_each(|(_, change)| change(self));
+    }
+
     pub fn page_size(&self, call: &ApiCall) -> Result<usize, Refusal> {
         let wanted = match call.parameter("maxResults") {
             "" | "0" => 500,

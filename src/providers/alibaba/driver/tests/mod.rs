@@ -2,6 +2,7 @@
 
 mod auth;
 mod launch;
+mod permissions;
 mod reads;
 
 use std::sync::Arc;

@@ -258,3 +258,18 @@ async fn an_instance_type_is_measured_for_the_autoscaler() {
         .unwrap_err();
     assert_eq!(unknown.class, ErrorClass::InvalidConfig);
 }
+
+#[tokio::test]
+async fn the_recycling_lock_is_a_notice_of_termination() {
+    let sim = simulator();
+    sim.interrupt(&plant(&sim, 2)[1]);
+    let listed = Client::with(&sim, KEY).instances(Call::List(None)).await;
+    let notices = Vec::from_iter(listed.iter().map(|vm| vm.termination_notice));
+    assert_eq!(notices, [false, true]);
+
+    let locks = serde_json::json!({"LockReason": [{"LockReason": "financial"}, {}]});
+    let vm = serde_json::json!({"InstanceId": "i-1", "OperationLocks": locks});
+    let body = serde_json::json!({"Instances": {"Instance": [vm]}}).to_string();
+    let client = client_of(move |_| ok(&body)).await;
+    assert!(!client.instances(Call::List(None)).await[0].termination_notice);
+}

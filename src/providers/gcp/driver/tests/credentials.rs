@@ -229,3 +229,25 @@ async fn a_token_is_renewed_early_and_outlasts_a_failed_renewal() {
         (2, 2, 3)
     );
 }
+
+#[tokio::test]
+async fn only_a_blank_file_or_an_empty_mount_leaves_it_to_the_metadata_server() {
+    for (entry, named, works) in [
+        ("key.json", "key.json", true),
+        ("..data", "key.json", true),
+        ("key.json", "mistyped.json", false),
+        ("..data", "mistyped/key.json", false),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(entry), "\n").unwrap();
+        let path = folder.path().join(named).display().to_string();
+        let bench = Bench {
+            secret: None,
+            environment: [("GOOGLE_APPLICATION_CREDENTIALS".into(), path)].into(),
+            ..Bench::new()
+        };
+        let listed = bench.see(Call::List(None)).await;
+        let asked = bench.cloud.count("metadata") > 0;
+        assert_eq!((listed.is_ok(), asked), (works, works), "{entry} {named}");
+    }
+}

@@ -155,8 +155,6 @@ async fn one_list_tells_how_many_operations_ended() {
 
     // One that cannot be read neither hides the others nor passes for having failed.
     let broken = Fault::code(503, "backendError");
-    let refused = Fault::code(403, "forbidden");
-    bench.cloud.script("zoneOperations.list", 1, refused);
     bench.cloud.script("zoneOperations.get", 1, broken);
     let Ok(Reply::Finished(news)) = bench.call(Call::Follow(operations[..3].into())).await else {
         panic!()
@@ -353,6 +351,7 @@ async fn every_field_reaches_the_recorded_requests() {
             key: "env".into(),
             value: "live".into(),
         }],
+        skips_unresolved_tags: false,
         can_ip_forward: true,
         deletion_protection: false,
         nested_virtualization: Some(true),

@@ -19,7 +19,9 @@ use crate::sim::simulator::{Fault, Refusal, VmState};
 mod credentials;
 mod groups;
 mod instances;
+mod permissions;
 mod resolve;
+mod universe;
 
 /// Checks that every call waits for its permit under a name that a limit may use.
 #[derive(Default)]
