@@ -45,6 +45,9 @@ pub enum Blocked {
     Hook(String),
     #[error("{0}")]
     Drain(String),
+    /// Waiting will not end it: the API server keeps failing, or a budget can allow no eviction.
+    #[error("{0}")]
+    DrainFailed(String),
     #[error("{0}")]
     Brake(String),
     #[error(
@@ -78,7 +81,7 @@ impl Blocked {
             Self::WrongAccount(_) => "AccountUnproven",
             Self::LagWindow => "LagWindow",
             Self::Hook(_) => "LifecycleHook",
-            Self::Drain(_) | Self::DrainCap => "Drain",
+            Self::Drain(_) | Self::DrainFailed(_) | Self::DrainCap => "Drain",
             Self::InPlaceUpdate(_) => "InPlaceUpdate",
             Self::InPlaceUpdateFailed(_) => "InPlaceUpdateFailed",
             Self::Held(_) => "Held",
