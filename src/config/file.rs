@@ -96,6 +96,15 @@ impl ConfigFile {
         self.read_into(&mut config).map(|()| config)
     }
 
+    /// It outranks `base`, but can only narrow its `act_on`, which is a safety control.
+    pub fn over(&self, base: &Config) -> Result<Config, ConfigError> {
+        let mut config = base.clone();
+        let outer = std::mem::take(&mut config.act_on);
+        self.read_into(&mut config)?;
+        config.act_on.narrow(outer);
+        Ok(config)
+    }
+
     /// What the file leaves out stays as it is.
     pub(super) fn read_into(&self, config: &mut Config) -> Result<(), ConfigError> {
         let (document, errors) = DeTable::parse_recoverable(&self.text);

@@ -12,7 +12,7 @@ use super::values::*;
 use crate::api::{Api, Policy, Target};
 use crate::cloud::Provider;
 use crate::fleet::selector::Selector;
-use crate::model::{Backoff, Election, Holds, Kubeconfig, Limits, RateLimit, Registered};
+use crate::model::{Backoff, Election, Holds, Kubeconfig, Limits, RateLimit, Registered, Text};
 
 const MILLION: u32 = 1_000_000;
 
@@ -84,6 +84,18 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     root.section("webhooks", |table| {
         table.set("address", &mut config.webhook_address, address);
         table.set("cert_dir", &mut config.webhook_cert_dir, folder);
+        let versions = [
+            "VersionTLS10",
+            "VersionTLS11",
+            "VersionTLS12",
+            "VersionTLS13",
+        ];
+        let oldest = &mut config.webhook_tls_min_version;
+        table.set("tls_min_version", oldest, |value| {
+            one_of(&versions, &versions)(value).map(Text::new)
+        });
+        let suites = &mut config.webhook_tls_cipher_suites;
+        table.set("tls_cipher_suites", suites, words);
     });
     root.section("kubernetes", |table| {
         let it = &mut config.kubernetes;

@@ -73,6 +73,11 @@ pub fn needing_restart(a: &Config, b: &Config) -> Vec<String> {
     timeouts.refresh_period = old.timeouts.refresh_period;
     let per_machine = a.aggregate_metrics != b.aggregate_metrics;
     let gardener_orphans = old.gardener_orphans != new.gardener_orphans;
+    let webhooks = |it: &Config| {
+        let it = it.clone();
+        let tls = (it.webhook_tls_min_version, it.webhook_tls_cipher_suites);
+        (it.webhook_address, it.webhook_cert_dir, tls)
+    };
     let sections = [
         ("api", a.api != b.api),
         ("namespace", a.namespace != b.namespace),
@@ -90,11 +95,7 @@ pub fn needing_restart(a: &Config, b: &Config) -> Vec<String> {
         ("metrics.insecure", a.insecure_metrics != b.insecure_metrics),
         ("metrics.cert_dir", a.metrics_cert_dir != b.metrics_cert_dir),
         ("metrics.per_machine", per_machine),
-        ("webhooks", a.webhook_address != b.webhook_address),
-        (
-            "webhooks.cert_dir",
-            a.webhook_cert_dir != b.webhook_cert_dir,
-        ),
+        ("webhooks", webhooks(a) != webhooks(b)),
     ];
     let sections = sections.iter().filter(|(_, differs)| *differs);
     let clouds = Cloud::all().filter(|it| a.cloud(*it).settings != b.cloud(*it).settings);

@@ -43,6 +43,11 @@ pub struct Config {
     pub webhook_address: Option<SocketAddr>,
     /// `webhooks.cert_dir`: A folder with their `tls.crt` and `tls.key`, read again every 10 s.
     pub webhook_cert_dir: Option<PathBuf>,
+    /// `webhooks.tls_min_version`: The oldest TLS that they accept. drover never goes below 1.2.
+    pub webhook_tls_min_version: Option<Text>,
+    /// `webhooks.tls_cipher_suites`: The IANA names of the TLS 1.2 suites to offer; all that drover
+    /// has if empty. Names that it lacks are logged and skipped.
+    pub webhook_tls_cipher_suites: Vec<Text>,
 }
 
 impl Config {

@@ -55,10 +55,13 @@ impl SettingsSecret {
         })
     }
 
-    /// What it and `flags` say together.
+    /// It outranks `flags`, which the pod's owner has fixed.
     pub fn config(&self, flags: &Flags) -> Edit {
-        let file = self.content.clone().transpose()?;
-        Ok(flags.over(file.as_ref())?.within(&flags.over(None)?))
+        let container = flags.over(None)?;
+        match &self.content {
+            Some(file) => Ok(file.clone()?.over(&container)?.within(&container)),
+            None => Ok(container),
+        }
     }
 
     /// The same after each change. A Secret that goes is a failed reload, so that replacing it
@@ -104,7 +107,8 @@ impl SettingsSecret {
 
     fn warn_of_ignored(&self, flags: &Flags) {
         if let Some(Ok(file)) = &self.content
-            && let (Ok(asked), Ok(granted)) = (flags.over(Some(file)), self.config(flags))
+            && let Ok(asked) = flags.over(None).and_then(|container| file.over(&container))
+            && let Ok(granted) = self.config(flags)
             && let ignored @ [_, ..] = needing_restart(&asked, &granted).as_slice()
         {
             let (key, ignored) = (&self.key, ignored.join(", "));

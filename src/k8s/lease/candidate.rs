@@ -58,13 +58,20 @@ impl Candidate {
     /// Returns when a Lease is lost.
     pub async fn contend(&mut self) {
         loop {
-            let held = self.locks.iter_mut().filter(|lock| lock.is_held());
-            join_all(held.map(|lock| lock.renew(&self.api))).await;
+            let mut pause = self.api.election.retry_period();
+            let is_due =
+                |lock: &&mut LeaseLock| lock.renewed.is_some_and(|at| at.elapsed() >= pause / 2);
+            join_all(
+                self.locks
+                    .iter_mut()
+                    .filter(is_due)
+                    .map(|lock| lock.renew(&self.api)),
+            )
+            .await;
             if !self.publish() {
                 return;
             }
-            let mut pause = self.api.election.retry_period();
-            if !self.acquire().await {
+            if !self.acquire().await || self.awaits_go_controller() {
                 pause = pause.min(STANDBY_POLL);
             }
             self.publish();
@@ -104,6 +111,11 @@ impl Candidate {
             return false;
         }
         self.take(|lease| lease.cloud.is_none()).await
+    }
+
+    /// Then drover must see the Lease run out before that controller's own standby does.
+    fn awaits_go_controller(&self) -> bool {
+        !self.gate.holds_all() && self.locks.iter().any(|it| it.is_wanted && it.was_foreign)
     }
 
     /// A Go controller reconciles every Machine of its namespace, whatever the cloud. So one whose
