@@ -1,0 +1,1 @@
+//! drover in the place of the containers that OpenShift's operator starts.

@@ -1,0 +1,1 @@
+//! drover as Gardener's sidecar, with gardenlet's command line and roles.

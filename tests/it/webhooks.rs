@@ -1,0 +1,1 @@
+//! OpenShift's admission webhooks, called by a real API server.
