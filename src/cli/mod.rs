@@ -1,5 +1,6 @@
 //! The command line. Exit codes: 0 success, 1 the job failed, 2 bad usage or configuration.
 
+mod api_filter;
 mod failure;
 mod inspect;
 mod invocation;
@@ -44,6 +45,8 @@ enum Command {
     Explain(inspect::Explain),
     /// List orphan, duplicate and missing VMs, Nodes without a Machine, and stuck deletions
     Audit(inspect::Audit),
+    /// Serve the Kubernetes API without its infrastructure machines, as a sidecar of Cluster API's Go provider
+    ApiFilter(api_filter::Arguments),
     /// Try drover on this computer, with a real API server and a simulated cloud
     #[cfg(feature = "sim")]
     Sandbox(sandbox::Arguments),
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
         Command::Preflight(arguments) => inspect::preflight(&arguments),
         Command::Explain(arguments) => inspect::explain(&arguments),
         Command::Audit(arguments) => inspect::audit(&arguments),
+        Command::ApiFilter(arguments) => api_filter::run(&arguments),
         Command::Config(command) => validate::config(&command),
         #[cfg(feature = "sim")]
         Command::Sandbox(arguments) => sandbox::run(arguments),

@@ -9,6 +9,8 @@ use super::error::root_cause;
 use crate::model::{Election, Kubeconfig, Resource};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A watch gets a bookmark every minute. One whose connection has died would never end by itself.
+const LONGEST_SILENCE: Duration = Duration::from_mins(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -24,6 +26,22 @@ pub enum ConnectError {
 
 /// A client that has asked nothing yet, and its server's URL.
 pub async fn client(source: &Kubeconfig) -> Result<(kube::Client, String), ConnectError> {
+    build(source, |_| {}).await
+}
+
+/// A client for passing on the requests of others, which bring their own credentials.
+pub async fn anonymous_client(source: &Kubeconfig) -> Result<(kube::Client, String), ConnectError> {
+    build(source, |config| {
+        config.auth_info = Default::default();
+        config.read_timeout = Some(LONGEST_SILENCE);
+    })
+    .await
+}
+
+async fn build(
+    source: &Kubeconfig,
+    adjust: fn(&mut kube::Config),
+) -> Result<(kube::Client, String), ConnectError> {
     let (file, context, user) = match source.clone() {
         Kubeconfig::Inferred | Kubeconfig::InCluster => (None, None, None),
         Kubeconfig::File(path) => (Some(path), None, None),
@@ -51,6 +69,7 @@ pub async fn client(source: &Kubeconfig) -> Result<(kube::Client, String), Conne
         // A 429 from an eviction is an answer, and every other retry belongs behind our rate limit.
         config.default_retry = false;
         config.connect_timeout = Some(Election::CONNECT_TIMEOUT);
+        adjust(&mut config);
         let url = config.cluster_url.to_string();
         Ok::<_, Box<dyn Error + Send + Sync>>((config.try_into()?, url))
     };

@@ -2,6 +2,7 @@
 //! Machines, sets, Nodes and drains.
 
 mod cluster;
+pub mod filter;
 mod infra_machine;
 mod orphans;
 mod provider;

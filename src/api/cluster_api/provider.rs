@@ -38,6 +38,10 @@ pub trait Provider {
     const NAMESPACE: &str;
     const CONCURRENCY_FLAG: &str;
 
+    /// What the Go controller holds in place of its own Lease while it runs behind
+    /// [the filter](super::filter). The two names have one length.
+    const FILTERED_LEASE: &str;
+
     /// The `instanceState` of a VM that runs.
     const RUNNING: &str;
     /// For a message.

@@ -1,5 +1,7 @@
-//! The one loop that Cluster API has: the search for orphans, in each Cluster's zones.
+//! The one loop that Cluster API has: the search for orphans, in each Cluster's zones. Also the
+//! filter that lets the Go controller run beside drover.
 
+pub mod filter;
 mod workload;
 
 use std::collections::BTreeSet;

@@ -30,6 +30,7 @@ impl Provider for Capg {
     const EVENT_SOURCE: &str = "gcp-controller";
     const EVENT_REASON: &str = "GCPMachineReconcile";
     const LEASE: &str = "controller-leader-election-capg";
+    const FILTERED_LEASE: &str = "controller-leader-filtered-capg";
     const NAMESPACE: &str = "capg-system";
     const CONCURRENCY_FLAG: &str = "gcpmachine-concurrency";
     const RUNNING: &str = "RUNNING";

@@ -1,5 +1,8 @@
 //! Cluster API's GCPMachines. The tests play the part of core.
 
+mod capg;
+mod sharing;
+
 use std::time::Duration;
 
 use drover::sim::clouds::gcp::{self, ZONE};
