@@ -17,6 +17,7 @@ use crate::model::{
 };
 use crate::node::{Claim, DrainState, Node};
 use crate::telemetry::debug_endpoint::ActorState;
+use crate::telemetry::incumbents::Queued;
 
 /// Called exactly once, with the answer.
 pub type ReplyTo<T> = Box<dyn FnOnce(T) + Send>;
@@ -35,7 +36,7 @@ pub enum SupervisorMessage<M> {
 /// A Machine's actor also takes every [`Input`] of its reconciler: the answers of the other
 /// actors, and **requeue**, which is [`Input::Wake`].
 pub enum MachineMessage<M> {
-    Observe(Arc<M>),
+    Observe(Arc<M>, Option<Queued>),
     /// Do nothing until the object has been read live.
     Reread,
     /// The Machines have been listed again.

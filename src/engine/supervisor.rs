@@ -14,6 +14,7 @@ use super::shared::Engine;
 use crate::api::{Input, Membership, Reconciler};
 use crate::k8s::{Change, ExitOnPanic};
 use crate::model::{Object, ObjectKey, Related, Text, Time};
+use crate::telemetry::incumbents::Queue;
 use crate::telemetry::logs;
 
 /// A crash this long after the last one is a first crash again.
@@ -103,7 +104,12 @@ impl<F: Reconciler> Supervisor<F> {
         let went_back = old.is_some_and(|old| old.meta().version > new.meta().version);
         match self.actors.get(&new.meta().uid) {
             Some((actor, _)) if went_back => actor.do_send(MachineMessage::Reread),
-            Some((actor, _)) => actor.do_send(MachineMessage::Observe(new)),
+            Some((actor, _)) => {
+                let queue = Queue::of_machine(new.meta().deleted.is_some());
+                let queues = self.engine.context.metrics.incumbents.queues();
+                let queued = queues.map(|it| it.enqueue(queue));
+                actor.do_send(MachineMessage::Observe(new, queued));
+            }
             None => self.spawn(new, Freshness::Current),
         }
     }

@@ -30,6 +30,9 @@ pub enum Origin {
 }
 
 impl CloudError {
+    /// The code of a call that drover's own gate held back.
+    pub const NOT_SENT: &str = "NotSent";
+
     pub fn new(class: ErrorClass, code: impl Into<Text>, message: impl Into<String>) -> Self {
         Self {
             class,

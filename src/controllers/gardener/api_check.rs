@@ -11,6 +11,7 @@ use crate::api::gardener::node::TargetNode;
 use crate::engine::Context;
 use crate::k8s::Lane;
 use crate::model::Object;
+use crate::telemetry::incumbents::Queue;
 
 #[derive(Debug, thiserror::Error)]
 #[error("only deletions go on, until {0} can be listed again ({1})")]
@@ -20,6 +21,7 @@ pub async fn run(context: Rc<Context>) {
     let (policy, mut failing_since) = (&context.policy.gardener, None);
     loop {
         sleep(policy.api_check_period).await;
+        let _work = context.metrics.incumbents.begin(Queue::ApiCheck);
         let asked = context.now();
         let mut answer = probe::<Machine>(&context, context.namespace.as_deref()).await;
         if answer.is_ok() && policy.target != Target::None {

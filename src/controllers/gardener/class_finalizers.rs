@@ -12,6 +12,7 @@ use crate::api::gardener::class_finalizers::{Update, for_class, for_secret};
 use crate::engine::Context;
 use crate::k8s::{Change, Informer, KubeError, Lane};
 use crate::model::{Meta, SecretObject};
+use crate::telemetry::incumbents::Queue;
 
 pub async fn run(classes: Rc<Classes>) {
     let (engine, changed) = (&classes.engine, &classes.changed);
@@ -31,10 +32,12 @@ pub async fn run(classes: Rc<Classes>) {
     let (context, mut failures, mut sent) = (&engine.context, 0, Vec::new());
     loop {
         changed.notified().await;
+        let work = context.metrics.incumbents.begin(Queue::Class);
         let wanted = updates(&classes, &secrets);
         // The watch may not yet show what the last pass wrote.
         let new = wanted.iter().filter(|each| !sent.contains(*each));
         let stored = join_all(new.map(|each| store(context, each))).await;
+        drop(work);
         if stored.contains(&false) {
             (failures, sent) = (failures + 1, Vec::new());
             changed.notify_one();

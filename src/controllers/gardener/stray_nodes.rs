@@ -11,6 +11,7 @@ use crate::api::gardener::orphans::is_stray;
 use crate::engine::Engine;
 use crate::k8s::Lane;
 use crate::model::Text;
+use crate::telemetry::incumbents::Queue;
 
 pub async fn run(engine: Rc<Engine<GardenerReconciler>>) {
     let context = &engine.context;
@@ -25,6 +26,7 @@ pub async fn run(engine: Rc<Engine<GardenerReconciler>>) {
         if !can_tell || !context.active().act_on.is_empty() {
             continue;
         }
+        let _work = context.metrics.incumbents.begin(Queue::Node);
         let patches = {
             let (machines, nodes) = (engine.machines.objects(), nodes.objects());
             let is_stray = is_stray(machines.values(), &context.policy, context.now());

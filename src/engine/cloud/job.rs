@@ -35,7 +35,7 @@ pub struct Job {
 }
 
 pub fn not_sent(shut: GateClosed) -> CloudError {
-    CloudError::new(ErrorClass::Busy, "NotSent", shut.to_string())
+    CloudError::new(ErrorClass::Busy, CloudError::NOT_SENT, shut.to_string())
 }
 
 impl Job {

@@ -4,6 +4,7 @@
 mod actor;
 mod job;
 mod scopes;
+mod timing;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -92,6 +93,7 @@ impl Clouds {
         {
             *launch = Arc::new(launch.made_by(installation));
         }
+        let reply_to = timing::timed(&self.context, scope.place.cloud, &request, reply_to);
         self.serial.update(|serial| serial + 1);
         let ticket = Ticket(self.serial.get());
         match self.actor_for(scope, &request) {

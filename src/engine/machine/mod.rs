@@ -30,7 +30,7 @@ use crate::k8s::{Host, KubeError, Lane};
 use crate::lifecycle::UnknownOutcome;
 use crate::model::{Answer, Holds, Object, Related, Request, Scope, Time, Wait};
 use crate::telemetry::debug_endpoint::{self, ActorState};
-use crate::telemetry::incumbents::Operation;
+use crate::telemetry::incumbents::{Operation, Queue};
 use crate::telemetry::logs;
 
 pub struct MachineActor<F: Reconciler> {
@@ -59,7 +59,8 @@ impl<F: Reconciler> Handler<MachineMessage<F::Machine>> for MachineActor<F> {
     fn handle(&mut self, message: MachineMessage<F::Machine>, ctx: &mut Self::Context) {
         let known = self.machine.meta().version;
         match message {
-            MachineMessage::Observe(new) => {
+            MachineMessage::Observe(new, queued) => {
+                drop(queued);
                 let seen = new.meta().version;
                 if seen >= known {
                     // The echo of our own write is no news, but sharing the watch's copy frees ours.
@@ -136,6 +137,7 @@ impl<F: Reconciler> MachineActor<F> {
             Duty::Acting | Duty::Dormant => {}
         }
         let (engine, now) = (self.engine.clone(), self.engine.context.now());
+        let _work = engine.context.metrics.incumbents.begin(self.queue());
         let mut step = self.decide(input, now);
         match step.cloud.take() {
             Some(CloudOrder::Ask(scope, request)) => self.ask_cloud(scope, request, ctx),
@@ -245,7 +247,8 @@ impl<F: Reconciler> MachineActor<F> {
         let token = self.kube_request.get_or_insert_with(guard).token();
         let in_target = !matches!(&request, KubeRequest::Call(call) if !call.in_target);
         let mut cluster = context.client(in_target).until(token);
-        if in_target && self.machine.meta().deleted.is_some() {
+        let is_drain = matches!(request, KubeRequest::Drain(..));
+        if is_drain || (in_target && self.machine.meta().deleted.is_some()) {
             cluster = cluster.stopped_by(Holds::on_deletes);
         }
         let reply_to = Box::new(move |reply: Result<Reply, KubeError>| {
@@ -272,12 +275,20 @@ impl<F: Reconciler> MachineActor<F> {
             ctx.cancel_future(handle);
         }
         self.timer = wake.map(|due| {
-            let handle = ctx.run_later(self.engine.context.clock.until(due), |actor, ctx| {
+            let handle = ctx.run_later(self.engine.context.clock.until(due), move |actor, ctx| {
                 actor.timer = None;
+                let context = &actor.engine.context;
+                if let Some(queues) = context.metrics.incumbents.queues() {
+                    queues.timer_fired(actor.queue(), context.now() - due);
+                }
                 actor.step(Input::Wake, ctx);
             });
             (due, handle)
         });
+    }
+
+    fn queue(&self) -> Queue {
+        Queue::of_machine(self.machine.meta().deleted.is_some())
     }
 
     fn describe(&self, reply: Describe) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use prometheus_client::metrics::{MetricType::Unknown, histogram::Histogram};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::ConstGauge};
 use smart_default::SmartDefault;
 
+use super::workqueue::WorkQueues;
 use crate::model::{ObjectKey, Text};
 use crate::telemetry::page::{Labels, Page, named};
 
@@ -50,6 +52,10 @@ pub struct Mcm {
     failed: Family<Labels<2>, Counter>,
     #[default(Family::new_with_constructor(|| Histogram::new(BUCKETS)))]
     took: Family<Labels<2>, Histogram>,
+    #[default(Family::new_with_constructor(|| Histogram::new(BUCKETS)))]
+    driver_took: Family<Labels<2>, Histogram>,
+    driver_failed: Family<Labels<3>, Counter>,
+    pub(super) queues: Arc<WorkQueues>,
 }
 
 impl Mcm {
@@ -85,6 +91,25 @@ impl Mcm {
         self.failed.get_or_create(&labels).inc_by((!is_ok).into());
         if is_ok {
             self.took.get_or_create(&labels).observe(took.as_secs_f64());
+        }
+    }
+
+    /// A request from its asking to its answer: how long it took, or the code of its failure.
+    pub fn driver_request(
+        &self,
+        [provider, operation]: [&'static str; 2],
+        outcome: Result<Duration, &'static str>,
+    ) {
+        let labels @ [provider, operation] = [("provider", provider), ("operation", operation)];
+        match outcome {
+            Ok(took) => self
+                .driver_took
+                .get_or_create(&labels)
+                .observe(took.as_secs_f64()),
+            Err(code) => {
+                let labels = [provider, operation, ("error_code", code)];
+                self.driver_failed.get_or_create(&labels).inc();
+            }
         }
     }
 
@@ -146,6 +171,13 @@ impl Mcm {
         page.help("HTTP calls to the cloud that failed.")
             .kept("mcm_cloud_api_requests_failed", &self.failed)?;
         page.help("Time that a successful call to the cloud took.")
-            .kept("mcm_cloud_api_api_request_duration_seconds", &self.took)
+            .kept("mcm_cloud_api_api_request_duration_seconds", &self.took)?;
+        page.help("Time that a successful request about a VM took, with its wait in line and its operation.")
+            .kept("mcm_cloud_api_driver_request_duration_seconds", &self.driver_took)?;
+        page.help("Such requests that failed: ResourceExhausted 8, Internal 13, Unavailable 14.")
+            .kept("mcm_cloud_api_driver_requests_failed", &self.driver_failed)?;
+        page.help("The same, under the name that Gardener's Prometheus keeps.")
+            .kept("mcm_cloud_api_driver_request_failed", &self.driver_failed)?;
+        self.queues.write(page)
     }
 }

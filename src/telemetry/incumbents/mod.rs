@@ -4,14 +4,18 @@
 
 mod mapi;
 mod mcm;
+mod process;
 #[cfg(test)]
 mod tests;
+mod workqueue;
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use self::mapi::{CheckSample, Mapi, Operation};
 pub use self::mcm::{MachineSample, Mcm, Milestone};
+use self::workqueue::WorkQueues;
+pub use self::workqueue::{Queue, Queued, Work};
 use super::page::Page;
 
 /// Each is absent until this process does that controller's job, so that a standby repeats nothing.
@@ -22,7 +26,17 @@ pub struct Incumbents {
 }
 
 impl Incumbents {
+    /// `None` on any other API, where nothing is measured.
+    pub fn queues(&self) -> Option<&Arc<WorkQueues>> {
+        Some(&self.mcm.get()?.queues)
+    }
+
+    pub fn begin(&self, queue: Queue) -> Option<Work> {
+        Some(self.queues()?.begin(queue))
+    }
+
     pub(super) fn write(&self, page: &mut Page<'_>) -> fmt::Result {
+        process::write(page)?;
         self.mapi.get().map_or(Ok(()), |mapi| mapi.write(page))?;
         self.mcm.get().map_or(Ok(()), |mcm| mcm.write(page))
     }

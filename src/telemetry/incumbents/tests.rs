@@ -84,3 +84,39 @@ fn without_per_machine_series_a_fleet_is_counted_and_a_deployments_series_go_wit
     mcm.forget(&key);
     assert_eq!(series(&metrics, "mcm_machine_join"), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_queue_shows_what_waits_and_what_runs_and_then_how_long_each_took() {
+    let metrics = Arc::<Metrics>::default();
+    assert!(metrics.incumbents.begin(Queue::Machine).is_none());
+    metrics.incumbents.mcm.get_or_init(|| Mcm::new(false));
+    let value = |name: &str| -> f64 {
+        let line = series(
+            &metrics,
+            &format!("mcm_workqueue_{name}{{name=\"machine\"}}"),
+        )
+        .concat();
+        line.rsplit(' ').next().unwrap().parse().unwrap()
+    };
+    let queued = metrics.incumbents.queues().unwrap().enqueue(Queue::Machine);
+    tokio::time::advance(Duration::from_secs(2)).await;
+    let work = metrics.incumbents.begin(Queue::Machine);
+    tokio::time::advance(Duration::from_secs(3)).await;
+    assert_eq!(
+        ["depth", "unfinished_work_seconds", "adds_total"].map(value),
+        [1.0, 3.0, 1.0]
+    );
+    drop((queued, work));
+    assert_eq!(
+        ["depth", "unfinished_work_seconds", "retries_total"].map(value),
+        [0.0; 3]
+    );
+    assert_eq!(
+        ["queue_duration_seconds_sum", "work_duration_seconds_sum"].map(value),
+        [5.0, 3.0]
+    );
+    assert_eq!(
+        series(&metrics, "mcm_workqueue_work_duration_seconds_bucket").len(),
+        11
+    );
+}

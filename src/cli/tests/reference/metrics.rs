@@ -9,11 +9,19 @@ use itertools::Itertools;
 use super::{assert_page, code, table};
 use crate::model::{Account, Cloud, ErrorClass, Holds, ObjectKey, Registered};
 use crate::telemetry::Metrics;
-use crate::telemetry::incumbents::{CheckSample, MachineSample, Mapi, Mcm, Milestone, Operation};
+use crate::telemetry::incumbents::{
+    CheckSample, MachineSample, Mapi, Mcm, Milestone, Operation, Queue,
+};
 use crate::telemetry::metrics::ScopeSample;
 
 /// The files that declare series.
-const SOURCES: [&str; 3] = ["metrics", "incumbents/mapi", "incumbents/mcm"];
+const SOURCES: [&str; 5] = [
+    "metrics",
+    "incumbents/mapi",
+    "incumbents/mcm",
+    "incumbents/process",
+    "incumbents/workqueue",
+];
 
 fn with_every_series() -> Arc<Metrics> {
     let (metrics, cloud) = (Arc::<Metrics>::default(), Cloud::all().next().unwrap());
@@ -66,6 +74,10 @@ fn with_every_series() -> Arc<Metrics> {
         mcm.reached(milestone, key.clone(), time);
     }
     mcm.cloud_call(["x", "x"], true, time);
+    for outcome in [Ok(time), Err("x")] {
+        mcm.driver_request(["x", "x"], outcome);
+    }
+    drop(metrics.incumbents.begin(Queue::Machine));
     metrics
 }
 
@@ -91,10 +103,11 @@ fn the_page_has_every_series() {
         source.concat().matches(".help(").count(),
         "give the new series a sample in `with_every_series`"
     );
-    let [drover, openshift, gardener] = ["drover_", "mapi_", "mcm_"].map(|prefix| {
-        let series = scrape.split("# HELP ").filter(|it| it.starts_with(prefix));
-        table(["Name", "Type", "Labels", "Meaning"], series.map(row))
-    });
+    let [drover, process, openshift, gardener] =
+        ["drover_", "process_", "mapi_", "mcm_"].map(|prefix| {
+            let series = scrape.split("# HELP ").filter(|it| it.starts_with(prefix));
+            table(["Name", "Type", "Labels", "Meaning"], series.map(row))
+        });
     let page = format!(
         "# Metrics
 
@@ -104,13 +117,17 @@ fn the_page_has_every_series() {
 
 {drover}
 
+## The process
+
+{process}
+
 ## OpenShift
 
 {openshift}
 
 ## Gardener
 
-`provider` and `service` are `alicloud` and `ecs`, or `gcp` and `compute`.
+`provider` and `service` are `alicloud` and `ecs`, or `gcp` and `compute`. `operation` is `create_machine`, `delete_machine`, `get_machine_status` or `list_machine`. A work queue's `name` is `machine` or `machinetermination` for the actors of live and deleted Machines, and `machineclass`, `node` or `machinesafetyapiserver` for the loops over finalizers, Nodes with no Machine, and the API servers.
 
 {gardener}"
     );
