@@ -35,12 +35,26 @@ pub async fn drain_pass(
 }
 
 pub(super) fn refusal(pod: &Pod, error: KubeError) -> Refused {
-    let (pod, reason) = (pod.meta.key.clone(), error.to_string());
-    Refused { pod, reason }
+    Refused {
+        pod: pod.meta.key.clone(),
+        is_wait: refusing_budget(&error).is_some(),
+        reason: error.to_string(),
+    }
+}
+
+/// The API server names it nowhere but in its message.
+pub(super) fn refusing_budget(error: &KubeError) -> Option<&str> {
+    let KubeError::Refused(refusal) = error else {
+        return None;
+    };
+    refusal
+        .strip_prefix("The disruption budget ")?
+        .split(' ')
+        .next()
 }
 
 pub(super) fn blocked(step: &str, node: &Node, error: KubeError) -> DrainReport {
-    DrainReport::Blocked(format!("cannot {step} Node {}: {error}", node.meta.key))
+    DrainReport::Failed(format!("cannot {step} Node {}: {error}", node.meta.key))
 }
 
 /// With an older etcd, a consistent list scans every pod of the cluster, so the API server's cache

@@ -1,10 +1,12 @@
 //! Carries out one pass of a paced drain. See [`Pacing`] for the rules.
 
+use std::collections::HashMap;
+
 use kube::core::params::ListParams;
 use serde_json::json;
 
 use super::client::{Client, Result};
-use super::drain::{blocked, cordoned, evict, refusal};
+use super::drain::{blocked, cordoned, evict, refusal, refusing_budget};
 use super::{KubeError, Lane};
 use crate::model::{Object, ObjectKey, Text, Time};
 use crate::node::{
@@ -20,7 +22,12 @@ pub async fn paced_pass(
     now: Time,
 ) -> DrainReport {
     pacing.deleted.clear();
-    let node = match cordoned(cluster, node, state).await {
+    let node = match pacing.pace.skip_cordon {
+        true if cluster.is_called_off() => Err(DrainReport::called_off()),
+        true => Ok(node.clone()),
+        false => cordoned(cluster, node, state).await,
+    };
+    let node = match node {
         Ok(node) => node,
         Err(report) => return report,
     };
@@ -31,6 +38,7 @@ pub async fn paced_pass(
         pacing,
         now,
         refused: Vec::new(),
+        budgets: HashMap::new(),
     };
     let report = pass.run().await;
     report.unwrap_or_else(|error| blocked("drain", &node, error))
@@ -58,6 +66,8 @@ struct Pass<'a> {
     pacing: &'a mut Pacing,
     now: Time,
     refused: Vec<Refused>,
+    /// Whether each budget that has refused can never allow an eviction.
+    budgets: HashMap<ObjectKey, bool>,
 }
 
 impl Pass<'_> {
@@ -80,7 +90,9 @@ impl Pass<'_> {
         }
         let awaited = self.move_volumes(&claiming, &pods).await?;
         Ok(match (plan.report(&self.refused), awaited) {
-            (report @ DrainReport::Blocked(_), _) | (report, None) => report,
+            (report @ (DrainReport::Blocked(_) | DrainReport::Failed(_)), _) | (report, None) => {
+                report
+            }
             (_, Some(volume)) => DrainReport::Leaving(volume),
         })
     }
@@ -101,7 +113,7 @@ impl Pass<'_> {
             let here = || attachments.iter().filter(|each| each.node == *name);
             volumes.retain(|volume| here().any(|each| each.volume == *volume));
             if self.send_away(&next.pod).await {
-                self.pacing.begin_move(volumes, self.now);
+                self.pacing.begin_move(volumes, next.grace, self.now);
                 break;
             }
         }
@@ -124,18 +136,33 @@ impl Pass<'_> {
     /// Returns whether the pod is on its way.
     async fn send_away(&mut self, pod: &Pod) -> bool {
         let mut result = evict(self.cluster, pod, None, false).await;
-        if let Err(KubeError::Refused(reason)) = &result
-            && let Some(budget) = budget_named_in(reason)
-            && self.pacing.runs_out_for(pod, self.now)
-        {
+        if let Some(budget) = result.as_ref().err().and_then(refusing_budget) {
             let key = ObjectKey::new(pod.meta.key.namespace.clone(), budget);
-            // Such a budget says that the pod must stay, and only a forced drain overrules it.
-            let budget = self.cluster.get::<Budget>(Lane::Drain, &key).await;
-            if budget.is_ok_and(|budget| !budget.never_allows) {
-                result = self.delete(pod).await;
+            let end = self.pacing.patience_ends(pod, self.now);
+            match self.never_allows(&key).await {
+                // Such a budget says that the pod must stay, and only a forced drain overrules it.
+                Ok(true) => result = Err(KubeError::Refused(Budget::misconfigured(&key))),
+                Ok(false) if end <= self.now => result = self.delete(pod).await,
+                Ok(false) => self.state.due = Time::earliest(self.state.due, Some(end)),
+                Err(error) => {
+                    let reason = format!("cannot read disruption budget {key}: {error}");
+                    result = Err(KubeError::Unknown(reason));
+                }
             }
         }
         self.note(pod, result)
+    }
+
+    /// gardenlet's role lets budgets be listed, but not read by name.
+    async fn never_allows(&mut self, key: &ObjectKey) -> Result<bool> {
+        if let Some(known) = self.budgets.get(key) {
+            return Ok(*known);
+        }
+        let only = ListParams::default().fields(&format!("metadata.name={}", key.name));
+        let found: Vec<Budget> = self.cluster.list(Lane::Drain, &key.namespace, only).await?;
+        let never_allows = found.iter().any(|budget| budget.never_allows);
+        self.budgets.insert(key.clone(), never_allows);
+        Ok(never_allows)
     }
 
     async fn delete(&mut self, pod: &Pod) -> Result<String> {
@@ -155,9 +182,4 @@ impl Pass<'_> {
         self.state.note_eviction(pod, self.now);
         true
     }
-}
-
-fn budget_named_in(refusal: &str) -> Option<&str> {
-    let rest = refusal.strip_prefix("The disruption budget ")?;
-    rest.split(' ').next()
 }

@@ -3,7 +3,7 @@
 
 use std::mem::{Discriminant, discriminant};
 
-use crate::model::{DrainPolicy, Time};
+use crate::model::{Blocked, DrainPolicy, Time};
 use crate::node::{DrainReport, DrainState, NodeRef, name_pods};
 
 /// Pods that are only terminating are an ordinary wait for this many passes.
@@ -16,6 +16,8 @@ pub struct Drain {
     passes: u32,
     /// The kind of the latest report, and how many in a row were of that kind.
     streak: Option<(Discriminant<DrainReport>, u32)>,
+    /// How many of the latest passes failed.
+    failures: u32,
     in_flight: bool,
     next_pass: Time,
     obstacle: Option<String>,
@@ -54,6 +56,10 @@ impl Drain {
         (self.in_flight, self.state) = (false, state);
         if !matches!(report, DrainReport::NotBegun(_)) {
             self.passes = self.passes.saturating_add(1);
+            self.failures = match report {
+                DrainReport::Failed(_) => self.failures.saturating_add(1),
+                _ => 0,
+            };
         }
         // Once an obstacle has cleared, the rest of the drain does not pay for its back-off.
         let kind = discriminant(&report);
@@ -71,7 +77,9 @@ impl Drain {
                 (Some(reason), wait.map(|wait| emptied + wait))
             }
             DrainReport::Leaving(pods) => ((self.passes > QUIET_PASSES).then_some(pods), None),
-            DrainReport::Blocked(reason) | DrainReport::NotBegun(reason) => (Some(reason), None),
+            DrainReport::Blocked(reason)
+            | DrainReport::Failed(reason)
+            | DrainReport::NotBegun(reason) => (Some(reason), None),
         };
         // Volumes detach within seconds of one another, so that wait backs off little.
         let streak = self.emptied.map_or(streak, |_| streak.min(QUIET_PASSES));
@@ -116,6 +124,22 @@ impl Drain {
 
     pub fn obstacle(&self) -> Option<&str> {
         self.obstacle.as_deref()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failures > 0
+    }
+
+    pub fn blocked(&self) -> Option<Blocked> {
+        Some(Self::blocked_by(self.obstacle.clone()?, self.failures))
+    }
+
+    /// One failure may be a lost packet, or a budget's status that is about to change.
+    pub fn blocked_by(obstacle: String, failures: u32) -> Blocked {
+        match failures {
+            0 | 1 => Blocked::Drain(obstacle),
+            _ => Blocked::DrainFailed(obstacle),
+        }
     }
 
     /// What a drain that has ended leaves to go down with the VM.
@@ -216,6 +240,22 @@ mod tests {
         assert!(run.pass(leaving()) <= run.policy.retry.max);
         assert!(run.pass(DrainReport::Empty) <= run.policy.retry.min);
         assert_eq!(run.step(), DrainStep::Finished);
+    }
+
+    #[test]
+    fn only_a_fault_that_repeats_is_more_than_a_wait() {
+        let mut run = Run::new(None, None);
+        let failed = || DrainReport::Failed("fault".into());
+        for (report, expected) in [
+            (blocked(), Blocked::Drain("budget".into())),
+            (blocked(), Blocked::Drain("budget".into())),
+            (failed(), Blocked::Drain("fault".into())),
+            (failed(), Blocked::DrainFailed("fault".into())),
+            (leaving(), Blocked::Drain("pods".into())),
+        ] {
+            run.pass(report);
+            assert_eq!(run.drain.blocked(), Some(expected));
+        }
     }
 
     #[test]

@@ -68,6 +68,8 @@ pub struct DrainPlan {
 pub struct Refused {
     pub pod: ObjectKey,
     pub reason: String,
+    /// A budget refused, and may well allow it later.
+    pub is_wait: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,6 +82,8 @@ pub enum DrainReport {
     /// Every pod is on its way out. The text names them.
     Leaving(String),
     Blocked(String),
+    /// As `Blocked`, but by a fault and not by an ordinary wait.
+    Failed(String),
     /// The Node was left untouched, as it is not its turn.
     NotBegun(String),
 }
@@ -183,11 +187,15 @@ impl DrainPlan {
     }
 
     pub fn report(&self, refused: &[Refused]) -> DrainReport {
-        if !refused.is_empty() {
-            let each = refused
-                .iter()
-                .map(|Refused { pod, reason }| format!("pod {pod} cannot be evicted: {reason}"));
-            return DrainReport::Blocked(first_few(each.collect(), "; "));
+        // Faults come first, as only a few are named.
+        let (waits, faults): (Vec<_>, Vec<_>) = refused.iter().partition(|it| it.is_wait);
+        let each = (faults.iter().chain(&waits))
+            .map(|it| format!("pod {} cannot be evicted: {}", it.pod, it.reason));
+        let refusals = first_few(each.collect(), "; ");
+        if !faults.is_empty() {
+            return DrainReport::Failed(refusals);
+        } else if !waits.is_empty() {
+            return DrainReport::Blocked(refusals);
         }
         match self.awaited.as_slice() {
             [] => self.end.clone(),

@@ -24,8 +24,11 @@ pub struct Pace {
     pub started: Time,
     /// Every pod is deleted at once, with no grace.
     pub forced: bool,
+    /// Something other than a cordon keeps new pods away.
+    pub skip_cordon: bool,
     /// How long a budget may refuse a pod before it is deleted.
     pub patience: Duration,
+    /// On top of the pod's grace period.
     pub detach: Duration,
     pub reattach: Duration,
 }
@@ -35,13 +38,15 @@ pub struct Pace {
 struct Move {
     volumes: Vec<Text>,
     detached: bool,
-    since: Time,
+    /// When the wait for them to detach, or else to attach, runs out.
+    until: Time,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClaimingPod {
     pub pod: Pod,
     pub priority: i64,
+    pub grace: Duration,
     /// Its PersistentVolumeClaims.
     pub claims: Vec<ObjectKey>,
 }
@@ -65,17 +70,18 @@ impl Pacing {
         queue
     }
 
-    /// Notes a budget's refusal, and says whether it has gone on for too long.
-    pub fn runs_out_for(&mut self, pod: &Pod, now: Time) -> bool {
+    /// Notes a budget's refusal, and says when refusals will have gone on for too long.
+    pub fn patience_ends(&mut self, pod: &Pod, now: Time) -> Time {
         let first = *self.refused.entry(pod.meta.uid.clone()).or_insert(now);
-        now >= first.max(self.pace.started) + self.pace.patience
+        first.max(self.pace.started) + self.pace.patience
     }
 
-    pub fn begin_move(&mut self, volumes: Vec<Text>, now: Time) {
+    /// No volume can detach before its pod has ended, which may take all of `grace`.
+    pub fn begin_move(&mut self, volumes: Vec<Text>, grace: Duration, now: Time) {
         self.moving = Some(Move {
             volumes,
             detached: false,
-            since: now,
+            until: now + grace + self.pace.detach,
         });
     }
 
@@ -90,12 +96,12 @@ impl Pacing {
         let is_here = |volume: &&Text| here().any(|it| it.volume == **volume);
         if !moving.detached {
             match moving.volumes.iter().find(is_here) {
-                Some(volume) if now < moving.since + self.pace.detach => {
+                Some(volume) if now < moving.until => {
                     return Some(format!("waiting for volume {volume} to detach"));
                 }
                 // It cannot attach elsewhere while it is stuck here.
                 Some(_) => moving.volumes.clear(),
-                None => (moving.detached, moving.since) = (true, now),
+                None => (moving.detached, moving.until) = (true, now + self.pace.reattach),
             }
         }
         let elsewhere = || {
@@ -105,7 +111,7 @@ impl Pacing {
         };
         let is_loose = |volume: &&Text| elsewhere().all(|it| it.volume != **volume);
         let loose = moving.volumes.iter().find(is_loose);
-        let awaited = loose.filter(|_| now < moving.since + self.pace.reattach);
+        let awaited = loose.filter(|_| now < moving.until);
         let reason = awaited.map(|it| format!("waiting for volume {it} to attach to another Node"));
         self.moving.take_if(|_| reason.is_none());
         reason
@@ -122,6 +128,7 @@ mod tests {
         let pace = Pace {
             started: Time::EPOCH,
             forced: false,
+            skip_cordon: false,
             patience: MINUTE,
             detach: MINUTE,
             reattach: MINUTE,
@@ -150,7 +157,7 @@ mod tests {
         });
         let (mut pacing, now) = (pacing(), Time::EPOCH);
         assert_eq!(pacing.queue(&pods)[0].priority, 9);
-        pacing.begin_move(vec!["pv".into()], now);
+        pacing.begin_move(vec!["pv".into()], Duration::ZERO, now);
         assert!(
             pacing
                 .follow("here", &on("here"), now)
@@ -172,7 +179,7 @@ mod tests {
     fn a_volume_that_is_stuck_or_never_wanted_again_holds_the_drain_for_its_timeout_only() {
         for attachments in [&on("here")[..], &[]] {
             let mut pacing = pacing();
-            pacing.begin_move(vec!["pv".into()], Time::EPOCH);
+            pacing.begin_move(vec!["pv".into()], Duration::ZERO, Time::EPOCH);
             assert!(pacing.follow("here", attachments, Time::EPOCH).is_some());
             assert_eq!(
                 pacing.follow("here", attachments, Time::EPOCH + MINUTE),
@@ -184,7 +191,22 @@ mod tests {
     #[test]
     fn patience_counts_from_the_first_refusal_however_many_follow() {
         let (mut pacing, pod) = (pacing(), Pod::default());
-        assert!((0..100).all(|_| !pacing.runs_out_for(&pod, Time::EPOCH + MINUTE)));
-        assert!(pacing.runs_out_for(&pod, Time::EPOCH + MINUTE * 2));
+        for later in [MINUTE, MINUTE, MINUTE * 9] {
+            let end = pacing.patience_ends(&pod, Time::EPOCH + later);
+            assert_eq!(end, Time::EPOCH + MINUTE * 2);
+        }
+    }
+
+    #[test]
+    fn the_wait_for_a_detach_is_the_grace_period_plus_the_timeout() {
+        let mut pacing = pacing();
+        pacing.begin_move(vec!["pv".into()], MINUTE * 10, Time::EPOCH);
+        let mut waits_at = |after| {
+            pacing
+                .follow("here", &on("here"), Time::EPOCH + after)
+                .is_some()
+        };
+        assert!(waits_at(MINUTE * 11 - Duration::from_secs(1)));
+        assert!(!waits_at(MINUTE * 11));
     }
 }

@@ -391,14 +391,21 @@ fn a_report_of_many_refusals_names_the_first_few() {
     let refusal = |n| Refused {
         pod: ObjectKey::new("apps", format!("p{n}")),
         reason: "budget".into(),
+        is_wait: true,
     };
-    let refused: Vec<_> = (0..100).map(refusal).collect();
+    let mut refused: Vec<_> = (0..100).map(refusal).collect();
     let plan = DrainState::default().plan(Vec::new(), &host("True"), at(1));
     let DrainReport::Blocked(text) = plan.report(&refused) else {
         panic!("a refusal must block");
     };
     assert!(text.starts_with("pod apps/p0 cannot be evicted: budget; "));
     assert!(text.ends_with("apps/p2 cannot be evicted: budget; and more"));
+
+    refused[50].is_wait = false;
+    let DrainReport::Failed(text) = plan.report(&refused) else {
+        panic!("one fault must fail the pass");
+    };
+    assert!(text.starts_with("pod apps/p50 "), "{text}");
 }
 
 fn any_tags() -> impl Strategy<Value = Tags> {

@@ -1,5 +1,7 @@
 //! What a paced drain reads: pods with their claims, volumes' attachments, and budgets.
 
+use std::time::Duration;
+
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -24,8 +26,10 @@ impl Object for ClaimingPod {
         let claims = (volumes.into_iter().flatten())
             .filter_map(|volume| text(volume, "/persistentVolumeClaim/claimName"))
             .map(|name| ObjectKey::new(pod.meta.key.namespace.clone(), name));
+        let grace = number(&spec, "terminationGracePeriodSeconds");
         Ok(Self {
             priority: number(&spec, "priority"),
+            grace: Duration::from_secs(grace.try_into().unwrap_or_default()),
             claims: claims.collect(),
             pod,
         })
@@ -83,6 +87,13 @@ pub struct Budget {
     pub never_allows: bool,
 }
 
+impl Budget {
+    /// Gardener's extensions look for the last words, and then blame the shoot's owner.
+    pub fn misconfigured(key: &ObjectKey) -> String {
+        format!("disruption budget {key} is misconfigured and requires zero voluntary evictions")
+    }
+}
+
 impl Object for Budget {
     const RESOURCE: Resource =
         Resource::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
@@ -90,9 +101,12 @@ impl Object for Budget {
     fn parse(json: &str) -> serde_json::Result<Self> {
         let (metadata, _, status) = Parts::<IgnoredAny, Value>::read(json)?;
         let count = |field| number(&status, field);
+        // A pod that was just evicted still counts as healthy.
+        let evicted = status.get("disruptedPods").and_then(Value::as_object);
         Ok(Self {
             never_allows: count("observedGeneration") == metadata.generation
                 && (1..=count("currentHealthy")).contains(&count("expectedPods"))
+                && evicted.is_none_or(|pods| pods.is_empty())
                 && count("disruptionsAllowed") == 0,
             meta: metadata.meta(),
         })
@@ -100,5 +114,35 @@ impl Object for Budget {
 
     fn meta(&self) -> &Meta {
         &self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_budget_never_allows_only_if_it_is_current_whole_and_has_just_lost_no_pod() {
+        for (field, value, never_allows) in [
+            ("disruptedPods", json!({}), true),
+            ("currentHealthy", json!(3), true),
+            ("disruptedPods", json!({"a": "2026-01-01T00:00:00Z"}), false),
+            ("currentHealthy", json!(1), false),
+            ("expectedPods", json!(0), false),
+            ("disruptionsAllowed", json!(1), false),
+            ("observedGeneration", json!(4), false),
+        ] {
+            let mut status =
+                json!({"observedGeneration": 5, "expectedPods": 2, "currentHealthy": 2});
+            status[field] = value;
+            let budget = json!({"metadata": {"generation": 5}, "status": status}).to_string();
+            assert_eq!(
+                Budget::parse(&budget).unwrap().never_allows,
+                never_allows,
+                "{budget}"
+            );
+        }
     }
 }

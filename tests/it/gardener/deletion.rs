@@ -70,6 +70,10 @@ async fn has_pod(world: &World, name: &str) -> bool {
     pod.is_some_and(|pod| pod["metadata"]["deletionTimestamp"].is_null())
 }
 
+fn state(machine: &Value) -> &str {
+    text(machine, "/status/lastOperation/state")
+}
+
 fn few_retries() -> Table {
     toml! { [gardener] max_evict_retries = 3 evict_retry_period = "200ms" }
 }
@@ -105,8 +109,13 @@ async fn a_budget_that_can_never_allow_holds_the_vm_until_the_drain_is_forced() 
         let attachments = attach(&world, &volume, &node).await;
         attach(&world, &volume, "elsewhere").await;
         world.machines().delete(&machine).await.unwrap();
-        let waiting = until_described(&world, &machine, "budget keep").await;
-        assert!(description(&waiting).ends_with("Initiate node drain"));
+        let has_failed = |it: &Value| state(it) == "Failed";
+        let waiting = world
+            .until_machine(&machine, "has failed", has_failed)
+            .await;
+        let end =
+            "/keep is misconfigured and requires zero voluntary evictions. Initiate node drain";
+        assert!(description(&waiting).ends_with(end), "{waiting}");
         world.idle(3).await;
         assert!(has_pod(&world, "guarded").await);
         let found = world.node(&node).await;
@@ -154,7 +163,8 @@ async fn pods_with_volumes_leave_one_at_a_time() {
     world.machines().delete(&machine).await.unwrap();
     let attachments = Objects::new(&world.client, "storage.k8s.io/v1", "VolumeAttachment", None);
     for name in &pods {
-        until_described(&world, &machine, &format!("volume {name} to detach")).await;
+        let waiting = until_described(&world, &machine, &format!("volume {name} to detach")).await;
+        assert_eq!(state(&waiting), "Processing");
         attachments.delete(&format!("{name}-{node}")).await.unwrap();
         until_described(&world, &machine, &format!("volume {name} to attach")).await;
         assert_eq!(has_pod(&world, &pods[1]).await, *name == pods[0]);

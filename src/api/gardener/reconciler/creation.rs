@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Reconcile;
+use super::deletion::is_wait;
 use super::memory::Purpose;
 use super::patch::{CREATING, INVALID, Operation::Create};
 use crate::api::Lister;
@@ -67,7 +68,9 @@ impl<W: Lister> Reconcile<'_, W> {
                     let request = token.obtain(&machine.meta, groups, life, at.now);
                     self.send(Purpose::Token, request);
                 }
-                blocked = self.memory.error().map(Blocked::Missing).or(blocked);
+                // One failure may be a lost packet, and is not worth an error on the Worker.
+                let error = self.memory.error().filter(|_| self.memory.failures() > 1);
+                blocked = error.map(Blocked::Missing).or(blocked);
             }
             _ => {}
         }
@@ -77,7 +80,7 @@ impl<W: Lister> Reconcile<'_, W> {
         // The class's own faults say more than what the cloud makes of them.
         let faults = (inputs.user_data.as_ref().err()).filter(|_| !machine.is_provisioned());
         match blocked.map(|blocked| faults.cloned().unwrap_or(blocked)) {
-            Some(blocked @ (Blocked::LagWindow | Blocked::Held(_))) => {
+            Some(blocked) if is_wait(&blocked) => {
                 self.patch.processing(Create, &blocked.to_string());
                 self.step.blocked = Some(blocked);
             }

@@ -11,7 +11,7 @@ use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::token::Token;
 use crate::api::{KubeRequest, Lister, Method, Related};
 use crate::lifecycle::Vm;
-use crate::model::{Absence, Blocked, Holds, Instance, ObjectKey};
+use crate::model::{Absence, Blocked, CloudError, ErrorClass, Holds, Instance, ObjectKey, Origin};
 
 impl<W: Lister> Reconcile<'_, W> {
     pub(super) fn delete(&mut self) {
@@ -47,10 +47,8 @@ impl<W: Lister> Reconcile<'_, W> {
         self.patch.set_phase(Terminating);
         let blocked = self.step.blocked.as_ref();
         let description = stage.describe(machine.had_failed(), blocked);
-        match blocked {
-            Some(Blocked::LagWindow | Blocked::Held(_) | Blocked::DrainCap) | None => {
-                self.patch.processing(Delete, &description);
-            }
+        match blocked.filter(|blocked| !is_wait(blocked)) {
+            None => self.patch.processing(Delete, &description),
             Some(Blocked::Lookup(error) | Blocked::Delete(error)) => {
                 self.patch
                     .failed(Delete, &description, Some(error_code(error)));
@@ -147,7 +145,56 @@ impl<W: Lister> Reconcile<'_, W> {
                 return false;
             }
         }
-        self.step.blocked = self.memory.error().map(Blocked::Drain);
+        self.step.blocked = self.memory.obstacle();
         false
+    }
+}
+
+/// Whether it ends in the ordinary course of things, or was asked for. Anything else is reported as
+/// `Failed`, for which Gardener's Worker fails the shoot's reconciliation and its health check.
+pub(super) fn is_wait(blocked: &Blocked) -> bool {
+    use Blocked::*;
+    match blocked {
+        LagWindow | Held(_) | Brake(_) | Drain(_) | DrainCap => true,
+        // A VM that is still starting or stopping cannot be deleted yet.
+        Delete(CloudError {
+            class: ErrorClass::Busy,
+            origin: Origin::Call,
+            ..
+        }) => true,
+        Lookup(error) | Create(error) | Update(error) | Delete(error) => {
+            error.is_throttled() || error.code == CloudError::NOT_SENT
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holds_limits_and_drains_are_waits_and_errors_are_not() {
+        let error = |class, code: &str| CloudError::new(class, code, "");
+        let waits = [
+            Holds::DELETES,
+            Blocked::LagWindow,
+            Blocked::DrainCap,
+            Blocked::Brake(String::new()),
+            Blocked::Drain(String::new()),
+            Blocked::Create(error(ErrorClass::Throttled(None), "Slow")),
+            Blocked::Lookup(error(ErrorClass::Busy, CloudError::NOT_SENT)),
+            Blocked::Delete(error(ErrorClass::Busy, "Starting")),
+        ];
+        let faults = [
+            Blocked::DrainFailed(String::new()),
+            Blocked::Missing(String::new()),
+            Blocked::Protected("vm".into()),
+            Blocked::Create(error(ErrorClass::Capacity, "SoldOut")),
+            Blocked::Lookup(error(ErrorClass::Auth, "Denied")),
+            Blocked::Delete(error(ErrorClass::OutcomeUnknown, "NoReply")),
+        ];
+        assert_eq!(waits.iter().find(|it| !is_wait(it)), None);
+        assert_eq!(faults.iter().find(|it| is_wait(it)), None);
     }
 }

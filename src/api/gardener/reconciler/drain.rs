@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::memory::{Detach, Purpose, drain_policy};
 use super::{Reconcile, SOURCE};
@@ -11,7 +11,7 @@ use crate::api::gardener::machine::{DeletionStage as Stage, Machine};
 use crate::api::gardener::node::{Condition, TargetNode};
 use crate::api::{KubeRequest, Lister, Method, Related};
 use crate::lifecycle::{Drain, DrainStep, Drains};
-use crate::model::{Blocked, Shared, Text, Time};
+use crate::model::{Blocked, Holds, Time};
 use crate::node::{Pace, name_pods};
 
 /// A Node that has been broken for this long will not end its pods.
@@ -83,39 +83,72 @@ impl<W: Lister> Reconcile<'_, W> {
         })
     }
 
-    fn drain_node(&mut self, node: &TargetNode) -> Stage {
-        // The actor is to hear when this Node changes, also if it is not the Machine's own.
-        self.at.lister.get::<TargetNode>(&node.core.meta.key);
-        if !self.at.lister.may_drain() {
-            self.pause(Blocked::DrainCap);
-            return Stage::Drain;
+    /// Drains the Node of a Machine that stays, as was asked for at `since`. Returns whether it is
+    /// empty.
+    #[allow(dead_code)]
+    pub(super) fn vacate(&mut self, node: &TargetNode, since: Time, cordon: bool) -> bool {
+        let draining = self.memory.draining();
+        draining.asked = Some(since);
+        if draining.drains.is_done(&node.core.meta.uid) {
+            return true;
         }
-        let started = self.drain_start();
+        if !self.has_turn() {
+            return false;
+        }
+        let forced = self.forced(node);
+        if self.memory.open.is_none() && self.evict(node, forced, cordon) {
+            return true;
+        }
+        self.block_drain(self.current_drain().and_then(Drain::blocked));
+        false
+    }
+
+    fn has_turn(&mut self) -> bool {
+        let wait = match self.at.policy.hold.deletes {
+            true => Holds::DELETES,
+            false if self.at.lister.may_drain() => return true,
+            false => Blocked::DrainCap,
+        };
+        self.pause(wait);
+        false
+    }
+
+    /// Why the drain is forced, if it is.
+    fn forced(&mut self, node: &TargetNode) -> Option<&'static str> {
         let broken = "the Node has been broken for five minutes";
         let forced = self
             .overdue()
             .or_else(|| self.is_broken(node).then_some(broken));
         self.tell_of_deleted_pods(forced);
+        forced
+    }
+
+    fn drain_node(&mut self, node: &TargetNode) -> Stage {
+        // The actor is to hear when this Node changes, also if it is not the Machine's own.
+        self.at.lister.get::<TargetNode>(&node.core.meta.key);
+        if !self.has_turn() {
+            return Stage::Drain;
+        }
+        let forced = self.forced(node);
         let has_begun = self.current_drain().is_some_and(Drain::has_begun);
         let may_tell = forced.is_none() || self.memory.failures() < TRIES;
         if let Some(patch) = termination(node, self.machine).filter(|_| may_tell) {
             // Its answer is waited for, but not its echo, which a stalled watch never brings.
             self.write_node(node, Method::PatchStatus(patch));
             if !has_begun && (self.memory.open.is_some() || self.memory.failure.is_some()) {
-                self.block_drain(self.memory.error());
+                self.block_drain(self.memory.obstacle());
                 return Stage::Drain;
             }
         }
-        if self.memory.open.is_none() && self.evict(node, started, forced) {
+        if self.memory.open.is_none() && self.evict(node, forced, true) {
             return forced.map_or(Stage::DeleteVm, |_| Stage::Detach);
         }
-        let obstacle = self.current_drain().and_then(Drain::obstacle);
-        self.block_drain(obstacle.map(str::to_owned));
+        self.block_drain(self.current_drain().and_then(Drain::blocked));
         Stage::Drain
     }
 
     /// Returns whether the Node's drain has ended. `forced` says why it is forced, if it is.
-    fn evict(&mut self, node: &TargetNode, started: Time, forced: Option<&str>) -> bool {
+    fn evict(&mut self, node: &TargetNode, forced: Option<&str>, cordon: bool) -> bool {
         let (at, config, linked) = (self.at, &self.at.policy.gardener, node.core.linked());
         let retries = self
             .machine
@@ -123,8 +156,9 @@ impl<W: Lister> Reconcile<'_, W> {
             .max_evict_retries
             .unwrap_or(config.max_evict_retries);
         let pace = Pace {
-            started,
+            started: self.drain_start(),
             forced: forced.is_some(),
+            skip_cordon: !cordon,
             patience: config.evict_retry_period.saturating_mul(retries),
             detach: config.pv_detach_timeout,
             reattach: config.pv_reattach_timeout,
@@ -133,13 +167,20 @@ impl<W: Lister> Reconcile<'_, W> {
         if std::mem::replace(&mut draining.pacing.pace, pace).forced != pace.forced {
             draining.drains.current = None;
         }
+        let stays = draining.asked.is_some();
         let (drain, name) = (draining.drains.of(&linked, false), &linked.name);
-        match drain.advance(started, &drain_policy(pace.forced, at.policy), at.now) {
+        // A VM must go even if its cluster is away. A Node that stays can wait for that.
+        let is_last_pass = pace.forced && !(stays && drain.has_failed());
+        match drain.advance(pace.started, &drain_policy(is_last_pass, at.policy), at.now) {
             DrainStep::Pass(state) => {
                 let (node, pacing) = (Box::new(node.core.clone()), draining.pacing.clone());
                 self.send(Purpose::Drain, KubeRequest::Drain(node, state, pacing));
             }
             DrainStep::Wait(until) => self.step.wake_by(until),
+            DrainStep::Finished | DrainStep::DeadlinePassed if stays => {
+                draining.drains.finish(&linked.uid);
+                return true;
+            }
             DrainStep::Finished | DrainStep::DeadlinePassed => {
                 if let Some((why, obstacle)) = forced.zip(drain.obstacle()) {
                     let message = format!("The drain of Node {name} ends, as {why}: {obstacle}");
@@ -184,7 +225,7 @@ impl<W: Lister> Reconcile<'_, W> {
     /// A cluster that cannot be asked holds the VM back for as long as a drain could.
     pub(super) fn wait_for_nodes(&mut self, reason: String) {
         let Some(why) = self.overdue() else {
-            return self.block_drain(Some(reason));
+            return self.block_drain(Some(Blocked::DrainFailed(reason)));
         };
         if !std::mem::replace(&mut self.memory.draining().is_overruled, true) {
             self.step.wake = Some(self.at.now);
@@ -198,27 +239,31 @@ impl<W: Lister> Reconcile<'_, W> {
     }
 
     fn drain_start(&mut self) -> Time {
-        let (machine, drains) = (self.machine, &mut self.memory.draining().drains);
-        drains.start(machine.drain_started, machine.meta.deleted, self.at.now)
+        let (machine, draining) = (self.machine, self.memory.draining());
+        let asked = draining.asked.or(machine.meta.deleted);
+        let stored = machine.drain_started.filter(|it| Some(*it) >= asked);
+        draining.drains.start(stored, asked, self.at.now)
     }
 
     /// Why the drain is forced whatever the Node says, if it is.
     fn overdue(&mut self) -> Option<&'static str> {
-        if self.machine.force_deletion {
-            return Some("the label force-deletion is set");
-        }
         let end = self.drain_start() + self.inputs.drain_timeout;
+        match self.memory.draining().asked {
+            None if self.machine.force_deletion => return Some("the label force-deletion is set"),
+            Some(_) if self.machine.force_drain => return Some("the label force-drain is set"),
+            _ => {}
+        }
         self.has_passed(end)
             .then_some("the drain timeout has passed")
     }
 
     /// A drain that meets no obstacle is not worth the write that stores its start.
-    fn block_drain(&mut self, obstacle: Option<String>) {
+    fn block_drain(&mut self, obstacle: Option<Blocked>) {
         let unstored = (self.memory.draining().drains).start_to_store(self.machine.drain_started);
         if let Some(started) = unstored.filter(|_| obstacle.is_some()) {
             self.patch.annotate(Drains::STARTED, Some(&started));
         }
-        self.step.blocked = obstacle.map(Blocked::Drain);
+        self.step.blocked = obstacle;
     }
 
     /// Those of the last pass.
@@ -260,23 +305,10 @@ fn termination(node: &TargetNode, machine: &Machine) -> Option<Value> {
         false => ("ScaleDown", "scaling down"),
     };
     let message = format!("Machine Controller is {doing} machine");
-    let shared = |text: &str| Shared::new(Text::new(text));
-    let (reason, message) = match old.filter(|old| old.reason.is_some()) {
-        Some(old) => (old.reason.clone(), old.message.clone()),
-        None => (Some(shared(reason)), Some(shared(&message))),
-    };
-    let mut conditions = node.conditions.to_vec();
-    conditions.retain(|each| *each.kind != kind);
     // Not the clock, so that the patch reads the same for as long as the Node does.
-    let since = Some(machine.since());
-    conditions.push(Condition {
-        kind: shared(kind),
-        status: shared("True"),
-        reason,
-        message,
-        last_heartbeat_time: since,
-        last_transition_time: since,
-    });
-    let status = json!({"conditions": conditions});
-    Some(json!({"metadata": {"resourceVersion": node.version()}, "status": status}))
+    let mut new = Condition::new(kind, "True", reason, &message, machine.since());
+    if let Some(old) = old.filter(|old| old.reason.is_some()) {
+        (new.reason, new.message) = (old.reason.clone(), old.message.clone());
+    }
+    Some(node.with_condition(new))
 }

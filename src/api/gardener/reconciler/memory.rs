@@ -6,8 +6,8 @@ use super::inputs::At;
 use crate::api::gardener::machine::Machine;
 use crate::api::gardener::token::{Token, TokenError};
 use crate::api::{Managed, Policy, Reply, Verdicts};
-use crate::lifecycle::Drains;
-use crate::model::{Backoff, DrainPolicy, Text, Time};
+use crate::lifecycle::{Drain, Drains};
+use crate::model::{Backoff, Blocked, DrainPolicy, Text, Time};
 use crate::node::Pacing;
 
 #[derive(Default)]
@@ -56,6 +56,8 @@ enum RequestError {
 #[derive(Default)]
 pub struct Draining {
     pub drains: Drains,
+    /// When the drain of a Machine that stays was asked for. `None` for a deletion's.
+    pub asked: Option<Time>,
     /// The VM is to go although the Nodes cannot be read.
     pub is_overruled: bool,
     pub pacing: Pacing,
@@ -113,6 +115,11 @@ impl Memory {
 
     pub fn error(&self) -> Option<String> {
         Some(self.failure.as_ref()?.error.to_string())
+    }
+
+    /// The latest request's failure, as an obstacle to a drain or a deletion.
+    pub fn obstacle(&self) -> Option<Blocked> {
+        Some(Drain::blocked_by(self.error()?, self.failures()))
     }
 }
 
