@@ -26,7 +26,7 @@ use futures::FutureExt;
 
 pub use self::cloud::{Clouds, Connect};
 pub use self::context::{ActiveConfig, Context};
-use self::fleet::Fleet;
+use self::fleet::{Fleet, Store};
 pub use self::machine::View;
 pub use self::messages::Verdict;
 use self::messages::{NodeMessage, SupervisorMessage};
@@ -36,6 +36,7 @@ use self::supervisor::Supervisor;
 use crate::api::Reconciler;
 pub use crate::k8s::CONFIRMATION;
 use crate::k8s::{Informer, Listing, RelatedObjects};
+use crate::model::Object;
 use crate::node::Node;
 
 impl<F: Reconciler> Engine<F> {
@@ -48,7 +49,8 @@ impl<F: Reconciler> Engine<F> {
     ) -> Rc<Self> {
         let (links, listeners) = (Rc::default(), Rc::default());
         let node_sync = NodeSync::new(context.clone(), Rc::clone(&links)).start();
-        let fleet = Fleet::new(context.clone(), Rc::clone(&listeners)).start();
+        let store = Store::for_kind(F::Machine::RESOURCE);
+        let fleet = Fleet::new(context.clone(), store, Rc::clone(&listeners)).start();
         let (supervisor, flushed) = (actix::Context::new(), node_sync.clone());
         // The links are made from a listing's news, which is still in node sync's mailbox.
         let flush = move || {

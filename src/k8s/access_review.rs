@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::api::{post, urls};
 use super::client::{Built, Client, Effect, Result};
 use super::{KubeError, Lane};
+use crate::model::{ObjectKey, Resource};
 
 const AUTHORIZATION: &str = "authorization.k8s.io/v1";
 
@@ -14,6 +15,23 @@ impl Client {
         let spec = json!({ "resourceAttributes": attributes });
         let build = || review(AUTHORIZATION, "selfsubjectaccessreviews", spec);
         is_allowed(&self.request(Lane::State, Effect::Read, build).await?)
+    }
+
+    /// For what a role may well lack: a refusal would read as a fault, here and in the audit log.
+    /// An empty name means every object. If even asking is refused, the request itself must tell.
+    pub async fn may(&self, verb: &str, resource: Resource, key: &ObjectKey) -> Result<bool> {
+        let (group, _) = resource.api_version.split_once('/').unwrap_or_default();
+        let attributes = json!({
+            "verb": verb,
+            "group": group,
+            "resource": resource.plural,
+            "namespace": key.namespace,
+            "name": key.name,
+        });
+        match self.allows(attributes).await {
+            Err(KubeError::Refused(_)) => Ok(true),
+            answer => answer,
+        }
     }
 
     /// Whether a token's user may read a path. `None` if the token is nobody's.

@@ -23,6 +23,10 @@ pub enum Token {
     /// Looking for one that an earlier process made, in order to use it.
     Recalling(u8),
     Held(u8, Box<Stored>),
+    /// gardenlet's role lets no Secret be changed, so one that runs out is deleted and then created
+    /// again. Its value stays, as a create that is in doubt has it in its user data.
+    Removing(u8, Box<Stored>),
+    Restoring(u8, Box<Stored>),
     /// Looking for it, in order to delete it.
     Seeking(u8),
     Deleting(Box<Stored>),
@@ -38,9 +42,11 @@ pub enum TokenError {
     NoNamespace,
     #[error("other Machines' tokens have every ID that it could take")]
     NoFreeId,
+    #[error("its Secret in namespace kube-system was deleted for renewal, and is still there")]
+    Lingers,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Stored {
     meta: Meta,
     value: Sensitive,
@@ -92,45 +98,49 @@ impl Token {
         life: Duration,
         now: Time,
     ) -> KubeRequest {
-        let (choice, method) = match self {
-            Self::Reading(choice) | Self::Recalling(choice) => (*choice, Method::Get),
-            Self::Held(choice, stored) => {
-                let (uid, expiration) = (&stored.meta.uid, now + life);
-                let patch =
-                    json!({"metadata": {"uid": uid}, "stringData": {"expiration": expiration}});
-                (*choice, Method::Patch(patch))
-            }
-            Self::Creating(choice) => {
-                let secret = json!({
-                    "apiVersion": "v1",
-                    "kind": "Secret",
-                    "metadata": {"name": name(machine, *choice)},
-                    "type": "bootstrap.kubernetes.io/token",
-                    "stringData": {
-                        "description": format!("Lets the Node of Machine \"{}\" join.", machine.key.name),
-                        "token-id": id(machine, *choice),
-                        "token-secret": random_secret(),
-                        "expiration": now + life,
-                        "usage-bootstrap-authentication": "true",
-                        "usage-bootstrap-signing": "true",
-                        "auth-extra-groups": groups.join(","),
-                    },
-                });
-                (*choice, Method::Create(secret))
-            }
-            Self::Seeking(_) | Self::Deleting(_) | Self::Gone => {
-                *self = Self::NEW;
-                return self.obtain(machine, groups, life, now);
-            }
+        let create = |choice, secret: &str| {
+            let manifest = json!({
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": {"name": name(machine, choice)},
+                "type": "bootstrap.kubernetes.io/token",
+                "stringData": {
+                    "description": format!("Lets the Node of Machine \"{}\" join.", machine.key.name),
+                    "token-id": id(machine, choice),
+                    "token-secret": secret,
+                    "expiration": now + life,
+                    "usage-bootstrap-authentication": "true",
+                    "usage-bootstrap-signing": "true",
+                    "auth-extra-groups": groups.join(","),
+                },
+            });
+            call(machine, choice, Method::Create(manifest))
         };
-        call(machine, choice, method)
+        match self {
+            Self::Reading(choice) | Self::Recalling(choice) => call(machine, *choice, Method::Get),
+            Self::Creating(choice) => create(*choice, &random_secret()),
+            Self::Removing(_, stored) => KubeRequest::delete::<Stored>(&stored.meta),
+            Self::Restoring(choice, stored) => {
+                let value = String::from_utf8_lossy(stored.value.expose());
+                create(*choice, value.rsplit('.').next().unwrap_or_default())
+            }
+            Self::Held(..) | Self::Seeking(_) | Self::Deleting(_) | Self::Gone => {
+                *self = match std::mem::replace(self, Self::NEW) {
+                    Self::Held(choice, stored) => Self::Removing(choice, stored),
+                    _ => Self::NEW,
+                };
+                self.obtain(machine, groups, life, now)
+            }
+        }
     }
 
     /// The next step towards no token, if any is left.
     pub fn withdraw(&mut self, machine: &Meta) -> Option<KubeRequest> {
         *self = match std::mem::replace(self, Self::Gone) {
-            Self::Held(_, stored) => Self::Deleting(stored),
-            Self::Creating(_) | Self::Reading(_) | Self::Recalling(_) => Self::Seeking(0),
+            Self::Held(_, stored) | Self::Removing(_, stored) => Self::Deleting(stored),
+            Self::Creating(_) | Self::Reading(_) | Self::Recalling(_) | Self::Restoring(..) => {
+                Self::Seeking(0)
+            }
             other => other,
         };
         match self {
@@ -157,15 +167,24 @@ impl Token {
             // One that cannot be deleted expires by itself.
             (Self::Seeking(_) | Self::Deleting(_) | Self::Gone, ..) => Self::Gone,
             (_, _, Reply::Failed(reason)) => return Err(TokenError::Refused(reason)),
+            (Self::Removing(n, stored), ..) => Self::Restoring(*n, stored.clone()),
             (
-                Self::Creating(n) | Self::Reading(n) | Self::Recalling(n) | Self::Held(n, _),
+                Self::Creating(n)
+                | Self::Reading(n)
+                | Self::Recalling(n)
+                | Self::Held(n, _)
+                | Self::Restoring(n, _),
                 Some(stored),
                 _,
             ) => Self::Held(*n, stored),
             (Self::Recalling(n), ..) if has_next(n) => Self::Recalling(n + 1),
             (Self::Recalling(_), ..) => Self::NEW,
             (Self::Creating(n), _, Reply::Conflict) => Self::Reading(*n),
-            (Self::Creating(_), ..) => return Err(TokenError::NoNamespace),
+            (Self::Restoring(n, _), _, Reply::Conflict) => {
+                *self = Self::Reading(*n);
+                return Err(TokenError::Lingers);
+            }
+            (Self::Creating(_) | Self::Restoring(..), ..) => return Err(TokenError::NoNamespace),
             (Self::Reading(n), _, Reply::Done(_)) if has_next(n) => Self::Creating(n + 1),
             (Self::Reading(_), _, Reply::Done(_)) => {
                 *self = Self::NEW;
@@ -246,6 +265,7 @@ fn escaped(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::Call;
 
     fn machine(name: &str) -> Meta {
         Meta {
@@ -280,5 +300,50 @@ mod tests {
             assert_eq!(fill_in(&data, "m-1", Some(&token)).expose(), filled);
         }
         assert!(!wants_token(&Sensitive::new("<<MACHINE_NAME>>")));
+    }
+
+    /// The API server's reply to a create.
+    fn stored(request: KubeRequest) -> Reply {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        let KubeRequest::Call(Call {
+            method: Method::Create(mut secret),
+            ..
+        }) = request
+        else {
+            panic!("not a create: {request:?}");
+        };
+        for (key, value) in secret["stringData"].as_object().unwrap().clone() {
+            secret["data"][key] = BASE64_STANDARD.encode(value.as_str().unwrap()).into();
+        }
+        Reply::Done(Sensitive::new(secret.to_string()))
+    }
+
+    #[test]
+    fn a_token_is_renewed_without_a_patch_and_keeps_its_value() {
+        let (machine, life) = (machine("pool-abcde"), Duration::from_mins(20));
+        let (start, late) = (Time::EPOCH, Time::EPOCH + life);
+        // The token cleaner may have been first.
+        for deleted in [Reply::Done(Sensitive::default()), Reply::NotFound] {
+            let mut token = Token::NEW;
+            let made = stored(token.obtain(&machine, &[], life, start));
+            token.hear(made, &machine).unwrap();
+            let first = token.value(life, start).unwrap().expose().to_vec();
+            assert!(token.value(life, late).is_none());
+
+            let request = token.obtain(&machine, &[], life, late);
+            assert!(matches!(
+                request,
+                KubeRequest::Call(Call {
+                    method: Method::Delete(_),
+                    ..
+                })
+            ));
+            token.hear(deleted, &machine).unwrap();
+            token.obtain(&machine, &[], life, late);
+            assert!(token.hear(Reply::Failed("lost".into()), &machine).is_err());
+            let made = stored(token.obtain(&machine, &[], life, late));
+            token.hear(made, &machine).unwrap();
+            assert_eq!(token.value(life, late).unwrap().expose(), first);
+        }
     }
 }

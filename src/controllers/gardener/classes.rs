@@ -38,18 +38,30 @@ impl Classes {
         }
     }
 
-    /// Watches only the kinds that are served, as a role may well lack the right to the others.
+    /// Watches the kinds that are served, and that drover may list.
     pub async fn discover(&self) {
-        let group = ClassKind::MACHINE_CLASS.resource().api_version;
-        let context = &self.engine.context;
+        let retry = self.engine.context.policy.timeouts.retry;
         for failures in 1..=u32::MAX {
-            let served = context.cluster.discover(Lane::Intake, group).await;
-            if let Some(served) = served.ok().filter(|it| !it.is_empty()) {
-                let kinds = served.iter().filter_map(|it| ClassKind::named(&it.kind));
-                return kinds.for_each(|kind| self.watch(kind));
+            if let Some(kinds) = self.listable().await.ok().filter(|it| !it.is_empty()) {
+                return kinds.into_iter().for_each(|kind| self.watch(kind));
             }
-            sleep(context.policy.timeouts.retry.after(failures)).await;
+            sleep(retry.after(failures)).await;
         }
+    }
+
+    /// A seed may have kept the legacy CRDs, which gardenlet's role does not name.
+    async fn listable(&self) -> Result<Vec<ClassKind>, KubeError> {
+        let (cluster, current) = (&self.engine.context.cluster, ClassKind::MACHINE_CLASS);
+        let served = cluster
+            .discover(Lane::Intake, current.resource().api_version)
+            .await?;
+        let (every, mut kinds) = (ObjectKey::new(self.namespace.clone(), ""), Vec::new());
+        for kind in served.iter().filter_map(|it| ClassKind::named(&it.kind)) {
+            if kind == current || cluster.may("list", kind.resource(), &every).await? {
+                kinds.push(kind);
+            }
+        }
+        Ok(kinds)
     }
 
     pub fn watch(&self, kind: ClassKind) {

@@ -12,7 +12,7 @@ use crate::api::gardener::deployment::{Deployment, Switch};
 use crate::engine::Context;
 use crate::k8s::lease::Leadership;
 use crate::k8s::{ListParams, spawn_critical};
-use crate::model::{Controllers, ObjectKey};
+use crate::model::{Controllers, Object, ObjectKey};
 
 /// `elected`, but with no jobs while the Deployment is stopped, or is not yet known not to be.
 pub fn follow(
@@ -23,7 +23,7 @@ pub fn follow(
     let (news, leadership) = watch::channel(Leadership::of(Controllers::NONE));
     let (switch, mut is_on) = watch::channel(false);
     context.gate.scale_down(true);
-    spawn_critical(observe(context.clone(), client, switch));
+    spawn_critical(observe(context.clone(), client, switch, elected.clone()));
     spawn_critical(async move {
         loop {
             let mut current = elected.borrow_and_update().clone();
@@ -40,7 +40,16 @@ pub fn follow(
     leadership
 }
 
-async fn observe(context: Rc<Context>, client: kube::Client, news: watch::Sender<bool>) {
+async fn observe(
+    context: Rc<Context>,
+    client: kube::Client,
+    news: watch::Sender<bool>,
+    mut elected: watch::Receiver<Leadership>,
+) {
+    if context.policy.gardener.sidecar {
+        // A sidecar that is held sends nothing but reads.
+        let _ = elected.wait_for(|it| it.jobs != Controllers::NONE).await;
+    }
     let (namespace, gate) = (context.namespace.clone(), context.gate.clone());
     let key = ObjectKey::new(namespace.clone().unwrap_or_default(), Deployment::NAME);
     let set = move |is_on: bool| {
@@ -95,6 +104,16 @@ async fn observe(context: Rc<Context>, client: kube::Client, news: watch::Sender
 
 /// `None` if there was no answer. It skips the usual client, which would report a refusal as a fault.
 async fn may_list(context: &Context, client: kube::Client, namespace: &str) -> Option<bool> {
+    let every = ObjectKey::new(namespace, "");
+    if context.policy.gardener.sidecar
+        && !(context
+            .cluster
+            .may("list", Deployment::RESOURCE, &every)
+            .await)
+            .ok()?
+    {
+        return Some(false);
+    }
     let all = kube::Api::<apps::Deployment>::namespaced(client, namespace);
     let one = ListParams::default().limit(1);
     let patience = context.policy.timeouts.kubernetes_call;

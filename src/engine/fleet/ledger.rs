@@ -1,20 +1,22 @@
-//! Keeps what the brake has granted in a ConfigMap for each namespace, as the Machines that it was
+//! Keeps what the brake has granted in an object for each namespace, as the Machines that it was
 //! granted for are soon gone. It is read when a Machine there first asks.
 //!
-//! A consent waits until it is stored. If the API server refuses the ConfigMap outright, as under
+//! A consent waits until it is stored. If the API server refuses that object outright, as under
 //! an older role, the brake goes on from memory: a fleet must not be left unrepaired for that.
 
 use serde_json::{Value, json};
 
-use crate::k8s::{CONFIG_MAPS, KubeApi, KubeError};
-use crate::model::{Backoff, Time};
+use crate::api::gardener;
+use crate::k8s::{CONFIG_MAPS, Client, KubeError, Lane};
+use crate::model::{Backoff, Object, ObjectKey, Resource, SecretObject, Time};
 
 pub const NAME: &str = "drover-brake";
+const FIELD: &str = "fleets";
 pub const EMPTY: &str = "{}";
 
 #[derive(Default)]
 pub struct Ledger {
-    /// What the ConfigMap holds, once that is known.
+    /// What the object holds, once that is known.
     pub stored: Option<String>,
     is_busy: bool,
     retry_at: Time,
@@ -37,25 +39,66 @@ impl Ledger {
     }
 }
 
-pub async fn read(maps: KubeApi) -> Result<String, KubeError> {
-    let map = match maps.get(NAME).await {
-        Err(KubeError::NotFound(_)) => Value::Null,
-        body => serde_json::from_str(&body?).unwrap_or_default(),
-    };
-    let stored = map.pointer("/data/fleets").and_then(Value::as_str);
-    Ok(stored.unwrap_or(EMPTY).to_owned())
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Store {
+    ConfigMap,
+    /// gardenlet's role has no ConfigMaps. Earlier releases kept one, and their roles allow no
+    /// Secret to be made, so a ConfigMap stands in wherever there is no Secret.
+    Secret,
 }
 
-pub async fn write(maps: KubeApi, text: String) -> Result<String, KubeError> {
-    let map = json!({
-        "apiVersion": CONFIG_MAPS.api_version,
-        "kind": CONFIG_MAPS.kind,
-        "metadata": {"name": NAME},
-        "data": {"fleets": text},
-    });
-    match maps.replace(NAME, &map).await {
-        Err(KubeError::NotFound(_)) => maps.create(&map).await?,
-        replaced => replaced?,
-    };
-    Ok(text)
+impl Store {
+    pub fn for_kind(machines: Resource) -> Self {
+        match machines == gardener::machine::Machine::RESOURCE {
+            true => Self::Secret,
+            false => Self::ConfigMap,
+        }
+    }
+
+    pub async fn read(self, cluster: &Client, key: &ObjectKey) -> Result<String, KubeError> {
+        if self == Self::Secret {
+            if cluster.may("update", SecretObject::RESOURCE, key).await?
+                && let Some(found) = cluster.get_opt::<SecretObject>(Lane::State, key).await?
+            {
+                let stored = found.secret.data.get(FIELD);
+                let stored = stored.map_or(EMPTY.as_bytes(), |it| it.expose());
+                return Ok(String::from_utf8_lossy(stored).into());
+            }
+            if !cluster.may("get", CONFIG_MAPS, key).await? {
+                return Ok(EMPTY.to_owned());
+            }
+        }
+        let maps = cluster.api(Lane::State, CONFIG_MAPS, &key.namespace);
+        let map = match maps.get(&key.name).await {
+            Err(KubeError::NotFound(_)) => Value::Null,
+            body => serde_json::from_str(&body?).unwrap_or_default(),
+        };
+        let stored = map.get("data").and_then(|data| data.get(FIELD)?.as_str());
+        Ok(stored.unwrap_or(EMPTY).to_owned())
+    }
+
+    pub async fn write(
+        self,
+        cluster: &Client,
+        key: &ObjectKey,
+        text: String,
+    ) -> Result<String, KubeError> {
+        let secrets = SecretObject::RESOURCE;
+        let (resource, data) = match self {
+            Self::Secret if cluster.may("update", secrets, key).await? => (secrets, "stringData"),
+            _ => (CONFIG_MAPS, "data"),
+        };
+        let object = json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "metadata": {"name": key.name},
+            data: {FIELD: text},
+        });
+        let api = cluster.api(Lane::State, resource, &key.namespace);
+        match api.replace(&key.name, &object).await {
+            Err(KubeError::NotFound(_)) => api.create(&object).await?,
+            replaced => replaced?,
+        };
+        Ok(text)
+    }
 }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use actix::{Actor, AsyncContext, Handler, Message};
 use tracing::warn;
 
+pub use self::ledger::Store;
 use self::ledger::{EMPTY, Ledger, NAME};
 use super::context::Context;
 use super::messages::{FleetMessage, Verdict};
@@ -15,19 +16,20 @@ use super::shared::VerdictListeners;
 use crate::api::Input;
 use crate::fleet::brake::Cause;
 use crate::fleet::brake_decisions::{Answer, BrakeDecisions};
-use crate::k8s::{CONFIG_MAPS, ExitOnPanic, KubeError, Lane};
-use crate::model::Text;
+use crate::k8s::{ExitOnPanic, KubeError};
+use crate::model::{ObjectKey, Text};
 
 pub struct Fleet {
     context: Rc<Context>,
     consents: BrakeDecisions,
+    store: Store,
     /// By namespace.
     ledgers: HashMap<Text, Ledger>,
     listeners: VerdictListeners,
     _exit_on_panic: ExitOnPanic,
 }
 
-/// What a namespace's ConfigMap holds after a read or a write.
+/// What a namespace's ledger holds after a read or a write.
 struct Stored(Text, Result<String, KubeError>);
 
 impl Message for Stored {
@@ -65,12 +67,13 @@ impl Handler<Stored> for Fleet {
     fn handle(&mut self, Stored(namespace, stored): Stored, ctx: &mut Self::Context) {
         let (context, is_open) = (&self.context, self.context.gate.is_open());
         let ledger = self.ledgers.entry(namespace.clone()).or_default();
+        let object = format!("{:?} {namespace}/{NAME}", self.store);
         match stored {
             Ok(stored) => {
                 if ledger.stored.is_none()
                     && let Err(error) = self.consents.restore(&namespace, &stored)
                 {
-                    warn!("ConfigMap {namespace}/{NAME} is unreadable, and is replaced: {error}");
+                    warn!("{object} is unreadable, and is replaced: {error}");
                 }
                 *ledger = Ledger::default();
                 ledger.stored = Some(stored);
@@ -85,8 +88,7 @@ impl Handler<Stored> for Fleet {
                     "no Machine there is failed or remediated meanwhile"
                 };
                 if ledger.failures == 1 && is_open {
-                    let map = format!("ConfigMap {namespace}/{NAME}");
-                    warn!("cannot read or write {map}, so {outcome}: {error}");
+                    warn!("cannot read or write {object}, so {outcome}: {error}");
                 }
             }
         }
@@ -95,9 +97,10 @@ impl Handler<Stored> for Fleet {
 }
 
 impl Fleet {
-    pub fn new(context: Rc<Context>, listeners: VerdictListeners) -> Self {
+    pub fn new(context: Rc<Context>, store: Store, listeners: VerdictListeners) -> Self {
         Self {
             context,
+            store,
             consents: BrakeDecisions::default(),
             ledgers: HashMap::new(),
             listeners,
@@ -128,12 +131,13 @@ impl Fleet {
             if is_current || !ledger.begin(context.now()) {
                 continue;
             }
-            let maps = context.cluster.api(Lane::State, CONFIG_MAPS, &namespace);
+            let (cluster, store) = (context.cluster.clone(), self.store);
+            let key = ObjectKey::new(namespace.clone(), NAME);
             let has_read = ledger.stored.is_some();
             context.offload(ctx.address().recipient(), async move {
                 match has_read {
-                    true => Stored(namespace, ledger::write(maps, wanted).await),
-                    false => Stored(namespace, ledger::read(maps).await),
+                    true => Stored(namespace, store.write(&cluster, &key, wanted).await),
+                    false => Stored(namespace, store.read(&cluster, &key).await),
                 }
             });
         }
