@@ -1,1 +1,0 @@
-//! drover as Gardener's sidecar, with gardenlet's command line and roles.
