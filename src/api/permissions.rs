@@ -45,6 +45,8 @@ pub enum Job {
     OpenshiftMachineSet,
     OpenshiftHealthCheck,
     GardenerControl,
+    /// What a drover beside the sidecar needs too. gardenlet does not grant it to the sidecar.
+    GardenerBeside,
     GardenerTarget,
     ClusterApi,
     LeaderElection,
@@ -112,13 +114,19 @@ impl Job {
                 (Watched, GARDENER, "machines", "get list watch patch delete"),
                 (Watched, GARDENER, "machines/status", "patch"),
                 (Watched, CORE, "events", "create"),
-                (Referred, GARDENER, GARDENER_CLASSES, "list watch patch"),
+                (Referred, GARDENER, "machineclasses", "list watch patch"),
                 (Referred, CORE, "secrets", "list watch"),
                 // Their finalizers.
                 (Watched, CORE, "secrets", "patch"),
+                // The brake's ledger.
+                (Watched, CORE, "secrets", "get create update"),
+            ],
+            Self::GardenerBeside => &[
                 // Whether Gardener has stopped its machine controller.
                 (Watched, APPS, "deployments", "list watch"),
-                (Watched, CORE, "configmaps", "get create update"),
+                (Referred, GARDENER, GARDENER_CLASSES, "list watch patch"),
+                // The brake's ledger, where earlier releases kept it.
+                (Watched, CORE, "configmaps", "get"),
             ],
             Self::GardenerTarget => &[
                 (Cluster, CORE, "nodes", "get list watch patch delete"),
@@ -126,10 +134,10 @@ impl Job {
                 (Cluster, CORE, "pods", "list delete"),
                 (Cluster, CORE, "pods/eviction", "create"),
                 (Cluster, CORE, "persistentvolumeclaims", "get"),
-                (Cluster, "policy", "poddisruptionbudgets", "get"),
+                (Cluster, "policy", "poddisruptionbudgets", "list"),
                 (Cluster, "storage.k8s.io", "volumeattachments", "list delete"),
                 // Bootstrap tokens.
-                (KubeSystem, CORE, "secrets", "get create patch delete"),
+                (KubeSystem, CORE, "secrets", "get create delete"),
             ],
             Self::ClusterApi => &[
                 (Watched, INFRASTRUCTURE, Infra::MACHINE.plural, "get list watch patch"),
@@ -196,6 +204,7 @@ impl Permission {
     pub fn object(&self) -> Option<&'static str> {
         match (self.resource, self.verb) {
             ("configmaps", "get" | "update") => Some("drover-brake"),
+            ("secrets", "get" | "update") if !self.in_target => Some("drover-brake"),
             ("configmaps", "list" | "patch") => Some(Places::NAME),
             _ => None,
         }
@@ -239,7 +248,7 @@ mod tests {
 
     #[test]
     fn every_kind_of_class_is_listed() {
-        let names = names(&[Job::GardenerControl]);
+        let names = names(&[Job::GardenerBeside]);
         let classes = names
             .iter()
             .filter(|name| name.starts_with("watch") && name.contains("classes"));
