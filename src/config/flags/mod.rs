@@ -9,13 +9,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use self::names::{CONTROLLERS, KEYS, NEVER_IGNORED, SWITCHES, api_of};
+use self::names::{COMPANIONS, CONTROLLERS, Controller, KEYS, NEVER_IGNORED, SWITCHES, api_of};
 use super::file::{ConfigError, ConfigFile};
 use super::settings::Config;
 use crate::api::Api;
 use crate::model::{Cloud, Registered};
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+/// As Go spells it.
+const FALSE: [&str; 6] = ["false", "False", "FALSE", "f", "F", "0"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
@@ -27,6 +29,7 @@ pub struct Flags {
     defaults: BTreeSet<String>,
     /// Each flag, the key that it sets, and the value.
     given: Vec<(&'static str, &'static str, String)>,
+    no_webhooks: bool,
 }
 
 impl Flags {
@@ -35,25 +38,13 @@ impl Flags {
     pub fn extract(program: &str, arguments: &mut Vec<String>, own: &[&str]) -> Self {
         let names = arguments.iter().filter_map(|argument| split(argument));
         let hints = Vec::from_iter(names.filter_map(|(name, _)| api_of(name)?));
-        let mut controllers = CONTROLLERS.iter();
-        let replaced =
-            controllers.find(|it| it.program == Some(program) || hints.contains(&it.api));
-        let is_taken = |name: &str| match replaced {
-            Some(_) => !own.contains(&name) && !NEVER_IGNORED.contains(&name),
-            None => api_of(name).is_some(),
+        let is_named = |it: &&Controller| it.program == Some(program);
+        let is_meant = |it: &&Controller| is_named(it) || hints.contains(&it.api);
+        let replaced = (COMPANIONS.iter().find(is_named)).or(CONTROLLERS.iter().find(is_meant));
+        let mut found = match replaced {
+            Some(_) => take_all_but(arguments, own),
+            None => take(arguments, |name| api_of(name).is_some()),
         };
-        let mut found = BTreeMap::new();
-        let mut rest = std::mem::take(arguments).into_iter().peekable();
-        while let Some(argument) = rest.next() {
-            let Some((name, value)) = split(&argument).filter(|(name, _)| is_taken(name)) else {
-                arguments.push(argument);
-                continue;
-            };
-            let value = value.map(str::to_owned).or_else(|| {
-                rest.next_if(|next| !SWITCHES.contains(&name) && !next.starts_with('-'))
-            });
-            found.insert(name.to_owned(), value.unwrap_or_else(|| "true".into()));
-        }
 
         let replacing = replaced.map(|it| it.api);
         let usual = replaced.into_iter().flat_map(|it| it.defaults);
@@ -67,12 +58,25 @@ impl Flags {
             defaults.insert(assignment("leader_election.namespace", &own));
         }
         rewrite(&mut found, replacing);
-        let keyed = |&(flag, key, _): &(&'static str, _, _)| Some((flag, key, found.remove(flag)?));
+        let switch = found.remove("webhook-enabled");
+        let own_keys = replaced.map_or(&[][..], |it| it.keys);
+        let keys = KEYS.iter().map(|&(flag, key, _)| (flag, key));
+        let keys = keys.chain(own_keys.iter().copied());
+        let keyed = |(flag, key): (&'static str, _)| Some((flag, key, found.remove(flag)?));
         Self {
             replacing,
             defaults,
-            given: KEYS.iter().filter_map(keyed).collect(),
+            given: keys.filter_map(keyed).collect(),
+            no_webhooks: switch.is_some_and(|it| FALSE.contains(&&*it)),
             ignored: found.into_keys().collect(),
+        }
+    }
+
+    /// As `extract`, for a command to which only its `own` flags mean anything.
+    pub fn discard(arguments: &mut Vec<String>, own: &[&str]) -> Self {
+        Self {
+            ignored: take_all_but(arguments, own).into_keys().collect(),
+            ..Self::default()
         }
     }
 
@@ -95,9 +99,9 @@ impl Flags {
             let value = match value.as_str() {
                 // Go's way to turn a server off. A free port on loopback does as well.
                 "0" if key.ends_with(".address") => "127.0.0.1:0",
-                // Go's other words for true and false.
                 "1" | "t" | "T" if SWITCHES.contains(flag) => "true",
-                "0" | "f" | "F" if SWITCHES.contains(flag) => "false",
+                word if FALSE.contains(&word) && SWITCHES.contains(flag) => "false",
+                port if *flag == "webhook-port" => &format!(":{port}"),
                 value => value,
             };
             let (path, text) = (format!("--{flag}").into(), assignment(key, value));
@@ -108,8 +112,32 @@ impl Flags {
             })?;
         }
         config.act_on.narrow(canary);
+        config.webhook_address.take_if(|_| self.no_webhooks);
         Ok(config)
     }
+}
+
+fn take_all_but(arguments: &mut Vec<String>, own: &[&str]) -> BTreeMap<String, String> {
+    take(arguments, |name| {
+        !own.contains(&name) && !NEVER_IGNORED.contains(&name)
+    })
+}
+
+/// Removes flags from `arguments`, and returns their values by name.
+fn take(arguments: &mut Vec<String>, is_taken: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
+    let mut found = BTreeMap::new();
+    let mut rest = std::mem::take(arguments).into_iter().peekable();
+    while let Some(argument) = rest.next() {
+        let Some((name, value)) = split(&argument).filter(|(name, _)| is_taken(name)) else {
+            arguments.push(argument);
+            continue;
+        };
+        let value = value
+            .map(str::to_owned)
+            .or_else(|| rest.next_if(|next| !SWITCHES.contains(&name) && !next.starts_with('-')));
+        found.insert(name.to_owned(), value.unwrap_or_else(|| "true".into()));
+    }
+    found
 }
 
 /// Gives the flags whose values are not their keys' the values that those take.

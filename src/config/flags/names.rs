@@ -9,6 +9,8 @@ pub struct Controller {
     pub program: Option<&'static str>,
     /// In TOML.
     pub defaults: &'static [&'static str],
+    /// Flags that mean something to it alone, and their keys.
+    pub keys: &'static [(&'static str, &'static str)],
 }
 
 /// What scrapes these controllers, or `--metrics-bind-address`, sends no token.
@@ -27,6 +29,7 @@ pub const CONTROLLERS: [Controller; 3] = [
             "gardener.orphans.delete = true",
             "orphans.min_age = '0s'",
         ],
+        keys: &[],
     },
     Controller {
         api: Api::ClusterApi,
@@ -36,6 +39,7 @@ pub const CONTROLLERS: [Controller; 3] = [
             "health.address = ':9440'",
             "metrics.address = ':8443'",
         ],
+        keys: &[],
     },
     Controller {
         api: Api::Openshift,
@@ -47,7 +51,63 @@ pub const CONTROLLERS: [Controller; 3] = [
             PLAIN_METRICS,
             // The operator runs the other three jobs in containers beside this one.
             "controllers = { node-link = false, machine-set = false, health-check = false }",
+            OPENSHIFT_LEASES,
         ],
+        keys: &[],
+    },
+];
+
+/// They outlive a minute without the API server.
+const OPENSHIFT_LEASES: &str = "leader_election.lease_duration = '137s'
+leader_election.renew_deadline = '107s'
+leader_election.retry_period = '26s'";
+
+pub const MACHINE_SET_CONTROLLER: &str = "machineset-controller";
+
+/// The containers beside OpenShift's provider. Only their names tell them apart, and all four share
+/// one network.
+pub const COMPANIONS: [Controller; 3] = [
+    Controller {
+        api: Api::Openshift,
+        program: Some(MACHINE_SET_CONTROLLER),
+        defaults: &[
+            "api = 'openshift'",
+            "health.address = ':9441'",
+            "metrics.address = ':8082'",
+            PLAIN_METRICS,
+            "webhooks = { address = ':8443', cert_dir = '/etc/machine-api-operator/tls' }",
+            "controllers = { machine = false, node-link = false, health-check = false }",
+            OPENSHIFT_LEASES,
+        ],
+        keys: &[
+            ("webhook-port", "webhooks.address"),
+            ("webhook-cert-dir", "webhooks.cert_dir"),
+        ],
+    },
+    Controller {
+        api: Api::Openshift,
+        program: Some("nodelink-controller"),
+        defaults: &[
+            "api = 'openshift'",
+            // It is given no port, and the usual one is the provider's.
+            "metrics.address = '127.0.0.1:0'",
+            "controllers = { machine = false, machine-set = false, health-check = false }",
+            OPENSHIFT_LEASES,
+        ],
+        keys: &[],
+    },
+    Controller {
+        api: Api::Openshift,
+        program: Some("machine-healthcheck"),
+        defaults: &[
+            "api = 'openshift'",
+            "health.address = ':9442'",
+            "metrics.address = ':8083'",
+            PLAIN_METRICS,
+            "controllers = { machine = false, node-link = false, machine-set = false }",
+            OPENSHIFT_LEASES,
+        ],
+        keys: &[],
     },
 ];
 
@@ -72,6 +132,7 @@ pub const KEYS: &[(&str, &str, Option<Api>)] = &[
     ("machine-health-timeout", "gardener.health_timeout", GARDENER),
     ("machine-drain-timeout", "gardener.drain_timeout", GARDENER),
     ("machine-preserve-timeout", "gardener.preserve_timeout", GARDENER),
+    ("machine-inplace-update-timeout", "gardener.in_place_update_timeout", GARDENER),
     ("machine-max-evict-retries", "gardener.max_evict_retries", GARDENER),
     ("machine-pv-detach-timeout", "gardener.pv_detach_timeout", GARDENER),
     ("machine-pv-reattach-timeout", "gardener.pv_reattach_timeout", GARDENER),
@@ -92,7 +153,6 @@ pub const OTHERS: &[(&str, Option<Api>)] = &[
     ("address", GARDENER),
     ("concurrent-syncs", GARDENER),
     ("min-resync-period", GARDENER),
-    ("machine-inplace-update-timeout", GARDENER),
     ("resource-exhausted-retry", GARDENER),
     (Infra::CONCURRENCY_FLAG, CLUSTER_API),
     ("reconcile-timeout", CLUSTER_API),
@@ -112,8 +172,9 @@ pub const OTHERS: &[(&str, Option<Api>)] = &[
 pub const NEVER_IGNORED: [&str; 3] = ["context", "master", "dry-run"];
 
 /// They take a value only after `=`.
-pub const SWITCHES: [&str; 4] = [
+pub const SWITCHES: [&str; 5] = [
     "leader-elect",
+    "webhook-enabled",
     "logtostderr",
     "alsologtostderr",
     "insecure-diagnostics",

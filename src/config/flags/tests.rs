@@ -45,9 +45,79 @@ fn openshifts_arguments_leave_the_other_jobs_to_its_containers() {
     );
     assert_eq!(
         config.leader_election.renew_deadline(),
-        Duration::from_secs(80)
+        Duration::from_secs(107)
     );
     assert_eq!(config.health_address.unwrap().port(), 9440);
+}
+
+const OPERATOR: &str = "--logtostderr=true --v=3 --leader-elect=true --namespace=ns";
+
+#[test]
+fn each_of_openshifts_containers_has_its_own_job_and_ports() {
+    for (program, job, ports) in [
+        (
+            "machine-controller-manager",
+            0,
+            [Some(9440), Some(8081), None],
+        ),
+        ("nodelink-controller", 1, [None, Some(0), None]),
+        (
+            "machineset-controller",
+            2,
+            [Some(9441), Some(8082), Some(8443)],
+        ),
+        ("machine-healthcheck", 3, [Some(9442), Some(8083), None]),
+    ] {
+        let it = read(program, OPERATOR).0.over(None).unwrap();
+        let on = it.policy.controllers;
+        let on = [on.machine, on.node_link, on.machine_set, on.health_check];
+        assert_eq!(on, [0, 1, 2, 3].map(|each| each == job), "{program}");
+        let served = [it.health_address, it.metrics_address, it.webhook_address];
+        assert_eq!(served.map(|it| Some(it?.port())), ports, "{program}");
+        // kube-rbac-proxy asks in plain HTTP.
+        assert!(it.insecure_metrics || it.metrics_address.unwrap().ip().is_loopback());
+    }
+}
+
+#[test]
+fn openshifts_leases_outlive_a_minute_without_the_api_server() {
+    for controller in COMPANIONS.iter().chain(CONTROLLERS.last()) {
+        for (flag, lease) in [("", 137), ("--leader-elect-lease-duration=120s", 120)] {
+            let mut flags = read(controller.program.unwrap(), flag).0;
+            // As in a pod.
+            flags
+                .defaults
+                .retain(|line| !line.starts_with("leader_election.namespace"));
+            flags
+                .defaults
+                .insert(assignment("leader_election.namespace", "ns"));
+            let it = flags.over(None).unwrap().leader_election;
+            let times = [it.lease_duration, it.renew_deadline(), it.retry_period()];
+            assert_eq!(times, [lease, 107, 26].map(Duration::from_secs));
+        }
+    }
+}
+
+#[test]
+fn only_the_machine_set_controller_takes_the_webhook_flags() {
+    let served = |program, line| {
+        let config = read(program, line).0.over(None).unwrap();
+        let folder = config.webhook_cert_dir.unwrap_or_default();
+        Some(format!("{} {}", config.webhook_address?, folder.display()))
+    };
+    let moved = "--webhook-port 1 --webhook-cert-dir=/c --webhook-enabled";
+    let sets = names::MACHINE_SET_CONTROLLER;
+    assert_eq!(
+        served(sets, "").unwrap(),
+        "0.0.0.0:8443 /etc/machine-api-operator/tls"
+    );
+    assert_eq!(served(sets, moved).unwrap(), "0.0.0.0:1 /c");
+    assert_eq!(
+        served(sets, "--webhook-enabled=false --webhook-port=1"),
+        None
+    );
+    assert_eq!(served("manager", moved), None);
+    assert_eq!(served("nodelink-controller", moved), None);
 }
 
 #[test]

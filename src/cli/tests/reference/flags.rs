@@ -7,7 +7,9 @@ use itertools::Itertools;
 use super::{assert_page, code, table};
 use crate::api::Api;
 use crate::cli::Command;
-use crate::config::flags::names::{CONTROLLERS, KEYS, NEVER_IGNORED, OTHERS};
+use crate::config::flags::names::{
+    COMPANIONS, CONTROLLERS, Controller, KEYS, NEVER_IGNORED, OTHERS,
+};
 
 /// The commands that do something, each with its full name.
 fn commands(parent: &clap::Command, prefix: &str) -> Vec<(String, clap::Command)> {
@@ -55,6 +57,10 @@ fn api_name(api: Api) -> String {
     api.to_possible_value().unwrap().get_name().to_owned()
 }
 
+fn defaults(controller: &Controller) -> String {
+    code(controller.defaults.iter().flat_map(|it| it.lines()))
+}
+
 #[test]
 fn the_page_has_every_command_and_flag() {
     let commands = commands(&Command::command(), "");
@@ -97,14 +103,22 @@ fn the_page_has_every_command_and_flag() {
             .program
             .map(|it| format!("the program name `{it}`, "));
         let signs = program.unwrap_or_default() + &own;
-        [api_name(controller.api), signs, code(controller.defaults)]
+        [api_name(controller.api), signs, defaults(controller)]
     });
+    let companions = COMPANIONS.iter().map(|it| {
+        let sign = format!("the program name `{}`", it.program.unwrap());
+        [api_name(it.api), sign, defaults(it)]
+    });
+    let controllers = controllers.chain(companions);
     let controllers = table(["API", "Recognised by", "Defaults"], controllers);
     let keys = KEYS.iter().map(|(flag, key, api)| {
         let flag = format!("`--{}`", flag.replace(" and ", "` and `"));
         [flag, code([key]), api.map(api_name).unwrap_or_default()]
     });
     let keys = table(["Flag", "Key", "Also recognises"], keys);
+    let own_keys = COMPANIONS.iter().flat_map(|it| it.keys);
+    let own_keys = own_keys.map(|(flag, key)| format!("`--{flag}` (`{key}`)"));
+    let own_keys = own_keys.format(", ");
     let refused = NEVER_IGNORED.iter().filter(|flag| **flag != "context");
     let refused = code(refused.map(|flag| format!("--{flag}")));
 
@@ -126,7 +140,9 @@ drover takes the arguments that OpenShift's operator, Gardener and the manifest 
 {keys}
 
 - On OpenShift and Cluster API the Leases are in the pod's namespace. Election stays on if `--leader-elect` is left out.
-- OpenShift's operator crosses the probes, so in its provider's place `/readyz` reports liveness and `/healthz` readiness. Neither waits for a Lease.
+- OpenShift's operator crosses the probes, so in its containers `/readyz` reports liveness and `/healthz` readiness. In `machineset-controller` both report liveness, as the operator swapped that one's in 4.18. No probe waits for a Lease.
+- `machineset-controller` also takes {own_keys} and `--webhook-enabled=false`.
+- Under the name `termination-handler`, drover runs the command of that name.
 - `--metrics-bind-address` makes `metrics.insecure` default to `true`. The control kubeconfig defaults to the target's. `--watch-filter=X` adds `cluster.x-k8s.io/watch-filter=X` to the file's `act_on`.
 - Any other flag, such as `--v`, `--feature-gates` or a worker count, is ignored with one line in the log. The exceptions are {refused}, which are refused, as is any unknown flag when drover runs in nobody's place."#
     );
