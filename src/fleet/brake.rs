@@ -131,6 +131,13 @@ impl Brake {
         loss.granted.get_or_insert(at);
     }
 
+    /// Takes back a suspect's grant that was never used.
+    pub fn withdraw_grant(&mut self, uid: &Text) {
+        if let Some(loss) = self.fleet_of(uid).and_then(|it| it.losses.get_mut(uid)) {
+            loss.granted = None;
+        }
+    }
+
     /// A fleet's grants within the window, by UID.
     pub fn grants(&self, fleet: &Text) -> BTreeMap<Text, Time> {
         let losses = self.fleets.get(fleet).into_iter().flat_map(|it| &it.losses);

@@ -117,6 +117,35 @@ impl BrakeDecisions {
         Ok(())
     }
 
+    /// Another process has written the ledger since this one saw it. The consents that rested on the
+    /// old one, and so were not yet told, are decided again.
+    pub fn adopt(&mut self, namespace: &Text, ledger: &str) -> serde_json::Result<()> {
+        for ((uid, _), suspect) in &mut self.suspects {
+            let is_untold = suspect.is_granted() && suspect.told != suspect.answer;
+            let is_free = suspect.terms.exempt || suspect.terms.released;
+            if let Some((status, _)) = self.members.get(uid).filter(|_| is_untold && !is_free)
+                && status.namespace == *namespace
+            {
+                suspect.answer.clone_from(&suspect.told);
+                // The grant of one that has failed was used long ago.
+                if status.stage != Stage::Lost {
+                    self.brake.withdraw_grant(uid);
+                }
+            }
+        }
+        let fleets = self.histories.entry(namespace.clone()).or_default();
+        let trials = fleets
+            .values_mut()
+            .flat_map(|it| std::mem::take(&mut it.trials));
+        let seen = BTreeMap::from_iter(trials.map(|(_, it)| (it.machine, it.seen)));
+        self.restore(namespace, ledger)?;
+        let fleets = self.histories.entry(namespace.clone()).or_default();
+        for trial in fleets.values_mut().flat_map(|it| it.trials.values_mut()) {
+            trial.seen = seen.get(&trial.machine).copied().flatten();
+        }
+        Ok(())
+    }
+
     /// Decides on all that are due. Returns lines for the log.
     pub fn judge(&mut self, now: Time, settings: &Settings, blind: bool) -> Vec<String> {
         self.brake.tick(now, &settings.brake);

@@ -338,3 +338,27 @@ fn a_stored_ledger_is_written_back_as_it_was() {
     consents.restore(&"ns".into(), &ledger).unwrap();
     assert_eq!(consents.ledger(&"ns".into()), ledger);
 }
+
+/// What two processes do when one finds that the other has written the ledger first.
+fn overtake(first: &mut World, second: &mut World) -> Vec<Text> {
+    let (settings, ns) = (crate::api::Policy::default().for_brake(), "ns".into());
+    second.consents.judge(at(second.second), &settings, false);
+    let went = first.run(1);
+    went.iter().for_each(|name| second.remove(name));
+    second
+        .consents
+        .adopt(&ns, &first.consents.ledger(&ns))
+        .unwrap();
+    went
+}
+
+#[test]
+fn two_processes_share_one_allowance_and_one_turn() {
+    for (lost, allowed) in [(2, 2), (5, 1)] {
+        let (mut one, mut other) = (World::of(&[("a", 10, lost)]), World::of(&[("a", 10, 0)]));
+        (5..5 + lost).for_each(|n| other.ask(&format!("a{n}"), SILENT));
+        assert_eq!(overtake(&mut one, &mut other).len(), allowed);
+        // Past the allowance, only a trial may begin, and only if there is none.
+        assert_eq!(other.run(600).len(), allowed - 1, "{lost}");
+    }
+}

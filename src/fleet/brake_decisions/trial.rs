@@ -14,8 +14,8 @@ use crate::model::{Text, Time};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trial {
-    machine: Text,
-    cause: Cause,
+    pub machine: Text,
+    pub cause: Cause,
     zone: Text,
     at: Time,
     before: Watermark,
