@@ -15,6 +15,7 @@ mod simtest;
 #[cfg(feature = "sim")]
 mod simulate;
 mod stop;
+mod termination_handler;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -32,6 +33,8 @@ use self::failure::Failure;
 enum Command {
     /// Manage the Machines of the cluster in KUBECONFIG, or of the cluster that drover runs in
     Run(run::Arguments),
+    /// On a spot Node, turn the cloud's termination notice into the condition Terminating
+    TerminationHandler(termination_handler::Arguments),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// List the faults of manifests, and the fields that would be ignored. Needs no cluster
@@ -41,7 +44,7 @@ enum Command {
     Config(validate::ConfigCommand),
     /// Check that drover could take over: CRDs, permissions, Leases, Secrets and a dry-run create
     Preflight(inspect::Preflight),
-    /// Show a Machine beside its VM and Node, what it waits for, and what would release it
+    /// List the stuck Machines, or show one beside its VM and Node, with the way out of each wait
     Explain(inspect::Explain),
     /// List orphan, duplicate and missing VMs, Nodes without a Machine, and stuck deletions
     Audit(inspect::Audit),
@@ -67,6 +70,7 @@ pub fn main() -> ExitCode {
     let (arguments, flags) = invocation::read(std::env::args_os());
     let outcome = match Command::parse_from(arguments) {
         Command::Run(arguments) => run::run(arguments, flags),
+        Command::TerminationHandler(arguments) => termination_handler::run(arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "drover", &mut script);

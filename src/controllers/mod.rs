@@ -5,3 +5,4 @@ pub mod gardener;
 pub mod openshift;
 mod orphans;
 pub mod shadow;
+pub mod termination_handler;

@@ -153,9 +153,15 @@ impl CheckSpec {
 /// Whether replacing this suspect cannot be a mistake of drover's: it never had a VM, or the cloud
 /// is taking its spot VM back. A spot Node that is only silent may be cut off like any other.
 pub fn is_exempt(machine: &Member, node: Option<&[NodeCondition]>) -> bool {
-    let is_notice = |it: &NodeCondition| it.kind == "Terminating" && it.status == "True";
-    let is_going = node.is_some_and(|node| node.iter().any(is_notice));
-    machine.vm == VmState::Never || (machine.spot && (machine.vm == VmState::Down || is_going))
+    machine.vm == VmState::Never
+        || (machine.spot && machine.vm == VmState::Down)
+        || has_notice(machine, node)
+}
+
+/// Whether its spot VM is about to be taken back, so that only a drain that begins now can end.
+pub fn has_notice(machine: &Member, node: Option<&[NodeCondition]>) -> bool {
+    let mut conditions = node.into_iter().flatten();
+    machine.spot && conditions.any(NodeCondition::is_termination_notice)
 }
 
 impl Health {

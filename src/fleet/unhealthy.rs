@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::brake_decisions::{Suspicion, Terms};
-use super::health_check::{CheckSpec, Counts, Health, Reason, Remediation, is_exempt};
+use super::health_check::{CheckSpec, Counts, Health, Reason, Remediation, has_notice, is_exempt};
 use super::member::Member;
 use crate::model::{Text, Time};
 use crate::node::NodeCondition;
@@ -43,6 +43,8 @@ pub struct Suspect<'a> {
     /// Only the brake stands in the way.
     pub due: bool,
     pub exempt: bool,
+    /// It has a termination notice, which no back-off may outlast.
+    pub urgent: bool,
 }
 
 impl Suspect<'_> {
@@ -54,7 +56,7 @@ impl Suspect<'_> {
             false => Suspicion::Pending,
         };
         terms.calm = terms.calm.max(check.calm());
-        terms.released = self.machine.released;
+        terms.released = self.machine.released || self.urgent;
         terms.exempt = self.exempt;
         terms.unseen = self.machine.unseen;
     }
@@ -113,6 +115,7 @@ impl UnhealthyTracker {
                 machine,
                 due,
                 exempt: is_exempt(machine, node),
+                urgent: has_notice(machine, node),
             }));
             self.progress.insert(uid.clone(), progress);
         }
@@ -167,5 +170,32 @@ mod tests {
         assert_eq!(findings(&mut tracker, 4), (vec![(lost, true)], 0, 0));
         tracker.remediated("lost".into());
         assert_eq!(findings(&mut tracker, 4), (vec![(lost, false)], 0, 0));
+    }
+
+    #[test]
+    fn a_spot_machine_with_a_notice_waits_for_no_back_off() {
+        let notice = [NodeCondition {
+            kind: "Terminating".into(),
+            status: "True".into(),
+            since: None,
+        }];
+        let mut check = check(MaxUnhealthy::Percent(100));
+        (check.rules[0].kind, check.rules[0].status) = ("Terminating".into(), "True".into());
+        for spot in [true, false] {
+            let (machine, mut said) = (
+                Member {
+                    spot,
+                    ..member("m")
+                },
+                <(Suspicion, Terms)>::default(),
+            );
+            let targets = [(&machine, Some(&notice[..]))];
+            let found = UnhealthyTracker::default().assess(&check, targets, at(999));
+            found.suspects[0].add_to(&mut said, &check);
+            assert_eq!(
+                (said.0, said.1.released, said.1.exempt),
+                (Suspicion::Due, spot, spot)
+            );
+        }
     }
 }

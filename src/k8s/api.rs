@@ -104,6 +104,13 @@ impl KubeApi {
         self.change(build).await
     }
 
+    /// A strategic merge patch of the status, which only built-in kinds take.
+    pub async fn merge_status(&self, name: &str, patch: &Value) -> Result<String> {
+        let (plain, patch) = (PatchParams::default(), Patch::Strategic(patch));
+        let build = || self.urls.patch_subresource("status", name, &plain, &patch);
+        self.change(build).await
+    }
+
     /// `options` are `DeleteOptions`.
     pub async fn delete(&self, name: &str, options: &Value) -> Result<String> {
         let bare = || self.urls.delete(name, &DeleteParams::default());

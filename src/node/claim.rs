@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Fingerprints, NamesMachine, Node, NodeRef, Taint};
+use super::{Fingerprints, NamesMachine, Node, NodeCondition, NodeRef, Taint};
 use crate::model::{Shared, Tags, Text, Time};
 
 /// A Machine's standing request for its Node.
@@ -32,6 +32,8 @@ impl Claim {
 pub enum NodeIntent {
     Nothing,
     Apply(Shared<NodeTemplate>),
+    /// The cloud has given notice that it takes the VM back.
+    MarkTerminating,
     Remove,
     /// The Machine went at this time, before a Node of its VM showed.
     RemoveLate(Time),
@@ -101,5 +103,34 @@ pub fn node_patch(node: &Node, change: &NodeChange) -> Value {
             "metadata": {"resourceVersion": node.meta.version.to_string(), "labels": labels, "annotations": annotations},
             "spec": {"taints": taints},
         }),
+    }
+}
+
+const TERMINATING: &str = "Terminating";
+
+impl NodeCondition {
+    pub fn is_termination_notice(&self) -> bool {
+        self.kind == TERMINATING && self.status == "True"
+    }
+}
+
+impl Node {
+    pub fn is_terminating(&self) -> bool {
+        self.conditions
+            .iter()
+            .any(NodeCondition::is_termination_notice)
+    }
+
+    /// A strategic merge patch of the status, which leaves the kubelet's conditions alone.
+    pub fn terminating_patch(&self, now: Time) -> Value {
+        let condition = json!({
+            "type": TERMINATING,
+            "status": "True",
+            "reason": "TerminationRequested",
+            "message": "The cloud has given notice that it takes this VM back",
+            "lastHeartbeatTime": now,
+            "lastTransitionTime": now,
+        });
+        json!({"metadata": {"uid": self.meta.uid}, "status": {"conditions": [condition]}})
     }
 }

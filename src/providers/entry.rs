@@ -1,5 +1,6 @@
 //! What one cloud brings to the registry.
 
+use super::metadata::TerminationNotice;
 use crate::api::{gardener, openshift};
 use crate::cloud::Provider;
 
@@ -8,6 +9,7 @@ pub struct Entry {
     pub driver: Option<&'static dyn Provider>,
     pub openshift: Option<&'static dyn openshift::Provider>,
     pub gardener: Option<&'static gardener::Provider>,
+    pub notice: Option<&'static dyn TerminationNotice>,
 }
 
 impl Entry {
@@ -17,6 +19,7 @@ impl Entry {
             driver: None,
             openshift: None,
             gardener: Some(gardener),
+            notice: None,
         }
     }
 }

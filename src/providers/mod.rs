@@ -5,12 +5,14 @@ mod aws;
 mod azure;
 mod entry;
 pub mod gcp;
+mod metadata;
 mod openstack;
 mod packet;
 
 use std::sync::Arc;
 
 use self::entry::Entry;
+pub use self::metadata::Metadata;
 use crate::api::{cluster_api, gardener, openshift};
 use crate::cloud::{Driver, DriverContext, Provider};
 use crate::model::{Cloud, CloudError, CloudResult, ErrorClass, Registered, Scope};
@@ -49,6 +51,15 @@ impl Registered for &'static dyn openshift::Provider {
 impl Registered for &'static gardener::Provider {
     fn all() -> impl Iterator<Item = Self> {
         REGISTRY.iter().filter_map(|entry| entry.gardener)
+    }
+}
+
+/// Whether this cloud is about to take back the VM that drover runs on.
+pub async fn has_termination_notice(cloud: Cloud, metadata: &Metadata) -> CloudResult<bool> {
+    let is_it = |entry: &&Entry| entry.driver.is_some_and(|it| it.cloud() == cloud);
+    match REGISTRY.iter().find(is_it).and_then(|entry| entry.notice) {
+        Some(notice) => notice.is_given(metadata).await,
+        None => Ok(false),
     }
 }
 

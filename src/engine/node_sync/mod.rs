@@ -194,17 +194,22 @@ impl NodeSync {
     fn write(&mut self, uid: &Text, claim: &Claim, node: &Arc<Node>, ctx: &actix::Context<Self>) {
         let removing = matches!(claim.wish, NodeIntent::Remove | NodeIntent::RemoveLate(_));
         let change = NodeChange::needed(node, claim);
-        let is_needed = node.meta.deleted.is_none() && (removing || change.is_some());
+        let marking = claim.wish == NodeIntent::MarkTerminating && !node.is_terminating();
+        let is_needed = node.meta.deleted.is_none() && (removing || marking || change.is_some());
         let needed = is_needed.then_some((node.meta.version, removing));
         if !self.writes.begin(uid, needed) {
             return;
         }
         let (cluster, uid, node) = (self.cluster.clone(), uid.clone(), node.clone());
+        let mark = marking.then(|| node.terminating_patch(self.context.now()));
         self.context.offload(ctx.address().recipient(), async move {
             let result = if let Some(change) = change {
                 let patch = node_patch(&node, &change);
                 let nodes = cluster.api(Lane::Intake, Node::RESOURCE, "");
                 (nodes.patch(&node.meta.key.name, false, &patch).await).map(drop)
+            } else if let Some(patch) = mark {
+                let nodes = cluster.api(Lane::State, Node::RESOURCE, "");
+                (nodes.merge_status(&node.meta.key.name, &patch).await).map(drop)
             } else {
                 let held = cluster.stopped_by(Holds::on_deletes);
                 held.delete(Lane::State, Node::RESOURCE, &node.meta).await

@@ -23,7 +23,7 @@ pub struct Terms {
     pub calm: Duration,
     /// Only while no other Machine of its pool is coming or going.
     pub in_turn: bool,
-    /// An operator has let it past the brake.
+    /// An operator has let it past the brake, or its termination notice does.
     pub released: bool,
     /// It never had a VM, or the cloud is taking its spot VM back. No mistake of drover's is in that.
     pub exempt: bool,

@@ -2,6 +2,7 @@
 
 pub mod driver;
 mod gardener;
+mod notice;
 mod openshift;
 mod semantics;
 pub mod spec;
@@ -16,6 +17,7 @@ pub(super) const ENTRY: Entry = Entry {
     driver: Some(&Alibaba),
     openshift: Some(&openshift::Alibaba),
     gardener: Some(&gardener::PROVIDER),
+    notice: Some(&notice::TerminationTime),
 };
 
 pub struct Alibaba;

@@ -4,6 +4,7 @@ pub mod cluster_api;
 pub mod driver;
 mod gardener;
 pub mod manifest;
+mod notice;
 mod openshift;
 mod semantics;
 pub mod spec;
@@ -18,6 +19,7 @@ pub(super) const ENTRY: Entry = Entry {
     driver: Some(&Gcp),
     openshift: Some(&openshift::Gcp),
     gardener: Some(&gardener::PROVIDER),
+    notice: Some(&notice::Preempted),
 };
 
 pub struct Gcp;

@@ -101,7 +101,7 @@ impl Server<'_> {
     }
 }
 
-async fn serve(
+pub async fn serve(
     what: &'static str,
     path: &str,
     address: SocketAddr,

@@ -1,7 +1,7 @@
 //! An OpenShift Machine and the brake: what it tells, and what it does with each verdict.
 
-use super::status::BLOCKED;
-use super::{Reconcile, SOURCE};
+use super::status::{BLOCKED, REMEDIATION_BLOCKED};
+use super::{Link, Reconcile, SOURCE};
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{INSTANCE_EXISTS, Machine};
 use crate::api::openshift::member::REPAIR_ANNOTATION;
@@ -46,9 +46,12 @@ impl FleetMember for Machine {
     }
 
     fn shows_hold(&self) -> bool {
-        self.status
-            .conditions
-            .has_reason(BLOCKED, Blocked::BRAKE_REASON)
+        let holds = |kind| {
+            self.status
+                .conditions
+                .has_reason(kind, Blocked::BRAKE_REASON)
+        };
+        holds(BLOCKED) || holds(REMEDIATION_BLOCKED)
     }
 }
 
@@ -90,7 +93,13 @@ impl<W: Lister> Reconcile<'_, W> {
         let machine = self.machine;
         let is_used =
             machine.meta.deleted.is_some() || machine.annotations.contains_key(REPAIR_ANNOTATION);
+        let (jobs, stored) = (self.at.policy.controllers, &machine.status.conditions);
+        // What another process makes of the Machine shows only on the objects.
+        let is_silent = matches!(&self.memory.link, Link::Node(node) if !node.ready);
+        let is_needed_elsewhere = (!jobs.machine && stored.get(BLOCKED).is_some())
+            || (!jobs.health_check && (is_silent || stored.get(REMEDIATION_BLOCKED).is_some()));
         let is_needed = self.memory.verdicts.on(Cause::Unhealthy).is_some()
+            || is_needed_elsewhere
             || self.step.suspicion != Suspicion::None
             || self.step.unchecked
             || (machine.status.node_ref.is_none() && !machine.is_failed());

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::OpenshiftReconciler;
 use super::inputs::{At, Inputs};
-use super::status::BLOCKED;
+use super::status::{BLOCKED, REMEDIATION_BLOCKED};
 use crate::api::inspect::{Inspect, Record, Sample};
 use crate::api::openshift::machine::{DRAINED, Machine};
 use crate::api::openshift::machine_set::MachineSet;
@@ -76,7 +76,10 @@ fn stated(machine: &Machine) -> Option<Wait> {
     }
     // OpenShift's own controller has only the second.
     let undrained = conditions.get(DRAINED).filter(|it| it.status == "False");
-    let (reason, condition) = match conditions.get(BLOCKED) {
+    let (reason, condition) = match conditions
+        .get(BLOCKED)
+        .or(conditions.get(REMEDIATION_BLOCKED))
+    {
         Some(blocked) => (blocked.reason.as_str(), blocked),
         None => ("Drain", undrained?),
     };

@@ -90,7 +90,7 @@ impl Reconciler for OpenshiftReconciler {
         }
         reconcile.decide();
         let (mut step, mut patch) = (reconcile.step, reconcile.patch);
-        step.blocked = reconcile.status.finish(&mut patch);
+        step.blocked = reconcile.status.finish(&mut patch, at.policy.controllers);
         step.finish(reconcile.provisioner.orders, patch)
     }
 
@@ -190,6 +190,9 @@ impl<W: Lister> Reconcile<'_, W> {
                 .block(Blocked::Invalid(problem), Some((SOURCE, "FailedValidate")));
         } else {
             self.provision();
+            if (self.provisioner.instance()).is_some_and(|it| it.termination_notice) {
+                wish = NodeIntent::MarkTerminating;
+            }
         }
         self.show_brake();
         if jobs.machine {

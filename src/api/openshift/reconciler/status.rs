@@ -7,10 +7,13 @@ use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{Hook, Machine, Status};
 use crate::api::openshift::provider::{Dialect, ProviderSpec};
 use crate::api::{Patch, update_addresses};
-use crate::model::{Blocked, Event, Instance, Text, Time};
+use crate::model::{Blocked, Controllers, Event, Instance, Text, Time};
 
 /// drover's own condition, present only while the Machine waits for something.
 pub const BLOCKED: &str = "Blocked";
+/// The same, from a process that runs health checks while another has the Machine job. Were there
+/// one condition, each would remove the other's.
+pub const REMEDIATION_BLOCKED: &str = "RemediationBlocked";
 const CREATED: &str = "MachineCreationSucceeded";
 
 /// The source and reason of an Event.
@@ -131,7 +134,7 @@ impl<'a> StatusPatch<'a> {
     }
 
     /// Adds the difference to `patch`. Returns what the Machine waits for.
-    pub fn finish(mut self, patch: &mut Patch<'_, Machine>) -> Option<Blocked> {
+    pub fn finish(mut self, patch: &mut Patch<'_, Machine>, jobs: Controllers) -> Option<Blocked> {
         let old = &self.machine.status;
         self.new.conditions.keep_times_of(&old.conditions);
         if self.shows_hooks {
@@ -142,7 +145,16 @@ impl<'a> StatusPatch<'a> {
         if self.touch || self.new != *old {
             patch.set_status(&["lastUpdated"], self.now);
         }
-        let blocked = self.update_blocked(&mut patch.status_events);
+        let own = match (jobs.machine, jobs.health_check) {
+            (true, true) => {
+                self.new.conditions.remove(REMEDIATION_BLOCKED);
+                Some(BLOCKED)
+            }
+            (true, false) => Some(BLOCKED),
+            (false, true) => Some(REMEDIATION_BLOCKED),
+            (false, false) => None,
+        };
+        let blocked = own.and_then(|kind| self.update_blocked(kind, &mut patch.status_events));
         let new = &self.new;
         patch.update_status(&["phase"], &old.phase, &new.phase);
         patch.update_status(&["addresses"], &old.addresses, &new.addresses);
@@ -182,13 +194,13 @@ impl<'a> StatusPatch<'a> {
         }
     }
 
-    fn update_blocked(&mut self, events: &mut Vec<Event>) -> Option<Blocked> {
+    fn update_blocked(&mut self, kind: &str, events: &mut Vec<Event>) -> Option<Blocked> {
         match std::mem::replace(&mut self.waiting, Waiting::No) {
-            Waiting::No => self.new.conditions.remove(BLOCKED),
+            Waiting::No => self.new.conditions.remove(kind),
             Waiting::AsStored => {}
             Waiting::For(blocked, event) => {
                 let message = blocked.to_string();
-                let is_new = self.set(BLOCKED, Wanted::because("True", blocked.reason(), &message));
+                let is_new = self.set(kind, Wanted::because("True", blocked.reason(), &message));
                 events.extend(event.filter(|_| is_new).map(|(source, reason)| Event {
                     // A hook is someone's wish, not a fault.
                     warning: !matches!(blocked, Blocked::Hook(_)),
