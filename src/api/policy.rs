@@ -38,6 +38,7 @@ impl Policy {
         Settings {
             brake: self.brake.clone(),
             hold: self.hold,
+            jobs: self.controllers,
             refresh_period: self.timeouts.refresh_period,
         }
     }

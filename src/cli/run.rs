@@ -13,11 +13,12 @@ use super::failure::Failure;
 use super::output::Output;
 use super::stop::{self, Stop};
 use crate::api::Api;
+use crate::config::flags::names::MACHINE_SET_CONTROLLER;
 use crate::config::{Config, ConfigFile, Flags, LogFormat, file_edits, reload};
 use crate::k8s::{self, Difference, Reporter};
 use crate::manager::{self, SettingsSecret, StartError};
 use crate::model::Kubeconfig;
-use crate::telemetry::server::{ServeError, Server};
+use crate::telemetry::server::{Probes, ServeError, Server};
 use crate::telemetry::{Metrics, logs};
 
 /// The API server is the limit long before more threads would help.
@@ -129,7 +130,12 @@ fn failure(error: StartError) -> Failure {
 async fn serve(metrics: &Arc<Metrics>, config: &Config, flags: &Flags) -> Result<(), ServeError> {
     let server = Server {
         metrics,
-        crossed_probes: flags.replacing == Some(Api::Openshift),
+        probes: match flags.replacing {
+            // The operator crosses this one's up to 4.17 only.
+            _ if flags.program == Some(MACHINE_SET_CONTROLLER) => Probes::Unknown,
+            Some(Api::Openshift) => Probes::Crossed,
+            _ => Probes::Usual,
+        },
         insecure: config.insecure_metrics,
         cert_dir: config.metrics_cert_dir.as_deref(),
     };

@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Blocked, BrakePolicy, Holds, Tags, Text, Time};
+use crate::model::{Blocked, BrakePolicy, Controllers, Holds, Tags, Text, Time};
 
 /// The settings that the brake's answers depend on.
 pub struct Settings {
     pub brake: BrakePolicy,
     pub hold: Holds,
+    pub jobs: Controllers,
     pub refresh_period: Duration,
 }
 
@@ -35,6 +36,14 @@ pub enum Cause {
 
 impl Cause {
     pub const ALL: [Self; 2] = [Self::MissingInstance, Self::Unhealthy];
+
+    /// Whether a process with these jobs hears of such suspects.
+    pub fn is_known_to(self, jobs: Controllers) -> bool {
+        match self {
+            Self::MissingInstance => jobs.machine,
+            Self::Unhealthy => jobs.health_check,
+        }
+    }
 }
 
 /// A refusal. It carries no count, so that a condition that shows it is written once.

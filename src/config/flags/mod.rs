@@ -23,6 +23,8 @@ const FALSE: [&str; 6] = ["false", "False", "FALSE", "f", "F", "0"];
 pub struct Flags {
     /// The controller whose place drover was started in.
     pub replacing: Option<Api>,
+    /// The name of that controller's program, if it has one of its own.
+    pub program: Option<&'static str>,
     /// The names of the flags that have no meaning here.
     pub ignored: Vec<String>,
     /// Lines of TOML, which the config file outranks.
@@ -65,6 +67,7 @@ impl Flags {
         let keyed = |(flag, key): (&'static str, _)| Some((flag, key, found.remove(flag)?));
         Self {
             replacing,
+            program: replaced.and_then(|it| it.program),
             defaults,
             given: keys.filter_map(keyed).collect(),
             no_webhooks: switch.is_some_and(|it| FALSE.contains(&&*it)),

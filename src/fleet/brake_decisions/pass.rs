@@ -62,7 +62,8 @@ impl Pass<'_> {
             trial.observe(pools.get(name), timing.now);
             let is_healed = trial.has_succeeded(timing) && !pools.troubled.contains(name);
             let is_idle = trial.is_overdue(timing) && pools.troubled.is_empty();
-            !is_healed && !is_idle
+            // Only the process that began it can tell that the trouble is over.
+            !(is_healed || is_idle) || !trial.cause.is_known_to(self.settings.jobs)
         });
         // One that has consent keeps its pool's turn, as the watch says too late that it is going.
         let has_turn = |suspect: &Suspect| suspect.terms.in_turn && suspect.is_granted();

@@ -362,3 +362,15 @@ fn two_processes_share_one_allowance_and_one_turn() {
         assert_eq!(other.run(600).len(), allowed - 1, "{lost}");
     }
 }
+
+#[test]
+fn a_process_without_health_checks_never_ends_their_trial() {
+    let (mut checks, mut machines) = (World::of(&[("a", 10, 5)]), World::of(&[("a", 10, 0)]));
+    assert_eq!(overtake(&mut checks, &mut machines), ["a0"]);
+    let mut settings = crate::api::Policy::default().for_brake();
+    for has_checks in [false, true] {
+        settings.jobs.health_check = has_checks;
+        machines.consents.judge(at(7200), &settings, false);
+        assert_eq!(machines.consents.ledger(&"ns".into()) == "{}", has_checks);
+    }
+}

@@ -31,11 +31,19 @@ pub enum ServeError {
     Certificate(#[from] CertificateError),
 }
 
+/// What the pod takes `/healthz` and `/readyz` to mean.
+#[derive(Clone, Copy)]
+pub enum Probes {
+    Usual,
+    /// It asks `/readyz` whether to kill the container, and `/healthz` whether it is ready.
+    Crossed,
+    /// Either may kill the container, so both report liveness.
+    Unknown,
+}
+
 pub struct Server<'a> {
     pub metrics: &'a Arc<Metrics>,
-    /// OpenShift's operator asks `/readyz` whether to kill the container, and `/healthz` whether
-    /// it is ready.
-    pub crossed_probes: bool,
+    pub probes: Probes,
     /// Off loopback, anyone may read `/metrics`, and nobody `/machines`.
     pub insecure: bool,
     pub cert_dir: Option<&'a Path>,
@@ -91,13 +99,15 @@ impl Server<'_> {
                 Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
             })
         };
-        let (alive, ready) = match self.crossed_probes {
-            true => ("/readyz", "/healthz"),
-            false => ("/healthz", "/readyz"),
+        let (alive, ready) = (probe(Health::alive), probe(Health::ready));
+        let (healthz, readyz) = match self.probes {
+            Probes::Usual => (alive, ready),
+            Probes::Crossed => (ready, alive),
+            Probes::Unknown => (alive.clone(), alive),
         };
         Router::new()
-            .route(alive, probe(Health::alive))
-            .route(ready, probe(Health::ready))
+            .route("/healthz", healthz)
+            .route("/readyz", readyz)
     }
 }
 

@@ -8,7 +8,7 @@ fn server(metrics: &Arc<Metrics>) -> Server<'_> {
     install_crypto();
     Server {
         metrics,
-        crossed_probes: false,
+        probes: Probes::Usual,
         insecure: false,
         cert_dir: None,
     }
@@ -38,14 +38,14 @@ async fn status(scheme: &str, port: u16, path: &str) -> u16 {
 
 #[tokio::test]
 async fn a_first_listing_or_a_stale_watch_fails_readiness_and_never_liveness() {
-    for (crossed_probes, alive, ready) in [
-        (false, "/healthz", "/readyz"),
-        (true, "/readyz", "/healthz"),
+    for (probes, alive, ready) in [
+        (Probes::Usual, "/healthz", "/readyz"),
+        (Probes::Crossed, "/readyz", "/healthz"),
     ] {
         let metrics = Arc::default();
         let port = port(
             Server {
-                crossed_probes,
+                probes,
                 ..server(&metrics)
             },
             "127.0.0.1",
@@ -68,6 +68,22 @@ async fn a_first_listing_or_a_stale_watch_fails_readiness_and_never_liveness() {
         assert_eq!(probes().await, [200, 503]);
         watches.set(nodes, None);
         assert_eq!(probes().await, [200, 200]);
+    }
+}
+
+#[tokio::test]
+async fn where_either_probe_may_kill_neither_waits_for_a_listing() {
+    let (metrics, probes) = (Arc::default(), Probes::Unknown);
+    let port = port(
+        Server {
+            probes,
+            ..server(&metrics)
+        },
+        "127.0.0.1",
+    )
+    .await;
+    for path in ["/healthz", "/readyz"] {
+        assert_eq!(status("http", port, path).await, 200);
     }
 }
 
