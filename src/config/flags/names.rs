@@ -82,6 +82,8 @@ pub const COMPANIONS: [Controller; 3] = [
         keys: &[
             ("webhook-port", "webhooks.address"),
             ("webhook-cert-dir", "webhooks.cert_dir"),
+            ("tls-min-version", "webhooks.tls_min_version"),
+            ("tls-cipher-suites", "webhooks.tls_cipher_suites"),
         ],
     },
     Controller {
