@@ -44,6 +44,9 @@ pub enum Job {
     OpenshiftNodeLink,
     OpenshiftMachineSet,
     OpenshiftHealthCheck,
+    /// Marking a spot Node `Terminating`. In OpenShift's own pods, whose role lacks this, the
+    /// termination handler does it.
+    TerminationNotice,
     GardenerControl,
     /// What a drover beside the sidecar needs too. gardenlet does not grant it to the sidecar.
     GardenerBeside,
@@ -109,6 +112,9 @@ impl Job {
                 (Watched, CORE, "configmaps", "get create update"),
                 (Watched, CORE, "events", "create"),
                 (Cluster, CORE, "nodes", "get list watch"),
+            ],
+            Self::TerminationNotice => &[
+                (Cluster, CORE, "nodes/status", "patch"),
             ],
             Self::GardenerControl => &[
                 (Watched, GARDENER, "machines", "get list watch patch delete"),

@@ -6,6 +6,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch, delete]
+  # The condition Terminating, for a spot VM that the cloud takes back.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]

@@ -59,7 +59,11 @@ fn granted(objects: &[Value]) -> BTreeSet<Grant> {
 async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
     let openshift = [
         Job::of_openshift(Default::default()),
-        vec![Job::LeaderElection, Job::Diagnostics],
+        vec![
+            Job::TerminationNotice,
+            Job::LeaderElection,
+            Job::Diagnostics,
+        ],
     ]
     .concat();
     for (overlay, jobs) in [
