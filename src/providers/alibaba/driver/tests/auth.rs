@@ -193,6 +193,7 @@ async fn many_callers_share_one_renewal() {
 async fn every_temporary_key_is_renewed_while_the_cloud_still_takes_it() {
     let sim = simulator();
     shorten_sessions(&sim);
+    sim.plant(alibaba::instance("listed"));
     let (file, path) = token_file();
     let clients = [
         Client::with(&sim, ASSUMED),
@@ -203,10 +204,7 @@ async fn every_temporary_key_is_renewed_while_the_cloud_still_takes_it() {
         std::fs::write(&file, round).unwrap();
         sim.options(|options| options.oidc_token = Some(round.into()));
         for client in &clients {
-            client
-                .call(Call::Measure(alibaba::INSTANCE_TYPE.into()))
-                .await
-                .unwrap();
+            client.call(Call::List(None)).await.unwrap();
         }
     }
     let renewals =
