@@ -354,6 +354,22 @@ async fn what_was_never_valid_is_named_and_can_be_mended_or_deleted() {
 }
 
 #[tokio::test]
+async fn a_lone_disabled_vtpm_and_a_missing_resource_tag_keep_no_vm_from_running() {
+    let world = World::start_with(setup()).await;
+    let name = add(&world, "a", |_, machine| {
+        let tag = json!({"parentID": "sim-project", "key": "absent", "value": "absent"});
+        machine["spec"]["resourceManagerTags"] = json!([tag]);
+        machine["spec"]["shieldedInstanceConfig"] =
+            json!({"virtualizedTrustedPlatformModule": "Disabled"});
+    })
+    .await;
+    world.reaches(&name, Stage::Running).await;
+    let sent = world.vm(&name).parameters;
+    assert_eq!(sent["shieldedInstanceConfig"]["enableVtpm"], false);
+    assert_eq!(sent["params"], Value::Null);
+}
+
+#[tokio::test]
 async fn an_endpoint_that_the_config_does_not_name_is_never_called() {
     let world = World::prepare(setup()).await;
     let other = gcp::Gce::start(Default::default()).unwrap();

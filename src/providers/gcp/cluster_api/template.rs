@@ -112,6 +112,7 @@ pub fn parse(value: &Value) -> Template<Spec> {
         network_tags: config.additional_network_tags.clone(),
         metadata: manifest::metadata(&config.additional_metadata),
         resource_tags: manifest::resource_tags(&config.resource_manager_tags),
+        skips_unresolved_tags: true,
         can_ip_forward: config.ip_forwarding != Some(Switch::Disabled),
         scheduling: scheduling(&config, confidential),
         gpus: config.guest_accelerators.clone(),
