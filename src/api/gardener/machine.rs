@@ -36,9 +36,10 @@ pub struct Machine {
     pub intent: Option<Box<Intent>>,
     pub has_priority: bool,
     pub preserve: Option<Preserve>,
+    /// What its Node last said of that.
+    pub node_preserve: Option<Preserve>,
     pub force_deletion: bool,
     /// As `force_deletion`, for a drain that leaves the VM.
-    #[allow(dead_code)]
     pub force_drain: bool,
     pub drain_started: Option<Time>,
     pub released: bool,
@@ -53,6 +54,7 @@ pub struct Overrides {
     pub health: Option<Duration>,
     pub drain: Option<Duration>,
     pub preserve: Option<Duration>,
+    pub update: Option<Duration>,
     pub max_evict_retries: Option<u32>,
     pub node_conditions: Option<Vec<Text>>,
     /// The timeouts that cannot be read. They never end, as their end would destroy a VM.
@@ -89,9 +91,23 @@ pub enum Phase {
     Unknown,
     Failed,
     Terminating,
-    /// Of a feature that drover does not perform, such as an in-place update.
+    InPlaceUpdating,
+    InPlaceUpdateSuccessful,
+    InPlaceUpdateFailed,
+    /// One that drover does not know.
     #[serde(other)]
     Other,
+}
+
+impl Phase {
+    /// No health check applies, as the Node is expected to restart.
+    pub fn is_under_update(self) -> bool {
+        use Phase::*;
+        matches!(
+            self,
+            InPlaceUpdating | InPlaceUpdateSuccessful | InPlaceUpdateFailed
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -182,6 +198,7 @@ struct Spec {
     health_timeout: Option<Text>,
     drain_timeout: Option<Text>,
     machine_preserve_timeout: Option<Text>,
+    in_place_update_timeout: Option<Text>,
     max_evict_retries: Option<i64>,
     node_conditions: Option<Text>,
     disable_health_timeout: bool,
@@ -218,7 +235,8 @@ impl Object for Machine {
             template: Shared::new(spec.node_template),
             intent: Intent::stored(annotations, &meta.uid),
             has_priority: annotations.contains_key(PRIORITY_ANNOTATION),
-            preserve: Preserve::asked(annotations),
+            preserve: Preserve::read(annotations, Preserve::ANNOTATION),
+            node_preserve: Preserve::read(annotations, Preserve::RECORD),
             force_deletion: is_set("force-deletion"),
             force_drain: is_set("force-drain"),
             remark: Remark::parse(&status.last_operation.description),
@@ -249,11 +267,13 @@ impl Spec {
         let health = read("spec.healthTimeout", self.health_timeout.as_ref());
         let endless = self.disable_health_timeout.then_some(Duration::MAX);
         let preserve = self.machine_preserve_timeout.as_ref();
+        let update = self.in_place_update_timeout.as_ref();
         Overrides {
             creation,
             health: endless.or(health),
             drain: read("spec.drainTimeout", self.drain_timeout.as_ref()),
             preserve: read("spec.machinePreserveTimeout", preserve),
+            update: read("spec.inPlaceUpdateTimeout", update),
             max_evict_retries: self.max_evict_retries.and_then(|it| it.try_into().ok()),
             node_conditions: self.node_conditions.as_deref().map(comma_list),
             unreadable,

@@ -7,10 +7,12 @@ pub mod machine;
 mod merge;
 pub mod node;
 pub mod orphans;
+mod preservation;
 pub mod provider;
 mod quantity;
 mod reconciler;
 mod token;
+mod update;
 pub mod validation;
 
 pub use self::provider::{Provider, driven};

@@ -12,6 +12,8 @@ pub const CAPACITY_BASELINE: &str = "node.machine.sapcloud.io/last-applied-virtu
 pub const NODE_FINALIZER: &str = "node.machine.sapcloud.io/machine-controller";
 pub const MACHINE_LABEL: &str = "node.gardener.cloud/machine-name";
 pub const NOT_MANAGED: &str = "node.machine.sapcloud.io/not-managed-by-mcm";
+/// The type of a condition.
+pub const IN_PLACE_UPDATE: &str = "InPlaceUpdate";
 const STARTUP_TAINT: &str = "node.gardener.cloud/critical-components-not-ready";
 
 pub struct TargetNode {
@@ -25,6 +27,7 @@ pub struct TargetNode {
     pub baseline: Option<Shared<Template>>,
     pub capacity_baseline: Option<Shared<Tags>>,
     pub preserve: Option<Preserve>,
+    update: Option<Box<UpdateLabels>>,
 }
 
 /// A Node's condition, whole, as Machines carry a copy.
@@ -44,7 +47,6 @@ pub struct Condition {
     pub last_transition_time: Option<Time>,
 }
 
-#[allow(dead_code)]
 impl Condition {
     pub fn new(kind: &str, status: &str, reason: &str, message: &str, since: Time) -> Self {
         let shared = |text: &str| Shared::new(Text::new(text));
@@ -70,24 +72,78 @@ impl Condition {
 /// When a Machine is to be kept for diagnosis. It and its Node may each say.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Preserve {
-    Unasked,
     Now,
     WhenFailed,
+    /// The MachineSet asks, for this one failure.
+    Auto,
     Never,
     /// A word that drover does not know.
     Other,
 }
 
 impl Preserve {
-    pub fn asked(annotations: &Tags) -> Option<Self> {
-        let word = annotations.get("node.machine.sapcloud.io/preserve")?;
-        Some(match word.trim() {
-            "" => Self::Unasked,
-            "now" => Self::Now,
-            "when-failed" | "auto-preserved" => Self::WhenFailed,
-            "false" => Self::Never,
-            _ => Self::Other,
-        })
+    pub const ANNOTATION: &str = "node.machine.sapcloud.io/preserve";
+    /// On a Machine, its Node's word.
+    pub const RECORD: &str = "node.machine.sapcloud.io/last-applied-node-preserve-value";
+
+    pub fn read(annotations: &Tags, key: &str) -> Option<Self> {
+        let word = Some(annotations.get(key)?.trim()).filter(|it| !it.is_empty())?;
+        let mut known = [Self::Now, Self::WhenFailed, Self::Auto, Self::Never].into_iter();
+        known
+            .find(|it| it.word() == Some(word))
+            .or(Some(Self::Other))
+    }
+
+    pub fn word(self) -> Option<&'static str> {
+        match self {
+            Self::Now => Some("now"),
+            Self::WhenFailed => Some("when-failed"),
+            Self::Auto => Some("auto-preserved"),
+            Self::Never => Some("false"),
+            Self::Other => None,
+        }
+    }
+
+    pub fn applies(self, has_failed: bool) -> bool {
+        self == Self::Now || (has_failed && matches!(self, Self::WhenFailed | Self::Auto))
+    }
+}
+
+/// What a Node's labels say of an in-place update.
+#[derive(Default, PartialEq)]
+struct UpdateLabels {
+    is_candidate: bool,
+    is_selected: bool,
+    outcome: Option<Outcome>,
+}
+
+/// Of an in-place update, as the node agent reports it.
+#[derive(PartialEq)]
+pub enum Outcome {
+    Successful,
+    /// With its reason, which may be empty.
+    Failed(String),
+}
+
+impl UpdateLabels {
+    const LONGEST_REASON: usize = 500;
+
+    fn read(labels: &Tags, annotations: &Tags) -> Option<Box<Self>> {
+        let result = labels.get("node.machine.sapcloud.io/update-result");
+        let reason = annotations.get("node.machine.sapcloud.io/update-failed-reason");
+        let reason = reason.iter().flat_map(|it| it.chars());
+        let read = Self {
+            is_candidate: labels.contains_key("node.machine.sapcloud.io/candidate-for-update"),
+            is_selected: labels.contains_key("node.machine.sapcloud.io/selected-for-update"),
+            outcome: match result.map(Text::as_str) {
+                Some("successful") => Some(Outcome::Successful),
+                Some("failed") => {
+                    Some(Outcome::Failed(reason.take(Self::LONGEST_REASON).collect()))
+                }
+                _ => None,
+            },
+        };
+        (read != Self::default()).then(|| Box::new(read))
     }
 }
 
@@ -169,7 +225,8 @@ impl Object for TargetNode {
             capacity: Shared::new(status.capacity),
             baseline: baseline(&metadata.annotations, BASELINE),
             capacity_baseline: baseline(&metadata.annotations, CAPACITY_BASELINE),
-            preserve: Preserve::asked(&metadata.annotations),
+            preserve: Preserve::read(&metadata.annotations, Preserve::ANNOTATION),
+            update: UpdateLabels::read(&metadata.labels, &metadata.annotations),
             finalizers: metadata.finalizers,
         })
     }
@@ -185,7 +242,6 @@ impl TargetNode {
     }
 
     /// The patch of the status that puts this condition in place of any of its type.
-    #[allow(dead_code)]
     pub fn with_condition(&self, new: Condition) -> Value {
         let mut conditions = self.conditions.to_vec();
         conditions.retain(|each| each.kind != new.kind);
@@ -220,6 +276,19 @@ impl TargetNode {
                 .last_transition_time
         };
         Time::earliest(since("Ready", "True"), since("ReadonlyFilesystem", "False"))
+    }
+
+    /// For an in-place update, as is `is_selected`.
+    pub fn is_candidate(&self) -> bool {
+        self.update.as_ref().is_some_and(|it| it.is_candidate)
+    }
+
+    pub fn is_selected(&self) -> bool {
+        self.update.as_ref().is_some_and(|it| it.is_selected)
+    }
+
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.update.as_ref()?.outcome.as_ref()
     }
 
     pub fn has_finalizer(&self) -> bool {

@@ -188,68 +188,6 @@ async fn a_node_that_never_joins_fails_its_machine() {
 }
 
 #[tokio::test]
-async fn a_preserved_machine_has_its_expiry_as_it_fails_and_may_recover() {
-    let world = world_with(hasty()).await;
-    let machine = world.add_running_machine("a").await;
-    let node = node_of(&world, &machine);
-    annotate(
-        &world,
-        &machine,
-        "node.machine.sapcloud.io/preserve",
-        "when-failed",
-    )
-    .await;
-    world.kubelets.fail(&node).await.unwrap();
-    let failed = until_phase(&world, &machine, "Failed").await;
-    assert!(failed["status"]["currentStatus"]["preserveExpiryTime"].is_string());
-    let is_kept = |node: &Value| {
-        node["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/scale-down-disabled"]
-            == "true"
-    };
-    world.until_node(&node, "is kept", is_kept).await;
-
-    let starting = json!([{ "key": "node.gardener.cloud/critical-components-not-ready", "effect": "NoSchedule" }]);
-    let taint = async |taints: Value| {
-        let patch = json!({ "spec": { "taints": taints } });
-        world.nodes().patch(&node, &patch).await.unwrap();
-    };
-    taint(starting).await;
-    world.kubelets.recover(&node).await.unwrap();
-    world.idle(2).await;
-    assert_eq!(phase(&world.machine(&machine).await), "Failed");
-    taint(Value::Null).await;
-    until_phase(&world, &machine, "Running").await;
-    world
-        .until_node(&node, "is no longer kept", |node| !is_kept(node))
-        .await;
-}
-
-#[tokio::test]
-async fn a_preservation_that_has_ended_begins_again_only_when_asked_anew() {
-    let world = world_with(toml! { [gardener] preserve_timeout = "1s" }).await;
-    let machine = world.add_running_machine("a").await;
-    let expiry =
-        |machine: &Value| text(machine, "/status/currentStatus/preserveExpiryTime").to_owned();
-    let ask =
-        async |word| annotate(&world, &machine, "node.machine.sapcloud.io/preserve", word).await;
-    let until = async |what, holds: &dyn Fn(String) -> bool| {
-        expiry(
-            &world
-                .until_machine(&machine, what, |found| holds(expiry(found)))
-                .await,
-        )
-    };
-    ask("now").await;
-    let first = until("is preserved", &|expiry| !expiry.is_empty()).await;
-    world.idle(4).await;
-    assert_eq!(expiry(&world.machine(&machine).await), first);
-    ask("").await;
-    until("is not preserved", &|expiry| expiry.is_empty()).await;
-    ask("now").await;
-    until("is preserved again", &|expiry| expiry > first).await;
-}
-
-#[tokio::test]
 async fn a_restart_gives_an_unknown_machine_its_whole_health_timeout() {
     let world = world().await;
     let machine = world.add_running_machine("a").await;

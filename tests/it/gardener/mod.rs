@@ -3,9 +3,12 @@
 mod creation;
 mod deletion;
 mod health;
+mod in_place;
 mod nodes;
+mod preservation;
 
 use drover::sim::fleet::Cloud;
+use kube::api::Patch;
 use serde_json::{Value, json};
 use toml::Table;
 
@@ -49,6 +52,15 @@ async fn until_described(world: &World, name: &str, words: &str) -> Value {
 
 async fn patch(world: &World, name: &str, patch: Value) {
     world.machines().patch(name, &patch).await.unwrap();
+}
+
+/// As a kubelet does, which leaves the other conditions alone.
+async fn report_ready(world: &World, node: &str, status: &str) {
+    let status = json!({ "status": { "conditions": [{ "type": "Ready", "status": status }] } });
+    let (nodes, patch) = (world.nodes(), Patch::Strategic(status));
+    let options = Default::default();
+    let reported = nodes.api().patch_status(node, &options, &patch).await;
+    reported.unwrap();
 }
 
 async fn annotate(world: &World, name: &str, key: &str, value: &str) {

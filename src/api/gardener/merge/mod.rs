@@ -123,4 +123,4 @@ fn taints(present: &[Taint], wanted: &[Taint], baseline: &[Taint]) -> Vec<Taint>
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

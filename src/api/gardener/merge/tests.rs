@@ -7,7 +7,7 @@ use crate::api::gardener::node::{TemplateMetadata, TemplateSpec};
 use crate::model::Object;
 
 /// As the API server applies a merge patch.
-fn apply(object: &mut Value, patch: &Value) {
+pub fn apply(object: &mut Value, patch: &Value) {
     let Value::Object(entries) = patch else {
         return *object = patch.clone();
     };

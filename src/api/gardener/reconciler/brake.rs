@@ -22,6 +22,10 @@ impl FleetMember for Machine {
             stage: match self.phase() {
                 Phase::New => Stage::Creating,
                 Phase::Pending | Phase::Available | Phase::Other => Stage::Booting,
+                // Its pool is short of a Node, so it is not the turn of another to be replaced.
+                Phase::InPlaceUpdating
+                | Phase::InPlaceUpdateSuccessful
+                | Phase::InPlaceUpdateFailed => Stage::Booting,
                 Phase::Running | Phase::Unknown => Stage::Running,
                 Phase::Failed if is_preserved => Stage::Preserved,
                 Phase::Failed if self.is_provisioned() => Stage::Lost,

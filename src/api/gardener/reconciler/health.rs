@@ -7,10 +7,12 @@ use super::Reconcile;
 use super::patch::CREATING;
 use super::patch::Operation::{self, Create, HealthCheck, Update};
 use crate::api::gardener::machine::{Machine, Phase, Remark};
-use crate::api::gardener::node::{Preserve, TargetNode};
+use crate::api::gardener::node::TargetNode;
 use crate::api::gardener::token::{Token, wants_token};
+use crate::api::gardener::update::Progress;
 use crate::api::{KubeRequest, Lister, Related};
 use crate::fleet::brake::RELEASE_ANNOTATION;
+use crate::lifecycle::Drains;
 use crate::model::{ObjectKey, Time};
 
 /// Times are stored in whole seconds, rounded down.
@@ -21,29 +23,40 @@ impl<W: Lister> Reconcile<'_, W> {
     pub(super) fn tend(&mut self, contact: Time) {
         use Phase::*;
         let (machine, phase, inputs) = (self.machine, self.machine.phase(), self.inputs);
-        if !inputs.has_target || matches!(phase, Other | Terminating | Available) {
+        if matches!(phase, Other | Terminating) {
             return;
+        }
+        if !inputs.has_target || phase == Available {
+            return drop(self.preserve(None));
         }
         let Ok(found) = inputs.node(None, self.at).if_any("its Node") else {
             return self.step.unchecked = true;
         };
-        let node = found.as_deref();
+        let (node, ours) = (found.as_deref(), self.ours(found.as_deref()));
         let ailment = self.ailment(node);
         node.inspect(|node| self.patch.copy_conditions(&node.conditions));
-        self.keep_preserved(node);
         if phase != Pending {
             self.withdraw_token();
         }
-        let ours =
-            node.filter(|it| !inputs.is_anothers(it) && !is_leaving_with_another(it, machine));
-        let problem = ours.and_then(|node| self.sync_node(node));
-        self.step.blocked.clone_from(&problem);
+        // Only a preserved Machine is still there to come back, and its Node is then not drained.
+        let is_kept = machine.is_preserved(self.at.now) && machine.is_provisioned();
+        let comes_back = phase == Failed && is_kept && ailment.is_none();
+        let preserving = (!comes_back).then(|| self.preserve(ours)).flatten();
+        let staying = ours.filter(|node| node.core.meta.deleted.is_none());
+        let (updating, is_drained) = staying.map_or((None, false), |it| self.advance_update(it));
+        let problem = ours.and_then(|node| self.sync_node(node, preserving.or(updating)));
+        if machine.drain_started.is_some() && !self.is_vacating {
+            self.patch.annotate(Drains::STARTED, None);
+        }
+        let is_under_update = self.show_update(ours, ailment.as_deref(), is_drained, contact);
+        self.step.blocked = problem.clone().or(self.step.blocked.take());
         let going = ours.filter(|node| machine.goes_with(node));
         if machine.released && (phase == Failed || (ailment.is_none() && going.is_none())) {
             self.patch.annotate(RELEASE_ANNOTATION, None);
         }
 
         match (phase, ailment) {
+            _ if is_under_update => {}
             (Pending, None) => {
                 if inputs.user_data.as_ref().map_or(true, wants_token) {
                     self.memory.token.get_or_insert(Token::NEW);
@@ -66,9 +79,7 @@ impl<W: Lister> Reconcile<'_, W> {
             },
             (Running | Unknown, Some(ailment)) => self.suspect(&ailment, contact),
             (Unknown, None) => self.recover(),
-            (Failed, None) if machine.is_preserved(self.at.now) && machine.is_provisioned() => {
-                self.recover();
-            }
+            (Failed, _) if comes_back => self.recover(),
             _ => {}
         }
         if let Some(node) = going {
@@ -77,6 +88,11 @@ impl<W: Lister> Reconcile<'_, W> {
                 self.write(KubeRequest::delete::<Machine>(&machine.meta));
             }
         }
+    }
+
+    /// The Node of its name, unless that is another Machine's.
+    pub(super) fn ours<'n>(&self, node: Option<&'n TargetNode>) -> Option<&'n TargetNode> {
+        node.filter(|it| !self.inputs.is_anothers(it) && !is_leaving_with_another(it, self.machine))
     }
 
     fn suspect(&mut self, ailment: &str, contact: Time) {
@@ -109,24 +125,16 @@ impl<W: Lister> Reconcile<'_, W> {
         let live = self.inputs.node_name(None).map_or(Related::Missing, read);
         if let Ok(node) = live.if_any("its Node")
             && self.ailment(node.as_deref()).is_some()
+            && !(self.ours(node.as_deref()).and_then(Progress::due))
+                .is_some_and(Progress::is_disruptive)
         {
             reason.extend(self.step.terms.exempt.then_some(Remark::TAKEN_BACK));
             self.patch.failed(operation, &reason, None);
-            self.fail(node.as_deref());
+            self.fail(self.ours(node.as_deref()));
         }
     }
 
-    /// The expiry goes in the same write, as the MachineSet would not wait for a second.
-    pub(super) fn fail(&mut self, node: Option<&TargetNode>) {
-        self.patch.set_phase(Phase::Failed);
-        let (machine, now) = (self.machine, self.at.now);
-        if preservation(node, machine) == Preserve::WhenFailed && !machine.is_preserved(now) {
-            self.patch
-                .preserve_until(Some(now + self.inputs.preserve_timeout));
-        }
-    }
-
-    fn recover(&mut self) {
+    pub(super) fn recover(&mut self) {
         self.patch.set_phase(Phase::Running);
         self.patch.succeeded(HealthCheck, "Its Node is healthy");
     }
@@ -154,22 +162,6 @@ impl<W: Lister> Reconcile<'_, W> {
         let name = self.inputs.node_name(None).unwrap_or_default();
         Some(format!("Node {name} {problem}"))
     }
-
-    /// An expiry that has passed stays, or `now` would begin again.
-    fn keep_preserved(&mut self, node: Option<&TargetNode>) {
-        let (machine, phase, now) = (self.machine, self.machine.phase(), self.at.now);
-        let expiry = machine.status.current_status.preserve_expiry_time;
-        let renewed = Some(now + self.inputs.preserve_timeout);
-        let wanted = match (preservation(node, machine), expiry) {
-            (Preserve::Never, _) => None,
-            (Preserve::Unasked, Some(expiry)) if expiry <= now => None,
-            (Preserve::Now, None) => renewed,
-            (Preserve::WhenFailed, None) if phase == Phase::Failed => renewed,
-            (Preserve::WhenFailed, Some(_)) if phase == Phase::Running => None,
-            _ => expiry.inspect(|expiry| _ = self.has_passed(*expiry)),
-        };
-        self.patch.preserve_until(wanted);
-    }
 }
 
 /// A Machine that is deleted before its Node joins never labels it, and a copy must not either.
@@ -178,10 +170,4 @@ fn is_leaving_with_another(node: &TargetNode, machine: &Machine) -> bool {
     machine.may_be_originals(node)
         && machine.intent.is_none()
         && (is_told("Terminating") || is_told("Termination"))
-}
-
-/// The Node's word wins. The legacy CRD has nowhere to keep an expiry.
-fn preservation(node: Option<&TargetNode>, machine: &Machine) -> Preserve {
-    let word = node.and_then(|node| node.preserve).or(machine.preserve);
-    (word.filter(|_| !machine.is_legacy())).unwrap_or(Preserve::Unasked)
 }

@@ -32,6 +32,7 @@ pub struct Inputs<'a> {
     pub health_timeout: Duration,
     pub drain_timeout: Duration,
     pub preserve_timeout: Duration,
+    pub update_timeout: Duration,
 }
 
 impl<'a> Inputs<'a> {
@@ -119,6 +120,7 @@ impl<'a> Inputs<'a> {
             health_timeout: own.health.unwrap_or(config.health_timeout),
             drain_timeout: own.drain.unwrap_or(config.drain_timeout),
             preserve_timeout: own.preserve.unwrap_or(config.preserve_timeout),
+            update_timeout: own.update.unwrap_or(config.in_place_update_timeout),
             class,
         })
     }

@@ -73,11 +73,18 @@ impl Inspect for GardenerReconciler {
 
 fn stated(machine: &Machine) -> Option<Wait> {
     let last = &machine.status.last_operation;
+    let is_preserved = machine.status.current_status.preserve_expiry_time.is_some();
+    let is_drain_held = machine.deletion_stage() == Stage::Drain
+        && last.description != Stage::Drain.describe(machine.had_failed(), None);
     let reason = match (machine.phase(), last.kind.as_str(), last.state.as_str()) {
+        (Phase::Failed, ..) if is_preserved => "Preserved",
         (Phase::Failed, ..) => "Failed",
         _ if machine.shows_hold() => Blocked::BRAKE_REASON,
         (Phase::Unknown, ..) => "Unhealthy",
-        (_, "Delete", "Failed") if machine.deletion_stage() == Stage::Drain => "Drain",
+        (_, "DrainNode", _) => "Drain",
+        (Phase::InPlaceUpdateFailed, ..) => "InPlaceUpdateFailed",
+        (_, "InPlaceUpdate", _) if machine.phase().is_under_update() => "InPlaceUpdate",
+        (_, "Delete", "Failed" | "Processing") if is_drain_held => "Drain",
         (_, "Delete", "Failed") => "DeleteFailed",
         (_, "Create", "Failed") => "CreateFailed",
         (_, _, "Failed") => "UpdateFailed",

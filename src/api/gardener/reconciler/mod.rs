@@ -4,6 +4,9 @@
 //! ```text
 //! (new) ⇄ CrashLoopBackOff ─▶ Pending ─▶ Running ⇄ Unknown
 //!                └──────────────┴─▶ Failed ◀─────────┘        any phase ─▶ Terminating
+//!
+//! Running ─▶ InPlaceUpdating ─▶ InPlaceUpdateSuccessful ─▶ Running
+//!                   └─▶ InPlaceUpdateFailed ─┘
 //! ```
 
 mod brake;
@@ -11,10 +14,12 @@ mod creation;
 mod deletion;
 mod drain;
 mod health;
+mod in_place;
 mod inputs;
 mod inspect;
 mod memory;
 mod patch;
+mod preserve;
 mod requests;
 
 use std::time::Duration;
@@ -49,6 +54,8 @@ struct Reconcile<'a, W> {
     step: Step,
     /// The finalizer is not to be put back yet.
     is_migrating: bool,
+    /// This step drains the Node, though the Machine stays.
+    is_vacating: bool,
 }
 
 impl Reconciler for GardenerReconciler {
@@ -71,10 +78,9 @@ impl Reconciler for GardenerReconciler {
             Input::Brake(cause, answer) => memory.verdicts.hear(cause, answer, at.now),
             Input::Wake | Input::Node(_) | Input::Drained(..) => {}
         }
-        // A restore of etcd can undo a deletion.
-        memory
-            .draining
-            .take_if(|_| at.machine.meta.deleted.is_none());
+        // A deletion trusts no drain from before it, and a restore of etcd can undo a deletion.
+        let is_deleted = at.machine.meta.deleted.is_some();
+        (memory.draining).take_if(|it| it.asked.is_some() == is_deleted);
         let step = match &inputs {
             Ok(inputs) => Reconcile {
                 at,
@@ -85,6 +91,7 @@ impl Reconciler for GardenerReconciler {
                 patch: Patch::new(at.machine, at.now),
                 step,
                 is_migrating,
+                is_vacating: false,
             }
             .decide(),
             Err(unready) => self.stand_by(unready, step, at),
@@ -155,6 +162,9 @@ impl<W: Lister> Reconcile<'_, W> {
                 }
                 self.tend(contact);
             }
+        }
+        if machine.meta.deleted.is_none() && !self.is_vacating {
+            self.memory.draining = None;
         }
         // The turn is kept until the Machine has gone, as watches show `Failed` too late.
         let given_up = phase == Phase::Failed || machine.meta.deleted.is_some();

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::api::Patch;
 use crate::api::gardener::machine::{Machine, NODE_LABEL, PRIORITY_ANNOTATION, Phase};
-use crate::api::gardener::node::Condition;
+use crate::api::gardener::node::{Condition, IN_PLACE_UPDATE};
 use crate::model::{Text, Time};
 
 /// The `errorCode` of whatever a person has to correct.
@@ -18,6 +18,8 @@ pub enum Operation {
     Update,
     HealthCheck,
     Delete,
+    DrainNode,
+    InPlaceUpdate,
 }
 
 impl Patch<'_, Machine> {
@@ -43,6 +45,9 @@ impl Patch<'_, Machine> {
             self.set_status(&["currentStatus", "timeoutActive"], timed);
             self.restart_timer();
         }
+        if phase == Phase::Terminating {
+            self.preserve_until(None);
+        }
     }
 
     pub(super) fn restart_timer(&mut self) {
@@ -52,6 +57,12 @@ impl Patch<'_, Machine> {
     pub(super) fn preserve_until(&mut self, expiry: Option<Time>) {
         let stored = &self.machine.status.current_status.preserve_expiry_time;
         self.update_status(&["currentStatus", "preserveExpiryTime"], stored, &expiry);
+    }
+
+    /// Takes back whatever this step has said of the expiry.
+    pub(super) fn keep_expiry(&mut self) {
+        let stored = self.machine.status.current_status.preserve_expiry_time;
+        self.set_status(&["currentStatus", "preserveExpiryTime"], stored);
     }
 
     pub(super) fn processing(&mut self, operation: Operation, description: &str) {
@@ -77,11 +88,14 @@ impl Patch<'_, Machine> {
         }
     }
 
-    /// Heartbeats and the order of the list are no reason to write.
+    /// Heartbeats and the order of the list are no reason to write. The MachineDeployment follows
+    /// an in-place update by the reason in this copy.
     pub(super) fn copy_conditions(&mut self, conditions: &[Condition]) {
         let stored = &self.machine.status.conditions;
-        let is_like =
-            |old: &Condition, new: &Condition| old.kind == new.kind && old.status == new.status;
+        let is_like = |old: &Condition, new: &Condition| {
+            let is_at_same_step = *new.kind != IN_PLACE_UPDATE || old.reason == new.reason;
+            old.kind == new.kind && old.status == new.status && is_at_same_step
+        };
         let is_stored = |new| stored.iter().any(|old| is_like(old, new));
         if stored.len() != conditions.len() || !conditions.iter().all(is_stored) {
             self.set_status(&["conditions"], conditions);

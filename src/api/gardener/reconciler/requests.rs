@@ -8,10 +8,9 @@ use super::Reconcile;
 use super::memory::Purpose;
 use crate::api::gardener::merge::{Merge, Wanted, merge};
 use crate::api::gardener::node::TargetNode;
+use crate::api::gardener::preservation;
 use crate::api::{KubeRequest, Lister, Method};
-use crate::model::Blocked;
-
-const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+use crate::model::{Blocked, Time};
 
 impl<W: Lister> Reconcile<'_, W> {
     /// Whether the next request may go now. If not, the reconciler is woken when it may.
@@ -49,13 +48,23 @@ impl<W: Lister> Reconcile<'_, W> {
         self.memory.token.is_none()
     }
 
-    /// Returns what a person should know.
-    pub(super) fn sync_node(&mut self, node: &TargetNode) -> Option<Blocked> {
+    /// Drains a Node whose VM stays, as asked for at `since`. Returns whether it is empty.
+    pub(super) fn empty_node(&mut self, node: &TargetNode, since: Time, cordon: bool) -> bool {
+        self.is_vacating = true;
+        self.memory.draining.take_if(|it| it.asked != Some(since));
+        self.vacate(node, since, cordon)
+    }
+
+    /// `first` is a write that goes before the template's. Returns what a person should know.
+    pub(super) fn sync_node(
+        &mut self,
+        node: &TargetNode,
+        first: Option<Method>,
+    ) -> Option<Blocked> {
         let (machine, key) = (self.machine, &node.core.meta.key);
         let mut template = Cow::Borrowed(&*machine.template);
-        if machine.is_preserved(self.at.now) {
-            let annotations = &mut template.to_mut().metadata.annotations;
-            annotations.insert(NO_SCALE_DOWN.into(), "true".into());
+        if machine.status.current_status.preserve_expiry_time.is_some() {
+            preservation::overrule(template.to_mut());
         }
         let wanted = Wanted {
             machine: &machine.meta.key.name,
@@ -70,12 +79,13 @@ impl<W: Lister> Reconcile<'_, W> {
             None if self.at.policy.controllers.node_link => merge(node, &wanted),
             _ => Merge::Done,
         };
-        match next {
+        match (first, next) {
+            (Some(write), _) => self.write_node(node, write),
             // The last write may be needed afresh, and no failure stands.
-            Merge::Done => (self.memory.written, self.memory.failure) = (None, None),
-            Merge::Patch(patch) => self.write_node(node, Method::Patch(patch)),
-            Merge::PatchStatus(patch) => self.write_node(node, Method::PatchStatus(patch)),
-            Merge::Unreadable(annotation) => {
+            (_, Merge::Done) => (self.memory.written, self.memory.failure) = (None, None),
+            (_, Merge::Patch(patch)) => self.write_node(node, Method::Patch(patch)),
+            (_, Merge::PatchStatus(patch)) => self.write_node(node, Method::PatchStatus(patch)),
+            (_, Merge::Unreadable(annotation)) => {
                 return Some(Blocked::Invalid(format!(
                     "Node {key} is left as it is, because its annotation {annotation} cannot be read; correct or remove that"
                 )));
@@ -84,6 +94,8 @@ impl<W: Lister> Reconcile<'_, W> {
         let unreadable = machine.overrides.unreadable.join(", ");
         let remedy = r#"must be a duration such as "10m"; until then the timeout never ends"#;
         let timeouts = (!unreadable.is_empty()).then(|| format!("{unreadable}: {remedy}"));
-        self.memory.error().or(timeouts).map(Blocked::Invalid)
+        // One lost write must not make the Worker report an error.
+        let error = self.memory.error().filter(|_| self.memory.failures() > 1);
+        error.or(timeouts).map(Blocked::Invalid)
     }
 }
