@@ -3,6 +3,7 @@
 mod brake;
 pub mod check;
 pub mod cluster_api;
+pub mod conform;
 pub mod decode;
 pub mod gardener;
 pub mod inspect;

@@ -1,6 +1,7 @@
 //! Why drover could not start, or had to stop.
 
 use crate::k8s::{ConnectError, KubeError};
+use crate::telemetry::server::ServeError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -20,6 +21,8 @@ pub enum StartError {
     Settings(KubeError),
     #[error("cannot set up HTTPS for cloud calls: {0}")]
     Http(#[from] reqwest::Error),
+    #[error(transparent)]
+    Webhooks(#[from] ServeError),
     #[error("stopped after an internal error; the log above has the cause")]
     Crashed,
     #[error("cannot begin the leader election: {0}")]

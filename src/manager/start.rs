@@ -96,6 +96,9 @@ impl Run {
         let Some(client) = self.unless_stopped(connecting)? else {
             return Ok(());
         };
+        if api == Api::Openshift && self.shadow.is_none() {
+            (self.io).block_on(openshift::webhooks::serve(&config, client.clone()))?;
+        }
         // It is not asked anything yet: VMs must be deletable while their cluster is down.
         let target = match &config.policy.gardener.target {
             Target::Apart(kubeconfig) => Some(self.io.block_on(k8s::client(kubeconfig))?.0),

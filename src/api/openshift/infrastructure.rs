@@ -1,12 +1,17 @@
-//! The Infrastructure object, which says what every VM of the cluster must carry.
+//! The Infrastructure object, which names the cluster and says what each of its VMs must carry.
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::model::{Meta, Object, Parts, Resource};
+use crate::api::decode::text;
+use crate::model::{Meta, Object, Parts, Resource, Text};
 
+/// The default one stands for a cluster that has none.
+#[derive(Default)]
 pub struct Infrastructure {
     meta: Meta,
+    /// `status.infrastructureName`.
+    pub cluster_id: Text,
     /// `status.platformStatus`.
     pub platform: Value,
 }
@@ -28,7 +33,11 @@ impl Object for Infrastructure {
         let (metadata, _, status) = Parts::<IgnoredAny, Value>::read(json)?;
         let platform = status.get("platformStatus").cloned().unwrap_or_default();
         let meta = metadata.meta();
-        Ok(Self { meta, platform })
+        Ok(Self {
+            meta,
+            cluster_id: text(&status, "infrastructureName"),
+            platform,
+        })
     }
 
     fn meta(&self) -> &Meta {

@@ -137,21 +137,18 @@ impl Object for Machine {
         let pinned = parse_provider_id(&provider_id)
             .map(|(place, _)| place)
             .or_else(|| intent.as_ref()?.place.clone());
-        let value = &spec.provider_spec.value;
-        let provider = ProviderSpec::parse(value, pinned.map(|place| place.cloud)).map(Shared::new);
+        let (value, claimed) = (&spec.provider_spec.value, pinned.map(|place| place.cloud));
         status.conditions.shrink_to_fit();
         status.provider_status.conditions.shrink_to_fit();
-        Ok(Self {
+        let mut machine = Self {
             meta,
             labels: Shared::new(metadata.labels),
             annotations: Shared::new(metadata.annotations),
             finalizers: Shared::new(metadata.finalizers),
             owners: Shared::new(metadata.owner_references),
             intent,
-            cloudless: provider.is_none()
-                && !value.is_null()
-                && field(value, "kind").is_none_or(|kind| kind == ""),
-            provider,
+            cloudless: false,
+            provider: None,
             has_provider_spec: !value.is_null(),
             provider_id,
             node_template: Shared::new(NodeTemplate {
@@ -162,7 +159,16 @@ impl Object for Machine {
             hooks: Shared::new(spec.lifecycle_hooks),
             authoritative_api: spec.authoritative_api,
             status,
-        })
+        };
+        let provider = match machine.is_new() {
+            true => ProviderSpec::parse_new(value, claimed, machine.cluster_id()),
+            false => ProviderSpec::parse(value, claimed),
+        };
+        machine.cloudless = provider.is_none()
+            && !value.is_null()
+            && field(value, "kind").is_none_or(|kind| kind == "");
+        machine.provider = provider.map(Shared::new);
+        Ok(machine)
     }
 
     fn meta(&self) -> &Meta {
@@ -180,6 +186,12 @@ impl Managed for Machine {
     fn intent(&self) -> Option<&Intent> {
         self.intent.as_deref()
     }
+}
+
+/// The cluster ID that a Machine's labels state.
+pub fn cluster_in(labels: &Tags) -> Option<&Text> {
+    let stated = [CLUSTER_LABEL, LEGACY_CLUSTER_LABEL].map(|key| labels.get(key));
+    stated.into_iter().flatten().find(|it| !it.is_empty())
 }
 
 impl NamesMachine for Node {
@@ -202,6 +214,15 @@ impl Machine {
             || !self.status.provider_status.instance_id.is_empty()
     }
 
+    /// Whether no controller has begun on a VM for it. Only then may it get defaults, which could
+    /// otherwise send a look-up elsewhere, or describe a VM that is not like that.
+    pub fn is_new(&self) -> bool {
+        self.status.phase.is_empty()
+            && self.meta.deleted.is_none()
+            && self.pinned().is_none()
+            && !self.is_provisioned()
+    }
+
     /// The API that is in charge, where the cluster has that notion.
     pub fn authority(&self) -> Option<&Text> {
         [&self.status.authoritative_api, &self.authoritative_api]
@@ -220,9 +241,9 @@ impl Machine {
 
     pub fn cluster(&self) -> Option<&Text> {
         let pinned = self.pinned().and_then(|intent| intent.cluster.as_ref());
-        let label = |key| self.labels.get(key);
-        let all = [pinned, label(CLUSTER_LABEL), label(LEGACY_CLUSTER_LABEL)];
-        all.into_iter().flatten().find(|it| !it.is_empty())
+        pinned
+            .filter(|it| !it.is_empty())
+            .or_else(|| cluster_in(&self.labels))
     }
 
     /// Empty if it has none.

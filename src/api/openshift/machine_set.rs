@@ -7,21 +7,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::capacity;
 use super::condition::{Conditions, Wanted};
-use super::machine::{API_VERSION, Machine};
+use super::machine::{API_VERSION, Machine, cluster_in};
 use super::provider::ProviderSpec;
 use crate::api::check::Check;
 use crate::api::decode::from_json;
 use crate::fleet::machine_set::{DeletePolicy, SetSpec, Tally};
 use crate::fleet::selector::{LabelSelector, Selector};
 use crate::model::{
-    Capacity, Event, Fault, Meta, Metadata, Object, Outcome, OwnerReference, Parts, Resource, Tags,
-    Text, Time, Write,
+    Event, Fault, Meta, Metadata, Object, Outcome, OwnerReference, Parts, Resource, Tags, Text,
+    Time, Write,
 };
 
 pub const SOURCE: &str = "machineset_controller";
-const NODE_LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
-const ARCHITECTURE: &str = "kubernetes.io/arch=";
 /// Those that Kubernetes uses in generated names, as they spell no words.
 const NAME_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
@@ -29,7 +28,7 @@ pub struct MachineSet {
     pub meta: Meta,
     pub generation: i64,
     pub spec: Result<SetSpec, Vec<Fault>>,
-    /// Of the template. `None` for a cloud that drover does not drive.
+    /// Of the template, as its Machines will be read. `None` for a cloud that drover does not drive.
     pub provider: Option<ProviderSpec>,
     annotations: Tags,
     template: Template,
@@ -87,10 +86,11 @@ impl Object for MachineSet {
     fn parse(json: &str) -> serde_json::Result<Self> {
         let mut set: Parts<Spec, Status> = read_as_go(json)?;
         let (meta, provider) = (set.metadata.meta(), set.spec.template.provider_spec());
+        let cluster = cluster_in(&set.spec.template.metadata.labels).map_or("", Text::as_str);
         let mut authorities = chain(&set.status.authoritative_api, &set.spec.authoritative_api);
         Ok(Self {
             authority: authorities.find(|api| !api.is_empty()).cloned(),
-            provider: provider.and_then(|value| ProviderSpec::parse(value, None)),
+            provider: provider.and_then(|value| ProviderSpec::parse_new(value, None, cluster)),
             spec: check(&mut set.spec, &meta),
             meta,
             generation: set.metadata.generation,
@@ -261,7 +261,14 @@ impl MachineSet {
                 let spec = self.provider.as_ref()?.shielding_off(Some(resolved))?;
                 json!({"spec": {"template": {"spec": spec}}})
             }
-            Outcome::Measured(size) => json!({"metadata": {"annotations": self.capacity(size)?}}),
+            Outcome::Measured(size) => {
+                let attached = self
+                    .provider
+                    .as_ref()
+                    .map_or(0, ProviderSpec::attached_gpus);
+                let changes = capacity::changes(&self.annotations, size, attached)?;
+                json!({"metadata": {"annotations": changes}})
+            }
             _ => return None,
         };
         Some(Write {
@@ -269,29 +276,6 @@ impl MachineSet {
             patch,
             events: Vec::new(),
         })
-    }
-
-    /// The annotations that are out of date, if any.
-    fn capacity(&self, size: &Capacity) -> Option<Value> {
-        let attached = self.provider.as_ref().map(ProviderSpec::attached_gpus);
-        let gpus = size.gpus.saturating_add(attached.unwrap_or(0));
-        let mut wanted = vec![
-            ("machine.openshift.io/vCPU", size.cpus.to_string()),
-            ("machine.openshift.io/memoryMb", size.memory_mib.to_string()),
-            ("machine.openshift.io/GPU", gpus.to_string()),
-        ];
-        if let Some(architecture) = &size.architecture {
-            let own = format!("{ARCHITECTURE}{architecture}");
-            let stated = self.annotations.get(NODE_LABELS).map_or("", Text::as_str);
-            let mut labels: Vec<&str> = stated.split(',').map(str::trim).collect();
-            if !labels.contains(&own.as_str()) {
-                labels.retain(|label| !label.is_empty() && !label.starts_with(ARCHITECTURE));
-                labels.push(&own);
-                wanted.push((NODE_LABELS, labels.join(",")));
-            }
-        }
-        wanted.retain(|(key, value)| self.annotations.get(*key).is_none_or(|old| old != value));
-        (!wanted.is_empty()).then(|| Value::from_iter(wanted))
     }
 }
 
@@ -360,23 +344,5 @@ mod tests {
         );
         let stored = set(|set| set["status"] = status);
         assert!(stored.is_paused() && stored.status_write(None, Time::EPOCH).is_none());
-    }
-
-    #[test]
-    fn the_architecture_joins_the_labels_written_by_hand() {
-        let capacity = Capacity {
-            cpus: 2,
-            memory_mib: 1024,
-            gpus: 0,
-            architecture: Some("arm64".into()),
-        };
-        let annotated = |annotations| {
-            set(|set| set["metadata"]["annotations"] = annotations)
-                .template_write(&Outcome::Measured(capacity.clone()))
-        };
-        let mut write = annotated(json!({NODE_LABELS: "kubernetes.io/arch=amd64, a=b"})).unwrap();
-        let annotations = write.patch["metadata"]["annotations"].take();
-        assert_eq!(annotations[NODE_LABELS], "a=b,kubernetes.io/arch=arm64");
-        assert_eq!(annotated(annotations), None);
     }
 }

@@ -1,8 +1,12 @@
 //! The OpenShift Machine API, `machine.openshift.io/v1beta1`.
 
+pub mod admission;
+mod capacity;
 pub mod condition;
+mod defaults;
+mod findings;
 pub mod health_check;
-mod infrastructure;
+pub mod infrastructure;
 pub mod machine;
 pub mod machine_set;
 mod member;

@@ -7,6 +7,7 @@ mod remediation;
 mod sites;
 mod snapshot;
 mod template_lookup;
+pub mod webhooks;
 
 use std::rc::Rc;
 

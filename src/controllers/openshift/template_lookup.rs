@@ -6,7 +6,7 @@ use super::reconcile_loop::{Action, Controller, Failure, Target};
 use super::snapshot::Snapshot;
 use crate::api::Related;
 use crate::api::openshift::machine_set::{MachineSet, SOURCE};
-use crate::model::{Controllers, ObjectKey, Outcome, Request, Scope, SecretObject};
+use crate::model::{Controllers, ObjectKey, Outcome, Request, Scope, SecretObject, Text};
 
 pub enum TemplateLookup {
     /// The size of the instance type, for an autoscaler.
@@ -41,9 +41,12 @@ impl Controller for TemplateLookup {
             (_, Some(request), Some(place)) if may_work => (request, place),
             _ => return action,
         };
-        let secret = provider.credentials_secret.clone();
-        let secret = secret.map(|name| ObjectKey::new(set.meta.key.namespace.clone(), name));
-        let credentials = match secret.map(|secret| engine.related.get::<SecretObject>(&secret).1) {
+        let secret = |name: &Text| {
+            let key = ObjectKey::new(set.meta.key.namespace.clone(), name.clone());
+            engine.related.get::<SecretObject>(&key).1
+        };
+        let name = provider.credentials(|name| matches!(secret(name), Related::Missing));
+        let credentials = match name.map(secret) {
             None => None,
             Some(Related::Found(found)) => Some(found.secret.clone()),
             Some(_) => {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::conform::conform;
+use crate::api::conform::conform;
 use crate::api::decode::field;
 use crate::api::schema::{free_form, list, object, string, string_map, strings, with};
 use crate::api::validation::{Review, Reviewer, Secrets};

@@ -1,7 +1,6 @@
 //! `drover validate` and `drover config check`: every fault of some files, with no cluster.
 
 mod compact;
-mod conform;
 mod documents;
 mod error;
 mod files;

@@ -341,3 +341,17 @@ fn a_syntax_error_has_its_line_and_quotes_nothing() {
     );
     assert!(!lines.concat().contains("hunter2"));
 }
+
+#[test]
+fn a_manifest_is_judged_with_its_defaults_and_told_what_only_the_webhook_refuses() {
+    let (head, _) = SET.split_once("value:").unwrap();
+    let least = "zone: us-east1-b, serviceAccounts: [{email: a, scopes: [s]}]";
+    let with = |more: &str| remarks(&format!("{head}value: {{{least}, {more}}}"));
+    assert_eq!(with("region: us-east1"), [[""; 0]; 2]);
+    let [faults, warnings] = with("region: ''");
+    let is_it = |it: &str| it.contains("value.region: is required") && it.contains("webhook");
+    assert!(
+        faults.is_empty() && matches!(&*warnings, [only] if is_it(only)),
+        "{warnings:?}"
+    );
+}

@@ -6,24 +6,53 @@ mod info;
 use std::fmt::Debug;
 
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 pub use self::dialect::Dialect;
 pub use self::info::ProviderInfo;
 use crate::api::decode::{field, text};
+use crate::api::schema::with;
+use crate::api::validation::Review;
 use crate::model::{
     Address, Cloud, Fault, Group, Instance, InstanceId, LaunchSpec, NAME_TAG, Naming, Owner, Place,
     Registered, Secret, Sensitive, Shared, Tags, Text,
 };
 
 pub const ROOT: &str = "spec.providerSpec.value";
+pub const CREDENTIALS_SECRET: &str = "credentialsSecret";
+pub const USER_DATA_SECRET: &str = "userDataSecret";
 const USER_DATA_KEY: &str = "userData";
+
+/// Top-level fields of a providerSpec.
+pub type Fields = Map<String, Value>;
 
 /// One cloud's side of the Machine API. It writes what that cloud's Go controller writes.
 pub trait Provider: Debug + Sync {
     fn info(&self) -> &'static ProviderInfo;
 
     fn parse(&self, value: &Value) -> ProviderSpec;
+
+    /// The fields that OpenShift's webhook would fill in or complete, each in whole and under the
+    /// key that `value` has for it.
+    fn defaults(&self, _value: &Value, _cluster_id: &str) -> Fields {
+        Fields::new()
+    }
+
+    /// Whether the spec itself holds what a VM runs at boot.
+    fn has_inline_user_data(&self, _value: &Value) -> bool {
+        false
+    }
+
+    /// What OpenShift's webhook refuses and warns of, beyond the faults that `parse` finds.
+    fn admission_rules(&self, _value: &Value) -> Review {
+        Review::default()
+    }
+
+    /// Whether the Go controller may run a Machine with a fault at this path of its providerSpec,
+    /// which is in lower case. The webhook must then admit it.
+    fn tolerates(&self, _path: &str, _has_vm: bool) -> bool {
+        true
+    }
 
     /// `None` if there can be no such place.
     fn place(&self, project: &str, location: &str) -> Option<Place>;
@@ -106,6 +135,10 @@ pub struct ProviderSpec {
     pub launch: Launchable,
     pub instance_type: Text,
     pub target_pools: Vec<Text>,
+    /// Those that were applied in reading it, and are still to be stored.
+    pub defaults: Fields,
+    /// The Secret to use if it exists, as the spec names none.
+    pub default_credentials: Option<Text>,
 }
 
 impl ProviderSpec {
@@ -120,11 +153,13 @@ impl ProviderSpec {
             cloud,
             dialect,
             place: None,
-            credentials_secret: secret_name(value, "credentialsSecret"),
-            user_data_secret: secret_name(value, "userDataSecret"),
+            credentials_secret: secret_name(value, CREDENTIALS_SECRET),
+            user_data_secret: secret_name(value, USER_DATA_SECRET),
             launch,
             instance_type: text(value, "instanceType"),
             target_pools: Vec::new(),
+            defaults: Fields::new(),
+            default_credentials: None,
         }
     }
 
@@ -141,6 +176,47 @@ impl ProviderSpec {
             spec.launch = Err(faults);
         }
         Some(spec)
+    }
+
+    /// As `parse`, with the webhook's defaults, for a VM that is yet to be made. A cluster with no
+    /// webhook may lack OpenShift's Secrets, so neither is forced on a spec that can do without.
+    pub fn parse_new(value: &Value, claimed: Option<Cloud>, cluster_id: &str) -> Option<Self> {
+        let cloud = claimed.and_then(provider_of).or(recognise(value))?;
+        let mut defaults = cloud.defaults(value, cluster_id);
+        if defaults.is_empty() {
+            return Self::parse(value, claimed);
+        }
+        let default_credentials = secret_name(&defaults.clone().into(), CREDENTIALS_SECRET);
+        defaults.retain(|key, _| !key.eq_ignore_ascii_case(CREDENTIALS_SECRET));
+        if cloud.has_inline_user_data(value) {
+            defaults.retain(|key, _| !key.eq_ignore_ascii_case(USER_DATA_SECRET));
+        }
+        let whole = with(value.clone(), defaults.clone().into());
+        Some(Self {
+            defaults,
+            default_credentials,
+            ..Self::parse(&whole, claimed)?
+        })
+    }
+
+    /// The credentials Secret that the spec names, or else the default unless that is missing.
+    /// With neither, credentials come from the environment.
+    pub fn credentials(&self, is_missing: impl FnOnce(&Text) -> bool) -> Option<&Text> {
+        let default = || {
+            self.default_credentials
+                .as_ref()
+                .filter(|it| !is_missing(it))
+        };
+        self.credentials_secret.as_ref().or_else(default)
+    }
+
+    /// The merge patch that stores the defaults, if any, given the credentials Secret in use.
+    pub fn defaults_patch(&self, credentials: Option<&Text>) -> Option<Fields> {
+        let mut patch = self.defaults.clone();
+        if let Some(name) = credentials.filter(|it| self.default_credentials.as_ref() == Some(it)) {
+            patch.insert(CREDENTIALS_SECRET.into(), json!({ "name": name }));
+        }
+        (!patch.is_empty()).then_some(patch)
     }
 
     /// From the Secret that `user_data_secret` names.

@@ -53,6 +53,20 @@ impl Provider for Alibaba {
         }
     }
 
+    /// OpenShift's webhook has no rules for this cloud. Its controller reads only some of our fields,
+    /// and next to none once there is a VM.
+    fn tolerates(&self, path: &str, has_vm: bool) -> bool {
+        let needed = [
+            "regionid",
+            "instancetype",
+            "imageid",
+            "securitygroup",
+            "vswitch",
+            "resourcegroup",
+        ];
+        has_vm || !needed.iter().any(|field| path.starts_with(field))
+    }
+
     fn place(&self, _: &str, region: &str) -> Option<Place> {
         place(region)
     }

@@ -131,7 +131,8 @@ fn check_gpus(check: &mut Check, spec: &Spec) {
     check.refuse("gpus", spec.gpus.len() > 1, "takes at most one entry");
     let Some(gpu) = spec.gpus.first() else { return };
     let problem = "can be attached only to n1- machine types; a2- and a3- types bring their own";
-    check.refuse("gpus", !spec.machine_type.starts_with("n1-"), problem);
+    let takes_gpus = ["n1-", "a3-ultragpu-"].map(|it| spec.machine_type.starts_with(it));
+    check.refuse("gpus", !takes_gpus.contains(&true), problem);
     check.note("gpus[0].type", spec::name_problem(&gpu.kind));
     check.refuse("gpus[0].count", gpu.count == 0, "must be at least 1");
 }

@@ -1,7 +1,9 @@
 //! GCP providerSpecs and providerIDs.
 
+mod admission;
 mod cluster;
 mod config;
+mod defaults;
 mod launch;
 #[cfg(test)]
 mod tests;
@@ -12,10 +14,11 @@ use self::config::Config;
 use super::manifest;
 use super::spec::{self, CLOUD, Shielding, Spec};
 use crate::api::check::Check;
-use crate::api::decode::text;
+use crate::api::decode::{decode, text};
 use crate::api::openshift::provider::{
-    Dialect, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT,
+    Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT,
 };
+use crate::api::validation::Review;
 use crate::model::{
     Address, AddressKind, Group, Instance, InstanceId, LaunchSpec, Place, Shared, Text,
 };
@@ -67,6 +70,26 @@ impl Provider for Gcp {
             target_pools,
             ..ProviderSpec::new(&Self, DIALECT, value, check.verdict(spec.into()))
         }
+    }
+
+    fn defaults(&self, value: &Value, cluster_id: &str) -> Fields {
+        defaults::defaults(value, cluster_id)
+    }
+
+    fn has_inline_user_data(&self, value: &Value) -> bool {
+        let entries = decode::<Config>(value, ROOT).0.gcp_metadata;
+        let is_script = |key: &str| key == "user-data" || key.contains("-script");
+        entries
+            .iter()
+            .any(|it| is_script(&it.key) && !it.key.contains("shutdown"))
+    }
+
+    fn admission_rules(&self, value: &Value) -> Review {
+        admission::rules(value)
+    }
+
+    fn tolerates(&self, path: &str, has_vm: bool) -> bool {
+        admission::tolerates(path, has_vm)
     }
 
     fn place(&self, project: &str, zone: &str) -> Option<Place> {

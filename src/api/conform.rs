@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use crate::api::shape::ANY_CASE;
-use crate::api::validation::Review;
+use super::shape::ANY_CASE;
+use super::validation::Review;
 
 /// An object with more faults or warnings than this is some other kind of thing.
 const MAX_REMARKS: usize = 100;

@@ -1,0 +1,79 @@
+//! What OpenShift's webhook fills into a new `GCPMachineProviderSpec`.
+
+use serde_json::{Value, json};
+
+use crate::api::decode::{decode, field, text};
+use crate::api::openshift::provider::{CREDENTIALS_SECRET, Fields, ROOT, USER_DATA_SECRET};
+use crate::api::schema::with;
+use crate::providers::gcp::spec;
+
+/// They go by the control plane's architecture, which is taken to be that of this program.
+const MACHINE_TYPE_AND_ARCHITECTURE: (&str, &str) = match cfg!(target_arch = "aarch64") {
+    true => ("t2a-standard-4", "aarch64"),
+    false => ("n1-standard-4", "x86-64"),
+};
+const IMAGE: &str = "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp";
+const DISK_TYPE: &str = "pd-standard";
+
+/// A value of the wrong type is left for the parser to name.
+pub fn defaults(value: &Value, cluster_id: &str) -> Fields {
+    let mut changes = Fields::new();
+    // A spec past the limits was not read whole.
+    if !value.is_object() || !decode::<Fields>(value, ROOT).1.is_empty() {
+        return changes;
+    }
+    let (machine_type, architecture) = MACHINE_TYPE_AND_ARCHITECTURE;
+    let image = format!("{IMAGE}-{architecture}");
+    let disk =
+        json!({"boot": true, "autoDelete": true, "sizeGb": 128, "type": DISK_TYPE, "image": image});
+    let mut fill = |key, default| changes.extend(if_blank(value, key, default));
+    fill("machineType", json!(machine_type));
+    fill("disks", json!([disk]));
+    fill(USER_DATA_SECRET, json!({"name": "worker-user-data"}));
+    fill(CREDENTIALS_SECRET, json!({"name": "gcp-cloud-credentials"}));
+    let [network, subnetwork, tag] =
+        ["network", "worker-subnet", "worker"].map(|what| format!("{cluster_id}-{what}"));
+    if spec::is_name(&tag) {
+        fill(
+            "networkInterfaces",
+            json!([{"network": network, "subnetwork": subnetwork}]),
+        );
+        fill("tags", json!([tag]));
+    }
+    changes.extend(in_each(value, "disks", |disk| {
+        let is_boot = text(disk, "boot").eq_ignore_ascii_case("true");
+        let image = if_blank(disk, "image", json!(image)).filter(|_| is_boot);
+        if_blank(disk, "type", json!(DISK_TYPE))
+            .into_iter()
+            .chain(image)
+            .collect()
+    }));
+    changes.extend(in_each(value, "gpus", |gpu| {
+        match text(gpu, "count").as_str() {
+            "0" => Fields::from_iter([(spelling(gpu, "count"), json!(1))]),
+            _ => Fields::from_iter(if_blank(gpu, "count", json!(1))),
+        }
+    }));
+    changes
+}
+
+fn if_blank(object: &Value, key: &str, default: Value) -> Option<(String, Value)> {
+    let is_blank = field(object, key).is_none_or(|it| it == "" || *it == json!([]));
+    is_blank.then(|| (spelling(object, key), default))
+}
+
+/// The list under `key` with what `more` gives for each item, unless that changes nothing.
+fn in_each(object: &Value, key: &str, more: impl Fn(&Value) -> Fields) -> Option<(String, Value)> {
+    let list = field(object, key)?;
+    let items = list.as_array()?.iter();
+    let completed = Value::from_iter(items.map(|item| with(item.clone(), more(item).into())));
+    (completed != *list).then(|| (spelling(object, key), completed))
+}
+
+/// Of the entry that is read for `key`, so that no field comes to stand twice.
+fn spelling(object: &Value, key: &str) -> String {
+    let entries = object.as_object().into_iter().flatten();
+    let alike = entries.filter(|(name, _)| name.eq_ignore_ascii_case(key));
+    let read = alike.min_by_key(|(name, value)| (value.is_null(), *name != key));
+    read.map_or(key, |(name, _)| name.as_str()).to_owned()
+}
