@@ -429,6 +429,10 @@ async fn a_set_gets_its_capacity_and_the_shielding_that_its_image_allows() {
         "machine.openshift.io/vCPU": "4",
         "machine.openshift.io/memoryMb": "15360",
         "machine.openshift.io/GPU": "2",
+        "capacity.cluster-autoscaler.kubernetes.io/cpu": "4",
+        "capacity.cluster-autoscaler.kubernetes.io/memory": "15360Mi",
+        "capacity.cluster-autoscaler.kubernetes.io/gpu-count": "2",
+        "capacity.cluster-autoscaler.kubernetes.io/gpu-type": "nvidia.com/gpu",
         "capacity.cluster-autoscaler.kubernetes.io/labels": "kubernetes.io/arch=amd64",
     });
     assert_eq!(set["metadata"]["annotations"], annotations);
