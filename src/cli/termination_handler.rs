@@ -15,6 +15,9 @@ use crate::model::Kubeconfig;
 use crate::providers::{self, Metadata};
 use crate::telemetry::logs;
 
+const NEEDS_ROOT: &str =
+    "only root can read a kubelet's keys, so build the image with --build-arg USER=0";
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The Node that it runs on
@@ -55,9 +58,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     runtime.block_on(async {
         let stop = Stop::listen().map_err(Failure::job)?;
         let has_notice = async |cloud| providers::has_termination_notice(cloud, &metadata).await;
-        handler
-            .run(has_notice, stop.asked)
-            .await
-            .map_err(Failure::job)
+        let ended = handler.run(has_notice, stop.asked).await;
+        ended.map_err(|error| Failure::job(format!("{error}; {NEEDS_ROOT}")))
     })
 }

@@ -117,6 +117,10 @@ fn only_the_machine_set_controller_takes_the_webhook_flags() {
         None
     );
     assert_eq!(served("manager", moved), None);
+    let profile = "--tls-min-version=VersionTLS13 --tls-cipher-suites=A,B";
+    let config = read(sets, profile).0.over(None).unwrap();
+    assert_eq!(config.webhook_tls_min_version.unwrap(), "VersionTLS13");
+    assert_eq!(config.webhook_tls_cipher_suites, ["A", "B"]);
     assert_eq!(served("nodelink-controller", moved), None);
 }
 

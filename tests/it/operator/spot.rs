@@ -1,0 +1,101 @@
+//! From ECS's notice to a drain, by the controller and by the handler.
+
+use toml::toml;
+
+use super::*;
+use crate::machine_set::add_set;
+use crate::support::{Setup, provider_spec, verdict};
+
+const MARKED: (&str, &str) = ("True", "TerminationRequested");
+
+#[tokio::test]
+async fn a_notice_marks_the_node_once_and_only_a_hold_keeps_it_from_a_drain() {
+    let config = toml! { hold = ["remediation"] };
+    let world = World::start_with(Setup {
+        config,
+        pods_per_node: 1,
+        ..Setup::default()
+    })
+    .await;
+    let spot = |set: &mut Value| provider_spec(set)["spotStrategy"] = json!("SpotAsPriceGo");
+    add_set(&world, "spot", 2, spot).await;
+    add_termination_check(&world).await;
+    let first = spot_fleet(&world, 2, &[]).await;
+    let (by_sweep, by_handler) = (&first[0], &first[1]);
+
+    world.cloud().interrupt(&world.vm(by_sweep).id);
+    let is_marked = |node: &Value| verdict(node, "Terminating") == MARKED;
+    let node = world.until_node(by_sweep, "is marked", is_marked).await;
+    assert_eq!(verdict(&node, "Ready").0, "True");
+    world.tells(by_sweep, "remediation").await;
+    world.idle(2).await;
+    let marks = world
+        .writes()
+        .into_iter()
+        .filter(|it| (&*it.resource, &*it.subresource) == ("nodes", "status"));
+    assert_eq!(marks.count(), 1);
+    world.kill_controller();
+
+    // The notice comes between two polls, and the VM shuts down.
+    let (kubelet, vm) = (
+        Account::grant(&world, "kubelet", &[], OF_KUBELET).await,
+        world.vm(by_handler),
+    );
+    let metadata = world.ecs().metadata_server(&vm.id).unwrap();
+    let calls = world.cloud().calls().len();
+    let mut handler = kubelet
+        .handler(&world, by_handler, &metadata.endpoint(), 3600)
+        .await;
+    let has_asked = async || (world.cloud().calls().len() >= calls + 2).then_some(());
+    eventually("it has asked for a token and a notice", has_asked).await;
+    assert!(!is_marked(&world.node(by_handler).await));
+    world.cloud().interrupt(&vm.id);
+    assert!(handler.terminate().await.success(), "{}", handler.log());
+    let node = world.node(by_handler).await;
+    assert_eq!(
+        (verdict(&node, "Terminating"), verdict(&node, "Ready").0),
+        (MARKED, "True")
+    );
+
+    let mut world = world;
+    world.config.remove("hold");
+    world.start_controller();
+    spot_fleet(&world, 2, &first).await;
+    let evictions = world
+        .writes()
+        .into_iter()
+        .filter(|it| it.subresource == "eviction");
+    assert_eq!(evictions.count(), 2);
+}
+
+#[tokio::test]
+async fn the_handler_outlasts_all_but_an_unusable_kubeconfig() {
+    let world = World::prepare(Setup::default()).await;
+    let kubelet = Account::grant(&world, "kubelet", &[], OF_KUBELET).await;
+    let (node, nobody) = (
+        world.name("node"),
+        drover::sim::port::Port::reserve().unwrap(),
+    );
+    let endpoint = format!("http://{}", nobody.address());
+    let mut handler = kubelet.handler(&world, &node, &endpoint, 1).await;
+    logs(&handler, "not found").await;
+    world
+        .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node}}))
+        .await;
+    logs(&handler, "names no cloud").await;
+    let on_gce = json!({"spec": {"providerID": format!("gce://project/us-central1-a/{node}")}});
+    world.nodes().patch(&node, &on_gce).await.unwrap();
+    logs(&handler, "cannot reach 127.0.0.1").await;
+    assert!(handler.terminate().await.success());
+    world.nodes().delete(&node).await.unwrap();
+
+    let line = format!("termination-handler --node-name=n --metadata-endpoint={endpoint}");
+    let mut blind = kubelet.start(
+        &world,
+        "drover",
+        &line,
+        &[("KUBECONFIG", "/missing".as_ref())],
+    );
+    assert_eq!(blind.exited().await.code(), Some(1));
+    assert!(blind.log().contains("cannot use the kubeconfig /missing"));
+}
