@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::provider::ProviderSpec;
-use crate::api::{Lister, Managed, Observed, Unready};
+use crate::api::{Lister, Managed, Observed, Related, Unready};
 use crate::lifecycle::{History, Intent, LaunchArgs, Subject};
 use crate::model::{
     Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Scope, Secret, SecretObject, Shared,
@@ -19,7 +19,7 @@ pub struct Inputs<'a> {
     pub provider: &'a ProviderSpec,
     pub subject: Subject<'a>,
     /// The name of the credentials Secret.
-    credentials: Option<&'a Text>,
+    pub credentials: Option<&'a Text>,
     /// That Secret is still being read.
     pub loading: bool,
 }
@@ -32,7 +32,14 @@ impl<'a> Inputs<'a> {
         let (place, stored_id) = machine.whereabouts();
         let faults = provider.launch.as_ref().err();
         let pinned = faults.and_then(|_| machine.intent()?.credentials.as_ref());
-        let credentials = provider.credentials_secret.as_ref().or(pinned);
+        let is_missing = |name: &Text| {
+            !at.policy.controllers.machine
+                || matches!(
+                    at.lister.get::<SecretObject>(&at.beside(name)),
+                    Related::Missing
+                )
+        };
+        let credentials = provider.credentials(is_missing).or(pinned);
         let needed = credentials.filter(|_| at.policy.controllers.machine);
         let secret = Unready::defer(secret(needed, "credentialsSecret", at));
         let loading = secret.is_err();

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use self::inputs::{At, Inputs};
 use self::status::StatusPatch;
-use super::machine::{CLUSTER_LABEL, Machine};
+use super::machine::Machine;
 use super::provider::kinds;
 use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Verdicts};
 use crate::lifecycle::{Drains, ProvisionState, Provisioner};
-use crate::model::{Blocked, Cloud, Event, InstanceId, Place, Tags, Time, Verb};
+use crate::model::{Cloud, Event, InstanceId, Place, Tags, Time, Verb};
 use crate::node::{Claim, LinkedNode, NodeHints, NodeIntent, internal_ips};
 
 const SOURCE: &str = "machine-controller";
@@ -183,11 +183,7 @@ impl<W: Lister> Reconcile<'_, W> {
         } else if machine.is_failed() {
             self.provisioner.deregister();
         } else if machine.cluster().is_none() {
-            let problem =
-                format!("metadata.labels: {CLUSTER_LABEL} is missing; set it to the cluster's ID");
-            self.provisioner.hold();
-            self.status
-                .block(Blocked::Invalid(problem), Some((SOURCE, "FailedValidate")));
+            self.name_cluster();
         } else {
             self.provision();
             if (self.provisioner.instance()).is_some_and(|it| it.termination_notice) {

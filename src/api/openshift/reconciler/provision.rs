@@ -4,12 +4,13 @@ use itertools::Itertools;
 
 use super::{Reconcile, SOURCE};
 use crate::api::openshift::condition::Wanted;
+use crate::api::openshift::infrastructure::Infrastructure;
 use crate::api::openshift::machine::{
-    CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, STATE_ANNOTATION,
+    CHECK_FAILED, CLUSTER_LABEL, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, STATE_ANNOTATION,
 };
-use crate::api::{Lister, Managed, Unready};
+use crate::api::{Lister, Managed, Related, Unready};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
-use crate::model::{Blocked, Event, Instance, Verb};
+use crate::model::{Blocked, Event, Instance, ObjectKey, Verb};
 
 const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
 
@@ -26,6 +27,12 @@ impl<W: Lister> Reconcile<'_, W> {
         let progress = self.provisioner.run(plan, Retry::Never);
         self.step.unchecked = !progress.checked;
 
+        // With the attempt at the latest, as the Machine is read without defaults from then on.
+        if (progress.checked || progress.intent.is_some())
+            && let Some(defaults) = provider.defaults_patch(inputs.credentials)
+        {
+            self.patch.set(&["spec", "providerSpec", "value"], defaults);
+        }
         // The first look comes before the finalizer, so that one write stores it, the attempt and
         // the account. Until then nothing has been made, and there is nothing to protect.
         if !machine.has_finalizer() && machine.is_provisioned() {
@@ -64,6 +71,27 @@ impl<W: Lister> Reconcile<'_, W> {
             }
         }
         progress.blocked.into_iter().for_each(|it| self.explain(it));
+    }
+
+    /// For a Machine with no cluster ID. A new one gets the Infrastructure's, as from the webhook.
+    pub(super) fn name_cluster(&mut self) {
+        self.provisioner.hold();
+        let key = ObjectKey::new("", Infrastructure::NAME);
+        let is_open = self.machine.is_new() && !self.machine.labels.contains_key(CLUSTER_LABEL);
+        match is_open.then(|| self.at.lister.get::<Infrastructure>(&key)) {
+            Some(Related::Loading) => self.status.keep_blocked(),
+            Some(Related::Found(it)) if !it.cluster_id.is_empty() => {
+                self.patch
+                    .set(&["metadata", "labels", CLUSTER_LABEL], &it.cluster_id);
+            }
+            _ => {
+                let problem = format!(
+                    "metadata.labels: {CLUSTER_LABEL} is missing; set it to the cluster's ID"
+                );
+                self.status
+                    .block(Blocked::Invalid(problem), Some((SOURCE, "FailedValidate")));
+            }
+        }
     }
 
     pub(super) fn fail(&mut self, reason: Option<&str>, message: &str) {
