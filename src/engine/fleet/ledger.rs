@@ -4,9 +4,11 @@
 //! A consent waits until it is stored. If the API server refuses that object outright, as under
 //! an older role, the brake goes on from memory: a fleet must not be left unrepaired for that.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::api::gardener;
+use crate::api::inspect::text;
 use crate::k8s::{CONFIG_MAPS, Client, KubeError, Lane};
 use crate::model::{Backoff, Object, ObjectKey, Resource, SecretObject, Time};
 
@@ -39,6 +41,13 @@ impl Ledger {
     }
 }
 
+/// What the object holds after a read or a write.
+pub enum Content {
+    Current(String),
+    /// Another process has written this, and the write was not made.
+    Overtaken(String),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Store {
     ConfigMap,
@@ -55,50 +64,88 @@ impl Store {
         }
     }
 
-    pub async fn read(self, cluster: &Client, key: &ObjectKey) -> Result<String, KubeError> {
-        if self == Self::Secret {
-            if cluster.may("update", SecretObject::RESOURCE, key).await?
-                && let Some(found) = cluster.get_opt::<SecretObject>(Lane::State, key).await?
-            {
-                let stored = found.secret.data.get(FIELD);
-                let stored = stored.map_or(EMPTY.as_bytes(), |it| it.expose());
-                return Ok(String::from_utf8_lossy(stored).into());
-            }
-            if !cluster.may("get", CONFIG_MAPS, key).await? {
-                return Ok(EMPTY.to_owned());
-            }
+    pub async fn read(self, cluster: &Client, key: &ObjectKey) -> Result<Content, KubeError> {
+        let store = self.allowed(cluster, key).await?;
+        let mut found = store.get(cluster, key).await;
+        if store == Self::Secret
+            && matches!(found, Ok(None))
+            && cluster.may("get", CONFIG_MAPS, key).await?
+        {
+            found = Self::ConfigMap.get(cluster, key).await;
         }
-        let maps = cluster.api(Lane::State, CONFIG_MAPS, &key.namespace);
-        let map = match maps.get(&key.name).await {
-            Err(KubeError::NotFound(_)) => Value::Null,
-            body => serde_json::from_str(&body?).unwrap_or_default(),
-        };
-        let stored = map.get("data").and_then(|data| data.get(FIELD)?.as_str());
-        Ok(stored.unwrap_or(EMPTY).to_owned())
+        Ok(Content::Current(
+            found?.map_or(EMPTY.to_owned(), |(text, _)| text),
+        ))
     }
 
+    /// Writes nothing unless the object still holds what was `expected`: OpenShift's jobs may run
+    /// as two processes, which share the ledger.
     pub async fn write(
         self,
         cluster: &Client,
         key: &ObjectKey,
+        expected: &str,
         text: String,
-    ) -> Result<String, KubeError> {
-        let secrets = SecretObject::RESOURCE;
-        let (resource, data) = match self {
-            Self::Secret if cluster.may("update", secrets, key).await? => (secrets, "stringData"),
-            _ => (CONFIG_MAPS, "data"),
+    ) -> Result<Content, KubeError> {
+        let store = self.allowed(cluster, key).await?;
+        let (resource, data) = match store {
+            Self::ConfigMap => (CONFIG_MAPS, "data"),
+            Self::Secret => (SecretObject::RESOURCE, "stringData"),
         };
-        let object = json!({
-            "apiVersion": resource.api_version,
-            "kind": resource.kind,
-            "metadata": {"name": key.name},
-            data: {FIELD: text},
-        });
+        let object = |version: Option<String>| {
+            json!({
+                "apiVersion": resource.api_version,
+                "kind": resource.kind,
+                "metadata": {"name": key.name, "resourceVersion": version},
+                data: {FIELD: text},
+            })
+        };
         let api = cluster.api(Lane::State, resource, &key.namespace);
-        match api.replace(&key.name, &object).await {
-            Err(KubeError::NotFound(_)) => api.create(&object).await?,
-            replaced => replaced?,
+        match store.get(cluster, key).await? {
+            None => _ = api.create(&object(None)).await?,
+            // As after a write whose reply was lost.
+            Some((stored, _)) if stored == text => {}
+            Some((stored, _)) if stored != expected => return Ok(Content::Overtaken(stored)),
+            Some((_, version)) => _ = api.replace(&key.name, &object(Some(version))).await?,
+        }
+        Ok(Content::Current(text))
+    }
+
+    async fn allowed(self, cluster: &Client, key: &ObjectKey) -> Result<Self, KubeError> {
+        let may_be_secret =
+            self == Self::Secret && cluster.may("update", SecretObject::RESOURCE, key).await?;
+        Ok(if may_be_secret {
+            Self::Secret
+        } else {
+            Self::ConfigMap
+        })
+    }
+
+    /// The ledger and the object's version, if there is such an object.
+    async fn get(
+        self,
+        cluster: &Client,
+        key: &ObjectKey,
+    ) -> Result<Option<(String, String)>, KubeError> {
+        let resource = match self {
+            Self::ConfigMap => CONFIG_MAPS,
+            Self::Secret => SecretObject::RESOURCE,
         };
-        Ok(text)
+        let api = cluster.api(Lane::State, resource, &key.namespace);
+        let object: Value = match api.get(&key.name).await {
+            Err(KubeError::NotFound(_)) => return Ok(None),
+            body => serde_json::from_str(&body?)?,
+        };
+        let stored = match text(&object, &format!("/data/{FIELD}")) {
+            "" => EMPTY.to_owned(),
+            plain if self == Self::ConfigMap => plain.to_owned(),
+            encoded => {
+                String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default()).into()
+            }
+        };
+        Ok(Some((
+            stored,
+            text(&object, "/metadata/resourceVersion").to_owned(),
+        )))
     }
 }

@@ -9,7 +9,7 @@ use actix::{Actor, AsyncContext, Handler, Message};
 use tracing::warn;
 
 pub use self::ledger::Store;
-use self::ledger::{EMPTY, Ledger, NAME};
+use self::ledger::{Content, EMPTY, Ledger, NAME};
 use super::context::Context;
 use super::messages::{FleetMessage, Verdict};
 use super::shared::VerdictListeners;
@@ -29,8 +29,8 @@ pub struct Fleet {
     _exit_on_panic: ExitOnPanic,
 }
 
-/// What a namespace's ledger holds after a read or a write.
-struct Stored(Text, Result<String, KubeError>);
+/// The outcome of a read or a write of a namespace's ledger.
+struct Stored(Text, Result<Content, KubeError>);
 
 impl Message for Stored {
     type Result = ();
@@ -69,10 +69,13 @@ impl Handler<Stored> for Fleet {
         let ledger = self.ledgers.entry(namespace.clone()).or_default();
         let object = format!("{:?} {namespace}/{NAME}", self.store);
         match stored {
-            Ok(stored) => {
-                if ledger.stored.is_none()
-                    && let Err(error) = self.consents.restore(&namespace, &stored)
-                {
+            Ok(content) => {
+                let (taken_in, stored) = match content {
+                    Content::Overtaken(text) => (self.consents.adopt(&namespace, &text), text),
+                    Content::Current(text) if ledger.stored.is_some() => (Ok(()), text),
+                    Content::Current(text) => (self.consents.restore(&namespace, &text), text),
+                };
+                if let Err(error) = taken_in {
                     warn!("{object} is unreadable, and is replaced: {error}");
                 }
                 *ledger = Ledger::default();
@@ -133,11 +136,13 @@ impl Fleet {
             }
             let (cluster, store) = (context.cluster.clone(), self.store);
             let key = ObjectKey::new(namespace.clone(), NAME);
-            let has_read = ledger.stored.is_some();
+            let known = ledger.stored.clone();
             context.offload(ctx.address().recipient(), async move {
-                match has_read {
-                    true => Stored(namespace, store.write(&cluster, &key, wanted).await),
-                    false => Stored(namespace, store.read(&cluster, &key).await),
+                match known {
+                    Some(known) => {
+                        Stored(namespace, store.write(&cluster, &key, &known, wanted).await)
+                    }
+                    None => Stored(namespace, store.read(&cluster, &key).await),
                 }
             });
         }

@@ -85,7 +85,6 @@ impl<W: Lister> Reconcile<'_, W> {
 
     /// Drains the Node of a Machine that stays, as was asked for at `since`. Returns whether it is
     /// empty.
-    #[allow(dead_code)]
     pub(super) fn vacate(&mut self, node: &TargetNode, since: Time, cordon: bool) -> bool {
         let draining = self.memory.draining();
         draining.asked = Some(since);
