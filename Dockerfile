@@ -35,8 +35,8 @@ LABEL org.opencontainers.image.title="drover" \
 COPY --from=build /src/out/ /
 # Every user may enter it, unlike the base image's home. Some pods start ./machine-controller.
 WORKDIR /
-# OpenShift's termination handler reads the kubelet's keys, and its pod names no user.
-USER 0:0
-# Every other command that starts as root changes to this user before it does anything else.
-ENV DROVER_USER=65532
+# A number, so that the kubelet can tell that it is not root. Build with USER=0 to swap the image
+# on OpenShift: its termination handler reads the kubelet's keys, and its pod names no user.
+ARG USER=65532
+USER ${USER}:${USER}
 ENTRYPOINT ["/drover"]

@@ -19,9 +19,8 @@ spec:
     spec:
       serviceAccountName: drover
       securityContext:
+        # The user is the image's, or the one that OpenShift assigns.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:

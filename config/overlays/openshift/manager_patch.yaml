@@ -5,10 +5,8 @@ metadata:
 spec:
   template:
     spec:
-      # OpenShift assigns the user and, from 4.11, the profile. 4.10 refuses a pod that names one.
       securityContext:
-        runAsUser: null
-        runAsGroup: null
+        # 4.10 refuses a pod that names a profile, and later releases assign this one themselves.
         seccompProfile: null
       # On the control plane, so that it runs when there are no workers.
       priorityClassName: system-cluster-critical

@@ -2,7 +2,7 @@
 //! No container runtime is needed, so the base image and the static link are left untried.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 
 use drover::sim::process::Process;
@@ -25,7 +25,7 @@ const SIDECAR: &str =
 const CAPG: &str = "--leader-elect --health-addr=0 --diagnostics-address=127.0.0.1:0";
 
 /// The command (empty for the entry point), its flags, the user that its pod names, and the user
-/// that it must end up as.
+/// who owns its credentials.
 const PODS: [(&str, &[&str], Option<User>, User); 9] = [
     (
         "/machine-controller-manager",
@@ -110,8 +110,8 @@ impl Image {
                     }
                 }
                 ("RUN", _) => shell(&folder, rest),
-                ("USER" | "ENV" | "ENTRYPOINT", _) => settings.push((verb.into(), rest.into())),
-                ("#" | "ARG" | "LABEL", _) => {}
+                ("ARG" | "USER" | "ENTRYPOINT", _) => settings.push((verb.into(), rest.into())),
+                ("#" | "ENV" | "LABEL", _) => {}
                 _ => panic!("this test cannot carry out {verb} {rest}"),
             }
         }
@@ -123,13 +123,18 @@ impl Image {
         &found.unwrap_or_else(|| panic!("there is no {verb}")).1
     }
 
-    fn user(&self) -> User {
-        let (user, group) = self.setting("USER").split_once(':').unwrap();
+    /// As built with this value of the argument `USER`.
+    fn user(&self, argument: Option<&str>) -> User {
+        let usual = self.setting("ARG").strip_prefix("USER=").unwrap();
+        let both = self
+            .setting("USER")
+            .replace("${USER}", argument.unwrap_or(usual));
+        let (user, group) = both.split_once(':').unwrap();
         (user.parse().unwrap(), group.parse().unwrap())
     }
 
     /// Starts a command as a container runtime would, and waits until it calls the API server.
-    /// With `users`, it starts as the first and must call as the second, who owns the kubeconfig.
+    /// With `users`, it runs as the first, and only the second can read the kubeconfig.
     async fn start(&self, command: &str, flags: &[&str], users: Option<(User, User)>) {
         let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", server.local_addr().unwrap());
@@ -160,7 +165,6 @@ impl Image {
             if let Some(((user, group), (reader, _))) = users {
                 chown(&kubeconfig, Some(reader), None).unwrap();
                 run.uid(user).gid(group);
-                run.envs(self.setting("ENV").split_once('='));
             }
             let flags = flags.iter().flat_map(|flags| flags.split_whitespace());
             run.args(flags).current_dir(&folder)
@@ -172,10 +176,6 @@ impl Image {
             _ = process.exited() => None,
         };
         assert!(call.is_some(), "{name} {flags:?}: {}", process.log());
-        if let Some((_, expected)) = users {
-            let owner = fs::metadata(format!("/proc/{}", process.pid())).unwrap();
-            assert_eq!((owner.uid(), owner.gid()), expected, "{name} {flags:?}");
-        }
     }
 }
 
@@ -193,11 +193,12 @@ async fn each_command_of_the_image_starts_with_its_pods_flags() {
 }
 
 #[tokio::test]
-#[ignore = "needs root, on Linux"]
-async fn as_root_only_the_termination_handler_stays_root() {
+#[ignore = "needs root"]
+async fn as_root_each_command_starts_as_its_pods_user() {
     let image = Image::assemble();
-    for (command, flags, named, expected) in PODS {
-        let users = (named.unwrap_or(image.user()), expected);
+    for (command, flags, named, owner) in PODS {
+        let argument = (owner == ROOT).then_some("0");
+        let users = (named.unwrap_or(image.user(argument)), owner);
         image.start(command, flags, Some(users)).await;
     }
 }

@@ -70,7 +70,12 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
         ("openshift", &openshift[..]),
         (
             "gardener",
-            &[Job::GardenerControl, Job::LeaderElection, Job::Diagnostics],
+            &[
+                Job::GardenerControl,
+                Job::GardenerBeside,
+                Job::LeaderElection,
+                Job::Diagnostics,
+            ],
         ),
         ("gardener-target", &[Job::GardenerTarget]),
         (
@@ -144,9 +149,6 @@ async fn each_deployment_agrees_with_its_settings() {
         }
         assert_eq!(settings["api"], overlay);
         assert_eq!(settings["hold"], json!(["all"]), "{overlay}");
-        // The image starts as root, so a pod that names no user starts only on OpenShift.
-        let user = &pod["securityContext"]["runAsUser"];
-        assert_eq!(*user == 65532, overlay != "openshift");
     }
 }
 
