@@ -170,13 +170,21 @@ async fn gardener() {
     world.until_true("the orphan has gone too", is_empty).await;
 
     stop(world).await;
-    let jobs = [Job::GardenerControl, Job::LeaderElection];
+    let jobs = [
+        Job::GardenerControl,
+        Job::GardenerBeside,
+        Job::LeaderElection,
+    ];
     // The legacy classes are not served here.
     let is_legacy =
         |need: &str| need.ends_with("machineclasses") && !need.ends_with(" machineclasses");
+    // Nor need the brake keep a ledger.
+    let ledger = ["get secrets", "create secrets", "update secrets"];
     deployed
         .account
-        .has_used(&world.plane, &jobs, is_legacy)
+        .has_used(&world.plane, &jobs, |need| {
+            is_legacy(need) || ledger.contains(&need)
+        })
         .await;
     let target = deployed.in_target.as_ref().zip(world.target_plane.as_ref());
     let (account, plane) = target.unwrap();
