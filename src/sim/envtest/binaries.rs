@@ -40,6 +40,28 @@ impl Binaries {
         Search::from_environment().run().await
     }
 
+    /// Another program that tests need: the one on `PATH`, or else that of a conda-forge package.
+    pub async fn other(name: &str, package: &str) -> Result<PathBuf> {
+        let search = Search::from_environment();
+        if let Some(found) = program(name, &search.path) {
+            return Ok(found);
+        }
+        let action = format!("find {name}");
+        let cache = search.cache.ok_or("set HOME or XDG_CACHE_HOME");
+        let cache = cache.cannot(&action)?;
+        let _lock = lock(&cache).await?;
+        let prefix = cache.join(package.replace('=', "-"));
+        if !prefix.join(COMPLETE).exists() {
+            let mut tools = CONDA_TOOLS.iter();
+            let tool = tools.find_map(|tool| program(tool, &search.path));
+            let tool = tool.ok_or("put it or micromamba on PATH").cannot(&action)?;
+            let _ = fs::remove_dir_all(&prefix);
+            conda_install(&tool, &prefix, &[package]).await?;
+            fs::write(prefix.join(COMPLETE), "").cannot("write to the cache")?;
+        }
+        Ok(prefix.join("bin").join(name))
+    }
+
     fn within(folders: &[PathBuf], source: Source) -> Option<Self> {
         let api_server = program("kube-apiserver", folders)?;
         Some(Self {
@@ -125,7 +147,7 @@ impl Search {
             let _ = fs::remove_dir_all(prefix);
             let installed = match (source, &self.archive) {
                 (Source::Conda(tool), _) => match program(tool, &self.path) {
-                    Some(tool) => conda_install(&tool, prefix).await,
+                    Some(tool) => conda_install(&tool, prefix, &CONDA_PACKAGES).await,
                     None => continue,
                 },
                 (_, Some(archive)) => archive.unpack_into(&prefix.join("bin")).await,
@@ -163,7 +185,7 @@ async fn lock(cache: &Path) -> Result<File> {
     }
 }
 
-async fn conda_install(tool: &Path, prefix: &Path) -> Result<()> {
+async fn conda_install(tool: &Path, prefix: &Path, packages: &[&str]) -> Result<()> {
     let log = prefix.with_file_name("install.log");
     let _ = fs::remove_file(&log);
     let mut install = Process::spawn(tool, &log, |command| {
@@ -177,7 +199,7 @@ async fn conda_install(tool: &Path, prefix: &Path) -> Result<()> {
                 "-p",
             ])
             .arg(prefix)
-            .args(CONDA_PACKAGES)
+            .args(packages)
     })?;
     if install.exited().await.success() {
         Ok(())
