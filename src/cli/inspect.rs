@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::output::Output;
 use crate::telemetry::logs;
 use crate::tools::Namespaces::{self, AsController, AsKubectl};
-use crate::tools::{ClusterFlags, Report, Session, ToolError, audit, explain, preflight};
+use crate::tools::{ClusterFlags, Install, Report, Session, ToolError, audit, explain, preflight};
 
 #[derive(clap::Args)]
 struct Common {
@@ -34,8 +34,7 @@ pub struct Audit {
 
 #[derive(clap::Args)]
 pub struct Explain {
-    /// Its name; for Cluster API, the GCPMachine's
-    #[arg(required_unless_present = "selector")]
+    /// Its name; for Cluster API, the GCPMachine's. With no name and no selector, the stuck Machines are listed
     machine: Option<String>,
     #[command(flatten)]
     common: Common,
@@ -48,6 +47,9 @@ pub struct Explain {
     /// Go by the objects alone, and ask the cloud nothing
     #[arg(long)]
     no_cloud: bool,
+    /// In the list: how long a creation or a deletion may take that names no obstacle
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
+    stuck_after: Duration,
     /// How long to wait for each answer of the cloud
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -57,6 +59,17 @@ pub struct Explain {
 pub struct Preflight {
     #[command(flatten)]
     common: Common,
+    /// Before the install: check the account, roles and settings in what kubectl kustomize or helm template prints; - is stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "user")]
+    manifests: Option<PathBuf>,
+    /// The same for the cluster that has the Nodes
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "target_kubeconfig",
+        conflicts_with = "target_user"
+    )]
+    target_manifests: Option<PathBuf>,
     /// How long to wait for each answer of a cloud
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -64,7 +77,9 @@ pub struct Preflight {
 
 pub fn audit(arguments: &Audit) -> Result<(), Failure> {
     let audit = async |it: &Session| audit::audit(it, arguments.stuck_after).await;
-    arguments.common.run(AsKubectl, arguments.timeout, audit)
+    arguments
+        .common
+        .run(None, AsKubectl, arguments.timeout, audit)
 }
 
 pub fn explain(arguments: &Explain) -> Result<(), Failure> {
@@ -79,24 +94,42 @@ pub fn explain(arguments: &Explain) -> Result<(), Failure> {
         controller: arguments.controller.as_ref(),
         token: token.as_deref().map(str::trim),
         ask_cloud: !arguments.no_cloud,
+        stuck_after: arguments.stuck_after,
     };
     let explain = async |it: &Session| explain::explain(it, question).await;
-    arguments.common.run(AsKubectl, arguments.timeout, explain)
+    arguments
+        .common
+        .run(None, AsKubectl, arguments.timeout, explain)
 }
 
-pub fn preflight(Preflight { common, timeout }: &Preflight) -> Result<(), Failure> {
-    common.run(AsController, *timeout, preflight::preflight)
+pub fn preflight(arguments: &Preflight) -> Result<(), Failure> {
+    let read = |path: &Option<PathBuf>| {
+        path.as_deref()
+            .map(Install::read)
+            .transpose()
+            .map_err(Failure::usage)
+    };
+    let (install, in_target) = (
+        read(&arguments.manifests)?,
+        read(&arguments.target_manifests)?,
+    );
+    let installs = [install.as_ref(), in_target.as_ref()];
+    let preflight = async |it: &Session| preflight::preflight(it, installs).await;
+    arguments
+        .common
+        .run(install.as_ref(), AsController, arguments.timeout, preflight)
 }
 
 impl Common {
     fn run<R: Report>(
         &self,
+        install: Option<&Install>,
         usual: Namespaces,
         timeout: Duration,
         command: impl AsyncFnOnce(&Session) -> Result<R, ToolError>,
     ) -> Result<(), Failure> {
         logs::init(Level::ERROR, false);
-        match Session::run(&self.cluster, usual, timeout, command) {
+        match Session::run(&self.cluster, install, usual, timeout, command) {
             Ok(report) => self.output.report(&report),
             Err(error) if error.is_usage() => Err(Failure::usage(error)),
             Err(error) => Err(Failure::job(error)),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blocked, Text, Time};
+use super::{Blocked, Obstacle, Text, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
@@ -10,6 +10,9 @@ pub struct Wait {
     pub reason: Text,
     pub message: String,
     pub since: Option<Time>,
+    /// Set where more is known than the reason says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    obstacle: Option<Obstacle>,
 }
 
 impl Wait {
@@ -18,7 +21,13 @@ impl Wait {
             reason: reason.into(),
             message: message.into(),
             since: None,
+            obstacle: None,
         }
+    }
+
+    pub fn obstacle(&self) -> Obstacle {
+        self.obstacle
+            .unwrap_or_else(|| Obstacle::of_reason(&self.reason))
     }
 
     pub fn since(self, since: Option<Time>) -> Self {
@@ -28,7 +37,10 @@ impl Wait {
 
 impl From<&Blocked> for Wait {
     fn from(blocked: &Blocked) -> Self {
-        Self::new(blocked.reason(), blocked.to_string())
+        Self {
+            obstacle: Some(blocked.into()),
+            ..Self::new(blocked.reason(), blocked.to_string())
+        }
     }
 }
 

@@ -62,6 +62,19 @@ impl ObjectCache {
         self.json.borrow_mut().insert((resource, key), found);
     }
 
+    /// The JSON of every object of this kind that has been read. `group` ends in a slash.
+    pub fn all(&self, group: &str, kind: &str) -> Vec<Arc<String>> {
+        let found = |((resource, _), json): (&Key, &Related<String>)| match json {
+            Related::Found(json)
+                if resource.kind == kind && resource.api_version.starts_with(group) =>
+            {
+                Some(json.clone())
+            }
+            _ => None,
+        };
+        self.json.borrow().iter().filter_map(found).collect()
+    }
+
     pub fn namespaces_of_secrets(&self) -> BTreeSet<Text> {
         let json = self.json.borrow();
         let secrets = json.keys().filter(|it| it.0 == SecretObject::RESOURCE);

@@ -25,19 +25,28 @@ pub enum ToolError {
     NoMatch { kind: &'static str, place: String },
     #[error("{0} namespaces have a {1} {2:?}; choose one with -n")]
     Ambiguous(usize, &'static str, String),
-    #[error("{0} Machines match, and the limit is {1}; narrow the selector, or run drover audit")]
+    #[error(
+        "{0} Machines match, and the limit is {1}; narrow the selector, or leave it out to list the stuck ones"
+    )]
     TooMany(usize, usize),
     #[error("Gardener keeps each cluster's Machines in one namespace; name it with -n")]
     NoNamespace,
     #[error("name the cluster that has the Nodes with --target-kubeconfig")]
     NoTarget,
+    /// The file, and what is wrong with it.
+    #[error("{0}: {1}")]
+    Manifests(String, String),
 }
 
 impl ToolError {
     pub fn is_usage(&self) -> bool {
         match self {
             Self::Start(error) => error.is_usage(),
-            Self::Config(_) | Self::Ambiguous(..) | Self::TooMany(..) | Self::NoNamespace => true,
+            Self::Config(_)
+            | Self::Manifests(..)
+            | Self::Ambiguous(..)
+            | Self::TooMany(..)
+            | Self::NoNamespace => true,
             _ => false,
         }
     }

@@ -5,14 +5,17 @@ pub mod audit;
 mod cache;
 mod error;
 pub mod explain;
+mod install;
 mod leases;
 pub mod preflight;
 mod report;
 mod session;
+mod settings;
 mod snapshot;
 pub mod validate;
 mod vm;
 
 pub use self::error::ToolError;
-pub use self::report::Report;
+pub use self::install::Install;
+pub use self::report::{Report, shell_word};
 pub use self::session::{ClusterFlags, Namespaces, Session};

@@ -18,6 +18,15 @@ pub fn only_if(condition: bool, text: &str) -> &str {
     if condition { text } else { "" }
 }
 
+/// Quoted for a shell, if it needs that.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "/._-".contains(letter);
+    match word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
 /// `1 fault`, `2 faults`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", only_if(count != 1, "s"))

@@ -30,7 +30,8 @@ pub struct Kinds {
     pub machine: Resource,
     pub templates: Vec<Resource>,
     samples: fn(&[Value]) -> Vec<Sample>,
-    parse: fn(&str, Option<&Text>, &Selector) -> serde_json::Result<Machine>,
+    /// Takes the namespace and the selector that were asked for, and `act_on`.
+    parse: fn(&str, Option<&Text>, &Selector, &Selector) -> serde_json::Result<Machine>,
 }
 
 impl Kinds {
@@ -48,13 +49,14 @@ impl Kinds {
             machine: R::Machine::RESOURCE,
             templates: R::templates(),
             samples: R::samples,
-            parse: |json, namespace, selector| {
+            parse: |json, namespace, selector, act_on| {
                 let object = R::Machine::parse(json)?;
                 let meta = object.meta().clone();
                 Ok(Machine {
                     title: format!("{} {}", R::Machine::RESOURCE.kind, meta.key),
                     is_selected: namespace.is_none_or(|it| *it == meta.key.namespace)
                         && selector.matches(R::labels(&object)),
+                    is_excluded: !act_on.matches(R::labels(&object)),
                     meta,
                     record: R::record(&object),
                     stored: R::stored_id(&object),
@@ -70,6 +72,8 @@ pub struct Machine {
     pub title: String,
     /// Whether `-n` and `-l` take it in.
     pub is_selected: bool,
+    /// Whether `act_on` leaves it out.
+    pub is_excluded: bool,
     pub meta: Meta,
     pub record: Record,
     pub stored: Option<(Place, InstanceId)>,
@@ -145,8 +149,10 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Self, ToolError> {
         let Kinds { machine, parse, .. } = Kinds::of(session);
         let (chosen, selector) = (session.namespace.clone(), session.selector.clone());
+        let act_on = session.config.act_on.clone();
         let read = move |json: &str| {
-            let parsed = parse(json, chosen.as_ref(), &selector).inspect(|it| also(json, it));
+            let parsed =
+                parse(json, chosen.as_ref(), &selector, &act_on).inspect(|it| also(json, it));
             Ok(parsed.map_err(|error| {
                 let object = serde_json::from_str(json).unwrap_or_default();
                 ToolError::Unreadable {
@@ -179,9 +185,8 @@ impl<'a> Snapshot<'a> {
         let (session, mut templates, mut unread) = (self.session, Vec::new(), Vec::new());
         let kinds = Kinds::of(session);
         for resource in kinds.templates {
-            let api = session.api(resource, false, session.namespace.as_ref());
-            match api.list(named(None), |it| serde_json::from_str(it)).await {
-                Ok(found) => templates.extend::<Vec<Value>>(found),
+            match session.templates(resource).await {
+                Ok(found) => templates.extend(found),
                 Err(KubeError::NotFound(_)) => {}
                 Err(error) => unread.push(ToolError::List(resource.plural, error)),
             }
@@ -199,7 +204,8 @@ impl<'a> Snapshot<'a> {
             metadata.insert("uid".into(), uuid::Uuid::new_v4().to_string().into());
         }
         let (session, json) = (self.session, sample.machine.to_string());
-        let parsed = (Kinds::of(session).parse)(&json, None, &session.selector);
+        let parsed =
+            (Kinds::of(session).parse)(&json, None, &session.selector, &session.config.act_on);
         let mut machine = parsed.map_err(|error| ToolError::Unreadable {
             object: sample.origin.clone(),
             cause: sample.faults.first().cloned().unwrap_or(error.to_string()),

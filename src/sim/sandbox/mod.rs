@@ -190,15 +190,6 @@ Ctrl-C stops everything."
     }
 }
 
-/// As one shell word.
 fn quoted(path: &Path) -> String {
-    let path = path.display().to_string();
-    if path
-        .chars()
-        .all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter))
-    {
-        path
-    } else {
-        format!("'{}'", path.replace('\'', r"'\''"))
-    }
+    crate::tools::shell_word(&path.to_string_lossy())
 }

@@ -7,12 +7,14 @@ use http::StatusCode;
 use serde::Serialize;
 use url::Url;
 
+use super::objects::excluded;
 use crate::cloud::http::{install_crypto, is_loopback};
 use crate::config::Api;
 use crate::model::{Cloud, Controllers, Meta, Wait};
 use crate::telemetry::debug_endpoint::{ActorState, Duty};
 use crate::tools::leases::{self, Holder, LeaseStatus};
 use crate::tools::session::Session;
+use crate::tools::settings::Source;
 
 const TIMEOUT: Duration = Duration::from_secs(6);
 const MAX_REPLY: usize = 1 << 20;
@@ -48,7 +50,8 @@ pub enum Unreached {
 /// With no config to say so, the controller may manage every namespace or just the Machine's.
 pub async fn leases(session: &Session, machine: &Meta, cloud: Option<Cloud>) -> Vec<LeaseStatus> {
     let (config, own) = (&session.config, Some(&machine.key.namespace));
-    let guesses = match config.namespace.as_ref() {
+    let is_known = !matches!(session.settings, Source::Defaults(_) | Source::Unknown(_));
+    let guesses = match config.namespace.as_ref().filter(|_| is_known) {
         _ if !config.leader_election.enabled => vec![],
         None if session.choice.api() != Api::Gardener => vec![None, own],
         named => vec![named.or(own)],
@@ -70,19 +73,24 @@ pub async fn leases(session: &Session, machine: &Meta, cloud: Option<Cloud>) -> 
     first.unwrap_or_default()
 }
 
-/// With no `url`, it tries the config's metrics address.
+/// With no `url`, it tries the metrics address of `--config`. That of the cluster's settings is a pod's.
 pub async fn ask(
     session: &Session,
     url: Option<&Url>,
     token: Option<&str>,
     machine: &Meta,
 ) -> Result<ActorState, Unreached> {
-    let configured = session.config.metrics_address.and_then(|mut address| {
-        if address.ip().is_unspecified() {
-            address.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        Url::parse(&format!("http://{address}")).ok()
-    });
+    let is_local = matches!(session.settings, Source::File(_));
+    let configured = session
+        .config
+        .metrics_address
+        .filter(|_| is_local)
+        .and_then(|mut address| {
+            if address.ip().is_unspecified() {
+                address.set_ip(Ipv4Addr::LOCALHOST.into());
+            }
+            Url::parse(&format!("http://{address}")).ok()
+        });
     let mut url = url.cloned().or(configured).ok_or(Unreached::NoAddress)?;
     let origin = url.origin().ascii_serialization();
     if let Ok(mut path) = url.path_segments_mut() {
@@ -131,25 +139,27 @@ async fn get(url: Url, token: Option<&str>) -> reqwest::Result<reqwest::Response
     }
 }
 
+pub fn no_leader(leases: &[LeaseStatus]) -> Option<Wait> {
+    let is_vacant = |it: &_| matches!(it, Holder::Absent | Holder::Free | Holder::Expired(_));
+    let first = leases
+        .first()
+        .filter(|_| leases.iter().all(|it| is_vacant(&it.holder)))?;
+    let wait = Wait::new(
+        "NoLeader",
+        format!("no controller holds Lease {}", first.lease),
+    );
+    Some(wait.since(leases.iter().filter_map(|it| it.renewed).max()))
+}
+
 impl Controller {
     pub fn waits(&self) -> Vec<Wait> {
-        let is_vacant = |it: &_| matches!(it, Holder::Absent | Holder::Free | Holder::Expired(_));
-        let mut waits = Vec::new();
-        if let Some(LeaseStatus { lease, .. }) = self.leases.first()
-            && self.leases.iter().all(|it| is_vacant(&it.holder))
-            && self.actor.iter().all(|it| it.duty == Duty::Standby)
-        {
-            let wait = Wait::new("NoLeader", format!("no controller holds Lease {lease}"));
-            waits.push(wait.since(self.leases.iter().filter_map(|it| it.renewed).max()));
-        }
+        let is_idle = self.actor.iter().all(|it| it.duty == Duty::Standby);
+        let mut waits = Vec::from_iter(no_leader(&self.leases).filter(|_| is_idle));
         let Some(actor) = &self.actor else {
             return waits;
         };
         waits.extend(actor.blocked.clone());
-        if actor.duty == Duty::Excluded {
-            let message = "act_on in drover's config does not match its labels";
-            waits.push(Wait::new("Excluded", message));
-        }
+        waits.extend((actor.duty == Duty::Excluded).then(excluded));
         if let Some(request) = &actor.request
             && let (Some(place), Some(limit)) = (request.place, &request.limited_by)
         {

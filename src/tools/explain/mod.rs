@@ -1,15 +1,22 @@
 //! `drover explain`: one Machine beside its VM and its Node, and all that it waits for.
 
 mod controller;
+mod events;
+mod objects;
 mod pods;
 mod report;
+mod stuck;
 mod waits;
+mod way_out;
+
+use std::time::Duration;
 
 use futures::future::{TryFutureExt, join_all};
-use serde::Deserialize;
 use url::Url;
 
 use self::controller::Controller;
+use self::events::LastEvents;
+use self::objects::{Findings, Owners};
 use self::report::{Column, Explanation, Explanations, Seen};
 use self::waits::Waits;
 use super::error::ToolError;
@@ -17,20 +24,20 @@ use super::session::{Session, having};
 use super::snapshot::{Kinds, Machine, Snapshot};
 use super::vm::{self, VmStatus};
 use crate::api::inspect::{Identity, Unread};
-use crate::k8s::EVENTS;
 use crate::lifecycle::History;
-use crate::model::{Blocked, Metadata, Power, Time, Wait};
+use crate::model::{Blocked, Obstacle, Power, Wait};
 
-/// Each costs several calls. More than this is a job for `drover audit`.
+/// Each costs several calls.
 const MAX_MACHINES: usize = 50;
 
 pub struct Question<'a> {
-    /// With none, every Machine that the selector matches.
+    /// With none, every Machine that the selector matches; with no selector either, the stuck ones.
     pub name: Option<&'a str>,
     pub controller: Option<&'a Url>,
     /// For the controller. The kubeconfig's own is never sent there.
     pub token: Option<&'a str>,
     pub ask_cloud: bool,
+    pub stuck_after: Duration,
 }
 
 pub async fn explain(session: &Session, asked: Question<'_>) -> Result<Explanations, ToolError> {
@@ -40,6 +47,9 @@ pub async fn explain(session: &Session, asked: Question<'_>) -> Result<Explanati
     match (asked.name, snapshot.selected().count()) {
         (Some(_), 0) if !snapshot.unreadable.is_empty() => Err(snapshot.unreadable.remove(0)),
         (Some(name), 0) => Err(ToolError::NotFound(kind, name.into(), place)),
+        (None, _) if session.selector.is_empty() => Ok(Explanations::Stuck(
+            stuck::list(&snapshot, asked.stuck_after).await,
+        )),
         (None, 0) => Err(ToolError::NoMatch { kind, place }),
         (Some(name), count @ 2..) => Err(ToolError::Ambiguous(count, kind, name.into())),
         (_, count) if count > MAX_MACHINES => Err(ToolError::TooMany(count, MAX_MACHINES)),
@@ -56,18 +66,12 @@ pub async fn explain(session: &Session, asked: Question<'_>) -> Result<Explanati
 
 async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -> Explanation {
     let (session, meta, record) = (snapshot.session, &machine.meta, &machine.record);
-    let (view, reconciler) = (snapshot.view(meta), &machine.reconciler);
-    let is_new = !record.provisioned && meta.deleted.is_none();
-    let read = || {
-        let lack = is_new
-            .then(|| reconciler.launch_args(&view)?.err())
-            .flatten();
-        let obstacle = reconciler.first_obstacle(&view);
-        (reconciler.identity(&view), obstacle, lack)
-    };
-    let (identity, obstacle, lack) = snapshot.settle(read).await;
+    let findings = snapshot
+        .settle(|| Findings::read(snapshot, machine, true))
+        .await;
+    let (identity, owners) = (&findings.identity, Owners::of(snapshot));
     let looking = async {
-        match &identity {
+        match identity {
             Ok(identity) if asked.ask_cloud => find_vm(snapshot, machine, identity).await,
             _ => VmStatus::default(),
         }
@@ -81,7 +85,7 @@ async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -
         unreached: actor.as_ref().err().map(ToString::to_string),
         actor: actor.ok(),
     };
-    let why_unknown = match &identity {
+    let why_unknown = match identity {
         Ok(_) if asked.ask_cloud => vm.why_unknown().map(Blocked::to_string),
         Ok(_) => Some("--no-cloud was given".to_owned()),
         Err(Unread::Foreign) => Some("the Machine is for another controller".to_owned()),
@@ -91,23 +95,19 @@ async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -
     // What knows best comes first, as a repeat only adds its time.
     let mut waits = Waits::default();
     waits.add("controller", controller.waits());
-    waits.add("objects", obstacle.as_ref().map(Wait::from));
-    let foreign = Wait::new("OtherController", "it is for no cloud that drover drives");
-    match identity {
-        Ok(_) => waits.add("objects", lack),
-        Err(Unread::Waits(wait)) => waits.add("objects", [wait]),
-        Err(Unread::Foreign) => waits.add("objects", [foreign]),
-    }
+    waits.add("settings", objects::of_settings(snapshot, machine));
+    waits.add("objects", findings.waits());
     waits.add("cloud", in_cloud(&vm, meta.deleted.is_some()));
-    let node = find_node(session, machine, &vm, &mut waits).await;
-    if meta.deleted.is_some() && !record.foreign_finalizers.is_empty() {
-        let names = record.foreign_finalizers.join(", ");
-        let wait = Wait::new("Finalizer", format!("it has the finalizers {names}"));
-        waits.add("objects", [wait]);
-    }
+    let owner = owners.draining(machine);
+    let node = find_node(session, machine, &vm, owner.is_some(), &mut waits).await;
+    waits.add("objects", objects::finalizers(machine));
     waits.add("status", record.stated.clone());
-    if record.stated.is_none() && (is_new || meta.deleted.is_some()) {
-        waits.add("event", last_warning(session, machine).await);
+    waits.add("status", owner.map(|it| it.wait()));
+    if record.stated.is_none() && (objects::is_new(machine) || meta.deleted.is_some() || vm.missing)
+    {
+        let only = having("involvedObject.uid", &meta.uid);
+        let events = LastEvents::list(session, Some(&meta.key.namespace), only).await;
+        waits.add("event", events.warning(meta));
     }
     Explanation {
         now: session.clients.now(),
@@ -120,7 +120,7 @@ async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -
         },
         duplicates: vm.duplicates,
         node,
-        waits: waits.finish(meta.deleted),
+        waits: owners.finish(snapshot, machine, waits),
         controller,
     }
 }
@@ -160,7 +160,14 @@ fn in_cloud(vm: &VmStatus, deleting: bool) -> Option<Wait> {
 }
 
 /// Also adds what the Node, or the lack of one, keeps the Machine waiting for.
-async fn find_node(session: &Session, machine: &Machine, vm: &VmStatus, waits: &mut Waits) -> Seen {
+/// `is_drained_by_owner` is for a drain that is not drover's.
+async fn find_node(
+    session: &Session,
+    machine: &Machine,
+    vm: &VmStatus,
+    is_drained_by_owner: bool,
+    waits: &mut Waits,
+) -> Seen {
     let (record, instance) = (&machine.record, vm.instance.as_deref());
     let has_no_clue = record.node.is_none() && record.provider_id.is_empty() && instance.is_none();
     let nodes = match session.sees_nodes {
@@ -172,10 +179,16 @@ async fn find_node(session: &Session, machine: &Machine, vm: &VmStatus, waits: &
         Ok(nodes) => vm::nodes_of([(machine, instance)], &nodes).pop(),
         Err(error) => return Seen::Unknown(error.to_string()),
     };
-    match (&node, machine.meta.deleted) {
-        (Some(node), Some(deleted)) if !record.drained => {
-            waits.add("objects", pods::waits(session, node, deleted).await);
-        }
+    let deleted = machine.meta.deleted;
+    let is_draining = is_drained_by_owner
+        || (deleted.is_some() && !record.drained)
+        || (deleted.is_none()
+            && record
+                .stated
+                .iter()
+                .any(|it| it.obstacle() == Obstacle::Drain));
+    match (&node, deleted) {
+        (Some(node), _) if is_draining => pods::add_waits(session, node, deleted, waits).await,
         (None, None) if record.provisioned && !vm.missing => {
             let wait = Wait::new("NoNode", "no Node has registered for its VM");
             waits.add("objects", [wait.since(instance.map(|it| it.started))]);
@@ -183,24 +196,4 @@ async fn find_node(session: &Session, machine: &Machine, vm: &VmStatus, waits: &
         _ => {}
     }
     node.map_or(Seen::Absent, |node| Seen::Found(Column::of_node(&node)))
-}
-
-/// Some Machines have no conditions, so this is the only place for a cloud's refusal.
-async fn last_warning(session: &Session, Machine { meta, .. }: &Machine) -> Option<Wait> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Event {
-        metadata: Metadata,
-        r#type: String,
-        message: String,
-        first_timestamp: Option<Time>,
-        last_timestamp: Option<Time>,
-    }
-    let api = session.api(EVENTS, false, Some(&meta.key.namespace));
-    let only = having("involvedObject.uid", &meta.uid);
-    let events = api.list(only, |it| serde_json::from_str(it)).await.ok()?;
-    let order = |it: &Event| (it.last_timestamp, it.metadata.meta().version);
-    let last = events.into_iter().max_by_key(order)?;
-    let is_current = last.r#type == "Warning" && last.first_timestamp >= meta.deleted;
-    is_current.then(|| Wait::new("Warning", last.message).since(last.first_timestamp))
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::controller::Controller;
+use super::stuck::Stuck;
 use super::waits::Entry;
 use crate::model::{Instance, Text, Time};
 use crate::node::{Node, instance_in, internal_ips};
@@ -16,6 +17,7 @@ use crate::tools::vm::readiness;
 pub enum Explanations {
     One(Box<Explanation>),
     Many { items: Vec<Explanation> },
+    Stuck(Stuck),
 }
 
 #[derive(Serialize)]
@@ -138,11 +140,11 @@ impl Explanation {
             let ids = self.duplicates.join(", ");
             lines.push(format!("More VMs carry its name: {ids}"));
         }
-        for Entry { wait, release, .. } in &self.waits {
+        for Entry { wait, way_out, .. } in &self.waits {
             lines.push(format!("Waits for {}: {}", wait.reason, wait.message));
             let since = wait.since.map(|time| self.moment(time));
             lines.extend(since.map(|time| format!("  since:       {time}")));
-            lines.push(format!("  released by: {release}"));
+            lines.extend(way_out.lines());
         }
         if self.waits.is_empty() {
             lines.push("Nothing is known to hold it back.".to_owned());
@@ -182,6 +184,7 @@ impl Report for Explanations {
     fn lines(&self) -> Vec<String> {
         match self {
             Self::One(only) => only.lines(),
+            Self::Stuck(stuck) => stuck.lines(),
             Self::Many { items } => {
                 Vec::from_iter(items.iter().map(Explanation::lines)).join(&String::new())
             }

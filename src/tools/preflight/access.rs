@@ -1,10 +1,11 @@
-//! Whether the cluster serves what drover uses, and lets this user do all that drover does.
+//! Whether the cluster serves what drover uses, and lets drover's account do all that drover does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::{join_all, try_join_all};
-use serde_json::json;
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
+use super::account::Account;
 use super::check::{Check, Verdict};
 use crate::api::Target;
 use crate::api::gardener::class::ClassKind;
@@ -16,9 +17,10 @@ use crate::tools::report::counted;
 use crate::tools::session::Session;
 use crate::tools::snapshot::Kinds;
 
-/// `referred` are the namespaces of the Machines and of what they refer to.
+/// The second of `accounts` is for the target cluster, if that is another. `referred` are the namespaces of the Machines and of what they refer to.
 pub async fn check(
     session: &Session,
+    accounts: &[Account<'_>],
     leases_in: Option<&Text>,
     leases: &[&str],
     referred: &BTreeSet<Text>,
@@ -37,7 +39,7 @@ pub async fn check(
     let mut permissions = needed(&jobs);
     let mut checks = crds(session, &mut permissions).await;
     if omits_target {
-        let detail = "not checked; name it with --target-kubeconfig or --config";
+        let detail = "not checked; name it with --target-kubeconfig";
         checks.push(Verdict::Warning.on("rbac", "the target cluster", detail));
     }
 
@@ -56,7 +58,10 @@ pub async fn check(
     };
     let each = |it: &Permission| std::iter::repeat(*it).zip(namespaces(it));
     let asked = Vec::from_iter(permissions.iter().flat_map(each));
-    let answers = asked.iter().map(|it| allows(session, it, leases));
+    let place_of = |it: &Permission| usize::from(it.in_target && accounts.len() > 1);
+    let answers = asked
+        .iter()
+        .filter_map(|it| Some(allows(accounts.get(place_of(&it.0))?, it, leases)));
     let cluster_of = |permission: &Permission| match target {
         Target::Apart(_) if permission.in_target => "the target cluster",
         _ => "the cluster",
@@ -89,34 +94,60 @@ pub async fn check(
         let detail = format!("cannot ask what is allowed: {error}");
         checks.push(Verdict::Failed.on("rbac", cluster, detail));
     }
-    if refused.is_empty() && unknown.is_empty() {
-        let detail = "all are granted to this user; --as checks another";
-        checks.push(Verdict::Ok.on("rbac", counted(asked.len(), "permission"), detail));
+    for (place, account) in accounts.iter().enumerate() {
+        let own = Vec::from_iter(
+            asked
+                .iter()
+                .map(|it| &it.0)
+                .filter(|it| place_of(it) == place),
+        );
+        let is_refused = refused.keys().any(|(it, _)| place_of(it) == place);
+        let (Some(first), false, true) = (own.first(), is_refused, unknown.is_empty()) else {
+            continue;
+        };
+        let (name, cluster) = (account.name(), cluster_of(first));
+        let flags = if place == 0 {
+            "--as or --manifests"
+        } else {
+            "--target-as or --target-manifests"
+        };
+        let (verdict, detail) = match account.may_do_anything().await {
+            true => (
+                Verdict::Warning,
+                format!(
+                    "{name} may do anything in {cluster}, which proves nothing; check drover's account with {flags}"
+                ),
+            ),
+            false => (
+                Verdict::Ok,
+                format!("all are granted to {name} in {cluster}"),
+            ),
+        };
+        checks.push(verdict.on("rbac", counted(own.len(), "permission"), detail));
     }
     checks
 }
 
-/// An access review is a question: the API server stores nothing.
 async fn allows(
-    session: &Session,
+    account: &Account<'_>,
     (permission, namespace): &(Permission, &str),
     leases: &[&str],
 ) -> Result<bool, KubeError> {
     // A role may grant all but the creation of Leases by name.
-    let names = match permission.scope == RbacScope::Leases && permission.verb != "create" {
-        true => leases,
-        false => &[permission.object().unwrap_or_default()],
+    let names = match permission.object() {
+        None if permission.scope == RbacScope::Leases && permission.verb != "create" => leases,
+        object => &[object.unwrap_or_default()],
     };
-    let cluster = session.clients.cluster(permission.in_target);
     let reviews = names.iter().map(|name| {
-        cluster.allows(json!({
-            "verb": permission.verb,
-            "group": permission.group,
-            "resource": permission.resource,
-            "subresource": permission.subresource,
-            "namespace": namespace,
-            "name": name,
-        }))
+        account.may(ResourceAttributes {
+            verb: Some(permission.verb.into()),
+            group: Some(permission.group.into()),
+            resource: Some(permission.resource.into()),
+            subresource: Some(permission.subresource.into()),
+            namespace: Some((*namespace).into()),
+            name: Some((*name).into()),
+            ..Default::default()
+        })
     });
     Ok(!try_join_all(reviews).await?.contains(&false))
 }

@@ -1,26 +1,53 @@
 //! `drover preflight`: whether drover could take over here. It changes nothing.
 
 mod access;
+mod account;
 mod check;
 mod clouds;
+mod control;
+mod grants;
 
 use serde::Serialize;
 
+use self::account::Account;
 use self::check::{Check, Verdict};
 use super::error::ToolError;
-use super::leases::{self, Holder, LeaseStatus};
+use super::install::Install;
+use super::leases::{self, Holder};
 use super::report::{Report, counted, table};
 use super::session::Session;
+use crate::api::Target;
 use crate::manager;
 
 #[derive(Serialize)]
 pub struct Preflight {
     ready: bool,
+    /// As the settings have it.
+    hold: Vec<&'static str>,
     checks: Vec<Check>,
 }
 
-pub async fn preflight(session: &Session) -> Result<Preflight, ToolError> {
+/// `installs` are what is still to be applied: where the Machines are, and where the Nodes are.
+pub async fn preflight(
+    session: &Session,
+    installs: [Option<&Install>; 2],
+) -> Result<Preflight, ToolError> {
     session.require_one_cluster()?;
+    let checks = match account::missing(session).await {
+        Some(failure) => vec![failure],
+        None => check_all(session, installs).await?,
+    };
+    Ok(Preflight {
+        ready: checks.iter().all(|check| check.result != Verdict::Failed),
+        hold: control::holds(session.policy.hold),
+        checks,
+    })
+}
+
+async fn check_all(
+    session: &Session,
+    [install, in_target]: [Option<&Install>; 2],
+) -> Result<Vec<Check>, ToolError> {
     let leases_in = match session.config.leader_election.enabled {
         true => Some(leases::namespace(session, session.namespace.as_ref()).await?),
         false => None,
@@ -28,31 +55,34 @@ pub async fn preflight(session: &Session) -> Result<Preflight, ToolError> {
     let found = clouds::check(session).await;
     let needed = manager::leases::of(session.choice.api(), session.config.policy.controllers);
     let names = Vec::from_iter(needed.iter().map(|lease| lease.name));
-    let mut checks = access::check(session, leases_in.as_ref(), &names, &found.namespaces).await;
+    let mut accounts = vec![Account::new(session, false, install).await];
+    if let Target::Apart(_) = session.policy.gardener.target {
+        accounts.push(Account::new(session, true, in_target).await);
+    }
+    let mut checks = access::check(
+        session,
+        &accounts,
+        leases_in.as_ref(),
+        &names,
+        &found.namespaces,
+    )
+    .await;
+    let (hold, mut has_rival) = (session.policy.hold, false);
     if let Some(namespace) = &leases_in {
         let statuses = leases::read(session, namespace, &needed).await;
         for (lease, status) in needed.iter().zip(statuses) {
             let known = lease.cloud.zip(found.used.as_ref());
             let is_unused = known.is_some_and(|(cloud, used)| !used.contains(&cloud));
-            checks.push(check_lease(status, is_unused));
+            has_rival |= !is_unused && matches!(status.holder, Holder::Foreign(_));
+            checks.push(control::lease(status, is_unused, hold));
         }
     } else {
         let detail = "is off, so nothing keeps drover and another controller from both acting";
         checks.push(Verdict::Warning.on("lease", "leader election", detail));
     }
+    checks.push(control::hold(&session.settings, hold, has_rival));
     checks.extend(found.checks);
-    let ready = checks.iter().all(|check| check.result != Verdict::Failed);
-    Ok(Preflight { ready, checks })
-}
-
-fn check_lease(LeaseStatus { lease, holder, .. }: LeaseStatus, is_unused: bool) -> Check {
-    let (verdict, sequel) = match holder {
-        Holder::Unreadable(_) => (Verdict::Failed, ""),
-        Holder::Foreign(_) if is_unused => (Verdict::Ok, "; its cloud is not in use"),
-        Holder::Foreign(_) => (Verdict::Warning, "; drover stands by until that stops"),
-        _ => (Verdict::Ok, ""),
-    };
-    verdict.on("lease", lease, format!("{holder}{sequel}"))
+    Ok(checks)
 }
 
 impl Report for Preflight {
@@ -72,26 +102,5 @@ impl Report for Preflight {
 
     fn is_clean(&self) -> bool {
         self.ready
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn another_controller_is_in_the_way_only_of_a_cloud_in_use() {
-        let verdict = |holder, is_unused| {
-            let status = LeaseStatus {
-                lease: "ns/leader".into(),
-                holder,
-                renewed: None,
-            };
-            check_lease(status, is_unused).result
-        };
-        assert!(verdict(Holder::Foreign("go".into()), false) == Verdict::Warning);
-        assert!(verdict(Holder::Foreign("go".into()), true) == Verdict::Ok);
-        // drover reads every cloud's Lease before it starts.
-        assert!(verdict(Holder::Unreadable("forbidden".into()), true) == Verdict::Failed);
     }
 }
