@@ -23,13 +23,16 @@ pub use crate::api::Api;
 use crate::api::cluster_api::{Infra, Provider};
 
 impl Scenario {
-    /// Starts the cloud. Must be called within a tokio runtime.
+    /// Starts the cloud, which allows only what a real installation of the API is given. Must be
+    /// called within a tokio runtime.
     pub fn start(api: Api, cloud: Cloud, namespace: &str, settings: Settings) -> Result<Self> {
         let descriptor = cloud.descriptor();
+        let simulator = (descriptor.start)(settings).cannot("start the simulated cloud")?;
+        simulator.permit(simulator.permissions_of(api));
         Ok(Self {
             api,
             namespace: namespace.into(),
-            simulator: (descriptor.start)(settings).cannot("start the simulated cloud")?,
+            simulator,
             descriptor,
             samples: samples(api),
         })
