@@ -91,7 +91,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// `timeout` is for each answer of a cloud. The settings of an `install` outrank the cluster's.
+    /// `timeout` is for each answer of a cloud. The settings are `--config`, or else those of
+    /// the `install`, or else the cluster's.
     pub fn run<T>(
         flags: &ClusterFlags,
         install: Option<&Install>,
@@ -103,11 +104,11 @@ impl Session {
         // Dropping it would wait for a stuck name look-up, which must not hold the exit.
         let io = ManuallyDrop::new(io.worker_threads(1).enable_all().build()?);
         let (source, mut config) = match (install.and_then(Install::settings), &flags.config) {
-            (Some((key, text)), _) => (
+            (Some((key, text)), None) => (
                 Some(Source::ConfigMap(key.clone())),
                 settings::of_config_map(&key, text)?,
             ),
-            (None, Some(path)) => (
+            (_, Some(path)) => (
                 Some(Source::File(path.clone())),
                 ConfigFile::read(path)?.parse()?,
             ),

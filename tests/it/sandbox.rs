@@ -8,9 +8,9 @@ use std::fs;
 use drover::sim::process::{Process, Scratch};
 use kube::config::Kubeconfig;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Objects, drover, eventually, name, phase};
+use crate::support::{Objects, drover, eventually, name, phase, text};
 
 /// A sandbox with a temporary folder of its own, and every process that it was seen to start.
 pub struct Run {
@@ -66,23 +66,21 @@ impl Run {
         code
     }
 
-    /// Waits until the fleet runs, and returns the kubeconfig that is printed.
-    async fn kubeconfig(&mut self) -> Kubeconfig {
+    /// Waits until the fleet runs, and returns the value that it says to export.
+    async fn export(&mut self, variable: &str) -> String {
         let printed = async || {
             self.process.check_running().unwrap();
-            Some(
-                self.process
-                    .log()
-                    .split_once("export KUBECONFIG=")?
-                    .1
-                    .split_once('\n')?
-                    .0
-                    .to_owned(),
-            )
+            let log = self.process.log();
+            let (_, rest) = log.split_once(&format!("export {variable}="))?;
+            Some(rest.split_once('\n')?.0.trim_matches('\'').to_owned())
         };
-        let path = eventually("the sandbox prints its KUBECONFIG", printed).await;
+        eventually(&format!("the sandbox prints its {variable}"), printed).await
+    }
+
+    async fn kubeconfig(&mut self) -> Kubeconfig {
+        let path = self.export("KUBECONFIG").await;
         self.note_descendants();
-        Kubeconfig::read_from(path.trim_matches('\'')).unwrap()
+        Kubeconfig::read_from(path).unwrap()
     }
 
     /// As the printed kubeconfig gives them: a client and its namespace.
@@ -216,6 +214,76 @@ async fn scaling_and_an_unhealthy_node_do_what_a_user_expects_until_ctrl_c() {
     run.process.signal(Signal::INT);
     assert_eq!(run.exit_code().await, Some(0), "{}", run.process.log());
     run.leaves_nothing().await;
+}
+
+/// On a fleet of two, as the sandbox's guide has it. Returns with the Machine replaced.
+async fn hold_a_drain_and_release_it(run: &mut Run, machines: &str) {
+    let (client, namespace) = run.client().await;
+    let objects = |version, kind| Objects::new(&client, version, kind, Some(&namespace));
+    let (deployments, pods) = (objects("apps/v1", "Deployment"), objects("v1", "Pod"));
+    let (web, labels) = (json!({ "name": "web" }), json!({ "app": "web" }));
+    let selector = json!({ "matchLabels": labels });
+    let pod = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "web", "image": "web" }] } });
+    let spec = json!({ "replicas": 2, "selector": selector, "template": pod });
+    deployments.create(&json!({ "metadata": web, "spec": spec })).await.unwrap();
+    let budgets = objects("policy/v1", "PodDisruptionBudget");
+    let spec = json!({ "selector": selector, "minAvailable": 2 });
+    budgets.create(&json!({ "metadata": web, "spec": spec })).await.unwrap();
+    let healthy = async || (budgets.get("web").await.unwrap()?["status"]["currentHealthy"] == 2).then_some(());
+    eventually("both pods are healthy", healthy).await;
+
+    let pod = pods.get("web-0").await.unwrap().unwrap();
+    let node = text(&pod, "/spec/nodeName");
+    objects(machines, "Machine").delete(node).await.unwrap();
+    let (config, cluster) = (run.export("DROVER_CONFIG").await, run.export("KUBECONFIG").await);
+    let flags = ["--config", &config, "--kubeconfig", &cluster, "--target-kubeconfig", &cluster];
+    let explain = async |words: &[&str]| crate::tools::run(&[words, &flags].concat(), b"").await;
+    let is_held = async || {
+        let report = explain(&["explain", "-o", "json"]).await.json();
+        let wait = &report["items"][0]["waits"][0];
+        (wait["reason"] == "Drain" && text(wait, "/message").contains("web-0")).then_some(())
+    };
+    eventually("the drain is held", is_held).await;
+    explain(&["explain", node]).await.expect(0, &["edit poddisruptionbudget web"]);
+
+    let more = json!({ "spec": { "replicas": 3 } });
+    deployments.patch_subresource("scale", "web", &more).await.unwrap();
+    let nodes = Objects::new(&client, "v1", "Node", None);
+    eventually("the Node is replaced, and three pods run", async || {
+        let (nodes, pods) = (nodes.list().await.unwrap(), pods.list().await.unwrap());
+        let runs = |pod: &Value| text(pod, "/status/phase") == "Running" && name(pod) != "web-0";
+        let is_replaced = nodes.len() == 2 && nodes.iter().all(|it| name(it) != node);
+        (is_replaced && pods.len() == 3 && pods.iter().all(runs)).then_some(())
+    })
+    .await;
+    run.reports("2 Running; VMs: 2").await;
+}
+
+#[tokio::test]
+async fn cluster_apis_core_drains_a_machine_and_its_deployment_scales() {
+    let mut run = Run::start(&["--machines", "2", "--api", "cluster-api", "--cloud", "gcp"]);
+    let core = "cluster.x-k8s.io/v1beta1";
+    hold_a_drain_and_release_it(&mut run, core).await;
+    let (client, namespace) = run.client().await;
+    let sets = Objects::new(&client, core, "MachineDeployment", Some(&namespace));
+    let fewer = json!({ "spec": { "replicas": 1 } });
+    sets.patch_subresource("scale", "workers", &fewer).await.unwrap();
+    run.reports("1 Running; VMs: 1").await;
+}
+
+#[tokio::test]
+async fn gardeners_set_is_kept_only_until_its_own_controller_has_the_lease() {
+    let mut run = Run::start(&["--machines", "1", "--api", "gardener"]);
+    let (client, namespace) = run.client().await;
+    let objects = |version, kind| Objects::new(&client, version, kind, Some(&namespace));
+    let sets = objects("machine.sapcloud.io/v1alpha1", "MachineSet");
+    let more = json!({ "spec": { "replicas": 2 } });
+    sets.patch_subresource("scale", "workers", &more).await.unwrap();
+    run.reports("2 Running; VMs: 2").await;
+    let lease = json!({ "metadata": { "name": "machine-controller-manager" }, "spec": { "holderIdentity": "go" } });
+    objects("coordination.k8s.io/v1", "Lease").create(&lease).await.unwrap();
+    let stopped = "is held, so its stand-in has stopped.";
+    run.reports(&format!("Lease {namespace}/machine-controller-manager {stopped}")).await;
 }
 
 #[tokio::test]

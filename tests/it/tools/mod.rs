@@ -23,7 +23,7 @@ pub struct Ran {
 }
 
 impl Ran {
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{self:?}"))
     }
 
@@ -44,7 +44,7 @@ impl Ran {
 }
 
 /// With no environment, so that no real cluster or credential is in its reach.
-async fn run(arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Ran {
+pub async fn run(arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Ran {
     let mut child = Command::new(drover())
         .args(arguments)
         .env_clear()
@@ -73,6 +73,19 @@ pub async fn tool(world: &World, arguments: &[&str]) -> Ran {
         b"",
     )
     .await
+}
+
+/// With no `--config`. The settings in the cluster must name the world's cloud.
+async fn unconfigured(world: &World, arguments: &[&str], input: &str) -> Ran {
+    let cluster = ["--kubeconfig", world.kubeconfig.to_str().unwrap()];
+    run(&[arguments, &cluster].concat(), input.as_bytes()).await
+}
+
+/// The settings Secret, with the world's cloud and this `hold`.
+fn settings_secret(world: &World, hold: &str) -> Value {
+    let clouds = toml::Table::from_iter([("clouds".into(), world.config["clouds"].clone())]);
+    let settings = format!("hold = [{hold:?}]\n{clouds}");
+    world.scenario.secret("drover-settings", "drover.toml", &settings)
 }
 
 /// As [`tool`], for a world whose controller is not running.
