@@ -22,6 +22,7 @@ pub enum Obstacle {
     LagWindow,
     Hook,
     Drain,
+    DrainFailed,
     DrainCap,
     Brake,
     Held,
@@ -71,6 +72,7 @@ impl From<&Blocked> for Obstacle {
             Blocked::LagWindow => Self::LagWindow,
             Blocked::Hook(_) => Self::Hook,
             Blocked::Drain(_) => Self::Drain,
+            Blocked::DrainFailed(_) => Self::DrainFailed,
             Blocked::DrainCap => Self::DrainCap,
             Blocked::Brake(_) => Self::Brake,
             Blocked::Held(_) => Self::Held,
@@ -156,6 +158,11 @@ mod tests {
         let quota = Create(error().with_class(ErrorClass::Quota));
         for (blocked, live, stored) in [
             (quota, Obstacle::Quota, Obstacle::CloudCall),
+            (
+                DrainFailed(String::new()),
+                Obstacle::DrainFailed,
+                Obstacle::Drain,
+            ),
             (DrainCap, Obstacle::DrainCap, Obstacle::Drain),
             (
                 NameTaken("i".into()),

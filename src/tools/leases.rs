@@ -45,23 +45,25 @@ pub async fn namespace(session: &Session, managed: Option<&Text>) -> Result<Text
 }
 
 pub async fn read(session: &Session, namespace: &Text, leases: &[JobLease]) -> Vec<LeaseStatus> {
-    let api = kube::Api::<Lease>::namespaced(session.kube.clone(), namespace);
-    let read = async |JobLease { name, .. }: &JobLease| {
-        let unreadable = |reason| (Holder::Unreadable(reason), None);
-        let timeout = session.policy.timeouts.kubernetes_call;
-        let (holder, renewed) = match tokio::time::timeout(timeout, api.get_opt(name)).await {
-            Ok(Ok(Some(lease))) => judge(lease, session.clients.now()),
-            Ok(Ok(None)) => (Holder::Absent, None),
-            Ok(Err(kube::Error::Api(status))) => unreadable(status.message),
-            _ => unreadable("the API server did not answer".into()),
-        };
-        LeaseStatus {
-            lease: format!("{namespace}/{name}"),
-            holder,
-            renewed,
-        }
-    };
+    let read = |lease: &JobLease| read_one(session, namespace, lease.name);
     futures::future::join_all(leases.iter().map(read)).await
+}
+
+pub async fn read_one(session: &Session, namespace: &Text, name: &str) -> LeaseStatus {
+    let api = kube::Api::<Lease>::namespaced(session.kube.clone(), namespace);
+    let unreadable = |reason| (Holder::Unreadable(reason), None);
+    let timeout = session.policy.timeouts.kubernetes_call;
+    let (holder, renewed) = match tokio::time::timeout(timeout, api.get_opt(name)).await {
+        Ok(Ok(Some(lease))) => judge(lease, session.clients.now()),
+        Ok(Ok(None)) => (Holder::Absent, None),
+        Ok(Err(kube::Error::Api(status))) => unreadable(status.message),
+        _ => unreadable("the API server did not answer".into()),
+    };
+    LeaseStatus {
+        lease: format!("{namespace}/{name}"),
+        holder,
+        renewed,
+    }
 }
 
 fn judge(lease: Lease, now: Time) -> (Holder, Option<Time>) {

@@ -225,18 +225,36 @@ async fn hold_a_drain_and_release_it(run: &mut Run, machines: &str) {
     let selector = json!({ "matchLabels": labels });
     let pod = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "web", "image": "web" }] } });
     let spec = json!({ "replicas": 2, "selector": selector, "template": pod });
-    deployments.create(&json!({ "metadata": web, "spec": spec })).await.unwrap();
+    deployments
+        .create(&json!({ "metadata": web, "spec": spec }))
+        .await
+        .unwrap();
     let budgets = objects("policy/v1", "PodDisruptionBudget");
     let spec = json!({ "selector": selector, "minAvailable": 2 });
-    budgets.create(&json!({ "metadata": web, "spec": spec })).await.unwrap();
-    let healthy = async || (budgets.get("web").await.unwrap()?["status"]["currentHealthy"] == 2).then_some(());
+    budgets
+        .create(&json!({ "metadata": web, "spec": spec }))
+        .await
+        .unwrap();
+    let healthy = async || {
+        (budgets.get("web").await.unwrap()?["status"]["currentHealthy"] == 2).then_some(())
+    };
     eventually("both pods are healthy", healthy).await;
 
     let pod = pods.get("web-0").await.unwrap().unwrap();
     let node = text(&pod, "/spec/nodeName");
     objects(machines, "Machine").delete(node).await.unwrap();
-    let (config, cluster) = (run.export("DROVER_CONFIG").await, run.export("KUBECONFIG").await);
-    let flags = ["--config", &config, "--kubeconfig", &cluster, "--target-kubeconfig", &cluster];
+    let (config, cluster) = (
+        run.export("DROVER_CONFIG").await,
+        run.export("KUBECONFIG").await,
+    );
+    let flags = [
+        "--config",
+        &config,
+        "--kubeconfig",
+        &cluster,
+        "--target-kubeconfig",
+        &cluster,
+    ];
     let explain = async |words: &[&str]| crate::tools::run(&[words, &flags].concat(), b"").await;
     let is_held = async || {
         let report = explain(&["explain", "-o", "json"]).await.json();
@@ -244,10 +262,15 @@ async fn hold_a_drain_and_release_it(run: &mut Run, machines: &str) {
         (wait["reason"] == "Drain" && text(wait, "/message").contains("web-0")).then_some(())
     };
     eventually("the drain is held", is_held).await;
-    explain(&["explain", node]).await.expect(0, &["edit poddisruptionbudget web"]);
+    explain(&["explain", node])
+        .await
+        .expect(0, &["edit poddisruptionbudget web"]);
 
     let more = json!({ "spec": { "replicas": 3 } });
-    deployments.patch_subresource("scale", "web", &more).await.unwrap();
+    deployments
+        .patch_subresource("scale", "web", &more)
+        .await
+        .unwrap();
     let nodes = Objects::new(&client, "v1", "Node", None);
     eventually("the Node is replaced, and three pods run", async || {
         let (nodes, pods) = (nodes.list().await.unwrap(), pods.list().await.unwrap());
@@ -267,7 +290,9 @@ async fn cluster_apis_core_drains_a_machine_and_its_deployment_scales() {
     let (client, namespace) = run.client().await;
     let sets = Objects::new(&client, core, "MachineDeployment", Some(&namespace));
     let fewer = json!({ "spec": { "replicas": 1 } });
-    sets.patch_subresource("scale", "workers", &fewer).await.unwrap();
+    sets.patch_subresource("scale", "workers", &fewer)
+        .await
+        .unwrap();
     run.reports("1 Running; VMs: 1").await;
 }
 
@@ -278,12 +303,20 @@ async fn gardeners_set_is_kept_only_until_its_own_controller_has_the_lease() {
     let objects = |version, kind| Objects::new(&client, version, kind, Some(&namespace));
     let sets = objects("machine.sapcloud.io/v1alpha1", "MachineSet");
     let more = json!({ "spec": { "replicas": 2 } });
-    sets.patch_subresource("scale", "workers", &more).await.unwrap();
+    sets.patch_subresource("scale", "workers", &more)
+        .await
+        .unwrap();
     run.reports("2 Running; VMs: 2").await;
     let lease = json!({ "metadata": { "name": "machine-controller-manager" }, "spec": { "holderIdentity": "go" } });
-    objects("coordination.k8s.io/v1", "Lease").create(&lease).await.unwrap();
+    objects("coordination.k8s.io/v1", "Lease")
+        .create(&lease)
+        .await
+        .unwrap();
     let stopped = "is held, so its stand-in has stopped.";
-    run.reports(&format!("Lease {namespace}/machine-controller-manager {stopped}")).await;
+    run.reports(&format!(
+        "Lease {namespace}/machine-controller-manager {stopped}"
+    ))
+    .await;
 }
 
 #[tokio::test]

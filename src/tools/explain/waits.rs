@@ -49,7 +49,9 @@ impl Waits {
     pub fn finish(self, situation: &Situation<'_>, deleted: Option<Time>) -> Vec<Entry> {
         use Obstacle::*;
         let entry = |(mut wait, source, commands): (Wait, _, _)| {
-            if let Hook | Drain | DrainCap | Budget | Protected | Finalizer = wait.obstacle() {
+            if let Hook | Drain | DrainFailed | DrainCap | Budget | Protected | Finalizer =
+                wait.obstacle()
+            {
                 wait.since = wait.since.or(deleted);
             }
             let mut way_out = situation.way_out(wait.obstacle());

@@ -88,6 +88,7 @@ impl Situation<'_> {
             LagWindow => say("time: the VM shows, or timeouts.lag_window passes. Leave the finalizer on, as a VM may yet come"),
             Hook => edit("its owner removes the hook from spec.lifecycleHooks, or you do", "remove the hook"),
             Drain => self.skip_drain(say("the pods leave, or the drain's deadline passes, if it has one; drover explain NAME shows the budgets that keep them. A drain that waits for its turn needs a higher drain.max_concurrent")),
+            DrainFailed => self.skip_drain(say("you change the budget that can allow no eviction, or mend the API server's error; waiting will not end it")),
             Budget => self.skip_drain(say("more healthy pods of that workload on other Nodes, or a looser budget")),
             DrainCap => self.change_settings("another drain ends, or you raise drain.max_concurrent"),
             Held => self.change_settings("you take it out of `hold`"),

@@ -37,6 +37,8 @@ pub async fn check(
     let exposed = config.metrics_address.filter(|it| !it.ip().is_loopback());
     jobs.extend((exposed.is_some() && !config.insecure_metrics).then_some(Job::Diagnostics));
     let mut permissions = needed(&jobs);
+    // A sidecar stops with its Deployment, and has no need to watch that.
+    permissions.retain(|it| it.resource != "deployments" || !session.settings.is_in_place());
     let mut checks = crds(session, &mut permissions).await;
     if omits_target {
         let detail = "not checked; name it with --target-kubeconfig";

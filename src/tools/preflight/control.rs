@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::check::{Check, Verdict};
+use crate::api::cluster_api::{Infra, Provider};
 use crate::model::Holds;
 use crate::tools::leases::{Holder, LeaseStatus};
 use crate::tools::settings::Source;
@@ -62,6 +63,29 @@ pub fn lease(
     verdict.on("lease", lease, format!("{holder}{sequel}"))
 }
 
+/// The Lease that Cluster API's provider takes when it runs behind `drover api-filter`.
+pub fn filtered(
+    LeaseStatus { lease, holder, .. }: LeaseStatus,
+    drover_leads: bool,
+) -> Option<Check> {
+    let kind = Infra::CLUSTER.kind;
+    let (verdict, sequel) = match holder {
+        Holder::Foreign(_) => (
+            Verdict::Ok,
+            format!("; it runs behind the filter, and reconciles {kind}s"),
+        ),
+        _ if !drover_leads => return None,
+        Holder::Unreadable(_) => (Verdict::Warning, String::new()),
+        _ => (
+            Verdict::Warning,
+            format!(
+                ", so nothing reconciles {kind}s; add the filter to the provider's Deployment, as docs/install/cluster-api.md says"
+            ),
+        ),
+    };
+    Some(verdict.on("lease", lease, format!("{holder}{sequel}")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -90,6 +114,21 @@ mod tests {
         assert!(verdict(Holder::Drover("drover_a".into()), false, none) == Verdict::Ok);
         // drover reads every cloud's Lease before it starts.
         assert!(verdict(Holder::Unreadable("forbidden".into()), true, none) == Verdict::Failed);
+    }
+
+    #[test]
+    fn a_provider_without_the_filter_is_missed_only_once_drover_leads() {
+        let verdict = |holder, drover_leads| {
+            let status = LeaseStatus {
+                lease: "ns/filtered".into(),
+                holder,
+                renewed: None,
+            };
+            filtered(status, drover_leads).map(|it| it.result)
+        };
+        assert!(verdict(Holder::Absent, false).is_none());
+        assert!(verdict(Holder::Expired("go".into()), true) == Some(Verdict::Warning));
+        assert!(verdict(Holder::Foreign("go".into()), true) == Some(Verdict::Ok));
     }
 
     #[test]

@@ -16,7 +16,8 @@ use super::install::Install;
 use super::leases::{self, Holder};
 use super::report::{Report, counted, table};
 use super::session::Session;
-use crate::api::Target;
+use crate::api::cluster_api::{Infra, Provider};
+use crate::api::{Api, Target};
 use crate::manager;
 
 #[derive(Serialize)]
@@ -70,6 +71,13 @@ async fn check_all(
     let (hold, mut has_rival) = (session.policy.hold, false);
     if let Some(namespace) = &leases_in {
         let statuses = leases::read(session, namespace, &needed).await;
+        if session.choice.api() == Api::ClusterApi {
+            let drover_leads = statuses
+                .iter()
+                .any(|it| matches!(it.holder, Holder::Drover(_)));
+            let status = leases::read_one(session, namespace, Infra::FILTERED_LEASE).await;
+            checks.extend(control::filtered(status, drover_leads));
+        }
         for (lease, status) in needed.iter().zip(statuses) {
             let known = lease.cloud.zip(found.used.as_ref());
             let is_unused = known.is_some_and(|(cloud, used)| !used.contains(&cloud));

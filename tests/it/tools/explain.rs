@@ -119,7 +119,10 @@ async fn the_actor_adds_its_place_in_the_queue_and_its_next_retry() {
     world.start_controller();
     let (wait, report) = until_waits(&world, &refused, "CreateFailed").await;
     assert_eq!(wait["obstacle"], "quota");
-    assert!(text(&wait, "/release").contains("raise the quota"), "{wait}");
+    assert!(
+        text(&wait, "/release").contains("raise the quota"),
+        "{wait}"
+    );
     let time = |at| text(&report, at).parse::<jiff::Timestamp>().unwrap();
     let retry =
         time("/controller/actor/next_step").duration_since(time("/controller/actor/blocked/since"));
@@ -229,29 +232,50 @@ async fn with_no_name_the_stuck_are_listed_from_a_few_listings_and_no_call_to_th
     let hooks = json!({ "spec": { "lifecycleHooks": { "preDrain": [{ "name": "quorum", "owner": "etcd" }] } } });
     world.machines().patch(&hooked, &hooks).await.unwrap();
     world.machines().delete(&hooked).await.unwrap();
-    world.until_machine(&hooked, "waits for its hook", |it| says(it, "quorum")).await;
+    world
+        .until_machine(&hooked, "waits for its hook", |it| says(it, "quorum"))
+        .await;
     world.controller().kill();
     for number in 0..30 {
         world.add_machine(&format!("new-{number}")).await;
     }
     let stuck = async |flags: &[&str]| {
-        let report = tool(&world, &[&["explain", "-o", "json"], flags].concat()).await.json();
+        let report = tool(&world, &[&["explain", "-o", "json"], flags].concat())
+            .await
+            .json();
         assert_eq!(report["machines"], 32);
         report["items"].as_array().unwrap().clone()
     };
     let requests = || world.plane.requests(&world.namespace).unwrap();
     let (calls, before) = (world.cloud().calls().len(), requests().len());
     let items = stuck(&[]).await;
-    assert!(matches!(&*items, [only] if only["name"] == hooked), "{items:#?}");
+    assert!(
+        matches!(&*items, [only] if only["name"] == hooked),
+        "{items:#?}"
+    );
     let command = text(&items[0], "/waits/0/commands/0/command");
-    assert!(command.ends_with(&format!("edit machines.machine.openshift.io {hooked}")), "{command}");
+    assert!(
+        command.ends_with(&format!("edit machines.machine.openshift.io {hooked}")),
+        "{command}"
+    );
     let asked = requests().split_off(before);
-    assert!(asked.len() < 15 && asked.iter().all(|it| it.resource != "pods"), "{asked:#?}");
+    assert!(
+        asked.len() < 15 && asked.iter().all(|it| it.resource != "pods"),
+        "{asked:#?}"
+    );
     assert_eq!(stuck(&["--stuck-after", "0s"]).await.len(), 31);
 
     // A drover that is held writes nothing, so only its settings can say why nothing happens.
     world.create(&settings_secret(&world, "all")).await;
     let ran = unconfigured(&world, &["explain", "--api", "openshift"], "").await;
-    ran.expect(0, &["Held (", "and 30 more)", "get secret drover-settings", "Stuck: 31 of 32 Machines"]);
+    ran.expect(
+        0,
+        &[
+            "Held (",
+            "and 30 more)",
+            "get secret drover-settings",
+            "Stuck: 31 of 32 Machines",
+        ],
+    );
     assert_eq!(world.cloud().calls().len(), calls);
 }

@@ -85,7 +85,9 @@ async fn unconfigured(world: &World, arguments: &[&str], input: &str) -> Ran {
 fn settings_secret(world: &World, hold: &str) -> Value {
     let clouds = toml::Table::from_iter([("clouds".into(), world.config["clouds"].clone())]);
     let settings = format!("hold = [{hold:?}]\n{clouds}");
-    world.scenario.secret("drover-settings", "drover.toml", &settings)
+    world
+        .scenario
+        .secret("drover-settings", "drover.toml", &settings)
 }
 
 /// As [`tool`], for a world whose controller is not running.

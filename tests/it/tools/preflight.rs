@@ -30,8 +30,16 @@ async fn a_sound_cluster_is_ready_and_each_obstacle_is_named() {
         "serves machinehealthchecks, machines, machinesets",
         "a dry run of its create passed",
     ];
-    ran.expect(0, &passed)
-        .expect(0, &["held by go-controller", "not held", "proves nothing", "Ready: ", "3 warnings"]);
+    ran.expect(0, &passed).expect(
+        0,
+        &[
+            "held by go-controller",
+            "not held",
+            "proves nothing",
+            "Ready: ",
+            "3 warnings",
+        ],
+    );
     let creates = world.cloud().calls_of("RunInstances");
     assert!(matches!(&*creates, [only] if only.parameter("DryRun") == Some("true")));
 
@@ -179,11 +187,18 @@ async fn overlay(world: &World) -> Vec<Value> {
     let kubectl = Binaries::find().await.unwrap().kubectl.expect("no kubectl");
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/config/overlays/openshift");
     let mut render = tokio::process::Command::new(kubectl);
-    let rendered = render.args(["kustomize", folder]).env_clear().output().await;
+    let rendered = render
+        .args(["kustomize", folder])
+        .env_clear()
+        .output()
+        .await;
     let rendered = String::from_utf8(rendered.unwrap().stdout).unwrap();
     let rendered = rendered.replace("openshift-machine-api", &world.namespace);
     let mut objects = serde_saphyr::from_multiple::<Value>(&rendered).unwrap();
-    let settings = objects.iter_mut().find_map(|it| it.pointer_mut("/data/drover.toml")).unwrap();
+    let settings = objects
+        .iter_mut()
+        .find_map(|it| it.pointer_mut("/data/drover.toml"))
+        .unwrap();
     let mut table: toml::Table = settings.as_str().unwrap().parse().unwrap();
     table.insert("clouds".into(), world.config["clouds"].clone());
     *settings = table.to_string().into();
@@ -192,32 +207,61 @@ async fn overlay(world: &World) -> Vec<Value> {
 
 #[tokio::test]
 async fn the_account_that_will_run_is_checked_before_and_after_the_install() {
-    let world = World::prepare(Setup { own_plane: true, ..Setup::default() }).await;
-    world.create(&world.scenario.machine_set(&world.name("set"), 0)).await;
+    let world = World::prepare(Setup {
+        own_plane: true,
+        ..Setup::default()
+    })
+    .await;
+    world
+        .create(&world.scenario.machine_set(&world.name("set"), 0))
+        .await;
     let (objects, space) = (overlay(&world).await, &world.namespace);
     let list = json!({ "kind": "List", "items": objects }).to_string();
-    let before = async |list: &str| unconfigured(&world, &["preflight", "--manifests", "-"], list).await;
+    let before =
+        async |list: &str| unconfigured(&world, &["preflight", "--manifests", "-"], list).await;
     let account = format!("system:serviceaccount:{space}:drover");
-    let passed = [&*format!("granted to {account}"), "held: drover changes nothing", "dry run of its create passed"].map(str::to_owned);
+    let passed = [
+        &*format!("granted to {account}"),
+        "held: drover changes nothing",
+        "dry run of its create passed",
+    ]
+    .map(str::to_owned);
     let passed = passed.each_ref().map(String::as_str);
     before(&list).await.expect(0, &passed);
     let spoiled = list.replace("pods/eviction", "pods/log");
-    before(&spoiled).await.expect(1, &["pods/eviction", "may not create"]);
-    before("kind: Role").await.expect(2, &["has no ServiceAccount"]);
-    let after = async |account: &str| unconfigured(&world, &["preflight", "--as", account], "").await;
-    after(&account).await.expect(1, &["does not exist", "--manifests"]);
+    before(&spoiled)
+        .await
+        .expect(1, &["pods/eviction", "may not create"]);
+    before("kind: Role")
+        .await
+        .expect(2, &["has no ServiceAccount"]);
+    let after =
+        async |account: &str| unconfigured(&world, &["preflight", "--as", account], "").await;
+    after(&account)
+        .await
+        .expect(1, &["does not exist", "--manifests"]);
 
     for object in objects.iter().filter(|it| it["kind"] != "ServiceMonitor") {
         world.create(object).await;
     }
     let granted = async || Some(after(&account).await).filter(|ran| ran.code == 0);
     let ran = crate::support::eventually("the roles apply", granted).await;
-    ran.expect(0, &passed).expect(0, &[&format!("ConfigMap {space}/drover")]);
+    ran.expect(0, &passed)
+        .expect(0, &[&format!("ConfigMap {space}/drover")]);
 
     // An account that is not drover's own mounts no file, and so goes by the Secret.
     let metadata = json!({ "name": "operators", "namespace": space });
-    world.create(&json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata })).await;
+    world
+        .create(&json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata }))
+        .await;
     world.create(&settings_secret(&world, "creates")).await;
     let ran = after(&account.replace(":drover", ":operators")).await;
-    ran.expect(1, &[&format!("Secret {space}/drover-settings"), "partly held: no creates", "may not"]);
+    ran.expect(
+        1,
+        &[
+            &format!("Secret {space}/drover-settings"),
+            "partly held: no creates",
+            "may not",
+        ],
+    );
 }
