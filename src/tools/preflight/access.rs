@@ -17,7 +17,8 @@ use crate::tools::report::counted;
 use crate::tools::session::Session;
 use crate::tools::snapshot::Kinds;
 
-/// The second of `accounts` is for the target cluster, if that is another. `referred` are the namespaces of the Machines and of what they refer to.
+/// The second of `accounts` is for the target cluster, if that is another. `referred` are the
+/// namespaces of the Machines and of what they refer to.
 pub async fn check(
     session: &Session,
     accounts: &[Account<'_>],
@@ -36,9 +37,19 @@ pub async fn check(
     jobs.extend(leases_in.map(|_| Job::LeaderElection));
     let exposed = config.metrics_address.filter(|it| !it.ip().is_loopback());
     jobs.extend((exposed.is_some() && !config.insecure_metrics).then_some(Job::Diagnostics));
+    let always = needed(&jobs);
+    // The roles of a Go controller's account lack these, and in its place drover does without.
+    jobs.extend(match session.choice.api() {
+        _ if session.settings.is_in_place() => None,
+        Api::Openshift => config
+            .policy
+            .controllers
+            .machine
+            .then_some(Job::TerminationNotice),
+        Api::Gardener => Some(Job::GardenerBeside),
+        Api::ClusterApi => None,
+    });
     let mut permissions = needed(&jobs);
-    // A sidecar stops with its Deployment, and has no need to watch that.
-    permissions.retain(|it| it.resource != "deployments" || !session.settings.is_in_place());
     let mut checks = crds(session, &mut permissions).await;
     if omits_target {
         let detail = "not checked; name it with --target-kubeconfig";
@@ -85,9 +96,14 @@ pub async fn check(
             (name, cluster) if resource.in_target => format!("in namespace {name} of {cluster}"),
             (name, _) => format!("in namespace {name}"),
         };
-        let (verdict, remedy) = match resource.resource {
-            "deployments" => (Verdict::Warning, "grant that, unless drover is the sidecar"),
-            _ => (Verdict::Failed, "grant that"),
+        let is_always_needed =
+            |verb: &&'static str| always.contains(&Permission { verb, ..*resource });
+        let (verdict, remedy) = match verbs.iter().any(is_always_needed) {
+            true => (Verdict::Failed, "grant that"),
+            false => (
+                Verdict::Warning,
+                "grant that, unless drover runs in a Go controller's place",
+            ),
         };
         let detail = format!("may not {} {place}; {remedy}", verbs.join(", "));
         checks.push(verdict.on("rbac", resource.to_string().trim(), detail));
@@ -174,7 +190,7 @@ async fn crds(session: &Session, permissions: &mut BTreeSet<Permission>) -> Vec<
             *used.entry(permission.resource).or_default() |= permission.subresource == "status";
         }
         permissions.retain(|it| !in_group(it) || is_served(it.resource));
-        let has_a_class = used.keys().any(|name| is_class(name) && is_served(name));
+        let has_a_class = ClassKind::all().any(|kind| is_served(kind.resource().plural));
         let (current_class, mut sound) = (ClassKind::MACHINE_CLASS.resource().plural, Vec::new());
         for (name, writes_status) in used {
             match is_served(name) {
