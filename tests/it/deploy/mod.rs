@@ -1,6 +1,7 @@
 //! What `config/` ships, and a controller that runs as it says: with its ConfigMap, and with no
 //! more rights than its ServiceAccount.
 
+mod chart;
 mod image;
 mod lifecycle;
 mod manifests;
