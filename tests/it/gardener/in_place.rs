@@ -30,9 +30,9 @@ async fn until_step(world: &World, machine: &str, reason: &str) -> Value {
 
 #[tokio::test]
 async fn a_node_is_drained_restarts_and_moves_to_a_new_class_on_the_same_vm() {
-    let config = toml! { hold = ["deletes"] [gardener] health_timeout = "1s" };
-    let world = world_with(config).await;
+    let world = world_with(toml! { [gardener] health_timeout = "1s" }).await;
     let machine = world.add_running_machine("a").await;
+    reconfigure(&world, toml! { hold = ["deletes"] }).await;
     let (node, vm) = (node_of(&world, &machine), world.vm(&machine).id);
     add_pod(&world, "guarded", &node, |_| {}).await;
     allow_evictions(&world, 0).await;
