@@ -224,7 +224,7 @@ fn what_openshift_refuses_or_could_not_run_is_refused() {
         (gce(sev("n2-standard-4", "Terminate")), "machineType"),
         (gce(sev("n2d-standard-4", "")), "onHostMaintenance"),
         (ecs(json!({"imageId": ""})), "imageId"),
-        (ecs(json!({"vSwitch": null})), "vSwitch"),
+        (ecs(json!({"regionId": "?"})), "regionId"),
     ] {
         for object in [machine(spec.clone()), set(spec)] {
             assert_eq!(
