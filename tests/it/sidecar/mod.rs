@@ -83,6 +83,7 @@ async fn the_image_swap_needs_nothing_beyond_gardenlets_roles_and_is_rolled_back
     let image = json!({"name": "machine-controller-manager-provider-alicloud", "repository": "registry.example.com/drover", "tag": "1.0"});
     assert_eq!(images, json!({"images": [image]}));
 
+    let dry_runs = world.cloud().count("RunInstances");
     let no_stock = Fault::code(403, "OperationDenied.NoStock");
     world.cloud().script("RunInstances", usize::MAX, no_stock);
     let machine = world.add_machine("a").await;
@@ -92,7 +93,7 @@ async fn the_image_swap_needs_nothing_beyond_gardenlets_roles_and_is_rolled_back
     assert_eq!(seed.requests().iter().find(|it| it.is_write()), None);
     seed.follow("3. Release", &[0]).await;
     until_it_says(world, &machine, "Processing", "creates on hold").await;
-    assert_eq!(world.cloud().count("RunInstances"), 0);
+    assert_eq!(world.cloud().count("RunInstances"), dry_runs);
     seed.follow("3. Release", &[1]).await;
     until_it_says(world, &machine, "Failed", "ResourceExhausted").await;
 
