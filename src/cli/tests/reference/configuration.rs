@@ -131,7 +131,8 @@ fn reloads(key: &str) -> bool {
     let options = cloud_option(key)
         .into_iter()
         .flat_map(|it| it.values.iter().copied());
-    let tried = "7 7ms true false json gardener creates :7 https://a.example".split(' ');
+    let tried = "7 7ms true false json gardener creates :7 https://a.example VersionTLS13";
+    let tried = tried.split(' ');
     let running = Config::default();
     let mut edits = tried
         .chain(options)
