@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use self::names::{COMPANIONS, CONTROLLERS, Controller, KEYS, NEVER_IGNORED, SWITCHES, api_of};
+use self::names::{COMPANIONS, CONTROLLERS, KEYS, NEVER_IGNORED, SWITCHES, api_of};
 use super::file::{ConfigError, ConfigFile};
 use super::settings::Config;
 use crate::api::Api;
@@ -40,9 +40,11 @@ impl Flags {
     pub fn extract(program: &str, arguments: &mut Vec<String>, own: &[&str]) -> Self {
         let names = arguments.iter().filter_map(|argument| split(argument));
         let hints = Vec::from_iter(names.filter_map(|(name, _)| api_of(name)?));
-        let is_named = |it: &&Controller| it.program == Some(program);
-        let is_meant = |it: &&Controller| is_named(it) || hints.contains(&it.api);
-        let replaced = (COMPANIONS.iter().find(is_named)).or(CONTROLLERS.iter().find(is_meant));
+        let mut all = CONTROLLERS.iter().chain(&COMPANIONS);
+        let named = all.find(|it| it.program == Some(program));
+        // Gardener's main program has the name of OpenShift's provider.
+        let named = named.filter(|_| !hints.contains(&Api::Gardener));
+        let replaced = named.or(CONTROLLERS.iter().find(|it| hints.contains(&it.api)));
         let mut found = match replaced {
             Some(_) => take_all_but(arguments, own),
             None => take(arguments, |name| api_of(name).is_some()),

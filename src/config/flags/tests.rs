@@ -125,6 +125,13 @@ fn only_the_machine_set_controller_takes_the_webhook_flags() {
 }
 
 #[test]
+fn a_programs_name_outranks_a_flag_that_another_api_has_too() {
+    let api = |line| read("machine-controller-manager", line).0.replacing;
+    assert_eq!(api("--webhook-port=8440"), OPENSHIFT);
+    assert_eq!(api("--target-kubeconfig=/t"), GARDENER);
+}
+
+#[test]
 fn gardeners_arguments_name_two_clusters_or_one() {
     let line = "--control-kubeconfig=inClusterConfig --target-kubeconfig=/t --namespace=ns --port=10259 \
                 --machine-drain-timeout=3h0m0s --machine-safety-orphan-vms-period=30m --v=3 --logtostderr";

@@ -55,13 +55,16 @@ impl Pod {
         Self(CONTAINERS.map(start).into())
     }
 
-    async fn passes_its_probes(&self) {
+    async fn passes_its_probes(&mut self) {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
         let http = http.build().unwrap();
-        for (_, port) in &self.0 {
+        for (process, port) in &mut self.0 {
             for path in ["healthz", "readyz"] {
                 let url = format!("http://{}/{path}", port.address());
-                let ask = async || http.get(&url).send().await.ok()?.error_for_status().ok();
+                let ask = async || {
+                    process.check_running().unwrap();
+                    http.get(&url).send().await.ok()?.error_for_status().ok()
+                };
                 eventually(&format!("{url} answers"), ask).await;
             }
         }
@@ -119,7 +122,7 @@ async fn four_processes_do_a_job_each_with_the_operators_role() {
     })
     .await;
     add_termination_check(&world).await;
-    let pod = Pod::start(&world, &account);
+    let mut pod = Pod::start(&world, &account);
     pod.passes_its_probes().await;
     assert_eq!(writes().len(), 0, "it is held");
 
