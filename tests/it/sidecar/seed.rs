@@ -272,7 +272,8 @@ impl Seed {
              --machine-safety-orphan-vms-period=30m --machine-safety-apiserver-statuscheck-period=1m \
              --machine-safety-apiserver-statuscheck-timeout=30s"
         );
-        let process = Process::spawn(drover(), &self.scratch.path("log"), |command| {
+        let log = self.scratch.write("log", "").unwrap();
+        let process = Process::spawn(drover(), &log, |command| {
             let trusted = ("SSL_CERT_FILE", self.world.plane.certificate());
             command
                 .env_clear()
