@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use drover::sim::fleet::{CLUSTER, Cloud, Stage, merge};
+use drover::sim::fleet::{CLUSTER, Cloud, Stage, USER_DATA, merge};
 use drover::sim::objects::install_crds;
 use drover::sim::port::Port;
 use serde_json::{Value, json};
@@ -39,6 +39,7 @@ async fn openshift() -> World {
     let mut credentials = world.scenario.prerequisites().remove(0);
     credentials["metadata"]["name"] = CREDENTIALS.into();
     world.create(&credentials).await;
+    world.core("Secret").delete(USER_DATA).await.unwrap();
     world.gce().options(|options| {
         options
             .networks
@@ -236,9 +237,15 @@ async fn the_api_server_is_answered_on_hold_and_through_a_change_of_certificate(
 async fn with_no_webhook_a_new_machine_gets_the_defaults_and_an_old_one_is_left_as_it_is() {
     let world = openshift().await;
     world.start_controller();
-    let old = world.add_running_machine("old").await;
+    let script = json!([{"key": "user-data", "value": "join"}]);
+    let inline = |machine: &mut Value| {
+        provider_spec(machine)["userDataSecret"] = Value::Null;
+        provider_spec(machine)["gcpMetadata"] = script;
+    };
+    let old = world.add_edited_machine("old", inline).await;
+    world.reaches(&old, Stage::Running).await;
     let silent =
-        json!({"spec": {"providerSpec": {"value": {"tags": null, "userDataSecret": null}}}});
+        json!({"spec": {"providerSpec": {"value": {"tags": null, "gcpMetadata": null}}}});
     let before = world.machines().patch(&old, &silent).await.unwrap();
 
     let new = world.add_edited_machine("new", leave_to_defaults).await;
