@@ -8,8 +8,8 @@ use super::OpenshiftReconciler;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
 use super::provider::{ProviderSpec, provider_of};
-use crate::api::Lister;
 use crate::api::orphans::{Collect, Site, SiteError, found, installation};
+use crate::api::{Lister, Related};
 use crate::model::{
     Meta, Metadata, Object, ObjectKey, Place, Resource, Scope, SecretObject, Shared, Tags, Text,
 };
@@ -50,8 +50,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn new(provider: &ProviderSpec, cluster: Option<&Text>, place: Place) -> Self {
-        let credentials_secret = provider.credentials_secret.clone();
+    fn new(
+        provider: &ProviderSpec,
+        credentials: Option<&Text>,
+        cluster: Option<&Text>,
+        place: Place,
+    ) -> Self {
+        let credentials_secret = credentials.cloned();
         let user_data_secret = provider.user_data_secret.clone();
         Self {
             place,
@@ -65,9 +70,10 @@ impl Entry {
     /// `None` for a spec that is broken, as the Secret that it names may be the broken part.
     fn of_machine(machine: &Machine, place: Place) -> Option<Self> {
         let provider = machine.provider.as_ref()?;
-        let is_sound = provider.launch.is_ok() || provider.credentials_secret.is_some();
+        let credentials = provider.credentials_secret.as_ref();
+        let is_sound = provider.launch.is_ok() || credentials.is_some();
         (is_sound && provider.cloud.info().cloud == place.cloud)
-            .then(|| Self::new(provider, machine.cluster(), place))
+            .then(|| Self::new(provider, credentials, machine.cluster(), place))
     }
 
     /// Where drover has sent a create for this Machine, if it has.
@@ -76,10 +82,20 @@ impl Entry {
         Self::of_machine(machine, place)
     }
 
-    pub fn of_set(set: &MachineSet) -> Option<Self> {
+    /// With the credentials that its new Machines would get.
+    pub fn of_set(set: &MachineSet, lister: &impl Lister) -> Option<Self> {
         let provider = set.provider.as_ref().filter(|it| it.launch.is_ok())?;
         let cluster = set.template_labels().get(CLUSTER_LABEL);
-        Some(Self::new(provider, cluster, provider.place.clone()?))
+        let credentials = provider.credentials(|name| {
+            let key = ObjectKey::new(set.meta.key.namespace.clone(), name.clone());
+            matches!(lister.get::<SecretObject>(&key), Related::Missing)
+        });
+        Some(Self::new(
+            provider,
+            credentials,
+            cluster,
+            provider.place.clone()?,
+        ))
     }
 
     pub fn site(&self, namespace: &Text, lister: &impl Lister) -> Result<Site, SiteError> {

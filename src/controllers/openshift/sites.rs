@@ -179,7 +179,9 @@ impl Sites for PlaceStore {
         }
         sites.extend((!self.sets.is_synced()).then_some(Err(SiteError::Loading)));
         for set in self.sets.objects().values() {
-            sites.extend(Entry::of_set(set).map(|it| it.site(&set.meta.key.namespace, lister)));
+            sites.extend(
+                Entry::of_set(set, lister).map(|it| it.site(&set.meta.key.namespace, lister)),
+            );
         }
         sites
     }
