@@ -244,8 +244,7 @@ async fn with_no_webhook_a_new_machine_gets_the_defaults_and_an_old_one_is_left_
     };
     let old = world.add_edited_machine("old", inline).await;
     world.reaches(&old, Stage::Running).await;
-    let silent =
-        json!({"spec": {"providerSpec": {"value": {"tags": null, "gcpMetadata": null}}}});
+    let silent = json!({"spec": {"providerSpec": {"value": {"tags": null, "gcpMetadata": null}}}});
     let before = world.machines().patch(&old, &silent).await.unwrap();
 
     let new = world.add_edited_machine("new", leave_to_defaults).await;

@@ -73,9 +73,7 @@ impl Findings {
         let explain = |Fault { field, problem }: Fault| {
             Fault::new(
                 field,
-                format!(
-                    "{problem} (drover needs no such thing, but the admission webhook insists)"
-                ),
+                format!("{problem}, or the admission webhook refuses it"),
             )
         };
         let objections = self.refused.warnings.into_iter().map(explain);

@@ -192,10 +192,6 @@ fn what_openshift_refuses_or_could_not_run_is_refused() {
         (gce(json!({"region": ""})), "region"),
         (gce(json!({"zone": "europe-west1-b"})), "zone"),
         (gce(json!({"restartPolicy": "Often"})), "restartPolicy"),
-        (
-            gce(json!({"provisioningModel": "Standard"})),
-            "provisioningModel",
-        ),
         (gce(json!({"userDataSecret": {}})), "userDataSecret.name"),
         (gce(json!({"tags": ["Web"]})), "tags[0]"),
         (
@@ -245,6 +241,10 @@ fn what_a_go_controller_may_run_is_admitted() {
     }
     for (spec, warning) in [
         (gce(json!({"targetPools": ["a/b"]})), "targetPools[0]"),
+        (
+            gce(json!({"provisioningModel": "Standard"})),
+            "provisioningModel",
+        ),
         (ecs(json!({"hostName": "-"})), "hostName"),
         (
             json!({"kind": "AWSMachineProviderConfig", "tags": 7}),

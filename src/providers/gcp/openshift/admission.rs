@@ -63,15 +63,17 @@ pub fn rules(value: &Value) -> Review {
             "needs at least one entry",
         );
     });
-    let model = config.provisioning_model;
-    let is_other = model.is_some_and(|it| it != ProvisioningModel::Spot);
-    check.refuse("provisioningModel", is_other, "must be Spot or left out");
     hardware(&mut check, &config);
 
     let mut review = Review::faulty(check.faults);
     if accounts.is_empty() {
         let problem = "has no entry, so the Node may be unable to join; name the workers' account";
         review.warn(format!("{ROOT}.serviceAccounts"), problem);
+    }
+    // Older releases do not know the field, and run the Machine.
+    if config.provisioning_model == Some(ProvisioningModel::Standard) {
+        let problem = "is refused by newer releases of OpenShift unless it is Spot; leave it out";
+        review.warn(format!("{ROOT}.provisioningModel"), problem);
     }
     review
 }
