@@ -118,7 +118,8 @@ impl ControlPlane {
         self.client_that_retries(user, true).await
     }
 
-    async fn client_that_retries(&self, user: &str, retries: bool) -> Result<Client> {
+    /// One that does not gets a refused eviction as an answer.
+    pub async fn client_that_retries(&self, user: &str, retries: bool) -> Result<Client> {
         let action = "make a Kubernetes client";
         let text = self.kubeconfig_text(self.token(user)?, "default");
         let kubeconfig = Kubeconfig::from_yaml(&text).cannot(action)?;
