@@ -141,7 +141,7 @@ impl Session {
                 (Source::Unknown("each namespace has its own".into()), config)
             }
             None => {
-                // A controller's pod, its Leases and, but on Cluster API, its Machines are together.
+                // The Leases are beside the pod, and so are the Machines but on Cluster API.
                 let account = flags.user.as_deref().and_then(service_account);
                 let of_pod = account.as_ref().map(|it| it.namespace.clone());
                 config.leader_election.namespace = of_pod

@@ -29,6 +29,11 @@ pub enum Source {
 }
 
 impl Source {
+    /// Otherwise the controller may have a file that is out of sight.
+    pub fn is_known(&self) -> bool {
+        !matches!(self, Self::Defaults(_) | Self::Unknown(_))
+    }
+
     /// Only a drover in a Go controller's place runs without a file.
     pub fn is_in_place(&self) -> bool {
         !matches!(self, Self::File(_) | Self::ConfigMap(_))

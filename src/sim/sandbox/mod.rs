@@ -83,7 +83,10 @@ impl Sandbox {
             controller: Controller::start_with(&program, &kubeconfig, &config, |run| {
                 run.envs(fixtures::environment())
             })?,
-            _stand_ins: stand_ins::start(scenario.clone(), plane.client_that_retries(ADMIN, false).await?),
+            _stand_ins: stand_ins::start(
+                scenario.clone(),
+                plane.client_that_retries(ADMIN, false).await?,
+            ),
             counter: MachineCounter::start(&scenario, &client).await,
             _kubelets: Kubelets::start(client.clone(), scenario.cloud(), options),
             scenario,

@@ -50,7 +50,7 @@ pub enum Unreached {
 /// With no config to say so, the controller may manage every namespace or just the Machine's.
 pub async fn leases(session: &Session, machine: &Meta, cloud: Option<Cloud>) -> Vec<LeaseStatus> {
     let (config, own) = (&session.config, Some(&machine.key.namespace));
-    let is_known = !matches!(session.settings, Source::Defaults(_) | Source::Unknown(_));
+    let is_known = session.settings.is_known();
     let guesses = match config.namespace.as_ref().filter(|_| is_known) {
         _ if !config.leader_election.enabled => vec![],
         None if session.choice.api() != Api::Gardener => vec![None, own],
@@ -73,7 +73,7 @@ pub async fn leases(session: &Session, machine: &Meta, cloud: Option<Cloud>) -> 
     first.unwrap_or_default()
 }
 
-/// With no `url`, it tries the metrics address of `--config`. That of the cluster's settings is a pod's.
+/// With no `url`, it tries the metrics address of `--config`. Any other is a pod's.
 pub async fn ask(
     session: &Session,
     url: Option<&Url>,

@@ -163,6 +163,8 @@ impl Owners {
             owner: owner.map(|it| &it.name),
             settings: &session.settings,
             is_held: session.policy.hold.all,
+            may_cap_drains: session.policy.drain.max_concurrent.is_some()
+                || !session.settings.is_known(),
             kubectl: &session.kubectl(false),
         };
         waits.finish(

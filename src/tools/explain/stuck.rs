@@ -184,7 +184,10 @@ impl Stuck {
             lines.extend([String::new(), heading]);
             lines.extend(way_out.lines());
         }
-        lines.extend((!lines.is_empty()).then(String::new));
+        if !self.items.is_empty() {
+            let hint = "drover explain NAME adds a Machine's VM, its Node, and the budgets that hold its drain.";
+            lines.extend([String::new(), hint.to_owned()]);
+        }
         lines.extend(self.unreadable.iter().cloned());
         let (all, place) = (counted(self.machines, "Machine"), &self.place);
         lines.push(format!("Stuck: {} of {all} in {place}.", self.items.len()));

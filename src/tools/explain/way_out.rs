@@ -7,6 +7,7 @@ use crate::config::Api;
 use crate::fleet::brake::RELEASE_ANNOTATION;
 use crate::manager::SettingsSecret;
 use crate::model::{ObjectKey, Obstacle, Resource, Text};
+use crate::tools::report::only_if;
 use crate::tools::settings::Source;
 
 #[derive(Serialize)]
@@ -32,6 +33,8 @@ pub struct Situation<'a> {
     pub owner: Option<&'a Text>,
     pub settings: &'a Source,
     pub is_held: bool,
+    /// A status has one reason for a drain and for the wait for a turn to drain.
+    pub may_cap_drains: bool,
     /// With the flags that choose the cluster.
     pub kubectl: &'a str,
 }
@@ -87,8 +90,12 @@ impl Situation<'_> {
             WrongAccount => edit("you put the credentials of the VM's account in the Secret; or, only if you know that the VM is gone, you take the finalizer off", "take the finalizer off"),
             LagWindow => say("time: the VM shows, or timeouts.lag_window passes. Leave the finalizer on, as a VM may yet come"),
             Hook => edit("its owner removes the hook from spec.lifecycleHooks, or you do", "remove the hook"),
-            Drain => self.skip_drain(say("the pods leave, or the drain's deadline passes, if it has one; drover explain NAME shows the budgets that keep them. A drain that waits for its turn needs a higher drain.max_concurrent")),
-            DrainFailed => self.skip_drain(say("you change the budget that can allow no eviction, or mend the API server's error; waiting will not end it")),
+            Drain => {
+                let turn = "; if it waits for its turn, you raise drain.max_concurrent";
+                let release = "the pods leave, which may take more healthy pods on other Nodes or a looser budget";
+                self.skip_drain(WayOut::new(format!("{release}{}", only_if(self.may_cap_drains, turn))))
+            }
+            DrainFailed => self.skip_drain(say("you loosen the budget that can allow no eviction or give it more pods, or you mend the API server's error; waiting will not end it")),
             Budget => self.skip_drain(say("more healthy pods of that workload on other Nodes, or a looser budget")),
             DrainCap => self.change_settings("another drain ends, or you raise drain.max_concurrent"),
             Held => self.change_settings("you take it out of `hold`"),
@@ -224,6 +231,7 @@ mod tests {
             owner: None,
             settings,
             is_held: false,
+            may_cap_drains: false,
             kubectl: "kubectl --context seed",
         }
     }

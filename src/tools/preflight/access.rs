@@ -90,6 +90,7 @@ pub async fn check(
             Err(error) => _ = unknown.insert((cluster_of(&resource), error.to_string())),
         }
     }
+    let is_providers = session.choice.api() == Api::ClusterApi && session.settings.is_in_place();
     for ((resource, namespace), verbs) in &refused {
         let place = match (*namespace, cluster_of(resource)) {
             ("", cluster) => format!("throughout {cluster}"),
@@ -99,6 +100,11 @@ pub async fn check(
         let is_always_needed =
             |verb: &&'static str| always.contains(&Permission { verb, ..*resource });
         let (verdict, remedy) = match verbs.iter().any(is_always_needed) {
+            // Its provider's account may write ConfigMaps only in its own namespace.
+            _ if resource.resource == "configmaps" && is_providers => (
+                Verdict::Warning,
+                "grant that, or a restart forgets the brake's state",
+            ),
             true => (Verdict::Failed, "grant that"),
             false => (
                 Verdict::Warning,

@@ -15,7 +15,7 @@ pub struct Grants {
 }
 
 impl Grants {
-    /// A role that the manifests only name, such as one of Kubernetes' own, is read from the cluster.
+    /// A role that the manifests only name, such as a built-in one, is read from the cluster.
     pub async fn read(install: &Install, cluster: &kube::Client) -> Self {
         let (mut grants, named) = Self::stated(install);
         for (namespace, role) in named {
