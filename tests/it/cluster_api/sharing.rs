@@ -67,6 +67,10 @@ impl Management {
              --clusterrole=cluster-admin --serviceaccount={NAMESPACE}:capg-manager"
         ))
         .await;
+        let roles = "config/rbac/cluster-api/secrets_role.yaml";
+        let shipped = std::fs::read_to_string(it.home.path(roles)).unwrap();
+        let moved = shipped.replace("default", &it.world.namespace);
+        it.home.write(roles, moved).unwrap();
         let mut ours = it.world.config.clone();
         ours.remove("namespace");
         it.edit_settings(ours);
@@ -125,8 +129,7 @@ impl Management {
     async fn follow(&mut self, heading: &str, block: usize) -> String {
         let mut output = String::new();
         for line in commands(heading, block) {
-            let line = line.replace("team-a", &self.world.namespace);
-            output = self.shell(&line).await;
+            output = self.shell(&line.replace("team-a", "kube-public")).await;
             self.run_pods().await;
         }
         output
@@ -220,6 +223,7 @@ impl Management {
 async fn a_fleet_passes_to_drover_and_back_and_only_one_of_the_two_ever_acts() {
     let mut it = Management::start().await;
     let unpatched = it.capg.as_ref().unwrap().template.clone();
+    it.follow("1. Check", 1).await;
     it.follow("2. Deploy", 0).await;
     it.replace("none", "a").await;
     assert_eq!(it.world.plane.writes(ACCOUNT).unwrap().len(), 0, "held");
@@ -230,8 +234,9 @@ async fn a_fleet_passes_to_drover_and_back_and_only_one_of_the_two_ever_acts() {
     it.replace("a", "b").await;
     assert_eq!(it.work_of_drover(), [0; 3]);
 
-    // The last that CAPG may do is done before its pod is replaced, by the first command.
-    it.follow("3. Take over", 1).await;
+    let report = it.follow("3. Take over", 1).await;
+    let is_seen = |line: &str| line.starts_with("ok") && line.contains("leader-filtered");
+    assert!(report.lines().any(is_seen), "{report}");
     let done_by_capg = it.work.lock().machines;
     it.capg_reconciles_clusters().await;
     it.hold("hold = []");
