@@ -81,7 +81,7 @@ impl Drop for Pod {
 
 fn settings(world: &World, hold: &[&str]) -> Value {
     let hold = hold.to_vec();
-    let mut settings = toml! { hold = hold };
+    let mut settings = toml! { hold = hold leader_election.retry_period = "500ms" };
     for key in ["clouds", "timeouts", "drain", "refresh_period"] {
         settings.insert(key.into(), world.config[key].clone());
     }
