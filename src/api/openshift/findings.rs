@@ -60,7 +60,7 @@ impl Findings {
                     found.check_spec(&machine, provider, value);
                     found.check_rest(&machine, provider, secrets);
                 }
-                (_, value) => found.undriven(value),
+                (_, value) => found.undriven(value.filter(|it| !it.is_null())),
             }
             found.provider = machine.provider;
             take(&mut found.admitted)
