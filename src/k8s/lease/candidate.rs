@@ -71,12 +71,19 @@ impl Candidate {
             if !self.publish() {
                 return;
             }
+            let was_held = self.gate.holds_all();
             if !self.acquire().await || self.awaits_go_controller() {
                 pause = pause.min(STANDBY_POLL);
             }
             self.publish();
+            let lifted = async {
+                while self.gate.holds_all() {
+                    sleep(STANDBY_POLL).await;
+                }
+            };
             tokio::select! {
                 () = sleep(pause) => {}
+                () = lifted, if was_held => {}
                 Ok(()) = self.in_use.changed() => {}
             }
         }
