@@ -51,8 +51,8 @@ pub enum Content {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Store {
     ConfigMap,
-    /// gardenlet's role has no ConfigMaps. Earlier releases kept one, and their roles allow no
-    /// Secret to be made, so a ConfigMap stands in wherever there is no Secret.
+    /// gardenlet's role has no ConfigMaps. Earlier releases kept one, which is read until there is
+    /// a Secret.
     Secret,
 }
 
@@ -65,17 +65,12 @@ impl Store {
     }
 
     pub async fn read(self, cluster: &Client, key: &ObjectKey) -> Result<Content, KubeError> {
-        let store = self.allowed(cluster, key).await?;
-        let mut found = store.get(cluster, key).await;
-        if store == Self::Secret
-            && matches!(found, Ok(None))
-            && cluster.may("get", CONFIG_MAPS, key).await?
-        {
-            found = Self::ConfigMap.get(cluster, key).await;
+        let mut found = self.get(cluster, key).await?;
+        if self == Self::Secret && found.is_none() && cluster.may("get", CONFIG_MAPS, key).await? {
+            found = Self::ConfigMap.get(cluster, key).await?;
         }
-        Ok(Content::Current(
-            found?.map_or(EMPTY.to_owned(), |(text, _)| text),
-        ))
+        let text = found.map_or(EMPTY.to_owned(), |(text, _)| text);
+        Ok(Content::Current(text))
     }
 
     /// Writes nothing unless the object still holds what was `expected`: OpenShift's jobs may run
@@ -87,11 +82,7 @@ impl Store {
         expected: &str,
         text: String,
     ) -> Result<Content, KubeError> {
-        let store = self.allowed(cluster, key).await?;
-        let (resource, data) = match store {
-            Self::ConfigMap => (CONFIG_MAPS, "data"),
-            Self::Secret => (SecretObject::RESOURCE, "stringData"),
-        };
+        let (resource, data) = self.layout();
         let object = |version: Option<String>| {
             json!({
                 "apiVersion": resource.api_version,
@@ -101,7 +92,7 @@ impl Store {
             })
         };
         let api = cluster.api(Lane::State, resource, &key.namespace);
-        match store.get(cluster, key).await? {
+        match self.get(cluster, key).await? {
             None => _ = api.create(&object(None)).await?,
             // As after a write whose reply was lost.
             Some((stored, _)) if stored == text => {}
@@ -111,14 +102,12 @@ impl Store {
         Ok(Content::Current(text))
     }
 
-    async fn allowed(self, cluster: &Client, key: &ObjectKey) -> Result<Self, KubeError> {
-        let may_be_secret =
-            self == Self::Secret && cluster.may("update", SecretObject::RESOURCE, key).await?;
-        Ok(if may_be_secret {
-            Self::Secret
-        } else {
-            Self::ConfigMap
-        })
+    /// The kind, and its field that takes plain text.
+    fn layout(self) -> (Resource, &'static str) {
+        match self {
+            Self::ConfigMap => (CONFIG_MAPS, "data"),
+            Self::Secret => (SecretObject::RESOURCE, "stringData"),
+        }
     }
 
     /// The ledger and the object's version, if there is such an object.
@@ -127,11 +116,7 @@ impl Store {
         cluster: &Client,
         key: &ObjectKey,
     ) -> Result<Option<(String, String)>, KubeError> {
-        let resource = match self {
-            Self::ConfigMap => CONFIG_MAPS,
-            Self::Secret => SecretObject::RESOURCE,
-        };
-        let api = cluster.api(Lane::State, resource, &key.namespace);
+        let api = cluster.api(Lane::State, self.layout().0, &key.namespace);
         let object: Value = match api.get(&key.name).await {
             Err(KubeError::NotFound(_)) => return Ok(None),
             body => serde_json::from_str(&body?)?,
