@@ -24,7 +24,7 @@ pub enum Token {
     Recalling(u8),
     Held(u8, Box<Stored>),
     /// gardenlet's role lets no Secret be changed, so one that runs out is deleted and then created
-    /// again. Its value stays, as a create that is in doubt has it in its user data.
+    /// again. Its value stays, as a create that is sent again must carry the same user data.
     Removing(u8, Box<Stored>),
     Restoring(u8, Box<Stored>),
     /// Looking for it, in order to delete it.

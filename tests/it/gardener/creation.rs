@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::clouds::alibaba;
 use drover::sim::fleet::{Stage, gardener};
 use drover::sim::simulator::Fault;
+use toml::toml;
 
 use super::*;
 use crate::support::{Crds, Objects, Target, name, verdict};
@@ -149,6 +150,30 @@ async fn each_machine_boots_with_a_token_of_its_own_which_goes_when_it_has_joine
             })
             .await;
     }
+}
+
+#[tokio::test]
+async fn a_token_that_runs_short_is_not_deleted_while_a_vm_may_boot_with_it() {
+    let world = world_with(toml! { [timeouts] lag_window = "5m" }).await;
+    world.kubelets.allow_joining(false);
+    let gate = world.hold("RunInstances", Fault::HangBeforeEffect);
+    let machine = world.add_machine("rnw").await;
+    world.until_held(&gate, 1).await;
+    world.kill_controller();
+    let secrets = Objects::new(&world.target, "v1", "Secret", Some("kube-system"));
+    let name = format!("bootstrap-token-{}", tokens_of(&world, &machine).await[0].0);
+    let soon = jiff::Timestamp::now() + std::time::Duration::from_mins(5);
+    let short = json!({ "stringData": { "expiration": soon.to_string() } });
+    secrets.patch(&name, &short).await.unwrap();
+    let before = secrets.get(&name).await.unwrap().unwrap();
+
+    world.start_controller();
+    until_described(&world, &machine, "lag window").await;
+    gate.release();
+    until_phase(&world, &machine, "Pending").await;
+    let after = secrets.get(&name).await.unwrap().unwrap();
+    assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
+    assert_eq!(world.cloud().ever_made(), 1);
 }
 
 #[tokio::test]

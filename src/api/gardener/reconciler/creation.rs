@@ -32,11 +32,17 @@ impl<W: Lister> Reconcile<'_, W> {
         let token = self.memory.token.as_ref();
         let token = token.and_then(|token| token.value(life, at.now));
         let lacks_token = inputs.needs_token() && token.is_none();
+        // A renewal deletes the token for a moment, or for good if drover is cut short. So it waits
+        // until no create that carries the token can make a VM.
+        let is_in_use = lacks_token
+            && matches!(self.memory.token, Some(Token::Held(..)))
+            && (self.provisioner.vm()).is_some_and(|vm| vm.is_asking() || vm.may_exist());
         let last_word = self.provisioner.vm().and_then(Vm::blocked);
         let launch_args = match (inputs.launch_args(token), last_word) {
             (Err(faults), _) => Err(Blocked::Missing(faults.to_string())),
             // Each further try could leave a new doubt, and the Machine would never be given up.
             (_, Some(refusal)) if overdue && is_refused_create(refusal) => Err(refusal.clone()),
+            _ if is_in_use => Err(Blocked::LagWindow),
             (launch_args, _) => launch_args,
         };
         let retry = Retry::After(at.policy.timeouts.retry.max);
@@ -60,7 +66,7 @@ impl<W: Lister> Reconcile<'_, W> {
             }
             // Its Node decides from here on. A Machine that has had a VM never gets another.
             Presence::Missing { proven: true } if inputs.has_target => return self.announce(None),
-            Presence::Absent if lacks_token && !at.policy.hold.creates => {
+            Presence::Absent if lacks_token && !is_in_use && !at.policy.hold.creates => {
                 if self.may_send() {
                     let first = if is_fresh { Token::NEW } else { Token::RESUMED };
                     let token = self.memory.token.get_or_insert(first);
