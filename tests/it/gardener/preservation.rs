@@ -90,3 +90,28 @@ async fn it_ends_with_the_nodes_annotation_or_its_time_and_a_persons_annotation_
     assert!(!has_expiry(&world.machine(&machine).await));
     assert!(has_annotation(&world.node(&node).await, NO_SCALE_DOWN));
 }
+
+#[tokio::test]
+async fn it_outlasts_a_node_that_vanished_with_the_annotation_but_not_a_persons_word() {
+    let world = world().await;
+    let machine = world.add_running_machine("a").await;
+    world.kill_controller();
+    let elsewhere = json!({ "metadata": { "labels": { "node": "vanished" } } });
+    patch(&world, &machine, elsewhere).await;
+    let current = json!({ "phase": "Failed", "preserveExpiryTime": "2100-01-01T00:00:00Z" });
+    let status = json!({ "status": { "currentStatus": current } });
+    let machines = world.machines();
+    let patched = machines.patch_subresource("status", &machine, &status);
+    patched.await.unwrap();
+    world.start_controller();
+    world.add_running_machine("b").await;
+    assert!(has_expiry(&world.machine(&machine).await));
+
+    annotate(&world, &machine, PRESERVE, "false").await;
+    until_released(&world, &machine).await;
+    annotate(&world, &machine, PRESERVE, "when-failed").await;
+    (world.until_machine(&machine, "is preserved", has_expiry)).await;
+    let removed = json!({ "metadata": { "annotations": { PRESERVE: null } } });
+    patch(&world, &machine, removed).await;
+    until_released(&world, &machine).await;
+}

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use toml::toml;
 
 use self::seed::{Seed, Sidecar};
-use crate::support::{Objects, Setup, World, eventually, name, phase, says, text};
+use crate::support::{
+    Objects, REFRESH, Setup, World, eventually, name, phase, says, text, verdict,
+};
 
 /// What Gardener's Prometheus keeps of the sidecar, less `mcm_`. A histogram stands by its buckets.
 const KEPT: &str = "machine_items_total machine_current_status_phase machine_info \
@@ -107,8 +109,10 @@ async fn the_image_swap_needs_nothing_beyond_gardenlets_roles_and_is_rolled_back
     let creates = creates.filter(|it| it.label("operation") == "create_machine");
     assert_eq!(Vec::from_iter(creates.map(|it| it.value)), [1.0]);
 
+    update_in_place_as_a_canary(world, &sidecar, &machine).await;
     let uid = lose(world, &machine).await;
     assert!(ledger(world).await.contains(&uid));
+    end_preservation(world, &machine).await;
     drain_and_delete(world, &machine).await;
     assert_eq!(world.cloud().vm_count(), 0);
 
@@ -143,6 +147,68 @@ async fn renew_the_token(seed: &Seed, mut sidecar: Sidecar, machine: &str) -> Si
     world.cloud().clear_faults();
     until(world, machine, "it runs", |it| phase(it) == "Running").await;
     sidecar
+}
+
+/// Leaves the Machine preserved.
+async fn update_in_place_as_a_canary(world: &World, sidecar: &Sidecar, machine: &str) {
+    let (secrets, node) = (world.core("Secret"), world.vm(machine).host_name);
+    let settings = secrets.get("drover-settings").await.unwrap().unwrap();
+    let old = BASE64_STANDARD.decode(text(&settings, "/data/drover.toml"));
+    let new = format!(
+        "act_on = 'canary'\n{}",
+        String::from_utf8(old.unwrap()).unwrap()
+    );
+    let narrowed = json!({"stringData": {"drover.toml": new}});
+    secrets.patch("drover-settings", &narrowed).await.unwrap();
+    sidecar.logs("acting only on Machines that match").await;
+
+    let mark = async |field: &str, names: &[&str], value: Option<&str>| {
+        let entry = |name| (format!("node.machine.sapcloud.io/{name}"), value);
+        let patch = json!({"metadata": {field: Value::from_iter(names.iter().map(entry))}});
+        world.nodes().patch(&node, &patch).await.unwrap();
+    };
+    let labels = [
+        "candidate-for-update",
+        "selected-for-update",
+        "update-result",
+    ];
+    mark("labels", &labels[..2], Some("true")).await;
+    mark("annotations", &["preserve"], Some("now")).await;
+    tokio::time::sleep(REFRESH).await;
+    let left_out = world.node(&node).await;
+    assert_eq!(
+        left_out["status"]["conditions"].as_array().unwrap().len(),
+        1
+    );
+    assert!(!is_preserved(&world.machine(machine).await));
+
+    patch(
+        world,
+        machine,
+        json!({"metadata": {"labels": {"canary": ""}}}),
+    )
+    .await;
+    let is_ready = |it: &Value| verdict(it, "InPlaceUpdate").1 == "ReadyForUpdate";
+    until(world, machine, "the agent is told", is_ready).await;
+    mark("labels", &labels[2..], Some("successful")).await;
+    let updated = until(world, machine, "it runs", |it| phase(it) == "Running").await;
+    assert!(is_preserved(&updated));
+    mark("labels", &labels, None).await;
+}
+
+fn is_preserved(machine: &Value) -> bool {
+    machine["status"]["currentStatus"]["preserveExpiryTime"].is_string()
+}
+
+async fn end_preservation(world: &World, machine: &str) {
+    let node = world.vm(machine).host_name;
+    let is_drained = async || Some(world.node(&node).await).filter(|it| says(it, "drained succ"));
+    let is_tainted = |node: &Value| node["spec"]["taints"].to_string().contains("preserved");
+    assert!(is_tainted(&eventually("it is drained", is_drained).await));
+    let removed = json!({"metadata": {"annotations": {"node.machine.sapcloud.io/preserve": null}}});
+    world.nodes().patch(&node, &removed).await.unwrap();
+    until(world, machine, "it is let go", |it| !is_preserved(it)).await;
+    assert!(!is_tainted(&world.node(&node).await));
 }
 
 async fn drain_and_delete(world: &World, machine: &str) {

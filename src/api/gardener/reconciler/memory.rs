@@ -22,6 +22,8 @@ pub struct Memory {
     pub draining: Option<Box<Draining>>,
     /// The watch has shown a Node of its name since the Machine was deleted.
     pub saw_node: bool,
+    /// It or its Node has been seen with the annotation for preservation.
+    pub saw_preserve: bool,
     had_finalizer: bool,
     /// When someone was found to have taken the finalizer off.
     stripped: Option<Time>,

@@ -11,7 +11,9 @@ impl<W: Lister> Reconcile<'_, W> {
     /// Returns the write that its Node needs next.
     pub(super) fn preserve(&mut self, node: Option<&TargetNode>) -> Option<Method> {
         let (machine, now) = (self.machine, self.at.now);
-        if preservation::request(machine, node) == Some(Preserve::Other) {
+        let word = preservation::request(machine, node);
+        self.memory.saw_preserve |= word.is_some();
+        if word == Some(Preserve::Other) {
             self.step.blocked = Some(Blocked::Invalid(format!(
                 "the annotation {} of the Machine or its Node must be now, when-failed, auto-preserved or false; until then preservation neither begins nor ends early",
                 Preserve::ANNOTATION
@@ -24,6 +26,10 @@ impl<W: Lister> Reconcile<'_, W> {
                 self.step.wake_by(Some(expiry));
                 self.store_words(node, false);
                 return self.keep(node?, expiry);
+            }
+            Preservation::Ends { is_spent: false } if self.may_have_lost_word(node) => {
+                let expiry = machine.status.current_status.preserve_expiry_time;
+                self.step.wake_by(expiry);
             }
             Preservation::Ends { .. } if !self.has_current_words(node) => {}
             Preservation::Ends { is_spent } => {
@@ -82,6 +88,12 @@ impl<W: Lister> Reconcile<'_, W> {
                 self.patch.annotate(key, new.and_then(Preserve::word));
             }
         }
+    }
+
+    /// Whether the annotation may have gone with its Node, unrecorded, and not by a person's hand.
+    fn may_have_lost_word(&self, node: Option<&TargetNode>) -> bool {
+        let had_node = !self.machine.status.conditions.is_empty();
+        node.is_none() && had_node && !self.memory.saw_preserve
     }
 
     /// A late watch could end a preservation that is still wanted, so live reads must agree.
