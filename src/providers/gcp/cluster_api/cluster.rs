@@ -5,9 +5,8 @@ use url::Url;
 
 use crate::api::cluster_api::Reference;
 use crate::model::{Tags, Text};
+use crate::providers::gcp::driver::Universe;
 use crate::providers::gcp::manifest::ResourceTag;
-
-const GOOGLE_HOSTS: [&str; 2] = ["compute.googleapis.com", "www.googleapis.com"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -40,11 +39,11 @@ pub struct Endpoints {
     pub compute: Text,
 }
 
-pub fn is_trusted(endpoint: &str, configured: Option<Url>) -> bool {
+pub fn is_trusted(endpoint: &str, universe: &Universe, configured: Option<Url>) -> bool {
     Url::parse(endpoint).is_ok_and(|url| {
         let origin = url.origin().ascii_serialization();
         let host = origin.strip_prefix("https://").unwrap_or_default();
-        GOOGLE_HOSTS.contains(&host)
+        matches!(universe.service_of(host), Some("compute" | "www"))
             || configured.is_some_and(|known| known.origin() == url.origin())
     })
 }
@@ -55,7 +54,8 @@ mod tests {
 
     #[test]
     fn only_googles_endpoint_and_the_configured_one_are_trusted() {
-        let trusted = |endpoint| is_trusted(endpoint, Url::parse("https://gce.example:8443").ok());
+        let configured = || Url::parse("https://gce.example:8443").ok();
+        let trusted = |endpoint| is_trusted(endpoint, &Universe::default(), configured());
         assert!(trusted("https://compute.googleapis.com/compute/v1/"));
         assert!(trusted("https://GCE.example:8443/compute/v1/"));
         for other in [
@@ -66,5 +66,16 @@ mod tests {
         ] {
             assert!(!trusted(other), "{other}");
         }
+    }
+
+    #[test]
+    fn googles_endpoint_is_that_of_drovers_universe() {
+        let sovereign = Universe::parse("", Some(&"sovereign.invalid".into()));
+        let sovereign = sovereign.unwrap().unwrap();
+        let own = "https://compute.sovereign.invalid/compute/v1/";
+        assert!(is_trusted(own, &sovereign, None));
+        assert!(!is_trusted(own, &Universe::default(), None));
+        let public = "https://compute.googleapis.com/compute/v1/";
+        assert!(!is_trusted(public, &sovereign, None));
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use self::cluster::{ClusterSpec, is_trusted};
+use super::driver::Universe;
 use super::manifest;
 use super::spec::{self, Spec};
 use crate::api::cluster_api::{Provider, Reference, Role, Template};
@@ -87,7 +88,7 @@ impl Provider for Capg {
         configured: Option<Url>,
     ) -> Result<(), Blocked> {
         let endpoint = cluster.service_endpoints.compute.trim();
-        if endpoint.is_empty() || is_trusted(endpoint, configured) {
+        if endpoint.is_empty() || is_trusted(endpoint, &Universe::of_process(), configured) {
             return Ok(());
         }
         Err(Blocked::Missing(format!(

@@ -27,6 +27,7 @@ use tokio::sync::OnceCell;
 use self::auth::Auth;
 use self::client::{PAGE_SIZE, Zone};
 pub use self::exchange::{ACTIONS, is_read};
+pub use self::universe::Universe;
 use crate::cloud::denials::Denials;
 use crate::cloud::transport::{Sender, Transport};
 use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};

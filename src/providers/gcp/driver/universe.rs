@@ -36,6 +36,12 @@ impl Universe {
         Self::parse(VARIABLE, context.environment.get(VARIABLE))
     }
 
+    /// The same for those who have no driver. A bad value is left for the driver to report.
+    pub fn of_process() -> Self {
+        let named = Self::parse(VARIABLE, std::env::var(VARIABLE).ok().as_ref());
+        named.ok().flatten().unwrap_or_default()
+    }
+
     pub fn is_public(&self) -> bool {
         self.0 == PUBLIC
     }
