@@ -41,6 +41,11 @@ impl Denials {
             other => other.map(Some),
         }
     }
+
+    /// For new credentials, and for when work is stuck until a permission is granted.
+    pub fn forget(&self) {
+        self.until.lock().clear();
+    }
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ pub struct Client<'a> {
 
 impl Client<'_> {
     pub async fn key(&self) -> CloudResult<Arc<Key>> {
-        let grant = auth::grant(self.source, self.gateway);
+        let grant = auth::grant(self.source, self.gateway).inspect_ok(|_| self.denials.forget());
         self.keys.get(grant.map_err(blame_credentials)).await
     }
 

@@ -141,6 +141,10 @@ impl Request<'_> {
     pub async fn send<T: DeserializeOwned>(self) -> CloudResult<T> {
         let Zone { sender, auth, .. } = *self.zone;
         let (token, is_new) = auth.token(sender).await?;
+        if is_new {
+            // It may be another account's, from a file that has been replaced.
+            self.zone.denials.forget();
+        }
         let refusal = |status, body: &[u8]| {
             let error = errors::immediate(status, body);
             if status == 401 {

@@ -162,13 +162,16 @@ async fn ask(zone: &Zone<'_>, id: &str, seen: &mut Seen) -> CloudResult<Option<E
     if effect.shows(zone, seen).await? {
         return Ok(Some(Ok(last_segment(&effect.member).into())));
     }
+    if Timestamp::now().as_second() <= due {
+        return Ok(None);
+    }
+    zone.denials.forget();
     let message = "Compute Engine accepted a change to a load balancer, and it has not shown; \
                    to see why, grant compute.regionOperations.get";
-    let overdue = || CloudError {
+    Ok(Some(Err(CloudError {
         origin: Origin::Operation,
         ..CloudError::new(Unrecognised, "OperationUnconfirmed", message)
-    };
-    Ok((due < Timestamp::now().as_second()).then(|| Err(overdue())))
+    })))
 }
 
 async fn read(request: Request<'_>) -> CloudResult<Option<Ending>> {

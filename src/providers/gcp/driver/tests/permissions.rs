@@ -179,10 +179,14 @@ async fn an_effect_that_never_shows_is_given_up_with_the_remedy() {
         error.message.contains("compute.regionOperations.get"),
         "{error}"
     );
+    bench.cloud.permit(admin_roles());
+    assert_eq!(bench.ended(&[operation]).await, []);
+    let reads = bench.cloud.count("regionOperations.get");
+    assert_eq!(reads, 2, "the remedy works at once");
 }
 
 #[tokio::test]
-async fn a_list_of_operations_that_is_denied_is_not_asked_for_at_each_poll() {
+async fn a_list_of_operations_that_is_denied_is_asked_for_again_only_with_a_new_token() {
     let bench = bench_with(admin_roles().without("compute.zoneOperations.list"));
     let mut operations = Vec::new();
     for vm in bench.plant(2) {
@@ -192,6 +196,13 @@ async fn a_list_of_operations_that_is_denied_is_not_asked_for_at_each_poll() {
         assert_eq!(bench.ended(&operations).await.len(), 2);
     }
     assert_eq!(bench.cloud.count("zoneOperations.list"), 1);
+
+    let revoked = Fault::code(401, "authError");
+    bench.cloud.script("instances.list", 1, revoked);
+    bench.call(Call::List(None)).await.unwrap_err();
+    bench.call(Call::List(None)).await.unwrap();
+    bench.ended(&operations).await;
+    assert_eq!(bench.cloud.count("zoneOperations.list"), 2);
 }
 
 #[tokio::test]
