@@ -15,9 +15,6 @@ async fn each_fails_alone_and_can_be_deleted(cases: &[(&str, Value, &str)]) {
         ..Setup::default()
     })
     .await;
-    // Only then is the name of a resource group checked.
-    let cloud = world.cloud();
-    cloud.permit(cloud.permissions().with("ram:ListResourceGroups"));
     let mut names = Vec::new();
     for (n, (field, value, _)) in cases.iter().enumerate() {
         let spoil = |machine: &mut Value| provider_spec(machine)[field] = value.clone();

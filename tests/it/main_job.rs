@@ -33,14 +33,13 @@ async fn two_hundred_machines_come_settle_and_go_with_one_vm_each() {
         cloud.vms().into_iter().map(|vm| vm.provider_id).collect()
     );
     assert_eq!((cloud.ever_made(), cloud.count("RunInstances")), (200, 200));
-    for (look_up, calls) in [
-        ("DescribeImages", 1),
-        // One more finds the resource group, which these credentials may not list.
-        ("DescribeSecurityGroups", 2),
-        ("DescribeVSwitches", 1),
-        ("ListResourceGroups", 1),
+    for look_up in [
+        "DescribeImages",
+        "DescribeSecurityGroups",
+        "DescribeVSwitches",
+        "ListResourceGroups",
     ] {
-        assert_eq!(cloud.count(look_up), calls, "{look_up} is remembered");
+        assert_eq!(cloud.count(look_up), 1, "{look_up} is remembered");
     }
 
     let writes = world.settle().await.len();

@@ -1,8 +1,6 @@
 //! Checks what a launch spec refers to, and replaces names and tags by IDs. Where several match,
 //! the choice does not depend on the order of the reply, so a resent create stays the same.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
@@ -101,7 +99,7 @@ async fn image(ecs: &Client<'_>, id: &Text) -> CloudResult<Image> {
     Err(CloudError::new(class, "IncorrectImageStatus", message))
 }
 
-/// One given by ID is left for ECS to check, as listing them takes a further permission.
+/// One given by ID is left for ECS to check.
 async fn resource_group(
     ecs: &Client<'_>,
     reference: &Reference,
@@ -109,15 +107,17 @@ async fn resource_group(
 ) -> CloudResult<Text> {
     let name = match reference {
         Reference::Id(id) => return Ok(id.clone()),
-        Reference::Name(name) => Some(name.clone()),
+        Reference::Name(name) => name,
         Reference::Tags(_) => return missing(ecs, RESOURCE_GROUP, reference, "").await,
     };
     let listing = ecs.all::<Resource>(RESOURCE_GROUP.0, json!({}));
     let listed = ecs.if_permitted(RESOURCE_GROUP.0, listing).await?;
     // Every account has a default group, so an empty list is a refusal too.
     let Some(mut groups) = listed.filter(|groups| !groups.is_empty()) else {
-        return group_of_security_groups(ecs, network).await;
+        let inferred = installers_group(ecs, name, network).await;
+        return inferred.inspect_err(|_| ecs.denials.forget());
     };
+    let name = Some(name.clone());
     groups.retain(|it| it.name == name || it.display_name == name);
     match groups.iter().min_by_key(|it| (it.name != name, &it.id)) {
         Some(best) => Ok(best.id.clone()),
@@ -125,24 +125,24 @@ async fn resource_group(
     }
 }
 
-/// OpenShift's installer names the resource group, and its credentials may not list those. But
-/// security groups are sought within that group, so if just one group has them all, no other can work.
-async fn group_of_security_groups(ecs: &Client<'_>, network: &Network) -> CloudResult<Text> {
-    let is_sought = |it: &&Reference| !matches!(it, Reference::Id(_));
-    let mut candidates = Vec::new();
-    for reference in network.security_groups.iter().filter(is_sought) {
+/// OpenShift's installer makes the group `<cluster ID>-rg`, and in it the security groups that
+/// have the cluster's tag. No other name is guessed at, or a VM could land where it was not sent.
+async fn installers_group(ecs: &Client<'_>, name: &str, network: &Network) -> CloudResult<Text> {
+    let tag =
+        (name.strip_suffix("-rg")).map(|id| Text::from(format!("kubernetes.io/cluster/{id}")));
+    let is_clusters = |reference: &&Reference| match (reference, &tag) {
+        (Reference::Tags(tags), Some(tag)) => tags.contains_key(tag),
+        _ => false,
+    };
+    let mut groups = Vec::new();
+    for reference in network.security_groups.iter().filter(is_clusters) {
         let found = matching(ecs, SECURITY_GROUP, reference, &network.vpc_id, "").await?;
-        let groups = found
-            .into_iter()
-            .map(|it| it.resource_group_id.unwrap_or_default());
-        candidates.push(BTreeSet::from_iter(groups));
+        groups.extend(found.into_iter().map(|it| it.resource_group_id));
     }
-    let common = candidates.into_iter().reduce(|one, other| &one & &other);
-    let only = common.into_iter().flatten().exactly_one().ok();
+    let only = groups.into_iter().all_equal_value().ok().flatten();
     only.filter(|id| !id.is_empty()).ok_or_else(|| {
-        let problem =
-            "resourceGroup is not given by ID, the security groups do not show which it is";
-        lacks("ListResourceGroups", problem)
+        let problem = format!("resourceGroup {name:?} is not given by ID");
+        lacks("ram:ListResourceGroups", &problem)
     })
 }
 

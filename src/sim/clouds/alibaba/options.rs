@@ -16,8 +16,6 @@ pub struct Options {
     pub refuse_wide_tag_filters: bool,
     /// A delete or tag batch that fails still takes effect on its good members.
     pub partial_batches: bool,
-    /// Show no resource groups to a caller who may not list them, rather than refuse.
-    pub hide_resource_groups: bool,
     /// Zones and instance types that have no stock.
     pub sold_out: Vec<String>,
     /// Zones whose instances are shown only when asked for by ID.

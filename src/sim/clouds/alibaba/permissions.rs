@@ -26,7 +26,8 @@ pub fn check(held: &Permissions, action: &str, parameters: &Parameters) -> Resul
     };
     match action {
         "DescribeVSwitches" => need("vpc:DescribeVSwitches", "Forbidden.RAM")?,
-        "ListResourceGroups" => need("ram:ListResourceGroups", "NoPermission")?,
+        // RAM's tables name no permission for it, and OpenShift's controller depends on that.
+        "ListResourceGroups" => {}
         _ => need(&format!("ecs:{action}"), "Forbidden.RAM")?,
     }
     if action == "RunInstances" {

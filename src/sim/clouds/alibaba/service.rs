@@ -153,9 +153,6 @@ impl State {
             ("GetCallerIdentity", _) => Ok(caller_identity(&caller)),
             ("AssumeRole", _) => self.keys.assume_role(parameters, &self.options),
             ("DescribeInstances", Err(_)) if !parameters.flag("DryRun") => Ok(describe::nothing()),
-            ("ListResourceGroups", Err(_)) if self.options.hide_resource_groups => {
-                Ok(json!({"ResourceGroups": {"ResourceGroup": []}, "TotalCount": 0}))
-            }
             (_, Err(refusal)) => Err(refusal),
             ("ListResourceGroups", _) => self
                 .options

@@ -72,53 +72,58 @@ async fn a_create_that_lacks_any_permission_makes_nothing_and_fails_no_machine()
 }
 
 #[tokio::test]
-async fn a_resource_group_that_cannot_be_listed_is_the_only_one_with_all_the_security_groups() {
-    for hides in [false, true] {
-        let (sim, client) = given_by(Api::Openshift);
-        sim.options(|options| {
-            options.hide_resource_groups = hides;
-            options
-                .catalog
-                .resource_groups
-                .push(ResourceGroup::new("rg-2", "two"));
-            let elsewhere = |id: &str, name| SecurityGroup {
-                id: id.into(),
-                resource_group: "rg-2".into(),
-                ..SecurityGroup::new(name)
-            };
-            let both = [
-                SecurityGroup::new("both"),
-                elsewhere("both-2", "both"),
-                elsewhere("far", "far"),
-            ];
-            options.catalog.security_groups.extend(both);
-        });
-        let create = async |fields| client.create(&launch(spec(fields), b"")).await;
-        create(installed(&["both", alibaba::SECURITY_GROUP]))
-            .await
-            .unwrap();
-        let vm = sim.vms().remove(0);
-        let sent = [
-            "ResourceGroupId",
-            "SecurityGroupIds.1",
-            "SecurityGroupIds.3",
-        ];
-        assert_eq!(
-            sent.map(|name| vm.parameter(name)),
-            [Some(alibaba::RESOURCE_GROUP), Some("both"), None]
-        );
-        let by_id = json!({"resourceGroup": {"name": alibaba::RESOURCE_GROUP_NAME}});
-        for unclear in [
-            installed(&["both"]),
-            installed(&["far", alibaba::SECURITY_GROUP]),
-            by_id,
-        ] {
-            let error = create(unclear).await.unwrap_err();
-            assert_eq!(error.class, ErrorClass::Auth);
-            assert!(error.message.contains("ListResourceGroups"), "{error}");
+async fn only_the_installers_resource_group_is_found_without_a_listing() {
+    const TAG: &str = "kubernetes.io/cluster/one";
+    let (sim, client) = given_by(Api::Openshift);
+    sim.options(|options| {
+        let catalog = &mut options.catalog;
+        catalog.resource_groups = vec![ResourceGroup::new("rg-1", "one-rg")];
+        for (id, group) in [("own", "rg-1"), ("moved", "rg-2")] {
+            let mut tagged = SecurityGroup::new(id);
+            tagged.resource_group = group.into();
+            tagged.tags.insert(TAG.into(), "owned".into());
+            catalog.security_groups.push(tagged);
         }
-        assert_eq!(sim.count("ListResourceGroups"), if hides { 4 } else { 1 });
+    });
+    let create = async |group: &str, security_groups: &[&str]| {
+        let mut fields = installed(security_groups);
+        fields["resourceGroup"]["name"] = group.into();
+        for each in fields["securityGroups"].as_array_mut().unwrap() {
+            let tags = each["tags"].as_array_mut().unwrap();
+            tags.push(json!({"key": TAG, "value": "owned"}));
+        }
+        client.create(&launch(spec(fields), b"")).await
+    };
+    let refuse = |times| {
+        sim.script(
+            "ListResourceGroups",
+            times,
+            Fault::code(403, "NoPermission"),
+        )
+    };
+
+    refuse(3);
+    for (group, security_groups) in [
+        ("other", &["own"][..]),
+        ("other-rg", &["own"]),
+        ("one-rg", &["own", "moved"]),
+    ] {
+        let error = create(group, security_groups).await.unwrap_err();
+        assert_eq!(error.class, ErrorClass::Auth);
+        assert!(error.message.contains("ListResourceGroups"), "{error}");
     }
+    let listings = || sim.count("ListResourceGroups");
+    assert_eq!(listings(), 3, "a grant is seen at the next try");
+
+    refuse(1);
+    create("one-rg", &["own"]).await.unwrap();
+    assert_eq!(sim.vms()[0].parameter("ResourceGroupId"), Some("rg-1"));
+    let error = create("other", &["own"]).await.unwrap_err();
+    assert_eq!((error.class, listings()), (ErrorClass::Auth, 4));
+
+    sim.options(|options| options.catalog.resource_groups.clear());
+    let error = create("other", &["own"]).await.unwrap_err();
+    assert_eq!((error.class, listings()), (ErrorClass::Auth, 5));
 }
 
 #[tokio::test]
