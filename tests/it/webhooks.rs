@@ -48,6 +48,11 @@ async fn openshift() -> World {
     world
 }
 
+async fn add_user_data(world: &World) {
+    let secret = (world.scenario).secret("worker-user-data", "userData", "join");
+    world.create(&secret).await;
+}
+
 fn leave_to_defaults(manifest: &mut Value) {
     manifest["metadata"]["labels"] = json!({});
     let spec = provider_spec(manifest).as_object_mut().unwrap();
@@ -201,13 +206,7 @@ async fn the_api_server_is_answered_on_hold_and_through_a_change_of_certificate(
     world.config.remove("hold");
     world.start_controller();
     until_served(&world, &bare).await;
-    world
-        .create(
-            &world
-                .scenario
-                .secret("worker-user-data", "userData", "join"),
-        )
-        .await;
+    add_user_data(&world).await;
     let mut set = world.scenario.machine_set(&world.name("set"), 1);
     leave_to_defaults(&mut set);
     let mut set = world.create(&set).await;
@@ -257,13 +256,7 @@ async fn with_no_webhook_a_new_machine_gets_the_defaults_and_an_old_one_is_left_
     };
     world.until("it waits for its user data", waits).await;
     assert_eq!(world.cloud().ever_made(), 1);
-    world
-        .create(
-            &world
-                .scenario
-                .secret("worker-user-data", "userData", "join"),
-        )
-        .await;
+    add_user_data(&world).await;
     let mut running = world.reaches(&new, Stage::Running).await;
     assert_eq!(running["metadata"]["labels"][CLUSTER_LABEL], CLUSTER);
     assert_eq!(
@@ -279,4 +272,19 @@ async fn with_no_webhook_a_new_machine_gets_the_defaults_and_an_old_one_is_left_
     world.remove(&new).await;
     assert_eq!(world.machine(&old).await["spec"], before["spec"]);
     assert_eq!(world.cloud().vm_count(), 1);
+
+    // Restored with no status and no providerID, it is told only how its VM was reached.
+    world.kill_controller();
+    let free = json!({"metadata": {"finalizers": null}});
+    world.machines().patch(&old, &free).await.unwrap();
+    world.machines().delete(&old).await.unwrap();
+    let mut bare = world.scenario.machine(&old);
+    leave_to_defaults(&mut bare);
+    world.create(&bare).await;
+    world.start_controller();
+    let is_adopted = |it: &Value| it["spec"]["providerID"] == before["spec"]["providerID"];
+    let mut adopted = world.until_machine(&old, "has its VM", is_adopted).await;
+    provider_spec(&mut bare)["credentialsSecret"] = json!({"name": CREDENTIALS});
+    assert_eq!(provider_spec(&mut adopted), provider_spec(&mut bare));
+    assert_eq!(world.cloud().ever_made(), 2);
 }

@@ -91,22 +91,22 @@ impl Findings {
         };
         let faults = launch.err().unwrap_or_default();
         let mut rules = cloud.admission_rules(value);
-        let is_named = |rule: &Fault| faults.iter().any(|it| it.field == rule.field);
-        rules.faults.retain(|rule| !is_named(rule));
-        self.refused.warnings.extend(rules.faults);
-        self.admitted.warnings.extend(rules.warnings);
         for fault in faults {
+            let rule = rules.faults.iter().position(|it| it.field == fault.field);
+            let rule = rule.map(|at| rules.faults.remove(at));
             let path = fault.field.strip_prefix(VALUE).map(str::to_lowercase);
             // No Go controller reads the kind.
             let is_tolerated = path.is_none_or(|path| match path.strip_prefix('.') {
-                Some(path) => path == "kind" || cloud.tolerates(path, has_vm),
+                Some(path) => path == "kind" || cloud.tolerates(value, path, has_vm),
                 None => has_vm,
             });
-            match is_tolerated {
+            match is_tolerated && rule.is_none() {
                 true => self.admitted.faults.push(fault),
                 false => self.refused.faults.push(fault),
             }
         }
+        self.refused.warnings.extend(rules.faults);
+        self.admitted.warnings.extend(rules.warnings);
     }
 
     fn check_rest(&mut self, machine: &Machine, provider: &ProviderSpec, secrets: &Secrets) {

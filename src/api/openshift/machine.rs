@@ -160,7 +160,7 @@ impl Object for Machine {
             authoritative_api: spec.authoritative_api,
             status,
         };
-        let provider = match machine.is_new() {
+        let provider = match machine.takes_defaults() {
             true => ProviderSpec::parse_new(value, claimed, machine.cluster_id()),
             false => ProviderSpec::parse(value, claimed),
         };
@@ -214,10 +214,13 @@ impl Machine {
             || !self.status.provider_status.instance_id.is_empty()
     }
 
-    /// Whether no controller has begun on a VM for it. Only then may it get defaults, which could
-    /// otherwise send a look-up elsewhere, or describe a VM that is not like that.
-    pub fn is_new(&self) -> bool {
+    /// Only until a controller has begun on a VM for it, as defaults could then send a look-up
+    /// elsewhere, or describe a VM that is not like that.
+    pub fn takes_defaults(&self) -> bool {
+        // That set replaces, without end, a Machine that differs from a dry run of its template.
+        let compares = |owner: &OwnerReference| owner.kind == "ControlPlaneMachineSet";
         self.status.phase.is_empty()
+            && !self.owners.iter().any(compares)
             && self.meta.deleted.is_none()
             && self.pinned().is_none()
             && !self.is_provisioned()

@@ -142,19 +142,21 @@ fn the_controller_applies_the_same_defaults_but_only_to_a_new_machine() {
             .unwrap()
     };
     let own = read(&bare);
-    let patch = own.defaults_patch(own.credentials(|_| false)).unwrap();
+    let patch = own
+        .defaults_patch(own.credentials(|_| false), true)
+        .unwrap();
     let mut stored = defaulted(bare.clone());
     assert_eq!(with(gce(json!({})), patch.into()), *value(&mut stored));
     assert!(own.launch.is_ok() && own.launch == read(&stored).launch);
     assert_eq!(
-        read(&stored).defaults_patch(own.credentials(|_| false)),
+        read(&stored).defaults_patch(own.credentials(|_| false), true),
         None
     );
 
     // Credentials from the environment, and a script in the spec, go on working.
     assert_eq!(own.credentials(|_| true), None);
     assert!(
-        !own.defaults_patch(None)
+        !own.defaults_patch(None, true)
             .unwrap()
             .contains_key(CREDENTIALS_SECRET)
     );
@@ -165,19 +167,21 @@ fn the_controller_applies_the_same_defaults_but_only_to_a_new_machine() {
     );
 
     let sent = json!({"drover.io/create-intent": r#"{"uid": "u", "attempt": 1}"#});
+    let owners = json!([{"apiVersion": "machine.openshift.io/v1", "kind": "ControlPlaneMachineSet", "name": "cluster", "uid": "c"}]);
     for begun in [
         edited(&bare, |it| {
             it["spec"]["providerID"] = json!("gce://p/us-east1-b/m1")
         }),
         edited(&bare, |it| it["status"]["phase"] = json!("Provisioning")),
         edited(&bare, |it| it["metadata"]["annotations"] = sent),
+        edited(&bare, |it| it["metadata"]["ownerReferences"] = owners),
         edited(&bare, |it| {
             it["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z")
         }),
     ] {
         let spec = read(&begun);
         assert_eq!(
-            (spec.credentials(|_| false), spec.defaults_patch(None)),
+            (spec.credentials(|_| false), spec.defaults_patch(None, true)),
             (None, None)
         );
     }
@@ -192,6 +196,17 @@ fn what_openshift_refuses_or_could_not_run_is_refused() {
         (gce(json!({"region": ""})), "region"),
         (gce(json!({"zone": "europe-west1-b"})), "zone"),
         (gce(json!({"restartPolicy": "Often"})), "restartPolicy"),
+        (
+            gce(json!({"preemptible": true, "restartPolicy": "Always"})),
+            "restartPolicy",
+        ),
+        (gce(json!({"targetPools": 7})), "targetPools"),
+        (
+            gce(
+                json!({"gpus": [{"type": "t4"}], "machineType": "n1-standard-4", "onHostMaintenance": "Migrate"}),
+            ),
+            "onHostMaintenance",
+        ),
         (gce(json!({"userDataSecret": {}})), "userDataSecret.name"),
         (gce(json!({"tags": ["Web"]})), "tags[0]"),
         (
@@ -245,6 +260,22 @@ fn what_a_go_controller_may_run_is_admitted() {
             gce(json!({"provisioningModel": "Standard"})),
             "provisioningModel",
         ),
+        (
+            gce(json!({"provisioningModel": "Cheap"})),
+            "provisioningModel",
+        ),
+        (
+            gce(json!({"provisioningModel": "Spot", "preemptible": true})),
+            "provisioningModel",
+        ),
+        (
+            gce(json!({"provisioningModel": "Spot", "restartPolicy": "Always"})),
+            "restartPolicy",
+        ),
+        (
+            gce(json!({"provisioningModel": "Spot", "onHostMaintenance": "Migrate"})),
+            "onHostMaintenance",
+        ),
         (ecs(json!({"hostName": "-"})), "hostName"),
         (
             json!({"kind": "AWSMachineProviderConfig", "tags": 7}),
@@ -288,6 +319,15 @@ fn an_update_answers_only_for_what_it_breaks() {
     assert_eq!(
         after(|it| value(it)["tags"] = json!(["Web"])),
         [vec![], vec!["tags[0]"]]
+    );
+    assert_eq!(
+        after(|it| value(it)["disks"][0]["boot"] = json!(false)),
+        [vec![], vec!["disks"]]
+    );
+    assert_eq!(after(|it| value(it)["disks"] = json!([]))[0], ["disks"]);
+    assert_eq!(
+        after(|it| value(it)["restartPolicy"] = json!("Often"))[0],
+        ["restartPolicy"]
     );
     assert_eq!(
         after(|it| value(it)[CREDENTIALS_SECRET] = Value::Null)[0],

@@ -43,14 +43,14 @@ pub trait Provider: Debug + Sync {
         false
     }
 
-    /// What OpenShift's webhook refuses and warns of, beyond the faults that `parse` finds.
+    /// What OpenShift's webhook refuses and warns of, where `parse` and `tolerates` do not say.
     fn admission_rules(&self, _value: &Value) -> Review {
         Review::default()
     }
 
-    /// Whether the Go controller may run a Machine with a fault at this path of its providerSpec,
-    /// which is in lower case. The webhook must then admit it.
-    fn tolerates(&self, _path: &str, _has_vm: bool) -> bool {
+    /// Whether a Go controller may run a Machine with a fault at this path of its providerSpec,
+    /// which is in lower case. The webhook must then admit it, unless a rule names that field.
+    fn tolerates(&self, _value: &Value, _path: &str, _has_vm: bool) -> bool {
         true
     }
 
@@ -211,8 +211,12 @@ impl ProviderSpec {
     }
 
     /// The merge patch that stores the defaults, if any, given the credentials Secret in use.
-    pub fn defaults_patch(&self, credentials: Option<&Text>) -> Option<Fields> {
-        let mut patch = self.defaults.clone();
+    /// A VM that may be there was not made with the others, but is only reached with that Secret.
+    pub fn defaults_patch(&self, credentials: Option<&Text>, has_no_vm: bool) -> Option<Fields> {
+        let mut patch = match has_no_vm {
+            true => self.defaults.clone(),
+            false => Fields::new(),
+        };
         if let Some(name) = credentials.filter(|it| self.default_credentials.as_ref() == Some(it)) {
             patch.insert(CREDENTIALS_SECRET.into(), json!({ "name": name }));
         }

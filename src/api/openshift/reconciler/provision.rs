@@ -28,8 +28,9 @@ impl<W: Lister> Reconcile<'_, W> {
         self.step.unchecked = !progress.checked;
 
         // With the attempt at the latest, as the Machine is read without defaults from then on.
-        if (progress.checked || progress.intent.is_some())
-            && let Some(defaults) = provider.defaults_patch(inputs.credentials)
+        let has_no_vm = progress.intent.is_some() || progress.presence == Presence::Absent;
+        if (progress.checked || has_no_vm)
+            && let Some(defaults) = provider.defaults_patch(inputs.credentials, has_no_vm)
         {
             self.patch.set(&["spec", "providerSpec", "value"], defaults);
         }
@@ -77,7 +78,8 @@ impl<W: Lister> Reconcile<'_, W> {
     pub(super) fn name_cluster(&mut self) {
         self.provisioner.hold();
         let key = ObjectKey::new("", Infrastructure::NAME);
-        let is_open = self.machine.is_new() && !self.machine.labels.contains_key(CLUSTER_LABEL);
+        let is_open =
+            self.machine.takes_defaults() && !self.machine.labels.contains_key(CLUSTER_LABEL);
         match is_open.then(|| self.at.lister.get::<Infrastructure>(&key)) {
             Some(Related::Loading) => self.status.keep_blocked(),
             Some(Related::Found(it)) if !it.cluster_id.is_empty() => {

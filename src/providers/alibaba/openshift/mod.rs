@@ -55,7 +55,7 @@ impl Provider for Alibaba {
 
     /// OpenShift's webhook has no rules for this cloud. Its controller reads only some of our fields,
     /// and next to none once there is a VM.
-    fn tolerates(&self, path: &str, has_vm: bool) -> bool {
+    fn tolerates(&self, _: &Value, path: &str, has_vm: bool) -> bool {
         let needed = [
             "regionid",
             "instancetype",

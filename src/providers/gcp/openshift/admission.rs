@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::config::Config;
 use crate::api::check::Check;
+use crate::api::decode::text;
 use crate::api::openshift::provider::{CREDENTIALS_SECRET, ROOT, USER_DATA_SECRET};
 use crate::api::validation::Review;
 use crate::providers::gcp::manifest::Confidential;
@@ -17,11 +18,17 @@ const DISK_TYPES: [&str; 4] = ["pd-standard", "pd-balanced", "pd-ssd", "hyperdis
 pub fn rules(value: &Value) -> Review {
     let mut check = Check::new(ROOT);
     let config: Config = check.decode(ROOT, value);
-    // What could not be decoded reads as empty, and has been named already.
+    // Older releases do not know the field, whatever its value.
+    let model = format!("{ROOT}.provisioningModel");
+    check
+        .faults
+        .retain(|it| !it.field.eq_ignore_ascii_case(&model));
+    // What could not be decoded reads as empty.
     if !check.faults.is_empty() {
-        return Review::default();
+        return Review::faulty(check.faults);
     }
     check.require("region", &config.region);
+    check.refuse("disks", config.disks.is_empty(), "needs at least one entry");
     check.refuse(
         USER_DATA_SECRET,
         config.user_data_secret.is_none(),
@@ -70,10 +77,11 @@ pub fn rules(value: &Value) -> Review {
         let problem = "has no entry, so the Node may be unable to join; name the workers' account";
         review.warn(format!("{ROOT}.serviceAccounts"), problem);
     }
-    // Older releases do not know the field, and run the Machine.
-    if config.provisioning_model == Some(ProvisioningModel::Standard) {
-        let problem = "is refused by newer releases of OpenShift unless it is Spot; leave it out";
-        review.warn(format!("{ROOT}.provisioningModel"), problem);
+    if (config.provisioning_model)
+        .is_some_and(|it| config.preemptible || it != ProvisioningModel::Spot)
+    {
+        let problem = "has no effect, and newer releases of OpenShift take only Spot, without preemptible; leave it out";
+        review.warn(model, problem);
     }
     review
 }
@@ -81,11 +89,17 @@ pub fn rules(value: &Value) -> Review {
 fn hardware(check: &mut Check, config: &Config) {
     let series = config.machine_type.split('-').next().unwrap_or_default();
     let maintenance = config.on_host_maintenance;
-    let migrates = series == "a2" && maintenance == Some(Maintenance::Migrate);
+    let gpus = config.gpus.len() + usize::from(series == "a2");
+    check.refuse(
+        "gpus",
+        gpus > 1,
+        "takes at most one entry, and none on an a2- type",
+    );
+    let migrates = gpus > 0 && maintenance == Some(Maintenance::Migrate);
     check.refuse(
         "onHostMaintenance",
         migrates,
-        "must be Terminate for an a2- type",
+        "must be Terminate for a VM with GPUs",
     );
     let is_built_in = config
         .gpus
@@ -112,11 +126,24 @@ fn hardware(check: &mut Check, config: &Config) {
     );
 }
 
-/// Older controllers ignore resource tags and count no labels, and pools are joined after the
-/// create. What goes only into a create cannot harm a VM that exists.
-pub fn tolerates(path: &str, has_vm: bool) -> bool {
+pub fn tolerates(value: &Value, path: &str, has_vm: bool) -> bool {
     let is_under = |fields: &[&str]| fields.iter().any(|field| path.starts_with(field));
-    is_under(&["targetpools", "resourcemanagertags", "gcpmetadata"])
-        || path.ends_with("labels")
-        || (has_vm && is_under(&["tags", "labels", "projectid", "restartpolicy", "disks["]))
+    // Nothing can harm a VM that exists, so only what OpenShift's webhook checks is refused.
+    if has_vm {
+        let secrets = ["userdatasecret", "credentialssecret"];
+        let lists = ["networkinterfaces", "serviceaccounts", "gpus[0].type"];
+        return !is_under(&["zone", "machinetype", "shielded"])
+            && !is_under(&secrets)
+            && !is_under(&lists);
+    }
+    // Older controllers ignore resource tags and the provisioning model, and count no labels.
+    // Pools are joined after the create.
+    let is_preemptible = text(value, "preemptible").eq_ignore_ascii_case("true");
+    is_under(&[
+        "targetpools",
+        "resourcemanagertags",
+        "gcpmetadata",
+        "provisioningmodel",
+    ]) || path.ends_with("labels")
+        || (!is_preemptible && is_under(&["restartpolicy", "onhostmaintenance"]))
 }

@@ -14,6 +14,10 @@ const MACHINE_TYPE_AND_ARCHITECTURE: (&str, &str) = match cfg!(target_arch = "aa
 };
 const IMAGE: &str = "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp";
 const DISK_TYPE: &str = "pd-standard";
+/// Later series refuse that type, so theirs is left to Compute Engine.
+const SERIES_WITH_DISK_TYPE: [&str; 14] = [
+    "a2", "c2", "c2d", "custom", "e2", "f1", "g1", "m1", "m2", "n1", "n2", "n2d", "t2a", "t2d",
+];
 
 /// A value of the wrong type is left for the parser to name.
 pub fn defaults(value: &Value, cluster_id: &str) -> Fields {
@@ -24,8 +28,17 @@ pub fn defaults(value: &Value, cluster_id: &str) -> Fields {
     }
     let (machine_type, architecture) = MACHINE_TYPE_AND_ARCHITECTURE;
     let image = format!("{IMAGE}-{architecture}");
-    let disk =
-        json!({"boot": true, "autoDelete": true, "sizeGb": 128, "type": DISK_TYPE, "image": image});
+    let stated = text(value, "machineType");
+    let series = stated.trim().split('-').next().unwrap_or_default();
+    let takes_disk_type = series.is_empty() || SERIES_WITH_DISK_TYPE.contains(&series);
+    let complete_disk = |disk: &Value| {
+        let is_boot = text(disk, "boot").eq_ignore_ascii_case("true");
+        let image = if_blank(disk, "image", json!(image)).filter(|_| is_boot);
+        let kind = if_blank(disk, "type", json!(DISK_TYPE)).filter(|_| takes_disk_type);
+        Fields::from_iter(kind.into_iter().chain(image))
+    };
+    let disk = json!({"boot": true, "autoDelete": true, "sizeGb": 128});
+    let disk = with(disk.clone(), complete_disk(&disk).into());
     let mut fill = |key, default| changes.extend(if_blank(value, key, default));
     fill("machineType", json!(machine_type));
     fill("disks", json!([disk]));
@@ -40,14 +53,7 @@ pub fn defaults(value: &Value, cluster_id: &str) -> Fields {
         );
         fill("tags", json!([tag]));
     }
-    changes.extend(in_each(value, "disks", |disk| {
-        let is_boot = text(disk, "boot").eq_ignore_ascii_case("true");
-        let image = if_blank(disk, "image", json!(image)).filter(|_| is_boot);
-        if_blank(disk, "type", json!(DISK_TYPE))
-            .into_iter()
-            .chain(image)
-            .collect()
-    }));
+    changes.extend(in_each(value, "disks", complete_disk));
     changes.extend(in_each(value, "gpus", |gpu| {
         match text(gpu, "count").as_str() {
             "0" => Fields::from_iter([(spelling(gpu, "count"), json!(1))]),

@@ -38,7 +38,9 @@ pub fn spec(config: Config, check: &mut Check) -> Spec {
         deletion_protection: config.deletion_protection,
         scheduling: Scheduling {
             preemptible: config.preemptible,
-            model: (config.provisioning_model).filter(|it| *it == ProvisioningModel::Spot),
+            // The releases that admit both do not know the model.
+            model: (config.provisioning_model)
+                .filter(|it| *it == ProvisioningModel::Spot && !config.preemptible),
             automatic_restart: config.restart_policy.map(|it| it == RestartPolicy::Always),
             on_host_maintenance: config.on_host_maintenance.or(maintenance),
         },

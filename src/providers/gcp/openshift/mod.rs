@@ -88,8 +88,8 @@ impl Provider for Gcp {
         admission::rules(value)
     }
 
-    fn tolerates(&self, path: &str, has_vm: bool) -> bool {
-        admission::tolerates(path, has_vm)
+    fn tolerates(&self, value: &Value, path: &str, has_vm: bool) -> bool {
+        admission::tolerates(value, path, has_vm)
     }
 
     fn place(&self, project: &str, zone: &str) -> Option<Place> {

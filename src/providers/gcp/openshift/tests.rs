@@ -47,10 +47,6 @@ fn what_compute_engine_would_refuse_is_named() {
             "gcpMetadata[1]",
         ),
         (
-            json!({"preemptible": true, "provisioningModel": "Spot"}),
-            "preemptible",
-        ),
-        (
             json!({"provisioningModel": "Spot", "restartPolicy": "Always"}),
             "restartPolicy",
         ),
@@ -96,6 +92,32 @@ fn unset_fields_get_the_incumbents_defaults() {
         special.scheduling.on_host_maintenance,
         Some(Maintenance::Terminate)
     );
+}
+
+#[test]
+fn preemptible_outranks_the_provisioning_model() {
+    let both = spec(json!({"preemptible": true, "provisioningModel": "Spot"})).scheduling;
+    assert!(both.preemptible && both.model.is_none());
+}
+
+#[test]
+fn a_disk_gets_no_type_that_its_machine_type_cannot_take() {
+    for (machine_type, disk_type) in [
+        ("", Some("pd-standard")),
+        ("e2-small", Some("pd-standard")),
+        ("n4-standard-4", None),
+    ] {
+        for disks in [json!([]), json!([{"boot": true}])] {
+            let filled = Gcp.defaults(
+                &json!({"machineType": machine_type, "disks": disks}),
+                "shop",
+            );
+            assert_eq!(
+                filled["disks"][0].get("type"),
+                disk_type.map(Value::from).as_ref()
+            );
+        }
+    }
 }
 
 #[test]
