@@ -83,8 +83,14 @@ impl Handler {
         has_notice: impl AsyncFn(Cloud) -> CloudResult<bool>,
     ) -> Result<(), Trouble> {
         if *state == State::Starting {
-            let id = self.read().await?.provider_id;
-            let (place, _) = parse_provider_id(&id).ok_or(Trouble::NoCloud(id.to_string()))?;
+            let node = self.read().await?;
+            let id = &node.provider_id;
+            let (place, _) = parse_provider_id(id).ok_or(Trouble::NoCloud(id.to_string()))?;
+            // A preempted VM can be started again, and its old notice must not drain it.
+            if node.is_terminating() && !has_notice(place.cloud).await? {
+                self.mark(false).await?;
+                info!("the notice on Node {} is over", self.node);
+            }
             *state = State::Watching(place.cloud);
         }
         if let State::Watching(cloud) = *state
@@ -93,18 +99,23 @@ impl Handler {
             *state = State::Notified;
         }
         if *state == State::Notified {
-            let node = self.read().await?;
-            if !node.is_terminating() {
-                let patch = Patch::Strategic(node.terminating_patch(jiff::Timestamp::now().into()));
-                let plain = PatchParams::default();
-                self.send(nodes().patch_subresource("status", &self.node, &plain, &patch))
-                    .await?;
-            }
+            self.mark(true).await?;
             info!(
                 "the cloud is taking this VM back, and Node {} says so",
                 self.node
             );
             *state = State::Marked;
+        }
+        Ok(())
+    }
+
+    async fn mark(&self, has_notice: bool) -> Result<(), Trouble> {
+        let node = self.read().await?;
+        if node.is_terminating() != has_notice {
+            let patch = node.terminating_patch(has_notice, jiff::Timestamp::now().into());
+            let (plain, patch) = (PatchParams::default(), Patch::Strategic(patch));
+            self.send(nodes().patch_subresource("status", &self.node, &plain, &patch))
+                .await?;
         }
         Ok(())
     }

@@ -122,12 +122,24 @@ impl Node {
     }
 
     /// A strategic merge patch of the status, which leaves the kubelet's conditions alone.
-    pub fn terminating_patch(&self, now: Time) -> Value {
+    pub fn terminating_patch(&self, has_notice: bool, now: Time) -> Value {
+        let (status, reason, message) = match has_notice {
+            true => (
+                "True",
+                "TerminationRequested",
+                "The cloud has given notice that it takes this VM back",
+            ),
+            false => (
+                "False",
+                "TerminationOver",
+                "The VM runs again, and has no notice",
+            ),
+        };
         let condition = json!({
             "type": TERMINATING,
-            "status": "True",
-            "reason": "TerminationRequested",
-            "message": "The cloud has given notice that it takes this VM back",
+            "status": status,
+            "reason": reason,
+            "message": message,
             "lastHeartbeatTime": now,
             "lastTransitionTime": now,
         });

@@ -201,7 +201,7 @@ impl NodeSync {
             return;
         }
         let (cluster, uid, node) = (self.cluster.clone(), uid.clone(), node.clone());
-        let mark = marking.then(|| node.terminating_patch(self.context.now()));
+        let mark = marking.then(|| node.terminating_patch(true, self.context.now()));
         self.context.offload(ctx.address().recipient(), async move {
             let result = if let Some(change) = change {
                 let patch = node_patch(&node, &change);

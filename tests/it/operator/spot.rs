@@ -57,6 +57,30 @@ async fn a_notice_marks_the_node_once_and_only_a_hold_keeps_it_from_a_drain() {
         (MARKED, "True")
     );
 
+    // A handler that starts again leaves a notice that stands, and ends one that the VM outlived.
+    for (stands, wanted) in [
+        (true, MARKED),
+        (false, ("False", "TerminationOver")),
+        (true, MARKED),
+    ] {
+        world.cloud().edit(&vm.id, |vm| vm.interrupted = stands);
+        let endpoint = metadata.endpoint();
+        let mut handler = kubelet.handler(&world, by_handler, &endpoint, 3600).await;
+        assert!(handler.terminate().await.success(), "{}", handler.log());
+        assert_eq!(
+            verdict(&world.node(by_handler).await, "Terminating"),
+            wanted
+        );
+    }
+    assert_eq!(
+        kubelet
+            .requests(&world)
+            .iter()
+            .filter(|it| it.is_write())
+            .count(),
+        3
+    );
+
     let mut world = world;
     world.config.remove("hold");
     world.start_controller();
