@@ -192,6 +192,15 @@ async fn four_processes_do_a_job_each_with_the_operators_role() {
     let stuck = world.machine(&world.name("stuck")).await;
     assert_eq!(verdict(&stuck, "Blocked").0, "True");
 
+    // Two lost VMs are within the provider's allowance, but the health checks have the turn.
+    for machine in world.machines().list().await.unwrap() {
+        if verdict(&machine, "RemediationBlocked").0 == "True" {
+            assert!(world.cloud().remove(&world.vm(name(&machine)).id));
+        }
+    }
+    with_condition(&world, "Blocked", 3).await;
+    assert_eq!(world.failed().await, [""; 0]);
+
     let mut refused = account.requests(&world);
     refused.retain(|it| it.code == 403);
     assert!(refused.is_empty(), "{refused:?}");
