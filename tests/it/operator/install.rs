@@ -175,6 +175,38 @@ impl Cluster {
         assert_eq!(self.read("ServiceAccount", "drover", "").await, None);
         assert!(self.read("ServiceAccount", CONTROLLERS, "").await.is_some());
     }
+
+    async fn clears_only_what_drover_wrote(&self) {
+        let world = &self.world;
+        let conditions = |kinds: &[&str]| {
+            let condition = |kind| json!({"type": kind, "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+            json!({"conditions": Vec::from_iter(kinds.iter().map(condition))})
+        };
+        world.add_machine("blank").await;
+        let (machines, marked) = (world.machines(), world.add_machine("marked").await);
+        let status = json!({"status": conditions(&["Blocked", "Drainable", "RemediationBlocked"])});
+        machines
+            .patch_subresource("status", &marked, &status)
+            .await
+            .unwrap();
+
+        let newer = |key| format!("capacity.cluster-autoscaler.kubernetes.io/{key}");
+        let kept = json!({"machine.openshift.io/vCPU": "2", "machine.openshift.io/memoryMb": "8192", newer("cpu"): "1900m"});
+        let mut set = world.scenario.machine_set("blank", 0);
+        world.create(&set).await;
+        set["metadata"]["name"] = json!("sized");
+        set["metadata"]["annotations"] = kept.clone();
+        set["metadata"]["annotations"][newer("memory")] = json!("8192Mi");
+        world.create(&set).await;
+
+        self.follow("Clear what drover wrote").await;
+        assert_eq!(
+            world.machine(&marked).await["status"],
+            conditions(&["Drainable"])
+        );
+        let set = Objects::like(&world.client, &set).get("sized").await;
+        assert_eq!(set.unwrap().unwrap()["metadata"]["annotations"], kept);
+    }
 }
 
 #[tokio::test]
@@ -218,4 +250,5 @@ async fn each_arrangement_is_installed_and_rolled_back_as_the_page_says() {
     }
     cluster.operate().await;
     cluster.deploys_and_removes().await;
+    cluster.clears_only_what_drover_wrote().await;
 }
