@@ -10,7 +10,8 @@ arguments in place, as a template can return only text.
   {{- range $kustomization.resources -}}
     {{- $path := print $.folder "/" . | clean -}}
     {{- if hasSuffix ".yaml" $path -}}
-      {{- range $.files.Get $path | splitList "\n---\n" -}}
+      {{- /* fromYaml reads only the first document, and a checkout may have Windows' line ends. */ -}}
+      {{- range regexSplit "\n---\\s*\n" ($.files.Get $path) -1 -}}
         {{- $_ := fromYaml . | append $.into.objects | set $.into "objects" -}}
       {{- end -}}
     {{- else -}}

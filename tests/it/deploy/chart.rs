@@ -10,15 +10,18 @@ use crate::support::name;
 const CHART: &str = "charts/drover";
 const NO_CLUSTER: &str = "/dev/null";
 
+async fn helm_program() -> PathBuf {
+    Binaries::other("helm", "kubernetes-helm=4").await.unwrap()
+}
+
 /// `values` go in by stdin, if there are any.
 async fn helm(kubeconfig: &Path, line: &str, values: &Value) -> Result<String, String> {
-    let program = Binaries::other("helm", "kubernetes-helm=4").await.unwrap();
     let (mut arguments, mut input) = (Vec::from_iter(line.split(' ')), String::new());
     if !values.is_null() {
         arguments.extend([CHART, "--values", "-"]);
         input = values.to_string();
     }
-    client(program, kubeconfig, &arguments, &input).await
+    client(helm_program().await, kubeconfig, &arguments, &input).await
 }
 
 async fn template(namespace: &str, values: &Value) -> Result<Vec<Value>, String> {
@@ -204,6 +207,14 @@ async fn a_bad_value_is_refused_by_its_name() {
             "config.drain.max: there is no such key",
         ),
         (
+            json!({"config": {"clouds": {"gcp": {"rate_limit": {"brust": 1}}}}}),
+            "config.clouds.gcp.rate_limit.brust: there is no such key",
+        ),
+        (
+            json!({"api": "cluster-api"}),
+            "give helm --namespace capg-system",
+        ),
+        (
             json!({"config": {"drain": 1}}),
             "config.drain: give a value such as",
         ),
@@ -216,11 +227,44 @@ async fn a_bad_value_is_refused_by_its_name() {
             "give helm --namespace",
         ),
     ];
-    for (given, words) in refusals {
+    let checks = refusals.map(async |(given, words)| {
         let refusal = template("ours", &values("gardener", given)).await;
         let refusal = refusal.expect_err(words);
         assert!(refusal.contains(words), "{refusal}");
-    }
+    });
+    join_all(checks).await;
+}
+
+#[tokio::test]
+async fn a_key_with_no_value_leaves_the_overlays() {
+    let blank = json!({"hold": null, "metrics": null, "leader_election": {"lease_duration": null}});
+    let blank = values("openshift", json!({"config": blank}));
+    let chart = template("openshift-machine-api", &blank).await.unwrap();
+    let overlay = objects(&render("overlays/openshift").await);
+    assert_eq!(settings(&chart), settings(&overlay));
+}
+
+#[tokio::test]
+async fn a_package_from_a_checkout_with_windows_line_ends_has_every_object() {
+    let scratch = Scratch::new().unwrap();
+    let script = r#"cp -RL "$0" drover && find drover -type f -exec perl -pi -e 's/\n/\r\n/' {} +"#;
+    let mut copy = Command::new("sh");
+    copy.args(["-c", script]).arg(repository(CHART));
+    let copied = copy.current_dir(scratch.path("")).status();
+    assert!(copied.unwrap().success());
+    let program = helm_program().await;
+    let run = async |arguments: &[&str], input: &str| {
+        let output = client(program.clone(), Path::new(NO_CLUSTER), arguments, input);
+        output.await.unwrap()
+    };
+    let package = format!("drover-{}.tgz", env!("CARGO_PKG_VERSION"));
+    let paths = ["drover", "", &package].map(|it| scratch.path(it).display().to_string());
+    let [folder, destination, package] = &paths;
+    run(&["package", folder, "--destination", destination], "").await;
+    let given = values("openshift", json!({}));
+    let line = ["template", "drover", package, "-n", "ours", "-f", "-"];
+    let packaged = objects(&run(&line, &given.to_string()).await);
+    assert_same(packaged, template("ours", &given).await.unwrap(), "ours");
 }
 
 #[tokio::test]
