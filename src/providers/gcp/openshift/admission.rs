@@ -11,7 +11,7 @@ use crate::api::decode::text;
 use crate::api::openshift::provider::{CREDENTIALS_SECRET, ROOT, USER_DATA_SECRET};
 use crate::api::validation::Review;
 use crate::providers::gcp::manifest::Confidential;
-use crate::providers::gcp::spec::{Maintenance, ProvisioningModel};
+use crate::providers::gcp::spec::Maintenance;
 
 const DISK_TYPES: [&str; 4] = ["pd-standard", "pd-balanced", "pd-ssd", "hyperdisk-balanced"];
 
@@ -77,9 +77,8 @@ pub fn rules(value: &Value) -> Review {
         let problem = "has no entry, so the Node may be unable to join; name the workers' account";
         review.warn(format!("{ROOT}.serviceAccounts"), problem);
     }
-    if (config.provisioning_model)
-        .is_some_and(|it| config.preemptible || it != ProvisioningModel::Spot)
-    {
+    let stated = text(value, "provisioningModel");
+    if stated == "Standard" || (stated == "Spot" && config.preemptible) {
         let problem = "has no effect, and newer releases of OpenShift take only Spot, without preemptible; leave it out";
         review.warn(model, problem);
     }
