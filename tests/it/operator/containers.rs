@@ -10,7 +10,7 @@ use toml::toml;
 use super::*;
 use crate::health_check::{add_check, silence};
 use crate::machine_set::add_set;
-use crate::support::{Objects, Setup, provider_spec, verdict};
+use crate::support::{Objects, Setup, phase, provider_spec, says, verdict};
 
 const COMMON: &str =
     "--logtostderr=true --v=3 --leader-elect=true --leader-elect-lease-duration=120s";
@@ -192,14 +192,20 @@ async fn four_processes_do_a_job_each_with_the_operators_role() {
     let stuck = world.machine(&world.name("stuck")).await;
     assert_eq!(verdict(&stuck, "Blocked").0, "True");
 
-    // Two lost VMs are within the provider's allowance, but the health checks have the turn.
-    for machine in world.machines().list().await.unwrap() {
-        if verdict(&machine, "RemediationBlocked").0 == "True" {
-            assert!(world.cloud().remove(&world.vm(name(&machine)).id));
-        }
+    // Two lost VMs would be within the allowance, had the health checks not used some of it.
+    let lost = [world.add_machine("a").await, world.add_machine("b").await];
+    for name in &lost {
+        let has_vm = async || (phase(&world.machine(name).await) == "Provisioned").then_some(());
+        eventually("it has a VM", has_vm).await;
     }
-    with_condition(&world, "Blocked", 3).await;
-    assert_eq!(world.failed().await, [""; 0]);
+    for name in &lost {
+        assert!(world.cloud().remove(&world.vm(name).id));
+    }
+    eventually("the provider's brake holds one", async || {
+        let both = [world.machine(&lost[0]).await, world.machine(&lost[1]).await];
+        both.into_iter().find(|it| says(it, "the fleet brake"))
+    })
+    .await;
 
     let mut refused = account.requests(&world);
     refused.retain(|it| it.code == 403);
