@@ -37,9 +37,6 @@ pub fn resource_tags(check: &mut Check, tags: &[ResourceTag]) {
 
 pub fn scheduling(check: &mut Check, spec: &Spec) {
     let scheduling = &spec.scheduling;
-    let both = scheduling.preemptible && scheduling.model.is_some();
-    let problem = "excludes provisioningModel: Spot; keep one";
-    check.refuse("preemptible", both, problem);
     let restarts = scheduling.is_interruptible() && scheduling.automatic_restart == Some(true);
     let problem = "must be Never for a preemptible or Spot VM";
     check.refuse("restartPolicy", restarts, problem);
