@@ -99,10 +99,7 @@ impl SettingsSecret {
         self.warn_of_ignored(flags);
         let gone = "is gone; the next start takes the defaults, which have no hold";
         let now = now.unwrap_or_else(|| Err(ConfigError::of_file(label(&self.key), gone)));
-        Some(
-            now.and_then(ConfigFile::edited)
-                .and_then(|_| self.config(flags)),
-        )
+        Some(now.and_then(|_| self.config(flags)))
     }
 
     fn warn_of_ignored(&self, flags: &Flags) {
@@ -124,7 +121,8 @@ fn label(key: &ObjectKey) -> PathBuf {
 fn content(key: &ObjectKey, secret: &Secret) -> Content {
     let wanted = SettingsSecret::KEY;
     match secret.data.as_ref().and_then(|data| data.get(wanted)) {
-        Some(bytes) => ConfigFile::of_bytes(&label(key), &bytes.0),
+        // What a reload refuses must not lift the hold at the next start.
+        Some(bytes) => ConfigFile::of_bytes(&label(key), &bytes.0)?.edited(),
         None => Err(ConfigError::of_file(
             label(key),
             format!(

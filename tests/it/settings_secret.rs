@@ -72,11 +72,16 @@ async fn the_secret_holds_drover_and_only_a_good_edit_lifts_the_hold() {
 #[tokio::test]
 async fn a_secret_that_cannot_be_understood_stops_the_start() {
     let world = World::prepare(PAIRS[2].setup(Table::new())).await;
-    let misnamed = secret("held.toml", "hold = ['all']");
-    world.core("Secret").create(&misnamed).await.unwrap();
-    let scratch = Scratch::new().unwrap();
-    let mut process = start(&world, &scratch);
-    assert_eq!(process.exited().await.code(), Some(2));
-    let log = process.log();
-    assert!(log.contains("has no key drover.toml"), "{log}");
+    for (key, settings, words) in [
+        ("held.toml", "hold = ['all']", "has no key drover.toml"),
+        ("drover.toml", "\n", "drover-settings: is empty"),
+    ] {
+        let (secrets, scratch) = (world.core("Secret"), Scratch::new().unwrap());
+        secrets.create(&secret(key, settings)).await.unwrap();
+        let mut process = start(&world, &scratch);
+        let exited = eventually("it exits", async || process.status()).await;
+        assert_eq!(exited.code(), Some(2));
+        assert!(process.log().contains(words), "{}", process.log());
+        secrets.delete(NAME).await.unwrap();
+    }
 }

@@ -181,6 +181,7 @@ Watch a budget hold a drain, and then release it:
   kubectl rollout status deployment web
   NODE=$(kubectl get pod web-0 -o 'jsonpath={{.spec.nodeName}}')
   kubectl delete machine {machine} --wait=false
+  sleep 2
   drover explain
   kubectl scale deployment web --replicas=3
 

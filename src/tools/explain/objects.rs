@@ -8,7 +8,7 @@ use super::waits::{Entry, Waits};
 use super::way_out::Situation;
 use crate::api::inspect::{Identity, Unread};
 use crate::config::Api;
-use crate::model::{Blocked, Holds, Metadata, ObjectKey, Parts, Text, Time, Wait};
+use crate::model::{Blocked, Holds, Metadata, ObjectKey, Obstacle, Parts, Text, Time, Wait};
 use crate::tools::snapshot::{Kinds, Machine, Snapshot};
 
 /// What the Machine's own reconciler makes of it.
@@ -65,12 +65,15 @@ pub fn is_settled(machine: &Machine, api: Api) -> bool {
 /// What the settings keep from it. A drover that may not act writes none of this down.
 pub fn of_settings(snapshot: &Snapshot<'_>, machine: &Machine) -> Option<Wait> {
     let hold = snapshot.session.policy.hold;
+    let stated = machine.record.stated.as_ref();
+    let is_unhealthy = stated.is_some_and(|it| it.obstacle() == Obstacle::Unhealthy);
     let held = match () {
-        _ if is_settled(machine, snapshot.session.choice.api()) => return None,
+        _ if is_settled(machine, snapshot.session.choice.api()) && !is_unhealthy => return None,
         _ if machine.is_excluded => return Some(excluded()),
         _ if hold.all => Holds::ALL,
         _ if hold.creates && is_new(machine) => Holds::CREATES,
         _ if hold.deletes && machine.meta.deleted.is_some() => Holds::DELETES,
+        _ if is_unhealthy => Blocked::Held(hold.on_remediation()?),
         _ => return None,
     };
     Some((&held).into())

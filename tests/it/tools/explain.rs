@@ -279,3 +279,26 @@ async fn with_no_name_the_stuck_are_listed_from_a_few_listings_and_no_call_to_th
     );
     assert_eq!(world.cloud().calls().len(), calls);
 }
+
+#[tokio::test]
+async fn an_unhealthy_machine_is_not_promised_a_replacement_that_a_hold_stops() {
+    let mut world = World::prepare(Setup::gardener(Cloud::Gcp)).await;
+    world.start_controller();
+    let machine = world.add_running_machine("a").await;
+    let node = world.vm(&machine).host_name;
+    world.kubelets.fail(&node).await.unwrap();
+    let is_unknown = |it: &Value| it["status"]["currentStatus"]["phase"] == "Unknown";
+    (world.until_machine(&machine, "is Unknown", is_unknown)).await;
+    for (hold, expected) in [
+        (vec![], vec!["Unhealthy"]),
+        (vec!["creates"], vec!["Held", "Unhealthy"]),
+    ] {
+        world.config.insert("hold".into(), hold.into());
+        let report = tool(&world, &["explain", "-o", "json"]).await.json();
+        let waits = report["items"][0]["waits"].as_array().unwrap().iter();
+        assert_eq!(
+            Vec::from_iter(waits.map(|it| text(it, "/reason"))),
+            expected
+        );
+    }
+}
