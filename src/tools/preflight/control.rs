@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::check::{Check, Verdict};
+use crate::api::Api;
 use crate::api::cluster_api::{Infra, Provider};
 use crate::model::Holds;
 use crate::tools::leases::{Holder, LeaseStatus};
@@ -50,6 +51,7 @@ pub fn hold(source: &Source, hold: Holds, has_rival: bool) -> Check {
 
 pub fn lease(
     LeaseStatus { lease, holder, .. }: LeaseStatus,
+    api: Api,
     is_unused: bool,
     hold: Holds,
 ) -> Check {
@@ -58,6 +60,11 @@ pub fn lease(
         Holder::Foreign(_) if is_unused => (Verdict::Ok, "; its cloud is not in use"),
         Holder::Foreign(_) if hold.all => (Verdict::Ok, "; drover leaves it so while it is held"),
         Holder::Foreign(_) => (Verdict::Warning, "; drover stands by until that stops"),
+        // The other APIs keep their Leases beside their Machines.
+        Holder::Absent if api == Api::ClusterApi => (
+            Verdict::Warning,
+            "; if the provider runs in another namespace, set leader_election.namespace to that, or both will act",
+        ),
         _ => (Verdict::Ok, ""),
     };
     verdict.on("lease", lease, format!("{holder}{sequel}"))
@@ -105,7 +112,7 @@ mod tests {
                 holder,
                 renewed: None,
             };
-            lease(status, is_unused, hold).result
+            lease(status, Api::Openshift, is_unused, hold).result
         };
         let (go, none) = (|| Holder::Foreign("go".into()), Holds::default());
         assert!(verdict(go(), false, none) == Verdict::Warning);
@@ -114,6 +121,20 @@ mod tests {
         assert!(verdict(Holder::Drover("drover_a".into()), false, none) == Verdict::Ok);
         // drover reads every cloud's Lease before it starts.
         assert!(verdict(Holder::Unreadable("forbidden".into()), true, none) == Verdict::Failed);
+    }
+
+    #[test]
+    fn on_cluster_api_a_missing_lease_may_mean_the_wrong_namespace() {
+        let verdict = |api| {
+            let status = LeaseStatus {
+                lease: "ns/leader".into(),
+                holder: Holder::Absent,
+                renewed: None,
+            };
+            lease(status, api, false, ALL).result
+        };
+        assert!(verdict(Api::ClusterApi) == Verdict::Warning);
+        assert!(verdict(Api::Gardener) == Verdict::Ok);
     }
 
     #[test]

@@ -82,7 +82,12 @@ async fn check_all(
             let known = lease.cloud.zip(found.used.as_ref());
             let is_unused = known.is_some_and(|(cloud, used)| !used.contains(&cloud));
             has_rival |= !is_unused && matches!(status.holder, Holder::Foreign(_));
-            checks.push(control::lease(status, is_unused, hold));
+            checks.push(control::lease(
+                status,
+                session.choice.api(),
+                is_unused,
+                hold,
+            ));
         }
     } else {
         let detail = "is off, so nothing keeps drover and another controller from both acting";
