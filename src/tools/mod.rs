@@ -17,5 +17,7 @@ mod vm;
 
 pub use self::error::ToolError;
 pub use self::install::Install;
-pub use self::report::{Report, shell_word};
+pub use self::report::Report;
+#[cfg(feature = "sim")]
+pub use self::report::shell_word;
 pub use self::session::{ClusterFlags, Namespaces, Session};
