@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::client::{Client, Result};
 use super::drain::{blocked, cordoned, evict, refusal, refusing_budget};
+use super::fields::named;
 use super::{KubeError, Lane};
 use crate::model::{Object, ObjectKey, Text, Time};
 use crate::node::{
@@ -158,7 +159,7 @@ impl Pass<'_> {
         if let Some(known) = self.budgets.get(key) {
             return Ok(*known);
         }
-        let only = ListParams::default().fields(&format!("metadata.name={}", key.name));
+        let only = named(Some(&key.name));
         let found: Vec<Budget> = self.cluster.list(Lane::Drain, &key.namespace, only).await?;
         let never_allows = found.iter().any(|budget| budget.never_allows);
         self.budgets.insert(key.clone(), never_allows);

@@ -14,7 +14,7 @@ use super::error::StartError;
 use super::leases;
 use crate::config::reload::{Edit, needing_restart};
 use crate::config::{Api, Config, ConfigError, ConfigFile, Flags};
-use crate::k8s::{KubeError, ListParams};
+use crate::k8s::{KubeError, named};
 use crate::model::ObjectKey;
 
 type Content = Result<ConfigFile, ConfigError>;
@@ -41,7 +41,7 @@ impl SettingsSecret {
         let namespace = leases::namespace(client, api, election, managed).await;
         let namespace = namespace.map_err(|error| StartError::Settings(error.into()))?;
         let secrets = kube::Api::<Secret>::namespaced(client.clone(), &namespace);
-        let by_name = ListParams::default().fields(&format!("metadata.name={}", Self::NAME));
+        let by_name = named(Some(Self::NAME));
         let listing = async {
             let patience = config.policy.timeouts.kubernetes_call;
             Ok::<_, KubeError>(timeout(patience, secrets.list(&by_name)).await??)

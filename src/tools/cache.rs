@@ -9,10 +9,10 @@ use futures::future::join_all;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::session::{Session, named};
+use super::session::Session;
 use crate::api::Related;
 use crate::api::inspect::text;
-use crate::k8s::KubeError;
+use crate::k8s::{KubeError, named};
 use crate::model::{Object, ObjectKey, Parts, Resource, SecretObject, Text};
 
 /// For more objects of a kind than this, their namespace is listed.

@@ -15,7 +15,7 @@ use super::settings::{self, Source};
 use crate::api::{Policy, Target};
 use crate::config::{Api, Config, ConfigFile};
 use crate::fleet::selector::Selector;
-use crate::k8s::{self, KubeApi, KubeError, Lane, ListParams};
+use crate::k8s::{self, KubeApi, KubeError, Lane, named};
 use crate::manager::{Choice, ReadOnlySession, StartError, choose};
 use crate::model::{
     Answer, CloudError, Controllers, ErrorClass, Kubeconfig, Object, ObjectKey, Request, Resource,
@@ -311,14 +311,4 @@ pub fn service_account(user: &str) -> Option<ObjectKey> {
         .strip_prefix("system:serviceaccount:")?
         .split_once(':')?;
     Some(ObjectKey::new(namespace, name))
-}
-
-/// Selects the objects of one name, or all.
-pub fn named(name: Option<&str>) -> ListParams {
-    name.map_or_else(ListParams::default, |name| having("metadata.name", name))
-}
-
-pub fn having(field: &str, value: &str) -> ListParams {
-    let value = value.replace('\\', r"\\").replace(',', r"\,");
-    ListParams::default().fields(&format!("{field}={}", value.replace('=', r"\=")))
 }

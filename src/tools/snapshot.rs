@@ -10,14 +10,14 @@ use url::Url;
 
 use super::cache::ObjectCache;
 use super::error::ToolError;
-use super::session::{Session, named};
+use super::session::Session;
 use crate::api::cluster_api::ClusterApiReconciler;
 use crate::api::gardener::GardenerReconciler;
 use crate::api::inspect::{Identity, Inspect, Record, Sample, Unread, text};
 use crate::api::openshift::OpenshiftReconciler;
 use crate::api::{Absence, Input, Lister, Observed, Related};
 use crate::fleet::selector::Selector;
-use crate::k8s::KubeError;
+use crate::k8s::{KubeError, named};
 use crate::lifecycle::{LaunchArgs, Neighbour, Neighbours};
 use crate::manager::Choice;
 use crate::model::{

@@ -21,7 +21,7 @@ use crate::api::openshift::orphans::{Entry, Places};
 use crate::api::orphans::{Site, SiteError};
 use crate::controllers::orphans::Sites;
 use crate::engine::View;
-use crate::k8s::{Change, Informer, KubeError, Lane, ListParams, Removal, spawn_critical};
+use crate::k8s::{Change, Informer, KubeError, Lane, Removal, named, spawn_critical};
 use crate::model::{Object, Text};
 
 /// An entry, and its namespace.
@@ -121,7 +121,7 @@ impl PlaceStore {
     async fn load(&self) -> Result<(), KubeError> {
         let context = &self.engine.context;
         let namespace = context.namespace.as_deref().unwrap_or_default();
-        let only = ListParams::default().fields(&format!("metadata.name={}", Places::NAME));
+        let only = named(Some(Places::NAME));
         let all: Vec<Places> = context.cluster.list(Lane::State, namespace, only).await?;
         let mut known = self.known.borrow_mut();
         // What a person has removed is forgotten, unless a Machine still names it.

@@ -21,7 +21,7 @@ use tracing::warn;
 use crate::api::openshift::admission::{Request, Response};
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::config::Config;
-use crate::k8s::{Client, Gate, Lane, ListParams};
+use crate::k8s::{Client, Gate, KubeError, Lane, named};
 use crate::model::{Object, ObjectKey, Related, SecretObject, Text};
 use crate::telemetry::listener::Site;
 use crate::telemetry::server::{self, ServeError};
@@ -157,7 +157,7 @@ struct Cache<T> {
     recent: Mutex<HashMap<ObjectKey, (Instant, Lookup<T>)>>,
 }
 
-type Lookup<T> = Result<Option<Arc<T>>, String>;
+type Lookup<T> = Result<Option<Arc<T>>, KubeError>;
 
 impl<T: Object> Cache<T> {
     fn new(client: Client) -> Self {
@@ -168,7 +168,7 @@ impl<T: Object> Cache<T> {
     async fn get(&self, key: ObjectKey) -> Related<T> {
         match timeout(LOOKUP_TIMEOUT, self.look_up(key)).await {
             Ok(Ok(found)) => found.map_or(Related::Missing, Related::Found),
-            Ok(Err(cause)) => Related::Unreadable(cause),
+            Ok(Err(cause)) => Related::Unreadable(cause.to_string()),
             Err(_) => Related::Loading,
         }
     }
@@ -180,14 +180,12 @@ impl<T: Object> Cache<T> {
             return known.clone();
         }
         // A listing, since the roles that let drover watch an object need not let it get one.
-        let only = ListParams::default().fields(&format!("metadata.name={}", key.name));
+        let only = named(Some(&key.name));
         let listed = self
             .client
             .list::<T>(Lane::State, &key.namespace, only)
             .await;
-        let found = listed
-            .map(|mut all| all.pop().map(Arc::new))
-            .map_err(|it| it.to_string());
+        let found = listed.map(|mut all| all.pop().map(Arc::new));
         recent.insert(key, (Instant::now(), found.clone()));
         found
     }

@@ -11,13 +11,13 @@ use serde::Serialize;
 use self::findings::{Evidence, Finding, Tagged, vm_key};
 use super::error::ToolError;
 use super::report::{Report, counted, only_if, table};
-use super::session::{Session, named};
+use super::session::Session;
 use super::snapshot::{Identified, Machine, Snapshot};
 use super::vm;
 use crate::api::inspect::Unread;
 use crate::api::openshift::orphans::{Entry, Places};
 use crate::config::Api;
-use crate::k8s::KubeError;
+use crate::k8s::{KubeError, named};
 use crate::lifecycle::History;
 use crate::model::{Lookup, LookupKind, Meta, Object, Outcome, Owner, Request, Scope, Text, Time};
 

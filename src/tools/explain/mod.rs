@@ -20,10 +20,11 @@ use self::objects::{Findings, Owners};
 use self::report::{Column, Explanation, Explanations, Seen};
 use self::waits::Waits;
 use super::error::ToolError;
-use super::session::{Session, having};
+use super::session::Session;
 use super::snapshot::{Kinds, Machine, Snapshot};
 use super::vm::{self, VmStatus};
 use crate::api::inspect::{Identity, Unread};
+use crate::k8s::having;
 use crate::lifecycle::History;
 use crate::model::{Blocked, Obstacle, Power, Wait};
 

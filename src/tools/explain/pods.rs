@@ -9,9 +9,10 @@ use serde::de::IgnoredAny;
 use super::waits::Waits;
 use super::way_out::Command;
 use crate::fleet::selector::{LabelSelector, Selector};
+use crate::k8s::{having, named};
 use crate::model::{Object, Parts, Text, Time, Wait};
 use crate::node::{Budget, DrainReport, DrainState, Node, Pod};
-use crate::tools::session::{Session, having, named};
+use crate::tools::session::Session;
 
 #[derive(Default, Deserialize)]
 struct BudgetSpec {

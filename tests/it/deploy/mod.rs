@@ -21,11 +21,7 @@ use drover::sim::process::Scratch;
 use serde_json::{Value, json};
 use toml::Table;
 
-use crate::support::{Objects, Setup, Target, World, text};
-
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
+use crate::support::{Objects, Setup, Target, World, repository, text};
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(repository(path)).unwrap()

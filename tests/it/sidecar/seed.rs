@@ -2,7 +2,7 @@
 //! the Deployment and the command line. And a shell that follows the install page there.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use drover::sim::envtest::{ADMIN, Binaries, ControlPlane, Request};
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use toml::toml;
 
-use crate::support::{Objects, Setup, Target, World, drover, eventually};
+use crate::support::{Objects, Setup, Target, World, drover, eventually, repository};
 
 pub const NAME: &str = "machine-controller-manager";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -98,10 +98,6 @@ async fn account(plane: &ControlPlane, namespace: &str) -> String {
         .await
         .unwrap();
     plane.kubeconfig_text(reply["status"]["token"].as_str().unwrap(), namespace)
-}
-
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 pub struct Seed {

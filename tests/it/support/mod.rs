@@ -24,6 +24,10 @@ pub fn drover() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_drover"))
 }
 
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
 /// The folder of other projects' CRDs and manifests, if the tests were given one.
 fn upstream() -> Option<PathBuf> {
     std::env::var_os("DROVER_UPSTREAM")

@@ -74,8 +74,7 @@ impl<W: Lister> Reconcile<'_, W> {
                     let request = token.obtain(&machine.meta, groups, life, at.now);
                     self.send(Purpose::Token, request);
                 }
-                // One failure may be a lost packet, and is not worth an error on the Worker.
-                let error = self.memory.error().filter(|_| self.memory.failures() > 1);
+                let error = self.memory.repeated_error();
                 blocked = error.map(Blocked::Missing).or(blocked);
             }
             _ => {}

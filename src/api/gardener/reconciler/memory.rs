@@ -119,6 +119,11 @@ impl Memory {
         Some(self.failure.as_ref()?.error.to_string())
     }
 
+    /// One failure may be a lost packet, and is not worth an error on the Worker.
+    pub fn repeated_error(&self) -> Option<String> {
+        self.error().filter(|_| self.failures() > 1)
+    }
+
     /// The latest request's failure, as an obstacle to a drain or a deletion.
     pub fn obstacle(&self) -> Option<Blocked> {
         Some(Drain::blocked_by(self.error()?, self.failures()))

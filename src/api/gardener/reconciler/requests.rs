@@ -94,8 +94,7 @@ impl<W: Lister> Reconcile<'_, W> {
         let unreadable = machine.overrides.unreadable.join(", ");
         let remedy = r#"must be a duration such as "10m"; until then the timeout never ends"#;
         let timeouts = (!unreadable.is_empty()).then(|| format!("{unreadable}: {remedy}"));
-        // One lost write must not make the Worker report an error.
-        let error = self.memory.error().filter(|_| self.memory.failures() > 1);
+        let error = self.memory.repeated_error();
         error.or(timeouts).map(Blocked::Invalid)
     }
 }
