@@ -12,6 +12,7 @@ use crate::fleet::selector::{LabelSelector, Selector};
 use crate::k8s::{having, named};
 use crate::model::{Object, Parts, Text, Time, Wait};
 use crate::node::{Budget, DrainReport, DrainState, Node, Pod};
+use crate::tools::report::shell_word;
 use crate::tools::session::Session;
 
 #[derive(Default, Deserialize)]
@@ -57,7 +58,7 @@ pub async fn add_waits(session: &Session, node: &Node, since: Option<Time>, wait
                 let commands = [
                     (
                         "loosen the budget",
-                        format!("{kubectl} edit poddisruptionbudget {name}"),
+                        format!("{kubectl} edit poddisruptionbudget {}", shell_word(&name)),
                     ),
                     (
                         "end this pod in spite of it",

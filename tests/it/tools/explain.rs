@@ -302,3 +302,21 @@ async fn an_unhealthy_machine_is_not_promised_a_replacement_that_a_hold_stops() 
         );
     }
 }
+
+#[tokio::test]
+async fn a_budgets_name_stays_one_word_in_the_command_to_paste() {
+    let world = World::start().await;
+    let name = world.add_running_machine("a").await;
+    world.controller().kill();
+    world.create(&pod(&world.namespace, "guarded", &name)).await;
+    let budget = json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": { "name": "a;b", "namespace": world.namespace },
+        "spec": { "minAvailable": 1, "selector": { "matchLabels": { "app": "workload" } } },
+    });
+    world.create(&budget).await;
+    world.machines().delete(&name).await.unwrap();
+    let ran = tool(&world, &["explain", &name, "--no-cloud"]).await;
+    ran.expect(0, &["edit poddisruptionbudget 'a;b'"]);
+}
