@@ -15,6 +15,7 @@ mod manager;
 mod model;
 mod node;
 mod providers;
+mod system;
 mod telemetry;
 mod tools;
 

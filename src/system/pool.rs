@@ -1,0 +1,49 @@
+//! Where work runs that would hold up the actors.
+
+use std::io;
+
+use tokio::runtime::{Builder, Handle};
+use tokio::task::{JoinHandle, spawn_local};
+
+#[derive(Clone)]
+pub enum Pool {
+    Threads(Handle),
+    /// Among the actors, so that a simulation can pause or kill all of one process's tasks.
+    #[cfg_attr(not(feature = "sim"), expect(dead_code))]
+    Local,
+}
+
+impl Pool {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        match self {
+            Self::Threads(handle) => handle.spawn(work),
+            Self::Local => spawn_local(work),
+        }
+    }
+
+    /// Runs `work` where no backlog of the pool can delay it.
+    pub fn spawn_apart(
+        &self,
+        name: &str,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> io::Result<()> {
+        let Self::Threads(_) = self else {
+            self.spawn(work);
+            return Ok(());
+        };
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let thread = std::thread::Builder::new().name(name.into());
+        thread.spawn(move || runtime.block_on(work)).map(drop)
+    }
+
+    /// Whether the caller runs on it.
+    pub fn is_current(&self) -> bool {
+        match self {
+            Self::Threads(handle) => Handle::current().id() == handle.id(),
+            Self::Local => true,
+        }
+    }
+}
