@@ -181,8 +181,10 @@ impl Arguments {
                 error: self.error_rate,
                 lost_reply: self.lost_reply_rate,
                 hang: self.hang_rate,
+                ..FaultRates::default()
             },
             counts_only: true,
+            ..Settings::default()
         };
         Ok(Plan {
             api: self.api,

@@ -1,6 +1,6 @@
 //! The kubelets of a simulated cloud's VMs: each registers a Ready Node once its VM runs.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use super::Result;
 use super::objects::{Objects, text};
 use super::simulator::{Core, Vm, VmEvent};
 use crate::model::Time;
+use crate::system;
 
 const IN_FLIGHT: usize = 16;
 const RETRY: Duration = Duration::from_millis(500);
@@ -46,7 +47,7 @@ struct Shared {
     client: Client,
     options: Options,
     /// The Nodes whose kubelets work.
-    alive: Mutex<HashSet<String>>,
+    alive: Mutex<BTreeSet<String>>,
     joining: watch::Sender<bool>,
 }
 
@@ -121,13 +122,18 @@ impl Shared {
                 }
             }
         };
-        let queue = stream::poll_fn(move |context| queue.poll_recv(context)).boxed();
+        let queue = stream::poll_fn(move |context| queue.poll_recv(context));
+        let queue = queue.then(|vm| self.may_join().map(|()| vm)).boxed();
         let join = queue.for_each_concurrent(IN_FLIGHT, |vm| self.join(vm));
         tokio::join!(track, join.boxed());
     }
 
-    async fn join(&self, vm: Arc<Vm>) {
+    /// Only one may wait here, as tokio wakes several in an order that no seed fixes.
+    async fn may_join(&self) {
         let _ = self.joining.subscribe().wait_for(|&allowed| allowed).await;
+    }
+
+    async fn join(&self, vm: Arc<Vm>) {
         let (name, manifest) = (&vm.host_name, node(&vm));
         let namespace = self.options.namespace.as_deref().unwrap_or("default");
         // Pods go first, so that a Node that exists is a Node with all its pods.
@@ -178,7 +184,7 @@ impl Shared {
             ticks.tick().await;
             let nodes = self.alive.lock().clone();
             let renew = async |node: String| {
-                let now = format!("{:.6}", jiff::Timestamp::now());
+                let now = format!("{:.6}", system::now());
                 let lease = json!({
                     "apiVersion": "coordination.k8s.io/v1",
                     "kind": "Lease",
@@ -255,7 +261,7 @@ pub fn node(vm: &Vm) -> Value {
 }
 
 fn ready(status: &str) -> Value {
-    let now = Time::from(jiff::Timestamp::now());
+    let now = Time::from(system::now());
     let reason = if status == "True" {
         "KubeletReady"
     } else {

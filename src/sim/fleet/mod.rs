@@ -3,6 +3,7 @@
 mod cluster_api;
 mod controller;
 mod counter;
+mod edit;
 pub mod gardener;
 mod openshift;
 mod other_controller;
@@ -11,13 +12,14 @@ mod scenario;
 
 pub use self::controller::{Controller, merge};
 pub use self::counter::{MachineCounter, Tally};
+pub use self::edit::Edit;
 pub use self::other_controller::OtherController;
 pub use self::proxy::Proxy;
 use self::scenario::ApiSamples;
 pub use self::scenario::{Scenario, Stage};
 pub use super::clouds::Cloud;
-use super::simulator::Settings;
 pub use super::simulator::descriptor::{CLUSTER, CREDENTIALS, USER_DATA};
+use super::simulator::{Settings, Simulator};
 use super::{Context, Error, Result};
 pub use crate::api::Api;
 use crate::api::cluster_api::{Infra, Provider};
@@ -26,16 +28,27 @@ impl Scenario {
     /// Starts the cloud, which allows only what a real installation of the API is given. Must be
     /// called within a tokio runtime.
     pub fn start(api: Api, cloud: Cloud, namespace: &str, settings: Settings) -> Result<Self> {
-        let descriptor = cloud.descriptor();
-        let simulator = (descriptor.start)(settings).cannot("start the simulated cloud")?;
+        let simulator = (cloud.descriptor().start)(settings).cannot("start the simulated cloud")?;
+        Ok(Self::on(simulator, api, cloud, namespace))
+    }
+
+    /// As [`start`](Self::start), with no socket: calls go to the simulator's handler. Fails if
+    /// `api` has no Machines on `cloud`.
+    pub fn in_memory(api: Api, cloud: Cloud, namespace: &str, settings: Settings) -> Result<Self> {
+        check_pair(api, cloud)?;
+        let simulator = (cloud.descriptor().in_memory)(settings);
+        Ok(Self::on(simulator, api, cloud, namespace))
+    }
+
+    fn on(simulator: Box<dyn Simulator>, api: Api, cloud: Cloud, namespace: &str) -> Self {
         simulator.permit(simulator.permissions_of(api));
-        Ok(Self {
+        Self {
             api,
             namespace: namespace.into(),
             simulator,
-            descriptor,
+            descriptor: cloud.descriptor(),
             samples: samples(api),
-        })
+        }
     }
 }
 

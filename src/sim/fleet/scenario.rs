@@ -59,6 +59,11 @@ impl Scenario {
         self.simulator.core()
     }
 
+    /// Takes a VM back as the cloud takes a spot VM: it gives notice now, and ends the VM later.
+    pub fn take_back(&self, id: &str) -> bool {
+        self.cloud().take_back(id, self.descriptor.spot)
+    }
+
     /// Creates the namespace and the [`prerequisites`](Self::prerequisites). The [`crds`](super::crds) must exist.
     pub async fn install(&self, client: &Client) -> Result<()> {
         let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": self.namespace } });

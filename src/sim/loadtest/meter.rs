@@ -14,7 +14,7 @@ use super::tracker::History;
 use super::{Stage, bottleneck, disrupt, usage};
 use crate::api::cluster_api::{Infra, Provider};
 use crate::sim::progress::Progress;
-use crate::sim::simulator::{Count, LONGEST_HANG, VmState};
+use crate::sim::simulator::{Count, VmState};
 use crate::sim::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -132,7 +132,7 @@ impl Meter {
             Stage::Restart => after.await_writes(harness).await?,
             // A create that still hangs may yet leave a VM.
             Stage::Delete if harness.plan.settings.fault_rates.hang > 0.0 => {
-                sleep(LONGEST_HANG).await
+                sleep(harness.plan.settings.longest_hang).await
             }
             _ => {}
         }

@@ -5,20 +5,22 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
+use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::JoinSet;
+use tokio::time::timeout_at;
 
 use super::calls::{Call, Count, Outcome, Record, Refusal};
+use super::descriptor::Spot;
 use super::faults::{Dialect, Fault, FaultRates, Script};
 use super::limiter::{Limit, Limiter};
 use super::permissions::Permissions;
 use super::store::{Store, Timing};
-use super::vm::{Vm, VmEvent, VmState};
-
-/// How late a VM's event may be when no call comes to move time on.
-const TICK: Duration = Duration::from_millis(20);
+use super::vm::{Vm, VmChange, VmEvent, VmState};
 
 /// The default is an instant cloud with no limit and no faults.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Settings {
     /// Half passes before a call takes effect, and half after.
     pub latency: Duration,
@@ -27,6 +29,9 @@ pub struct Settings {
     /// Whether a throttled caller is told how long to wait.
     pub retry_hint: bool,
     pub fault_rates: FaultRates,
+    /// Of a call that hangs by chance.
+    #[default(Duration::from_secs(8))]
+    pub longest_hang: Duration,
     /// Count calls without logging them, so that a long run does not grow.
     pub counts_only: bool,
 }
@@ -43,11 +48,15 @@ struct State {
     permissions: Permissions,
     script: Script,
     record: Record,
+    /// Tells [`keep_time`] that the next change is due at another time.
+    rescheduled: Arc<Notify>,
+    tasks: JoinSet<()>,
 }
 
 impl Core {
     /// Must be called within a tokio runtime.
     pub fn new(settings: Settings, dialect: Dialect) -> Self {
+        let rescheduled = Arc::new(Notify::new());
         let state = Arc::new(Mutex::new(State {
             store: Store::new(settings.timing),
             settings,
@@ -56,8 +65,11 @@ impl Core {
             permissions: Permissions::default(),
             script: Script::default(),
             record: Record::default(),
+            rescheduled: rescheduled.clone(),
+            tasks: JoinSet::new(),
         }));
-        tokio::spawn(keep_time(Arc::downgrade(&state)));
+        let timer = keep_time(Arc::downgrade(&state), rescheduled);
+        state.lock().tasks.spawn(timer);
         Self(state)
     }
 
@@ -66,7 +78,7 @@ impl Core {
     pub async fn call<T>(
         &self,
         call: Call,
-        work: impl FnOnce(&mut Store) -> Result<T, Refusal>,
+        mut work: impl FnMut(&mut Store) -> Result<T, Refusal>,
     ) -> Option<Result<T, Refusal>> {
         let (ticket, fault, one_way) = {
             let state = &mut *self.0.lock();
@@ -75,7 +87,7 @@ impl Core {
             (ticket, fault, state.settings.latency / 2)
         };
         pause(one_way).await;
-        let work = || self.store(work);
+        let mut work = || self.0.lock().visit(true, &mut work);
         let answer = match fault {
             None => Some(work()),
             Some(fault) => fault.around(work).await,
@@ -137,9 +149,7 @@ impl Core {
 
     /// Reads or changes VMs from outside, as another user of the account would.
     pub fn store<T>(&self, visit: impl FnOnce(&mut Store) -> T) -> T {
-        let store = &mut self.0.lock().store;
-        store.advance();
-        visit(store)
+        self.0.lock().visit(false, visit)
     }
 
     /// The VMs that exist, oldest first, whether or not reads show them yet.
@@ -184,11 +194,31 @@ impl Core {
         self.edit(id, |vm| vm.interrupted = true)
     }
 
+    /// Gives that notice, and ends the VM once it has run out.
+    pub fn take_back(&self, id: &str, spot: Spot) -> bool {
+        let (state, owned) = (Arc::downgrade(&self.0), id.to_owned());
+        // A namesake that has been made since has had no notice.
+        let is_due = |vm: &Vm| vm.interrupted && vm.state != VmState::Deleting;
+        self.0.lock().tasks.spawn(async move {
+            tokio::time::sleep(spot.notice).await;
+            if let Some(core) = state.upgrade().map(Self) {
+                core.store(|vms| vms.get(&owned).is_some_and(is_due) && (spot.end)(vms, &owned));
+            }
+        });
+        self.interrupt(id)
+    }
+
     pub fn remove(&self, id: &str) -> bool {
         self.store(|store| store.remove(id))
     }
 
-    /// Every change of a VM from now on, after a `Running` event for each that is Running now.
+    /// Calls `listener` at every change of a VM. It runs under this cloud's lock, so it must not
+    /// call the cloud.
+    pub fn on_change(&self, listener: impl Fn(&VmChange) + Send + Sync + 'static) {
+        self.store(|store| store.listeners.push(Box::new(listener)));
+    }
+
+    /// Every start and end of a VM from now on, after a `Running` event for each that is Running now.
     pub fn events(&self) -> UnboundedReceiver<VmEvent> {
         self.store(Store::subscribe)
     }
@@ -205,6 +235,18 @@ impl Core {
 }
 
 impl State {
+    fn visit<T>(&mut self, by_call: bool, visit: impl FnOnce(&mut Store) -> T) -> T {
+        let due = self.store.next_due();
+        self.store.advance();
+        self.store.in_call = by_call;
+        let result = visit(&mut self.store);
+        self.store.in_call = false;
+        if self.store.next_due() != due {
+            self.rescheduled.notify_one();
+        }
+        result
+    }
+
     fn fault_for(&mut self, call: &Call) -> Option<Fault> {
         if let Err(wait) = self.limiter.admit(&self.settings.limits, call) {
             return Some(Fault::Refuse(Refusal {
@@ -213,13 +255,23 @@ impl State {
             }));
         }
         let scripted = self.script.take(call);
-        scripted.or_else(|| self.settings.fault_rates.draw(&self.dialect))
+        let (rates, longest_hang) = (self.settings.fault_rates, self.settings.longest_hang);
+        scripted.or_else(|| rates.draw(&self.dialect, longest_hang))
     }
 }
 
-async fn keep_time(state: Weak<Mutex<State>>) {
-    while let Some(()) = state.upgrade().map(|state| state.lock().store.advance()) {
-        tokio::time::sleep(TICK).await;
+/// Makes each timed change when it is due, whether or not a call comes.
+async fn keep_time(state: Weak<Mutex<State>>, rescheduled: Arc<Notify>) {
+    let advance = |state: Arc<Mutex<State>>| {
+        let store = &mut state.lock().store;
+        store.advance();
+        store.next_due()
+    };
+    while let Some(due) = state.upgrade().map(advance) {
+        match due {
+            Some(due) => drop(timeout_at(due, rescheduled.notified()).await),
+            None => rescheduled.notified().await,
+        }
     }
 }
 

@@ -2,10 +2,11 @@
 //! here has a default, so the compiler lists what a new cloud lacks.
 
 use std::io;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Settings, Simulator, Vm};
+use super::{Settings, Simulator, Store, Vm};
 use crate::model::{Cloud, Instance, Text};
 
 /// The names of the Secrets that the sample Machines refer to.
@@ -21,15 +22,28 @@ pub struct Descriptor {
     pub cloud: Cloud,
     /// Must be called within a tokio runtime.
     pub start: fn(Settings) -> io::Result<Box<dyn Simulator>>,
+    /// The same, with no socket.
+    pub in_memory: fn(Settings) -> Box<dyn Simulator>,
     /// Variables with the credentials for a spec that names none.
     pub environment: &'static [(&'static str, &'static str)],
     /// Of every sample.
     pub instance_type: &'static str,
     /// Where the samples put a VM, and another location that has the same networks.
     pub locations: [&'static str; 2],
+    /// Of the Machine that drover made this VM for, from its tag or label.
+    pub machine_uid: fn(&Vm) -> Option<&str>,
+    pub spot: Spot,
     pub openshift: OpenshiftSamples,
     pub gardener: GardenerSamples,
     pub behaviour: Behaviour,
+}
+
+/// How the cloud takes a spot VM back.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub notice: Duration,
+    /// What it then does to the VM with this ID.
+    pub end: fn(&mut Store, &str) -> bool,
 }
 
 pub struct OpenshiftSamples {
@@ -68,6 +82,10 @@ pub struct ProviderSpec {
     pub instance_type_field: &'static str,
     /// The fields that name this location.
     pub location_fields: fn(&str) -> Value,
+    /// The fields that name this image.
+    pub image_fields: fn(&str) -> Value,
+    /// Makes a load balancer in the cloud, and returns the fields that join it.
+    pub balancer_fields: Option<fn(&dyn Simulator) -> Value>,
 }
 
 /// Implemented for the one provider that serves Cluster API, `api::cluster_api::Infra`.
@@ -75,6 +93,9 @@ pub trait ClusterApiSamples {
     const INSTANCE_TYPE_FIELD: &str;
 
     fn machine_spec() -> Value;
+
+    /// The fields of that spec that name this image.
+    fn image_fields(image: &str) -> Value;
 
     /// The `spec` and `status` of the infrastructure cluster, once its own controller is done.
     fn cluster(namespace: &str) -> Value;

@@ -6,8 +6,9 @@ use tokio::sync::watch;
 
 use super::{Call, Refusal};
 
-/// Of a call that hangs by chance.
-pub const LONGEST_HANG: Duration = Duration::from_secs(8);
+/// In no contract.
+const UNKNOWN_CODE: &str = "NobodyHasSeenThis";
+const UNKNOWN_STATUSES: [u16; 5] = [400, 403, 404, 409, 422];
 
 #[derive(Clone, Debug)]
 pub enum Fault {
@@ -23,6 +24,8 @@ pub enum Fault {
     HangBeforeEffect(Gate),
     /// The call takes effect, and its reply waits at the gate.
     HangAfterEffect(Gate),
+    /// The call is carried out twice, and gets the second answer.
+    Repeat,
 }
 
 impl Fault {
@@ -36,7 +39,7 @@ impl Fault {
 
     pub(super) async fn around<T>(
         self,
-        work: impl FnOnce() -> Result<T, Refusal>,
+        mut work: impl FnMut() -> Result<T, Refusal>,
     ) -> Option<Result<T, Refusal>> {
         match self {
             Self::Refuse(refusal) => Some(Err(refusal)),
@@ -54,6 +57,10 @@ impl Fault {
                 let answer = work();
                 gate.pass().await;
                 Some(answer)
+            }
+            Self::Repeat => {
+                let _ = work();
+                Some(work())
             }
         }
     }
@@ -111,18 +118,26 @@ pub struct FaultRates {
     /// A server error, half the time after the call took effect.
     pub error: f64,
     pub lost_reply: f64,
-    /// For up to [`LONGEST_HANG`], half the time before the call takes effect.
+    /// For up to [`longest_hang`](super::Settings::longest_hang), half the time before the call takes effect.
     pub hang: f64,
+    /// A 4xx with a code that is in no contract, half the time after the call took effect.
+    pub unknown_code: f64,
+    /// The call is carried out twice.
+    pub repeat: f64,
 }
 
 impl FaultRates {
-    pub(super) fn draw(&self, dialect: &Dialect) -> Option<Fault> {
+    pub(super) fn draw(&self, dialect: &Dialect, longest_hang: Duration) -> Option<Fault> {
         let mut chance = fastrand::f64();
         let mut meets = |share: f64| {
             chance -= share;
             chance < 0.0
         };
-        let gate = || Gate::opening_in(LONGEST_HANG.mul_f64(fastrand::f64()));
+        let gate = || Gate::opening_in(longest_hang.mul_f64(fastrand::f64()));
+        let unknown = || {
+            let status = fastrand::choice(UNKNOWN_STATUSES).unwrap_or(400);
+            Refusal::new(status, UNKNOWN_CODE, "A simulated fault.")
+        };
         Some(if meets(self.throttle) {
             Fault::Refuse(dialect.throttled.clone())
         } else if meets(self.error / 2.0) {
@@ -133,6 +148,12 @@ impl FaultRates {
             Fault::HangBeforeEffect(gate())
         } else if meets(self.hang / 2.0) {
             Fault::HangAfterEffect(gate())
+        } else if meets(self.unknown_code / 2.0) {
+            Fault::Refuse(unknown())
+        } else if meets(self.unknown_code / 2.0) {
+            Fault::RefuseAfterEffect(unknown())
+        } else if meets(self.repeat) {
+            Fault::Repeat
         } else {
             return meets(self.lost_reply).then_some(Fault::DropReply);
         })

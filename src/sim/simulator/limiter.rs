@@ -1,7 +1,9 @@
 //! The simulated cloud's own rate limits.
 
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Call;
 
@@ -39,7 +41,7 @@ impl Limit {
 }
 
 #[derive(Default)]
-pub(super) struct Limiter(HashMap<(usize, String, String), Bucket>);
+pub(super) struct Limiter(BTreeMap<(usize, String, String), Bucket>);
 
 struct Bucket {
     tokens: f64,

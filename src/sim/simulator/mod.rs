@@ -11,15 +11,17 @@ mod permissions;
 mod running;
 mod server;
 mod store;
+#[cfg(test)]
+mod tests;
 mod vm;
 
 pub use self::calls::{Call, Count, Outcome, Refusal};
 pub use self::core::{Core, Settings};
 pub use self::descriptor::Descriptor;
-pub use self::faults::{Dialect, Fault, FaultRates, Gate, LONGEST_HANG};
+pub use self::faults::{Dialect, Fault, FaultRates, Gate};
 pub use self::limiter::Limit;
 pub use self::permissions::Permissions;
 pub use self::running::{CloudServer, Simulator};
 pub use self::server::{Handler, Request, Response, Server, json_response, serve_connection};
 pub use self::store::{Key, Store, Timing};
-pub use self::vm::{Vm, VmEvent, VmState};
+pub use self::vm::{Vm, VmChange, VmEvent, VmState};

@@ -7,13 +7,35 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Core, Handler, Permissions, Server};
+use super::{Core, Handler, Permissions, Request, Server, vm};
 use crate::api::Api;
+
+/// No resolver knows this name. The config allows plain HTTP only to loopback.
+const IN_MEMORY: &str = "https://cloud.invalid";
 
 /// It stops when dropped.
 pub trait Simulator: Any + Send + Sync + Deref<Target = CloudServer> {
     /// A credentials file that it accepts.
     fn credentials(&self) -> String;
+
+    /// The `stringData` of this API's sample credentials Secret, with valid keys that see none of
+    /// the first account's VMs. Null if the manifests, and not the keys, say whose VMs are meant.
+    fn credentials_of_another_account(&self, api: Api) -> Value;
+
+    /// While true, every create fails as this cloud's do for lack of stock.
+    fn set_stock_out(&self, out: bool);
+
+    /// While true, a create that is sent again counts as new. No cloud says how long it remembers.
+    fn set_forgets_tokens(&self, forgets: bool);
+
+    /// Whether this is a create, stop, delete, tag or the like, and not a read or a sign-in.
+    fn changes_something(&self, request: &Request) -> bool;
+
+    /// Whether this asks for a VM.
+    fn is_create(&self, request: &Request) -> bool;
+
+    /// The IDs of the VMs in any load balancer, with those of deleted VMs where it keeps them.
+    fn balancer_members(&self) -> Vec<String>;
 
     /// What a real installation of this API gives its machine controller.
     fn permissions_of(&self, api: Api) -> Permissions;
@@ -32,26 +54,38 @@ impl dyn Simulator {
     }
 }
 
-/// All of a cloud's services on one port. It dereferences to their [`Core`].
+/// All of a cloud's services on one port, or on none. It dereferences to their [`Core`].
 pub struct CloudServer {
     core: Core,
     handler: Arc<dyn Handler>,
-    server: Server,
+    server: Option<Server>,
 }
 
 impl CloudServer {
     /// Must be called within a tokio runtime.
     pub fn start(core: Core, handler: Arc<dyn Handler>) -> io::Result<Self> {
         Ok(Self {
-            server: Server::start(handler.clone())?,
+            server: Some(Server::start(handler.clone())?),
             core,
             handler,
         })
     }
 
+    /// Reached only through its [`handler`](Self::handler). The VMs that this thread makes from
+    /// here on are numbered from `fastrand` alone, so that a seed replays.
+    pub fn in_memory(core: Core, handler: Arc<dyn Handler>) -> Self {
+        vm::number_apart();
+        Self {
+            server: None,
+            core,
+            handler,
+        }
+    }
+
     /// Such as `http://127.0.0.1:9000`.
     pub fn endpoint(&self) -> String {
-        self.server.endpoint()
+        let server = self.server.as_ref();
+        server.map_or_else(|| IN_MEMORY.into(), Server::endpoint)
     }
 
     pub fn core(&self) -> &Core {

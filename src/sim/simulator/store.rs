@@ -1,14 +1,16 @@
 //! The VMs of a simulated cloud, indexed so that no read scans the fleet, and their timed changes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::Instant;
 
-use super::{Vm, VmEvent, VmState};
+use super::{Vm, VmChange, VmEvent, VmState};
+
+type Listener = Box<dyn Fn(&VmChange) + Send>;
 
 /// A change applies to what starts afterwards; a shorter `read_lag` also reveals hidden VMs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,12 +71,14 @@ struct Entry {
 pub struct Store {
     pub(super) timing: Timing,
     entries: BTreeMap<u64, Entry>,
-    serials: HashMap<String, u64>,
-    index: HashMap<u64, BTreeSet<u64>>,
+    serials: BTreeMap<String, u64>,
+    index: BTreeMap<u64, BTreeSet<u64>>,
     timers: BTreeSet<(Instant, u64)>,
-    unread: HashSet<u64>,
+    unread: BTreeSet<u64>,
     ever_made: usize,
-    subscribers: Vec<UnboundedSender<VmEvent>>,
+    pub(super) listeners: Vec<Listener>,
+    /// A call is taking effect.
+    pub(super) in_call: bool,
 }
 
 impl Store {
@@ -128,9 +132,11 @@ impl Store {
         (vm.serial, vm.id, vm.state) = (old.serial, old.id.clone(), old.state);
         self.drop_from_index(&old);
         self.add_to_index(&vm);
+        let vm = Arc::new(vm);
         self.entries
             .entry(old.serial)
-            .and_modify(|entry| entry.vm = Arc::new(vm));
+            .and_modify(|entry| entry.vm = vm.clone());
+        self.announce(Some(old), Some(vm));
         true
     }
 
@@ -205,8 +211,15 @@ impl Store {
         {
             let _ = sender.send(VmEvent::Running(entry.vm.clone()));
         }
-        self.subscribers.push(sender);
+        self.listeners.push(Box::new(move |change| {
+            let _ = change.event().map(|event| sender.send(event));
+        }));
         receiver
+    }
+
+    /// When [`advance`](Self::advance) next has work to do.
+    pub(super) fn next_due(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
     }
 
     /// Ends every state whose time is up.
@@ -231,27 +244,40 @@ impl Store {
     fn insert(&mut self, mut vm: Vm, timing: Timing, state: VmState) {
         self.remove(&vm.id);
         let (serial, born) = (vm.serial, Instant::now());
-        vm.state = VmState::Pending;
+        vm.state = state;
         self.serials.insert(vm.id.clone(), serial);
         self.add_to_index(&vm);
         let vm = Arc::new(vm);
         self.entries.insert(
             serial,
             Entry {
-                vm,
+                vm: vm.clone(),
                 born,
                 timing,
                 due: None,
             },
         );
-        self.enter(serial, state, born);
+        self.schedule(serial, born);
+        self.announce(None, Some(vm));
     }
 
     fn enter(&mut self, serial: u64, state: VmState, since: Instant) {
         let Some(entry) = self.entries.get_mut(&serial) else {
             return;
         };
-        let lasts = match state {
+        let old = entry.vm.clone();
+        Arc::make_mut(&mut entry.vm).state = state;
+        let new = entry.vm.clone();
+        self.schedule(serial, since);
+        self.announce(Some(old), Some(new));
+    }
+
+    /// Sets when the VM's present state ends.
+    fn schedule(&mut self, serial: u64, since: Instant) {
+        let Some(entry) = self.entries.get_mut(&serial) else {
+            return;
+        };
+        let lasts = match entry.vm.state {
             VmState::Pending | VmState::Starting => Some(entry.timing.boot / 2),
             VmState::Stopping => Some(self.timing.stop),
             VmState::Deleting => Some(self.timing.delete),
@@ -262,13 +288,6 @@ impl Store {
         }
         entry.due = lasts.and_then(|lasts| since.checked_add(lasts));
         self.timers.extend(entry.due.map(|due| (due, serial)));
-        let was = std::mem::replace(&mut Arc::make_mut(&mut entry.vm).state, state);
-        let vm = entry.vm.clone();
-        match (was == VmState::Running, state == VmState::Running) {
-            (false, true) => self.announce(&VmEvent::Running(vm)),
-            (true, false) => self.announce(&VmEvent::Stopped(vm)),
-            _ => {}
-        }
     }
 
     fn discard(&mut self, serial: u64) {
@@ -281,7 +300,7 @@ impl Store {
         self.serials.remove(&vm.id);
         self.unread.remove(&serial);
         self.drop_from_index(&vm);
-        self.announce(&VmEvent::Gone(vm));
+        self.announce(Some(vm), None);
     }
 
     fn add_to_index(&mut self, vm: &Vm) {
@@ -300,8 +319,9 @@ impl Store {
         }
     }
 
-    fn announce(&mut self, event: &VmEvent) {
-        self.subscribers
-            .retain(|subscriber| subscriber.send(event.clone()).is_ok());
+    fn announce(&self, old: Option<Arc<Vm>>, new: Option<Arc<Vm>>) {
+        let by_call = self.in_call;
+        let change = VmChange { old, new, by_call };
+        self.listeners.iter().for_each(|listener| listener(&change));
     }
 }

@@ -1,5 +1,6 @@
 //! A simulated VM.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,6 +8,29 @@ use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::system;
+
+thread_local! {
+    /// The next serial, on a thread that must not depend on what other threads do.
+    static OWN_SERIAL: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// From here on this thread numbers its VMs by itself, from a start that `fastrand` picks.
+pub(super) fn number_apart() {
+    OWN_SERIAL.set(Some(first_serial()));
+}
+
+/// Simulators on ports share one sequence, as their Nodes may meet in one API server.
+fn next_serial() -> u64 {
+    static SHARED: LazyLock<AtomicU64> = LazyLock::new(|| first_serial().into());
+    let own = OWN_SERIAL.replace(OWN_SERIAL.get().map(|serial| serial + 1));
+    own.unwrap_or_else(|| SHARED.fetch_add(1, Ordering::Relaxed))
+}
+
+fn first_serial() -> u64 {
+    fastrand::u64(1 << 48..1 << 52)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VmState {
@@ -47,12 +71,10 @@ pub struct Vm {
 }
 
 impl Vm {
-    /// A VM whose serial, ID and address are unique among all the simulators of this process.
-    /// They start at random, so another process is unlikely to meet them either.
+    /// A VM with a serial, ID and address of its own. They start at random, so another process is
+    /// unlikely to meet them either.
     pub fn new(account: &str, region: &str, name: &str) -> Self {
-        static NEXT: LazyLock<AtomicU64> =
-            LazyLock::new(|| AtomicU64::new(fastrand::u64(1 << 48..1 << 52)));
-        let serial = NEXT.fetch_add(1, Ordering::Relaxed);
+        let serial = next_serial();
         let [.., second, third, fourth] = serial.to_be_bytes();
         Self {
             serial,
@@ -70,7 +92,7 @@ impl Vm {
             state: VmState::Pending,
             protected: false,
             interrupted: false,
-            created: Timestamp::now(),
+            created: system::now(),
             parameters: Arc::default(),
         }
     }
@@ -101,4 +123,27 @@ pub enum VmEvent {
     /// It was Running, and is no longer.
     Stopped(Arc<Vm>),
     Gone(Arc<Vm>),
+}
+
+/// A VM before and after a change. It has no `old` when new, and no `new` when gone.
+#[derive(Clone, Debug)]
+pub struct VmChange {
+    pub old: Option<Arc<Vm>>,
+    pub new: Option<Arc<Vm>>,
+    /// It is the effect of a call, and not of time passing or of a change from outside.
+    pub by_call: bool,
+}
+
+impl VmChange {
+    pub(super) fn event(&self) -> Option<VmEvent> {
+        let Some(new) = &self.new else {
+            return self.old.clone().map(VmEvent::Gone);
+        };
+        let runs = |vm: &Vm| vm.state == VmState::Running;
+        match (self.old.as_deref().is_some_and(runs), runs(new)) {
+            (false, true) => Some(VmEvent::Running(new.clone())),
+            (true, false) => Some(VmEvent::Stopped(new.clone())),
+            _ => None,
+        }
+    }
 }

@@ -2,30 +2,38 @@
 
 use serde_json::{Value, json};
 
-use super::Ecs;
 use super::defaults::*;
-use crate::providers::alibaba::spec::CLOUD;
-use crate::sim::simulator::Vm;
+use super::{Ecs, metadata};
+use crate::providers::alibaba::spec::{CLOUD, UID_TAG};
 use crate::sim::simulator::descriptor::{
     Behaviour, CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples,
-    OpenshiftStatus, ProviderSpec, USER_DATA,
+    OpenshiftStatus, ProviderSpec, Spot, USER_DATA,
 };
+use crate::sim::simulator::{Store, Vm};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
     cloud: CLOUD,
     start: |settings| Ok(Box::new(Ecs::start(settings)?)),
+    in_memory: |settings| Box::new(Ecs::in_memory(settings)),
     environment: &[
         ("ALIBABA_CLOUD_ACCESS_KEY_ID", KEY_ID),
         ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", KEY_SECRET),
     ],
     instance_type: INSTANCE_TYPE,
     locations: [REGION, "cn-beijing"],
+    machine_uid: |vm| vm.tags.get(UID_TAG).map(String::as_str),
+    spot: Spot {
+        notice: metadata::NOTICE,
+        end: Store::delete,
+    },
     openshift: OpenshiftSamples {
         credentials_key: "credentials",
         spec: ProviderSpec {
             sample: openshift_spec,
             instance_type_field: "instanceType",
             location_fields: |region| json!({ "regionId": region, "zoneId": first_zone(region) }),
+            image_fields: |image| json!({ "imageId": image }),
+            balancer_fields: None,
         },
         vm: openshift_vm,
         status: |vm| OpenshiftStatus {
@@ -42,6 +50,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             sample: gardener_spec,
             instance_type_field: "instanceType",
             location_fields: |region| json!({ "region": region, "zoneID": first_zone(region) }),
+            image_fields: |image| json!({ "imageID": image }),
+            balancer_fields: None,
         },
         vm: gardener_vm,
         provider_id: |vm| format!("{}.{}", vm.region, vm.id),

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::defaults::*;
-use super::service::Service;
-use super::{AccessKey, Options, permissions};
+use super::service::{Service, calls};
+use super::{AccessKey, DESCRIPTOR, Options, permissions};
 use crate::api::Api;
 use crate::sim::simulator::descriptor::CLUSTER;
 use crate::sim::simulator::{
@@ -28,6 +28,13 @@ impl Ecs {
         let service = Arc::new(Service::new(settings));
         let server = CloudServer::start(service.core.clone(), service.clone())?;
         Ok(Self { service, server })
+    }
+
+    /// Must be called within a tokio runtime.
+    pub fn in_memory(settings: Settings) -> Self {
+        let service = Arc::new(Service::new(settings));
+        let server = CloudServer::in_memory(service.core.clone(), service.clone());
+        Self { service, server }
     }
 
     pub fn options(&self, change: impl FnOnce(&mut Options)) {
@@ -54,6 +61,10 @@ impl Ecs {
     }
 }
 
+fn stranger() -> AccessKey {
+    AccessKey::new("LTAIstranger", "stranger-secret", "2000000000000002")
+}
+
 /// The real service knows a VM by where the call comes from, so here each has a port of its own.
 struct Metadata(Arc<Service>, String);
 
@@ -77,6 +88,43 @@ impl Simulator for Ecs {
         Ecs::credentials(self)
     }
 
+    fn credentials_of_another_account(&self, api: Api) -> Value {
+        let key = stranger();
+        self.add_key(key.clone());
+        match api {
+            Api::Openshift => json!({ DESCRIPTOR.openshift.credentials_key: key.credentials() }),
+            Api::Gardener => json!({ "accessKeyID": key.id, "accessKeySecret": key.secret }),
+            Api::ClusterApi => Value::Null,
+        }
+    }
+
+    fn set_stock_out(&self, out: bool) {
+        self.options(|options| options.all_sold_out = out);
+    }
+
+    fn set_forgets_tokens(&self, forgets: bool) {
+        self.options(|options| options.forget_tokens = forgets);
+    }
+
+    fn changes_something(&self, request: &Request) -> bool {
+        let changes = [
+            "RunInstances",
+            "StopInstances",
+            "DeleteInstances",
+            "TagResources",
+        ];
+        calls(request, &changes)
+    }
+
+    fn is_create(&self, request: &Request) -> bool {
+        calls(request, &["RunInstances"])
+    }
+
+    /// No API puts a VM of this cloud in a load balancer.
+    fn balancer_members(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn permissions_of(&self, api: Api) -> Permissions {
         permissions::given_by(api)
     }
@@ -86,7 +134,7 @@ impl Simulator for Ecs {
             permitted: false,
             ..AccessKey::new("LTAIunpermitted", "unpermitted-secret", ACCOUNT)
         };
-        let stranger = AccessKey::new("LTAIstranger", "stranger-secret", "2000000000000002");
+        let stranger = stranger();
         let description = json!({
             "endpoint": self.endpoint(),
             "account": ACCOUNT,

@@ -1,6 +1,6 @@
 //! Access keys, who a request is from, and the token service (STS).
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -10,6 +10,7 @@ use super::parameters::{Parameters, invalid};
 use super::signature::Claim;
 use super::{OIDC_TOKEN, Options};
 use crate::sim::simulator::Refusal;
+use crate::system;
 
 const ALLOWED_SKEW: SignedDuration = SignedDuration::from_mins(15);
 /// At least this many recent nonces are remembered.
@@ -52,9 +53,9 @@ impl AccessKey {
 
 #[derive(Default)]
 pub struct Keys {
-    by_id: HashMap<String, AccessKey>,
-    nonces: HashSet<String>,
-    older_nonces: HashSet<String>,
+    by_id: BTreeMap<String, AccessKey>,
+    nonces: BTreeSet<String>,
+    older_nonces: BTreeSet<String>,
 }
 
 impl Keys {
@@ -145,7 +146,7 @@ impl Keys {
 
     /// Makes a temporary key, and gives its fields as STS and the metadata service both write them.
     pub fn issue(&mut self, account: &str, asked: Duration, options: &Options) -> Value {
-        let random = || uuid::Uuid::new_v4().simple().to_string();
+        let random = || system::random_id().simple().to_string();
         let lifetime = options.session_lifetime.unwrap_or(asked);
         let expires = now(options).checked_add(lifetime).unwrap_or(Timestamp::MAX);
         let key = AccessKey {
@@ -202,7 +203,7 @@ pub fn caller_identity(key: &AccessKey) -> Value {
 }
 
 fn now(options: &Options) -> Timestamp {
-    Timestamp::now()
+    system::now()
         .checked_add(options.clock_skew)
         .unwrap_or(Timestamp::MAX)
 }

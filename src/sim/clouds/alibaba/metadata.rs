@@ -11,11 +11,12 @@ use super::identity::TIME_FORMAT;
 use super::signature::header;
 use super::{REGION, ROLE};
 use crate::sim::simulator::{Call, Core, Refusal, Request, Response, Store, Vm};
+use crate::system;
 
 const TOKEN: &str = "simulated-metadata-token";
 const ROLES: &str = "/latest/meta-data/ram/security-credentials/";
 const TERMINATION: &str = "/latest/meta-data/instance/spot/termination-time";
-const NOTICE: Duration = Duration::from_mins(5);
+pub const NOTICE: Duration = Duration::from_mins(5);
 const KEY_LIFETIME: Duration = Duration::from_secs(6 * 3600);
 
 /// Calls are logged as the actions `MetadataToken` and, for any read, `MetadataCredentials`.
@@ -23,7 +24,7 @@ pub async fn serve(
     core: &Core,
     request: &Request,
     id: &str,
-    issue_key: impl FnOnce(Duration) -> Value,
+    issue_key: impl Fn(Duration) -> Value,
 ) -> Option<Response> {
     let wants_token = request.uri().path() == "/latest/api/token";
     let action = if wants_token {
@@ -36,7 +37,7 @@ pub async fn serve(
         if wants_token {
             token(request)
         } else {
-            read(request, store.get(id), issue_key)
+            read(request, store.get(id), &issue_key)
         }
     };
     Some(match core.call(call, work).await? {
@@ -64,7 +65,7 @@ fn token(request: &Request) -> Result<String, Refusal> {
 fn read(
     request: &Request,
     vm: Option<&Vm>,
-    issue_key: impl FnOnce(Duration) -> Value,
+    issue_key: impl Fn(Duration) -> Value,
 ) -> Result<String, Refusal> {
     if header(request, "x-aliyun-ecs-metadata-token") != Some(TOKEN) {
         return Err(Refusal::new(
@@ -76,9 +77,7 @@ fn read(
     match request.uri().path() {
         "/latest/meta-data/region-id" => Ok(REGION.into()),
         TERMINATION if vm.is_some_and(|vm| vm.interrupted) => {
-            let time = Timestamp::now()
-                .checked_add(NOTICE)
-                .unwrap_or(Timestamp::MAX);
+            let time = system::now().checked_add(NOTICE).unwrap_or(Timestamp::MAX);
             Ok(time.strftime(TIME_FORMAT).to_string())
         }
         ROLES => Ok(ROLE.into()),

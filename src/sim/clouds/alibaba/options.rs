@@ -18,6 +18,8 @@ pub struct Options {
     pub partial_batches: bool,
     /// Zones and instance types that have no stock.
     pub sold_out: Vec<String>,
+    /// Nothing has stock.
+    pub all_sold_out: bool,
     /// Zones whose instances are shown only when asked for by ID.
     pub unlisted: Vec<String>,
     /// The most instances that may exist at once.

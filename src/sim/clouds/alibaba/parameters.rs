@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use crate::sim::simulator::Refusal;
+use super::signature::header;
+use crate::sim::simulator::{Refusal, Request};
 
 pub type Answer = Result<Value, Refusal>;
 
@@ -20,6 +21,16 @@ pub type TagFilter<'a> = (&'a str, Option<&'a str>);
 impl Parameters {
     pub fn parse(encoded: &[u8]) -> Self {
         Self(url::form_urlencoded::parse(encoded).into_owned().collect())
+    }
+
+    /// Those of both the query and the form.
+    pub fn of(request: &Request) -> Self {
+        let mut all = Self::parse(request.uri().query().unwrap_or_default().as_bytes());
+        let kind = header(request, "content-type").unwrap_or_default();
+        if kind.contains("application/x-www-form-urlencoded") {
+            all.0.append(&mut Self::parse(request.body()).0);
+        }
+        all
     }
 
     pub fn to_json(&self) -> Value {

@@ -36,11 +36,8 @@ pub fn run_instances(context: &Context, store: &mut Store) -> Answer {
         .unwrap_or(wanted);
     let public = parameters.number("InternetMaxBandwidthOut", 0..=100)? > Some(0);
     let instance_type = parameters.require("InstanceType")?;
-    if options
-        .sold_out
-        .iter()
-        .any(|sold_out| *sold_out == zone || sold_out == instance_type)
-    {
+    let is_asked = |it: &String| *it == zone || it == instance_type;
+    if options.all_sold_out || options.sold_out.iter().any(is_asked) {
         return Err(Refusal::new(
             403,
             NO_STOCK,

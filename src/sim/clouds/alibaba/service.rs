@@ -1,6 +1,6 @@
 //! The gateway: reads a request, checks who sent it, picks the action and writes the reply.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -40,8 +40,9 @@ pub struct Service {
 pub struct State {
     pub options: Options,
     pub keys: Keys,
-    /// By account and client token: a digest of the first call, and its answer.
-    tokens: HashMap<(String, String), (u64, Answer)>,
+    /// By account and client token: a digest of the first call, and its answer. ECS does not say
+    /// for how long, so it is for ever, and the ID of a deleted instance comes back.
+    tokens: BTreeMap<(String, String), (u64, Answer)>,
 }
 
 impl Service {
@@ -84,12 +85,8 @@ impl Handler for Service {
         if request.uri().path().starts_with("/latest/") {
             return self.metadata(&request, "").await;
         }
-        let mut parameters =
-            Parameters::parse(request.uri().query().unwrap_or_default().as_bytes());
+        let mut parameters = Parameters::of(&request);
         let has = |name, text| header(&request, name).is_some_and(|value| value.contains(text));
-        if has("content-type", "application/x-www-form-urlencoded") {
-            parameters.0.extend(Parameters::parse(request.body()).0);
-        }
         let format = parameters.get("Format").unwrap_or_default();
         if !has("accept", "application/json") && !format.eq_ignore_ascii_case("json") {
             return Some(xml_not_simulated());
@@ -130,7 +127,7 @@ impl Handler for Service {
             }
             self.state
                 .lock()
-                .act(action, caller, &held, &parameters, store)
+                .act(action, &caller, &held, &parameters, store)
         };
         Some(reply(self.core.call(call, work).await?))
     }
@@ -140,7 +137,7 @@ impl State {
     fn act(
         &mut self,
         action: &str,
-        caller: Result<AccessKey, Refusal>,
+        caller: &Result<AccessKey, Refusal>,
         held: &Permissions,
         parameters: &Parameters,
         store: &mut Store,
@@ -148,9 +145,9 @@ impl State {
         if action == "AssumeRoleWithOIDC" {
             return self.keys.assume_role_with_oidc(parameters, &self.options);
         }
-        let caller = caller?;
+        let caller = caller.as_ref().map_err(Refusal::clone)?;
         match (action, permissions::check(held, action, parameters)) {
-            ("GetCallerIdentity", _) => Ok(caller_identity(&caller)),
+            ("GetCallerIdentity", _) => Ok(caller_identity(caller)),
             ("AssumeRole", _) => self.keys.assume_role(parameters, &self.options),
             ("DescribeInstances", Err(_)) if !parameters.flag("DryRun") => Ok(describe::nothing()),
             (_, Err(refusal)) => Err(refusal),
@@ -210,6 +207,14 @@ impl State {
                 answer
             }
         }
+    }
+}
+
+/// Whether `request` calls one of these actions.
+pub fn calls(request: &Request, actions: &[&str]) -> bool {
+    match header(request, "x-acs-action") {
+        Some(action) => actions.contains(&action),
+        None => (Parameters::of(request).get("Action")).is_some_and(|it| actions.contains(&it)),
     }
 }
 

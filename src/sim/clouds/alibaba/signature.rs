@@ -73,7 +73,12 @@ impl<'a> Claim<'a> {
             let value = fields.find_map(|(key, value)| (key == name).then_some(value));
             value.ok_or_else(|| incomplete(name))
         };
-        let need = |name: &str| header(request, name).ok_or_else(|| incomplete(name));
+        // With no connection under it, a request has its host in the URI alone.
+        let host = request.uri().authority().map(|it| it.as_str());
+        let need = |name: &str| {
+            let value = header(request, name).or(host.filter(|_| name == "host"));
+            value.ok_or_else(|| incomplete(name))
+        };
 
         let signed = field("SignedHeaders")?;
         let mut names: Vec<_> = signed.split(';').collect();

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::identity::TIME_FORMAT;
 use super::*;
-use crate::sim::simulator::{Fault, Gate, Request, Settings, VmEvent, VmState};
+use crate::sim::simulator::{Fault, Gate, Request, Settings, Simulator, VmEvent, VmState};
+use crate::system;
 
 const CREATE: [(&str, &str); 6] = [
     ("Action", "RunInstances"),
@@ -28,8 +29,8 @@ fn signed(parameters: &[(&str, &str)]) -> String {
         const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
         utf8_percent_encode(text, ESCAPED).to_string()
     };
-    let nonce = uuid::Uuid::new_v4().to_string();
-    let now = jiff::Timestamp::now().strftime(TIME_FORMAT).to_string();
+    let nonce = system::random_id().to_string();
+    let now = system::now().strftime(TIME_FORMAT).to_string();
     let mut all = vec![
         ("AccessKeyId", KEY_ID),
         ("Format", "JSON"),
@@ -142,4 +143,29 @@ async fn a_tag_filter_follows_a_retag_however_value_is_spelt() {
             assert_eq!(call(&cloud, &filter).await["TotalCount"], count);
         }
     }
+}
+
+#[tokio::test]
+async fn a_stock_out_spends_the_token() {
+    let cloud = Ecs::in_memory(Settings::default());
+    for out in [true, false] {
+        cloud.set_stock_out(out);
+        assert_eq!(call(&cloud, &CREATE).await["Code"], super::run::NO_STOCK);
+    }
+    cloud.set_forgets_tokens(true);
+    call(&cloud, &CREATE).await;
+    assert_eq!(cloud.vm_count(), 1);
+}
+
+#[tokio::test]
+async fn a_change_is_told_from_a_read() {
+    let cloud = Ecs::in_memory(Settings::default());
+    let judge = |action| {
+        let request = http::Request::get(signed(&[("Action", action)]));
+        let request = request.body("".into()).unwrap();
+        (cloud.changes_something(&request), cloud.is_create(&request))
+    };
+    assert_eq!(judge("RunInstances"), (true, true));
+    assert_eq!(judge("DeleteInstances"), (true, false));
+    assert_eq!(judge("DescribeInstances"), (false, false));
 }

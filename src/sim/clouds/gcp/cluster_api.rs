@@ -19,9 +19,13 @@ impl ClusterApiSamples for Capg {
     fn machine_spec() -> Value {
         json!({
             "instanceType": MACHINE_TYPE,
-            "image": format!("projects/{PROJECT}/global/images/{IMAGE}"),
+            "image": image_path(IMAGE),
             "additionalLabels": { "team": "platform" },
         })
+    }
+
+    fn image_fields(image: &str) -> Value {
+        json!({ "image": image_path(image) })
     }
 
     fn cluster(namespace: &str) -> Value {
@@ -54,6 +58,10 @@ impl ClusterApiSamples for Capg {
     fn dns_names(vm: &Vm) -> Vec<String> {
         descriptor::dns_names(vm)
     }
+}
+
+fn image_path(image: &str) -> String {
+    format!("projects/{PROJECT}/global/images/{image}")
 }
 
 fn ready_in(zone: &str) -> Value {

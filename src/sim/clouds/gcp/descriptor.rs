@@ -1,30 +1,40 @@
 //! This cloud's sample objects, what its Go controllers leave behind, and how it behaves.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::Gce;
 use super::defaults::*;
 use crate::providers::gcp::manifest;
-use crate::providers::gcp::spec::CLOUD;
-use crate::sim::simulator::Vm;
+use crate::providers::gcp::spec::{CLOUD, UID_LABEL};
 use crate::sim::simulator::descriptor::{
     Behaviour, CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples,
-    OpenshiftStatus, ProviderSpec, USER_DATA,
+    OpenshiftStatus, ProviderSpec, Spot, USER_DATA,
 };
+use crate::sim::simulator::{Simulator, Store, Vm};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
     cloud: CLOUD,
     start: |settings| Ok(Box::new(Gce::start(settings)?)),
+    in_memory: |settings| Box::new(Gce::in_memory(settings)),
     // The simulated metadata server hands out the credentials.
     environment: &[],
     instance_type: MACHINE_TYPE,
     locations: [ZONE, "us-central1-b"],
+    machine_uid: |vm| vm.tags.get(UID_LABEL).map(String::as_str),
+    spot: Spot {
+        notice: Duration::from_secs(30),
+        end: Store::stop,
+    },
     openshift: OpenshiftSamples {
         credentials_key: "service_account.json",
         spec: ProviderSpec {
             sample: openshift_spec,
             instance_type_field: "machineType",
             location_fields: |zone| json!({ "zone": zone }),
+            image_fields: |image| json!({ "disks": openshift_disks(image) }),
+            balancer_fields: Some(target_pool_fields),
         },
         vm: |name| instance(name).with_tag(&format!("kubernetes-io-cluster-{CLUSTER}"), "owned"),
         status: |vm| OpenshiftStatus {
@@ -41,6 +51,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             sample: gardener_spec,
             instance_type_field: "machineType",
             location_fields: |zone| json!({ "zone": zone }),
+            image_fields: |image| json!({ "disks": gardener_disks(image) }),
+            balancer_fields: None,
         },
         vm: |name| Vm {
             parameters: json!({ "tags": { "items": network_tags() } }).into(),
@@ -79,7 +91,7 @@ fn openshift_spec() -> Value {
         "region": REGION,
         "zone": ZONE,
         "machineType": MACHINE_TYPE,
-        "disks": [{ "boot": true, "autoDelete": true, "image": IMAGE, "sizeGb": 128, "type": "pd-ssd" }],
+        "disks": openshift_disks(IMAGE),
         "networkInterfaces": [{ "network": NETWORK, "subnetwork": SUBNETWORK }],
         "serviceAccounts": [{
             "email": SERVICE_ACCOUNT,
@@ -90,6 +102,18 @@ fn openshift_spec() -> Value {
     })
 }
 
+fn openshift_disks(image: &str) -> Value {
+    json!([{ "boot": true, "autoDelete": true, "image": image, "sizeGb": 128, "type": "pd-ssd" }])
+}
+
+fn target_pool_fields(simulator: &dyn Simulator) -> Value {
+    let pool = format!("{CLUSTER}-api");
+    if let Some(gce) = simulator.downcast::<Gce>() {
+        gce.add_target_pool(&pool);
+    }
+    json!({ "targetPools": [pool] })
+}
+
 fn gardener_spec() -> Value {
     json!({
         "region": REGION,
@@ -97,10 +121,7 @@ fn gardener_spec() -> Value {
         "machineType": MACHINE_TYPE,
         "canIpForward": true,
         "deletionProtection": false,
-        "disks": [{
-            "boot": true, "autoDelete": true, "image": IMAGE, "sizeGb": 50, "type": "pd-ssd",
-            "interface": "", "labels": { "name": CLUSTER },
-        }],
+        "disks": gardener_disks(IMAGE),
         "networkInterfaces": [{ "network": NETWORK, "subnetwork": SUBNETWORK, "disableExternalIP": true }],
         "scheduling": { "automaticRestart": true, "onHostMaintenance": "MIGRATE", "preemptible": false },
         "serviceAccounts": [{
@@ -109,6 +130,13 @@ fn gardener_spec() -> Value {
         }],
         "tags": network_tags(),
     })
+}
+
+fn gardener_disks(image: &str) -> Value {
+    json!([{
+        "boot": true, "autoDelete": true, "image": image, "sizeGb": 50, "type": "pd-ssd",
+        "interface": "", "labels": { "name": CLUSTER },
+    }])
 }
 
 fn network_tags() -> Value {

@@ -9,12 +9,15 @@ use serde_json::{Value, json};
 
 use super::defaults::*;
 use super::metadata::Metadata;
-use super::request::{last, link};
+use super::request::{is_read, last, link};
+use super::route::compute_action;
 use super::service::Service;
 use super::state::State;
 use super::{Options, permissions};
 use crate::api::Api;
-use crate::sim::simulator::{CloudServer, Permissions, Server, Settings, Simulator};
+use crate::sim::simulator::{CloudServer, Permissions, Request, Server, Settings, Simulator};
+
+const OTHER_PROJECT: &str = "other-project";
 
 /// It stops when dropped.
 pub struct Gce {
@@ -30,17 +33,28 @@ impl Gce {
         Ok(Self { service, server })
     }
 
+    /// Must be called within a tokio runtime.
+    pub fn in_memory(settings: Settings) -> Self {
+        let service = Arc::new(Service::new(settings));
+        let server = CloudServer::in_memory(service.core.clone(), service.clone());
+        Self { service, server }
+    }
+
     pub fn options(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.service.state.lock().options);
     }
 
     /// A key file for [`SERVICE_ACCOUNT`], which may use every project.
     pub fn credentials(&self) -> String {
+        self.credentials_for(PROJECT)
+    }
+
+    fn credentials_for(&self, project: &str) -> String {
         let universe = self.state().options.universe.clone();
         let key = json!({
             "universe_domain": universe.as_deref().unwrap_or("googleapis.com"),
             "type": "service_account",
-            "project_id": PROJECT,
+            "project_id": project,
             "private_key_id": "simulated",
             "private_key": PRIVATE_KEY,
             "client_email": SERVICE_ACCOUNT,
@@ -132,6 +146,42 @@ impl Deref for Gce {
 impl Simulator for Gce {
     fn credentials(&self) -> String {
         Gce::credentials(self)
+    }
+
+    /// Only Gardener leaves it to the key to name the project.
+    fn credentials_of_another_account(&self, api: Api) -> Value {
+        if api != Api::Gardener {
+            return Value::Null;
+        }
+        self.options(|options| options.projects.push(OTHER_PROJECT.into()));
+        json!({ "serviceaccount.json": self.credentials_for(OTHER_PROJECT) })
+    }
+
+    fn set_stock_out(&self, out: bool) {
+        self.options(|options| options.all_sold_out = out);
+    }
+
+    fn set_forgets_tokens(&self, forgets: bool) {
+        self.options(|options| options.forget_request_ids = forgets);
+    }
+
+    fn changes_something(&self, request: &Request) -> bool {
+        compute_action(request).is_some_and(|action| !is_read(action))
+    }
+
+    fn is_create(&self, request: &Request) -> bool {
+        compute_action(request) == Some("instances.insert")
+    }
+
+    /// A deleted VM leaves its instance groups, and stays in its target pools.
+    fn balancer_members(&self) -> Vec<String> {
+        let groups = self.state().groups.clone();
+        let members = groups.into_iter().flat_map(|(path, ids)| {
+            let is_pool = path.contains("/targetPools/");
+            let ids = ids.into_iter();
+            ids.filter(move |id| is_pool || self.store(|store| store.get(id).is_some()))
+        });
+        members.collect()
     }
 
     fn permissions_of(&self, api: Api) -> Permissions {

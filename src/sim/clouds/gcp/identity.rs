@@ -1,5 +1,7 @@
 //! The services that grant access tokens: OAuth, token exchange, impersonation and metadata.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
@@ -13,6 +15,15 @@ use super::defaults::{PRIVATE_KEY, PROJECT, SERVICE_ACCOUNT, SUBJECT_TOKEN};
 use super::request::{Answer, ApiCall, items, last, text};
 use super::state::State;
 use crate::sim::simulator::{Refusal, Store};
+use crate::system;
+
+/// How far a caller's clock may be ahead, in seconds. Google names no figure.
+const ALLOWED_SKEW: i64 = 300;
+
+static KEY: LazyLock<Option<RsaKeyPair>> = LazyLock::new(|| {
+    let der = PrivatePkcs8KeyDer::from_pem_slice(PRIVATE_KEY.as_bytes()).ok()?;
+    RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok()
+});
 
 /// Whether this is a live access token, or a JWT that the service account signed for itself.
 pub fn accepts(state: &State, bearer: &str) -> bool {
@@ -64,7 +75,7 @@ pub fn impersonate(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
         let message = "Permission 'iam.serviceAccounts.getAccessToken' denied.";
         return Err(Refusal::new(403, "PERMISSION_DENIED", message));
     }
-    let expiry = Timestamp::now().checked_add(state.options.token_lifetime);
+    let expiry = system::now().checked_add(state.options.token_lifetime);
     let expiry = format!("{:.0}", expiry.unwrap_or(Timestamp::MAX));
     Ok(json!({"accessToken": issue(state), "expireTime": expiry}))
 }
@@ -96,7 +107,7 @@ fn oauth_reply(state: &mut State, proven: bool) -> Answer {
 }
 
 fn issue(state: &mut State) -> String {
-    let token = format!("simulated.{}", uuid::Uuid::new_v4().simple());
+    let token = format!("simulated.{}", system::random_id().simple());
     let expiry = Instant::now() + state.options.token_lifetime;
     state.tokens.insert(token.clone(), expiry);
     token
@@ -107,8 +118,7 @@ fn verified_claims(jwt: &str) -> Option<Value> {
     let json = |part| serde_json::from_slice::<Value>(&decode(part)?).ok();
     let (signed, signature) = jwt.rsplit_once('.')?;
     let (header, claims) = signed.split_once('.')?;
-    let der = PrivatePkcs8KeyDer::from_pem_slice(PRIVATE_KEY.as_bytes()).ok()?;
-    let key = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok()?;
+    let key = KEY.as_ref()?;
     let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key.public_key());
     public.verify(signed.as_bytes(), &decode(signature)?).ok()?;
     json(claims).filter(|_| json(header).is_some_and(|header| text(&header, "/alg") == "RS256"))
@@ -116,11 +126,11 @@ fn verified_claims(jwt: &str) -> Option<Value> {
 
 fn are_sound(claims: &Value, audience: &str) -> bool {
     let time = |name| claims.get(name).and_then(Value::as_i64).unwrap_or(0);
-    let now = Timestamp::now().as_second();
+    let now = system::now().as_second();
     let mut scopes = text(claims, "/scope").split(' ');
     text(claims, "/iss") == SERVICE_ACCOUNT
         && text(claims, "/aud") == audience
         && scopes.any(|scope| matches!(last(scope), "compute" | "cloud-platform"))
-        && (time("iat")..time("exp")).contains(&now)
+        && (time("iat").saturating_sub(ALLOWED_SKEW)..time("exp")).contains(&now)
         && time("exp").saturating_sub(time("iat")) <= 3600
 }

@@ -1,6 +1,6 @@
 //! `instances.insert`: what is refused at once, and what fails only in the operation.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -46,7 +46,8 @@ pub fn insert(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
 
 fn shortage(options: &Options, store: &Store, vm: &Vm) -> Option<Refusal> {
     let zone = &vm.zone;
-    if options.sold_out.contains(zone) || options.sold_out.contains(&vm.instance_type) {
+    let is_asked = |it: &String| it == zone || *it == vm.instance_type;
+    if options.all_sold_out || options.sold_out.iter().any(is_asked) {
         let message = format!(
             "The zone 'projects/{}/zones/{zone}' does not have enough resources available to fulfill the request.",
             vm.account
@@ -162,7 +163,7 @@ fn check_settings(body: &Value) -> Result<(), Refusal> {
     for tag in items(body, "/tags/items") {
         check_name("resource.tags.items", tag.as_str().unwrap_or_default())?;
     }
-    let mut keys = HashSet::new();
+    let mut keys = BTreeSet::new();
     for item in items(body, "/metadata/items") {
         let key = text(item, "/key");
         let too_large = text(item, "/value").len() > 256 * 1024;

@@ -23,6 +23,8 @@ mod request;
 mod route;
 mod service;
 mod state;
+#[cfg(test)]
+mod tests;
 
 pub use self::defaults::*;
 pub use self::descriptor::DESCRIPTOR;

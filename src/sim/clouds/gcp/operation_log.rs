@@ -1,6 +1,6 @@
 //! Operations: every mutation returns one, and its failure shows only once it is done.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,15 +11,18 @@ use super::fields::tidy;
 use super::options::Options;
 use super::request::{Answer, ApiCall, link};
 use crate::sim::simulator::Refusal;
+use crate::system;
 
 /// Older ones are dropped, so that a long run does not grow.
 const KEPT: usize = 50_000;
+/// The least time for which Google shows a finished operation.
+const SHOWN_FOR: Duration = Duration::from_hours(1);
 
 #[derive(Default)]
 pub struct Operations {
     pub all: BTreeMap<u64, Operation>,
     /// By project and request ID.
-    requests: HashMap<(String, String), u64>,
+    requests: BTreeMap<(String, String), u64>,
 }
 
 pub struct Operation {
@@ -49,7 +52,7 @@ impl Operations {
             kind: call.action.rsplit('.').next().unwrap_or_default(),
             target: target.into(),
             request: (call.project.clone(), call.parameter("requestId").into()),
-            inserted: Timestamp::now(),
+            inserted: system::now(),
             began: Instant::now(),
             lasts,
             failure,
@@ -65,7 +68,8 @@ impl Operations {
         Ok(accepted)
     }
 
-    /// The operation that first came with this request ID, even if it failed.
+    /// The operation that first came with this request ID, even if it failed. Google does not say
+    /// for how long, so it outlasts the showing of that operation.
     pub fn replay(&self, call: &ApiCall) -> Option<Value> {
         let request = (call.project.clone(), call.parameter("requestId").into());
         let operation = self.all.get(self.requests.get(&request)?)?;
@@ -94,7 +98,11 @@ impl Operation {
     }
 
     pub fn is_kept(&self, options: &Options, call: &ApiCall) -> bool {
-        self.place == call.place && !(options.forget_operations && self.is_done())
+        let shown_for = match options.forget_operations {
+            true => Duration::ZERO,
+            false => SHOWN_FOR,
+        };
+        self.place == call.place && self.began.elapsed() < self.lasts.saturating_add(shown_for)
     }
 
     pub fn show(&self, done: bool) -> Value {

@@ -19,6 +19,8 @@ pub struct Options {
     pub resource_tags: Vec<String>,
     /// Zones and machine types whose inserts are accepted, and then fail for lack of stock.
     pub sold_out: Vec<String>,
+    /// Nothing has stock.
+    pub all_sold_out: bool,
     /// Zones whose lists of VMs are empty.
     pub unlisted: Vec<String>,
     /// The most VMs that a zone may hold. Further inserts are accepted, and then fail.
@@ -48,6 +50,7 @@ impl Default for Options {
             networks: vec![NETWORK.into()],
             resource_tags: Vec::new(),
             sold_out: Vec::new(),
+            all_sold_out: false,
             unlisted: Vec::new(),
             quota: None,
             gpu_quota: 8,

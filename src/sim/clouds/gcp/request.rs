@@ -28,17 +28,18 @@ pub struct ApiCall {
 
 impl ApiCall {
     pub fn parameter(&self, name: &str) -> &str {
-        text(&self.parameters, &format!("/{name}"))
+        let value = self.parameters.get(name);
+        value.and_then(Value::as_str).unwrap_or_default()
     }
 
     pub fn body(&self) -> &Value {
         self.parameters.get("body").unwrap_or(&Value::Null)
     }
+}
 
-    pub fn is_read(&self) -> bool {
-        let verb = self.action.rsplit('.').next().unwrap_or_default();
-        ["get", "list", "wait"].iter().any(|v| verb.starts_with(v))
-    }
+pub fn is_read(action: &str) -> bool {
+    let verb = action.rsplit('.').next().unwrap_or_default();
+    ["get", "list", "wait"].iter().any(|v| verb.starts_with(v))
 }
 
 pub fn region_of(zone: &str) -> &str {

@@ -12,9 +12,12 @@ use crate::sim::simulator::{Permissions, Request, Store};
 
 pub type Method = fn(&mut State, &mut Store, &ApiCall) -> Answer;
 
-/// Action, HTTP method, and path below a project's zone, region or `global`.
+/// Action, HTTP method, path, and what serves it.
+type Route = (&'static str, &'static str, &'static str, Method);
+
+/// The paths are below a project.
 #[rustfmt::skip]
-const COMPUTE: &[(&str, &str, &str, Method)] = &[
+const COMPUTE: &[Route] = &[
     ("instances.insert", "POST", "zones/*/instances", insert::insert),
     ("instances.list", "GET", "zones/*/instances", instances::list),
     ("instances.get", "GET", "zones/*/instances/*", instances::get),
@@ -45,7 +48,7 @@ const COMPUTE: &[(&str, &str, &str, Method)] = &[
 ];
 
 #[rustfmt::skip]
-const OTHERS: &[(&str, &str, &str, Method)] = &[
+const OTHERS: &[Route] = &[
     ("token", "POST", "token", identity::grant),
     ("token", "POST", "v1/token", identity::exchange),
     ("generateAccessToken", "POST", "v1/projects/-/serviceAccounts/*", identity::impersonate),
@@ -54,6 +57,24 @@ const OTHERS: &[(&str, &str, &str, Method)] = &[
     ("tagValues.getNamespaced", "GET", "v3/tagValues/namespaced", catalog::tag_value),
 ];
 
+/// The method of Compute Engine that `request` calls, if any.
+pub fn compute_action(request: &Request) -> Option<&'static str> {
+    let steps: Vec<&str> = request.uri().path().split('/').skip(1).collect();
+    match steps.as_slice() {
+        ["compute", "v1", "projects", _, below @ ..] => Some(find(COMPUTE, request, below)?.0),
+        _ => None,
+    }
+}
+
+fn find(table: &[Route], request: &Request, below: &[&str]) -> Option<Route> {
+    table.iter().copied().find(|(_, verb, pattern, _)| {
+        let mut pairs = pattern.split('/').zip(below);
+        request.method() == *verb
+            && pairs.all(|(wanted, step)| wanted == "*" || wanted == *step)
+            && pattern.split('/').count() == below.len()
+    })
+}
+
 pub fn route(request: &Request, permissions: Permissions) -> Option<(ApiCall, Method)> {
     let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
     let steps: Vec<&str> = path.split('/').skip(1).collect();
@@ -61,12 +82,7 @@ pub fn route(request: &Request, permissions: Permissions) -> Option<(ApiCall, Me
         ["compute", "v1", "projects", project, below @ ..] => (COMPUTE, *project, below),
         all => (OTHERS, "", all),
     };
-    let (action, _, _, method) = table.iter().find(|(_, verb, pattern, _)| {
-        let mut pairs = pattern.split('/').zip(below);
-        request.method() == *verb
-            && pattern.split('/').count() == below.len()
-            && pairs.all(|(wanted, step)| wanted == "*" || wanted == *step)
-    })?;
+    let (action, _, _, method) = find(table, request, below)?;
     let (zone, region) = match below {
         ["zones", zone, ..] => (*zone, region_of(zone)),
         ["regions", region, ..] => ("", *region),
@@ -97,5 +113,5 @@ pub fn route(request: &Request, permissions: Permissions) -> Option<(ApiCall, Me
         metadata_flavor: header("metadata-flavor") == Some("Google"),
         parameters: Arc::new(parameters.into()),
     };
-    Some((call, *method))
+    Some((call, method))
 }

@@ -4,13 +4,14 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::request::{Answer, ApiCall, invalid, last, not_found};
+use super::request::{Answer, ApiCall, invalid, is_read, last, not_found};
 use super::route::{self, Method};
 use super::state::State;
 use super::{catalog, fields, identity, permissions};
 use crate::sim::simulator::{
     Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, json_response,
 };
+use crate::system;
 
 pub struct Service {
     pub core: Core,
@@ -83,14 +84,18 @@ impl State {
     }
 
     fn spend(&mut self, call: &ApiCall) -> Result<(), Refusal> {
-        let limit = match call.is_read() {
+        let limit = match is_read(call.action) {
             true => self.options.reads_per_minute,
             false => self.options.writes_per_minute,
         };
         let Some(limit) = limit else { return Ok(()) };
-        let clock = jiff::Timestamp::now().as_nanosecond().unsigned_abs();
+        let clock = system::now().as_nanosecond().unsigned_abs();
         let minute = clock / self.options.minute.as_nanos().max(1);
-        let key = (call.project.clone(), call.region.clone(), call.is_read());
+        let key = (
+            call.project.clone(),
+            call.region.clone(),
+            is_read(call.action),
+        );
         let spent = self.spent.entry(key).or_default();
         *spent = (minute, if spent.0 == minute { spent.1 + 1 } else { 1 });
         (spent.1 <= limit).then_some(()).ok_or_else(rate_limited)

@@ -1,8 +1,8 @@
 //! What the cloud holds besides its VMs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::operation_log::Operations;
@@ -16,15 +16,15 @@ pub type Change = Box<dyn FnOnce(&mut State) + Send>;
 pub struct State {
     pub options: Options,
     /// Access tokens, and when each expires.
-    pub tokens: HashMap<String, Instant>,
+    pub tokens: BTreeMap<String, Instant>,
     pub operations: Operations,
     /// The paths of the VMs in each instance group and target pool.
-    pub groups: HashMap<String, BTreeSet<String>>,
-    pub backends: HashMap<String, Vec<Value>>,
+    pub groups: BTreeMap<String, BTreeSet<String>>,
+    pub backends: BTreeMap<String, Vec<Value>>,
     /// Changes to those two, each with the time when its operation ends.
     pub pending: Vec<(Instant, Change)>,
     /// The minute, and the calls made in it, by project, region and whether they are reads.
-    pub spent: HashMap<(String, String, bool), (u128, usize)>,
+    pub spent: BTreeMap<(String, String, bool), (u128, usize)>,
 }
 
 impl State {
@@ -55,6 +55,11 @@ impl State {
         let (mut cursors, page): (Vec<_>, Vec<_>) = rest.by_ref().take(size).unzip();
         let shown: Vec<Value> = page.into_iter().map(show).collect();
         let next = rest.next().and(cursors.pop());
-        Ok(fields::tidy(json!({"items": shown, "nextPageToken": next})))
+        // `json!` would copy the items.
+        let page = [
+            ("items", Value::from(shown)),
+            ("nextPageToken", next.into()),
+        ];
+        Ok(fields::tidy(Value::from_iter(page)))
     }
 }
