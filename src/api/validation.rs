@@ -1,10 +1,8 @@
 //! What an API family gives `drover validate`: for each kind, its fields and its parser's verdict.
 
-use std::collections::HashMap;
-
 use serde_json::Value;
 
-use crate::model::{Fault, Object, ObjectKey, Resource, Secret, Shared};
+use crate::model::{Fault, HashMap, Object, ObjectKey, Resource, Secret, Shared};
 
 /// The Secrets that came with the manifests. One that is not here may well be in the cluster.
 pub type Secrets = HashMap<ObjectKey, Shared<Secret>>;

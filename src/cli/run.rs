@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::LocalSet;
 use tracing::{Level, info};
 
 use super::failure::Failure;
@@ -14,9 +15,9 @@ use super::output::Output;
 use super::stop::{self, Stop};
 use crate::api::Api;
 use crate::config::flags::names::MACHINE_SET_CONTROLLER;
-use crate::config::{Config, ConfigFile, Flags, LogFormat, file_edits, reload};
+use crate::config::{Config, ConfigFile, Flags, LogFormat, file_edits};
 use crate::k8s::{self, Difference, Reporter};
-use crate::manager::{self, SettingsSecret, StartError};
+use crate::manager::{self, Edges, Manager, SettingsSecret, StartError};
 use crate::model::Kubeconfig;
 use crate::telemetry::server::{Probes, ServeError, Server};
 use crate::telemetry::{Metrics, logs};
@@ -77,22 +78,28 @@ pub fn run(arguments: Arguments, mut flags: Flags) -> Result<(), Failure> {
 
     // A pipe cannot be read twice, and would pass for a file with no hold in it.
     let can_restart = arguments.config.is_none_or(|path| path.is_file());
-    let (stop, config) = io.block_on(async {
+    let (stop, edits) = io.block_on(async {
         let stop = Stop::listen().map_err(Failure::job)?;
         let hangups = signal(SignalKind::hangup()).map_err(Failure::job)?;
-        let loaded = metrics.config_loaded.clone();
-        loaded.set(1);
+        metrics.config_loaded.set(1);
         let served = serve(&metrics, &config, &flags).await;
         served.map_err(Failure::job)?;
-        let report = move |succeeded: bool| _ = loaded.set(succeeded.into());
         let edits = match secret {
             Some(secret) => secret.edits(flags).boxed(),
             None => file_edits(file, flags, hangups),
         };
-        Ok::<_, Failure>((stop, reload::follow(config, edits, report)))
+        Ok::<_, Failure>((stop, edits))
     })?;
-    let pool = io.handle().clone();
-    let outcome = manager::run(cluster, shadow, config, metrics, pool, stop.asked);
+    let manager = Manager {
+        control: cluster,
+        shadow,
+        metrics,
+        edges: Edges::real(io.handle().clone()).map_err(failure)?,
+        stop: stop.asked,
+    };
+    let actors = Builder::new_current_thread().enable_all().build();
+    let outcome =
+        LocalSet::new().block_on(&actors.map_err(Failure::job)?, manager.run(config, edits));
     // The actors have had their time to finish. A stuck name look-up must not hold the exit.
     io.shutdown_background();
     outcome.map_err(failure)?;
@@ -151,7 +158,7 @@ async fn serve(metrics: &Arc<Metrics>, config: &Config, flags: &Flags) -> Result
 /// The threads for HTTP, TLS and JSON.
 fn io_pool() -> io::Result<Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    tokio::runtime::Builder::new_multi_thread()
+    Builder::new_multi_thread()
         // One core is the actors'.
         .worker_threads(cores.saturating_sub(1).clamp(1, MAX_WORKERS))
         .thread_name("drover-io")

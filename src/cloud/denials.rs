@@ -1,12 +1,11 @@
 //! Calls that a driver can do without, and that its credentials may not make.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::model::{Action, CloudError, CloudResult};
+use crate::model::{Action, CloudError, CloudResult, HashMap};
 
 /// Long enough that the refusals do not look like broken credentials.
 pub const ASK_AGAIN: Duration = Duration::from_mins(30);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use url::Url;
 
-use super::http::is_loopback;
+use super::http::{Http, is_loopback};
 use crate::model::ErrorClass::{InvalidConfig, Unrecognised};
 use crate::model::{
     Action, Call, Cloud, CloudError, CloudResult, Cost, Launch, LaunchSpec, Registered, Reply,
@@ -104,7 +104,7 @@ impl Settings {
 /// What a driver takes from the process.
 #[derive(Clone)]
 pub struct DriverContext {
-    pub http: reqwest::Client,
+    pub http: Http,
     pub timeout: Duration,
     pub settings: Settings,
     /// The environment variables, where credentials come from when no Secret is named.

@@ -1,11 +1,75 @@
 //! The HTTP clients of this process.
 
-use reqwest::{Certificate, Client, ClientBuilder};
+use std::error::Error;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use reqwest::{Certificate, Client, ClientBuilder, Request, Response};
 use url::{Host, Url};
 
 use crate::model::Election;
 
 const OPENSHIFT_CA_BUNDLE: &str = "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem";
+
+/// It dereferences to the client that builds requests, which only `network` sends.
+#[derive(Clone, derive_more::Deref)]
+pub struct Http {
+    #[deref]
+    pub client: Client,
+    pub network: Arc<dyn Network>,
+}
+
+impl Http {
+    pub fn over_sockets() -> Result<Self, reqwest::Error> {
+        let (client, direct) = (client()?, OnceLock::new());
+        let usual = client.clone();
+        let network = Arc::new(Sockets { usual, direct });
+        Ok(Self { client, network })
+    }
+}
+
+/// How a process reaches clouds. A simulation has its own.
+#[async_trait]
+pub trait Network: Send + Sync {
+    /// Keeps to the request's timeout.
+    async fn send(&self, request: Request) -> Result<Response, Lost>;
+}
+
+/// Why a call has no whole reply.
+pub struct Lost {
+    pub may_have_arrived: bool,
+    pub cause: String,
+}
+
+impl From<&reqwest::Error> for Lost {
+    fn from(error: &reqwest::Error) -> Self {
+        // Only the outermost error carries the URL, which may hold secrets.
+        let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        Self {
+            may_have_arrived: !error.is_connect() && !error.is_builder(),
+            cause: root.map_or("no cause given".into(), ToString::to_string),
+        }
+    }
+}
+
+struct Sockets {
+    usual: Client,
+    /// For loopback and metadata services, which a proxy must not see. Built on first use.
+    direct: OnceLock<reqwest::Result<Client>>,
+}
+
+#[async_trait]
+impl Network for Sockets {
+    async fn send(&self, request: Request) -> Result<Response, Lost> {
+        let client = if request.url().scheme() == "http" || is_loopback(request.url()) {
+            let direct = self.direct.get_or_init(|| builder().no_proxy().build());
+            direct.as_ref()?
+        } else {
+            &self.usual
+        };
+        client.execute(request).await.map_err(|it| Lost::from(&it))
+    }
+}
 
 /// Honours the proxy variables and the system's CA bundle. It follows no redirect, which would
 /// carry credentials to another host, and never resends by itself.
@@ -26,7 +90,7 @@ pub fn install_crypto() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-pub(super) fn builder() -> ClientBuilder {
+fn builder() -> ClientBuilder {
     install_crypto();
     Client::builder()
         .user_agent(concat!("drover/", env!("CARGO_PKG_VERSION")))

@@ -11,4 +11,6 @@ pub mod transport;
 pub mod wire;
 
 pub use self::driver::*;
-pub use self::http::client;
+pub use self::http::{Http, client};
+#[cfg(feature = "sim")]
+pub use self::http::{Lost, Network};

@@ -1,14 +1,11 @@
 //! One HTTP call: wait for the rate limit, send, read the reply within limits, and report.
 
-use std::error::Error;
-use std::sync::OnceLock;
-
 use http::{HeaderMap, StatusCode};
 use reqwest::{Client, RequestBuilder};
 
 use super::driver::{DriverContext, RatePermit};
 use super::errors::unreadable;
-use super::http::{builder, is_loopback};
+use super::http::Lost;
 use crate::model::ErrorClass::{Auth, Busy, OutcomeUnknown};
 use crate::model::{Action, CloudError, CloudResult};
 
@@ -31,8 +28,6 @@ pub struct Response {
 
 pub struct Transport {
     context: DriverContext,
-    /// For loopback and metadata services, which a proxy must not see. Built on first use.
-    direct: OnceLock<reqwest::Result<Client>>,
 }
 
 /// The transport under one driver call's rate limit.
@@ -68,8 +63,7 @@ impl<'a> Sender<'a> {
 
 impl Transport {
     pub fn new(context: DriverContext) -> Self {
-        let direct = OnceLock::new();
-        Self { context, direct }
+        Self { context }
     }
 
     /// A call that never left is `Busy`; any other without a whole reply is `OutcomeUnknown`.
@@ -78,16 +72,14 @@ impl Transport {
         let request = request.timeout(self.context.timeout).build();
         let request = request.map_err(|_| CloudError::new(Auth, "BadToken", unfit))?;
         let host = request.url().host_str().unwrap_or_default().to_owned();
-        let failed = |error: &reqwest::Error| lost(&host, error);
-        let client = if request.url().scheme() == "http" || is_loopback(request.url()) {
-            let direct = self.direct.get_or_init(|| builder().no_proxy().build());
-            direct.as_ref().map_err(failed)?
-        } else {
-            &self.context.http
-        };
-        let mut reply = client.execute(request).await.map_err(|e| failed(&e))?;
+        let reply = self.context.http.network.send(request).await;
+        let mut reply = reply.map_err(|it| lost(&host, it))?;
         let mut body = Vec::new();
-        while let Some(chunk) = reply.chunk().await.map_err(|e| failed(&e))? {
+        while let Some(chunk) = reply
+            .chunk()
+            .await
+            .map_err(|it| lost(&host, Lost::from(&it)))?
+        {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
                 return Err(unreadable(format!("is over {} MiB", MAX_REPLY_BYTES >> 20)));
             }
@@ -103,13 +95,16 @@ impl Transport {
 }
 
 /// Names the host and no more of the URL, which may hold secrets.
-fn lost(host: &str, error: &reqwest::Error) -> CloudError {
-    // Only the outermost error carries the URL.
-    let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    let cause = root.map_or("no cause given".into(), ToString::to_string);
-    let (class, code, what) = match error.is_connect() || error.is_builder() {
-        true => (Busy, UNREACHABLE, "cannot reach"),
-        false => (OutcomeUnknown, NO_REPLY, "no complete reply from"),
+fn lost(
+    host: &str,
+    Lost {
+        may_have_arrived,
+        cause,
+    }: Lost,
+) -> CloudError {
+    let (class, code, what) = match may_have_arrived {
+        false => (Busy, UNREACHABLE, "cannot reach"),
+        true => (OutcomeUnknown, NO_REPLY, "no complete reply from"),
     };
     CloudError::new(class, code, format!("{what} {host}: {cause}"))
 }

@@ -14,18 +14,17 @@ use crate::model::{Cloud, Registered};
 /// What the config's source says after a change.
 pub type Edit = Result<Config, ConfigError>;
 
-/// Spawns the task that keeps the receiver current. `report` is told whether each reload succeeded.
-pub fn follow(
-    at_start: Config,
-    edits: impl Stream<Item = Edit> + Send + 'static,
-    report: impl Fn(bool) + Send + 'static,
-) -> watch::Receiver<Arc<Config>> {
-    let (sender, receiver) = watch::channel(Arc::new(at_start));
-    tokio::spawn(edits.for_each(move |edit| {
-        report(apply(edit, &sender));
+/// Keeps `config` current. `report` is told whether each reload succeeded.
+pub async fn follow(
+    config: watch::Sender<Arc<Config>>,
+    edits: impl Stream<Item = Edit>,
+    report: impl Fn(bool),
+) {
+    let reloads = edits.for_each(move |edit| {
+        report(apply(edit, &config));
         std::future::ready(())
-    }));
-    receiver
+    });
+    reloads.await;
 }
 
 fn apply(edit: Edit, sender: &watch::Sender<Arc<Config>>) -> bool {

@@ -12,6 +12,7 @@ use crate::api::openshift::provider::parse_provider_id;
 use crate::k8s::{self, ConnectError, KubeError};
 use crate::model::{Cloud, CloudError, CloudResult, Kubeconfig, Object};
 use crate::node::Node;
+use crate::system;
 
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(1);
@@ -112,7 +113,7 @@ impl Handler {
     async fn mark(&self, has_notice: bool) -> Result<(), Trouble> {
         let node = self.read().await?;
         if node.is_terminating() != has_notice {
-            let patch = node.terminating_patch(has_notice, jiff::Timestamp::now().into());
+            let patch = node.terminating_patch(has_notice, system::now().into());
             let (plain, patch) = (PatchParams::default(), Patch::Strategic(patch));
             self.send(nodes().patch_subresource("status", &self.node, &plain, &patch))
                 .await?;

@@ -1,6 +1,6 @@
 //! The queues, and the choice of the next call. `routing` has the way in, and `replies` the way back.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -11,7 +11,8 @@ use super::operations::Operations;
 use super::queue::{Entry, Queue, Ticket};
 use super::sweep::Sweep;
 use crate::model::{
-    Account, Action, Answer, Call, Cost, Request, Shared, Tags, Time, Timeouts, Verb,
+    Account, Action, Answer, Call, Cost, HashMap, HashSet, Request, Shared, Tags, Time, Timeouts,
+    Verb,
 };
 
 /// Routine work gets one turn in this many while anything else waits.

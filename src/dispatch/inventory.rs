@@ -1,11 +1,10 @@
 //! Every VM of a scope, as the sweeps saw it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::chain;
 
-use crate::model::{Instance, InstanceId, Lookup, Tags, Text};
+use crate::model::{HashMap, Instance, InstanceId, Lookup, Tags, Text};
 
 #[derive(Default)]
 pub struct Inventory {

@@ -1,11 +1,9 @@
 //! Calls whose reply is the same for many Machines: made once, and cached for a while.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
 
 use super::queue::{Entry, Queue};
-use crate::model::{Call, CloudResult, Reply, Time, Verb};
+use crate::model::{Call, CloudResult, HashMap, Reply, Time, Verb};
 
 #[derive(Default)]
 pub struct LookupCache {

@@ -1,6 +1,6 @@
 //! The way back: splitting a call's reply into each request's answer, or queueing them again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -9,8 +9,8 @@ use super::dispatcher::{Dispatcher, Job, JobId};
 use super::queue::{Entry, Queue, READ_TRIES};
 use crate::model::ErrorClass::{Auth, InvalidConfig, OutcomeUnknown};
 use crate::model::{
-    Call, Change, CloudError, CloudResult, InstanceId, OperationId, Origin, Outcome, Reply,
-    Request, Time, Verb,
+    Call, Change, CloudError, CloudResult, HashMap, InstanceId, OperationId, Origin, Outcome,
+    Reply, Request, Time, Verb,
 };
 
 /// An operation that has not ended after this many lag windows has an unknown outcome.
@@ -182,7 +182,7 @@ impl Dispatcher {
     fn followed(&mut self, asked: &[OperationId], reply: CloudResult<Reply>, now: Time) {
         let (mut news, unread) = match reply {
             Ok(Reply::Finished(news)) => (HashMap::<_, _>::from_iter(news), None),
-            other => (HashMap::new(), Some(failure(other))),
+            other => (HashMap::default(), Some(failure(other))),
         };
         let mut unread = unread.filter(|error| !error.is_throttled());
         unread.iter_mut().for_each(|it| it.origin = Origin::Call);

@@ -1,10 +1,11 @@
 //! The dispatcher and limiter against a model cloud, on simulated time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
+use crate::model::HashMap;
 use crate::model::*;
 
 const LATENCY: Duration = Duration::from_millis(50);
@@ -114,7 +115,7 @@ impl Rig {
             interfere: Box::new(|_, _| None),
             in_flight: Vec::new(),
             calls: Vec::new(),
-            answers: HashMap::new(),
+            answers: HashMap::default(),
         }
     }
 

@@ -1,12 +1,10 @@
 //! What every actor needs: the time, the config, the clusters, and a way to reach any Machine.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::{Message, Recipient};
-use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::api::{Input, Policy};
@@ -14,9 +12,10 @@ use crate::config::Config;
 use crate::fleet::selector::Selector;
 use crate::k8s::lease::{CloudsInUse, Leadership};
 use crate::k8s::{
-    Client, Clock, Events, ExitOnPanic, Gate, Host, Importance, Informer, WatchHealth,
+    Client, Clock, Connector, Events, ExitOnPanic, Gate, Host, Importance, Informer, WatchHealth,
 };
-use crate::model::{Cloud, Controllers, Event, Meta, Object, Resource, Tags, Text, Time};
+use crate::model::{Cloud, Controllers, Event, HashMap, Meta, Object, Resource, Tags, Text, Time};
+use crate::system::Pool;
 use crate::telemetry::{Metrics, Stale};
 
 pub struct Context {
@@ -34,7 +33,8 @@ pub struct Context {
     pub contact: Cell<Option<Time>>,
     pub events: Events,
     pub gate: Gate,
-    pub io: Handle,
+    pub io: Pool,
+    pub connector: Arc<dyn Connector>,
     pub metrics: Arc<Metrics>,
     pub clock: Clock,
     /// The actor of every live Machine, by UID.

@@ -1,7 +1,6 @@
 //! The actors' addresses and the caches that all Machines share. Controllers reach both from here.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use actix::Recipient;
@@ -17,7 +16,7 @@ use crate::api::{KubeRequest, Method, Reconciler, Reply, Suspicion, Terms};
 use crate::fleet::brake::Cause;
 use crate::fleet::drain_limit::DrainLimit;
 use crate::k8s::{Client, GateClosed, Informer, KubeError, Lane, RelatedObjects};
-use crate::model::{Meta, Object, ObjectKey, Text};
+use crate::model::{HashMap, Meta, Object, ObjectKey, Text};
 use crate::node::{Links, Node};
 
 /// Written by node sync alone; `None` until the Nodes are listed.

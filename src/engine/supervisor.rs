@@ -1,6 +1,5 @@
 //! Keeps one actor running for each Machine.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +12,7 @@ use super::messages::{FleetMessage, MachineMessage, SupervisorMessage};
 use super::shared::Engine;
 use crate::api::{Input, Membership, Reconciler};
 use crate::k8s::{Change, ExitOnPanic};
-use crate::model::{Object, ObjectKey, Related, Text, Time};
+use crate::model::{HashMap, Object, ObjectKey, Related, Text, Time};
 use crate::telemetry::incumbents::Queue;
 use crate::telemetry::logs;
 
@@ -75,9 +74,9 @@ impl<F: Reconciler> Supervisor<F> {
     pub fn new(engine: Rc<Engine<F>>) -> Self {
         Self {
             engine,
-            actors: HashMap::new(),
+            actors: HashMap::default(),
             spawned: 0,
-            crashes: HashMap::new(),
+            crashes: HashMap::default(),
             _exit_on_panic: ExitOnPanic,
         }
     }

@@ -1,10 +1,8 @@
 //! The cap on drains in progress. Machines get a place in the order in which they asked.
 
-use std::collections::HashSet;
-
 use indexmap::IndexSet;
 
-use crate::model::Text;
+use crate::model::{HashSet, Text};
 
 #[derive(Debug, Default)]
 pub struct DrainLimit {

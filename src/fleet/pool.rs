@@ -1,11 +1,10 @@
 //! A pool is the Machines that one owner keeps at a size, and so replaces.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Text, Time};
+use crate::model::{HashMap, Text, Time, grouped};
 
 /// Where a Machine belongs, and how far it has come. Most Machines of a pool share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -66,7 +65,7 @@ impl<'a> Pools<'a> {
     /// `peers` come in the order of their UIDs.
     pub fn of(peers: impl Iterator<Item = Peer<'a>>) -> Self {
         let mut pools = Self {
-            peers: peers.into_group_map_by(|peer| &peer.status.pool),
+            peers: grouped(peers.map(|peer| (&peer.status.pool, peer))),
             ..Self::default()
         };
         pools.reachable = pools.names_with(|peer| peer.is_healthy());

@@ -7,8 +7,6 @@ use http::{HeaderValue, header};
 use kube::client::Body;
 use kube::core::Status;
 use parking_lot::{Mutex, RwLock};
-use tokio::runtime::Handle;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +16,7 @@ use super::gate::{Gate, StoppedBy};
 use super::limits::{Lane, Limits};
 use super::retry_after::RetryAfter;
 use crate::model::RateLimit;
+use crate::system::Pool;
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("drover/", env!("CARGO_PKG_VERSION")));
 
@@ -47,7 +46,7 @@ pub struct Client {
 
 struct Inner {
     client: kube::Client,
-    io: Handle,
+    io: Pool,
     limits: RwLock<Arc<Limits>>,
     last_busy: Mutex<Instant>,
     timeout: Duration,
@@ -62,7 +61,7 @@ impl Client {
         (rate, max_in_flight): (RateLimit, usize),
         timeout: Duration,
         gate: Gate,
-        io: Handle,
+        io: Pool,
         observer: Observer,
     ) -> Self {
         let inner = Inner {
@@ -149,7 +148,7 @@ impl Client {
         self.limits().is_idle()
     }
 
-    pub(super) fn io(&self) -> &Handle {
+    pub(super) fn io(&self) -> &Pool {
         &self.inner.io
     }
 
@@ -158,12 +157,8 @@ impl Client {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let mut task = JoinSet::new();
-        task.spawn_on(work, self.io());
-        match task.join_next().await {
-            Some(Ok(reply)) => reply,
-            _ => Err(KubeError::Unknown("the request's task has died".into())),
-        }
+        let died = || Err(KubeError::Unknown("the request's task has died".into()));
+        self.io().run(work).await.unwrap_or_else(died)
     }
 
     /// Returns the reply's body. On the I/O pool, where thousands may wait, a request is built only
@@ -174,7 +169,7 @@ impl Client {
         effect: Effect,
         build: impl FnOnce() -> Built,
     ) -> Result<String> {
-        if Handle::current().id() == self.io().id() {
+        if self.io().is_current() {
             return self.in_turn(lane, effect, build).await;
         }
         let (client, request) = (self.clone(), Box::new(build()));

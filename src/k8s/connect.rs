@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use kube::config::{KubeConfigOptions, Kubeconfig as File};
 
 use super::error::root_cause;
@@ -22,6 +23,31 @@ pub enum ConnectError {
     Unreachable { url: String, cause: String },
     #[error("the cluster at {url} lacks the CRD for {} in {}; install it first", .missing.kind, .missing.api_version)]
     MissingCrd { url: String, missing: Resource },
+}
+
+/// How a process reaches API servers. A simulation has its own.
+#[async_trait]
+pub trait Connector: Send + Sync {
+    /// A client that has asked nothing yet, and its server's URL.
+    async fn client(&self, source: &Kubeconfig) -> Result<(kube::Client, String), ConnectError>;
+
+    /// For a kubeconfig from a Secret. There is no error, as that might quote it.
+    async fn embedded(&self, kubeconfig: File) -> Option<kube::Client>;
+}
+
+pub struct Sockets;
+
+#[async_trait]
+impl Connector for Sockets {
+    async fn client(&self, source: &Kubeconfig) -> Result<(kube::Client, String), ConnectError> {
+        client(source).await
+    }
+
+    async fn embedded(&self, kubeconfig: File) -> Option<kube::Client> {
+        let options = KubeConfigOptions::default();
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
+        finish(config.ok()?).ok()
+    }
 }
 
 /// A client that has asked nothing yet, and its server's URL.
@@ -66,12 +92,9 @@ async fn build(
             }
         };
         config.auth_info.impersonate = user.or(config.auth_info.impersonate);
-        // A 429 from an eviction is an answer, and every other retry belongs behind our rate limit.
-        config.default_retry = false;
-        config.connect_timeout = Some(Election::CONNECT_TIMEOUT);
         adjust(&mut config);
         let url = config.cluster_url.to_string();
-        Ok::<_, Box<dyn Error + Send + Sync>>((config.try_into()?, url))
+        Ok::<_, Box<dyn Error + Send + Sync>>((finish(config)?, url))
     };
     let loaded = loading.await.map_err(|error| root_cause(&*error));
     loaded.map_err(|cause| match file {
@@ -81,12 +104,20 @@ async fn build(
     })
 }
 
+fn finish(mut config: kube::Config) -> kube::Result<kube::Client> {
+    // A 429 from an eviction is an answer, and every other retry belongs behind our rate limit.
+    config.default_retry = false;
+    config.connect_timeout = Some(Election::CONNECT_TIMEOUT);
+    config.try_into()
+}
+
 /// Connects to a cluster that serves `needed`.
 pub async fn connect_with(
+    connector: &dyn Connector,
     source: &Kubeconfig,
     needed: Resource,
 ) -> Result<kube::Client, ConnectError> {
-    let (client, url) = client(source).await?;
+    let (client, url) = connector.client(source).await?;
     let cause = match tokio::time::timeout(PATIENCE, serves(&client, needed)).await {
         Ok(Ok(true)) => return Ok(client),
         Ok(Ok(false)) => {

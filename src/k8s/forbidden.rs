@@ -1,9 +1,9 @@
 //! Names each missing permission once. Some requests, such as Events, would otherwise fail unseen.
 
-use std::collections::HashSet;
-
 use parking_lot::Mutex;
 use tracing::warn;
+
+use crate::model::HashSet;
 
 /// Each namespace can add its own, and by this many the point is made.
 const MAX_REPORTED: usize = 256;
@@ -45,6 +45,9 @@ mod tests {
             forbidden.note(&format!(r#"nodes "{name}" is forbidden: {cause}"#));
         }
         forbidden.note(r#"events "e" is forbidden: namespace n is being terminated"#);
-        assert_eq!(*forbidden.reported.lock(), [cause.to_owned()].into());
+        assert_eq!(
+            *forbidden.reported.lock(),
+            HashSet::from_iter([cause.to_owned()])
+        );
     }
 }

@@ -1,13 +1,15 @@
 //! What the caches need from the thread that holds them: the time, tasks, and someone to tell.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
 use crate::model::{Text, Time};
+use crate::system;
 
 pub trait Host {
     fn clock(&self) -> Clock;
@@ -44,7 +46,7 @@ pub struct Clock {
 impl Clock {
     pub fn start() -> Self {
         Self {
-            started: jiff::Timestamp::now().into(),
+            started: system::now().into(),
             since: Instant::now(),
         }
     }
@@ -59,7 +61,7 @@ impl Clock {
 }
 
 thread_local! {
-    static END: Cell<fn()> = const { Cell::new(|| std::process::exit(1)) };
+    static PANICKED: RefCell<Option<CancellationToken>> = const { RefCell::new(None) };
 }
 
 /// Held by a part that all Machines depend on. If that part panics, the process ends, because a
@@ -67,9 +69,12 @@ thread_local! {
 pub struct ExitOnPanic;
 
 impl ExitOnPanic {
-    /// Gives this thread a more orderly way to end.
-    pub fn on_panic(end: fn()) {
-        END.set(end);
+    /// From now on such a panic on this thread cancels the token, and its holder ends the process.
+    pub fn intercept() -> CancellationToken {
+        PANICKED.with_borrow_mut(|it| {
+            it.take_if(|token| token.is_cancelled());
+            it.get_or_insert_default().clone()
+        })
     }
 
     /// `task` as such a part.
@@ -82,7 +87,10 @@ impl ExitOnPanic {
 impl Drop for ExitOnPanic {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            END.get()();
+            match PANICKED.with_borrow(Clone::clone) {
+                Some(token) => token.cancel(),
+                None => std::process::exit(1),
+            }
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The projections of one kind of object, kept current by a watch.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::watch::Watch;
 use super::{ExitOnPanic, Host, Removal, Update, WatchHealth, spawn_critical};
-use crate::model::{Object, ObjectKey, Related, Resource, Text, Time};
+use crate::model::{HashMap, HashSet, Object, ObjectKey, Related, Resource, Text, Time};
 
 /// Updates on their way from the I/O pool. When it is full the watch stops reading.
 const BACKLOG: usize = 1024;

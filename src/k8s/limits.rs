@@ -6,9 +6,11 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
 use tokio::sync::{Mutex, Semaphore};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use crate::model::RateLimit;
 
@@ -23,10 +25,22 @@ pub enum Lane {
     Events,
 }
 
+/// governor's own clock would not follow a paused one.
+struct TokioClock;
+
+impl governor::clock::Clock for TokioClock {
+    type Instant = std::time::Instant;
+
+    fn now(&self) -> Self::Instant {
+        Instant::now().into_std()
+    }
+}
+
 pub struct Limits {
     pub configured: (RateLimit, usize),
     /// Callers line up at the lock, so that only one of them polls the limiter.
-    rate: Mutex<DefaultDirectRateLimiter>,
+    rate:
+        Mutex<RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>>,
     slots: Semaphore,
     /// The share of each [`Lane`], in their order.
     shares: [Semaphore; 4],
@@ -40,7 +54,10 @@ impl Limits {
         let share = |parts: usize| Semaphore::new((slots / parts).max(1));
         Self {
             configured: (rate, slots),
-            rate: Mutex::new(RateLimiter::direct(quota.allow_burst(burst))),
+            rate: Mutex::new(RateLimiter::direct_with_clock(
+                quota.allow_burst(burst),
+                TokioClock,
+            )),
             slots: share(1),
             shares: [1, 4, 2, 4].map(share),
         }
@@ -65,7 +82,9 @@ impl Limits {
             return Duration::ZERO;
         }
         let began = Instant::now();
-        rate.until_ready().await;
+        while let Err(refusal) = rate.check() {
+            sleep_until(refusal.earliest_possible().into()).await;
+        }
         began.elapsed()
     }
 

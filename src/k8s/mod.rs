@@ -25,7 +25,7 @@ pub use kube::core::params::ListParams;
 
 pub use self::api::{CONFIG_MAPS, KubeApi};
 pub use self::client::Client;
-pub use self::connect::{ConnectError, anonymous_client, client, connect_with};
+pub use self::connect::{ConnectError, Connector, Sockets, anonymous_client, client, connect_with};
 pub use self::drain::drain_pass;
 pub use self::error::{GateClosed, KubeError};
 pub use self::events::{EVENTS, Events};

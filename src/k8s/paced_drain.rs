@@ -1,7 +1,5 @@
 //! Carries out one pass of a paced drain. See [`Pacing`] for the rules.
 
-use std::collections::HashMap;
-
 use kube::core::params::ListParams;
 use serde_json::json;
 
@@ -9,7 +7,7 @@ use super::client::{Client, Result};
 use super::drain::{blocked, cordoned, evict, refusal, refusing_budget};
 use super::fields::named;
 use super::{KubeError, Lane};
-use crate::model::{Object, ObjectKey, Text, Time};
+use crate::model::{HashMap, Object, ObjectKey, Text, Time};
 use crate::node::{
     Attachment, Budget, ClaimingPod, DrainReport, DrainState, Node, Pacing, Pod, Refused,
     VolumeClaim,
@@ -39,7 +37,7 @@ pub async fn paced_pass(
         pacing,
         now,
         refused: Vec::new(),
-        budgets: HashMap::new(),
+        budgets: HashMap::default(),
     };
     let report = pass.run().await;
     report.unwrap_or_else(|error| blocked("drain", &node, error))

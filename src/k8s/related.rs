@@ -8,7 +8,6 @@
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +15,7 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 
 use super::{Change, Host, Importance, Informer, KubeError, Lane, Listing, spawn_critical};
-use crate::model::{Object, ObjectKey, Related, Resource, Shared, Text, Time};
+use crate::model::{HashMap, HashSet, Object, ObjectKey, Related, Resource, Shared, Text, Time};
 use crate::node::Node;
 
 /// How long a write or a live read of our own vouches for the object.

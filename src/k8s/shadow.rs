@@ -1,7 +1,6 @@
 //! What shadow mode would have changed. A change is reported once it has been wanted twice, some
 //! time apart, as the controller in charge is usually about to make it too.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::error::GateClosed;
-use crate::model::Timeouts;
+use crate::model::{HashMap, Timeouts};
 
 /// Fields that differ from one try to the next.
 const VOLATILE: [&str; 7] = [

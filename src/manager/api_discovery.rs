@@ -5,7 +5,7 @@ use crate::api::cluster_api::{Cluster, InfraMachine};
 use crate::api::gardener;
 use crate::api::openshift::machine::Machine;
 use crate::config::{Api, Config};
-use crate::k8s::{ConnectError, connect_with};
+use crate::k8s::{ConnectError, Connector, connect_with};
 use crate::model::{Kubeconfig, Object};
 
 pub enum Choice {
@@ -36,31 +36,37 @@ pub fn contradiction(config: &Config) -> Option<StartError> {
     }
 }
 
-pub async fn choose(cluster: &Kubeconfig, config: &Config) -> Result<Choice, StartError> {
+pub async fn choose(
+    connector: &dyn Connector,
+    cluster: &Kubeconfig,
+    config: &Config,
+) -> Result<Choice, StartError> {
     contradiction(config).map_or(Ok(()), Err)?;
     let api = match config.api {
         Some(api) => api,
         None if config.policy.gardener != Default::default() => Api::Gardener,
-        None => infer(cluster).await?,
+        None => infer(connector, cluster).await?,
     };
     Ok(match api {
         Api::Openshift => Choice::Openshift,
         Api::Gardener if config.namespace.is_none() => return Err(StartError::NoNamespace),
         Api::Gardener => Choice::Gardener,
         // Where both are served, the older goes through a webhook that may be down.
-        Api::ClusterApi if serves::<Cluster<2>>(cluster).await? => Choice::ClusterApiV1beta2,
+        Api::ClusterApi if serves::<Cluster<2>>(connector, cluster).await? => {
+            Choice::ClusterApiV1beta2
+        }
         Api::ClusterApi => {
-            connect_with(cluster, Cluster::<1>::RESOURCE).await?;
+            connect_with(connector, cluster, Cluster::<1>::RESOURCE).await?;
             Choice::ClusterApiV1beta1
         }
     })
 }
 
-async fn infer(cluster: &Kubeconfig) -> Result<Api, StartError> {
+async fn infer(connector: &dyn Connector, cluster: &Kubeconfig) -> Result<Api, StartError> {
     let served = tokio::try_join!(
-        serves::<Machine>(cluster),
-        serves::<InfraMachine>(cluster),
-        serves::<gardener::machine::Machine>(cluster)
+        serves::<Machine>(connector, cluster),
+        serves::<InfraMachine>(connector, cluster),
+        serves::<gardener::machine::Machine>(connector, cluster)
     )?;
     let infra = InfraMachine::RESOURCE.kind;
     match served {
@@ -82,8 +88,11 @@ async fn infer(cluster: &Kubeconfig) -> Result<Api, StartError> {
     }
 }
 
-async fn serves<T: Object>(cluster: &Kubeconfig) -> Result<bool, ConnectError> {
-    match connect_with(cluster, T::RESOURCE).await {
+async fn serves<T: Object>(
+    connector: &dyn Connector,
+    cluster: &Kubeconfig,
+) -> Result<bool, ConnectError> {
+    match connect_with(connector, cluster, T::RESOURCE).await {
         Ok(_) => Ok(true),
         Err(ConnectError::MissingCrd { .. }) => Ok(false),
         Err(error) => Err(error),

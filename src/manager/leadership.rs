@@ -14,17 +14,18 @@ use super::leases;
 use crate::api::{Api, Reconciler};
 use crate::config::Config;
 use crate::engine::{ActiveConfig, Context, Engine};
-use crate::k8s::lease::{Elector, Leadership};
+use crate::k8s::lease::{Candidacy, Elector, Leadership};
 use crate::k8s::{Lane, spawn_critical};
 use crate::model::{Controllers, Kubeconfig, Object, Resource};
 
 /// `None` if no Lease is to be held.
-pub fn elect(
+pub async fn elect(
     context: &Context,
     client: &kube::Client,
     control: &Kubeconfig,
     api: Api,
     config: &Config,
+    host: String,
 ) -> Result<Option<Elector>, StartError> {
     let (election, gate) = (config.leader_election.clone(), context.gate.clone());
     if gate.shadow().is_some() {
@@ -36,13 +37,18 @@ pub fn elect(
         return Ok(None);
     }
     let finding = leases::namespace(client, api, &election, config.namespace.as_ref());
-    let namespace = context.io.block_on(finding);
-    let namespace = namespace.map_err(|error| StartError::Election(error.into()))?;
-    let leases = leases::of(api, config.policy.controllers);
-    let in_use = context.clouds_in_use.subscribe();
+    let namespace = (finding.await).map_err(|error| StartError::Election(error.into()))?;
+    let candidacy = Candidacy {
+        cluster: control.clone(),
+        namespace,
+        leases: leases::of(api, config.policy.controllers),
+        in_use: context.clouds_in_use.subscribe(),
+        election,
+        host,
+    };
     gate.hold(config.policy.hold);
-    let elector = Elector::start(control, namespace, leases, in_use, election, gate);
-    (elector.map(Some)).map_err(|error| StartError::Election(error.into()))
+    let elector = Elector::start(candidacy, gate, context.connector.clone(), &context.io);
+    elector.await.map(Some).map_err(StartError::Election)
 }
 
 /// Follows the config and the election, until it is time to stop.

@@ -1,6 +1,7 @@
 //! Start-up, leadership, reload and shutdown.
 
 mod api_discovery;
+mod edges;
 mod error;
 mod leadership;
 pub mod leases;
@@ -12,9 +13,10 @@ mod start;
 mod tests;
 
 pub use self::api_discovery::{Choice, choose, contradiction};
+pub use self::edges::Edges;
 pub use self::error::StartError;
 pub use self::read_only::ReadOnlySession;
 pub use self::settings_secret::SettingsSecret;
 #[cfg(feature = "sim")]
 pub use self::setup::context;
-pub use self::start::run;
+pub use self::start::Manager;

@@ -7,8 +7,9 @@ use actix::System;
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 
+use super::edges::Edges;
 use super::error::StartError;
-use super::setup::{connector, context};
+use super::setup::context;
 use crate::cloud::{Driver, RatePermit};
 use crate::config::Config;
 use crate::engine::{Clouds, Context};
@@ -32,11 +33,12 @@ impl ReadOnlySession {
         work: impl AsyncFnOnce(Self) -> T,
     ) -> Result<T, StartError> {
         let config = Arc::new(config);
-        let connect = connector(config.clone())?;
+        let edges = Edges::real(io)?;
+        let connect = edges.drivers(config.clone());
         let harmless =
             move |scope: &Scope| Ok(Arc::new(Harmless(connect(scope)?)) as Arc<dyn Driver>);
         Ok(System::new().block_on(async {
-            let context = context(client, target, &config, Arc::default(), io);
+            let context = context(client, target, &config, Arc::default(), &edges);
             let clouds = Clouds::new(context.clone(), config, Box::new(harmless));
             work(Self { context, clouds }).await
         }))

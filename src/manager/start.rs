@@ -4,125 +4,134 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::System;
-use tokio::runtime::Handle;
+use futures::Stream;
 use tokio::sync::watch;
+use tokio::task::spawn_local;
 
 use super::api_discovery::{Choice, choose};
+use super::edges::Edges;
 use super::error::StartError;
 use super::leadership::{elect, steer, wind_down};
 use super::leases;
-use super::setup::{connector, context};
+use super::setup::context;
 use crate::api::inspect::Inspect;
 use crate::api::{Api, Reconciler, Target};
 use crate::config::Config;
+use crate::config::reload::{self, Edit};
 use crate::controllers::gardener::{self, deployment};
 use crate::controllers::{cluster_api, openshift, shadow};
 use crate::engine::{ActiveConfig, Clouds, Engine};
-use crate::k8s::lease::{Elector, Leadership};
+use crate::k8s::lease::Leadership;
 use crate::k8s::{self, ExitOnPanic, Informer, Reporter, Shadow, spawn_critical};
 use crate::model::{Controllers, Kubeconfig, Object};
 use crate::telemetry::Metrics;
 
-/// Blocks until `stop` turns true.
-pub fn run(
-    control: Kubeconfig,
-    shadow: Option<Reporter>,
-    mut reloads: watch::Receiver<Arc<Config>>,
-    metrics: Arc<Metrics>,
-    io: Handle,
-    stop: watch::Receiver<bool>,
-) -> Result<(), StartError> {
-    let config = reloads.borrow_and_update().clone();
-    let per_machine = !config.aggregate_metrics;
-    let run = Run {
-        control,
-        shadow: shadow.map(|report| Arc::new(Shadow::new(report, &config.policy.timeouts))),
-        config,
-        reloads,
-        metrics,
-        io,
-        stop,
-    };
-    let Some(chosen) = run.unless_stopped(choose(&run.control, &run.config))? else {
-        return Ok(());
-    };
-    let api = chosen.api();
-    match chosen {
-        Choice::ClusterApiV1beta1 => run.with(api, cluster_api::start::<1>),
-        Choice::ClusterApiV1beta2 => run.with(api, cluster_api::start::<2>),
-        Choice::Gardener => run.with(api, move |engine| gardener::start(engine, per_machine)),
-        Choice::Openshift => run.with(api, move |engine| {
-            leases::follow_clouds(engine);
-            openshift::start(engine, per_machine);
-        }),
-    }
-}
-
-struct Run {
+/// One `drover run`.
+pub struct Manager {
     /// The cluster with the Machines and the Leases.
-    control: Kubeconfig,
-    shadow: Option<Arc<Shadow>>,
-    /// As at start.
-    config: Arc<Config>,
-    reloads: watch::Receiver<Arc<Config>>,
-    metrics: Arc<Metrics>,
-    io: Handle,
-    stop: watch::Receiver<bool>,
+    pub control: Kubeconfig,
+    pub shadow: Option<Reporter>,
+    pub metrics: Arc<Metrics>,
+    pub edges: Edges,
+    pub stop: watch::Receiver<bool>,
 }
 
-impl Run {
-    fn unless_stopped<T, E>(
-        &self,
-        work: impl Future<Output = Result<T, E>>,
-    ) -> Result<Option<T>, E> {
-        let mut stop = self.stop.clone();
-        self.io.block_on(async {
-            tokio::select! {
-                done = work => done.map(Some),
-                _ = stop.wait_for(|stop| *stop) => Ok(None),
+impl Manager {
+    /// Returns after `stop` has turned true. The actors are local tasks, for the caller to drop then.
+    pub async fn run(
+        mut self,
+        config: Config,
+        edits: impl Stream<Item = Edit> + Send + 'static,
+    ) -> Result<(), StartError> {
+        let (config, loaded) = (Arc::new(config), self.metrics.config_loaded.clone());
+        let (current, reloads) = watch::channel(config.clone());
+        loaded.set(1);
+        let report = move |succeeded: bool| _ = loaded.set(succeeded.into());
+        self.edges.io.spawn(reload::follow(current, edits, report));
+        let per_machine = !config.aggregate_metrics;
+        let (clusters, control) = (self.edges.clusters.clone(), self.control.clone());
+        let choosing = async move { choose(&*clusters, &control, &config).await };
+        let Some(chosen) = self.unless_stopped(choosing).await? else {
+            return Ok(());
+        };
+        let api = chosen.api();
+        match chosen {
+            Choice::ClusterApiV1beta1 => self.with(api, reloads, cluster_api::start::<1>).await,
+            Choice::ClusterApiV1beta2 => self.with(api, reloads, cluster_api::start::<2>).await,
+            Choice::Gardener => {
+                let start = move |engine: &_| gardener::start(engine, per_machine);
+                self.with(api, reloads, start).await
             }
-        })
+            Choice::Openshift => {
+                let start = move |engine: &Rc<_>| {
+                    leases::follow_clouds(engine);
+                    openshift::start(engine, per_machine);
+                };
+                self.with(api, reloads, start).await
+            }
+        }
+    }
+
+    /// On the I/O pool, where the connections that `work` makes are to stay.
+    async fn unless_stopped<T: Send + 'static>(
+        &mut self,
+        work: impl Future<Output = Result<T, StartError>> + Send + 'static,
+    ) -> Result<Option<T>, StartError> {
+        tokio::select! {
+            done = self.edges.io.run(work) => done.ok_or(StartError::Crashed)?.map(Some),
+            _ = self.stop.wait_for(|stop| *stop) => Ok(None),
+        }
     }
 
     /// `controllers` starts what the API needs besides the engine.
-    fn with<F: Inspect>(
-        self,
+    async fn with<F: Inspect>(
+        mut self,
         api: Api,
+        reloads: watch::Receiver<Arc<Config>>,
         controllers: impl FnOnce(&Rc<Engine<F>>) + 'static,
     ) -> Result<(), StartError> {
-        let (config, connect) = (self.config.clone(), connector(self.config.clone())?);
-        let connecting = k8s::connect_with(&self.control, F::Machine::RESOURCE);
-        let Some(client) = self.unless_stopped(connecting)? else {
+        let config = reloads.borrow().clone();
+        let (clusters, control) = (self.edges.clusters.clone(), self.control.clone());
+        let (settings, admits) = (
+            config.clone(),
+            api == Api::Openshift && self.shadow.is_none(),
+        );
+        let connecting = async move {
+            let client = k8s::connect_with(&*clusters, &control, F::Machine::RESOURCE).await?;
+            if admits {
+                openshift::webhooks::serve(&settings, client.clone()).await?;
+            }
+            // It is not asked anything yet: VMs must be deletable while their cluster is down.
+            let target = match &settings.policy.gardener.target {
+                Target::Apart(kubeconfig) => Some(clusters.client(kubeconfig).await?.0),
+                Target::Control | Target::None => None,
+            };
+            Ok((client, target))
+        };
+        let Some((client, target)) = self.unless_stopped(connecting).await? else {
             return Ok(());
         };
-        if api == Api::Openshift && self.shadow.is_none() {
-            (self.io).block_on(openshift::webhooks::serve(&config, client.clone()))?;
+        let context = context(client.clone(), target, &config, self.metrics, &self.edges);
+        let gate = context.gate.clone();
+        if let Some(report) = self.shadow {
+            gate.enter_shadow_mode(Arc::new(Shadow::new(report, &config.policy.timeouts)));
         }
-        // It is not asked anything yet: VMs must be deletable while their cluster is down.
-        let target = match &config.policy.gardener.target {
-            Target::Apart(kubeconfig) => Some(self.io.block_on(k8s::client(kubeconfig))?.0),
-            Target::Control | Target::None => None,
-        };
-        let context = context(client.clone(), target, &config, self.metrics, self.io);
-        if let Some(shadow) = &self.shadow {
-            context.gate.enter_shadow_mode(shadow.clone());
-        }
-        let elector = elect(&context, &client, &self.control, api, &config)?;
+        let host = self.edges.host_name();
+        let elector = elect(&context, &client, &self.control, api, &config, host).await?;
         let (_unopposed, alone) = watch::channel(Leadership::of(config.policy.controllers));
         let leadership = elector.as_ref().map_or(alone, |it| it.leadership.clone());
         // Nothing is done until `steer` has heard from the election.
         let standby = ActiveConfig::new(&Config::default(), &Leadership::of(Controllers::NONE));
         context.active.send_replace(Rc::new(standby));
 
-        let (system, (report, outcome)) = (System::new(), std::sync::mpsc::channel());
-        ExitOnPanic::on_panic(|| System::current().stop_with_code(1));
-        system.runtime().spawn(ExitOnPanic::guard(async move {
+        let panicked = ExitOnPanic::intercept();
+        let running = spawn_local(async move {
             let leadership = match api {
                 Api::Gardener => deployment::follow(&context, client, leadership),
                 Api::Openshift | Api::ClusterApi => leadership,
             };
-            let clouds = Clouds::new(context.clone(), config, connect);
+            let drivers = self.edges.drivers(config.clone());
+            let clouds = Clouds::new(context.clone(), config, drivers);
             let machines = context.watch(context.namespace.clone());
             let nodes = match F::HAS_NODES {
                 true => context.watch(None),
@@ -130,18 +139,22 @@ impl Run {
             };
             let engine = Engine::<F>::start(context, clouds, machines, nodes);
             controllers(&engine);
-            if let Some(shadow) = self.shadow {
+            if let Some(shadow) = engine.context.gate.shadow() {
                 spawn_critical(shadow::compare(engine.clone(), shadow));
             }
             spawn_critical(beat(engine.clone()));
             spawn_critical(serve_debug_endpoint(engine.clone()));
-            let _ = report.send(steer(&engine, self.reloads, self.stop, leadership).await);
+            let outcome = steer(&engine, reloads, self.stop, leadership).await;
             wind_down(&engine).await;
-            System::current().stop();
-        }));
-        let ended = system.run().map_err(|_| StartError::Crashed);
-        elector.into_iter().for_each(Elector::resign);
-        ended.and(outcome.try_recv().unwrap_or(Ok(())))
+            outcome
+        });
+        let ended = panicked.run_until_cancelled(running).await;
+        gate.close();
+        if let Some(elector) = elector {
+            elector.resign().await;
+        }
+        let outcome = ended.and_then(Result::ok);
+        outcome.unwrap_or(Err(StartError::Crashed))
     }
 }
 

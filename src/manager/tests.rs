@@ -58,6 +58,10 @@ fn object(name: &str, version: u64) -> String {
     json!({"metadata": {"name": name, "namespace": "n", "uid": name, "resourceVersion": version.to_string()}}).to_string()
 }
 
+fn edges() -> super::Edges {
+    super::Edges::real(tokio::runtime::Handle::current()).unwrap()
+}
+
 #[test]
 fn an_actor_that_panics_is_respawned_with_back_off_and_harms_no_other() {
     actix::System::new().block_on(async {
@@ -72,7 +76,7 @@ fn an_actor_that_panics_is_respawned_with_back_off_and_harms_no_other() {
             None,
             &config,
             Arc::default(),
-            tokio::runtime::Handle::current(),
+            &edges(),
         );
         let clouds = Clouds::new(
             context.clone(),
@@ -159,13 +163,13 @@ fn a_node_is_changed_only_through_node_sync() {
             log.lock().push(method);
             object("node", 2)
         });
-        let (config, io) = (Config::default(), tokio::runtime::Handle::current());
+        let config = Config::default();
         let context = context(
             kube::Client::new(server, "n"),
             None,
             &config,
             Arc::default(),
-            io,
+            &edges(),
         );
         let clouds = Clouds::new(
             context.clone(),

@@ -1,13 +1,13 @@
 //! Which Node is which Machine's. Each change touches only the Machines that it can concern.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::{Itertools, chain};
 
 use super::{Claim, LinkedNode, Node, NodeIntent, instance_in, internal_ips};
-use crate::model::{Instance, Text, Time};
+use crate::model::{HashMap, Instance, Text, Time};
 
 /// How long after a Machine has gone a Node of its VM is still looked out for.
 const LINGER: Duration = Duration::from_mins(5);

@@ -1,4 +1,3 @@
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -6,7 +5,9 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::model::{Address, AddressKind, Instance, Meta, ObjectKey, Shared, Tags, Text, Time};
+use crate::model::{
+    Address, AddressKind, HashMap, HashSet, Instance, Meta, ObjectKey, Shared, Tags, Text, Time,
+};
 
 const IP: &str = "10.0.0.1";
 const ID: &str = "alicloud://region.i-1";
@@ -496,7 +497,7 @@ proptest! {
         happenings in prop::collection::vec(any_happening(), 0..30),
     ) {
         let mut links = Links::default();
-        let mut heard = HashMap::new();
+        let mut heard = HashMap::default();
         for happening in happenings {
             let concerned = match happening {
                 Happening::Put(node) => links.put(Arc::new(node)),
@@ -508,7 +509,7 @@ proptest! {
                 }
             };
             heard.extend(concerned.into_iter().map(|uid| (uid.clone(), links.node_of(&uid).cloned())));
-            let mut taken = HashSet::new();
+            let mut taken = HashSet::default();
             for machine in ["m", "n", "o"].map(Text::from) {
                 let node = links.node_of(&machine);
                 prop_assert_eq!(node, heard.get(&machine).and_then(Option::as_ref));

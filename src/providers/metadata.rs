@@ -26,7 +26,7 @@ pub struct Metadata {
 impl Metadata {
     pub fn new(endpoint: Option<Url>, timeout: Duration) -> Result<Self, reqwest::Error> {
         let transport = Transport::new(DriverContext {
-            http: cloud::client()?,
+            http: cloud::Http::over_sockets()?,
             timeout,
             settings: Settings::default(),
             environment: Arc::default(),

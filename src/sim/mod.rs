@@ -15,8 +15,10 @@ pub mod objects;
 pub mod port;
 pub mod process;
 pub(crate) mod progress;
+pub mod replica;
 pub(crate) mod sandbox;
 pub mod simulator;
 
 pub use crate::api::permissions;
+pub use crate::system::{now, simulate as simulate_time};
 pub use error::{Context, Error, Result};

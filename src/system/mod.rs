@@ -16,7 +16,6 @@ thread_local! {
     static SIMULATED: Cell<Option<(Timestamp, Instant)>> = const { Cell::new(None) };
 }
 
-#[expect(clippy::disallowed_methods, reason = "this is the one place")]
 pub fn now() -> Timestamp {
     match SIMULATED.get() {
         Some((then, at)) => then.checked_add(at.elapsed()).unwrap_or(Timestamp::MAX),

@@ -3,7 +3,7 @@
 use std::io;
 
 use tokio::runtime::{Builder, Handle};
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::{JoinHandle, JoinSet, spawn_local};
 
 #[derive(Clone)]
 pub enum Pool {
@@ -14,6 +14,11 @@ pub enum Pool {
 }
 
 impl Pool {
+    /// The runtime that the caller is in.
+    pub fn current() -> Self {
+        Self::Threads(Handle::current())
+    }
+
     pub fn spawn<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
@@ -22,6 +27,19 @@ impl Pool {
             Self::Threads(handle) => handle.spawn(work),
             Self::Local => spawn_local(work),
         }
+    }
+
+    /// `None` if it panicked. Dropping the future ends the work.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Option<T> {
+        let mut task = JoinSet::new();
+        match self {
+            Self::Threads(handle) => task.spawn_on(work, handle),
+            Self::Local => task.spawn_local(work),
+        };
+        task.join_next().await?.ok()
     }
 
     /// Runs `work` where no backlog of the pool can delay it.

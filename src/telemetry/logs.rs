@@ -26,7 +26,7 @@ pub fn about(machine: &ObjectKey) -> Span {
     error_span!("reconcile", %machine)
 }
 
-fn subscriber(
+pub fn subscriber(
     wanted: EnvFilter,
     colour: bool,
     json: bool,

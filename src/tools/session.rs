@@ -133,7 +133,7 @@ impl Session {
         };
         let (mut as_kubectl, of_context) = (config.clone(), Text::new(kube.default_namespace()));
         as_kubectl.namespace.get_or_insert(of_context.clone());
-        let choice = io.block_on(choose(&kubeconfig, &as_kubectl))?;
+        let choice = io.block_on(choose(&k8s::Sockets, &kubeconfig, &as_kubectl))?;
         let (api, asked) = (choice.api(), flags.namespace.as_ref().map(Text::new));
         let (source, mut config) = match source {
             Some(source) => (source, config),

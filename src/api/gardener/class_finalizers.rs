@@ -1,12 +1,11 @@
 //! The finalizers that keep a class while a Machine needs it, and a Secret while a class does.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::class::{Class, ClassKind, ClassProvider};
-use crate::model::{Meta, Object, ObjectKey, Resource, SecretObject, Text};
+use crate::model::{HashSet, Meta, Object, ObjectKey, Resource, SecretObject, Text};
 
 const ON_CLASS: &str = "machine.sapcloud.io/machine-controller-manager";
 const ON_SECRET: &str = "machine.sapcloud.io/machine-controller";
@@ -85,8 +84,8 @@ mod tests {
     #[test]
     fn a_class_is_held_only_while_a_machine_names_its_kind_and_name() {
         let key = ObjectKey::new("n", "a");
-        let used = HashSet::from([(ClassKind::MACHINE_CLASS, &key)]);
-        let namesake = HashSet::from([(ClassKind::named("GCPMachineClass").unwrap(), &key)]);
+        let used = HashSet::from_iter([(ClassKind::MACHINE_CLASS, &key)]);
+        let namesake = HashSet::from_iter([(ClassKind::named("GCPMachineClass").unwrap(), &key)]);
         let (bare, held) = (class("GCP", &["x"]), class("GCP", &["x", ON_CLASS]));
         assert_eq!(list(for_class(&bare, &used)), Some(format!("x {ON_CLASS}")));
         assert_eq!(for_class(&held, &used), None);
@@ -96,7 +95,7 @@ mod tests {
     #[test]
     fn what_is_another_controllers_is_left_as_it_is() {
         let foreign = [class("vSphere", &[ON_CLASS])];
-        assert_eq!(for_class(&foreign[0], &HashSet::new()), None);
+        assert_eq!(for_class(&foreign[0], &HashSet::default()), None);
         assert_eq!(for_secret(&secret(&[]), &foreign, true), None);
         assert_eq!(for_secret(&secret(&[ON_SECRET]), &foreign, true), None);
     }

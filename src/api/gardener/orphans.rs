@@ -1,6 +1,5 @@
 //! What has no Gardener Machine: where such VMs are looked for, and which Nodes are such.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::GardenerReconciler;
@@ -9,7 +8,7 @@ use super::machine::Machine;
 use super::node::TargetNode;
 use crate::api::orphans::{Collect, DeleteScope, Site, SiteError, found, installation};
 use crate::api::{Lister, Policy, Related};
-use crate::model::{Naming, Object, ObjectKey, Place, Scope, SecretObject, Text, Time};
+use crate::model::{HashSet, Naming, Object, ObjectKey, Place, Scope, SecretObject, Text, Time};
 
 impl Collect for GardenerReconciler {
     fn site(of: &Machine, at: Place, lister: &impl Lister) -> Result<Site, SiteError> {

@@ -1,6 +1,5 @@
 //! Which VMs the Machines claim, and who made the others.
 
-use std::collections::{HashMap, HashSet};
 use std::iter::{repeat, zip};
 use std::rc::Rc;
 
@@ -9,7 +8,9 @@ use serde_json::Value;
 
 use super::site::{Collect, Listed};
 use crate::api::inspect::text;
-use crate::model::{INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Text};
+use crate::model::{
+    HashMap, HashSet, INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Text, grouped,
+};
 use crate::node::instance_in;
 
 /// Every way in which one Machine, whichever controller's, points at a VM.
@@ -88,7 +89,7 @@ impl FromIterator<Claim> for Claims {
         let words = |it: &Claim| [&it.key.name, &it.uid, &it.id].map(Text::clone);
         let entries = |it| zip(words(&it), repeat(Rc::new(it)));
         let all = claims.into_iter().flat_map(entries);
-        Self(all.filter(|(word, _)| !word.is_empty()).into_group_map())
+        Self(grouped(all.filter(|(word, _)| !word.is_empty())))
     }
 }
 
@@ -147,7 +148,7 @@ pub fn suspects(listed: &[Listed], claims: &Claims) -> Vec<Suspect> {
     let tag = |vm: &Listed| vm.instance.tags.get(INSTALLATION_TAG).cloned();
     let named = |vm: &Listed, name| (vm.site.namespace.clone(), vm.site.marks.clone(), name);
     // The VMs of living Machines tell the names that it had before a Secret was made afresh.
-    let mut own = HashSet::new();
+    let mut own = HashSet::default();
     for vm in listed {
         let earlier = tag(vm).filter(|_| claims.vouch_for(vm));
         own.extend(chain(vm.site.installation.clone(), earlier).map(|name| named(vm, name)));

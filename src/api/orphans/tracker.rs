@@ -1,6 +1,5 @@
 //! Which of the unclaimed VMs may go.
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -9,7 +8,7 @@ use super::claims::{ClaimStatus, Claims, Creator, Suspect};
 use super::site::{DeleteScope, Listed};
 use crate::api::Policy;
 use crate::fleet::brake::Brake;
-use crate::model::{Blocked, Text, Time};
+use crate::model::{Blocked, HashMap, HashSet, Text, Time};
 
 impl DeleteScope {
     fn covers(self, suspect: &Suspect) -> Verdict {

@@ -1,11 +1,11 @@
 //! A client for a workload cluster, from core Cluster API's `<cluster>-kubeconfig` Secret.
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 
 use crate::api::Related;
 use crate::engine::Context;
 use crate::k8s::Client;
-use crate::model::{Election, RateLimit, SecretObject, Sensitive};
+use crate::model::{RateLimit, SecretObject, Sensitive};
 
 const RATE: RateLimit = RateLimit {
     per_second: 20.0,
@@ -34,15 +34,9 @@ pub async fn connect(secret: Related<SecretObject>, context: &Context) -> Result
         Related::Missing => return Err(Unusable::Missing),
         Related::Loading | Related::Unreadable(_) => return Err(Unusable::Unreadable),
     };
-    let connecting = context.io.spawn(async move {
-        let options = KubeConfigOptions::default();
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
-        let mut config = config.ok()?;
-        config.default_retry = false;
-        config.connect_timeout = Some(Election::CONNECT_TIMEOUT);
-        kube::Client::try_from(config).ok()
-    });
-    let client = connecting.await.ok().flatten().ok_or(Unusable::Invalid)?;
+    let connector = context.connector.clone();
+    let connecting = (context.io).run(async move { connector.embedded(kubeconfig).await });
+    let client = connecting.await.flatten().ok_or(Unusable::Invalid)?;
     Ok(context.cluster.for_cluster(client, RATE, IN_FLIGHT))
 }
 

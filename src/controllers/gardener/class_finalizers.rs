@@ -1,6 +1,5 @@
 //! Keeps the finalizers of Gardener's classes and Secrets in step with what needs them.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use futures::future::join_all;
@@ -11,7 +10,7 @@ use super::classes::Classes;
 use crate::api::gardener::class_finalizers::{Update, for_class, for_secret};
 use crate::engine::Context;
 use crate::k8s::{Change, Informer, KubeError, Lane};
-use crate::model::{Meta, SecretObject};
+use crate::model::{HashSet, Meta, SecretObject};
 use crate::telemetry::incumbents::Queue;
 
 pub async fn run(classes: Rc<Classes>) {

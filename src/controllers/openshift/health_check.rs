@@ -1,7 +1,6 @@
 //! Runs the MachineHealthChecks, and remediates what the brake lets through.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
 use std::mem::take;
 use std::rc::Rc;
 
@@ -17,7 +16,7 @@ use crate::fleet::brake::{Cause, Hold};
 use crate::fleet::brake_decisions::{Suspicion, Terms};
 use crate::fleet::health_check::{Counts, Remediation, Template};
 use crate::fleet::unhealthy::UnhealthyTracker;
-use crate::model::{Controllers, Meta, Object, Text, Time};
+use crate::model::{Controllers, HashMap, HashSet, Meta, Object, Text, Time};
 use crate::telemetry::incumbents::CheckSample;
 
 /// How many Machines one job remediates, so that a pause or a closed limit soon takes effect.

@@ -5,7 +5,6 @@
 //! object has one job at a time, which first makes sure that the object is still as the pass saw it.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +18,7 @@ use tracing::warn;
 use super::snapshot::{Engine, Snapshot};
 use crate::engine::Context;
 use crate::k8s::{Change, Informer, KubeError, Lane, spawn_critical};
-use crate::model::{Controllers, Event, Meta, Object, Time, Write};
+use crate::model::{Controllers, Event, HashMap, HashSet, Meta, Object, Time, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// A pause is this many times as long as the pass before it.
@@ -88,7 +87,7 @@ pub fn spawn<C: Controller>(
     let wake = Rc::new(Notify::new());
     let [for_objects, for_machines, for_nodes] = [(); 3].map(|()| wake.clone());
     // Machines that have appeared since the last pass. Some may be gone again.
-    let arrivals = Rc::new(RefCell::new(HashSet::new()));
+    let arrivals = Rc::new(RefCell::new(HashSet::default()));
     let arrived = arrivals.clone();
     objects.listen(move |_| for_objects.notify_one());
     engine.machines.listen(move |change| {
@@ -102,7 +101,7 @@ pub fn spawn<C: Controller>(
         _ => for_nodes.notify_one(),
     });
     let (engine, woken) = (engine.clone(), wake.clone());
-    let (mut config, mut entries) = (engine.context.active.subscribe(), HashMap::new());
+    let (mut config, mut entries) = (engine.context.active.subscribe(), HashMap::default());
     spawn_critical(async move {
         let (context, mut requeue_at) = (&engine.context, None);
         loop {

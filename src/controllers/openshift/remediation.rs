@@ -1,6 +1,5 @@
 //! A health check's requests to the API server.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use futures::FutureExt;
@@ -16,7 +15,7 @@ use crate::api::openshift::machine::Machine;
 use crate::fleet::health_check::{CheckSpec, Health, Reason, Remediation, Template};
 use crate::fleet::member::Member;
 use crate::k8s::{KubeApi, KubeError, Lane, ListParams};
-use crate::model::{Holds, Meta, Object, ObjectKey, Parts, Text};
+use crate::model::{HashSet, Holds, Meta, Object, ObjectKey, Parts, Text};
 use crate::node::Node;
 use crate::telemetry::logs;
 

@@ -4,7 +4,6 @@
 //! write. A search stores what that has missed.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use futures::future::OptionFuture;
@@ -22,7 +21,7 @@ use crate::api::orphans::{Site, SiteError};
 use crate::controllers::orphans::Sites;
 use crate::engine::View;
 use crate::k8s::{Change, Informer, KubeError, Lane, Removal, named, spawn_critical};
-use crate::model::{Object, Text};
+use crate::model::{HashMap, Object, Text};
 
 /// An entry, and its namespace.
 type Known = (Text, Entry);

@@ -1,17 +1,16 @@
 //! The Machines and Nodes, as one pass sees them.
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use itertools::{Itertools, chain};
+use itertools::chain;
 
 use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
 use crate::engine::{self, ActiveConfig};
 use crate::fleet::member::Member;
-use crate::model::{Meta, ObjectKey, Text, Time};
+use crate::model::{HashMap, HashSet, Meta, ObjectKey, Text, Time, grouped};
 use crate::node::Node;
 
 pub type Engine = engine::Engine<OpenshiftReconciler>;
@@ -66,7 +65,7 @@ impl Snapshot {
             let member = |it: &Arc<Machine>| Member::from(&**it).within(&self.active.act_on);
             let machines = self.engine.machines.objects();
             let members = machines.values().map(member);
-            members.into_group_map_by(|it| (it.meta.key.namespace.clone(), it.controller.clone()))
+            grouped(members.map(|it| ((it.meta.key.namespace.clone(), it.controller.clone()), it)))
         })
     }
 }

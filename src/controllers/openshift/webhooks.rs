@@ -3,7 +3,6 @@
 //! They change nothing by themselves, so they need no Lease and know no hold. They run on the I/O
 //! pool with a client of their own: drover's writes wait for them, so they must not wait behind those.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,6 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::Value;
-use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
@@ -22,7 +20,8 @@ use crate::api::openshift::admission::{Request, Response};
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::config::Config;
 use crate::k8s::{Client, Gate, KubeError, Lane, named};
-use crate::model::{Object, ObjectKey, Related, SecretObject, Text};
+use crate::model::{HashMap, Object, ObjectKey, Related, SecretObject, Text};
+use crate::system::Pool;
 use crate::telemetry::listener::Site;
 use crate::telemetry::server::{self, ServeError};
 use crate::telemetry::tls::{self, CertificateError, Profile};
@@ -69,7 +68,7 @@ pub async fn serve(config: &Config, client: kube::Client) -> Result<(), ServeErr
 
     let (limits, io) = (
         (config.kubernetes.rate, config.kubernetes.max_in_flight),
-        Handle::current(),
+        Pool::current(),
     );
     let client = Client::new(
         client,

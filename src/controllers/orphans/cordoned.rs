@@ -1,6 +1,5 @@
 //! Finishes with the Nodes that a restart or a failure left cordoned.
 
-use std::collections::HashSet;
 use std::error::Error;
 
 use itertools::Itertools;
@@ -9,7 +8,7 @@ use tracing::debug;
 use super::nodes::Host;
 use super::{Collector, Sites, look_up};
 use crate::api::orphans::{CORDONED_LABEL, Claims, Site, Survey};
-use crate::model::Text;
+use crate::model::{HashSet, Text};
 use crate::node::{Node, instance_in};
 
 #[derive(Debug, thiserror::Error)]

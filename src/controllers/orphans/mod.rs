@@ -12,7 +12,6 @@ mod removal;
 mod search;
 
 use std::cell::RefCell;
-use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +22,9 @@ use crate::api::Related;
 use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed, Site, SiteError};
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Change, Client, KubeError, Lane, ListParams, Removal, spawn_critical};
-use crate::model::{Lookup, LookupKind, Object, ObjectKey, Outcome, Owner, Place, Request, Text};
+use crate::model::{
+    HashSet, Lookup, LookupKind, Object, ObjectKey, Outcome, Owner, Place, Request, Text,
+};
 
 /// What is particular to an API.
 pub trait Sites: 'static {

@@ -1,6 +1,6 @@
 //! Live reads of the Nodes of unclaimed VMs, in whichever cluster they are, and the changes to them.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::hash_map::Entry;
 
 use itertools::Itertools;
 use tracing::info;
@@ -8,7 +8,7 @@ use tracing::info;
 use super::{Collector, Sites};
 use crate::api::orphans::{Kept, Listed, Site, Verdict};
 use crate::k8s::{Client, KubeError, Lane, ListParams};
-use crate::model::Holds;
+use crate::model::{HashMap, Holds};
 use crate::node::Node;
 
 /// A Node, and the way to its cluster.
@@ -31,7 +31,7 @@ impl Host {
 impl<S: Sites> Collector<S> {
     /// The Node of each VM, from one listing of each cluster.
     pub(super) async fn hosts(&self, vms: &[&Listed]) -> Vec<Result<Option<Host>, Kept>> {
-        let (mut clusters, mut hosts) = (HashMap::new(), Vec::new());
+        let (mut clusters, mut hosts) = (HashMap::default(), Vec::new());
         for vm in vms {
             let all = match clusters.entry(vm.site.node_cluster()) {
                 Entry::Occupied(known) => known.into_mut(),

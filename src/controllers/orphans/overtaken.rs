@@ -4,7 +4,6 @@
 //! and both requests succeed (kubernetes/kubernetes#77988). drover may by then have sent the create.
 //! Whatever this leaves, or a restart cuts short, the search finds.
 
-use std::collections::HashMap;
 use std::iter::zip;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use tracing::{Instrument, info, warn};
 
 use super::{Collector, Sites, look_up};
 use crate::api::orphans::{ClaimStatus, Collect, Kept, Listed, Site, SiteError};
-use crate::model::{Object, Place, Text, Time};
+use crate::model::{HashMap, Object, Place, Text, Time};
 use crate::telemetry::logs;
 
 const LEFT_TO_SEARCH: &str = "its VM is left to the search for orphans";
@@ -47,7 +46,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
                 shown_by: self.context.now() + self.context.policy.timeouts.lag_window,
                 machine,
                 place,
-                was_new: HashMap::new(),
+                was_new: HashMap::default(),
                 deleted: Vec::new(),
             };
             tokio::task::spawn_local(self.clean_up(cleanup).in_current_span());

@@ -1,6 +1,5 @@
 //! The search, once a period: it reports each unclaimed VM, and removes those that may go.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -12,7 +11,7 @@ use crate::api::orphans::{
     Collect, Kept, Listed, OrphanTracker, Site, SiteError, Survey, Suspect, Verdict, suspects,
 };
 use crate::engine::View;
-use crate::model::{Meta, Request, Text, Time};
+use crate::model::{HashMap, HashSet, Meta, Request, Text, Time};
 
 /// How many polls a search waits for watches that it has only just started.
 const LOADING_POLLS: usize = 10;

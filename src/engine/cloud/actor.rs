@@ -1,6 +1,5 @@
 //! The actor of one scope: it feeds a dispatcher, and runs the calls that come out on the I/O pool.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +14,7 @@ use crate::dispatch::{Dispatcher, JobId, Output, Ticket};
 use crate::engine::context::Context;
 use crate::engine::messages::{CloudMessage, ReplyTo, Requester};
 use crate::k8s::{ExitOnPanic, GateClosed};
-use crate::model::{Account, Answer, CloudError, Reply, Scope, Time};
+use crate::model::{Account, Answer, CloudError, HashMap, Reply, Scope, Time};
 use crate::telemetry::metrics::ScopeSample;
 
 const SAMPLE_PERIOD: Duration = Duration::from_millis(500);
@@ -107,8 +106,8 @@ impl CloudActor {
             driver,
             context,
             clouds,
-            askers: HashMap::new(),
-            permits: HashMap::new(),
+            askers: HashMap::default(),
+            permits: HashMap::default(),
             timer: None,
             pump_queued: false,
             limited: None,

@@ -1,7 +1,6 @@
 //! What the cloud actors share: who serves which scope, the config, and each account's limiter.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use crate::config::Config;
 use crate::dispatch::Limiter;
 use crate::engine::context::Context;
 use crate::engine::messages::CloudMessage;
-use crate::model::{Account, Cloud, CloudError, ObjectKey, Place, Scope, Text, Time};
+use crate::model::{Account, Cloud, CloudError, HashMap, ObjectKey, Place, Scope, Text, Time};
 
 pub type Connect = Box<dyn Fn(&Scope) -> Result<Arc<dyn Driver>, CloudError>>;
 /// Each clone of an address allocates, and every open request holds one.

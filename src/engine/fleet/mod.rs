@@ -2,7 +2,6 @@
 
 mod ledger;
 
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use actix::{Actor, AsyncContext, Handler, Message};
@@ -17,7 +16,7 @@ use crate::api::Input;
 use crate::fleet::brake::Cause;
 use crate::fleet::brake_decisions::{Answer, BrakeDecisions};
 use crate::k8s::{ExitOnPanic, KubeError};
-use crate::model::{ObjectKey, Text};
+use crate::model::{HashMap, HashSet, ObjectKey, Text};
 
 pub struct Fleet {
     context: Rc<Context>,
@@ -105,7 +104,7 @@ impl Fleet {
             context,
             store,
             consents: BrakeDecisions::default(),
-            ledgers: HashMap::new(),
+            ledgers: HashMap::default(),
             listeners,
             _exit_on_panic: ExitOnPanic,
         }
@@ -124,7 +123,7 @@ impl Fleet {
 
     /// Stores what has been decided, and passes on what is stored.
     fn announce(&mut self, ctx: &mut actix::Context<Self>) {
-        let mut settled = HashSet::new();
+        let mut settled = HashSet::default();
         for namespace in self.consents.namespaces() {
             let (context, wanted) = (&self.context, self.consents.ledger(&namespace));
             let ledger = self.ledgers.entry(namespace.clone()).or_default();

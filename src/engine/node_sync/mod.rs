@@ -4,7 +4,6 @@
 mod request;
 mod rules;
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,7 +19,7 @@ use super::messages::NodeMessage;
 use super::shared::SharedLinks;
 use crate::api::Input;
 use crate::k8s::{Change, Client, ExitOnPanic, KubeError, Lane, drain_pass};
-use crate::model::{Holds, Object, ObjectKey, Text};
+use crate::model::{HashMap, Holds, Object, ObjectKey, Text};
 use crate::node::{
     Claim, DrainReport, DrainState, Links, Node, NodeChange, NodeIntent, node_patch,
 };
@@ -128,7 +127,7 @@ impl NodeSync {
             links,
             early: Default::default(),
             writes: Writes::default(),
-            passes: HashMap::new(),
+            passes: HashMap::default(),
             places: Arc::new(Semaphore::new(PASSES)),
             control_plane: ControlPlaneTurn::default(),
             _exit_on_panic: ExitOnPanic,

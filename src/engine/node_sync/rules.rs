@@ -1,8 +1,6 @@
 //! When a Node is written, and when its drain may begin. Pure.
 
-use std::collections::HashMap;
-
-use crate::model::Text;
+use crate::model::{HashMap, Text};
 use crate::node::{Links, Node};
 
 /// The writes that claims call for, by Machine. A Node is written once per version: the watch

@@ -16,7 +16,7 @@ use self::suspect::Suspect;
 pub use self::suspect::{Answer, Suspicion, Terms};
 use super::brake::{Brake, Cause, Settings};
 use super::pool::{Peer, PoolStatus, Pools, Stage};
-use crate::model::{Shared, Text, Time};
+use crate::model::{Shared, Text, Time, grouped};
 
 #[derive(Default)]
 pub struct BrakeDecisions {
@@ -161,7 +161,7 @@ impl BrakeDecisions {
             .filter_map(|(key, it)| Some((key.clone(), &*self.members.get(&key.0)?.0, it.since)))
             .sorted_by_key(|(_, status, since)| (status.pool.is_empty(), *since))
             .map(|(key, at, _)| ((at.namespace.clone(), at.fleet.clone()), (key, &at.pool)));
-        let (mut waiting, mut notes) = (waiting.into_group_map(), Vec::new());
+        let (mut waiting, mut notes) = (grouped(waiting), Vec::new());
         for (namespace, fleets) in &mut self.histories {
             for (_, fleet) in waiting.keys().filter(|key| key.0 == *namespace) {
                 fleets.entry(fleet.clone()).or_default();

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
@@ -9,6 +10,7 @@ use tracing::{info, warn};
 use super::record::{Holder, PREFIX, SUCCESSOR, Sighting, held_by, identity};
 use crate::k8s::error::KubeError;
 use crate::model::{Cloud, Controllers, Election};
+use crate::system;
 
 /// A Lease, and the jobs that it stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,7 +117,9 @@ impl LeaseLock {
         let (name, sent, options) = (self.lease.name, Instant::now(), PostParams::default());
         let mut object = self.object.clone().unwrap_or_default();
         let old = object.spec.take().unwrap_or_default();
-        let now = MicroTime(k8s_openapi::jiff::Timestamp::now());
+        // The Kubernetes types have another version of jiff.
+        let now = Timestamp::from_microsecond(system::now().as_microsecond());
+        let now = MicroTime(now.unwrap_or_default());
         object.metadata.name = Some(name.to_owned());
         object.spec = Some(held_by(holder, old, api.election.lease_duration, now));
         let stored = match self.object {

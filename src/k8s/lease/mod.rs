@@ -6,6 +6,6 @@ mod lock;
 mod record;
 
 pub use self::candidate::{CloudsInUse, Leadership};
-pub use self::elector::Elector;
+pub use self::elector::{Candidacy, Elector};
 pub use self::lock::JobLease;
 pub use self::record::{PREFIX, SUCCESSOR};

@@ -1,6 +1,5 @@
 //! A watch against an API server on loopback that goes wrong as it is told.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Router;
@@ -13,7 +12,7 @@ use serde_json::json;
 
 use super::*;
 use crate::k8s::{Gate, Lane};
-use crate::model::RateLimit;
+use crate::model::{HashMap, RateLimit};
 use crate::node::Node;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -116,7 +115,7 @@ impl Rig {
             burst: 100,
         };
         let (client, observer) = (config.try_into().unwrap(), Box::new(|_: &str, _, _| ()));
-        let (gate, io) = (Gate::default(), tokio::runtime::Handle::current());
+        let (gate, io) = (Gate::default(), crate::system::Pool::current());
         let cluster = Client::new(client, (rate, 8), PERIOD * 30, gate, io, observer);
         let (wanted, (sender, updates)) = (watch::Sender::default(), mpsc::channel(64));
         let watch = Watch {

@@ -3,8 +3,6 @@
 mod outcomes;
 mod semantics;
 
-use std::collections::HashMap;
-
 use fastrand::Rng;
 
 use std::sync::LazyLock;
@@ -14,8 +12,8 @@ use super::*;
 use crate::lifecycle::ownership::ownership;
 use crate::lifecycle::{Intent, Neighbour, Neighbours};
 use crate::model::{
-    Answer, Cloud, CloudError, ErrorClass, Group, LaunchSpec, Lookup, LookupKind, Meta, ObjectKey,
-    Outcome, Owner, Place, Shared, Sighting, Tags,
+    Answer, Cloud, CloudError, ErrorClass, Group, HashMap, LaunchSpec, Lookup, LookupKind, Meta,
+    ObjectKey, Outcome, Owner, Place, Shared, Sighting, Tags,
 };
 
 const CLUSTER: &str = "kubernetes.io/cluster/ours";
@@ -138,7 +136,7 @@ impl Story {
             interfere: Box::new(|_| None),
             asked: Vec::new(),
             cloud: Vec::new(),
-            tokens: HashMap::new(),
+            tokens: HashMap::default(),
             made: 0,
             lag: Duration::ZERO,
             account: "home",

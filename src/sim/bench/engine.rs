@@ -2,6 +2,7 @@
 //! fleet, with a cloud in memory and no API server.
 
 use std::cell::Cell;
+use std::error::Error;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use crate::cloud::{Driver, RatePermit};
 use crate::config::Config;
 use crate::engine::{Clouds, Engine};
 use crate::k8s::{Informer, Update};
-use crate::manager::context;
+use crate::manager::{Edges, context};
 use crate::model::{Account, Call, CloudError, Cost, Place, Reply, Text, Verb};
 use crate::sim::clouds::settled::{settled_instance, settled_machine, settled_node};
 
@@ -83,7 +84,7 @@ pub struct SettledFleet {
 
 impl SettledFleet {
     /// Returns once every Machine has its actor and its Node, and is checked against the cloud.
-    pub fn start(size: usize) -> serde_json::Result<Self> {
+    pub fn start(size: usize) -> Result<Self, Box<dyn Error>> {
         let system = System::new();
         let engine = system.block_on(async {
             let mut config = Config::default();
@@ -93,7 +94,7 @@ impl SettledFleet {
                 None,
                 &config,
                 Arc::default(),
-                Handle::current(),
+                &Edges::real(Handle::current())?,
             );
             let clouds = Clouds::new(
                 context.clone(),
@@ -113,7 +114,7 @@ impl SettledFleet {
             while context.metrics.machines.get() == 0 || context.metrics.unchecked.get() > 0 {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
-            Ok::<_, serde_json::Error>(engine)
+            Ok::<_, Box<dyn Error>>(engine)
         })?;
         Ok(Self { engine, system })
     }

@@ -46,7 +46,7 @@ pub struct Bench {
     scenario: Scenario,
     meddler: Arc<Meddler>,
     server: Server,
-    http: reqwest::Client,
+    http: cloud::Http,
     machine: Machine,
     requests: AtomicUsize,
 }
@@ -74,7 +74,7 @@ impl Bench {
         Self {
             server: Server::start(meddler.clone()).unwrap(),
             meddler,
-            http: cloud::client().unwrap(),
+            http: cloud::Http::over_sockets().unwrap(),
             machine: Machine::parse(&scenario.machine("vm").to_string()).unwrap(),
             scenario,
             requests: AtomicUsize::new(0),

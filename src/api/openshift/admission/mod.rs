@@ -110,7 +110,7 @@ impl Request {
     }
 
     fn judge(&self, manifest: &Value, cluster: &Infrastructure) -> Findings {
-        let (path, secrets) = (self.path(), &Secrets::new());
+        let (path, secrets) = (self.path(), &Secrets::default());
         let mut found = match (self.is_set(), self.is("CREATE")) {
             (true, _) => Findings::of_set(manifest, cluster, secrets),
             (false, true) => Findings::of_new_machine(manifest, cluster, secrets),

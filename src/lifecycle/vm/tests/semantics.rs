@@ -78,7 +78,7 @@ fn a_twin_that_shows_after_the_lag_window_is_reaped() {
     story.lag = story.timeouts.lag_window * 2;
     lose_first_reply(&mut story, true);
     story.play(Duration::from_secs(10));
-    (story.lag, story.tokens) = (Duration::ZERO, HashMap::new());
+    (story.lag, story.tokens) = (Duration::ZERO, HashMap::default());
     story.play(story.timeouts.lag_window * 4);
     assert_eq!((story.made, story.ids()), (2, vec!["i-2"]));
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use http::Method;
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -12,6 +11,7 @@ use super::gateway::Gateway;
 use crate::cloud::credential_cache::Grant;
 use crate::cloud::errors::{refused, unreadable};
 use crate::model::{CloudResult, ErrorClass, Time};
+use crate::system;
 
 pub const RENEW_BEFORE: Duration = Duration::from_mins(15);
 const ROLES_PATH: &str = "/latest/meta-data/ram/security-credentials/";
@@ -55,7 +55,7 @@ pub async fn grant(source: &Source, gateway: Gateway<'_>) -> Grant<Key> {
         secret: issued.access_key_secret,
         token: Some(issued.security_token),
     };
-    Ok((key, issued.expiration - Time::from(Timestamp::now())))
+    Ok((key, issued.expiration - Time::from(system::now())))
 }
 
 async fn instance_role(name: Option<String>, gateway: Gateway<'_>) -> CloudResult<Issued> {

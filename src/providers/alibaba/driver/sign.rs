@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use itertools::Itertools;
-use jiff::Timestamp;
 use reqwest::{Client, RequestBuilder};
 use serde_json::json;
 use sha1::Sha1;
@@ -17,6 +16,7 @@ use super::parameters::{Parameters, encode};
 use super::product::Product;
 use crate::cloud::{CloudOption, Settings};
 use crate::model::Action;
+use crate::system;
 
 pub const SIGNATURE: CloudOption = CloudOption {
     key: "signature",
@@ -41,8 +41,8 @@ pub fn request(
 ) -> RequestBuilder {
     let is_v3 = settings.options.get(SIGNATURE.key) != Some(&"hmac-sha1");
     let version = Product::of(action).version();
-    let time = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-    let nonce = uuid::Uuid::new_v4().simple().to_string();
+    let time = system::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let nonce = system::random_id().simple().to_string();
     let common = json!({"Action": action, "Version": version, "Format": "JSON", "Timestamp": time});
     let encoded = match key {
         None => parameters.clone().with(common).canonical(),

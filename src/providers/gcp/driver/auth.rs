@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-use jiff::Timestamp;
 use ring::rand::SystemRandom;
 use ring::signature::RSA_PKCS1_SHA256;
 use serde::Deserialize;
@@ -20,6 +19,7 @@ use crate::cloud::DriverContext;
 use crate::cloud::credential_cache::{CredentialCache, Grant};
 use crate::cloud::transport::Sender;
 use crate::model::{CloudResult, Secret, Text, Time};
+use crate::system;
 
 const AUDIENCE: &str = "https://oauth2.googleapis.com/token";
 const LIFETIME: u32 = 3600;
@@ -148,7 +148,7 @@ impl Auth {
             let body = json!({"scope": [SCOPE], "lifetime": lifetime, "delegates": delegates});
             let request = http.post(url.clone()).bearer_auth(&grant.0).json(&body);
             let iam: IamReply = exchange(sender, action, request, from_json, token_refusal).await?;
-            let left = iam.expire_time - Time::from(Timestamp::now());
+            let left = iam.expire_time - Time::from(system::now());
             grant = (iam.access_token, left.min(seconds(LIFETIME)));
         }
         Ok(grant)
@@ -195,7 +195,7 @@ async fn metadata<T>(via: Sender<'_>, path: &str, parse: fn(&[u8]) -> Option<T>)
 
 /// One to be traded names its audience, and one that is itself the token names its subject.
 fn jwt(Key { email, id, pair }: &Key, (claim, value): (&str, &str)) -> CloudResult<String> {
-    let now = Timestamp::now().as_second();
+    let now = system::now().as_second();
     let header = json!({"alg": "RS256", "typ": "JWT", "kid": id});
     let expiry = now + i64::from(LIFETIME);
     let claims = json!({"iss": email, "scope": SCOPE, claim: value, "iat": now, "exp": expiry});

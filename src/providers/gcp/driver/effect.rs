@@ -1,7 +1,6 @@
 //! What an operation under the region will have done when it ends. OpenShift's credentials may
 //! start such operations but not read them, so they are followed by their effect.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::client::Zone;
 use super::members::{self, BackendService, Paths};
 use crate::cloud::errors::optional;
-use crate::model::{CloudResult, Text};
+use crate::model::{CloudResult, HashMap, Text};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Target {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -14,6 +13,7 @@ use crate::cloud::errors::optional;
 use crate::cloud::wire::MAX_PAGES;
 use crate::model::ErrorClass::{OutcomeUnknown, Unrecognised};
 use crate::model::{CloudError, CloudResult, InstanceId, OperationId, Origin, Reply, Text};
+use crate::system;
 
 const FIELDS: &str = "name,status,operationType,targetLink,error/errors(code,message)";
 /// Each may have taken a whole timeout, so after this many in one poll the rest wait for the next.
@@ -82,7 +82,7 @@ impl Operation {
 /// For a change that is harmless to repeat. Each send is a new attempt with a request ID of its
 /// own, because a used one would replay the operation that failed.
 pub async fn start(request: Request<'_>) -> CloudResult<Reply> {
-    start_once(request, Uuid::new_v4()).await
+    start_once(request, system::random_id()).await
 }
 
 /// A repeat with the same `token` gets the first operation again.
@@ -92,8 +92,8 @@ pub async fn start_once(request: Request<'_>, token: Uuid) -> CloudResult<Reply>
 
 /// As [`start`], for a resource under the region.
 pub async fn start_regional(request: Request<'_>, effect: Effect) -> CloudResult<Reply> {
-    let name = send(request, Uuid::new_v4()).await?;
-    let due = Timestamp::now().as_second() + EFFECT_SECONDS;
+    let name = send(request, system::random_id()).await?;
+    let due = system::now().as_second() + EFFECT_SECONDS;
     let id = serde_json::json!(Regional { name, effect, due }).to_string();
     Ok(Reply::Accepted(id.into()))
 }
@@ -132,7 +132,7 @@ pub async fn follow(zone: &Zone<'_>, ids: &[OperationId]) -> CloudResult<Vec<(Te
         ended.extend(wanted.filter_map(|each| Some((each.name.clone(), each.ending()?))));
         token = next;
     }
-    let (mut unanswered, mut seen) = (0, Seen::new());
+    let (mut unanswered, mut seen) = (0, Seen::default());
     for id in unseen.into_iter().chain(regional) {
         match ask(zone, id, &mut seen).await {
             Ok(ending) => ended.extend(ending.map(|ending| (id.into(), ending))),
@@ -162,7 +162,7 @@ async fn ask(zone: &Zone<'_>, id: &str, seen: &mut Seen) -> CloudResult<Option<E
     if effect.shows(zone, seen).await? {
         return Ok(Some(Ok(last_segment(&effect.member).into())));
     }
-    if Timestamp::now().as_second() <= due {
+    if system::now().as_second() <= due {
         return Ok(None);
     }
     zone.denials.forget();

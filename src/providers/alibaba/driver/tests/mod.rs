@@ -86,7 +86,7 @@ impl Client {
             credentials: (!secret.is_empty()).then(|| Shared::new(credentials)),
         };
         let context = DriverContext {
-            http: cloud::client().unwrap(),
+            http: cloud::Http::over_sockets().unwrap(),
             timeout: Duration::from_secs(60),
             settings: Settings {
                 endpoint: Some(endpoint.parse().unwrap()),

@@ -82,7 +82,7 @@ impl Bench {
             project: self.project.into(),
         };
         let context = DriverContext {
-            http: crate::cloud::client().unwrap(),
+            http: crate::cloud::Http::over_sockets().unwrap(),
             timeout: Duration::from_secs(60),
             settings: Settings {
                 endpoint: self.cloud.endpoint().parse().ok(),

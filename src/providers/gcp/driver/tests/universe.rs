@@ -43,7 +43,7 @@ fn with(mut file: Value, field: &str, value: &str) -> Value {
 
 fn context(variable: &str) -> DriverContext {
     DriverContext {
-        http: crate::cloud::client().unwrap(),
+        http: crate::cloud::Http::over_sockets().unwrap(),
         timeout: Duration::ZERO,
         settings: Settings::default(),
         environment: BTreeMap::from([(VARIABLE.into(), variable.into())]).into(),
