@@ -1,5 +1,6 @@
 //! Stand-ins for the world outside: clouds, kubelets and a control plane, all on loopback.
 
+pub mod apiserver;
 pub mod bench;
 pub mod clouds;
 mod crds;

@@ -1,0 +1,89 @@
+//! One version of an object, and its JSON.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::body::Bytes;
+use serde::{Deserialize, Serializer};
+use serde_json::Value;
+
+use super::json::{at, set, text};
+use super::kinds::Kind;
+use crate::model::Tags;
+
+pub struct Stored {
+    pub key: Arc<str>,
+    pub version: u64,
+    /// Its `apiVersion` is the one that it was created with.
+    pub value: Arc<Value>,
+    /// Made at the first read, with the length of its head.
+    json: OnceLock<(Bytes, usize)>,
+    labels: OnceLock<Tags>,
+}
+
+impl Stored {
+    /// Version 0 is that of an object that was never stored.
+    pub fn new(key: Arc<str>, version: u64, mut value: Value) -> Arc<Self> {
+        if version != 0 {
+            set(&mut value, "metadata.resourceVersion", version.to_string());
+        }
+        Arc::new(Self {
+            key,
+            version,
+            value: Arc::new(value),
+            json: OnceLock::new(),
+            labels: OnceLock::new(),
+        })
+    }
+
+    pub fn to_value(&self) -> Value {
+        Value::clone(&self.value)
+    }
+
+    /// The versions of a kind differ in name only, as with the conversion strategy `None`.
+    pub fn value_as(&self, kind: &Kind) -> Arc<Value> {
+        let mut value = self.value.clone();
+        if text(&value, "apiVersion") != kind.api_version {
+            set(Arc::make_mut(&mut value), "apiVersion", &*kind.api_version);
+        }
+        value
+    }
+
+    pub fn json(&self, kind: &Kind) -> Bytes {
+        match self.serialized(kind) {
+            (json, _) if json.starts_with(kind.head.as_bytes()) => json.clone(),
+            _ => [kind.head.as_bytes(), self.tail(kind)].concat().into(),
+        }
+    }
+
+    /// The JSON that follows `apiVersion` and `kind`.
+    pub fn tail(&self, kind: &Kind) -> &[u8] {
+        let (json, head) = self.serialized(kind);
+        json.get(*head..).unwrap_or_default()
+    }
+
+    fn serialized(&self, kind: &Kind) -> &(Bytes, usize) {
+        self.json.get_or_init(|| {
+            let mut json = Vec::with_capacity(1024);
+            json.extend_from_slice(kind.head.as_bytes());
+            json.pop();
+            let fields = self.value.as_object().into_iter().flatten();
+            let rest = fields.filter(|(key, _)| *key != "apiVersion" && *key != "kind");
+            // Writing a `Value` to memory cannot fail.
+            let _ = serde_json::Serializer::new(&mut json).collect_map(rest);
+            // The head's comma takes the place of the map's brace.
+            if let Some(brace) = json.get_mut(kind.head.len() - 1) {
+                *brace = b',';
+            }
+            (json.into(), kind.head.len())
+        })
+    }
+
+    pub fn labels(&self) -> &Tags {
+        let read = || Tags::deserialize(at(&self.value, "metadata.labels")).unwrap_or_default();
+        self.labels.get_or_init(read)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        !at(&self.value, "metadata.deletionTimestamp").is_null()
+    }
+}
