@@ -289,3 +289,34 @@ pub async fn run_pod(client: &Client, pod: &Value) -> Result<()> {
         .await
         .map(drop)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::apiserver::ApiServer;
+    use crate::sim::fleet::{self, Scenario, gardener};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_joins_when_allowed_and_its_deleted_pod_ends() {
+        let (api, cloud) = (fleet::Api::Gardener, fleet::Cloud::default());
+        let scenario = Scenario::in_memory(api, cloud, "default", Default::default()).unwrap();
+        let server = ApiServer::new(&[]);
+        let options = Options {
+            pods_per_node: 1,
+            ..Options::default()
+        };
+        let kubelets = Kubelets::start(server.client("kubelet"), scenario.cloud(), options);
+        let count_later = async |kind| {
+            sleep(Duration::from_hours(1)).await;
+            server.list("v1", kind).len()
+        };
+        kubelets.allow_joining(false);
+        scenario.cloud().plant(gardener::vm(&scenario, "a"));
+        assert_eq!(count_later("Node").await, 0);
+        kubelets.allow_joining(true);
+        assert_eq!(count_later("Node").await, 1);
+        server.delete(&server.list("v1", "Pod")[0], None).unwrap();
+        assert_eq!(server.list("v1", "Pod").len(), 1);
+        assert_eq!(count_later("Pod").await, 0);
+    }
+}

@@ -10,6 +10,7 @@ mod limiter;
 mod permissions;
 mod running;
 mod server;
+mod shown;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,8 @@ pub use self::faults::{Dialect, Fault, FaultRates, Gate};
 pub use self::limiter::Limit;
 pub use self::permissions::Permissions;
 pub use self::running::{CloudServer, Simulator};
-pub use self::server::{Handler, Request, Response, Server, json_response, serve_connection};
+pub use self::server::{
+    Handler, Request, Response, Server, json_response, json_text_response, serve_connection,
+};
 pub use self::store::{Key, Store, Timing};
 pub use self::vm::{Vm, VmChange, VmEvent, VmState};

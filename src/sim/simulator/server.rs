@@ -103,7 +103,11 @@ async fn answer(
 }
 
 pub fn json_response(status: u16, body: &impl serde::Serialize) -> Response {
-    let mut response = Response::new(serde_json::to_vec(body).unwrap_or_default().into());
+    json_text_response(status, serde_json::to_string(body).unwrap_or_default())
+}
+
+pub fn json_text_response(status: u16, body: String) -> Response {
+    let mut response = Response::new(body.into());
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
     let json = HeaderValue::from_static("application/json;charset=utf-8");
     response.headers_mut().insert(CONTENT_TYPE, json);

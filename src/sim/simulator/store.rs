@@ -5,9 +5,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::time::Instant;
 
+use super::shown::Shown;
 use super::{Vm, VmChange, VmEvent, VmState};
 
 type Listener = Box<dyn Fn(&VmChange) + Send>;
@@ -65,6 +68,7 @@ struct Entry {
     timing: Timing,
     /// When its present state ends.
     due: Option<Instant>,
+    shown: Shown,
 }
 
 #[derive(Default)]
@@ -135,7 +139,7 @@ impl Store {
         let vm = Arc::new(vm);
         self.entries
             .entry(old.serial)
-            .and_modify(|entry| entry.vm = vm.clone());
+            .and_modify(|entry| (entry.vm, entry.shown) = (vm.clone(), Shown::default()));
         self.announce(Some(old), Some(vm));
         true
     }
@@ -175,6 +179,11 @@ impl Store {
             let lag = entry.timing.read_lag.min(self.timing.read_lag);
             lag.is_zero() || entry.born.elapsed() >= lag
         })
+    }
+
+    /// What `show` makes of a VM, which must depend on nothing but the VM and `form`.
+    pub fn show(&self, vm: &Vm, form: &str, show: impl FnOnce() -> Value) -> Option<Arc<RawValue>> {
+        Some(self.entries.get(&vm.serial)?.shown.get_or(form, show))
     }
 
     /// Notes that a reply showed the VM with this serial.
@@ -255,6 +264,7 @@ impl Store {
                 born,
                 timing,
                 due: None,
+                shown: Shown::default(),
             },
         );
         self.schedule(serial, born);
@@ -267,6 +277,7 @@ impl Store {
         };
         let old = entry.vm.clone();
         Arc::make_mut(&mut entry.vm).state = state;
+        entry.shown = Shown::default();
         let new = entry.vm.clone();
         self.schedule(serial, since);
         self.announce(Some(old), Some(new));

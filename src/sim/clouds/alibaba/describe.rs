@@ -1,5 +1,8 @@
 //! `DescribeInstances`: filters, paging and the shape of an instance.
 
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::catalog::InstanceType;
@@ -50,7 +53,9 @@ pub fn describe_instances(context: &Context, store: &mut Store) -> Answer {
     };
     let serials: Vec<_> = page.iter().map(|vm| vm.serial).collect();
     let reply = listing(
-        page.into_iter().map(instance).collect(),
+        page.into_iter()
+            .filter_map(|vm| store.show(vm, "", || instance(vm)))
+            .collect(),
         next,
         total,
         number,
@@ -67,20 +72,17 @@ pub fn nothing() -> Value {
 }
 
 fn listing(
-    instances: Vec<Value>,
+    instances: Vec<Arc<RawValue>>,
     next: Option<String>,
     total: usize,
     number: usize,
     size: usize,
 ) -> Value {
-    // `json!` would copy the instances.
-    Value::from_iter([
-        ("Instances", Value::from_iter([("Instance", instances)])),
-        ("NextToken", next.unwrap_or_default().into()),
-        ("TotalCount", total.into()),
-        ("PageNumber", number.into()),
-        ("PageSize", size.into()),
-    ])
+    let instances = serde_json::to_string(&instances).unwrap_or_default();
+    let next = next.unwrap_or_default();
+    Value::String(format!(
+        r#"{{"Instances":{{"Instance":{instances}}},"NextToken":"{next}","TotalCount":{total},"PageNumber":{number},"PageSize":{size}}}"#
+    ))
 }
 
 /// The filters that an index can answer.

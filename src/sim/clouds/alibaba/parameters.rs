@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::signature::header;
 use crate::sim::simulator::{Refusal, Request};
 
+/// A string is an object that has been written as JSON already.
 pub type Answer = Result<Value, Refusal>;
 
 pub const MAX_TAGS: usize = 20;

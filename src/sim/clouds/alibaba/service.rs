@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::context::Context;
 use super::identity::{Keys, caller_identity};
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::sim::simulator::{
     Call, Core, Dialect, Handler, Permissions, Refusal, Request, Response, Settings, Store,
-    json_response,
+    json_text_response,
 };
 
 /// The parameters of HMAC-SHA1 that differ between tries of the same call.
@@ -247,7 +247,7 @@ fn version_of(action: &str) -> &'static str {
 }
 
 fn reply(answer: Answer) -> Response {
-    let (status, retry_after, mut body) = match answer {
+    let (status, retry_after, body) = match answer {
         Ok(body) => (200, None, body),
         Err(Refusal {
             status,
@@ -264,10 +264,14 @@ fn reply(answer: Answer) -> Response {
     let request_id = uuid::Uuid::from_u128(fastrand::u128(..))
         .to_string()
         .to_uppercase();
-    if let Some(body) = body.as_object_mut() {
-        body.insert("RequestId".into(), request_id.as_str().into());
-    }
-    let mut response = json_response(status, &body);
+    let text = match body {
+        Value::String(text) => text,
+        body => serde_json::to_string(&body).unwrap_or_default(),
+    };
+    let fields = text.strip_prefix('{').unwrap_or("}");
+    let comma = if fields == "}" { "" } else { "," };
+    let text = format!(r#"{{"RequestId":"{request_id}"{comma}{fields}"#);
+    let mut response = json_text_response(status, text);
     let headers = response.headers_mut();
     if let Ok(request_id) = request_id.parse() {
         headers.insert("x-acs-request-id", request_id);

@@ -10,14 +10,27 @@ pub fn select(value: Value, mask: &str) -> Value {
         Value::Object(fields) => {
             let terms = terms(mask);
             let kept = fields.into_iter().filter_map(|(key, field)| {
-                let below = terms.iter().filter(|(name, _)| *name == key);
-                let below: Vec<&str> = below.map(|(_, below)| *below).collect();
-                (!below.is_empty()).then(|| (key, select(field, &below.join(","))))
+                let below = mask_of(&terms, &key)?;
+                Some((key, select(field, &below)))
             });
             Map::from_iter(kept).into()
         }
         _ => value,
     }
+}
+
+/// The mask for what is in a top-level field, unless the field is left out.
+pub fn below(mask: &str, field: &str) -> Option<String> {
+    match mask {
+        "" => Some(String::new()),
+        _ => mask_of(&terms(mask), field),
+    }
+}
+
+fn mask_of(terms: &[(&str, &str)], field: &str) -> Option<String> {
+    let named = terms.iter().filter(|(name, _)| *name == field);
+    let masks = Vec::from_iter(named.map(|(_, below)| *below));
+    (!masks.is_empty()).then(|| masks.join(","))
 }
 
 /// Each top-level name, with the mask for what is below it.
@@ -28,7 +41,7 @@ fn terms(mask: &str) -> Vec<(&str, &str)> {
         c == ',' && depth == 0
     });
     let split = terms.map(|term| match term.split_once(['/', '(']) {
-        Some((name, below)) if term.starts_with(&format!("{name}(")) => {
+        Some((name, below)) if term.as_bytes().get(name.len()) == Some(&b'(') => {
             (name, below.strip_suffix(')').unwrap_or(below))
         }
         Some(parts) => parts,

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::fields::tidy;
+use super::fields::{select, tidy};
 use super::insert::check_name;
 use super::instances::status;
 use super::request::{
@@ -49,11 +49,12 @@ pub fn list(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
         .filter(|id| id.as_str() > call.parameter("pageToken"))
         .filter_map(|id| Some((id.clone(), store.get(id)?)))
         .filter(|(_, vm)| !only_running || vm.state == VmState::Running);
-    state.page(
-        call,
-        rest,
-        |vm| json!({"instance": link(&vm.id), "status": status(vm)}),
-    )
+    state.page(call, rest, |vm, mask| {
+        select(
+            json!({"instance": link(&vm.id), "status": status(vm)}),
+            mask,
+        )
+    })
 }
 
 pub fn add(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {

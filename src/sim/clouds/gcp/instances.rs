@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::fields::tidy;
+use super::fields::{select, tidy};
 use super::insert;
 use super::request::{
     Answer, ApiCall, fingerprint, invalid, items, link, not_found, stale_fingerprint, text, unlink,
@@ -37,10 +37,14 @@ pub fn list(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
     let is_listed = !state.options.unlisted.contains(&call.zone);
     let rest = rest.filter(|vm| is_listed && vm.zone == call.zone && store.visible(vm));
     let mut read = Vec::new();
-    let page = state.page(call, rest.map(|vm| (vm.serial.to_string(), vm)), |vm| {
-        read.push(vm.serial);
-        show(vm)
-    });
+    let page = state.page(
+        call,
+        rest.map(|vm| (vm.serial.to_string(), vm)),
+        |vm, mask| {
+            read.push(vm.serial);
+            store.show(vm, mask, || select(show(vm), mask))
+        },
+    );
     read.into_iter().for_each(|serial| store.note_read(serial));
     page
 }

@@ -1,5 +1,6 @@
 //! The methods that read operations.
 
+use super::fields::select;
 use super::operation_log::Operation;
 use super::request::{Answer, ApiCall, invalid, last, not_found};
 use super::state::State;
@@ -24,5 +25,7 @@ pub fn list(state: &mut State, _: &mut Store, call: &ApiCall) -> Answer {
     };
     let rest = rest.filter(|(_, operation)| operation.is_kept(&state.options, call));
     let rest = rest.map(|(serial, operation)| (serial.to_string(), operation));
-    state.page(call, rest, |each| each.show(each.is_done()))
+    state.page(call, rest, |each, mask| {
+        select(each.show(each.is_done()), mask)
+    })
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::sim::simulator::{Permissions, Refusal};
 
+/// A string is a body that has been written already.
 pub type Answer = Result<Value, Refusal>;
 
 #[derive(Default)]

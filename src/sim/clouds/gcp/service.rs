@@ -10,6 +10,7 @@ use super::state::State;
 use super::{catalog, fields, identity, permissions};
 use crate::sim::simulator::{
     Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, json_response,
+    json_text_response,
 };
 use crate::system;
 
@@ -41,7 +42,8 @@ impl Handler for Service {
         let logged = Call::new(call.action, &call.project, &call.region, parameters);
         let work = |store: &mut Store| self.state.lock().serve(store, &call, method);
         Some(match self.core.call(logged, work).await? {
-            Ok(Value::String(plain)) => Response::new(plain.into()),
+            Ok(Value::String(plain)) if call.action == "metadata" => Response::new(plain.into()),
+            Ok(Value::String(json)) => json_text_response(200, json),
             Ok(reply) => json_response(200, &fields::select(reply, call.parameter("fields"))),
             Err(refusal) => json_response(refusal.status, &error_body(&call, &refusal)),
         })

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -44,22 +45,31 @@ impl State {
         Ok(self.options.page_size.min(wanted).max(1))
     }
 
-    /// One page of `rest`, which yields each item's cursor with it. Empty lists are left out.
-    pub fn page<T>(
+    /// The reply with one page of `rest`, which yields each item's cursor with it. `show` is given
+    /// the mask for an item. Empty lists are left out.
+    pub fn page<T, Item: Serialize>(
         &self,
         call: &ApiCall,
         mut rest: impl Iterator<Item = (String, T)>,
-        show: impl FnMut(T) -> Value,
+        mut show: impl FnMut(T, &str) -> Item,
     ) -> Answer {
         let size = self.page_size(call)?;
-        let (mut cursors, page): (Vec<_>, Vec<_>) = rest.by_ref().take(size).unzip();
-        let shown: Vec<Value> = page.into_iter().map(show).collect();
-        let next = rest.next().and(cursors.pop());
-        // `json!` would copy the items.
-        let page = [
-            ("items", Value::from(shown)),
-            ("nextPageToken", next.into()),
-        ];
-        Ok(fields::tidy(Value::from_iter(page)))
+        let (mut cursors, items): (Vec<_>, Vec<_>) = rest.by_ref().take(size).unzip();
+        let mask = |field| fields::below(call.parameter("fields"), field);
+        let show_all = |mask: String| items.into_iter().map(|item| show(item, &mask)).collect();
+        let page = Page {
+            items: mask("items").map(show_all).unwrap_or_default(),
+            next_page_token: mask("nextPageToken").and(rest.next()).and(cursors.pop()),
+        };
+        Ok(serde_json::to_string(&page).unwrap_or_default().into())
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<Item> {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    items: Vec<Item>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_page_token: Option<String>,
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::request::{link, text, unlink};
 use super::*;
-use crate::sim::simulator::{Request, Settings, Simulator};
+use crate::sim::simulator::{Request, Settings, Simulator, VmState};
 
 fn request(method: &str, path: &str, body: &Value) -> Request {
     let request = http::Request::builder().method(method).uri(path);
@@ -81,4 +81,20 @@ async fn a_change_is_told_from_a_read() {
     assert_eq!(zonal("GET", "instances"), (false, false));
     assert_eq!(zonal("POST", "operations/a/wait"), (false, false));
     assert_eq!(judge("POST", "/token"), (false, false));
+}
+
+#[tokio::test]
+async fn a_listing_follows_each_change_and_each_mask() {
+    let cloud = Gce::in_memory(Settings::default());
+    let id = cloud.plant(instance("a")).id;
+    let list = async |mask| {
+        let path = format!("projects/{PROJECT}/zones/{ZONE}/instances?fields=items({mask})");
+        call(&cloud, "GET", &path, Value::Null).await["items"].take()
+    };
+    assert_eq!(list("status").await, json!([{"status": "RUNNING"}]));
+    cloud.set_state(&id, VmState::Stopped);
+    assert_eq!(list("status").await, json!([{"status": "TERMINATED"}]));
+    assert_eq!(list("labels").await, json!([{}]));
+    cloud.edit(&id, |vm| vm.tags.extend([("k".into(), "v".into())]));
+    assert_eq!(list("labels").await, json!([{"labels": {"k": "v"}}]));
 }
