@@ -34,7 +34,10 @@ pub fn apply_defaults(kind: &Kind, object: &mut Value) {
             }
         }
         "Lease" => set_default(object, "spec", json!({})),
-        "Pod" => set_default(object, "spec.terminationGracePeriodSeconds", 30),
+        "Pod" => {
+            set_default(object, "spec.terminationGracePeriodSeconds", 30);
+            drop_empty(object, "spec");
+        }
         "Deployment" => set_default(object, "spec.replicas", 1),
         _ => {}
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::built_in::{add_finalizer, has_finalizers, has_finished};
-use super::json::{at, now, number, set, text};
+use super::json::{at, now, number, set, take, text};
 use super::kinds::Target;
 use super::refusal::{Refusal, Result};
 use super::stored::Stored;
@@ -82,13 +82,15 @@ impl Writer<'_> {
             mark(&mut new, grace);
         }
         if kind.built_in() == "Namespace" {
+            take(&mut new, "metadata.deletionGracePeriodSeconds");
             set(&mut new, "status.phase", "Terminating");
         }
         let (last, is_gone) = (self.save(kind, &old, new), !is_held && grace == 0);
-        if is_gone {
-            self.remove(kind, &last);
+        if !is_gone || self.dry_run {
+            return Ok((last, is_gone));
         }
-        Ok((last, is_gone))
+        self.remove(kind, &last);
+        Ok((last.deleted_at(self.store.revision), true))
     }
 }
 

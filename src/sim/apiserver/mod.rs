@@ -5,6 +5,7 @@
 //! and runs no webhooks, so what depends on those is tested on the real server. It drops every
 //! null, keeps no `managedFields`, and gives built-in kinds only the defaults that drover reads.
 //! As in [`envtest`], no controller runs: nothing collects garbage or writes a budget's status.
+//! It answers as one server whose cache never lags; only watches can be made late.
 
 mod built_in;
 mod call;
@@ -23,6 +24,8 @@ mod state;
 mod store;
 mod stored;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod watch;
 mod write;
 

@@ -11,7 +11,6 @@ use super::delete::DeleteOptions;
 use super::json::{at, field, items, now, number, set, slot, text};
 use super::kinds::{Kind, Target};
 use super::list::Page;
-use super::patch::Patch;
 use super::refusal::{Refusal, Result};
 use super::stored::Stored;
 use super::write::Writer;
@@ -38,17 +37,12 @@ impl Writer<'_> {
         // Only now, so an eviction that is meant for an earlier pod of this name costs a disruption.
         options.check(target, &pod.value)?;
         if !pod.is_deleting() {
-            let marked = json!({ "status": { "conditions": [{
-                "type": "DisruptionTarget",
-                "status": "True",
-                "reason": "EvictionByEvictionAPI",
-                "message": "Eviction API: evicting",
-                "lastTransitionTime": now(),
-            }] } });
+            let why =
+                json!({ "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting" });
             self.save(
                 target.kind,
                 &pod,
-                Patch::Strategic.apply(pod.to_value(), &marked),
+                with_condition(&pod, "DisruptionTarget", why),
             );
         }
         let checked = DeleteOptions {
@@ -105,11 +99,25 @@ impl Writer<'_> {
             let cause = format!("pod {name} is already assigned to node {node:?}");
             return Err(Refusal::conflict(target, cause));
         }
-        let mut new = pod.to_value();
+        let mut new = with_condition(&pod, "PodScheduled", json!({}));
         set(&mut new, "spec.nodeName", text(binding, "target.name"));
         self.save(target.kind, &pod, new);
         Ok(())
     }
+}
+
+fn with_condition(pod: &Stored, kind: &str, mut condition: Value) -> Value {
+    set(&mut condition, "type", kind);
+    set(&mut condition, "status", "True");
+    set(&mut condition, "lastTransitionTime", now().to_string());
+    let (mut pod, mut all) = (
+        pod.to_value(),
+        items(&pod.value, "status.conditions").to_vec(),
+    );
+    all.retain(|it| text(it, "type") != kind);
+    all.push(condition);
+    set(&mut pod, "status.conditions", all);
+    pod
 }
 
 /// A budget with no selector covers no pod, and one with an empty selector covers all.

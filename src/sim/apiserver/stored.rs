@@ -35,6 +35,11 @@ impl Stored {
         })
     }
 
+    /// As the news of its removal shows it.
+    pub fn deleted_at(&self, version: u64) -> Arc<Self> {
+        Self::new(self.key.clone(), version, self.to_value())
+    }
+
     pub fn to_value(&self) -> Value {
         Value::clone(&self.value)
     }

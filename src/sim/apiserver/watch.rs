@@ -14,7 +14,6 @@ use super::filter::Filter;
 use super::kinds::{Kind, Target};
 use super::refusal::{Refusal, Result};
 use super::store::{Revision, Store};
-use super::stored::Stored;
 
 pub enum Next {
     Line(Bytes),
@@ -143,10 +142,7 @@ impl Watch {
             (None, None) => return,
             (None, Some(new)) => ("ADDED", new.clone()),
             (Some(_), Some(new)) => ("MODIFIED", new.clone()),
-            (Some(old), None) => {
-                let last = Stored::new(old.key.clone(), change.version, old.to_value());
-                ("DELETED", last)
-            }
+            (Some(old), None) => ("DELETED", old.deleted_at(change.version)),
         };
         (self.lines).push_back((now, line(event, &object.json(&self.kind))));
         self.wake();
