@@ -10,7 +10,7 @@ use governor::nanos::Nanos;
 use governor::state::StateStore;
 use governor::{Quota, RateLimiter};
 
-use crate::model::{RateLimit, Time};
+use crate::model::{RateLimit, Sabotage, Time};
 
 /// A call must pass several buckets, and may spend from none of them unless it passes all.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -58,7 +58,8 @@ impl Bucket {
 
     /// How long until there is a token, if there is none now.
     pub fn wait(&mut self, now: Time) -> Option<Duration> {
-        self.check(Purpose::Peek, now)
+        let wait = self.check(Purpose::Peek, now);
+        wait.filter(|_| !Sabotage::NoRateLimit.is_on())
     }
 
     pub fn take(&mut self, now: Time) {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::queue::{Entry, READ_TRIES};
-use crate::model::{OperationId, Time};
+use crate::model::{OperationId, Sabotage, Time};
 
 struct Pending {
     entries: Vec<Entry>,
@@ -49,7 +49,8 @@ impl Operations {
     pub fn is_lost(&mut self, id: &OperationId, unread: bool, now: Time) -> bool {
         self.pending.get_mut(id).is_some_and(|pending| {
             pending.failures = if unread { pending.failures + 1 } else { 0 };
-            pending.failures >= READ_TRIES || pending.deadline <= now
+            let is_overdue = pending.deadline <= now && !Sabotage::NoOperationDeadline.is_on();
+            pending.failures >= READ_TRIES || is_overdue
         })
     }
 

@@ -10,7 +10,7 @@ use super::queue::{Entry, Queue, READ_TRIES};
 use crate::model::ErrorClass::{Auth, InvalidConfig, OutcomeUnknown};
 use crate::model::{
     Call, Change, CloudError, CloudResult, HashMap, InstanceId, OperationId, Origin, Outcome,
-    Reply, Request, Time, Verb,
+    Reply, Request, Sabotage, Time, Verb,
 };
 
 /// An operation that has not ended after this many lag windows has an unknown outcome.
@@ -20,6 +20,12 @@ impl Dispatcher {
     pub fn finish(&mut self, job: JobId, reply: CloudResult<Reply>, now: Time) {
         let Some(job) = self.jobs.remove(&job) else {
             return;
+        };
+        let reply = match reply {
+            Err(error) if Sabotage::ErrorsByStatus.is_on() && error.is_throttled() => {
+                Err(error.with_class(InvalidConfig))
+            }
+            reply => reply,
         };
         let throttled = reply.as_ref().is_err_and(CloudError::is_throttled);
         let lane = self.lane(job.verb);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::dispatcher::Dispatcher;
 use super::queue::{Entry, Queue, Ticket};
 use crate::model::{
-    Call, CloudError, ErrorClass, Instance, LookupKind, Origin, Outcome, Reply, Request, Sighting,
-    Time, Verb,
+    Call, CloudError, ErrorClass, Instance, LookupKind, Origin, Outcome, Reply, Request, Sabotage,
+    Sighting, Time, Verb,
 };
 
 impl Dispatcher {
@@ -20,6 +20,9 @@ impl Dispatcher {
 
     /// Withdraws a request that has no answer yet. One already sent still gets its real answer.
     pub fn revoke(&mut self, ticket: Ticket) {
+        if Sabotage::NoWithdrawal.is_on() {
+            return;
+        }
         let queued = self.queues().find_map(|queue| queue.remove(ticket));
         match queued {
             Some(entry) => self.answer(&entry, Ok(Outcome::Revoked)),

@@ -14,7 +14,9 @@ use crate::k8s::lease::{CloudsInUse, Leadership};
 use crate::k8s::{
     Client, Clock, Connector, Events, ExitOnPanic, Gate, Host, Importance, Informer, WatchHealth,
 };
-use crate::model::{Cloud, Controllers, Event, HashMap, Meta, Object, Resource, Tags, Text, Time};
+use crate::model::{
+    Cloud, Controllers, Event, HashMap, Meta, Object, Resource, Sabotage, Tags, Text, Time,
+};
 use crate::system::Pool;
 use crate::telemetry::{Metrics, Stale};
 
@@ -121,7 +123,7 @@ impl Context {
     /// Whether some watch that decisions rest on has gone stale. Every Machine is requeued when
     /// that ends.
     pub fn is_blind(&self) -> bool {
-        self.metrics.health.watches.is_blind()
+        self.metrics.health.watches.is_blind() && !Sabotage::IgnoreStaleness.is_on()
     }
 
     pub fn wake_all(&self) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Blocked, BrakePolicy, Controllers, Holds, Tags, Text, Time};
+use crate::model::{Blocked, BrakePolicy, Controllers, Holds, Sabotage, Tags, Text, Time};
 
 /// The settings that the brake's answers depend on.
 pub struct Settings {
@@ -179,7 +179,7 @@ impl Brake {
     /// A hold lasts until the fleet has been within its allowance for `calm`. Nodes return from a
     /// partition one by one, and the last are not dead.
     pub fn ask(&mut self, uid: &Text, calm: Duration, now: Time, policy: &BrakePolicy) -> bool {
-        if policy.max_percent >= 100 {
+        if policy.max_percent >= 100 || Sabotage::NoBrake.is_on() {
             return true;
         }
         let exceeded = self.is_exceeded(uid, policy);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::member::Member;
 use super::selector::Selector;
-use crate::model::{Tags, Text, Time};
+use crate::model::{Sabotage, Tags, Text, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SetSpec {
@@ -67,6 +67,8 @@ impl SetSpec {
         let mut members: Vec<&Member> = machines.iter().filter(|m| self.includes(m)).collect();
         let surplus = members.len().saturating_sub(self.replicas);
         members.retain(|member| !member.hands_off);
+        let is_marked =
+            |it: &Member| it.marked || (Sabotage::FailedOutranksMark.is_on() && it.errored);
         members.sort_by(|one, other| {
             let by_policy = match self.delete_policy {
                 DeletePolicy::Random => one.node.is_some().cmp(&other.node.is_some()),
@@ -74,7 +76,7 @@ impl SetSpec {
                 DeletePolicy::Newest => other.meta.created.cmp(&one.meta.created),
             };
             // UIDs are random, and unlike a coin they choose the same again after a restart.
-            (other.marked.cmp(&one.marked))
+            (is_marked(other).cmp(&is_marked(one)))
                 .then(other.errored.cmp(&one.errored))
                 .then(by_policy)
                 .then_with(|| one.meta.uid.cmp(&other.meta.uid))

@@ -99,7 +99,7 @@ pub(super) async fn cordoned(
     }
     if !node.cordoned {
         // Pods that came while it was open to all have not returned in spite of anything.
-        *state = DrainState::new(state.node.clone(), state.dry_run);
+        state.begin_again();
         let cordon = json!({"metadata": {"uid": node.meta.uid}, "spec": {"unschedulable": true}});
         let patched = cluster.patch(Lane::Drain, key, false, &cordon).await;
         node = patched.map_err(|error| blocked("cordon", watched, error))?;

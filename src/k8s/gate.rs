@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{GateClosed, Shadow};
-use crate::model::{Blocked, Call, Holds};
+use crate::model::{Blocked, Call, Holds, Sabotage};
 
 /// Which of the holds, if any, stops a kind of work.
 pub type StoppedBy = fn(Holds) -> Option<&'static str>;
@@ -33,7 +33,9 @@ impl Gate {
             Err(GateClosed::Stopping)
         } else if state.shadow.is_some() {
             Err(GateClosed::Shadow)
-        } else if state.lease_until.is_some_and(|end| end <= Instant::now()) {
+        } else if state.lease_until.is_some_and(|end| end <= Instant::now())
+            && !Sabotage::IgnoreLease.is_on()
+        {
             Err(GateClosed::NoLease)
         } else if state.scaled_down {
             Err(GateClosed::ScaledDown)

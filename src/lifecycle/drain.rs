@@ -11,7 +11,7 @@ const QUIET_PASSES: u32 = 3;
 
 #[derive(Debug, Default)]
 pub struct Drain {
-    state: Box<DrainState>,
+    pub(super) state: Box<DrainState>,
     /// Those that reached the Node.
     passes: u32,
     /// The kind of the latest report, and how many in a row were of that kind.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::{Place, Tags, Text};
+use crate::model::{Place, Sabotage, Tags, Text};
 
 /// The value of the annotation [`Intent::ANNOTATION`], as JSON. It also pins where the VM is looked
 /// for, so that an edit of the spec cannot send the search elsewhere.
@@ -44,6 +44,9 @@ impl Intent {
     /// The client token of this attempt. It must never change between releases: an upgrade in the
     /// middle of a create resends it.
     pub fn token(&self) -> Uuid {
+        if Sabotage::FreshTokens.is_on() {
+            return Uuid::from_u128(fastrand::u128(..));
+        }
         let name = format!("drover.io/create/{}/{}", self.uid, self.attempt);
         Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes())
     }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::Drain;
-use crate::model::{Tags, Text, Time};
+use crate::model::{Sabotage, Tags, Text, Time};
 use crate::node::LinkedNode;
 
 /// How long the cloud may keep a VM before its drained Nodes are looked at again.
@@ -55,6 +55,9 @@ impl Drains {
 
     /// With nothing stored, the limit counts from now: nothing shows that a pod was ever asked.
     pub fn start(&mut self, stored: Option<Time>, deleted: Option<Time>, now: Time) -> Time {
+        let stored = deleted
+            .filter(|_| Sabotage::DrainClockFromDeletion.is_on())
+            .or(stored);
         let stored = stored.filter(|_| !self.paused);
         // The API server's clock may be ahead.
         let start = stored.or(deleted.max(Some(now))).unwrap_or(now);
@@ -76,7 +79,9 @@ impl Drains {
     pub fn of(&mut self, node: &LinkedNode, dry_run: bool) -> &mut Drain {
         let current = &mut self.current;
         current.take_if(|drain| drain.node().uid != node.uid || drain.is_dry_run() != dry_run);
-        current.get_or_insert_with(|| Drain::new(node.reference(), dry_run))
+        let drain = current.get_or_insert_with(|| Drain::new(node.reference(), dry_run));
+        drain.state.spares_after = self.seen.filter(|_| Sabotage::LatePodsStay.is_on());
+        drain
     }
 
     pub fn finish(&mut self, node: &Text) {

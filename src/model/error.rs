@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Text;
+use super::{Sabotage, Text};
 
 pub type CloudResult<T> = Result<T, CloudError>;
 
@@ -77,11 +77,13 @@ impl CloudError {
     /// send of the same create.
     pub fn made_nothing(&self) -> bool {
         use ErrorClass::*;
-        self.origin == Origin::Preparation
-            || matches!(
-                self.class,
-                Throttled(_) | Busy | Capacity | Quota | Auth | InvalidConfig
-            )
+        match self.class {
+            _ if self.origin == Origin::Preparation => true,
+            Throttled(_) | Busy | Capacity | Quota | Auth | InvalidConfig => true,
+            OutcomeUnknown => Sabotage::SilenceIsRefusal.is_on(),
+            Unrecognised => Sabotage::UnknownCodeIsRefusal.is_on(),
+            _ => false,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::object::ROUNDING;
 use super::{Node, NodeRef};
-use crate::model::{Meta, ObjectKey, Text, Time};
+use crate::model::{Meta, ObjectKey, Sabotage, Text, Time};
 
 /// The grace period on an unreachable Node, whose kubelet will never confirm that a pod has ended.
 const UNREACHABLE_GRACE: Duration = Duration::from_secs(1);
@@ -51,6 +51,8 @@ pub struct DrainState {
     pub due: Option<Time>,
     /// Pods that the latest pass left because they came late, had returned or never ended.
     pub left: Vec<ObjectKey>,
+    /// Set only by [`Sabotage::LatePodsStay`].
+    pub spares_after: Option<Time>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -105,6 +107,8 @@ impl Pod {
         let deleted = self.meta.deleted?;
         Some(match self.waived_grace {
             _ if node.is_unreachable() => Time::EPOCH,
+            _ if Sabotage::FinishedPodsBlock.is_on() && self.finished => return None,
+            _ if Sabotage::StuckPodsBlock.is_on() => return None,
             Some(grace) => deleted + grace + SLACK,
             None if node.is_ready() => deleted + STUCK,
             None => deleted + SLACK,
@@ -121,19 +125,30 @@ impl DrainState {
         }
     }
 
+    /// Forgets what the passes so far have found.
+    pub fn begin_again(&mut self) {
+        *self = Self {
+            spares_after: self.spares_after,
+            ..Self::new(self.node.clone(), self.dry_run)
+        };
+    }
+
     pub fn note_eviction(&mut self, pod: &Pod, now: Time) {
         self.evicted.entry(pod.workload).or_insert(now);
     }
 
     /// It replaces a pod that was evicted, in spite of the cordon. Evicting it would bring the next.
     fn has_returned(&self, pod: &Pod) -> bool {
-        let evicted = self.evicted.get(&pod.workload);
+        let evicted = self
+            .evicted
+            .get(&pod.workload)
+            .or(self.spares_after.as_ref());
         !self.awaited.contains(&pod.meta.uid)
             && evicted.is_some_and(|evicted| pod.meta.created + ROUNDING > *evicted)
     }
 
     pub fn plan(&mut self, mut pods: Vec<Pod>, node: &Node, now: Time) -> DrainPlan {
-        pods.retain(|pod| !pod.finished);
+        pods.retain(|pod| !pod.finished || Sabotage::FinishedPodsBlock.is_on());
         pods.sort_by(|one, other| one.meta.key.cmp(&other.meta.key));
         let (staying, movable): (Vec<_>, Vec<_>) =
             (pods.into_iter()).partition(|pod| pod.bound_to_node || self.has_returned(pod));
@@ -164,7 +179,7 @@ impl DrainState {
                 true => DrainReport::Blocked(format!("pods have come: {}", name_pods(&self.left))),
                 false => DrainReport::Empty,
             }
-        } else if node.has_volumes && node.is_ready() {
+        } else if node.has_volumes && node.is_ready() && !Sabotage::NoVolumeWait.is_on() {
             DrainReport::Detaching {
                 may_stay: staying.iter().any(|pod| pod.has_claims),
             }

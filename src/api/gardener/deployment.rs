@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::api::{GardenerPolicy, Target};
-use crate::model::{Kubeconfig, Meta, Object, Parts, Resource};
+use crate::model::{Kubeconfig, Meta, Object, Parts, Resource, Sabotage};
 
 /// Where gardenlet mounts a shoot's kubeconfig.
 const SEED_MOUNTS: &str = "/var/run/secrets/gardener.cloud";
@@ -63,7 +63,7 @@ impl Switch {
     pub fn is_on(&mut self, deployment: Option<&Deployment>) -> bool {
         self.is_expected |= deployment.is_some();
         let runs = |it: &Deployment| it.replicas > 0 && it.meta.deleted.is_none();
-        deployment.map_or(!self.is_expected, runs)
+        deployment.map_or(!self.is_expected, runs) || Sabotage::IgnoreDeployment.is_on()
     }
 }
 

@@ -8,13 +8,14 @@ use super::claims::{ClaimStatus, Claims, Creator, Suspect};
 use super::site::{DeleteScope, Listed};
 use crate::api::Policy;
 use crate::fleet::brake::Brake;
-use crate::model::{Blocked, HashMap, HashSet, Text, Time};
+use crate::model::{Blocked, HashMap, HashSet, Sabotage, Text, Time};
 
 impl DeleteScope {
     fn covers(self, suspect: &Suspect) -> Verdict {
         match (self, suspect.maker, &suspect.second_of) {
             (_, Creator::AnotherInstallation, _) => Err(Kept::Anothers),
             (Self::Nothing, ..) => Err(Kept::ReportOnly),
+            _ if Sabotage::NoCollection.is_on() => Err(Kept::ReportOnly),
             (Self::Own, Creator::Unknown, _)
             | (Self::UnknownOrphans, Creator::Unknown, Some(_)) => Err(Kept::Unproven),
             _ => Ok(()),

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::fleet::brake::RELEASE_ANNOTATION;
 use crate::lifecycle::Intent;
-use crate::model::{Address, Event, Object, Text, Time, Write};
+use crate::model::{Address, Event, Object, Sabotage, Text, Time, Write};
 
 /// An object that stands for one VM.
 pub trait Managed: Object {
@@ -65,6 +66,9 @@ impl<'a, M: Managed> Patch<'a, M> {
 
     /// `None` removes it.
     pub fn annotate(&mut self, key: &str, value: Option<&str>) {
+        if Sabotage::ReleaseStays.is_on() && key == RELEASE_ANNOTATION {
+            return;
+        }
         self.set(&["metadata", "annotations", key], value);
     }
 

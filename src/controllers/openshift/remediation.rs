@@ -15,7 +15,7 @@ use crate::api::openshift::machine::Machine;
 use crate::fleet::health_check::{CheckSpec, Health, Reason, Remediation, Template};
 use crate::fleet::member::Member;
 use crate::k8s::{KubeApi, KubeError, Lane, ListParams};
-use crate::model::{HashSet, Holds, Meta, Object, ObjectKey, Parts, Text};
+use crate::model::{HashSet, Holds, Meta, Object, ObjectKey, Parts, Sabotage, Text};
 use crate::node::Node;
 use crate::telemetry::logs;
 
@@ -93,7 +93,8 @@ impl Target<Checks> {
         let (Health::Unhealthy(why), Some(how)) = (health, check.remediation_of(&machine)) else {
             return Ok(false);
         };
-        if why == Reason::NeverJoined && nodes.await?.iter().any(|node| live.may_run(node)) {
+        let may_have_joined = why == Reason::NeverJoined && !Sabotage::IgnoreStaleness.is_on();
+        if may_have_joined && nodes.await?.iter().any(|node| live.may_run(node)) {
             let joined = &mut self.state.borrow_mut().tracker.joined;
             joined.insert(meta.uid.clone(), context.now());
             return Ok(true);

@@ -28,7 +28,7 @@ use super::shared::Engine;
 use crate::api::{CloudOrder, Input, KubeRequest, Observed, Reconciler, Reply, Step};
 use crate::k8s::{Host, KubeError, Lane};
 use crate::lifecycle::UnknownOutcome;
-use crate::model::{Answer, Holds, Object, Related, Request, Scope, Time, Wait};
+use crate::model::{Answer, Holds, Object, Related, Request, Sabotage, Scope, Time, Wait};
 use crate::telemetry::debug_endpoint::{self, ActorState};
 use crate::telemetry::incumbents::{Operation, Queue};
 use crate::telemetry::logs;
@@ -70,6 +70,11 @@ impl<F: Reconciler> Handler<MachineMessage<F::Machine>> for MachineActor<F> {
                     return;
                 }
                 self.state.changed(self.engine.context.now());
+            }
+            MachineMessage::Reread | MachineMessage::Relisted
+                if Sabotage::IgnoreRestore.is_on() =>
+            {
+                return;
             }
             MachineMessage::Reread => self.state.outdate(),
             // After a restore of etcd, our own last write may be undone without any news of it.

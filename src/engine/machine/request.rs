@@ -10,7 +10,7 @@ use super::state::{Freshness, Open};
 use crate::api::Reconciler;
 use crate::engine::messages::{MachineMessage, OthersPatch};
 use crate::k8s::{KubeError, Lane};
-use crate::model::{Event, Object, Time, Write};
+use crate::model::{Event, Object, Sabotage, Time, Write};
 use crate::telemetry::logs;
 
 impl<F: Reconciler> MachineActor<F> {
@@ -32,7 +32,9 @@ impl<F: Reconciler> MachineActor<F> {
         let can_wait = is_new || self.reported.blocked.is_some();
         let lane = if can_wait { Lane::Intake } else { Lane::State };
         context.offload(to, async move {
-            write.require_version(version);
+            if !Sabotage::BlindWrites.is_on() {
+                write.require_version(version);
+            }
             let reply = cluster.patch(lane, &key, write.to_status, &write.patch);
             MachineMessage::<F::Machine>::Replied(Box::new(reply.await), write.events)
         });

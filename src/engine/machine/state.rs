@@ -2,7 +2,7 @@
 //! trusted. Pure.
 
 use crate::k8s::CONFIRMATION;
-use crate::model::{Backoff, Meta, Time};
+use crate::model::{Backoff, Meta, Sabotage, Time};
 
 /// How the actor's copy of the Machine stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -39,6 +39,7 @@ impl Takeover {
     /// Only work on a VM that comes or goes could be done twice.
     pub fn of(machine: &Meta, has_vm: bool, won_at: Option<Option<u64>>) -> Self {
         match won_at.filter(|_| machine.deleted.is_some() || !has_vm) {
+            _ if Sabotage::StaleTakeover.is_on() => Self::Clean,
             Some(None) => Self::Unknown,
             Some(Some(won_at)) if machine.version <= won_at => Self::MayHaveWritten,
             _ => Self::Clean,
@@ -99,7 +100,8 @@ impl State {
     }
 
     pub fn is_confirmed(&self, now: Time) -> bool {
-        now < self.confirmed_until && self.copy == Freshness::Current
+        let is_recent = now < self.confirmed_until || Sabotage::NoConfirmation.is_on();
+        is_recent && self.copy == Freshness::Current
     }
 
     /// Whether a request is called for, given whether the reconciler wants one.

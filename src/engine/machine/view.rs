@@ -11,7 +11,9 @@ use crate::api::{Absence, Lister, Reconciler};
 use crate::engine::shared::Engine;
 use crate::k8s::{Informer, Listing, Topic};
 use crate::lifecycle::{Neighbour, Neighbours};
-use crate::model::{Cloud, Instance, Meta, Object, ObjectKey, Related, Resource, Text, Time};
+use crate::model::{
+    Cloud, Instance, Meta, Object, ObjectKey, Related, Resource, Sabotage, Text, Time,
+};
 use crate::node::{LinkedNode, Node};
 
 /// It notes what the Machine reads, and whether it asks to drain.
@@ -64,6 +66,9 @@ impl<F: Reconciler> Lister for View<'_, F> {
         let Some(informer) = self.informer::<T>() else {
             return Absence::Loading;
         };
+        if Sabotage::NoNodeListing.is_on() && informer.is_synced() {
+            return Absence::Confirmed;
+        }
         let Some((topic, listing)) = self.engine.related.await_listing(&informer, since) else {
             return Absence::Confirmed;
         };

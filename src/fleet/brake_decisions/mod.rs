@@ -16,7 +16,7 @@ use self::suspect::Suspect;
 pub use self::suspect::{Answer, Suspicion, Terms};
 use super::brake::{Brake, Cause, Settings};
 use super::pool::{Peer, PoolStatus, Pools, Stage};
-use crate::model::{Shared, Text, Time, grouped};
+use crate::model::{Sabotage, Shared, Text, Time, grouped};
 
 #[derive(Default)]
 pub struct BrakeDecisions {
@@ -63,9 +63,10 @@ impl BrakeDecisions {
         &mut self,
         (uid, cause): (&Text, Cause),
         suspicion: Suspicion,
-        terms: Terms,
+        mut terms: Terms,
         now: Time,
     ) -> bool {
+        terms.exempt &= !Sabotage::NoExemptions.is_on();
         let (key, due) = ((uid.clone(), cause), suspicion == Suspicion::Due);
         let old = self.suspects.remove(&key);
         let withdraws = !due && old.as_ref().is_some_and(|old| old.due);
@@ -105,6 +106,9 @@ impl BrakeDecisions {
     /// namespace is answered from now on.
     pub fn restore(&mut self, namespace: &Text, ledger: &str) -> serde_json::Result<()> {
         let fleets = self.histories.entry(namespace.clone()).or_default();
+        if Sabotage::ForgetGrants.is_on() {
+            return Ok(());
+        }
         for (fleet, mut stored) in serde_json::from_str::<BTreeMap<Text, History>>(ledger)? {
             for (uid, at) in std::mem::take(&mut stored.grants) {
                 self.brake.count_grant(&fleet, &uid, at);

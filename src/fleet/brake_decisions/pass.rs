@@ -9,7 +9,7 @@ use super::suspect::{Answer, Suspect, Terms};
 use super::trial::{Timing, Trial};
 use crate::fleet::brake::{Brake, Cause, Hold, Settings};
 use crate::fleet::pool::{Peer, PoolStatus, Pools, Stage, Watermark};
-use crate::model::{Backoff, Text, Time};
+use crate::model::{Backoff, Sabotage, Text, Time};
 
 /// As for a container that keeps crashing.
 const BACKOFF: Backoff = Backoff {
@@ -115,6 +115,9 @@ impl Pass<'_> {
 
     /// Begins a trial with this Machine, if every other trial allows it.
     fn begin_trial(&mut self, machine: &Peer<'_>, cause: Cause, calm: Duration) -> bool {
+        if Sabotage::BrakeHoldsAll.is_on() || Sabotage::NoExemptions.is_on() {
+            return false;
+        }
         let (own, timing) = (&machine.status.pool, self.timing(calm));
         let admits = |(name, trial): (&Text, &Trial)| match name == own {
             true => trial.admits(machine, timing),

@@ -9,7 +9,7 @@ use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::{Ownership, ownership};
 use crate::model::{
     Answer, Blocked, Change, CloudError, ErrorClass, Instance, InstanceId, Lookup, LookupKind,
-    Origin, Outcome, Power, Request, Scope, Sighting, Text, Time, Verb,
+    Origin, Outcome, Power, Request, Sabotage, Scope, Sighting, Text, Time, Verb,
 };
 
 const MISMATCH_NOTE: &str = " (a create from before the spec or user data changed may have made \
@@ -87,6 +87,9 @@ impl Vm {
                 .instances
                 .retain(|vm| vm.power != Power::Failed || !is_deleted(vm));
         }
+        if Sabotage::NoLook.is_on() {
+            (sighting.instances).retain(|vm| vm.uid_tag.is_some() || lookup.ids.contains(&vm.id));
+        }
         self.current = CurrentAccount::Known(sighting.account.clone());
         let is_sweep = matches!(lookup.way, LookupKind::Sweep(_));
         let whose = |instance: &Instance| ownership(&subject.owner, instance, subject.neighbours);
@@ -120,6 +123,9 @@ impl Vm {
         self.name_taken = others.iter().any(|each| each.holds_name_of(&subject.owner));
         self.looked = self.looked.max(Some(as_of));
         match lookup.way {
+            LookupKind::Sweep(_) if Sabotage::SweepProvesAbsence.is_on() => {
+                unseen.for_each(|id| self.lost(id, as_of, subject));
+            }
             LookupKind::Sweep(_) => {
                 self.leads
                     .extend(unseen.filter(|id| !is_in(&others, id)).cloned());
@@ -160,7 +166,7 @@ impl Vm {
     /// Whether finding nothing means anything. A key for another account also finds nothing.
     fn believes(&self, sighting: &Sighting, subject: &Subject<'_>) -> bool {
         match self.known_home(subject) {
-            _ if self.is_untouched(subject) => true,
+            _ if self.is_untouched(subject) || Sabotage::AnyAccount.is_on() => true,
             Some(home) => *home == sighting.account,
             None => {
                 let is_named = |scope: &Scope| scope.place.project == sighting.account;
@@ -253,7 +259,8 @@ impl Vm {
             self.token = Token::Collided;
         }
         // A refusal says nothing of an earlier send whose outcome is still unknown.
-        let is_settled = self.is_certain();
+        let is_settled =
+            self.is_certain() || (Sabotage::RefusalSettlesResend.is_on() && error.made_nothing());
         if is_settled {
             self.outstanding = Outstanding::None;
         } else {
@@ -264,6 +271,9 @@ impl Vm {
         let is_passing = matches!(error.class, Throttled(_) | Busy | Auth);
         let is_spent = match error.origin {
             Origin::Preparation => false,
+            Origin::Call if Sabotage::MismatchWaits.is_on() && error.class == TokenMismatch => {
+                false
+            }
             Origin::Call => is_settled && !(is_passing && self.token != Token::Clear),
             // A cloud that has operations never gives a name out twice.
             Origin::Operation => true,

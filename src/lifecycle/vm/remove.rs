@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Next, Presence, Removal, Vm};
 use crate::lifecycle::Subject;
 use crate::model::{
-    Blocked, Change, ErrorClass, Instance, InstanceId, LookupKind, Power, Request, Time,
+    Blocked, Change, ErrorClass, Instance, InstanceId, LookupKind, Power, Request, Sabotage, Time,
 };
 
 impl Vm {
@@ -133,6 +133,9 @@ impl Vm {
     /// For the stored VM, unless it is in sight or its name has passed to another's.
     fn next_leave(&self, subject: &Subject<'_>) -> Option<Request> {
         let id = subject.stored_id.as_ref()?;
+        if Sabotage::StayInPools.is_on() {
+            return None;
+        }
         if self.foreign.is_some() || self.found.iter().any(|each| each.id == *id) {
             return None;
         }

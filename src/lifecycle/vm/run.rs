@@ -7,7 +7,8 @@ use super::states::{Outstanding, Token};
 use super::{LaunchArgs, Next, Plan, Presence, Vm};
 use crate::lifecycle::{Intent, Subject};
 use crate::model::{
-    Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Resend, Tags, Time,
+    Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Resend, Sabotage, Tags,
+    Time,
 };
 
 impl Vm {
@@ -61,6 +62,7 @@ impl Vm {
     pub fn has_joined(&self, instance: &Instance, subject: &Subject<'_>) -> bool {
         let mut joins = subject.groups.iter().cloned().map(Change::Join);
         joins.all(|join| self.done_at(&instance.id, &join).is_some())
+            || Sabotage::ReadyBeforeJoin.is_on()
     }
 
     /// Removes a VM that never ran, to make way for another attempt.
@@ -223,9 +225,14 @@ impl Vm {
         };
         let account = self.current.account().cloned();
         let is_current = |it: &&Intent| it.attempt == attempt && it.account == account;
-        match subject.intent.filter(is_current) {
+        let unstored = Sabotage::UnstoredIntent.is_on().then(|| Intent {
+            uid: subject.owner.uid.clone(),
+            attempt,
+            ..Intent::default()
+        });
+        match subject.intent.filter(is_current).or(unstored.as_ref()) {
             None => Next::Store(attempt),
-            Some(_) if !plan.may_create => Next::Idle,
+            Some(_) if !plan.may_create && unstored.is_none() => Next::Idle,
             Some(intent) => {
                 self.home = account;
                 Next::Ask(Request::Create(Arc::new(Launch {

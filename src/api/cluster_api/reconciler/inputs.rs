@@ -8,7 +8,8 @@ use crate::api::cluster_api::{Infra, InfraMachine, Provider, Role};
 use crate::api::{Lister, Managed, Observed, Related, Unready};
 use crate::lifecycle::{History, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, LaunchSpec, Object, ObjectKey, Place, Scope, SecretObject, Shared, Text, Time,
+    Blocked, LaunchSpec, Object, ObjectKey, Place, Sabotage, Scope, SecretObject, Shared, Text,
+    Time,
 };
 
 const BOOTSTRAP_KEY: &str = "value";
@@ -43,6 +44,7 @@ impl<'a, const BETA: u8> Inputs<'a, BETA> {
         let (stored_place, stored_id) = Infra::parse_provider_id(&own.provider_id).unzip();
         let intent = own.intent().filter(|intent| intent.attempt > 0);
         let pinned = stored_place.or_else(|| intent?.place.clone());
+        let pinned = pinned.filter(|_| !Sabotage::SpecOutranks.is_on());
         let place = pinned.map_or_else(|| place(&machine, &infrastructure), Ok);
         let role = role(&machine, &infrastructure);
         let group = place.as_ref().ok().filter(|_| role.control_plane);

@@ -11,7 +11,8 @@ use crate::api::gardener::token::{fill_in, wants_token};
 use crate::api::{Lister, Managed, Observed, Related, Target, Unready};
 use crate::lifecycle::{Goal, History, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Fault, Instance, InstanceId, Naming, ObjectKey, Scope, SecretObject, Sensitive, Text,
+    Blocked, Fault, Instance, InstanceId, Naming, ObjectKey, Sabotage, Scope, SecretObject,
+    Sensitive, Text,
 };
 
 pub type At<'a, W> = Observed<'a, Machine, W>;
@@ -78,6 +79,7 @@ impl<'a> Inputs<'a> {
 
         let (stored_place, stored_id) = parse_provider_id(&machine.provider_id).unzip();
         let pinned = stored_place.or_else(|| machine.intent()?.place.clone());
+        let pinned = pinned.filter(|_| !Sabotage::SpecOutranks.is_on());
         let place = pinned.or_else(|| driven.place.clone());
         let stranded = !machine.is_provisioned() && driven.launch.is_ok() && place != driven.place;
 

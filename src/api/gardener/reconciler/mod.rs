@@ -32,7 +32,7 @@ use super::provider::parse_provider_id;
 use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Suspicion, Unready};
 use crate::fleet::brake::Cause;
 use crate::lifecycle::{Intent, Orders, ProvisionState, Provisioner};
-use crate::model::{InstanceId, Place, Tags, Time};
+use crate::model::{InstanceId, Place, Sabotage, Tags, Time};
 
 const SOURCE: &str = "machine-controller";
 const MIGRATION: Duration = Duration::from_mins(10);
@@ -177,7 +177,7 @@ impl<W: Lister> Reconcile<'_, W> {
     }
 
     fn add_finalizer(&mut self, intent: Option<Intent>) {
-        if !self.is_migrating {
+        if !self.is_migrating || Sabotage::IgnoreDeployment.is_on() {
             self.patch.add_finalizer(intent);
         }
     }

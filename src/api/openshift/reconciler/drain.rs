@@ -8,7 +8,7 @@ use crate::api::Lister;
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{DRAINED, Hook, SKIP_DRAIN_ANNOTATION};
 use crate::lifecycle::{Drain, DrainStep, Drains};
-use crate::model::{Blocked, Event, Time};
+use crate::model::{Blocked, Event, Sabotage, Time};
 use crate::node::{LinkedNode, Node};
 
 const FINISHED: (&str, &str) = ("DrainSucceeded", "Drain finished successfully");
@@ -28,7 +28,9 @@ impl<W: Lister> Reconcile<'_, W> {
         let mut nodes = lister.nodes_at_stake(&found.unwrap_or_default());
         let had_none = nodes.is_empty();
         nodes.retain(|node| !drains.is_done(&node.uid));
-        if machine.skips_drain() || (had_none && !self.status.has_node()) {
+        let is_nodeless = (had_none && !self.status.has_node())
+            || (Sabotage::UnlinkedSkipsDrain.is_on() && machine.status.node_ref.is_none());
+        if machine.skips_drain() || is_nodeless {
             for LinkedNode { name, uid, .. } in nodes {
                 drains.finish(&uid);
                 let note = format!("Node {name} goes undrained, as {SKIP_DRAIN_ANNOTATION} asks");

@@ -8,8 +8,8 @@ use crate::api::openshift::provider::ProviderSpec;
 use crate::api::{Lister, Managed, Observed, Related, Unready};
 use crate::lifecycle::{History, Intent, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Scope, Secret, SecretObject, Shared,
-    Text, Time, Verb,
+    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Sabotage, Scope, Secret, SecretObject,
+    Shared, Text, Time, Verb,
 };
 
 pub type At<'a, W> = Observed<'a, Machine, W>;
@@ -29,7 +29,10 @@ impl<'a> Inputs<'a> {
     pub fn of<W: Lister>(at: &At<'a, W>) -> Option<Self> {
         let machine = at.machine;
         let provider: &ProviderSpec = machine.provider.as_ref()?;
-        let (place, stored_id) = machine.whereabouts();
+        let (mut place, stored_id) = machine.whereabouts();
+        if Sabotage::SpecOutranks.is_on() {
+            place = provider.place.clone().or(place);
+        }
         let faults = provider.launch.as_ref().err();
         let pinned = faults.and_then(|_| machine.intent()?.credentials.as_ref());
         let is_missing = |name: &Text| {
