@@ -15,6 +15,7 @@ mod bad_specs;
 mod blind;
 mod brake;
 mod cluster_api;
+mod conformance;
 mod control_plane;
 mod controls;
 mod credentials;

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 
 pub use drover::sim::objects::{Objects, condition, text};
 pub use pairs::{GARDENER, OPENSHIFT, PAIRS, Pair, WITH_NODES, on_each};
-pub use plane::{Crds, own_plane};
+pub use plane::{Crds, next_name, own_plane, shared};
 pub use world::{REFRESH, Setup, Target, World};
 
 /// Only a failing test waits this long.
