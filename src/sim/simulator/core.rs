@@ -12,7 +12,6 @@ use tokio::task::JoinSet;
 use tokio::time::timeout_at;
 
 use super::calls::{Call, Count, Outcome, Record, Refusal};
-use super::descriptor::Spot;
 use super::faults::{Dialect, Fault, FaultRates, Script};
 use super::limiter::{Limit, Limiter};
 use super::permissions::Permissions;
@@ -34,6 +33,14 @@ pub struct Settings {
     pub longest_hang: Duration,
     /// Count calls without logging them, so that a long run does not grow.
     pub counts_only: bool,
+}
+
+/// How the cloud takes a spot VM back.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub notice: Duration,
+    /// What it then does to the VM with this ID.
+    pub end: fn(&mut Store, &str) -> bool,
 }
 
 /// A handle on one simulated cloud. Clones share it.

@@ -2,11 +2,10 @@
 //! here has a default, so the compiler lists what a new cloud lacks.
 
 use std::io;
-use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Settings, Simulator, Store, Vm};
+use super::{Settings, Simulator, Spot, Vm};
 use crate::model::{Cloud, Instance, Text};
 
 /// The names of the Secrets that the sample Machines refer to.
@@ -36,14 +35,6 @@ pub struct Descriptor {
     pub openshift: OpenshiftSamples,
     pub gardener: GardenerSamples,
     pub behaviour: Behaviour,
-}
-
-/// How the cloud takes a spot VM back.
-#[derive(Clone, Copy)]
-pub struct Spot {
-    pub notice: Duration,
-    /// What it then does to the VM with this ID.
-    pub end: fn(&mut Store, &str) -> bool,
 }
 
 pub struct OpenshiftSamples {

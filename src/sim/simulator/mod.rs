@@ -17,7 +17,7 @@ mod tests;
 mod vm;
 
 pub use self::calls::{Call, Count, Outcome, Refusal};
-pub use self::core::{Core, Settings};
+pub use self::core::{Core, Settings, Spot};
 pub use self::descriptor::Descriptor;
 pub use self::faults::{Dialect, Fault, FaultRates, Gate};
 pub use self::limiter::Limit;

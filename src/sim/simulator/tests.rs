@@ -6,7 +6,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::descriptor::Spot;
 use super::*;
 
 const MINUTE: Duration = Duration::from_mins(1);

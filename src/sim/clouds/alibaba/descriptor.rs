@@ -7,9 +7,9 @@ use super::{Ecs, metadata};
 use crate::providers::alibaba::spec::{CLOUD, UID_TAG};
 use crate::sim::simulator::descriptor::{
     Behaviour, CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples,
-    OpenshiftStatus, ProviderSpec, Spot, USER_DATA,
+    OpenshiftStatus, ProviderSpec, USER_DATA,
 };
-use crate::sim::simulator::{Store, Vm};
+use crate::sim::simulator::{Spot, Store, Vm};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
     cloud: CLOUD,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::defaults::*;
 use super::service::{Service, calls};
-use super::{AccessKey, DESCRIPTOR, Options, permissions};
+use super::{AccessKey, Options, permissions};
 use crate::api::Api;
 use crate::sim::simulator::descriptor::CLUSTER;
 use crate::sim::simulator::{
@@ -92,7 +92,7 @@ impl Simulator for Ecs {
         let key = stranger();
         self.add_key(key.clone());
         match api {
-            Api::Openshift => json!({ DESCRIPTOR.openshift.credentials_key: key.credentials() }),
+            Api::Openshift => json!({ "credentials": key.credentials() }),
             Api::Gardener => json!({ "accessKeyID": key.id, "accessKeySecret": key.secret }),
             Api::ClusterApi => Value::Null,
         }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::identity::TIME_FORMAT;
-use super::signature::header;
+use super::parameters::header;
 use super::{REGION, ROLE};
 use crate::sim::simulator::{Call, Core, Refusal, Request, Response, Store, Vm};
 use crate::system;

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::signature::header;
 use crate::sim::simulator::{Refusal, Request};
 
 /// A string is an object that has been written as JSON already.
@@ -148,6 +147,10 @@ impl Parameters {
             Ok(tags)
         }
     }
+}
+
+pub fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
+    request.headers().get(name)?.to_str().ok()
 }
 
 pub fn has_tags(tags: &BTreeMap<String, String>, filters: &[TagFilter]) -> bool {

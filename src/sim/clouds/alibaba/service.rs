@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::identity::{Keys, caller_identity};
-use super::parameters::{Answer, Parameters, invalid};
-use super::signature::{Claim, header};
+use super::parameters::{Answer, Parameters, header, invalid};
+use super::signature::Claim;
 use super::{
     ACCOUNT, AccessKey, KEY_ID, KEY_SECRET, Options, catalog, change, describe, metadata,
     permissions, run,

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::{digest, hmac};
 
-use super::parameters::Parameters;
+use super::parameters::{Parameters, header};
 use crate::sim::simulator::{Refusal, Request};
 
 const V3: &str = "ACS3-HMAC-SHA256";
@@ -140,10 +140,6 @@ impl<'a> Claim<'a> {
             ),
         })
     }
-}
-
-pub fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
-    request.headers().get(name)?.to_str().ok()
 }
 
 fn canonical_query(parameters: &Parameters, without: Option<&str>) -> String {

@@ -10,9 +10,9 @@ use crate::providers::gcp::manifest;
 use crate::providers::gcp::spec::{CLOUD, UID_LABEL};
 use crate::sim::simulator::descriptor::{
     Behaviour, CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples,
-    OpenshiftStatus, ProviderSpec, Spot, USER_DATA,
+    OpenshiftStatus, ProviderSpec, USER_DATA,
 };
-use crate::sim::simulator::{Simulator, Store, Vm};
+use crate::sim::simulator::{Simulator, Spot, Store, Vm};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
     cloud: CLOUD,
