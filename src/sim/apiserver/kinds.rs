@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::defaults::Defaults;
 use super::json::{at, items, text};
+use super::schema::Schema;
 
 const NAMESPACED: u8 = 1;
 const STATUS: u8 = 1 << 1;
@@ -46,7 +46,7 @@ pub struct Kind {
     pub has_status: bool,
     pub has_generation: bool,
     pub scale: Option<ScalePaths>,
-    pub defaults: Defaults,
+    pub schema: Schema,
 }
 
 pub struct ScalePaths {
@@ -84,7 +84,7 @@ impl Kind {
                 actual: path("statusReplicasPath"),
                 selector: path("labelSelectorPath"),
             }),
-            defaults: Defaults::of(at(version, "schema.openAPIV3Schema")),
+            schema: Schema::of_resource(at(version, "schema.openAPIV3Schema")),
             ..Self::new(collection, &api_version, name, plural)
         }
     }

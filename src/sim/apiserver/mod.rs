@@ -1,7 +1,7 @@
 //! A Kubernetes API server in memory, for a paused clock or a real one.
 //!
 //! `tests/it/conformance` holds it to the answers of kube-apiserver. From a CRD it takes the names,
-//! scope, served versions, subresources and defaults. It neither prunes nor validates by a schema,
+//! scope, served versions, subresources, defaults and what to prune. It validates by no schema,
 //! and runs no webhooks, so what depends on those is tested on the real server. It drops every
 //! null, keeps no `managedFields`, and gives built-in kinds only the defaults that drover reads.
 //! As in [`envtest`], no controller runs: nothing collects garbage or writes a budget's status.
@@ -9,7 +9,6 @@
 
 mod built_in;
 mod call;
-mod defaults;
 mod delete;
 mod filter;
 mod json;
@@ -20,6 +19,7 @@ mod patch;
 mod pods;
 mod rbac;
 mod refusal;
+mod schema;
 mod state;
 mod store;
 mod stored;
@@ -246,6 +246,11 @@ impl ApiServer {
     /// A user may do everything until its first grant, and then what its grants allow.
     pub fn grant(&self, user: &str, rules: &[PolicyRule]) {
         self.state.lock().rbac.grant(user, rules);
+    }
+
+    /// Takes back all of its grants. Open watches go on.
+    pub fn revoke(&self, user: &str) {
+        self.state.lock().rbac.revoke(user);
     }
 
     /// Overrides the grants. A subresource is named as in a rule: `pods/eviction`. Open watches go on.

@@ -31,6 +31,10 @@ impl Rbac {
             .extend_from_slice(rules);
     }
 
+    pub fn revoke(&mut self, user: &str) {
+        self.0.entry(user.into()).or_default().rules = Some(Vec::new());
+    }
+
     pub fn forbid(&mut self, user: &str, verb: &str, resource: &str, forbidden: bool) {
         let all = &mut self.0.entry(user.into()).or_default().forbidden;
         all.retain(|it| it.0 != verb || it.1 != resource);

@@ -197,7 +197,7 @@ fn check_name(target: Target, object: &Value) -> Result<()> {
     }
 }
 
-/// What is left of an object once the server has read it and applied the defaults.
+/// What is left of an object once the server has read it, pruned it and applied the defaults.
 fn decode(target: Target, object: &mut Value) -> Result<()> {
     let kind = target.kind;
     drop_nulls(object);
@@ -221,7 +221,7 @@ fn decode(target: Target, object: &mut Value) -> Result<()> {
         }
     }
     drop_empty(object, "metadata");
-    kind.defaults.apply(object);
+    kind.schema.apply(object);
     built_in::apply_defaults(kind, object);
     Ok(())
 }

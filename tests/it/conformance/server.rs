@@ -46,6 +46,7 @@ const CRDS: &str = "
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 replicas: { type: integer, default: 1 }
+                ports: { type: object, additionalProperties: { type: object, properties: { number: { type: integer } } } }
                 disks: { type: array, items: { type: object, properties: { size: { type: integer, default: 10 } } } }
     - { name: v2, served: true, storage: false, schema: *schema }
     - { name: v3, served: false, storage: false, schema: *schema }

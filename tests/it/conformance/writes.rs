@@ -29,6 +29,24 @@ async fn a_create_fills_in_metadata_and_defaults_and_drops_the_status() {
 }
 
 #[tokio::test]
+async fn a_field_that_the_schema_lacks_is_pruned_unless_its_parent_keeps_any() {
+    on_both(async |api| {
+        let spec = |extra: Value| {
+            let (disk, port) = (json!({ "size": 5 }), json!({ "number": 80 }));
+            let (disk, port) = (with(disk, extra.clone()), with(port, extra));
+            json!({ "size": "s", "replicas": 1, "any": { "a": 1 }, "disks": [disk], "ports": { "web": port } })
+        };
+        let sent = json!({ "unknown": 1, "spec": spec(json!({ "unknown": 1 })) });
+        let made = api.create(WIDGETS, with(widget("a"), sent.clone())).await;
+        assert_eq!((made.get("unknown"), &made["spec"]), (None, &spec(json!({}))));
+
+        let again = api.ask("MERGE", &format!("{WIDGETS}/a"), sent).await;
+        assert_eq!(again.is(200), made, "a write of pruned fields is no change");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_create_is_refused_for_a_bad_name_namespace_or_version() {
     on_both(async |api| {
         api.create(WIDGETS, widget("a")).await;
