@@ -6,12 +6,12 @@ use drover::sim::process::{Process, Scratch};
 use kube::api::{Api, PostParams};
 use serde_json::{Value, json};
 
-use crate::support::{Objects, Setup, World, drover, eventually, text};
+use crate::support::{Setup, World, drover, eventually, text};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// Makes a ServiceAccount that may do as `rules` say, and returns a token of it.
-pub async fn account(world: &World, name: &str, rules: Value) -> String {
+async fn account(world: &World, name: &str, rules: Value) -> String {
     let (name, namespace) = (world.name(name), &world.namespace);
     let metadata = json!({"name": name});
     let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": namespace}]);
@@ -31,12 +31,8 @@ pub async fn account(world: &World, name: &str, rules: Value) -> String {
     text(&issued, "/status/token").to_owned()
 }
 
-pub fn roles(world: &World) -> Objects {
-    Objects::new(&world.client, RBAC, "ClusterRole", None)
-}
-
 /// The status and the body; 0 if there is no reply.
-pub async fn get(url: &str, token: Option<&str>) -> (u16, String) {
+async fn get(url: &str, token: Option<&str>) -> (u16, String) {
     #[expect(deprecated, reason = "ring is the provider that drover is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder().no_proxy();
@@ -53,7 +49,7 @@ pub async fn get(url: &str, token: Option<&str>) -> (u16, String) {
 
 #[tokio::test]
 async fn off_loopback_the_api_server_says_who_may_read_each_route() {
-    let world = World::prepare(Setup::default()).await;
+    let world = World::prepare(Setup::default().real()).await;
     let reads = |path: &str| json!([{"nonResourceURLs": [path], "verbs": ["get"]}]);
     let nobody = account(&world, "nobody", json!([])).await;
     let scraper = account(&world, "scraper", reads("/metrics")).await;
@@ -68,7 +64,7 @@ async fn off_loopback_the_api_server_says_who_may_read_each_route() {
     let process = Process::spawn(drover(), &scratch.path("log"), |command| {
         let command = command.args(["run", "--config"]).arg(&config).env_clear();
         command
-            .env("KUBECONFIG", &world.kubeconfig)
+            .env("KUBECONFIG", world.kubeconfig())
             .env("RUST_LOG", "trace")
     });
     let process = process.unwrap();
@@ -118,7 +114,7 @@ async fn off_loopback_the_api_server_says_who_may_read_each_route() {
         let mut command = tokio::process::Command::new(drover());
         let command = command.args(["explain", &machine, "--no-cloud", "-o", "json", "--config"]);
         let command = command.arg(&config).args(more).env_clear();
-        let login = world.plane.kubeconfig(ADMIN, &world.namespace).unwrap();
+        let login = world.plane().kubeconfig(ADMIN, &world.namespace).unwrap();
         let output = command.env("KUBECONFIG", login).output().await.unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };

@@ -37,7 +37,7 @@ async fn each_fails_alone_and_can_be_deleted(cases: &[(&str, Value, &str)]) {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_malformed_field_is_named() {
     each_fails_alone_and_can_be_deleted(&[
         ("instanceType", Value::Null, "instanceType"),
@@ -48,7 +48,7 @@ async fn a_malformed_field_is_named() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_value_that_the_cloud_does_not_have_is_named() {
     let tagged = json!({ "type": "Tags", "tags": [{ "Key": "Name", "Value": "no-such-tag" }] });
     each_fails_alone_and_can_be_deleted(&[
@@ -69,7 +69,7 @@ async fn a_value_that_the_cloud_does_not_have_is_named() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_spec_broken_later_neither_fails_the_machine_nor_misdirects_its_deletion() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -92,7 +92,7 @@ async fn a_spec_broken_later_neither_fails_the_machine_nor_misdirects_its_deleti
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_without_a_cluster_label_waits_for_one() {
     let world = World::start().await;
     let label = "machine.openshift.io/cluster-api-cluster";

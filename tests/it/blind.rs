@@ -7,13 +7,7 @@ use drover::sim::fleet::Stage;
 use drover::sim::process::Scratch;
 use serde_json::json;
 
-use crate::access::{account, get, roles};
-use crate::support::{Setup, World};
-
-async fn probe(world: &World, path: &str) -> u16 {
-    let url = world.controller().metrics_url().replace("/metrics", path);
-    get(&url, None).await.0
-}
+use crate::support::{Plane, Setup, World};
 
 /// Waits until exactly these kinds' watches are stale, and readiness says so.
 async fn reports(world: &World, expected: &[&str]) {
@@ -24,23 +18,18 @@ async fn reports(world: &World, expected: &[&str]) {
             .filter(|it| it.value > 0.0);
         let mut stale = Vec::from_iter(stale.map(|it| it.label("resource")));
         stale.sort_unstable();
-        let ready = probe(world, "/readyz").await == 200;
+        let ready = world.is_ready().await;
         (stale == expected && ready == expected.is_empty()).then_some(())
     };
     world.until(&format!("{expected:?} are stale"), is_so).await;
-    assert_eq!(probe(world, "/healthz").await, 200);
+    assert!(world.is_alive().await);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_withdrawn_permission_to_list_and_watch_is_reported_until_it_returns() {
-    let mut world = World::prepare(Setup::default()).await;
+    let world = World::prepare(Setup::default()).await;
     let all = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
-    let token = account(&world, "drover", all.clone()).await;
-    let (scratch, login) = (
-        Scratch::new().unwrap(),
-        world.plane.kubeconfig_text(&token, &world.namespace),
-    );
-    world.kubeconfig = scratch.write("kubeconfig", login).unwrap();
+    world.grant(&all);
     world.start_controller();
     world.add_running_machine("a").await;
     reports(&world, &[]).await;
@@ -55,18 +44,17 @@ async fn a_withdrawn_permission_to_list_and_watch_is_reported_until_it_returns()
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "create", "patch", "delete"]},
         {"apiGroups": ["*"], "resources": others, "verbs": ["*"]},
     ]);
-    let (roles, role) = (roles(&world), world.name("drover"));
-    roles.patch(&role, &json!({"rules": fewer})).await.unwrap();
+    world.grant(&fewer);
     reports(&world, &["machines", "nodes"]).await;
     world.until_logged("cannot watch nodes").await;
 
     let missed = world.add_machine("b").await;
-    roles.patch(&role, &json!({"rules": all})).await.unwrap();
+    world.grant(&all);
     reports(&world, &[]).await;
     world.reaches(&missed, Stage::Running).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_watch_that_is_silently_late_is_reported_and_overtaken_by_a_listing() {
     let setup = Setup {
         watch_delay: Some(Duration::from_hours(1)),
@@ -78,7 +66,7 @@ async fn a_watch_that_is_silently_late_is_reported_and_overtaken_by_a_listing() 
     world
         .until_logged("cannot watch machines, and will keep trying: its events come late")
         .await;
-    let is_unready = async || (probe(&world, "/readyz").await == 503).then_some(());
+    let is_unready = async || (!world.is_ready().await).then_some(());
     world.until("it is not ready", is_unready).await;
     world
         .until_true("the VM is made", || world.cloud().ever_made() == 1)
@@ -88,13 +76,13 @@ async fn a_watch_that_is_silently_late_is_reported_and_overtaken_by_a_listing() 
 #[tokio::test]
 async fn after_etcd_is_restored_drover_works_from_what_it_now_holds() {
     let setup = Setup {
-        own_plane: true,
+        plane: Plane::Own,
         ..Setup::default()
     };
     let (world, scratch) = (World::start_with(setup).await, Scratch::new().unwrap());
     let kept = world.add_running_machine("kept").await;
     let backup = scratch.path("backup");
-    let back_up = world.plane.with_etcd_stopped(|data| {
+    let back_up = world.plane().with_etcd_stopped(|data| {
         let copy = Command::new("cp").arg("-R").arg(data).arg(&backup).status();
         assert!(copy.unwrap().success());
     });
@@ -104,7 +92,7 @@ async fn after_etcd_is_restored_drover_works_from_what_it_now_holds() {
         let edit = json!({"metadata": {"annotations": {"edit": number.to_string()}}});
         world.machines().patch(&kept, &edit).await.unwrap();
     }
-    let restore = world.plane.with_etcd_stopped(|data| {
+    let restore = world.plane().with_etcd_stopped(|data| {
         std::fs::remove_dir_all(data).unwrap();
         std::fs::rename(&backup, data).unwrap();
     });

@@ -1,12 +1,10 @@
 //! The brake protects a fleet and never strands it.
 
 use drover::sim::fleet::{Api, Stage};
-use drover::sim::process::Scratch;
 use drover::sim::simulator::{Fault, VmState};
 use serde_json::{Value, json};
 use toml::toml;
 
-use crate::access::{account, roles};
 use crate::health_check::{RELEASE, add_check, checks, fleet, silence, until_check, until_held};
 use crate::machine_set::{add_set, machine_writes, scale};
 use crate::support::{PAIRS, Setup, World, name, on_each, provider_spec, says, verdict};
@@ -23,7 +21,7 @@ async fn names(world: &World) -> Vec<String> {
     machines.iter().map(|it| name(it).to_owned()).collect()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_health_check_heals_a_real_loss_one_at_a_time_once_the_cloud_answers() {
     let world = World::start().await;
     let machines = fleet(&world, 6).await;
@@ -67,7 +65,7 @@ async fn a_health_check_heals_a_real_loss_one_at_a_time_once_the_cloud_answers()
 }
 
 /// The test plays the MachineSet. Gardener loses Nodes, and the others VMs.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn machines_fail_one_at_a_time_each_when_the_last_ones_replacement_runs() {
     on_each([PAIRS[1], PAIRS[2], PAIRS[3], PAIRS[4]], async |pair| {
         let config = toml! { [gardener] health_timeout = "2s" };
@@ -109,7 +107,7 @@ async fn machines_fail_one_at_a_time_each_when_the_last_ones_replacement_runs() 
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_broken_template_and_spot_vms_cost_no_budget_and_the_log_names_the_cause() {
     let world = PAIRS[1].world().await;
     let machines = fleet(&world, 2).await;
@@ -150,7 +148,7 @@ async fn a_broken_template_and_spot_vms_cost_no_budget_and_the_log_names_the_cau
     assert!(!world.controller().log().contains("fleet brake"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn gardener_asks_the_cloud_whether_a_silent_spot_vm_was_taken_back() {
     let config = toml! { brake.min_machines = 0 [gardener] health_timeout = "2s" };
     let world = PAIRS[3].world_with(config).await;
@@ -166,9 +164,9 @@ async fn gardener_asks_the_cloud_whether_a_silent_spot_vm_was_taken_back() {
 }
 
 /// The role is also one that has no access to the brake's ConfigMap.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_stale_watch_stops_remediation_and_scale_down_and_a_refused_ledger_does_not() {
-    let mut world = World::prepare(Setup::default()).await;
+    let world = World::prepare(Setup::default()).await;
     let role = |on_nodes: &[&str]| {
         let groups = ["machine.openshift.io", "config.openshift.io"];
         json!([
@@ -177,14 +175,8 @@ async fn a_stale_watch_stops_remediation_and_scale_down_and_a_refused_ledger_doe
             {"apiGroups": [""], "resources": ["nodes"], "verbs": on_nodes},
         ])
     };
-    let token = account(&world, "drover", role(&["*"])).await;
-    let scratch = Scratch::new().unwrap();
-    let login = world.plane.kubeconfig_text(&token, &world.namespace);
-    world.kubeconfig = scratch.write("kubeconfig", login).unwrap();
-    let allow = async |verbs| {
-        let (name, rules) = (world.name("drover"), json!({"rules": role(verbs)}));
-        roles(&world).patch(&name, &rules).await.unwrap();
-    };
+    let allow = |verbs| world.grant(&role(verbs));
+    allow(&["*"]);
     world.start_controller();
     let silent = fleet(&world, 1).await;
     let surplus = add_set(&world, "surplus", 1, |_| {}).await;
@@ -198,7 +190,7 @@ async fn a_stale_watch_stops_remediation_and_scale_down_and_a_refused_ledger_doe
     let has_seen = |check: &Value| check["status"]["currentHealthy"] == 1;
     until_check(&world, "it has seen the silence", has_seen).await;
 
-    allow(&["get", "patch", "delete"]).await;
+    allow(&["get", "patch", "delete"]);
     world.until_logged("cannot watch nodes").await;
     let at_once =
         json!({"spec": {"unhealthyConditions": [{"type": "Ready", "status": "Unknown"}]}});
@@ -208,7 +200,7 @@ async fn a_stale_watch_stops_remediation_and_scale_down_and_a_refused_ledger_doe
     world.idle(4).await;
     assert_eq!(names(&world).await, machines);
 
-    allow(&["*"]).await;
+    allow(&["*"]);
     for machine in &machines {
         world.gone(machine).await;
     }
@@ -216,7 +208,7 @@ async fn a_stale_watch_stops_remediation_and_scale_down_and_a_refused_ledger_doe
 }
 
 /// With linking off, no watch will ever give the Machine its Node.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_start_up_timeout_spares_a_machine_whose_node_the_api_server_shows() {
     let config = toml! { [controllers] node-link = false };
     let world = World::start_with(Setup {
@@ -249,7 +241,7 @@ async fn the_start_up_timeout_spares_a_machine_whose_node_the_api_server_shows()
     world.gone(&machine).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_release_is_removed_when_it_is_not_needed_and_when_it_has_been_used() {
     on_each([PAIRS[0], PAIRS[2], PAIRS[4]], async |pair| {
         let config = toml! { [gardener] health_timeout = "2s" };

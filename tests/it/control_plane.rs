@@ -46,7 +46,7 @@ async fn objects_and_the_record_of_writes_survive_a_restart() {
     assert_eq!(writes, [("create", "", "set"), ("patch", "scale", "set")]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn only_a_working_kubelet_finishes_its_terminating_pods() {
     let world = World::prepare(Setup {
         pods_per_node: 1,
@@ -82,10 +82,10 @@ async fn only_a_working_kubelet_finishes_its_terminating_pods() {
 async fn the_proxy_relays_watches_and_drops_what_it_is_told_to() {
     let world = World::prepare(Setup {
         watch_delay: Some(Duration::from_millis(200)),
-        ..Setup::default()
+        ..Setup::default().real()
     })
     .await;
-    let kubeconfig = kube::config::Kubeconfig::read_from(&world.kubeconfig).unwrap();
+    let kubeconfig = kube::config::Kubeconfig::read_from(world.kubeconfig()).unwrap();
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default())
         .await
         .unwrap();
@@ -105,9 +105,7 @@ async fn the_proxy_relays_watches_and_drops_what_it_is_told_to() {
     assert!(matches!(event, Ok(Some(WatchEvent::Added(_)))), "{event:?}");
 
     world
-        .proxy
-        .as_ref()
-        .unwrap()
+        .relay()
         .drop_requests(|request| request.method() == "DELETE");
     assert!(machines.delete(name(&manifest)).await.is_err());
     assert_eq!(machines.list().await.unwrap().len(), 1);

@@ -12,16 +12,14 @@ const APIS: [Pair; 3] = [PAIRS[0], PAIRS[2], PAIRS[4]];
 /// Returns once drover has read it.
 pub async fn reconfigure(world: &World, change: Table) {
     let reloads = || world.controller().log().matches("config reloaded").count();
-    let (before, path) = (reloads(), world.controller().config_path());
-    let mut config: Table = std::fs::read_to_string(&path).unwrap().parse().unwrap();
-    merge(&mut config, change);
-    std::fs::write(path, config.to_string()).unwrap();
+    let before = reloads();
+    world.controller().reconfigure(change);
     world
         .until_true("the config is reloaded", || reloads() > before)
         .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_hold_stops_creates_and_deletes_until_it_is_lifted_and_the_machine_says_so() {
     on_each(APIS, async |pair| {
         let world = pair.world_with(toml! { hold = ["creates"] }).await;
@@ -55,7 +53,7 @@ async fn a_hold_stops_creates_and_deletes_until_it_is_lifted_and_the_machine_say
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_hold_withdraws_creates_that_are_queued() {
     let limit =
         |rate: f64| toml! { [clouds.alibaba.rate_limit.actions.RunInstances] per_second = rate };
@@ -89,7 +87,7 @@ async fn a_hold_withdraws_creates_that_are_queued() {
     world.all_running(3).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_hold_keeps_sets_from_shrinking_and_lost_machines_from_failing() {
     let world = World::start().await;
     let set = world.name("set");
@@ -113,7 +111,7 @@ async fn a_hold_keeps_sets_from_shrinking_and_lost_machines_from_failing() {
     world.until("the set shrinks", shrunk).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn act_on_leaves_other_machines_untouched() {
     on_each(APIS, async |pair| {
         let world = pair.world_with(toml! { act_on = "canary=true" }).await;
@@ -141,7 +139,7 @@ async fn act_on_leaves_other_machines_untouched() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_that_act_on_leaves_out_still_keeps_its_vm_from_a_copy() {
     let world = World::start().await;
     let original = world.add_running_machine("original").await;
@@ -158,7 +156,7 @@ async fn a_machine_that_act_on_leaves_out_still_keeps_its_vm_from_a_copy() {
     assert_eq!(world.cloud().vm_count(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn drains_beyond_the_cap_wait_with_their_nodes_untouched() {
     on_each([APIS[0], APIS[1]], async |pair| {
         let world = pair.world_with(toml! { [drain] max_concurrent = 1 }).await;
@@ -208,7 +206,7 @@ async fn drains_beyond_the_cap_wait_with_their_nodes_untouched() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_hold_or_a_narrower_canary_withdraws_the_evictions_of_a_drain_pass_under_way() {
     let cases = ["hold", "act_on"].map(|control| [(APIS[0], control), (APIS[1], control)]);
     on_each(cases.concat(), async |(pair, control)| {
@@ -252,7 +250,7 @@ async fn a_hold_or_a_narrower_canary_withdraws_the_evictions_of_a_drain_pass_und
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_hold_withdraws_the_deletes_that_a_set_has_queued() {
     let world = World::start_with(Setup {
         config: toml! { hold = "creates" },
@@ -289,7 +287,7 @@ async fn a_hold_withdraws_the_deletes_that_a_set_has_queued() {
         .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_hold_outranks_a_release_of_the_brake() {
     on_each([APIS[0], APIS[2]], async |pair| {
         let world = pair.world_with(toml! { hold = "remediation" }).await;

@@ -16,7 +16,7 @@ async fn set_credentials(world: &World, file: &str) {
         .unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_missing_secret_is_named_and_used_as_soon_as_it_appears() {
     for secret in [CREDENTIALS, USER_DATA] {
         // No timer is due within the test, so only news of the Secret can wake the Machine.
@@ -47,7 +47,7 @@ async fn a_missing_secret_is_named_and_used_as_soon_as_it_appears() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_that_never_had_credentials_can_be_deleted() {
     let world = World::prepare(Setup::default()).await;
     world.core("Secret").delete(CREDENTIALS).await.unwrap();
@@ -62,7 +62,7 @@ async fn a_machine_that_never_had_credentials_can_be_deleted() {
     assert_eq!(world.cloud().calls().len(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_whose_key_loses_its_permission_says_that_it_cannot_check() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -77,7 +77,7 @@ async fn a_machine_whose_key_loses_its_permission_says_that_it_cannot_check() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_wrong_secret_is_reported_without_being_shown_and_a_rotated_key_takes_over() {
     let world = World::prepare(Setup::default()).await;
     let wrong = AccessKey::new(alibaba::KEY_ID, "mistyped-secret", alibaba::ACCOUNT);

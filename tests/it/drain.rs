@@ -90,7 +90,7 @@ pub fn runs(world: &World, name: &str) -> bool {
     world.vm(name).state == VmState::Running
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_drain_cordons_then_evicts_all_but_daemon_set_and_mirror_pods() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -133,10 +133,10 @@ async fn a_drain_cordons_then_evicts_all_but_daemon_set_and_mirror_pods() {
     assert_eq!(world.cloud().vms(), [world.vm(&other)]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_the_watch_has_not_shown_is_still_drained() {
     let world = World::prepare(lagging()).await;
-    let proxy = world.proxy.as_ref().unwrap();
+    let proxy = world.relay();
     let (sender, stalled) = std::sync::mpsc::channel();
     proxy.drop_requests(move |request| {
         let query = request.uri().query().unwrap_or_default();
@@ -167,7 +167,7 @@ async fn a_node_that_the_watch_has_not_shown_is_still_drained() {
     assert_eq!(evictions(&world).len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn hooks_hold_the_drain_and_then_the_vm() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -204,7 +204,7 @@ async fn hooks_hold_the_drain_and_then_the_vm() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_skip_annotation_skips_the_drain_and_its_hooks() {
     let world = World::start().await;
     let name = add_guarded_machine(&world).await;
@@ -223,7 +223,7 @@ async fn the_skip_annotation_skips_the_drain_and_its_hooks() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_has_vanished_counts_as_drained() {
     let world = World::start().await;
     let name = add_guarded_machine(&world).await;
@@ -236,11 +236,9 @@ async fn a_node_that_has_vanished_counts_as_drained() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn control_plane_nodes_are_drained_one_at_a_time() {
-    // A cordoned control-plane Node would hold up every other world.
     let world = World::start_with(Setup {
-        own_plane: true,
         pods_per_node: 1,
         ..Setup::default()
     })

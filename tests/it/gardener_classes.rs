@@ -63,7 +63,11 @@ async fn until_gone(world: &World, objects: &Objects, name: &str) {
 #[tokio::test]
 async fn legacy_alicloud_and_gcp_classes_make_and_delete_vms() {
     for cloud in CLOUDS {
-        let world = world(cloud, Crds::Legacy).await;
+        let world = World::start_with(Setup {
+            crds: Crds::Legacy,
+            ..Setup::gardener(cloud).real()
+        })
+        .await;
         let class = gardener::legacy_class(&world.scenario, "old");
         let name = machine_of(&world, "old", class.clone()).await;
         let machine = world.reaches(&name, Stage::Running).await;
@@ -80,7 +84,7 @@ async fn legacy_alicloud_and_gcp_classes_make_and_delete_vms() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_invalid_class_of_each_kind_is_explained_with_every_fault() {
     let world = world(Cloud::Alibaba, Crds::OwnLegacy).await;
     for (kind, fields) in [
@@ -119,7 +123,7 @@ async fn an_invalid_class_of_each_kind_is_explained_with_every_fault() {
     assert_eq!(world.cloud().ever_made(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_corrected_class_lets_its_machine_go_on() {
     let world = world(Cloud::Alibaba, Crds::Usual).await;
     let mut class = gardener::class(&world.scenario, "draft");
@@ -135,7 +139,7 @@ async fn a_corrected_class_lets_its_machine_go_on() {
     world.reaches(&name, Stage::Running).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_cloud_without_a_driver_is_named_and_its_machine_is_never_failed_or_let_go() {
     let world = world(Cloud::Alibaba, Crds::Usual).await;
     for (provider, words) in [("AWS", "no driver for AWS"), ("Packet", "discontinued")] {
@@ -162,7 +166,7 @@ async fn a_cloud_without_a_driver_is_named_and_its_machine_is_never_failed_or_le
 }
 
 /// None of the samples' Secrets exists, so a sound class of a driven cloud lacks only those.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 #[ignore = "needs DROVER_UPSTREAM"]
 async fn upstreams_sample_classes_get_the_right_verdicts() {
     let world = world(Cloud::Alibaba, Crds::OwnLegacy).await;
@@ -209,7 +213,7 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_class_and_secrets_that_are_deleted_first_outlast_their_machine() {
     let world = world(Cloud::Gcp, Crds::Usual).await;
     let name = world.add_running_machine("a").await;
@@ -235,7 +239,7 @@ async fn a_class_and_secrets_that_are_deleted_first_outlast_their_machine() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_deletion_waits_for_a_secret_or_class_that_was_forced_away_and_names_it() {
     for (cloud, lost) in [(Cloud::Alibaba, CREDENTIALS), (Cloud::Gcp, CLASS)] {
         let world = world(cloud, Crds::Usual).await;
@@ -286,7 +290,7 @@ fn plant(world: &World, suffix: &str) -> String {
         .id
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_orphan_that_drover_did_not_make_is_reported_once_and_kept_by_default() {
     let config = toml! { [gardener.orphans] period = "200ms" min_age = "0s" };
     let world = World::start_with(Setup {
@@ -303,7 +307,7 @@ async fn an_orphan_that_drover_did_not_make_is_reported_once_and_kept_by_default
     assert_eq!(world.cloud().vm_count(), 2);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_second_vm_that_drover_did_not_make_is_reported_and_goes_only_with_the_machine() {
     let world = World::start_with(collecting(Cloud::Alibaba)).await;
     let machine = world.add_running_machine("a").await;
@@ -317,7 +321,7 @@ async fn a_second_vm_that_drover_did_not_make_is_reported_and_goes_only_with_the
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn collection_deletes_the_orphan_and_no_other_vm() {
     for cloud in CLOUDS {
         let world = World::start_with(collecting(cloud)).await;
@@ -335,7 +339,7 @@ async fn collection_deletes_the_orphan_and_no_other_vm() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_crowd_of_orphans_is_held_and_then_goes_one_at_a_time() {
     let mut world = World::prepare(collecting(Cloud::Gcp)).await;
     for suffix in ["a", "b", "c", "d"] {

@@ -19,8 +19,12 @@ fn on_gcp() -> Setup {
     }
 }
 
-/// Its VMs and operations take long enough to be seen under way.
 async fn world() -> World {
+    world_on(Plane::InMemory).await
+}
+
+/// Its VMs and operations take long enough to be seen under way.
+async fn world_on(plane: Plane) -> World {
     let moment = Duration::from_millis(200);
     let timing = Timing {
         boot: moment,
@@ -33,6 +37,7 @@ async fn world() -> World {
     };
     let world = World::start_with(Setup {
         settings,
+        plane,
         ..on_gcp()
     })
     .await;
@@ -57,7 +62,7 @@ fn calls(world: &World) -> usize {
 
 #[tokio::test]
 async fn a_machine_is_recorded_in_the_incumbents_formats() {
-    let world = world().await;
+    let world = world_on(Plane::Shared).await;
     let nics = json!([{"network": gcp::NETWORK, "publicIP": true}, {"network": gcp::NETWORK}]);
     let fields = json!({"projectID": null, "networkInterfaces": nics, "provisioningModel": "Spot"});
     let name = add_with(&world, "a", fields).await;
@@ -124,7 +129,7 @@ async fn a_machine_is_recorded_in_the_incumbents_formats() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_fleet_costs_one_insert_and_one_delete_each_and_idles_on_lists() {
     const FLEET: usize = 30;
     // Unhurried, as polls cost a call for each period that the test lasts.
@@ -161,7 +166,7 @@ async fn a_fleet_costs_one_insert_and_one_delete_each_and_idles_on_lists() {
     assert!(singly < FLEET / 2, "{:?}", world.cloud().counts());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_lost_reply_or_a_lost_operation_still_gives_one_vm() {
     let world = world().await;
     world
@@ -180,7 +185,7 @@ async fn a_lost_reply_or_a_lost_operation_still_gives_one_vm() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_terminated_vm_is_stopped_and_not_gone() {
     let world = world().await;
     let name = world.add_running_machine("a").await;
@@ -209,7 +214,7 @@ async fn a_terminated_vm_is_stopped_and_not_gone() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_403_for_the_rate_fails_no_machine() {
     let world = world().await;
     world.cloud().script(
@@ -226,7 +231,7 @@ async fn a_403_for_the_rate_fails_no_machine() {
     assert!(world.cloud().counts()["instances.insert"].throttled >= 12);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_that_was_never_valid_names_the_value_and_can_be_deleted() {
     let world = world().await;
     for (suffix, fields, bad) in [
@@ -262,7 +267,7 @@ async fn a_machine_that_was_never_valid_names_the_value_and_can_be_deleted() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_project_that_stops_answering_does_not_make_a_vm_gone() {
     let world = world().await;
     let name = world.add_running_machine("a").await;
@@ -282,7 +287,7 @@ async fn a_project_that_stops_answering_does_not_make_a_vm_gone() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_namesake_is_adopted_or_deleted_only_with_the_clusters_label() {
     let world = World::prepare(on_gcp()).await;
     let plant = |suffix, label| {
@@ -312,7 +317,7 @@ async fn a_namesake_is_adopted_or_deleted_only_with_the_clusters_label() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn control_plane_vms_join_their_group_and_pools_and_leave_them_even_when_stopped() {
     let world = world().await;
     let (service, group) = (
@@ -385,7 +390,7 @@ async fn control_plane_vms_join_their_group_and_pools_and_leave_them_even_when_s
     assert_eq!(world.cloud().count("regionOperations.get"), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_image_without_uefi_turns_shielding_off_in_the_machine() {
     let world = world().await;
     let disks = json!([{"boot": true, "image": gcp::BIOS_IMAGE}]);
@@ -405,7 +410,7 @@ async fn an_image_without_uefi_turns_shielding_off_in_the_machine() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_set_gets_its_capacity_and_the_shielding_that_its_image_allows() {
     let world = world().await;
     let (old, usual) = (world.name("old"), world.name("usual"));
@@ -445,26 +450,13 @@ async fn a_set_gets_its_capacity_and_the_shielding_that_its_image_allows() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_infrastructures_labels_and_tags_and_a_windows_script_reach_the_vm() {
     let world = World::prepare(Setup {
-        own_plane: true,
+        more_crds: vec![open_crd("config.openshift.io", "Infrastructure", "Cluster")],
         ..on_gcp()
     })
     .await;
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "infrastructures.config.openshift.io"},
-        "spec": {
-            "group": "config.openshift.io", "scope": "Cluster",
-            "names": {"kind": "Infrastructure", "plural": "infrastructures"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    drover::sim::objects::install_crds(&world.client, &[crd])
-        .await
-        .unwrap();
     world.create(&json!({
         "apiVersion": "config.openshift.io/v1", "kind": "Infrastructure", "metadata": {"name": "cluster"},
         "status": {"platformStatus": {"gcp": {

@@ -1,11 +1,12 @@
 //! MachineHealthChecks, and the brake that stands between them and a partition.
 
-use drover::sim::objects::install_crds;
 use serde_json::{Value, json};
 use toml::toml;
 
 use crate::machine_set::{add_set, machine_writes, scale};
-use crate::support::{OPENSHIFT, Objects, Setup, World, name, on_each, says, text, verdict};
+use crate::support::{
+    OPENSHIFT, Objects, Setup, World, name, on_each, open_crd, says, text, verdict,
+};
 
 pub const RELEASE: &str = "drover.io/release-brake";
 
@@ -74,7 +75,7 @@ async fn silence_for_years(world: &World, nodes: &[String]) {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_silent_or_missing_node_gets_its_machine_replaced_if_something_can_replace_it() {
     let world = World::start().await;
     let machines = fleet(&world, 3).await;
@@ -105,7 +106,7 @@ async fn a_silent_or_missing_node_gets_its_machine_replaced_if_something_can_rep
     assert_eq!(machine_writes(&world, "delete"), 2);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn of_machines_that_never_join_one_is_replaced_and_the_rest_stay_held() {
     let world = World::start().await;
     world.kubelets.allow_joining(false);
@@ -134,7 +135,7 @@ async fn of_machines_that_never_join_one_is_replaced_and_the_rest_stay_held() {
     world.all_running(0).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn past_max_unhealthy_nothing_is_remediated() {
     let world = World::start().await;
     let machines = fleet(&world, 3).await;
@@ -155,7 +156,7 @@ async fn past_max_unhealthy_nothing_is_remediated() {
 }
 
 /// No timer runs out unless the test shortens it, so the outcome is the same at any speed.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f17_a_partition_costs_one_machine_and_the_brake_lets_go_when_it_heals() {
     on_each(OPENSHIFT, async |pair| {
         let world = pair.world().await;
@@ -206,7 +207,7 @@ async fn f17_a_partition_costs_one_machine_and_the_brake_lets_go_when_it_heals()
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_brake_yields_to_an_operator_and_never_delays_a_users_delete() {
     let world = World::start().await;
     let machines = fleet(&world, 5).await;
@@ -222,21 +223,15 @@ async fn the_brake_yields_to_an_operator_and_never_delays_a_users_delete() {
     assert_eq!(until_held(&world, 2).await, held[2..]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_template_makes_a_request_that_goes_on_recovery() {
-    let world = World::start().await;
-    let group = format!("{}.example.com", world.namespace);
-    let crd = |kind: &str| {
-        let plural = format!("{}s", kind.to_lowercase());
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.{group}")},
-            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}})
-    };
-    install_crds(&world.client, &[crd("Reboot"), crd("RebootTemplate")])
-        .await
-        .unwrap();
+    let group = "example.com";
+    let crds = ["Reboot", "RebootTemplate"].map(|kind| open_crd(group, kind, "Namespaced"));
+    let world = World::start_with(Setup {
+        more_crds: crds.into(),
+        ..Setup::default()
+    })
+    .await;
     let version = format!("{group}/v1");
     let template = json!({"apiVersion": version, "kind": "RebootTemplate",
         "metadata": {"name": "gentle", "namespace": world.namespace},
@@ -257,7 +252,7 @@ async fn a_template_makes_a_request_that_goes_on_recovery() {
     assert_eq!(text(&made, "/metadata/ownerReferences/0/name"), machines[0]);
 
     // The Node recovers while drover is down.
-    world.controller().kill();
+    world.kill_controller();
     world.kubelets.recover(&machines[0]).await.unwrap();
     world.start_controller();
     world
@@ -268,7 +263,7 @@ async fn a_template_makes_a_request_that_goes_on_recovery() {
     assert_eq!(machine_writes(&world, "delete"), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_baremetal_strategy_annotates_instead_of_deleting() {
     let world = World::start().await;
     let machines = fleet(&world, 1).await;
@@ -285,7 +280,7 @@ async fn the_baremetal_strategy_annotates_instead_of_deleting() {
     assert_eq!(machine_writes(&world, "delete"), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_malformed_paused_or_switched_off_check_deletes_nothing() {
     let config = toml! { [controllers] health-check = false };
     let mut world = World::start_with(Setup {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{OPENSHIFT, World, on_each, provider_spec, text};
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_spec_with_no_kind_and_a_number_for_text_gets_its_vm() {
     on_each(OPENSHIFT, async |pair| {
         let world = pair.world().await;
@@ -31,7 +31,7 @@ async fn a_spec_with_no_kind_and_a_number_for_text_gets_its_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_name_that_ecs_refuses_as_a_host_name_still_gets_a_node_that_may_join() {
     let world = World::start().await;
     let windows = Image {
@@ -61,7 +61,7 @@ async fn a_name_that_ecs_refuses_as_a_host_name_still_gets_a_node_that_may_join(
     assert_eq!(world.made_and_left(), (3, 0));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_shortage_is_waited_out_and_a_spec_that_cannot_work_fails() {
     on_each(OPENSHIFT, async |pair| {
         let world = pair.world().await;

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use drover::sim::envtest::{ADMIN, Binaries};
-use drover::sim::fleet::{Api, Controller, Stage, merge};
+use drover::sim::fleet::{Api, Stage, merge};
 use drover::sim::process::{Process, Scratch};
-use rustix::process::Signal;
 use serde_json::{Value, json};
 use toml::{Table, toml};
 
 use crate::controls::reconfigure;
 use crate::support::{
-    Objects, PAIRS, Pair, Setup, World, drover, eventually, on_each, phase, text,
+    Controller, Objects, PAIRS, Pair, Setup, World, eventually, on_each, phase, text,
 };
 
 const MACHINE: &str = "cluster-api-provider-alibaba-leader";
@@ -57,8 +56,7 @@ async fn until_holder(world: &World, lease: &str, fits: impl Fn(&str) -> bool) -
 
 /// A second replica, which reaches the API server directly. Returns once it stands by.
 async fn standby(world: &World) -> Controller {
-    let kubeconfig = world.plane.kubeconfig(ADMIN, &world.namespace).unwrap();
-    let standby = Controller::start(drover(), &kubeconfig, &world.config).unwrap();
+    let standby = world.start_another(&world.config);
     let is_warm = || {
         ["standing by", "watching"]
             .iter()
@@ -81,7 +79,7 @@ async fn gauge(world: &World, name: &str, lease: &str) -> Option<f64> {
         .map(|series| series.value)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn nothing_is_changed_while_the_go_controller_holds_its_lease() {
     on_each(PAIRS, async |pair| {
         let lease = machine_lease(pair);
@@ -118,7 +116,7 @@ async fn nothing_is_changed_while_the_go_controller_holds_its_lease() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_drover_that_holds_all_changes_nothing_and_takes_a_lease_only_from_a_drover() {
     on_each([PAIRS[0], PAIRS[2], PAIRS[4]], async |pair| {
         let lease = machine_lease(pair);
@@ -138,7 +136,7 @@ async fn a_drover_that_holds_all_changes_nothing_and_takes_a_lease_only_from_a_d
         reconfigure(&world, toml! { hold = ["all"] }).await;
         let name = world.add_machine("b").await;
         let first = holder(&world, lease).await;
-        world.controller().signal(Signal::TERM);
+        world.controller().stop();
         until_holder(&world, lease, |it| it == "drover_successor").await;
         world.start_controller();
         until_holder(&world, lease, |it| it != first && it != "drover_successor").await;
@@ -152,7 +150,7 @@ async fn a_drover_that_holds_all_changes_nothing_and_takes_a_lease_only_from_a_d
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_job_waits_for_its_own_lease() {
     const SETS: &str = "cluster-api-provider-machineset-leader";
     let world = electing(Setup::default(), "15s").await;
@@ -169,7 +167,7 @@ async fn each_job_waits_for_its_own_lease() {
     world.all_running(3).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_cloud_costs_a_lease_only_from_its_first_machine() {
     let world = electing(Setup::default(), "6s").await;
     let give_other_cloud_to = async |holder: &str| {
@@ -218,13 +216,13 @@ async fn a_cloud_costs_a_lease_only_from_its_first_machine() {
 #[tokio::test]
 async fn a_clean_stop_hands_every_lease_to_the_warm_standby() {
     // No Lease can run out within the test, so only a handover lets the standby in.
-    let world = electing(Setup::default(), "1h").await;
+    let world = electing(Setup::default().real(), "1h").await;
     world.start_controller();
     world.add_running_machine("a").await;
     let (first, standby) = (holder(&world, MACHINE).await, standby(&world).await);
-    world.controller().signal(Signal::TERM);
-    let status = eventually("the leader exits", async || world.controller().status()).await;
-    assert_eq!(status.code(), Some(0));
+    world.controller().stop();
+    let code = eventually("the leader exits", async || world.controller().exit_code()).await;
+    assert_eq!(code, Some(0));
     let name = world.add_machine("b").await;
     eventually("the standby acts", async || {
         (phase(&world.machine(&name).await) == "Running").then_some(())
@@ -242,7 +240,7 @@ async fn a_clean_stop_hands_every_lease_to_the_warm_standby() {
     assert_eq!(world.cloud().ever_made(), 2);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_standby_with_a_late_watch_does_not_release_a_machine_whose_vm_is_on_its_way() {
     let setup = Setup {
         watch_delay: Some(Duration::from_secs(3)),
@@ -253,8 +251,7 @@ async fn a_standby_with_a_late_watch_does_not_release_a_machine_whose_vm_is_on_i
         &mut world.config,
         toml! { [timeouts] lag_window = "1h" shutdown = "0s" },
     );
-    let direct = world.plane.kubeconfig(ADMIN, &world.namespace).unwrap();
-    let mut leader = Controller::start(drover(), &direct, &world.config).unwrap();
+    let mut leader = world.start_another(&world.config);
     until_holder(&world, NODE_LINK, |holder| !holder.is_empty()).await;
     world.start_controller();
     world.until_logged("watching").await;
@@ -282,12 +279,9 @@ async fn a_standby_with_a_late_watch_does_not_release_a_machine_whose_vm_is_on_i
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f20_load_never_costs_the_lease_and_a_leader_that_is_cut_off_sends_no_further_change() {
-    // One after another, as the test's own load must not be what costs a Lease.
-    for pair in PAIRS {
-        outlast_the_lease_and_cut_the_leader_off(pair).await;
-    }
+    on_each(PAIRS, outlast_the_lease_and_cut_the_leader_off).await;
 }
 
 async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
@@ -337,7 +331,7 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
     world.until("creates are queued", is_long).await;
     assert_eq!(holder(&world, lease).await, first);
 
-    let proxy = world.proxy.as_ref().unwrap();
+    let proxy = world.relay();
     proxy.drop_requests(|_| true);
     until_holder(&world, lease, |holder| holder != first).await;
     let sent = || world.controller().log().matches(pair.create()).count();
@@ -347,8 +341,11 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
     assert_eq!((sent(), world.cloud().ever_made()), (before, MACHINES));
 
     proxy.drop_requests(|_| false);
-    let status = eventually("the old leader exits", async || world.controller().status()).await;
-    assert_eq!(status.code(), Some(1));
+    let code = eventually("the old leader exits", async || {
+        world.controller().exit_code()
+    })
+    .await;
+    assert_eq!(code, Some(1));
     assert!(
         world
             .controller()
@@ -358,6 +355,20 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
 }
 
 #[tokio::test]
+async fn the_binary_exits_1_when_its_lease_passes_to_another_holder() {
+    let world = electing(Setup::default().real(), "6s").await;
+    world.start_controller();
+    until_holder(&world, NODE_LINK, |holder| !holder.is_empty()).await;
+    let taken = foreign(NODE_LINK);
+    leases(&world).patch(NODE_LINK, &taken).await.unwrap();
+
+    let code = eventually("it exits", async || world.controller().exit_code()).await;
+    assert_eq!(code, Some(1));
+    let log = world.controller().log();
+    assert!(log.contains("has passed to another holder"), "{log}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_leader_that_was_cut_off_and_not_replaced_goes_on() {
     let world = electing(
         Setup {
@@ -369,7 +380,7 @@ async fn a_leader_that_was_cut_off_and_not_replaced_goes_on() {
     .await;
     world.start_controller();
     world.add_running_machine("a").await;
-    let proxy = world.proxy.as_ref().unwrap();
+    let proxy = world.relay();
     proxy.drop_requests(|request| request.uri().path().contains("/leases"));
     let lapsed = async || {
         gauge(&world, "drover_leader", MACHINE)
@@ -386,7 +397,7 @@ async fn a_leader_that_was_cut_off_and_not_replaced_goes_on() {
 
 #[tokio::test]
 async fn client_gos_elector_and_drovers_respect_each_other() {
-    let world = electing(Setup::default(), "10s").await;
+    let world = electing(Setup::default().real(), "10s").await;
     let program = Binaries::find()
         .await
         .unwrap()
@@ -395,7 +406,7 @@ async fn client_gos_elector_and_drovers_respect_each_other() {
     assert!(program.exists(), "this test needs {}", program.display());
     let (scratch, kubeconfig) = (
         Scratch::new().unwrap(),
-        world.plane.kubeconfig(ADMIN, &world.namespace).unwrap(),
+        world.plane().kubeconfig(ADMIN, &world.namespace).unwrap(),
     );
     let go = || {
         Process::spawn(&program, &scratch.path("log"), |command| {
@@ -443,7 +454,7 @@ async fn client_gos_elector_and_drovers_respect_each_other() {
         .until_true("the Go controller contends again", contends)
         .await;
     let old = holder(&world, MACHINE).await;
-    world.controller().signal(Signal::TERM);
+    world.controller().stop();
     let new = until_holder(&world, MACHINE, |holder| {
         holder != old && holder != "drover_successor"
     })

@@ -90,7 +90,7 @@ impl Handler for EndlessReplies {
 #[tokio::test]
 async fn a_cloud_reply_without_end_is_refused_under_a_memory_cap() {
     on_each(OPENSHIFT, async |pair| {
-        let mut world = World::prepare(pair.setup(Table::new())).await;
+        let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let server = Server::start(Arc::new(EndlessReplies)).unwrap();
         let endpoint = server.endpoint().to_string();
         let endless = pair.pick(
@@ -99,7 +99,7 @@ async fn a_cloud_reply_without_end_is_refused_under_a_memory_cap() {
         );
         merge(&mut world.config, endless);
         world.start_controller();
-        let pid = Pid::from_raw(world.controller().pid().try_into().unwrap());
+        let pid = Pid::from_raw(world.controller().process().pid().try_into().unwrap());
         let (current, maximum) = (Some(CAP), Some(CAP));
         prlimit(pid, Resource::Data, Rlimit { current, maximum }).unwrap();
         let name = world.add_machine("a").await;

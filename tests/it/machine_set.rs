@@ -55,7 +55,7 @@ pub fn lagging() -> Setup {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_set_keeps_its_size_reports_it_and_then_writes_nothing() {
     let world = World::start().await;
     let set = add_set(&world, "set", 3, |_| {}).await;
@@ -103,7 +103,7 @@ async fn a_set_keeps_its_size_reports_it_and_then_writes_nothing() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f18_a_set_that_grows_in_quick_steps_behind_a_late_watch_never_overshoots() {
     on_each(OPENSHIFT, async |pair| {
         let world = World::start_with(Setup {
@@ -141,11 +141,11 @@ async fn f18_a_set_that_grows_in_quick_steps_behind_a_late_watch_never_overshoot
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_create_without_a_reply_is_sent_again_under_the_same_name() {
     let world = World::start_with(lagging()).await;
     let (sender, sent) = std::sync::mpsc::channel();
-    let proxy = world.proxy.as_ref().unwrap();
+    let proxy = world.relay();
     proxy.drop_requests(move |request| {
         let creates = request.method() == "POST" && request.uri().path().ends_with("/machines");
         creates
@@ -164,7 +164,7 @@ async fn a_create_without_a_reply_is_sent_again_under_the_same_name() {
     assert_eq!(machine_writes(&world, "create"), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn marked_machines_go_first_and_then_the_policy_decides() {
     let world = World::start_with(lagging()).await;
     let set = add_set(&world, "set", 1, |set| {
@@ -201,7 +201,7 @@ async fn marked_machines_go_first_and_then_the_policy_decides() {
     assert_eq!(machine_writes(&world, "delete"), 2);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn orphans_are_adopted_and_other_controllers_machines_are_left() {
     let world = World::prepare(Setup::default()).await;
     let set = add_set(&world, "set", 2, |_| {}).await;
@@ -228,7 +228,7 @@ async fn orphans_are_adopted_and_other_controllers_machines_are_left() {
     assert_eq!(left[0]["metadata"]["ownerReferences"], owner(true));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_bad_selector_is_reported_and_nothing_happens_until_it_is_mended() {
     let world = World::start().await;
     world.add_running_machine("bystander").await;
@@ -263,7 +263,7 @@ async fn a_bad_selector_is_reported_and_nothing_happens_until_it_is_mended() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn capacity_is_annotated_even_with_the_set_controller_off() {
     let config = toml! { [controllers] machine-set = false };
     let world = World::start_with(Setup {

@@ -1,4 +1,5 @@
-//! drover as its users meet it: the real binary, a real API server and a simulated cloud.
+//! drover as its users meet it, on a simulated cloud. Most tests run it in this process, on a paused
+//! clock. What only the binary or a real API server can show is shown with both.
 
 #![cfg(feature = "sim")]
 // A panic is how a test and its helpers fail.
@@ -51,3 +52,4 @@ mod undrained;
 mod upgrade;
 mod upstream;
 mod webhooks;
+mod whole_life;

@@ -1,20 +1,21 @@
 //! OpenShift Machines become Alibaba instances and Nodes, and go away again.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::clouds::alibaba;
 use drover::sim::fleet::Stage;
 use drover::sim::simulator::{Outcome, VmState};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use toml::toml;
 
 use crate::support::{Setup, World, condition, phase, provider_spec, says, text, verdict};
 
 const INSTANCE_STATE: &str = "machine.openshift.io/instance-state";
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn two_hundred_machines_come_settle_and_go_with_one_vm_each() {
     let world = World::start_with(Setup {
         config: toml! { refresh_period = "2s" },
@@ -88,7 +89,7 @@ async fn every_vm_is_read(world: &World) {
 
 #[tokio::test]
 async fn a_running_machine_and_its_node_have_the_shape_that_openshift_expects() {
-    let world = World::start().await;
+    let world = World::start_with(Setup::default().real()).await;
     world.kubelets.allow_joining(false);
     let taint = json!({ "key": "dedicated", "value": "batch", "effect": "NoSchedule" });
     let name = world
@@ -175,7 +176,7 @@ async fn a_running_machine_and_its_node_have_the_shape_that_openshift_expects() 
     assert_eq!(node["spec"]["taints"], json!([taint]));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_provider_spec_and_its_secrets_reach_the_vm_under_either_signature() {
     for signature in ["v3", "hmac-sha1"] {
         let config = toml! { [clouds.alibaba] signature = signature };
@@ -223,7 +224,7 @@ async fn the_provider_spec_and_its_secrets_reach_the_vm_under_either_signature()
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_costs_four_writes_and_one_event_up_to_provisioned() {
     let world = World::start().await;
     world.kubelets.allow_joining(false);
@@ -236,7 +237,7 @@ async fn a_machine_costs_four_writes_and_one_event_up_to_provisioned() {
     assert!(writes.len() <= 5, "{writes:#?}");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_vm_is_stopped_before_it_is_deleted_and_its_node_goes_last() {
     let world = World::start().await;
     let cloud = world.cloud();
@@ -265,7 +266,7 @@ async fn a_vm_is_stopped_before_it_is_deleted_and_its_node_goes_last() {
     assert_eq!(world.event(&name, "Deleted").await["type"], "Normal");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn machines_deleted_together_share_their_calls() {
     let config = toml! { [timeouts] batch_window = "1s" };
     let world = World::start_with(Setup {
@@ -275,7 +276,7 @@ async fn machines_deleted_together_share_their_calls() {
     .await;
     world.add_machines(20).await;
     world.all_running(20).await;
-    world.controller().kill();
+    world.kill_controller();
     world.machines().delete_all().await.unwrap();
     world.start_controller();
     world.all_running(0).await;
@@ -288,7 +289,7 @@ async fn machines_deleted_together_share_their_calls() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_protected_vm_holds_only_its_own_machine_and_says_so() {
     let world = World::start().await;
     let names = world.add_machines(3).await;
@@ -308,7 +309,7 @@ async fn a_protected_vm_holds_only_its_own_machine_and_says_so() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_vm_stopped_from_outside_is_shown_and_not_replaced() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -335,7 +336,7 @@ async fn a_vm_stopped_from_outside_is_shown_and_not_replaced() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_vm_removed_from_outside_fails_its_machine_for_good() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -367,7 +368,7 @@ async fn a_vm_removed_from_outside_fails_its_machine_for_good() {
     assert_eq!(world.nodes().get(&name).await.unwrap(), None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_sold_out_type_is_reported_and_tried_again_with_a_new_token() {
     let world = World::start().await;
     world

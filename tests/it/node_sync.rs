@@ -25,11 +25,11 @@ async fn until_linked(world: &World, name: &str, node: &Value) -> Value {
     world.until_machine(name, "has its Node", holds).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn another_vms_node_of_the_same_name_is_neither_drained_nor_deleted() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
-    world.controller().kill();
+    world.kill_controller();
     world.nodes().delete(&name).await.unwrap();
     let stranger = world
         .create(&kubelet::node(&alibaba::instance(&name)))
@@ -41,7 +41,7 @@ async fn another_vms_node_of_the_same_name_is_neither_drained_nor_deleted() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_registers_again_is_linked_and_labelled_again() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -56,7 +56,7 @@ async fn a_node_that_registers_again_is_linked_and_labelled_again() {
     assert_eq!(world.nodes().get(&name).await.unwrap(), None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_joins_during_the_deletion_goes_with_its_machine() {
     let world = World::start().await;
     world.kubelets.allow_joining(false);
@@ -73,7 +73,7 @@ async fn a_node_that_joins_during_the_deletion_goes_with_its_machine() {
     assert_eq!(world.nodes().get(&name).await.unwrap(), None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn only_spot_machines_and_their_nodes_are_labelled_interruptible() {
     const LABEL: &str = "machine.openshift.io/interruptible-instance";
     for (cloud, field, value) in [
@@ -103,7 +103,7 @@ async fn only_spot_machines_and_their_nodes_are_labelled_interruptible() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn with_node_link_off_another_controllers_link_is_followed() {
     let world = World::start_with(Setup {
         config: toml! { [controllers] node-link = false },
@@ -131,7 +131,7 @@ async fn with_node_link_off_another_controllers_link_is_followed() {
     assert_eq!(world.nodes().get(&name).await.unwrap(), None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn with_machine_off_nodes_are_linked_and_the_cloud_is_left_alone() {
     let world = World::start_with(Setup {
         config: toml! { [controllers] machine = false },

@@ -97,7 +97,7 @@ async fn remove_all(world: &World) {
     assert!(world.own_nodes().await.is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn older_specs_launch_with_their_own_keys_and_report_in_their_own_shapes() {
     let world = prepare().await;
     world.start_controller();
@@ -133,7 +133,7 @@ async fn older_specs_launch_with_their_own_keys_and_report_in_their_own_shapes()
     assert!(world.cloud().calls().iter().all(|call| call.key == OLD_KEY));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn machines_with_no_provider_id_are_adopted_by_instance_id_or_by_tags() {
     let world = prepare().await;
     let mut vms = Vec::new();
@@ -165,7 +165,7 @@ async fn machines_with_no_provider_id_are_adopted_by_instance_id_or_by_tags() {
     assert_eq!(world.cloud().ever_made(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_stopped_vm_of_the_oldest_controller_is_neither_duplicated_nor_leaked() {
     let world = prepare().await;
     world.kubelets.allow_joining(false);
@@ -193,7 +193,7 @@ async fn a_stopped_vm_of_the_oldest_controller_is_neither_duplicated_nor_leaked(
     assert_eq!(world.cloud().ever_made(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn every_form_of_provider_id_finds_its_vm_and_node_and_keeps_its_spelling() {
     let world = prepare().await;
     let (region, zone, group) = (alibaba::REGION, alibaba::ZONE, alibaba::RESOURCE_GROUP);

@@ -1,18 +1,15 @@
 //! Leaked VMs are collected, and no other.
 
 use drover::sim::clouds::alibaba;
-use drover::sim::envtest::ADMIN;
 use drover::sim::fleet::{Api, CLUSTER, Cloud, Controller, Stage, gardener, merge};
 use drover::sim::kubelet;
-use drover::sim::process::Scratch;
 use drover::sim::simulator::{Fault, Vm};
 use serde_json::{Value, json};
 use toml::{Table, toml};
 
-use crate::access::{account, roles};
 use crate::controls::reconfigure;
 use crate::support::{
-    GARDENER, Objects, PAIRS, Pair, Setup, Target, World, drover, eventually, name, on_each, text,
+    GARDENER, Objects, PAIRS, Setup, Target, World, drover, eventually, name, on_each, text,
 };
 use crate::tools::tool;
 
@@ -29,8 +26,7 @@ fn eager() -> Table {
 /// Lets drover into a Cluster's workload cluster, which here is the same API server.
 async fn show_nodes(world: &World) {
     if world.pair.api == Api::ClusterApi {
-        let path = world.plane.kubeconfig(ADMIN, "default").unwrap();
-        let kubeconfig = std::fs::read_to_string(path).unwrap();
+        let kubeconfig = world.admin_kubeconfig();
         let name = format!("{CLUSTER}-kubeconfig");
         let secret = world.scenario.secret(&name, "value", &kubeconfig);
         world.create(&secret).await;
@@ -79,7 +75,7 @@ async fn add_machine_with_node(world: &World, suffix: &str) -> (String, String) 
     (machine, node)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_last_vm_of_a_place_leaks_across_a_restart_and_goes_once_its_node_is_idle() {
     on_each(PAIRS, async |pair| {
         let world = pair.world_with(eager()).await;
@@ -88,8 +84,7 @@ async fn the_last_vm_of_a_place_leaks_across_a_restart_and_goes_once_its_node_is
         kubelet::run_pod(&world.target, &pod).await.unwrap();
         world.kill_controller();
         drop_object(&world.machines(), &machine).await;
-        let audit = tool(&world, &["audit"]).await;
-        audit.expect(1, &["orphan-vm", &machine]);
+
         world.start_controller();
         if pair.api == Api::ClusterApi {
             world.until_logged("cannot see its cluster's Nodes").await;
@@ -125,6 +120,24 @@ async fn the_last_vm_of_a_place_leaks_across_a_restart_and_goes_once_its_node_is
 }
 
 #[tokio::test]
+async fn the_audit_names_a_leaked_vm_and_the_binary_collects_it() {
+    on_each(PAIRS, async |pair| {
+        let world = World::start_with(pair.setup(eager()).real()).await;
+        show_nodes(&world).await;
+        let (machine, node) = add_machine_with_node(&world, "a").await;
+        world.kill_controller();
+        drop_object(&world.machines(), &machine).await;
+        let audit = tool(&world, &["audit"]).await;
+        audit.expect(1, &["orphan-vm", &machine]);
+
+        world.start_controller();
+        until_no_node(&world, &node).await;
+        assert_eq!(world.made_and_left(), (1, 0));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_first_create_stores_its_place_and_a_leaked_vm_there_leaves_its_target_pool() {
     let mut world = PAIRS[1].world().await;
     world.gce().add_target_pool("api");
@@ -149,7 +162,7 @@ async fn the_first_create_stores_its_place_and_a_leaked_vm_there_leaves_its_targ
     assert!(world.gce().pool_members("api").is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn with_no_target_cluster_an_orphan_is_only_reported() {
     let world = World::start_with(Setup {
         target: Target::None,
@@ -166,7 +179,7 @@ async fn with_no_target_cluster_an_orphan_is_only_reported() {
     assert_eq!(world.made_and_left(), (1, 1));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_cordon_is_lifted_if_the_vm_is_kept_and_its_node_stays_while_a_place_is_unknown() {
     on_each([PAIRS[0], PAIRS[1]], async |pair| {
         let world = pair.world_with(eager()).await;
@@ -205,7 +218,7 @@ async fn a_cordon_is_lifted_if_the_vm_is_kept_and_its_node_stays_while_a_place_i
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_second_vm_that_shows_late_goes_with_its_node_and_a_cordon_left_behind_is_lifted() {
     on_each([PAIRS[0], PAIRS[2]], async |pair| {
         let world = pair.world_with(eager()).await;
@@ -236,7 +249,7 @@ async fn a_second_vm_that_shows_late_goes_with_its_node_and_a_cordon_left_behind
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_that_the_watch_has_yet_to_show_keeps_its_vm() {
     let mut setup = PAIRS[0].setup(eager());
     setup.watch_delay = Some(std::time::Duration::from_secs(3));
@@ -276,7 +289,7 @@ async fn renew_prerequisites(world: &World) {
 }
 
 /// That is how a restore, a move and a migration each look at their destination.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_restored_backup_whose_machines_come_last_loses_nothing() {
     on_each(PAIRS, async |pair| {
         let mut config = eager();
@@ -309,7 +322,7 @@ async fn a_restored_backup_whose_machines_come_last_loses_nothing() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_second_cluster_with_the_same_name_in_the_same_account_loses_nothing() {
     on_each(PAIRS, async |pair| {
         let mut world = pair.world_with(eager()).await;
@@ -321,7 +334,7 @@ async fn a_second_cluster_with_the_same_name_in_the_same_account_loses_nothing()
         show_nodes(&world).await;
         let mut config = world.config.clone();
         config["namespace"] = world.scenario.namespace.as_str().into();
-        let twin = Controller::start(drover(), &world.kubeconfig, &config).unwrap();
+        let twin = world.start_another(&config);
         world.add_running_machine("b").await;
 
         let words = "another installation made it";
@@ -335,7 +348,7 @@ async fn a_second_cluster_with_the_same_name_in_the_same_account_loses_nothing()
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn clusterctl_move_loses_nothing_at_its_source() {
     let world = PAIRS[4].world_with(eager()).await;
     show_nodes(&world).await;
@@ -375,42 +388,33 @@ async fn add_deployment(world: &World, replicas: u32) -> Objects {
     Objects::like(&world.client, &deployment)
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn drover_stands_by_while_it_cannot_watch_a_deployment_that_it_has_seen() {
-    let mut world = World::prepare(GARDENER[0].setup(Table::new())).await;
+    let world = World::prepare(GARDENER[0].setup(Table::new())).await;
     let rules =
         |groups: &[&str]| json!([{ "apiGroups": groups, "resources": ["*"], "verbs": ["*"] }]);
     let older = rules(&["", "machine.sapcloud.io", "storage.k8s.io"]);
-    let token = account(&world, "drover", older.clone()).await;
-    let (scratch, login) = (
-        Scratch::new().unwrap(),
-        world.plane.kubeconfig_text(&token, &world.namespace),
-    );
-    world.kubeconfig = scratch.write("kubeconfig", login).unwrap();
-    let grant = async |rules: Value| {
-        let (role, patch) = (world.name("drover"), json!({ "rules": rules }));
-        roles(&world).patch(&role, &patch).await.unwrap();
-    };
+    world.grant(&older);
     world.start_controller();
     world.add_running_machine("a").await;
 
     let deployments = add_deployment(&world, 0).await;
-    grant(rules(&["*"])).await;
+    world.grant(&rules(&["*"]));
     world.until_logged("has no replicas").await;
     let awake = json!({ "spec": { "replicas": 1 } });
     deployments.patch(DEPLOYMENT, &awake).await.unwrap();
     world.until_logged("going on, as Deployment").await;
 
-    grant(older).await;
+    world.grant(&older);
     world.until_logged("cannot be watched").await;
     let waiting = world.add_machine("b").await;
     world.idle(2).await;
     assert_eq!(world.cloud().ever_made(), 1);
-    grant(rules(&["*"])).await;
+    world.grant(&rules(&["*"]));
     world.reaches(&waiting, Stage::Running).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_control_plane_migration_loses_nothing_as_drover_stops_with_gardeners_deployment() {
     on_each(GARDENER, async |pair| {
         let world = World::prepare(pair.setup(eager())).await;
@@ -439,7 +443,7 @@ async fn a_control_plane_migration_loses_nothing_as_drover_stops_with_gardeners_
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_finalizer_that_a_migration_strips_is_not_put_back_even_with_no_deployment_in_sight() {
     let world = GARDENER[0].world().await;
     let machine = world.add_running_machine("a").await;
@@ -453,8 +457,7 @@ async fn a_finalizer_that_a_migration_strips_is_not_put_back_even_with_no_deploy
 
 #[tokio::test]
 async fn gardeners_sidecar_deletes_what_the_go_controller_would() {
-    let (api, cloud) = (Api::Gardener, Cloud::Alibaba);
-    let world = Pair { api, cloud }.world().await;
+    let world = World::start_with(Setup::gardener(Cloud::Alibaba).real()).await;
     let machine = world.add_running_machine("a").await;
     let own = text(&world.machine(&machine).await, "/spec/providerID").to_owned();
     world.kill_controller();
@@ -463,7 +466,7 @@ async fn gardeners_sidecar_deletes_what_the_go_controller_would() {
         world.cloud().plant(gardener::vm(&world.scenario, name));
     }
     let flag = "--machine-safety-orphan-vms-period=200ms";
-    let sidecar = Controller::start_with(drover(), &world.kubeconfig, &world.config, |run| {
+    let sidecar = Controller::start_with(drover(), world.kubeconfig(), &world.config, |run| {
         run.arg(flag)
     });
     let _sidecar = sidecar.unwrap();

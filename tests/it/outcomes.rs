@@ -19,7 +19,7 @@ async fn ends_up_running(world: &World, name: &str) -> Value {
     world.until_machine(name, "runs", is_running).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_create_that_takes_effect_and_is_answered_with_an_unknown_code_gives_one_vm() {
     on_each(PAIRS, async |pair| {
         let world = pair.world_with(toml! { timeouts.lag_window = "1h" }).await;
@@ -45,7 +45,7 @@ async fn a_create_that_takes_effect_and_is_answered_with_an_unknown_code_gives_o
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_operation_that_never_ends_holds_no_machine_up() {
     on_each(ON_GCP, async |pair| {
         let world = pair.world_with(toml! { timeouts.lag_window = "1s" }).await;
@@ -62,7 +62,7 @@ async fn an_operation_that_never_ends_holds_no_machine_up() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_first_good_sweep_clears_the_error_of_every_machine() {
     // A Machine that sat out its back-off would outlast the test.
     let config = toml! { timeouts.retry_max = "1h" timeouts.retry_min = "10ms" };
@@ -93,7 +93,7 @@ async fn the_first_good_sweep_clears_the_error_of_every_machine() {
     assert!(!says(&world.machine(&names[0]).await, "Blocked"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_error_is_withdrawn_while_the_new_vm_still_boots() {
     on_each([PAIRS[0], PAIRS[2]], async |pair| {
         let world = pair.world_with(toml! { timeouts.boot = "1h" }).await;
@@ -116,7 +116,7 @@ async fn an_error_is_withdrawn_while_the_new_vm_still_boots() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_passing_refusal_fails_no_machine_for_good() {
     on_each(ON_GCP, async |pair| {
         let world = pair.world().await;
@@ -141,7 +141,7 @@ async fn a_passing_refusal_fails_no_machine_for_good() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_runs_only_once_its_vm_has_joined_its_load_balancers() {
     on_each([PAIRS[1], PAIRS[4]], async |pair| {
         let world = pair.world().await;
@@ -189,7 +189,7 @@ async fn a_machine_runs_only_once_its_vm_has_joined_its_load_balancers() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_vanished_vm_leaves_its_target_pool() {
     let world = PAIRS[1].world().await;
     let (gce, fields) = (world.gce(), json!({"targetPools": ["api"]}));

@@ -30,7 +30,7 @@ fn changes(world: &World) -> usize {
         .sum()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_vm_with_the_machines_tags_is_adopted() {
     let world = World::prepare(Setup::default()).await;
     let vm = world.cloud().plant(inherited(&world.name("a")));
@@ -43,7 +43,7 @@ async fn a_vm_with_the_machines_tags_is_adopted() {
     assert_eq!(world.cloud().ever_made(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn lost_look_up_tags_are_put_back_and_others_are_kept() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -70,7 +70,7 @@ async fn lost_look_up_tags_are_put_back_and_others_are_kept() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn every_vm_of_a_machine_is_deleted_with_it_and_no_other() {
     let world = World::start().await;
     let cloud = world.cloud();
@@ -101,7 +101,7 @@ async fn every_vm_of_a_machine_is_deleted_with_it_and_no_other() {
     assert_eq!(cloud.vms(), bystanders);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_second_vm_that_drover_made_is_removed_unless_it_has_a_node() {
     let world = World::start().await;
     let name = world.add_running_machine("a").await;
@@ -112,7 +112,7 @@ async fn a_second_vm_that_drover_made_is_removed_unless_it_has_a_node() {
         ..alibaba::instance(&name)
     };
     world.kubelets.allow_joining(false);
-    world.controller().kill();
+    world.kill_controller();
     let joined = world.cloud().plant(twin("joined"));
     world.create(&kubelet::node(&joined)).await;
     let idle = world.cloud().plant(twin("idle"));
@@ -136,7 +136,7 @@ async fn copy(world: &World, original: &str) -> String {
     name
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_copied_manifest_never_retags_or_deletes_the_originals_vm() {
     for made_by_drover in [true, false] {
         let world = World::prepare(Setup::default()).await;
@@ -164,12 +164,12 @@ async fn a_copied_manifest_never_retags_or_deletes_the_originals_vm() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_copy_deleted_while_drover_is_down_leaves_the_originals_vm() {
     let world = World::start().await;
     let original = world.add_running_machine("a").await;
     let vm = world.vm(&original);
-    world.controller().kill();
+    world.kill_controller();
     let copy = copy(&world, &original).await;
     world.machines().delete(&copy).await.unwrap();
     world.start_controller();
@@ -179,7 +179,7 @@ async fn a_copy_deleted_while_drover_is_down_leaves_the_originals_vm() {
     assert_eq!(node["spec"]["unschedulable"], Value::Null);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_of_another_cloud_is_left_untouched_with_one_log_line() {
     let world = World::start().await;
     let aws = json!({ "kind": "AWSMachineProviderConfig", "instanceType": "m6i.large" });
@@ -204,7 +204,7 @@ async fn a_machine_of_another_cloud_is_left_untouched_with_one_log_line() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_under_another_api_is_only_marked_paused() {
     let world = World::start_with(Setup {
         crds: Crds::Own,
@@ -253,19 +253,21 @@ async fn a_machine_under_another_api_is_only_marked_paused() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_in_another_namespace_is_left_to_its_own_controller() {
-    let (ours, theirs) = (World::start().await, World::prepare(Setup::default()).await);
-    let name = theirs.add_machine("a").await;
-    ours.add_running_machine("a").await;
-    assert_eq!(
-        theirs.machine(&name).await["metadata"]["finalizers"],
-        Value::Null
-    );
-    assert_eq!(ours.cloud().ever_made(), 1);
+    let mut world = World::start().await;
+    world.scenario.namespace = world.name("theirs");
+    world.scenario.install(&world.client).await.unwrap();
+    let (theirs, name) = (world.machines(), world.add_machine("b").await);
+    world.scenario.namespace = world.namespace.clone();
+
+    world.add_running_machine("a").await;
+    let untouched = theirs.get(&name).await.unwrap().unwrap();
+    assert_eq!(untouched["metadata"]["finalizers"], Value::Null);
+    assert_eq!(world.cloud().ever_made(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_copy_from_a_namespace_that_is_not_watched_leaves_the_originals_vm() {
     let world = World::prepare(Setup::default()).await;
     let name = world.name("a");

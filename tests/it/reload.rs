@@ -27,7 +27,7 @@ async fn until_logged(world: &World, words: &str, times: usize) {
 async fn started(setup: Setup) -> (World, PathBuf, String) {
     let world = World::start_with(setup).await;
     until_logged(&world, "serving metrics", 1).await;
-    let path = world.controller().config_path();
+    let path = world.controller().process().config_path();
     let text = fs::read_to_string(&path).unwrap();
     (world, path, text)
 }
@@ -75,7 +75,7 @@ async fn a_raised_limit_frees_waiting_creates_and_bad_edits_change_nothing() {
     let config = toml! { [clouds.alibaba.rate_limit.actions.RunInstances] per_second = 0.001 };
     let (world, path, text) = started(Setup {
         config,
-        ..Setup::default()
+        ..Setup::default().real()
     })
     .await;
     world.add_machines(3).await;
@@ -108,7 +108,7 @@ async fn a_raised_limit_frees_waiting_creates_and_bad_edits_change_nothing() {
 
 #[tokio::test]
 async fn a_symlink_swap_and_sighup_both_reload() {
-    let (world, path, text) = started(Setup::default()).await;
+    let (world, path, text) = started(Setup::default().real()).await;
     // As in a ConfigMap's volume, the file is a link through a link, and only the second changes.
     let link = |target: &str, name: &str| {
         std::os::unix::fs::symlink(target, path.with_file_name("new")).unwrap();
@@ -127,6 +127,6 @@ async fn a_symlink_swap_and_sighup_both_reload() {
     until_logged(&world, APPLIED, 2).await;
     until_logged(&world, "need a restart: brake", 1).await;
 
-    world.controller().signal(Signal::HUP);
+    world.controller().process().signal(Signal::HUP);
     until_logged(&world, "the rate limits are the same", 1).await;
 }

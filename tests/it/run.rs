@@ -6,7 +6,6 @@ use drover::sim::fleet::{Api, Cloud, Stage};
 use drover::sim::port::Port;
 use drover::sim::process::{Process, Scratch};
 use drover::sim::simulator::{Fault, Gate};
-use rustix::process::Signal;
 
 use crate::support::{Setup, World, drover, eventually, own_plane, text};
 
@@ -91,7 +90,7 @@ async fn missing_crds_and_an_unreachable_api_server_are_each_said_in_one_sentenc
 
 #[tokio::test]
 async fn the_api_is_inferred_from_the_installed_crds() {
-    let mut world = World::prepare(Setup::default()).await;
+    let mut world = World::prepare(Setup::default().real()).await;
     world.config.remove("api");
     world.start_controller();
     world.add_running_machine("a").await;
@@ -104,7 +103,7 @@ async fn sigterm_exits_0_though_a_create_hangs_and_a_successor_finishes_the_job(
     let config = toml::toml! { [timeouts] cloud_call = "1h" shutdown = "500ms" };
     let world = World::start_with(Setup {
         config,
-        ..Setup::default()
+        ..Setup::default().real()
     })
     .await;
     world
@@ -114,9 +113,9 @@ async fn sigterm_exits_0_though_a_create_hangs_and_a_successor_finishes_the_job(
     world
         .until_true("the VM is made", || world.cloud().ever_made() == 1)
         .await;
-    world.controller().signal(Signal::TERM);
-    let status = eventually("drover exits", async || world.controller().status()).await;
-    assert_eq!(status.code(), Some(0));
+    world.controller().stop();
+    let code = eventually("drover exits", async || world.controller().exit_code()).await;
+    assert_eq!(code, Some(0));
     world.start_controller();
     world.reaches(&name, Stage::Running).await;
     assert_eq!(world.cloud().ever_made(), 1);
@@ -153,7 +152,7 @@ async fn started_as_each_go_controller_is_it_takes_that_lease_and_makes_the_vm()
         let world = World::prepare(Setup {
             api,
             cloud: Cloud::Gcp,
-            ..Setup::default()
+            ..Setup::default().real()
         })
         .await;
         let (scratch, port) = (Scratch::new().unwrap(), Port::reserve().unwrap());
@@ -169,11 +168,11 @@ async fn started_as_each_go_controller_is_it_takes_that_lease_and_makes_the_vm()
         let config = scratch.write("drover.toml", config.to_string()).unwrap();
         let line = line
             .replace("NS", &world.namespace)
-            .replace("KUBECONFIG", world.kubeconfig.to_str().unwrap());
+            .replace("KUBECONFIG", world.kubeconfig().to_str().unwrap());
         let process = Process::spawn(scratch.path(program), &scratch.path("log"), |command| {
             command
                 .env_clear()
-                .env("KUBECONFIG", &world.kubeconfig)
+                .env("KUBECONFIG", world.kubeconfig())
                 .env("DROVER_CONFIG", config)
                 .args(line.split_whitespace())
         })
@@ -214,7 +213,7 @@ fn completions_and_the_version_are_printed_and_a_stray_flag_is_refused() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_change_is_logged_with_its_machine_and_cause_and_a_settled_fleet_logs_nothing() {
     let config = toml::toml! { log_format = "json" };
     let world = World::start_with(Setup {

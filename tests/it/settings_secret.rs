@@ -30,8 +30,8 @@ fn start(world: &World, scratch: &Scratch) -> Process {
     let process = Process::spawn(drover(), &scratch.path("log"), |command| {
         command
             .env_clear()
-            .env("KUBECONFIG", &world.kubeconfig)
-            .env("SSL_CERT_FILE", world.plane.certificate())
+            .env("KUBECONFIG", world.kubeconfig())
+            .env("SSL_CERT_FILE", world.plane().certificate())
             .args(line.split(' '))
     });
     process.unwrap()
@@ -45,7 +45,7 @@ async fn logs(process: &Process, words: &str) {
 #[tokio::test]
 async fn the_secret_holds_drover_and_only_a_good_edit_lifts_the_hold() {
     on_each([PAIRS[0], PAIRS[2], PAIRS[4]], async |pair| {
-        let world = World::prepare(pair.setup(Table::new())).await;
+        let world = World::prepare(pair.setup(Table::new()).real()).await;
         let (secrets, scratch) = (world.core("Secret"), Scratch::new().unwrap());
         let held = settings(&world, toml! { hold = ["all"] metrics.address = ":1" });
         secrets.create(&held).await.unwrap();
@@ -71,7 +71,7 @@ async fn the_secret_holds_drover_and_only_a_good_edit_lifts_the_hold() {
 
 #[tokio::test]
 async fn a_secret_that_cannot_be_understood_stops_the_start() {
-    let world = World::prepare(PAIRS[2].setup(Table::new())).await;
+    let world = World::prepare(PAIRS[2].setup(Table::new()).real()).await;
     for (key, settings, words) in [
         ("held.toml", "hold = ['all']", "has no key drover.toml"),
         ("drover.toml", "\n", "drover-settings: is empty"),

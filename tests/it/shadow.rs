@@ -4,9 +4,9 @@ use drover::sim::envtest::ADMIN;
 use drover::sim::fleet::{Stage, merge};
 use drover::sim::process::{Process, Scratch};
 use serde_json::Value;
-use toml::toml;
+use toml::{Table, toml};
 
-use crate::support::{PAIRS, REFRESH, World, drover, eventually, on_each};
+use crate::support::{PAIRS, REFRESH, Setup, World, drover, eventually, on_each};
 
 fn reports(shadow: &Process) -> Vec<Value> {
     let log = shadow.log();
@@ -24,7 +24,7 @@ async fn until_reported(shadow: &Process, words: &[&str]) {
 #[tokio::test]
 async fn it_is_silent_on_a_settled_fleet_and_reports_the_rest_without_one_change() {
     on_each(PAIRS, async |pair| {
-        let world = pair.world().await;
+        let world = World::start_with(pair.setup(Table::new()).real()).await;
         let (kept, doomed) = (
             world.add_machine("kept").await,
             world.add_machine("doomed").await,
@@ -33,7 +33,7 @@ async fn it_is_silent_on_a_settled_fleet_and_reports_the_rest_without_one_change
             world.reaches(name, Stage::Running).await;
         }
         let writes = world.settle().await.len();
-        world.controller().kill();
+        world.kill_controller();
         let calls = world.cloud().calls().len();
 
         // The credentials could change everything, so only the gate stands in the way.
@@ -44,7 +44,7 @@ async fn it_is_silent_on_a_settled_fleet_and_reports_the_rest_without_one_change
         );
         let file = scratch.write("drover.toml", config.to_string()).unwrap();
         let shadow = Process::spawn(drover(), &scratch.path("log"), |command| {
-            command.env_clear().env("KUBECONFIG", &world.kubeconfig);
+            command.env_clear().env("KUBECONFIG", world.kubeconfig());
             command
                 .args(["run", "--shadow", "--output", "json", "--config"])
                 .arg(file)
@@ -78,9 +78,9 @@ async fn it_is_silent_on_a_settled_fleet_and_reports_the_rest_without_one_change
 
 #[tokio::test]
 async fn it_needs_only_the_right_to_read() {
-    let world = World::start().await;
+    let world = World::start_with(Setup::default().real()).await;
     let name = world.add_running_machine("a").await;
-    world.controller().kill();
+    world.kill_controller();
     let reader = format!("{}-reader", world.namespace);
     let (rbac, meta) = (
         "rbac.authorization.k8s.io",
@@ -103,9 +103,9 @@ async fn it_needs_only_the_right_to_read() {
     let request = http::Request::post(path)
         .header("content-type", "application/json")
         .body(b"{}".to_vec());
-    let admin = world.plane.client(ADMIN).await.unwrap();
+    let admin = world.plane().client(ADMIN).await.unwrap();
     let granted: Value = admin.request(request.unwrap()).await.unwrap();
-    let kubeconfig = world.plane.kubeconfig_text(
+    let kubeconfig = world.plane().kubeconfig_text(
         granted["status"]["token"].as_str().unwrap(),
         &world.namespace,
     );

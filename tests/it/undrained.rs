@@ -10,7 +10,9 @@ use toml::toml;
 
 use crate::controls::reconfigure;
 use crate::drain::{BUDGET, add_guarded_machine, add_pod, allow_evictions, is_untouched, runs};
-use crate::support::{GARDENER, OPENSHIFT, Setup, WITH_NODES, World, eventually, on_each, text};
+use crate::support::{
+    GARDENER, OPENSHIFT, Setup, WITH_NODES, World, eventually, now, on_each, text,
+};
 
 /// A Machine whose VM runs and has no Node.
 async fn add_unjoined_machine(world: &World) -> String {
@@ -50,7 +52,7 @@ async fn set_hook(world: &World, name: &str, stage: &str, on: bool) {
     world.machines().patch(name, &patch).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_joined_while_drover_was_down_is_drained() {
     on_each(WITH_NODES, async |pair| {
         let world = pair.world().await;
@@ -64,7 +66,7 @@ async fn a_node_that_joined_while_drover_was_down_is_drained() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_no_watch_shows_is_drained_and_one_that_cannot_be_listed_keeps_its_vm() {
     on_each(WITH_NODES, async |pair| {
         let config = toml! { timeouts.kubernetes_call = "3s" };
@@ -75,7 +77,7 @@ async fn a_node_that_no_watch_shows_is_drained_and_one_that_cannot_be_listed_kee
         })
         .await;
         let name = add_unjoined_machine(&world).await;
-        let relay = world.proxy.as_ref().unwrap();
+        let relay = world.relay();
         relay.drop_requests(|request| request.uri().path().ends_with("/nodes"));
         relay.expire_watches();
         join_guarded(&world, &name).await;
@@ -94,7 +96,7 @@ async fn a_node_that_no_watch_shows_is_drained_and_one_that_cannot_be_listed_kee
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_no_machine_is_linked_to_is_drained_with_its_vm() {
     on_each(WITH_NODES, async |pair| {
         let world = pair.world().await;
@@ -122,7 +124,7 @@ async fn a_node_that_no_machine_is_linked_to_is_drained_with_its_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_pod_that_starts_while_a_hook_holds_keeps_its_budget() {
     on_each(["preDrain", "preTerminate"], async |stage| {
         let world = OPENSHIFT[0].world().await;
@@ -139,7 +141,7 @@ async fn a_pod_that_starts_while_a_hook_holds_keeps_its_budget() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_pod_that_keeps_returning_ends_with_the_vm_and_drover_says_so() {
     on_each(WITH_NODES, async |pair| {
         let world = pair.world().await;
@@ -162,7 +164,7 @@ async fn a_pod_that_keeps_returning_ends_with_the_vm_and_drover_says_so() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_pod_that_comes_while_the_node_is_uncordoned_has_not_returned() {
     on_each([OPENSHIFT[0], GARDENER[0]], async |pair| {
         let world = pair.world().await;
@@ -181,7 +183,7 @@ async fn a_pod_that_comes_while_the_node_is_uncordoned_has_not_returned() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_pod_that_comes_while_a_hold_keeps_a_drained_vm_keeps_its_budget() {
     on_each([OPENSHIFT[1], GARDENER[1]], async |pair| {
         let world = pair.world().await;
@@ -205,7 +207,7 @@ async fn a_pod_that_comes_while_a_hold_keeps_a_drained_vm_keeps_its_budget() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn time_on_hold_does_not_count_towards_a_drains_limit_after_a_restart() {
     on_each([OPENSHIFT[0], GARDENER[0]], async |pair| {
         let limit = Duration::from_secs(8);
@@ -221,7 +223,7 @@ async fn time_on_hold_does_not_count_towards_a_drains_limit_after_a_restart() {
         world.tells(&name, "deletes on hold").await;
         tokio::time::sleep(limit).await;
 
-        let lifted = jiff::Timestamp::now() - Duration::from_secs(1);
+        let lifted = now() - Duration::from_secs(1);
         reconfigure(&world, toml! { hold = [] }).await;
         let machine = world.until_machine(&name, "stores its start", |it| started(it).is_some());
         let start = started(&machine.await).unwrap();
@@ -235,12 +237,12 @@ async fn time_on_hold_does_not_count_towards_a_drains_limit_after_a_restart() {
             .into_iter()
             .filter(|it| it.verb == "delete" && it.resource == "pods");
         assert!(forced.all(|write| write.received >= start + limit));
-        assert!(jiff::Timestamp::now() >= start + limit);
+        assert!(now() >= start + limit);
     })
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_finished_pod_and_one_that_a_broken_node_never_ends_hold_nothing_up() {
     on_each(WITH_NODES, async |pair| {
         let world = pair.world().await;
@@ -259,7 +261,7 @@ async fn a_finished_pod_and_one_that_a_broken_node_never_ends_hold_nothing_up() 
         })
         .await;
         world.kubelets.fail(&node).await.unwrap();
-        let since = jiff::Timestamp::now().to_string();
+        let since = now().to_string();
         let ready = json!({ "type": "Ready", "status": "False", "lastTransitionTime": since });
         let status = json!({ "status": { "conditions": [ready] } });
         world

@@ -18,7 +18,7 @@ async fn a_fleet_and_a_config_of_the_first_release_carry_on() {
     let release = PathBuf::from(std::env::var_os("DROVER_RELEASE").expect("DROVER_RELEASE"));
     let sample = std::fs::read_to_string(release.join("drover.toml")).unwrap();
     on_each(PAIRS, async |pair| {
-        let mut world = World::prepare(pair.setup(Table::new())).await;
+        let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let mut config: Table = sample.parse().unwrap();
         merge(&mut config, std::mem::take(&mut world.config));
         world.config = config;

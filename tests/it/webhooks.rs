@@ -5,7 +5,6 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::fleet::{CLUSTER, Cloud, Stage, USER_DATA, merge};
-use drover::sim::objects::install_crds;
 use drover::sim::port::Port;
 use serde_json::{Value, json};
 use toml::toml;
@@ -16,22 +15,14 @@ const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 const CREDENTIALS: &str = "gcp-cloud-credentials";
 
 /// A cluster of its own with what OpenShift's installer leaves, but for the user data.
-async fn openshift() -> World {
+async fn openshift(plane: Plane) -> World {
     let world = World::prepare(Setup {
         cloud: Cloud::Gcp,
-        own_plane: true,
+        plane,
+        more_crds: vec![open_crd("config.openshift.io", "Infrastructure", "Cluster")],
         ..Setup::default()
     })
     .await;
-    let open = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": open});
-    let names = json!({"kind": "Infrastructure", "plural": "infrastructures"});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "infrastructures.config.openshift.io"},
-        "spec": {"group": "config.openshift.io", "scope": "Cluster", "names": names, "versions": [version]},
-    });
-    install_crds(&world.client, &[crd]).await.unwrap();
     let status = json!({"infrastructureName": CLUSTER, "platformStatus": {"type": "GCP"}});
     let infrastructure = json!({"apiVersion": "config.openshift.io/v1", "kind": "Infrastructure",
         "metadata": {"name": "cluster"}, "status": status});
@@ -134,7 +125,7 @@ async fn until_served(world: &World, bare: &Value) -> (Value, String) {
 
 #[tokio::test]
 async fn the_api_server_is_answered_on_hold_and_through_a_change_of_certificate() {
-    let (mut world, folder) = (openshift().await, tempfile::tempdir().unwrap());
+    let (mut world, folder) = (openshift(Plane::Own).await, tempfile::tempdir().unwrap());
     let (port, first) = (Port::reserve().unwrap(), renew(folder.path()));
     let (address, cert_dir) = (port.address().to_string(), folder.path().to_str().unwrap());
     merge(
@@ -232,9 +223,9 @@ async fn the_api_server_is_answered_on_hold_and_through_a_change_of_certificate(
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn with_no_webhook_a_new_machine_gets_the_defaults_and_an_old_one_is_left_as_it_is() {
-    let world = openshift().await;
+    let world = openshift(Plane::InMemory).await;
     world.start_controller();
     let script = json!([{"key": "user-data", "value": "join"}]);
     let inline = |machine: &mut Value| {

@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use self::audit::Request;
 pub use self::binaries::{Binaries, Source};
-pub use self::relay::Relay;
+pub use self::relay::{Forwarder, Relay};
 use super::port::Port;
 use super::process::{Process, Scratch};
 use super::{Context, Error, Result};

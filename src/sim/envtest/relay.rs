@@ -25,15 +25,17 @@ const EXPIRED: &str = concat!(
 
 type Filter = Mutex<Box<dyn Fn(&Request) -> bool + Send>>;
 
-/// Plain HTTP on loopback. Stops when dropped.
+/// A [`Forwarder`] that serves plain HTTP on loopback. Stops when dropped.
+#[derive(derive_more::Deref)]
 pub struct Relay {
     /// The text of a kubeconfig that leads here.
     pub kubeconfig: String,
+    #[deref(forward)]
     forwarder: Arc<Forwarder>,
     _server: Server,
 }
 
-struct Forwarder {
+pub struct Forwarder {
     client: Client,
     watch_delay: Duration,
     dropped: Filter,
@@ -49,14 +51,8 @@ impl Relay {
         namespace: &str,
         watch_delay: Duration,
     ) -> Result<Self> {
-        let forwarder = Arc::new(Forwarder {
-            // A 429 is an answer, which the controller must hear.
-            client: plane.client_that_retries(user, false).await?,
-            watch_delay,
-            dropped: Mutex::new(Box::new(|_| false)),
-            cut: Mutex::new(Box::new(|_| false)),
-            expiry: watch::Sender::default(),
-        });
+        let client = plane.client_that_retries(user, false).await?;
+        let forwarder = Arc::new(Forwarder::new(client, watch_delay));
         let server = Server::start(forwarder.clone()).cannot("relay to the API server")?;
         let direct = plane.kubeconfig_text("unused", namespace);
         Ok(Self {
@@ -65,20 +61,33 @@ impl Relay {
             _server: server,
         })
     }
+}
+
+impl Forwarder {
+    /// `client` must not retry: a 429 is an answer, which the controller must hear.
+    pub fn new(client: Client, watch_delay: Duration) -> Self {
+        Self {
+            client,
+            watch_delay,
+            dropped: Mutex::new(Box::new(|_| false)),
+            cut: Mutex::new(Box::new(|_| false)),
+            expiry: watch::Sender::default(),
+        }
+    }
 
     /// From now on, new requests that fit `filter` have no effect and get no reply.
     pub fn drop_requests(&self, filter: impl Fn(&Request) -> bool + Send + 'static) {
-        *self.forwarder.dropped.lock() = Box::new(filter);
+        *self.dropped.lock() = Box::new(filter);
     }
 
     /// From now on, the reply to a request that fits `filter`, and is no watch, ends half-way.
     pub fn cut_replies(&self, filter: impl Fn(&Request) -> bool + Send + 'static) {
-        *self.forwarder.cut.lock() = Box::new(filter);
+        *self.cut.lock() = Box::new(filter);
     }
 
     /// Ends every open watch with `410 Gone`, after which its client must list again.
     pub fn expire_watches(&self) {
-        self.forwarder.expiry.send_replace(());
+        self.expiry.send_replace(());
     }
 }
 

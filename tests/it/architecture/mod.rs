@@ -153,24 +153,24 @@ fn assert_none(found: BTreeSet<String>) {
 
 #[test]
 fn every_folder_is_in_the_table() {
-    let modules = Source::of_this_crate().0.into_keys();
+    let modules = Source::of_this_crate().0.keys();
     let folders = BTreeSet::from_iter(modules.filter_map(|it| it.first().cloned()));
     assert_eq!(folders, layers().into_keys().collect());
 }
 
 #[test]
 fn each_folder_imports_only_what_it_may() {
-    assert_none(forbidden_imports(&Source::of_this_crate()));
+    assert_none(forbidden_imports(Source::of_this_crate()));
 }
 
 #[test]
 fn no_imports_run_in_a_circle() {
-    assert_none(circles(&Source::of_this_crate()));
+    assert_none(circles(Source::of_this_crate()));
 }
 
 #[test]
 fn a_cloud_is_named_only_in_its_own_folders() {
-    assert_none(misplaced_names(&Source::of_this_crate()));
+    assert_none(misplaced_names(Source::of_this_crate()));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::sync::OnceLock;
 
 use proc_macro2::{TokenStream, TokenTree};
 use syn::visit::{self, Visit};
@@ -24,15 +25,18 @@ pub struct Module {
 pub struct Source(pub BTreeMap<Path, Module>);
 
 impl Source {
-    pub fn of_this_crate() -> Self {
-        Self::read(&|path| {
-            let stem = format!("src/{path}");
-            let files = [
-                format!("{stem}.rs"),
-                format!("{stem}/mod.rs"),
-                format!("{stem}lib.rs"),
-            ];
-            files.iter().find_map(|it| fs::read_to_string(it).ok())
+    pub fn of_this_crate() -> &'static Self {
+        static PARSED: OnceLock<Source> = OnceLock::new();
+        PARSED.get_or_init(|| {
+            Self::read(&|path| {
+                let stem = format!("src/{path}");
+                let files = [
+                    format!("{stem}.rs"),
+                    format!("{stem}/mod.rs"),
+                    format!("{stem}lib.rs"),
+                ];
+                files.iter().find_map(|it| fs::read_to_string(it).ok())
+            })
         })
     }
 

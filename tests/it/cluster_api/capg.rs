@@ -47,14 +47,14 @@ impl Pod {
     /// Does what a kubelet would with `template`. `token` is that of the pod's account.
     pub async fn prepare(world: &World, template: &Value, token: &str) -> Self {
         let scratch = Scratch::new().unwrap();
-        let mut kubeconfig = world.plane.kubeconfig_text(token, NAMESPACE);
+        let mut kubeconfig = world.plane().kubeconfig_text(token, NAMESPACE);
         let mut sidecar = None;
         if let Some(shipped) = mounted_kubeconfig(template) {
             let arguments = &template["spec"]["initContainers"][0]["args"];
             let mut arguments: Vec<String> = serde_json::from_value(arguments.clone()).unwrap();
             let usual = std::mem::replace(arguments.last_mut().unwrap(), "127.0.0.1:0".into());
             // The filter is given an admin's rights, and must lend them to nobody.
-            let admin = world.plane.kubeconfig(ADMIN, NAMESPACE).unwrap();
+            let admin = world.plane().kubeconfig(ADMIN, NAMESPACE).unwrap();
             let process = Process::spawn(drover(), &scratch.path("log"), |command| {
                 command.args(arguments).env_clear().env("KUBECONFIG", admin)
             });

@@ -12,7 +12,7 @@ use drover::sim::objects::install_crds;
 use drover::sim::simulator::VmState;
 use serde_json::{Value, json};
 
-use crate::support::{Crds, Objects, Setup, World, drover, eventually, name, says, text};
+use crate::support::{Crds, Objects, Plane, Setup, World, drover, eventually, name, says, text};
 
 const FINALIZER: &str = "gcpmachine.infrastructure.cluster.x-k8s.io";
 const INSERT: &str = "instances.insert";
@@ -58,7 +58,7 @@ async fn pause(world: &World, paused: bool) {
 
 #[tokio::test]
 async fn a_gcpmachine_gets_one_vm_for_three_writes_then_idles_and_takes_it_along() {
-    let world = World::start_with(setup()).await;
+    let world = World::start_with(setup().real()).await;
     let name = add(&world, "a", |_, machine| {
         machine["spec"]["additionalLabels"] = json!({"Team": "Platform"});
         machine["spec"]["publicIP"] = json!(true);
@@ -130,7 +130,7 @@ async fn a_gcpmachine_gets_one_vm_for_three_writes_then_idles_and_takes_it_along
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_shut_gate_stops_creation_and_deletion_without_a_write() {
     let world = World::prepare(setup()).await;
     let mut bare = world
@@ -191,14 +191,14 @@ async fn a_shut_gate_stops_creation_and_deletion_without_a_write() {
     world.reaches(&early, Stage::Running).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_deletion_seen_before_its_clusters_pause_deletes_nothing() {
     let world = World::prepare(Setup {
         watch_delay: Some(Duration::ZERO),
         ..setup()
     })
     .await;
-    world.proxy.as_ref().unwrap().drop_requests(|request| {
+    world.relay().drop_requests(|request| {
         let uri = request.uri().to_string();
         uri.contains("/clusters?") && uri.contains("watch=true")
     });
@@ -215,7 +215,7 @@ async fn a_deletion_seen_before_its_clusters_pause_deletes_nothing() {
     );
 
     // A controller that knows of the pause from the start waits too, and only until it ends.
-    world.proxy.as_ref().unwrap().drop_requests(|_| false);
+    world.relay().drop_requests(|_| false);
     world.start_controller();
     world.until_logged("is paused").await;
     assert_eq!(world.cloud().count("instances.delete"), 0);
@@ -224,7 +224,7 @@ async fn a_deletion_seen_before_its_clusters_pause_deletes_nothing() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn after_a_move_the_status_is_rebuilt_and_nothing_is_created() {
     let world = World::start_with(setup()).await;
     let name = add_ready(&world, "a").await;
@@ -255,7 +255,7 @@ async fn after_a_move_the_status_is_rebuilt_and_nothing_is_created() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_create_that_another_controller_may_have_sent_is_waited_for() {
     let config = toml::toml! { timeouts.lag_window = "5m" };
     let world = World::start_with(Setup { config, ..setup() }).await;
@@ -271,7 +271,7 @@ async fn a_create_that_another_controller_may_have_sent_is_waited_for() {
     assert_eq!(world.cloud().count(INSERT), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_stopped_vm_is_reported_until_it_runs_and_a_vanished_one_is_not_rebuilt() {
     let world = World::start_with(setup()).await;
     let name = add_ready(&world, "a").await;
@@ -292,7 +292,7 @@ async fn a_stopped_vm_is_reported_until_it_runs_and_a_vanished_one_is_not_rebuil
     assert_eq!(world.cloud().count(INSERT), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_control_plane_vm_joins_its_group_and_leaves_it_even_when_stopped() {
     let world = World::start_with(setup()).await;
     let group = format!("{CLUSTER}-apiserver-{ZONE}");
@@ -314,7 +314,7 @@ async fn a_control_plane_vm_joins_its_group_and_leaves_it_even_when_stopped() {
 #[tokio::test]
 async fn the_api_and_an_older_core_are_discovered() {
     let mut world = World::prepare(Setup {
-        own_plane: true,
+        plane: Plane::Own,
         crds: Crds::Own,
         ..setup()
     })

@@ -14,7 +14,7 @@ use toml::{Table, toml};
 
 use super::capg::{self, INFRASTRUCTURE, LEASE, LEASE_SECONDS, NAMESPACE, Pod, Work};
 use super::{pause, setup};
-use crate::support::{Objects, Setup, World, drover, eventually, text, yaml};
+use crate::support::{Objects, Plane, Setup, World, drover, eventually, text, yaml};
 
 const PAGE: &str = include_str!("../../../docs/install/cluster-api.md");
 const SETTINGS: &str = "config/overlays/cluster-api/drover.toml";
@@ -44,7 +44,7 @@ impl Management {
     async fn start() -> Self {
         let lease = format!("{LEASE_SECONDS}s");
         let world = World::prepare(Setup {
-            own_plane: true,
+            plane: Plane::Own,
             config: toml! { [leader_election] enabled = true lease_duration = lease },
             ..setup()
         })
@@ -110,7 +110,7 @@ impl Management {
 
     /// It never sees the kubeconfig or the credentials of whoever runs the tests.
     async fn shell(&self, line: &str) -> String {
-        let (plane, home) = (&self.world.plane, self.home.path(""));
+        let (plane, home) = (self.world.plane(), self.home.path(""));
         let log = self.home.write("log", "").unwrap();
         let process = Process::spawn("/bin/sh", &log, |command| {
             (command.args(["-c", line]).current_dir(&home).env_clear())
@@ -167,15 +167,13 @@ impl Management {
             return;
         }
         if std::mem::replace(&mut self.settings, settings.clone()).is_some() {
-            self.world
-                .controller()
-                .signal(rustix::process::Signal::TERM);
-            eventually("drover stops", async || self.world.controller().status()).await;
+            self.world.controller().stop();
+            eventually("drover stops", async || self.world.controller().exit_code()).await;
         }
         if let Some(settings) = settings {
             let token = self.token("drover").await;
-            let kubeconfig = self.world.plane.kubeconfig_text(&token, NAMESPACE);
-            self.world.kubeconfig = self.home.write("kubeconfig", kubeconfig).unwrap();
+            let kubeconfig = self.world.plane().kubeconfig_text(&token, NAMESPACE);
+            self.world.set_kubeconfig(&kubeconfig);
             self.world.config = settings;
             self.world.start_controller();
         }
@@ -211,7 +209,7 @@ impl Management {
 
     /// drover's writes of GCPMachines, and its creates and deletes of VMs.
     fn work_of_drover(&self) -> [usize; 3] {
-        let writes = self.world.plane.writes(ACCOUNT).unwrap();
+        let writes = self.world.plane().writes(ACCOUNT).unwrap();
         let writes = writes.iter().filter(|it| it.resource == "gcpmachines");
         let calls = |action| self.world.cloud().count(action);
         let deletes = calls("instances.delete");
@@ -226,7 +224,7 @@ async fn a_fleet_passes_to_drover_and_back_and_only_one_of_the_two_ever_acts() {
     it.follow("1. Check", 1).await;
     it.follow("2. Deploy", 0).await;
     it.replace("none", "a").await;
-    assert_eq!(it.world.plane.writes(ACCOUNT).unwrap().len(), 0, "held");
+    assert_eq!(it.world.plane().writes(ACCOUNT).unwrap().len(), 0, "held");
 
     it.hold(r#"hold = ["creates", "deletes", "remediation"]"#);
     it.follow("3. Take over", 0).await;
@@ -284,9 +282,9 @@ async fn a_fleet_passes_to_drover_and_back_and_only_one_of_the_two_ever_acts() {
 
 #[tokio::test]
 async fn the_filter_hides_gcpmachines_guards_the_lease_and_lends_no_rights() {
-    let world = World::prepare(setup()).await;
+    let world = World::prepare(setup().real()).await;
     let template = &capg::patch()["spec"]["template"];
-    let admin = std::fs::read_to_string(world.plane.kubeconfig(ADMIN, NAMESPACE).unwrap());
+    let admin = std::fs::read_to_string(world.plane().kubeconfig(ADMIN, NAMESPACE).unwrap());
     let admin = yaml(&admin.unwrap());
     let pod = Pod::prepare(&world, template, text(&admin, "/users/0/user/token")).await;
     let namespace = Some(world.namespace.as_str());

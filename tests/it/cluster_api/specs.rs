@@ -14,7 +14,7 @@ async fn warns(world: &World, name: &str, words: &str) {
     world.until(&format!("{name} warns of {words}"), find).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn what_was_never_valid_is_named_and_can_be_mended_or_deleted() {
     let world = World::start_with(setup()).await;
     let nowhere = add(&world, "a", |owner, _| {
@@ -50,7 +50,7 @@ async fn what_was_never_valid_is_named_and_can_be_mended_or_deleted() {
         .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_lone_disabled_vtpm_and_a_missing_resource_tag_keep_no_vm_from_running() {
     let world = World::start_with(setup()).await;
     let name = add(&world, "a", |_, machine| {
@@ -68,7 +68,7 @@ async fn a_lone_disabled_vtpm_and_a_missing_resource_tag_keep_no_vm_from_running
 
 #[tokio::test]
 async fn an_endpoint_that_the_config_does_not_name_is_never_called() {
-    let world = World::prepare(setup()).await;
+    let world = World::prepare(setup().real()).await;
     let other = gcp::Gce::start(Default::default()).unwrap();
     let clusters = world.scenario.objects(&world.client, "GCPCluster");
     let point_at = async |endpoint: String| {

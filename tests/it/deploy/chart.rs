@@ -5,7 +5,7 @@ use drover::sim::fleet::{Api, Stage};
 use futures::future::join_all;
 
 use super::*;
-use crate::support::name;
+use crate::support::{Plane, name};
 
 const CHART: &str = "charts/drover";
 const NO_CLUSTER: &str = "/dev/null";
@@ -272,12 +272,12 @@ async fn a_release_starts_held_and_its_removal_leaves_the_fleet() {
     let setup = Setup {
         api: Api::Openshift,
         // Helm takes over no ClusterRole of another test's.
-        own_plane: true,
+        plane: Plane::Own,
         ..Setup::default()
     };
-    let (mut world, scratch) = (World::prepare(setup).await, Scratch::new().unwrap());
+    let mut world = World::prepare(setup).await;
     let namespace = world.namespace.clone();
-    let admin = &world.plane.kubeconfig(ADMIN, &namespace).unwrap();
+    let admin = &world.plane().kubeconfig(ADMIN, &namespace).unwrap();
     let releases = releases().map(|(overlay, shipped, values)| match overlay {
         "openshift" => (overlay, namespace.as_str(), values),
         _ => (overlay, shipped, values),
@@ -300,17 +300,17 @@ async fn a_release_starts_held_and_its_removal_leaves_the_fleet() {
     let account = Account(namespace.clone());
 
     on_all("install --create-namespace", Some(json!({}))).await;
-    account.runs(&mut world, installed().await, &scratch).await;
+    account.runs(&mut world, installed().await).await;
     let machine = world.add_machine("a").await;
     world.start_controller();
     let has_listed = async || {
-        let (allowed, _) = account.history(&world.plane);
+        let (allowed, _) = account.history(world.plane());
         allowed.contains("list machines").then_some(())
     };
     world.until("it has listed the fleet", has_listed).await;
     on_all("upgrade", Some(json!({"hold": []}))).await;
     let user = format!("system:serviceaccount:{namespace}:drover");
-    assert_eq!(world.plane.writes(&user).unwrap().len(), 0);
+    assert_eq!(world.plane().writes(&user).unwrap().len(), 0);
     assert_eq!(world.cloud().vm_count(), 0);
     stop(&world).await;
 
@@ -320,7 +320,7 @@ async fn a_release_starts_held_and_its_removal_leaves_the_fleet() {
     let places = async || world.core("ConfigMap").get("drover-places").await.unwrap();
     let places = world.until("it has stored its places", places).await;
     stop(&world).await;
-    assert_eq!(account.history(&world.plane).1, BTreeSet::new());
+    assert_eq!(account.history(world.plane()).1, BTreeSet::new());
 
     on_all("uninstall", None).await;
     let kinds = "deployments,services,configmaps,secrets,serviceaccounts,networkpolicies,\

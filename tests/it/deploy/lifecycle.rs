@@ -7,7 +7,7 @@ use toml::toml;
 
 use super::monitoring::{feeds_the_alerts_and_the_dashboard, forgets, record, serves};
 use super::*;
-use crate::support::{name, says};
+use crate::support::{Plane, name, says};
 
 #[tokio::test]
 async fn openshift() {
@@ -16,7 +16,7 @@ async fn openshift() {
         pods_per_node: 1,
         // A limit that holds some call back, as its series is absent until then.
         config: toml! { [orphans] period = "1s" [clouds.gcp.rate_limit] per_second = 5 burst = 1 },
-        ..Setup::default()
+        ..Setup::default().real()
     };
     let deployed = Deployed::prepare(setup).await;
     deployed.passes_preflight().await;
@@ -79,7 +79,7 @@ async fn openshift() {
     let excused = ["update machinesets/finalizers", "watch infrastructures"];
     let used = deployed
         .account
-        .has_used(&world.plane, &jobs, |need| excused.contains(&need));
+        .has_used(world.plane(), &jobs, |need| excused.contains(&need));
     used.await;
 }
 
@@ -89,7 +89,7 @@ async fn cluster_api() {
         api: Api::ClusterApi,
         cloud: Cloud::Gcp,
         // The overlay watches every namespace.
-        own_plane: true,
+        plane: Plane::Own,
         ..Setup::default()
     };
     let deployed = Deployed::prepare(setup).await;
@@ -107,7 +107,7 @@ async fn cluster_api() {
 
     stop(world).await;
     let jobs = [Job::ClusterApi, Job::LeaderElection];
-    let used = deployed.account.has_used(&world.plane, &jobs, |_| false);
+    let used = deployed.account.has_used(world.plane(), &jobs, |_| false);
     used.await;
 }
 
@@ -123,7 +123,7 @@ async fn gardener() {
     let setup = Setup {
         config,
         target: Target::Apart,
-        ..Setup::gardener(Cloud::Alibaba)
+        ..Setup::gardener(Cloud::Alibaba).real()
     };
     let deployed = Deployed::prepare(setup).await;
     let (world, namespace) = (&deployed.world, &deployed.world.namespace);
@@ -182,11 +182,11 @@ async fn gardener() {
     let ledger = ["get secrets", "create secrets", "update secrets"];
     deployed
         .account
-        .has_used(&world.plane, &jobs, |need| {
+        .has_used(world.plane(), &jobs, |need| {
             is_legacy(need) || ledger.contains(&need)
         })
         .await;
-    let target = deployed.in_target.as_ref().zip(world.target_plane.as_ref());
+    let target = deployed.in_target.as_ref().zip(world.target_plane());
     let (account, plane) = target.unwrap();
     account
         .has_used(plane, &[Job::GardenerTarget], |_| false)
@@ -245,7 +245,7 @@ async fn add_guarded_pod_with_a_volume(world: &World, node: &str) {
 
 #[tokio::test]
 async fn a_missing_permission_is_named_once_and_stops_nothing_else() {
-    let deployed = Deployed::prepare(Setup::default()).await;
+    let deployed = Deployed::prepare(Setup::default().real()).await;
     let (world, rbac) = (&deployed.world, "rbac.authorization.k8s.io/v1");
     let roles = Objects::new(&world.client, rbac, "Role", Some(&world.namespace));
     let mut role = roles.get("drover").await.unwrap().unwrap();
@@ -260,7 +260,7 @@ async fn a_missing_permission_is_named_once_and_stops_nothing_else() {
     world.all_running(2).await;
     let user = format!("system:serviceaccount:{}:drover", world.namespace);
     let refusals = || {
-        let requests = world.plane.requests(&user).unwrap();
+        let requests = world.plane().requests(&user).unwrap();
         requests.iter().filter(|each| each.code == 403).count()
     };
     world

@@ -118,9 +118,9 @@ impl Account {
     }
 
     /// Has the world's controller run as this account, with `settings` under the world's own.
-    async fn runs(&self, world: &mut World, mut settings: Table, scratch: &Scratch) {
-        let kubeconfig = self.kubeconfig(&world.plane).await;
-        world.kubeconfig = scratch.write("kubeconfig", kubeconfig).unwrap();
+    async fn runs(&self, world: &mut World, mut settings: Table) {
+        let kubeconfig = self.kubeconfig(world.plane()).await;
+        world.set_kubeconfig(&kubeconfig);
         // No certificate is mounted here, and no test waits for OpenShift's slow renewals.
         settings.remove("webhooks");
         let election = settings["leader_election"].as_table_mut().unwrap();
@@ -184,7 +184,7 @@ struct Deployed {
 impl Deployed {
     /// The overlay is moved to the world's namespace, and gets its cloud and its short timeouts.
     async fn prepare(setup: Setup) -> Self {
-        let (overlay, apart) = (fleet::name(setup.api), setup.target == Target::Apart);
+        let overlay = fleet::name(setup.api);
         let (mut world, scratch) = (World::prepare(setup).await, Scratch::new().unwrap());
         let mut manifests = render(&format!("overlays/{overlay}")).await;
         // The last is a ClusterRole's, and worlds share a cluster.
@@ -197,12 +197,12 @@ impl Deployed {
         }
         let own = format!("namespace: {}", world.namespace);
         let manifests = manifests.replace("namespace: default", &own);
-        let account = Account::install(&world.plane, &manifests).await;
+        let account = Account::install(world.plane(), &manifests).await;
         let mut settings = settings(&objects(&manifests));
         settings.remove("hold");
-        account.runs(&mut world, settings, &scratch).await;
+        account.runs(&mut world, settings).await;
         let mut in_target = None;
-        if let Some(plane) = world.target_plane.as_ref().filter(|_| apart) {
+        if let Some(plane) = world.target_plane() {
             let manifests = render("overlays/gardener-target").await;
             let account = in_target.insert(Account::install(plane, &manifests).await);
             let path = scratch.write("target", account.kubeconfig(plane).await);
@@ -228,7 +228,7 @@ impl Deployed {
             .env_clear()
             .env(
                 "KUBECONFIG",
-                world.plane.kubeconfig(ADMIN, namespace).unwrap(),
+                world.plane().kubeconfig(ADMIN, namespace).unwrap(),
             )
             .output();
         let output = output.await.unwrap();
@@ -243,10 +243,10 @@ impl Deployed {
 
 /// Sends SIGTERM, and waits for the controller to hand its Leases back and exit.
 async fn stop(world: &World) {
-    world.controller().signal(rustix::process::Signal::TERM);
-    let exited = async || world.controller().status();
-    let status = crate::support::eventually("the controller exits", exited).await;
-    assert!(status.success());
+    world.controller().stop();
+    let exited = async || world.controller().exit_code();
+    let code = crate::support::eventually("the controller exits", exited).await;
+    assert_eq!(code, Some(0));
 }
 
 async fn set_status(world: &World, manifest: Value, status: Value) {

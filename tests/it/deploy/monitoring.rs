@@ -74,7 +74,7 @@ async fn each_alert_has_a_test_and_a_runbook_entry() {
     assert!(serde_json::from_str::<Value>(dashboard).unwrap()["panels"].is_array());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn per_machine_series_can_be_switched_off() {
     let setup = Setup {
         config: toml::toml! { [metrics] per_machine = false },

@@ -8,7 +8,7 @@ use crate::support::{OPENSHIFT, World, on_each};
 #[tokio::test]
 async fn cloud_calls_go_through_the_proxy_once_its_ca_is_trusted() {
     on_each(OPENSHIFT, async |pair| {
-        let mut world = World::prepare(pair.setup(Table::new())).await;
+        let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let proxy = Proxy::start(world.scenario.simulator.handler()).unwrap();
         // Only the proxy can answer for a name that is reserved never to resolve.
         let behind_it = pair.pick(
@@ -16,10 +16,8 @@ async fn cloud_calls_go_through_the_proxy_once_its_ca_is_trusted() {
             toml! { clouds.gcp.endpoint = "https://cloud.invalid" },
         );
         merge(&mut world.config, behind_it);
-        world.environment = vec![
-            ("HTTPS_PROXY", proxy.server.endpoint().to_string().into()),
-            ("NO_PROXY", "127.0.0.1".into()),
-        ];
+        world.set_variable("HTTPS_PROXY", proxy.server.endpoint());
+        world.set_variable("NO_PROXY", "127.0.0.1");
         world.start_controller();
         let name = world.add_machine("a").await;
         world.until_logged("UnknownIssuer").await;
@@ -27,8 +25,7 @@ async fn cloud_calls_go_through_the_proxy_once_its_ca_is_trusted() {
 
         let bundle = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&bundle, &proxy.authority).unwrap();
-        let trust = ("SSL_CERT_FILE", bundle.path().into());
-        world.environment.push(trust);
+        world.set_variable("SSL_CERT_FILE", bundle.path());
         world.start_controller();
         world.reaches(&name, Stage::Running).await;
     })

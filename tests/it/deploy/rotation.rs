@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{World, phase};
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_running_fleet_moves_to_a_new_key_and_survives_the_old_ones_revocation() {
     let world = World::start().await;
     let old = world.add_running_machine("old").await;

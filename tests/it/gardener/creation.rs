@@ -7,7 +7,7 @@ use drover::sim::simulator::Fault;
 use toml::toml;
 
 use super::*;
-use crate::support::{Crds, Objects, Target, name, verdict};
+use crate::support::{Crds, Objects, Target, name, now, verdict};
 
 async fn tokens_of(world: &World, machine: &str) -> Vec<(String, String)> {
     let secrets = Objects::new(&world.target, "v1", "Secret", Some("kube-system"));
@@ -57,7 +57,7 @@ async fn a_machine_gets_one_vm_and_leaves_nothing_on_either_cloud() {
     for cloud in [Cloud::Alibaba, Cloud::Gcp] {
         let world = World::start_with(Setup {
             pods_per_node: 2,
-            ..Setup::gardener(cloud)
+            ..Setup::gardener(cloud).real()
         })
         .await;
         let running = lives_and_goes(&world, &world.add_machine("a").await).await;
@@ -70,7 +70,7 @@ async fn a_machine_gets_one_vm_and_leaves_nothing_on_either_cloud() {
 async fn the_legacy_crd_gets_status_node_and_the_legacy_condition() {
     let world = World::start_with(Setup {
         crds: Crds::Legacy,
-        ..Setup::gardener(Cloud::Alibaba)
+        ..Setup::gardener(Cloud::Alibaba).real()
     })
     .await;
     world
@@ -92,7 +92,7 @@ async fn the_legacy_crd_gets_status_node_and_the_legacy_condition() {
     world.gone(&machine).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn with_no_target_a_machine_is_available_and_has_addresses() {
     let world = World::start_with(Setup {
         target: Target::None,
@@ -116,7 +116,7 @@ async fn with_no_target_a_machine_is_available_and_has_addresses() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_machine_boots_with_a_token_of_its_own_which_goes_when_it_has_joined() {
     let world = world().await;
     world.kubelets.allow_joining(false);
@@ -152,7 +152,7 @@ async fn each_machine_boots_with_a_token_of_its_own_which_goes_when_it_has_joine
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_token_that_runs_short_is_not_deleted_while_a_vm_may_boot_with_it() {
     let world = world_with(toml! { [timeouts] lag_window = "5m" }).await;
     world.kubelets.allow_joining(false);
@@ -162,7 +162,7 @@ async fn a_token_that_runs_short_is_not_deleted_while_a_vm_may_boot_with_it() {
     world.kill_controller();
     let secrets = Objects::new(&world.target, "v1", "Secret", Some("kube-system"));
     let name = format!("bootstrap-token-{}", tokens_of(&world, &machine).await[0].0);
-    let soon = jiff::Timestamp::now() + std::time::Duration::from_mins(5);
+    let soon = now() + std::time::Duration::from_mins(5);
     let short = json!({ "stringData": { "expiration": soon.to_string() } });
     secrets.patch(&name, &short).await.unwrap();
     let before = secrets.get(&name).await.unwrap().unwrap();
@@ -176,7 +176,7 @@ async fn a_token_that_runs_short_is_not_deleted_while_a_vm_may_boot_with_it() {
     assert_eq!(world.cloud().ever_made(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_vm_that_gardener_made_is_adopted() {
     let world = World::prepare(Setup::gardener(Cloud::Gcp)).await;
     let machine = world.name("a");
@@ -192,7 +192,7 @@ async fn a_vm_that_gardener_made_is_adopted() {
     assert_eq!(world.cloud().count("instances.insert"), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_stock_out_tells_the_autoscaler_and_fails_the_machine_at_its_timeout_only() {
     let world = world().await;
     world
@@ -221,7 +221,7 @@ async fn a_stock_out_tells_the_autoscaler_and_fails_the_machine_at_its_timeout_o
     assert_eq!(world.cloud().ever_made(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn server_errors_never_fail_a_machine() {
     let world = world().await;
     world.cloud().script(
@@ -239,7 +239,7 @@ async fn server_errors_never_fail_a_machine() {
     assert_eq!(phase(&world.machine(&machine).await), "CrashLoopBackOff");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_class_that_the_cloud_refuses_can_be_corrected() {
     let world = world().await;
     let classes = world.scenario.objects(&world.client, "MachineClass");
@@ -260,7 +260,7 @@ async fn a_class_that_the_cloud_refuses_can_be_corrected() {
     lives_and_goes(&world, &machine).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_machine_costs_one_create_and_four_writes_and_an_idle_fleet_nothing() {
     const COUNT: usize = 12;
     let world = world().await;

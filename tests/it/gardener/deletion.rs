@@ -78,7 +78,7 @@ fn few_retries() -> Table {
     toml! { [gardener] max_evict_retries = 3 evict_retry_period = "200ms" }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_pod_that_is_refused_too_often_is_deleted() {
     let world = world_with(few_retries()).await;
     let machine = add_guarded_machine(&world, 2).await;
@@ -97,7 +97,7 @@ async fn a_pod_that_is_refused_too_often_is_deleted() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_budget_that_can_never_allow_holds_the_vm_until_the_drain_is_forced() {
     for force in [
         json!({ "metadata": { "labels": { "force-deletion": "True" } } }),
@@ -142,7 +142,7 @@ async fn a_budget_that_can_never_allow_holds_the_vm_until_the_drain_is_forced() 
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn pods_with_volumes_leave_one_at_a_time() {
     let world = world().await;
     let machine = world.add_running_machine("a").await;
@@ -174,7 +174,7 @@ async fn pods_with_volumes_leave_one_at_a_time() {
     world.gone(&machine).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_deletion_that_gardener_began_is_resumed_and_its_word_leaks_no_vm() {
     for phrase in [
         "Drain successful. Initiate VM deletion",
@@ -182,7 +182,7 @@ async fn a_deletion_that_gardener_began_is_resumed_and_its_word_leaks_no_vm() {
     ] {
         let world = world().await;
         let machine = add_guarded_machine(&world, 1).await;
-        world.controller().kill();
+        world.kill_controller();
         world.machines().delete(&machine).await.unwrap();
         let status = json!({ "status": {
             "currentStatus": { "phase": "Terminating" },
@@ -205,7 +205,7 @@ async fn a_deletion_that_gardener_began_is_resumed_and_its_word_leaks_no_vm() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_delete_during_a_create_leaves_no_vm() {
     let (world, gate) = (world().await, Gate::default());
     world
@@ -223,7 +223,7 @@ async fn a_delete_during_a_create_leaves_no_vm() {
     assert_eq!(world.nodes().get(&node).await.unwrap(), None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn deleting_a_copied_manifest_leaves_the_originals_vm_and_node() {
     // Without Node sync, no label says whose the Node is.
     for config in [Table::new(), toml! { [controllers] node-link = false }] {
@@ -247,7 +247,7 @@ async fn delete_a_copy(world: World) {
     assert!(world.node(&node_of(&world, &original)).await["spec"]["unschedulable"].is_null());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_copy_without_the_provider_id_gets_a_vm_and_a_node_of_its_own() {
     let world = world().await;
     let original = world.add_running_machine("a").await;

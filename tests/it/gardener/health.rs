@@ -11,7 +11,7 @@ fn hasty() -> Table {
     toml! { [gardener] health_timeout = "1s" }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_listed_condition_makes_a_machine_unknown_until_it_clears() {
     let world = world().await;
     let machine = world.add_running_machine("a").await;
@@ -32,7 +32,7 @@ async fn a_listed_condition_makes_a_machine_unknown_until_it_clears() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_machines_of_a_deployment_fail_one_at_a_time() {
     let world = world_with(hasty()).await;
     let machines = world.add_machines(2).await;
@@ -70,7 +70,7 @@ async fn the_machines_of_a_deployment_fail_one_at_a_time() {
     until_phase(&world, second, "Failed").await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f17_a_partition_fails_one_machine_and_says_why() {
     on_each(GARDENER, async |pair| {
         let world = pair
@@ -116,7 +116,7 @@ async fn f17_a_partition_fails_one_machine_and_says_why() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_timeout_that_is_disabled_longer_or_unreadable_holds() {
     let world =
         world_with(toml! { [gardener] health_timeout = "1s" [brake] max_percent = 100 }).await;
@@ -143,7 +143,7 @@ async fn a_timeout_that_is_disabled_longer_or_unreadable_holds() {
     assert_eq!(world.failed().await, [""; 0]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_late_watch_does_not_fail_a_machine_whose_node_has_recovered() {
     let watch_delay = Some(std::time::Duration::from_secs(4));
     let config = toml! { [gardener] health_timeout = "2s" };
@@ -169,7 +169,7 @@ async fn a_late_watch_does_not_fail_a_machine_whose_node_has_recovered() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_never_joins_fails_its_machine() {
     let world = world().await;
     world.kubelets.allow_joining(false);
@@ -187,7 +187,7 @@ async fn a_node_that_never_joins_fails_its_machine() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_restart_gives_an_unknown_machine_its_whole_health_timeout() {
     let world = world().await;
     let machine = world.add_running_machine("a").await;
@@ -197,7 +197,7 @@ async fn a_restart_gives_an_unknown_machine_its_whole_health_timeout() {
         .await
         .unwrap();
     until_phase(&world, &machine, "Unknown").await;
-    world.controller().kill();
+    world.kill_controller();
     let long_ago = "2020-01-01T00:00:00Z";
     let status = json!({ "status": { "currentStatus": { "lastUpdateTime": long_ago } } });
     world
@@ -213,7 +213,7 @@ async fn a_restart_gives_an_unknown_machine_its_whole_health_timeout() {
     assert_eq!(phase(&found), "Unknown");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn while_the_target_is_away_nothing_is_made_or_failed_and_then_timers_restart() {
     let config = toml! { [gardener] api_check_period = "200ms" api_check_timeout = "1s" };
     let world = World::start_with(Setup {
@@ -231,8 +231,7 @@ async fn while_the_target_is_away_nothing_is_made_or_failed_and_then_timers_rest
     let since = |machine: &Value| text(machine, "/status/currentStatus/lastUpdateTime").to_owned();
     let before = since(&until_phase(&world, &machine, "Unknown").await);
 
-    let target = world.target_plane.as_ref().unwrap();
-    target.stop_api_server();
+    world.set_target_down(true);
     patch(
         &world,
         &machine,
@@ -253,7 +252,7 @@ async fn while_the_target_is_away_nothing_is_made_or_failed_and_then_timers_rest
         json!({ "spec": { "healthTimeout": "1h" } }),
     )
     .await;
-    target.restart_api_server().await.unwrap();
+    world.set_target_down(false);
     world
         .until_machine(&machine, "counts afresh", |machine| since(machine) > before)
         .await;

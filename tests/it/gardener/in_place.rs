@@ -28,7 +28,7 @@ async fn until_step(world: &World, machine: &str, reason: &str) -> Value {
     world.until_machine(machine, reason, is_there).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_is_drained_restarts_and_moves_to_a_new_class_on_the_same_vm() {
     let world = world_with(toml! { [gardener] health_timeout = "1s" }).await;
     let machine = world.add_running_machine("a").await;
@@ -82,7 +82,7 @@ async fn a_node_is_drained_restarts_and_moves_to_a_new_class_on_the_same_vm() {
     assert_eq!(world.cloud().vm_count(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_update_that_times_out_or_fails_keeps_its_vm_and_may_still_succeed() {
     let world = world_with(toml! { [gardener] health_timeout = "1s" }).await;
     let machine = world.add_running_machine("a").await;

@@ -20,7 +20,7 @@ fn has(node: &Value, key: &str) -> [bool; 2] {
     ]
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn other_peoples_taints_and_labels_survive_a_race_and_an_edit() {
     let watch_delay = Some(std::time::Duration::from_millis(500));
     let world = World::start_with(Setup {
@@ -58,9 +58,10 @@ async fn other_peoples_taints_and_labels_survive_a_race_and_an_edit() {
     assert!(merged["metadata"]["labels"]["first"].is_null());
 }
 
+/// kube-apiserver rewrites a quantity in its shortest form.
 #[tokio::test]
 async fn virtual_capacity_comes_and_goes_with_the_class() {
-    let world = world().await;
+    let world = World::start_with(Setup::gardener(Cloud::Alibaba).real()).await;
     let node = node_of(&world, &world.add_running_machine("a").await);
     let classes = world.scenario.objects(&world.client, "MachineClass");
     for (amount, shown) in [(json!("2048Mi"), json!("2Gi")), (Value::Null, Value::Null)] {
@@ -80,7 +81,7 @@ async fn virtual_capacity_comes_and_goes_with_the_class() {
     assert_eq!(world.node(&node).await["status"]["capacity"]["cpu"], "2");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn deleting_a_node_deletes_its_machine() {
     let world = world().await;
     let machine = world.add_running_machine("a").await;
@@ -96,12 +97,11 @@ async fn deleting_a_node_deletes_its_machine() {
     assert_eq!(world.nodes().get(&node).await.unwrap(), None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_with_no_machine_is_marked_and_released() {
     let config = toml! { [gardener] creation_timeout = "1s" };
     let world = World::start_with(Setup {
         config,
-        own_plane: true,
         ..Setup::gardener(Cloud::Alibaba)
     })
     .await;

@@ -31,7 +31,7 @@ async fn until_released(world: &World, machine: &str) -> Value {
     (world.until_machine(machine, "is not preserved", is_released)).await
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_failed_node_is_kept_and_drained_until_it_recovers() {
     let world = world_with(toml! { [gardener] health_timeout = "1s" }).await;
     let machine = world.add_running_machine("a").await;
@@ -64,7 +64,7 @@ async fn a_failed_node_is_kept_and_drained_until_it_recovers() {
     assert_eq!(verdict(&node, "Preserved").0, "False");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn it_ends_with_the_nodes_annotation_or_its_time_and_a_persons_annotation_stays() {
     let world = world().await;
     let machine = world.add_running_machine("a").await;
@@ -91,7 +91,7 @@ async fn it_ends_with_the_nodes_annotation_or_its_time_and_a_persons_annotation_
     assert!(has_annotation(&world.node(&node).await, NO_SCALE_DOWN));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn it_outlasts_a_node_that_vanished_with_the_annotation_but_not_a_persons_word() {
     let world = world().await;
     let machine = world.add_running_machine("a").await;

@@ -102,7 +102,7 @@ async fn four_processes_do_a_job_each_with_the_operators_role() {
     let setup = Setup {
         cloud: Cloud::Gcp,
         pods_per_node: 1,
-        ..Setup::default()
+        ..Setup::default().real()
     };
     let world = World::prepare(setup).await;
     let account = Account::grant(&world, CONTROLLERS, IN_NAMESPACE, IN_CLUSTER).await;

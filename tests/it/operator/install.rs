@@ -4,10 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use drover::sim::envtest::Binaries;
-use drover::sim::objects::install_crds;
 
 use super::*;
-use crate::support::{Objects, Setup};
+use crate::support::{Objects, Plane, Setup, open_crd};
 
 const PAGE: &str = include_str!("../../../docs/install/openshift.md");
 const IMAGE: &str = "registry.example.com/drover:0.1.0";
@@ -71,7 +70,7 @@ impl Cluster {
             .env("PATH", std::env::join_paths(folders).unwrap())
             .env("HOME", self.checkout.path(""))
             .env("KUBECONFIG", admin(&self.world))
-            .env("SSL_CERT_FILE", self.world.plane.certificate())
+            .env("SSL_CERT_FILE", self.world.plane().certificate())
             .kill_on_drop(true)
             .output();
         let output = tokio::time::timeout(Duration::from_mins(2), shell).await;
@@ -212,22 +211,12 @@ impl Cluster {
 #[tokio::test]
 async fn each_arrangement_is_installed_and_rolled_back_as_the_page_says() {
     let world = World::prepare(Setup {
-        own_plane: true,
+        plane: Plane::Own,
+        more_crds: vec![open_crd("config.openshift.io", "ClusterVersion", "Cluster")],
         ..Setup::default()
     })
     .await;
     Account::grant(&world, CONTROLLERS, IN_NAMESPACE, IN_CLUSTER).await;
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "clusterversions.config.openshift.io"},
-        "spec": {
-            "group": "config.openshift.io", "scope": "Cluster",
-            "names": {"kind": "ClusterVersion", "plural": "clusterversions"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    install_crds(&world.client, &[crd]).await.unwrap();
     let version = json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "metadata": {"name": "version"}, "spec": {}});
     world.create(&version).await;
     let cluster = Cluster {

@@ -84,7 +84,9 @@ impl Account {
             .client
             .request::<Value>(request.body(b"{}".to_vec()).unwrap());
         let reply = reply.await.unwrap();
-        let kubeconfig = (world.plane).kubeconfig_text(text(&reply, "/status/token"), namespace);
+        let kubeconfig = world
+            .plane()
+            .kubeconfig_text(text(&reply, "/status/token"), namespace);
         let scratch = Scratch::new().unwrap();
         Self {
             user: format!("system:serviceaccount:{namespace}:{account}"),
@@ -101,7 +103,7 @@ impl Account {
             command
                 .env_clear()
                 .env("KUBECONFIG", &self.kubeconfig)
-                .env("SSL_CERT_FILE", world.plane.certificate())
+                .env("SSL_CERT_FILE", world.plane().certificate())
                 .envs(more.iter().copied())
                 .args(line.split_whitespace())
         });
@@ -121,7 +123,7 @@ impl Account {
     }
 
     fn requests(&self, world: &World) -> Vec<drover::sim::envtest::Request> {
-        world.plane.requests(&self.user).unwrap()
+        world.plane().requests(&self.user).unwrap()
     }
 }
 
@@ -160,5 +162,5 @@ async fn spot_fleet(world: &World, count: usize, former: &[String]) -> Vec<Strin
 }
 
 fn admin(world: &World) -> PathBuf {
-    world.plane.kubeconfig(ADMIN, &world.namespace).unwrap()
+    world.plane().kubeconfig(ADMIN, &world.namespace).unwrap()
 }

@@ -8,50 +8,70 @@ use crate::support::{Setup, provider_spec, verdict};
 
 const MARKED: (&str, &str) = ("True", "TerminationRequested");
 
-#[tokio::test]
-async fn a_notice_marks_the_node_once_and_only_a_hold_keeps_it_from_a_drain() {
-    let config = toml! { hold = ["remediation"] };
+fn is_marked(node: &Value) -> bool {
+    verdict(node, "Terminating") == MARKED
+}
+
+/// A world in which remediation is on hold, and the name of its one spot Machine.
+async fn with_spot_machine(setup: Setup) -> (World, String) {
     let world = World::start_with(Setup {
-        config,
+        config: toml! { hold = ["remediation"] },
         pods_per_node: 1,
-        ..Setup::default()
+        ..setup
     })
     .await;
     let spot = |set: &mut Value| provider_spec(set)["spotStrategy"] = json!("SpotAsPriceGo");
-    add_set(&world, "spot", 2, spot).await;
+    add_set(&world, "spot", 1, spot).await;
     add_termination_check(&world).await;
-    let first = spot_fleet(&world, 2, &[]).await;
-    let (by_sweep, by_handler) = (&first[0], &first[1]);
+    let name = spot_fleet(&world, 1, &[]).await.remove(0);
+    (world, name)
+}
 
-    world.cloud().interrupt(&world.vm(by_sweep).id);
-    let is_marked = |node: &Value| verdict(node, "Terminating") == MARKED;
-    let node = world.until_node(by_sweep, "is marked", is_marked).await;
+async fn is_drained_and_replaced_once_the_hold_ends(mut world: World, name: String) {
+    world.config.remove("hold");
+    world.start_controller();
+    spot_fleet(&world, 1, &[name]).await;
+    let writes = world.writes().into_iter();
+    assert_eq!(writes.filter(|it| it.subresource == "eviction").count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_marks_the_node_once_and_only_a_hold_keeps_it_from_a_drain() {
+    let (world, name) = with_spot_machine(Setup::default()).await;
+    world.cloud().interrupt(&world.vm(&name).id);
+    let node = world.until_node(&name, "is marked", is_marked).await;
     assert_eq!(verdict(&node, "Ready").0, "True");
-    world.tells(by_sweep, "remediation").await;
+    world.tells(&name, "remediation").await;
     world.idle(2).await;
     let marks = world
         .writes()
         .into_iter()
         .filter(|it| (&*it.resource, &*it.subresource) == ("nodes", "status"));
     assert_eq!(marks.count(), 1);
+    is_drained_and_replaced_once_the_hold_ends(world, name).await;
+}
+
+#[tokio::test]
+async fn the_handler_marks_its_node_as_the_vm_shuts_down_and_ends_a_notice_that_is_over() {
+    let (world, name) = with_spot_machine(Setup::default().real()).await;
     world.kill_controller();
 
     // The notice comes between two polls, and the VM shuts down.
     let (kubelet, vm) = (
         Account::grant(&world, "kubelet", &[], OF_KUBELET).await,
-        world.vm(by_handler),
+        world.vm(&name),
     );
     let metadata = world.ecs().metadata_server(&vm.id).unwrap();
     let calls = world.cloud().calls().len();
     let mut handler = kubelet
-        .handler(&world, by_handler, &metadata.endpoint(), 3600)
+        .handler(&world, &name, &metadata.endpoint(), 3600)
         .await;
     let has_asked = async || (world.cloud().calls().len() >= calls + 2).then_some(());
     eventually("it has asked for a token and a notice", has_asked).await;
-    assert!(!is_marked(&world.node(by_handler).await));
+    assert!(!is_marked(&world.node(&name).await));
     world.cloud().interrupt(&vm.id);
     assert!(handler.terminate().await.success(), "{}", handler.log());
-    let node = world.node(by_handler).await;
+    let node = world.node(&name).await;
     assert_eq!(
         (verdict(&node, "Terminating"), verdict(&node, "Ready").0),
         (MARKED, "True")
@@ -65,12 +85,9 @@ async fn a_notice_marks_the_node_once_and_only_a_hold_keeps_it_from_a_drain() {
     ] {
         world.cloud().edit(&vm.id, |vm| vm.interrupted = stands);
         let endpoint = metadata.endpoint();
-        let mut handler = kubelet.handler(&world, by_handler, &endpoint, 3600).await;
+        let mut handler = kubelet.handler(&world, &name, &endpoint, 3600).await;
         assert!(handler.terminate().await.success(), "{}", handler.log());
-        assert_eq!(
-            verdict(&world.node(by_handler).await, "Terminating"),
-            wanted
-        );
+        assert_eq!(verdict(&world.node(&name).await, "Terminating"), wanted);
     }
     assert_eq!(
         kubelet
@@ -81,20 +98,12 @@ async fn a_notice_marks_the_node_once_and_only_a_hold_keeps_it_from_a_drain() {
         3
     );
 
-    let mut world = world;
-    world.config.remove("hold");
-    world.start_controller();
-    spot_fleet(&world, 2, &first).await;
-    let evictions = world
-        .writes()
-        .into_iter()
-        .filter(|it| it.subresource == "eviction");
-    assert_eq!(evictions.count(), 2);
+    is_drained_and_replaced_once_the_hold_ends(world, name).await;
 }
 
 #[tokio::test]
 async fn the_handler_outlasts_all_but_an_unusable_kubeconfig() {
-    let world = World::prepare(Setup::default()).await;
+    let world = World::prepare(Setup::default().real()).await;
     let kubelet = Account::grant(&world, "kubelet", &[], OF_KUBELET).await;
     let (node, nobody) = (
         world.name("node"),

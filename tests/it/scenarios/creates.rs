@@ -13,7 +13,7 @@ use serde_json::json;
 use toml::{Table, toml};
 
 use super::{behind_a_relay, set_secret};
-use crate::support::{GARDENER, Objects, PAIRS, Pair, Setup, World, on_each, text};
+use crate::support::{GARDENER, Objects, PAIRS, Pair, Plane, Setup, World, on_each, text};
 
 /// New VMs stay out of the cloud's reads until [`reveal_vms`].
 fn hide_vms(world: &World) {
@@ -44,7 +44,7 @@ fn distinct_tokens(world: &World) -> usize {
     BTreeSet::from_iter(creates.iter().map(|call| call.parameter(token).unwrap())).len()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f1_five_kills_just_after_a_create_give_one_vm() {
     on_each(PAIRS, async |pair| {
         let world = patient_world(pair).await;
@@ -63,7 +63,7 @@ async fn f1_five_kills_just_after_a_create_give_one_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f1_a_kill_just_after_a_create_gives_one_vm_even_if_the_cloud_forgets_tokens() {
     on_each(PAIRS, async |pair| {
         let world = pair.world().await;
@@ -80,7 +80,7 @@ async fn f1_a_kill_just_after_a_create_gives_one_vm_even_if_the_cloud_forgets_to
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_resent_create_keeps_its_bootstrap_token_though_a_better_id_has_come_free() {
     let pair = GARDENER[0];
     let world = patient_world(pair).await;
@@ -107,7 +107,7 @@ async fn a_resent_create_keeps_its_bootstrap_token_though_a_better_id_has_come_f
     assert_eq!(BTreeSet::from_iter(sent).len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_create_that_changes_after_its_reply_was_lost_waits_for_the_first_vm() {
     on_each([PAIRS[0], PAIRS[2]], async |pair| {
         let world = patient_world(pair).await;
@@ -131,7 +131,7 @@ async fn a_create_that_changes_after_its_reply_was_lost_waits_for_the_first_vm()
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_create_that_changes_after_it_made_nothing_goes_on_without_a_person() {
     on_each([PAIRS[0], PAIRS[2]], async |pair| {
         let world = World::prepare(pair.setup(Table::new())).await;
@@ -159,7 +159,7 @@ async fn a_create_that_changes_after_it_made_nothing_goes_on_without_a_person() 
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_gardener_machine_whose_creates_stay_in_doubt_fails_in_time_and_can_be_replaced() {
     on_each(["IdempotentParameterMismatch", "Novel"], async |code| {
         let (pair, config) = (GARDENER[0], toml! { [gardener] creation_timeout = "3s" });
@@ -173,7 +173,7 @@ async fn a_gardener_machine_whose_creates_stay_in_doubt_fails_in_time_and_can_be
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn lost_replies_and_server_errors_give_one_vm() {
     on_each(PAIRS, async |pair| {
         let world = patient_world(pair).await;
@@ -195,11 +195,11 @@ async fn lost_replies_and_server_errors_give_one_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn no_create_is_sent_until_the_finalizer_is_stored() {
     on_each(PAIRS, async |pair| {
         let world = World::prepare(behind_a_relay(pair, Duration::ZERO, Table::new())).await;
-        let relay = world.proxy.as_ref().unwrap();
+        let relay = world.relay();
         let refused = Arc::new(AtomicUsize::new(0));
         let counter = refused.clone();
         relay.drop_requests(move |request| {
@@ -218,7 +218,7 @@ async fn no_create_is_sent_until_the_finalizer_is_stored() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f2_a_machine_deleted_during_its_create_waits_for_the_late_vm() {
     let cases = PAIRS.map(|pair| [(pair, "one process"), (pair, "a successor")]);
     on_each(cases.concat(), async |(pair, waiter)| {
@@ -248,7 +248,7 @@ async fn f2_a_machine_deleted_during_its_create_waits_for_the_late_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f2_a_deleted_machine_whose_creates_never_arrived_goes_after_the_lag_window() {
     on_each(PAIRS, async |pair| {
         let (world, create) = (pair.world().await, pair.create());
@@ -273,7 +273,7 @@ async fn shows_trouble(world: &World, name: &str, node: &str, words: &str) {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f4_reads_that_lag_fail_no_machine_yet_a_real_loss_is_noticed() {
     const MACHINES: usize = 8;
     on_each(PAIRS, async |pair| {
@@ -301,7 +301,7 @@ async fn f4_reads_that_lag_fail_no_machine_yet_a_real_loss_is_noticed() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f5_a_stopped_vm_is_shown_kept_and_deleted_with_its_machine() {
     on_each(PAIRS, async |pair| {
         let world = pair.world().await;
@@ -327,7 +327,7 @@ async fn f5_a_stopped_vm_is_shown_kept_and_deleted_with_its_machine() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f19_the_late_echo_of_a_write_causes_no_write_and_no_cloud_call() {
     on_each(PAIRS, async |pair| {
         let config = toml! { refresh_period = "1h" };
@@ -365,16 +365,16 @@ async fn f19_the_late_echo_of_a_write_causes_no_write_and_no_cloud_call() {
 #[tokio::test]
 async fn a_fleet_rides_out_a_restart_of_the_api_server() {
     let world = World::start_with(Setup {
-        own_plane: true,
+        plane: Plane::Own,
         ..Setup::default()
     })
     .await;
     let gate = world.hold("RunInstances", Fault::HangAfterEffect);
     world.add_machines(5).await;
     world.until_held(&gate, 1).await;
-    world.plane.stop_api_server();
+    world.plane().stop_api_server();
     gate.release();
-    world.plane.restart_api_server().await.unwrap();
+    world.plane().restart_api_server().await.unwrap();
     world.all_running(5).await;
     world.machines().delete_all().await.unwrap();
     world.all_running(0).await;

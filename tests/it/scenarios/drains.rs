@@ -11,7 +11,7 @@ use crate::drain::{
 };
 use crate::support::{Objects, Setup, WITH_NODES, World, on_each, says, text};
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f11_stuck_drains_do_not_starve_creates() {
     const NEW: usize = 3;
     on_each(WITH_NODES, async |pair| {
@@ -63,7 +63,7 @@ async fn delete_unreachable_machine(world: &World) -> String {
     name
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f12_an_unreachable_nodes_pods_are_not_waited_for_but_its_budgets_hold() {
     on_each(WITH_NODES, async |pair| {
         let world = pair.world().await;
@@ -83,7 +83,7 @@ async fn f12_an_unreachable_nodes_pods_are_not_waited_for_but_its_budgets_hold()
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f12_an_operator_or_a_deadline_releases_a_blocked_drain() {
     let cases = WITH_NODES.map(|pair| [(pair, "an operator"), (pair, "a deadline")]);
     on_each(cases.concat(), async |(pair, releaser)| {
@@ -118,7 +118,7 @@ async fn f12_an_operator_or_a_deadline_releases_a_blocked_drain() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f13_a_failed_drain_is_no_licence_to_force() {
     on_each(WITH_NODES, async |pair| {
         let world = pair.world_with(toml! { drain.retry_max = "2s" }).await;
@@ -187,7 +187,7 @@ async fn add_database(world: &World, node: &str) {
     set_attached(world, node, true).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f14_the_vm_stays_until_its_volume_has_detached_or_a_deadline_has_passed() {
     let cases = WITH_NODES.map(|pair| [(pair, "the default"), (pair, "1s")]);
     on_each(cases.concat(), async |(pair, wait)| {

@@ -42,7 +42,7 @@ async fn delete_as_seen(world: &World, name: &str) {
 #[tokio::test]
 async fn a_delete_that_overtakes_the_finalizer_leaks_no_vm() {
     on_each(PAIRS, async |pair| {
-        let world = World::prepare(pair.setup(Table::new())).await;
+        let world = World::prepare(pair.setup(Table::new()).real()).await;
         world
             .cloud()
             .configure(|settings| settings.timing.read_lag = Duration::from_millis(500));
@@ -54,7 +54,7 @@ async fn a_delete_that_overtakes_the_finalizer_leaks_no_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_vm_of_an_overtaken_machine_waits_out_a_hold_and_goes_to_a_new_machine_of_its_name() {
     on_each(PAIRS, async |pair| {
         let world = World::prepare(pair.setup(toml! { hold = ["deletes"] })).await;
@@ -84,7 +84,7 @@ async fn drop_prerequisites(world: &World) {
     world.idle(1).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_vm_of_an_overtaken_machine_goes_though_its_secret_class_or_cluster_has_gone() {
     on_each([PAIRS[0], PAIRS[3], PAIRS[4]], async |pair| {
         let world = World::prepare(pair.setup(toml! { hold = ["deletes"] })).await;
@@ -98,7 +98,7 @@ async fn the_vm_of_an_overtaken_machine_goes_though_its_secret_class_or_cluster_
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_vm_of_an_overtaken_machine_stays_once_its_cluster_is_paused_and_then_deleted() {
     let world = World::prepare(PAIRS[4].setup(toml! { hold = ["deletes"] })).await;
     snatch(&world).await.1.release();
@@ -117,8 +117,8 @@ async fn the_vm_of_an_overtaken_machine_stays_once_its_cluster_is_paused_and_the
 
 #[tokio::test]
 async fn the_new_vm_of_an_overtaken_machine_goes_though_its_workload_cluster_cannot_be_listed() {
-    let world = World::prepare(PAIRS[4].setup(Table::new())).await;
-    let kubeconfig = world.plane.kubeconfig_text("expired", "default");
+    let world = World::prepare(PAIRS[4].setup(Table::new()).real()).await;
+    let kubeconfig = world.plane().kubeconfig_text("expired", "default");
     let name = format!("{CLUSTER}-kubeconfig");
     let secret = world.scenario.secret(&name, "value", &kubeconfig);
     world.create(&secret).await;
@@ -127,7 +127,7 @@ async fn the_new_vm_of_an_overtaken_machine_goes_though_its_workload_cluster_can
     assert_eq!(world.made_and_left(), (1, 0));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_vm_of_an_overtaken_machine_stays_if_its_node_has_taken_a_pod_meanwhile() {
     on_each([PAIRS[1], PAIRS[2]], async |pair| {
         let world = World::prepare(pair.setup(toml! { hold = ["deletes"] })).await;
@@ -146,7 +146,7 @@ async fn the_vm_of_an_overtaken_machine_stays_if_its_node_has_taken_a_pod_meanwh
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_finalizer_that_is_removed_by_hand_during_a_create_keeps_the_vm() {
     on_each(PAIRS, async |pair| {
         let world = pair.world().await;
@@ -169,7 +169,7 @@ async fn a_finalizer_that_is_removed_by_hand_during_a_create_keeps_the_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_the_watch_shows_after_its_vm_has_gone_is_removed() {
     on_each(WITH_NODES, async |pair| {
         let late = Duration::from_secs(2);
@@ -193,7 +193,7 @@ async fn a_node_that_the_watch_shows_after_its_vm_has_gone_is_removed() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f18_machines_that_are_made_and_deleted_behind_a_late_watch_leave_nothing() {
     const WANTED: usize = 4;
     const SURPLUS: usize = 4;

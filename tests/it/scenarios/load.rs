@@ -31,7 +31,7 @@ async fn until_slowed(world: &World, account: &str, action: &str) {
     world.until("the rate has dropped", slowed).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f6_a_throttled_burst_fails_no_machine() {
     const MACHINES: usize = 10;
     on_each(PAIRS, async |pair| {
@@ -69,7 +69,7 @@ async fn f6_a_throttled_burst_fails_no_machine() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_throttled_account_slows_no_other() {
     const OTHER: &str = "2000000000000002";
     const EACH: usize = 10;
@@ -116,7 +116,7 @@ async fn until_all_are_read(world: &World) {
     world.until_true("every VM has been read", all_read).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f7_an_idle_fleet_costs_a_read_for_each_page_and_not_each_machine() {
     const MACHINES: usize = 8;
     const PAGES: usize = 2;
@@ -150,7 +150,7 @@ async fn f7_an_idle_fleet_costs_a_read_for_each_page_and_not_each_machine() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f7_reads_keep_to_the_configured_rate_however_short_the_period() {
     on_each(PAIRS, async |pair| {
         let config = toml! {
@@ -176,7 +176,7 @@ async fn f7_reads_keep_to_the_configured_rate_however_short_the_period() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f21_a_cold_start_does_not_put_urgent_work_behind_a_check_of_each_machine() {
     const SETTLED: usize = 15;
     const PENDING: usize = 2;
@@ -186,7 +186,7 @@ async fn f21_a_cold_start_does_not_put_urgent_work_behind_a_check_of_each_machin
         let leaving = world.add_machine("leaving").await;
         world.all_running(SETTLED + 1).await;
         let writes = world.settle().await.len();
-        world.controller().kill();
+        world.kill_controller();
         let calls = world.cloud().calls().len();
 
         for n in 0..PENDING {
@@ -233,7 +233,7 @@ fn series(metrics: &Scrape) -> BTreeSet<String> {
         .collect()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f22_actors_and_metric_series_follow_the_live_fleet_and_not_its_history() {
     on_each(PAIRS, async |pair| {
         const STAYING: usize = 2;
@@ -297,7 +297,7 @@ async fn f22_actors_and_metric_series_follow_the_live_fleet_and_not_its_history(
 }
 
 /// On Compute Engine, only a call of its own shows that a VM has gone.
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f6_a_failure_does_not_undo_the_look_ups_of_a_whole_batch() {
     const MACHINES: usize = 12;
     const GET: &str = "instances.get";
@@ -308,7 +308,7 @@ async fn f6_a_failure_does_not_undo_the_look_ups_of_a_whole_batch() {
             .await;
         let names = world.add_machines(MACHINES).await;
         world.all_running(MACHINES).await;
-        world.controller().kill();
+        world.kill_controller();
         world.machines().delete_all().await.unwrap();
         for name in &names {
             world.cloud().remove(&world.vm(name).id);

@@ -61,7 +61,9 @@ fn functions_in(folder: &Path, found: &mut BTreeSet<String>) {
             functions_in(&path, found);
         } else if path.extension().is_some_and(|ending| ending == "rs") {
             let source = std::fs::read_to_string(path).unwrap();
-            let after_attribute = source.split("test]").skip(1);
+            let after_attribute = ["#[test]", "#[tokio::test"]
+                .into_iter()
+                .flat_map(|it| source.split(it).skip(1));
             let names = after_attribute
                 .filter_map(|rest| Some(rest.split_once("fn ")?.1.split_once('(')?.0.to_owned()));
             found.extend(names);

@@ -48,7 +48,7 @@ async fn ask_for(world: &World, machine: &str, key: &str) {
     world.machines().patch(machine, &patch).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f15_other_peoples_taints_and_labels_survive() {
     on_each(WITH_NODES, async |pair| {
         let delay = Duration::from_secs(1);
@@ -88,7 +88,7 @@ async fn f15_other_peoples_taints_and_labels_survive() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f16_a_recycled_address_never_links_to_the_old_node() {
     on_each(WITH_NODES, async |pair| {
         let world = pair.world().await;

@@ -65,7 +65,7 @@ async fn provoke(world: &World, suffix: String) -> String {
     };
     world.until("the Machine complains", complaint).await;
     let shown = world.scrape().await.0;
-    world.controller().kill();
+    world.kill_controller();
     world.machines().delete(&name).await.unwrap();
     let release = json!({ "metadata": { "finalizers": null } });
     let _ = world.machines().patch(&name, &release).await;
@@ -102,8 +102,8 @@ async fn no_credential_or_user_data_reaches_a_log_event_status_or_metric() {
             "v3"
         };
         let config = toml! { clouds.alibaba.signature = signature };
-        let mut world = World::prepare(pair.setup(config)).await;
-        world.environment.push(("RUST_LOG", "trace".into()));
+        let mut world = World::prepare(pair.setup(config).real()).await;
+        world.set_variable("RUST_LOG", "trace");
         let (machines, all) = (world.machines(), Default::default());
         let mut history = machines.api().watch(&all, "0").await.unwrap().boxed();
         let user_data = format!("{MARKER} <<BOOTSTRAP_TOKEN>>");

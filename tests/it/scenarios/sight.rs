@@ -14,7 +14,7 @@ use toml::toml;
 use super::{set_credentials, use_key};
 use crate::support::{PAIRS, Setup, World, on_each};
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f3_no_vm_is_deleted_while_the_machines_cannot_be_listed() {
     const MACHINES: usize = 3;
     on_each(PAIRS, async |pair| {
@@ -34,7 +34,7 @@ async fn f3_no_vm_is_deleted_while_the_machines_cannot_be_listed() {
             let has_vm = |machine: &Value| machine["spec"]["providerID"].is_string();
             world.until_machine(name, "has a VM", has_vm).await;
         }
-        world.controller().kill();
+        world.kill_controller();
         world.machines().delete(&names[0]).await.unwrap();
         if pair.is_gardener() {
             let orphan = gardener::vm(&world.scenario, &world.name("orphan"));
@@ -42,7 +42,7 @@ async fn f3_no_vm_is_deleted_while_the_machines_cannot_be_listed() {
         }
         let vms = world.cloud().vms();
 
-        let relay = world.proxy.as_ref().unwrap();
+        let relay = world.relay();
         for breaks_off in [false, true] {
             let lists = Arc::new(AtomicUsize::new(0));
             let counter = lists.clone();
@@ -96,7 +96,7 @@ async fn nothing_is_given_up(world: World, blind: impl AsyncFn(&World, bool)) {
     blind(&world, true).await;
     // Longer than the two misses that fail a Machine.
     world.idle(3).await;
-    world.controller().kill();
+    world.kill_controller();
     gate.release();
     world.machines().delete(&deleted).await.unwrap();
     let calls = world.cloud().calls().len();
@@ -141,7 +141,7 @@ fn spoil(world: &World, blind: bool, action: &str, text: &str, fault: Fault) {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn revoked_credentials_cost_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| match world.pair.cloud {
         Cloud::Alibaba if blind => world.ecs().revoke_key(alibaba::KEY_ID),
@@ -154,7 +154,7 @@ async fn revoked_credentials_cost_no_machine_and_no_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn lost_permissions_cost_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| match world.pair.cloud {
         Cloud::Alibaba => world.ecs().add_key(AccessKey {
@@ -166,7 +166,7 @@ async fn lost_permissions_cost_no_machine_and_no_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn another_accounts_key_costs_no_machine_and_no_vm() {
     const PROJECT: &str = "other-project";
     on_each_pair(async |world, blind| match world.pair.cloud {
@@ -187,7 +187,7 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_zone_left_out_of_listings_costs_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| {
         let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE);
@@ -200,7 +200,7 @@ async fn a_zone_left_out_of_listings_costs_no_machine_and_no_vm() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_listing_that_breaks_off_costs_no_machine_and_no_vm() {
     on_each(PAIRS, async |pair| {
         let world = World::prepare(pair.setup(toml! { brake.max_percent = 100 })).await;

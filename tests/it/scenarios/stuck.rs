@@ -33,7 +33,7 @@ fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
     const STARVED: usize = 3;
     on_each(PAIRS, async |pair| {
@@ -68,7 +68,7 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f9_a_deletion_waits_for_removed_credentials_and_ends_when_they_return() {
     on_each(PAIRS, async |pair| {
         let world = pair.world().await;
@@ -134,7 +134,7 @@ fn never_valid(pair: Pair) -> Vec<(Value, &'static str)> {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn f10_a_machine_that_was_never_valid_names_the_value_and_goes_at_once() {
     on_each(PAIRS, async |pair| {
         // A deletion that waited out the lag window would never end.

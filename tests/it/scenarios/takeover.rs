@@ -30,7 +30,7 @@ impl Rivals {
     async fn prepare() -> Self {
         let world = World::prepare(Setup {
             config: toml! { timeouts.lag_window = "1h" },
-            ..Setup::default()
+            ..Setup::default().real()
         })
         .await;
         let (scratch, mut config) = (Scratch::new().unwrap(), world.config.clone());
@@ -54,7 +54,7 @@ impl Rivals {
         if drover {
             world.start_controller();
         } else {
-            let other = OtherController::start(&self.command, &world.scenario, &world.kubeconfig);
+            let other = OtherController::start(&self.command, &world.scenario, world.kubeconfig());
             self.other = Some(other.unwrap());
         }
     }
@@ -171,7 +171,7 @@ async fn a_shadow_reports_nothing_on_the_other_controllers_settled_fleet() {
         rivals.provisioned(&name).await;
     }
     let world = &rivals.world;
-    let shadow = Controller::start_with(drover(), &world.kubeconfig, &world.config, |run| {
+    let shadow = Controller::start_with(drover(), world.kubeconfig(), &world.config, |run| {
         run.args(["--shadow", "--output", "json"])
     });
     let shadow = shadow.unwrap();

@@ -260,7 +260,7 @@ async fn drain_and_delete(world: &World, machine: &str) {
     assert_eq!(world.nodes().get(&node).await.unwrap(), None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_brakes_grants_outlive_a_restart_in_the_secret_or_an_earlier_releases_config_map() {
     let setup = Setup {
         config: toml! { brake.min_machines = 10 },

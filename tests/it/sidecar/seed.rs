@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use toml::toml;
 
-use crate::support::{Objects, Setup, Target, World, drover, eventually, repository};
+use crate::support::{Objects, Setup, Target, World, drover, eventually, open_crd, repository};
 
 pub const NAME: &str = "machine-controller-manager";
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -112,7 +112,7 @@ impl Seed {
     pub async fn prepare() -> Self {
         let setup = Setup {
             target: Target::Apart,
-            ..Setup::gardener(Cloud::Alibaba)
+            ..Setup::gardener(Cloud::Alibaba).real()
         };
         let seed = Self {
             world: World::prepare(setup).await,
@@ -126,7 +126,7 @@ impl Seed {
         let tokens = json!([rule("", "secrets", "get list create delete")]);
         grant(&world.target, "kube-system", "Role", tokens).await;
         scratch
-            .write("seed", account(&world.plane, &world.namespace).await)
+            .write("seed", account(world.plane(), &world.namespace).await)
             .unwrap();
         scratch
             .write("shoot", account(seed.shoot(), "kube-system").await)
@@ -137,7 +137,7 @@ impl Seed {
     }
 
     fn shoot(&self) -> &ControlPlane {
-        self.world.target_plane.as_ref().unwrap()
+        self.world.target_plane().unwrap()
     }
 
     /// The shoot's API server stands in for the garden's too.
@@ -162,16 +162,7 @@ impl Seed {
         )
         .await;
 
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": "controllerdeployments.core.gardener.cloud"},
-            "spec": {
-                "group": "core.gardener.cloud", "scope": "Cluster",
-                "names": {"kind": "ControllerDeployment", "plural": "controllerdeployments"},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-            },
-        });
+        let crd = open_crd("core.gardener.cloud", "ControllerDeployment", "Cluster");
         install_crds(&world.target, &[crd]).await.unwrap();
         let extension = json!({"apiVersion": "core.gardener.cloud/v1", "kind": "ControllerDeployment", "metadata": {"name": "provider-alicloud"}, "helm": {"values": {"replicaCount": 2}}});
         self.extensions().create(&extension).await.unwrap();
@@ -239,7 +230,7 @@ impl Seed {
             .env("HOME", self.scratch.path(""))
             .env(
                 "KUBECONFIG",
-                world.plane.kubeconfig(ADMIN, "default").unwrap(),
+                world.plane().kubeconfig(ADMIN, "default").unwrap(),
             )
             .envs([("GARDEN", &shoot), ("SHOOT", &shoot)])
             .envs([
@@ -270,7 +261,7 @@ impl Seed {
         );
         let log = self.scratch.write("log", "").unwrap();
         let process = Process::spawn(drover(), &log, |command| {
-            let trusted = ("SSL_CERT_FILE", self.world.plane.certificate());
+            let trusted = ("SSL_CERT_FILE", self.world.plane().certificate());
             command
                 .env_clear()
                 .envs(self.environment())
@@ -283,7 +274,7 @@ impl Seed {
     /// What the sidecar has asked of the seed, and then of the shoot.
     pub fn requests(&self) -> Vec<Request> {
         let user = |namespace: &str| format!("system:serviceaccount:{namespace}:{NAME}");
-        let seed = self.world.plane.requests(&user(&self.world.namespace));
+        let seed = self.world.plane().requests(&user(&self.world.namespace));
         [seed, self.shoot().requests(&user("kube-system"))]
             .map(Result::unwrap)
             .concat()

@@ -1,34 +1,45 @@
-//! An admission webhook that stalls a delete inside the API server, after it has read the object.
+//! Stalls a delete inside the API server, after it has read the object. A real one is held up by an
+//! admission webhook.
 
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use drover::sim::apiserver::ApiServer;
 use kube::api::DeleteParams;
 use rustls::pki_types::PrivateKeyDer;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use super::world::Servers;
 use super::{PATIENCE, World, eventually};
 
-/// The webhook never answers, and the API server goes on without it once it hangs up.
-pub struct StalledDelete {
-    call: TlsStream<TcpStream>,
-    request: JoinHandle<()>,
+pub enum StalledDelete {
+    InMemory(ApiServer, Value),
+    /// The webhook never answers, and the API server goes on without it once it hangs up.
+    Real(Box<TlsStream<TcpStream>>, JoinHandle<()>),
 }
 
 impl StalledDelete {
     pub async fn finish(self) {
-        drop(self.call);
-        self.request.await.unwrap();
+        match self {
+            Self::InMemory(server, machine) => server.delete_overtaking(&machine),
+            Self::Real(call, request) => {
+                drop(call);
+                request.await.unwrap();
+            }
+        }
     }
 }
 
 impl World {
-    /// Begins to delete a Machine. The API server waits 30 s at most.
+    /// Begins to delete a Machine. A real API server waits 30 s at most.
     pub async fn stall_delete(&self, name: &str) -> StalledDelete {
+        if let Servers::InMemory(servers) = &self.servers {
+            return StalledDelete::InMemory(servers.cluster.clone(), self.machine(name).await);
+        }
         let (listener, tls) = self.install_webhook().await;
         // The API server takes a moment to learn of a webhook.
         let dry_run = DeleteParams::default().dry_run();
@@ -46,7 +57,7 @@ impl World {
         let called = tokio::time::timeout(PATIENCE, listener.accept()).await;
         let (stream, _) = called.unwrap().unwrap();
         let call = tls.accept(stream).await.unwrap();
-        StalledDelete { call, request }
+        StalledDelete::Real(call.into(), request)
     }
 
     async fn install_webhook(&self) -> (TcpListener, TlsAcceptor) {

@@ -1,9 +1,13 @@
 //! What the tests share. Most need only a [`World`].
 
 mod admission;
+mod controller;
+mod in_memory;
 mod observe;
 mod pairs;
 mod plane;
+mod real;
+mod setup;
 mod world;
 
 use std::path::{Path, PathBuf};
@@ -12,10 +16,13 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+pub use controller::Controller;
+pub use drover::sim::now;
 pub use drover::sim::objects::{Objects, condition, text};
 pub use pairs::{GARDENER, OPENSHIFT, PAIRS, Pair, WITH_NODES, on_each};
-pub use plane::{Crds, next_name, own_plane, shared};
-pub use world::{REFRESH, Setup, Target, World};
+pub use plane::{Crds, next_name, open_crd, own_plane, shared};
+pub use setup::{Plane, REFRESH, Setup, Target};
+pub use world::World;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -59,8 +66,9 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
             return found;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        // A costly probe, such as a long list, must leave the CPU to what it waits for.
-        sleep(Duration::from_millis(50).max(asked.elapsed() * 3)).await;
+        // A costly probe, or one of many, must leave the CPU to what it waits for.
+        let spacing = (asked.elapsed() * 3).max(start.elapsed() / 20);
+        sleep(spacing.max(Duration::from_millis(50))).await;
     }
 }
 

@@ -3,7 +3,7 @@
 use drover::sim::loadtest::Scrape;
 use serde_json::Value;
 
-use super::World;
+use super::{Controller, World};
 
 impl World {
     /// A Node that must exist.
@@ -31,14 +31,40 @@ impl World {
 
     /// Waits for the controller to serve its metrics.
     pub async fn scrape(&self) -> Scrape {
+        if let Controller::Replica { replica, .. } = &*self.controller() {
+            return Scrape(replica.metrics.render());
+        }
+        Scrape(self.fetch("/metrics").await.1)
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        if let Controller::Replica { replica, .. } = &*self.controller() {
+            return replica.metrics.health.ready().is_ok();
+        }
+        self.fetch("/readyz").await.0 == 200
+    }
+
+    pub async fn is_alive(&self) -> bool {
+        if let Controller::Replica { replica, .. } = &*self.controller() {
+            return replica.metrics.health.alive().is_ok();
+        }
+        self.fetch("/healthz").await.0 == 200
+    }
+
+    /// Waits for the binary to answer at `path`.
+    async fn fetch(&self, path: &str) -> (u16, String) {
         super::install_crypto();
         let http = reqwest::Client::builder()
             .no_proxy()
             .tls_certs_only([])
             .build()
             .unwrap();
-        let url = self.controller().metrics_url();
-        let read = async || http.get(&url).send().await.ok()?.text().await.ok();
-        Scrape(self.until("the metrics are served", read).await)
+        let url = self.controller().process().metrics_url();
+        let url = url.replace("/metrics", path);
+        let read = async || {
+            let reply = http.get(&url).send().await.ok()?;
+            Some((reply.status().as_u16(), reply.text().await.ok()?))
+        };
+        self.until(&format!("{path} is served"), read).await
     }
 }

@@ -8,7 +8,7 @@ use drover::sim::envtest::{ADMIN, Binaries, ControlPlane, Options};
 use drover::sim::fleet::{self, Api};
 use drover::sim::objects::install_crds;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::{upstream, yaml};
@@ -32,7 +32,7 @@ pub enum Crds {
 }
 
 impl Crds {
-    fn manifests(self, api: Api) -> Vec<Value> {
+    pub(super) fn manifests(self, api: Api) -> Vec<Value> {
         let upstream = match (self.resolved(), upstream()) {
             (Self::Usual | Self::Legacy, Some(upstream)) => upstream,
             (Self::OwnLegacy, _) => return fleet::gardener::legacy_crds(),
@@ -62,6 +62,21 @@ impl Crds {
     }
 }
 
+/// The CRD of a kind that takes any field.
+pub fn open_crd(group: &str, kind: &str, scope: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group, "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}
+
 /// A name that no other test has, and that every control plane knows as an audited user.
 pub fn next_name() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
@@ -83,9 +98,10 @@ pub async fn own_plane() -> ControlPlane {
         .unwrap()
 }
 
-pub async fn with_crds(api: Api, crds: Crds) -> Arc<ControlPlane> {
+pub async fn with_crds(api: Api, crds: Crds, more: &[Value]) -> Arc<ControlPlane> {
     let plane = own_plane().await;
-    install_crds(&plane.client(ADMIN).await.unwrap(), &crds.manifests(api))
+    let crds = [&crds.manifests(api), more].concat();
+    install_crds(&plane.client(ADMIN).await.unwrap(), &crds)
         .await
         .unwrap();
     Arc::new(plane)
@@ -104,7 +120,7 @@ pub async fn shared(api: Api, crds: Crds) -> Arc<ControlPlane> {
         }
     };
     let start = async || {
-        let plane = with_crds(api, crds).await;
+        let plane = with_crds(api, crds, &[]).await;
         tokio::time::sleep(CRD_HOLD).await;
         plane
     };

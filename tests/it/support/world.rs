@@ -1,121 +1,36 @@
-//! One test's namespace, cloud, kubelets and `drover run` process.
+//! One test's namespace, cloud, kubelets and controller.
 //!
-//! Worlds share an API server, and so its Nodes. A Node is named after its Machine, so take every
-//! Machine's and MachineSet's name from the world.
-
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+//! Worlds on a real API server share it, and so its Nodes. A Node is named after its Machine, so
+//! take every Machine's and MachineSet's name from the world.
 
 use drover::sim::clouds::alibaba::Ecs;
 use drover::sim::clouds::gcp::Gce;
-use drover::sim::envtest::{ADMIN, ControlPlane, Relay, Request};
-use drover::sim::fleet::{Api, Cloud, Controller, Scenario, Stage, merge};
+use drover::sim::envtest::{ADMIN, Forwarder, Request};
+use drover::sim::fleet::{Scenario, Stage, merge};
 use drover::sim::kubelet::{self, Kubelets};
 use drover::sim::objects::create_all;
-use drover::sim::process::Scratch;
-use drover::sim::simulator::{self, Core, Vm};
+use drover::sim::simulator::{Core, Vm};
 use kube::Client;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use serde_json::Value;
+use serde_json::{Value, json};
 use toml::{Table, toml};
 
-use super::{Crds, Objects, Pair, drover, eventually, plane, text};
+use super::in_memory::InMemory;
+use super::real::Real;
+use super::setup::short_timeouts;
+use super::{Controller, Objects, Pair, Plane, REFRESH, Setup, Target, eventually, plane, text};
 
-/// The controller's `refresh_period`, unless a test sets another.
-pub const REFRESH: Duration = Duration::from_millis(500);
-
-/// How a world differs from the usual one: OpenShift on an instant Alibaba, with short timeouts.
-pub struct Setup {
-    pub api: Api,
-    pub cloud: Cloud,
-    pub settings: simulator::Settings,
-    /// Laid over the usual controller config.
-    pub config: Table,
-    pub pods_per_node: usize,
-    /// Puts a [`Relay`] before the API server, which delays watch events by this much.
-    pub watch_delay: Option<Duration>,
-    pub crds: Crds,
-    /// For a test that stops the API server or changes something cluster-wide.
-    pub own_plane: bool,
-    pub target: Target,
-}
-
-/// Where Gardener's Nodes are.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Target {
-    Same,
-    /// On a second API server, which this world has to itself.
-    Apart,
-    None,
-}
-
-impl Setup {
-    pub fn gardener(cloud: Cloud) -> Self {
-        Self {
-            api: Api::Gardener,
-            cloud,
-            ..Self::default()
-        }
-    }
-}
-
-impl Default for Setup {
-    fn default() -> Self {
-        Self {
-            api: Api::Openshift,
-            cloud: Cloud::Alibaba,
-            settings: simulator::Settings::default(),
-            config: Table::new(),
-            pods_per_node: 0,
-            watch_delay: None,
-            crds: Crds::Usual,
-            own_plane: false,
-            target: Target::Same,
-        }
-    }
-}
-
-fn short_timeouts() -> Table {
-    let refresh = format!("{}ms", REFRESH.as_millis());
-    toml! {
-        refresh_period = refresh
-
-        // A successor must not wait for the Lease of a controller that a test killed.
-        [leader_election]
-        enabled = false
-
-        [timeouts]
-        lag_window = "2s"
-        poll = "100ms"
-        batch_window = "50ms"
-        retry_min = "100ms"
-        retry_max = "500ms"
-
-        [drain]
-        retry_min = "100ms"
-        retry_max = "500ms"
-
-        [clouds.alibaba.rate_limit]
-        per_second = 1000
-        burst = 1000
-
-        [clouds.gcp.rate_limit]
-        per_second = 1000
-        burst = 1000
-    }
+pub(super) enum Servers {
+    InMemory(InMemory),
+    Real(Real),
 }
 
 /// If the test fails, dropping it prints the controller's logs and what the cloud was asked.
 pub struct World {
     /// The latest is the one that runs, if any does.
-    controllers: Mutex<Vec<Controller>>,
+    pub(super) controllers: Mutex<Vec<Controller>>,
     pub pair: Pair,
-    /// Added to the environment of the controllers to come.
-    pub environment: Vec<(&'static str, OsString)>,
     pub config: Table,
-    pub kubeconfig: PathBuf,
     pub kubelets: Kubelets,
     pub scenario: Scenario,
     /// Also the name of the user that the controller acts as.
@@ -124,10 +39,7 @@ pub struct World {
     pub client: Client,
     /// As `client`, for the cluster that has the Nodes and Pods.
     pub target: Client,
-    pub target_plane: Option<ControlPlane>,
-    pub proxy: Option<Relay>,
-    pub plane: Arc<ControlPlane>,
-    _scratch: Scratch,
+    pub(super) servers: Servers,
 }
 
 impl World {
@@ -144,82 +56,86 @@ impl World {
 
     /// A world whose controller has not been started.
     pub async fn prepare(setup: Setup) -> Self {
-        let plane = if setup.own_plane {
-            plane::with_crds(setup.api, setup.crds).await
-        } else {
-            plane::shared(setup.api, setup.crds).await
-        };
         let namespace = plane::next_name();
-        let client = plane.client(ADMIN).await.unwrap();
-        let scenario = Scenario::start(setup.api, setup.cloud, &namespace, setup.settings).unwrap();
+        let mut config = short_timeouts();
+        let (servers, scenario) = match setup.plane {
+            Plane::InMemory => InMemory::start(&setup, &namespace),
+            Plane::Shared | Plane::Own => Real::start(&setup, &namespace).await,
+        };
+        let ((client, target), target_kubeconfig) = match &servers {
+            Servers::InMemory(servers) => (servers.clients(), "in-memory".into()),
+            Servers::Real(servers) => (servers.clients().await, servers.target_kubeconfig()),
+        };
         scenario.install(&client).await.unwrap();
+        merge(&mut config, scenario.config());
+        match setup.target {
+            Target::Same => {}
+            Target::None => merge(&mut config, toml! { [gardener] target_kubeconfig = "none" }),
+            Target::Apart => {
+                let manifest = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } });
+                create_all(&target, [manifest]).await.unwrap();
+                merge(
+                    &mut config,
+                    toml! { [gardener] target_kubeconfig = target_kubeconfig },
+                );
+            }
+        }
+        merge(&mut config, setup.config);
+
         let options = kubelet::Options {
             pods_per_node: setup.pods_per_node,
             namespace: Some(namespace.clone()),
             ..Default::default()
         };
-
-        let mut config = short_timeouts();
-        merge(&mut config, scenario.config());
-        let (mut target, mut target_plane) = (client.clone(), None);
-        match setup.target {
-            Target::Same => {}
-            Target::None => merge(&mut config, toml! { [gardener] target_kubeconfig = "none" }),
-            Target::Apart => {
-                let plane = target_plane.insert(plane::own_plane().await);
-                target = plane.client(ADMIN).await.unwrap();
-                let manifest = serde_json::json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } });
-                create_all(&target, [manifest]).await.unwrap();
-                let path = plane.kubeconfig(&namespace, &namespace).unwrap();
-                let path = path.display().to_string();
-                merge(&mut config, toml! { [gardener] target_kubeconfig = path });
-            }
-        }
-        merge(&mut config, setup.config);
-
-        let scratch = Scratch::new().unwrap();
-        let mut kubeconfig = plane.kubeconfig(&namespace, &namespace).unwrap();
-        let mut proxy = None;
-        if let Some(delay) = setup.watch_delay {
-            let relay = Relay::start(&plane, &namespace, &namespace, delay).await;
-            let relay = proxy.insert(relay.unwrap());
-            kubeconfig = scratch.write("kubeconfig", &relay.kubeconfig).unwrap();
-        }
         Self {
             controllers: Mutex::default(),
             pair: Pair {
                 api: setup.api,
                 cloud: setup.cloud,
             },
-            environment: Vec::new(),
             config,
-            kubeconfig,
             kubelets: Kubelets::start(target.clone(), scenario.cloud(), options),
             scenario,
             namespace,
             client,
             target,
-            target_plane,
-            proxy,
-            plane,
-            _scratch: scratch,
+            servers,
         }
     }
 
-    /// Starts `drover run`, after a `kill -9` of the one that runs.
+    /// Starts drover, after a `kill -9` of the one that runs.
     pub fn start_controller(&self) {
-        self.start_program(drover());
+        match &self.servers {
+            Servers::InMemory(_) => self.start_replica(),
+            Servers::Real(_) => self.start_program(super::drover()),
+        }
     }
 
-    /// As `start_controller`, for another build.
-    pub fn start_program(&self, program: &Path) {
-        self.kill_controller();
-        let controller = Controller::start_with(program, &self.kubeconfig, &self.config, |run| {
-            // Reading the system's CAs would be most of what a debug build does at start.
-            run.env("SSL_CERT_FILE", self.plane.certificate())
-                .envs(self.environment.clone())
-        });
-        self.controllers.lock().push(controller.unwrap());
+    /// A second drover, which reaches the API server directly. Its requests are not the world's.
+    pub fn start_another(&self, config: &Table) -> Controller {
+        match &self.servers {
+            Servers::InMemory(_) => self.another_replica(config),
+            Servers::Real(_) => self.another_process(config),
+        }
+    }
+
+    /// A kubeconfig that leads to the API server with the Machines, and may do anything there.
+    pub fn admin_kubeconfig(&self) -> String {
+        match &self.servers {
+            Servers::InMemory(_) => "clusters: []".into(),
+            Servers::Real(servers) => {
+                let path = servers.plane.kubeconfig(ADMIN, "default").unwrap();
+                std::fs::read_to_string(path).unwrap()
+            }
+        }
+    }
+
+    /// What stands between the controller and the API server. A real world needs a `watch_delay`.
+    pub fn relay(&self) -> &Forwarder {
+        match &self.servers {
+            Servers::InMemory(servers) => &servers.relay,
+            Servers::Real(servers) => servers.relay.as_ref().expect("it has no watch_delay"),
+        }
     }
 
     pub fn kill_controller(&self) {
@@ -228,7 +144,7 @@ impl World {
         }
     }
 
-    /// The latest controller, for its log, its pid, or to signal or kill it.
+    /// The latest controller, for its log, or to stop it.
     pub fn controller(&self) -> MappedMutexGuard<'_, Controller> {
         MutexGuard::map(self.controllers.lock(), |all| all.last_mut().unwrap())
     }
@@ -428,7 +344,10 @@ impl World {
 
     /// What this world's controllers have asked of the API server, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.plane.requests(&self.namespace).unwrap()
+        match &self.servers {
+            Servers::InMemory(servers) => servers.cluster.requests(&self.namespace),
+            Servers::Real(servers) => servers.plane.requests(&self.namespace).unwrap(),
+        }
     }
 
     /// Those [`requests`](Self::requests) that were writes, refused ones included.

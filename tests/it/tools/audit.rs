@@ -22,11 +22,11 @@ fn findings(world: &World, report: &Value) -> Vec<String> {
 
 #[tokio::test]
 async fn each_kind_of_disagreement_is_found_and_nothing_is_changed() {
-    let world = World::start().await;
+    let world = World::start_with(Setup::default().real()).await;
     let names = world.add_machines(4).await;
     let machines = world.all_running(4).await;
     let vms: Vec<Vm> = names.iter().map(|name| world.vm(name)).collect();
-    world.controller().kill();
+    world.kill_controller();
     let clean = tool(
         &world,
         &["audit", "-l", "machine.openshift.io/cluster-api-cluster"],
@@ -102,7 +102,7 @@ async fn a_fleet_costs_a_call_a_page_and_a_view_in_doubt_is_said_to_be_incomplet
         target: Target::None,
         // A sweep that outlasts the period must not be followed by another.
         config: toml::toml! { refresh_period = "1ms" },
-        ..Setup::gardener(Cloud::Alibaba)
+        ..Setup::gardener(Cloud::Alibaba).real()
     })
     .await;
     let machines = (0..120).map(|n| {
@@ -170,7 +170,7 @@ async fn a_cluster_api_vm_is_an_orphan_once_its_gcpmachine_has_gone() {
     let world = World::start_with(cluster_api()).await;
     let name = world.add_machine("a").await;
     world.reaches(&name, Stage::Running).await;
-    world.controller().kill();
+    world.kill_controller();
     without_changes(&world, &["audit"])
         .await
         .expect(0, &["1 Machine", "1 VM"]);

@@ -10,7 +10,7 @@ use crate::support::{Objects, Setup, World, says, text};
 
 /// Asks until the Machine waits for `reason`. Returns that wait, and the whole report.
 async fn until_waits(world: &World, name: &str, reason: &str) -> (Value, Value) {
-    let url = world.controller().metrics_url();
+    let url = world.controller().process().metrics_url();
     let ask = async || {
         let report = tool(
             world,
@@ -29,9 +29,9 @@ async fn until_waits(world: &World, name: &str, reason: &str) -> (Value, Value) 
 
 #[tokio::test]
 async fn the_objects_alone_show_a_hook_a_budget_and_the_lack_of_a_leader() {
-    let mut world = World::start().await;
+    let mut world = World::start_with(Setup::default().real()).await;
     let name = world.add_running_machine("a").await;
-    world.controller().kill();
+    world.kill_controller();
     let vm = world.vm(&name);
     let ran = without_changes(&world, &["explain", &name]).await;
     ran.expect(0, &["Nothing is known to hold it back", &vm.ip.to_string()]);
@@ -111,7 +111,7 @@ async fn the_actor_adds_its_place_in_the_queue_and_its_next_retry() {
     };
     let world = World::prepare(Setup {
         config,
-        ..Setup::default()
+        ..Setup::default().real()
     })
     .await;
     world.ecs().options(|options| options.quota = Some(0));
@@ -144,7 +144,7 @@ async fn the_actor_adds_its_place_in_the_queue_and_its_next_retry() {
 
 #[tokio::test]
 async fn a_gardener_machine_names_the_secret_that_it_lacks_and_then_shows_its_node() {
-    let world = World::prepare(Setup::gardener(Cloud::Gcp)).await;
+    let world = World::prepare(Setup::gardener(Cloud::Gcp).real()).await;
     world.core("Secret").delete(USER_DATA).await.unwrap();
     let name = world.add_machine("a").await;
     let lacks = format!(
@@ -226,7 +226,7 @@ async fn a_gcpmachine_whose_vm_is_stopped_is_not_given_up_for_lost() {
 
 #[tokio::test]
 async fn with_no_name_the_stuck_are_listed_from_a_few_listings_and_no_call_to_the_cloud() {
-    let world = World::start().await;
+    let world = World::start_with(Setup::default().real()).await;
     world.add_running_machine("sound").await;
     let hooked = world.add_running_machine("hooked").await;
     let hooks = json!({ "spec": { "lifecycleHooks": { "preDrain": [{ "name": "quorum", "owner": "etcd" }] } } });
@@ -235,7 +235,7 @@ async fn with_no_name_the_stuck_are_listed_from_a_few_listings_and_no_call_to_th
     world
         .until_machine(&hooked, "waits for its hook", |it| says(it, "quorum"))
         .await;
-    world.controller().kill();
+    world.kill_controller();
     for number in 0..30 {
         world.add_machine(&format!("new-{number}")).await;
     }
@@ -246,7 +246,7 @@ async fn with_no_name_the_stuck_are_listed_from_a_few_listings_and_no_call_to_th
         assert_eq!(report["machines"], 32);
         report["items"].as_array().unwrap().clone()
     };
-    let requests = || world.plane.requests(&world.namespace).unwrap();
+    let requests = || world.plane().requests(&world.namespace).unwrap();
     let (calls, before) = (world.cloud().calls().len(), requests().len());
     let items = stuck(&[]).await;
     assert!(
@@ -282,7 +282,7 @@ async fn with_no_name_the_stuck_are_listed_from_a_few_listings_and_no_call_to_th
 
 #[tokio::test]
 async fn an_unhealthy_machine_is_not_promised_a_replacement_that_a_hold_stops() {
-    let mut world = World::prepare(Setup::gardener(Cloud::Gcp)).await;
+    let mut world = World::prepare(Setup::gardener(Cloud::Gcp).real()).await;
     world.start_controller();
     let machine = world.add_running_machine("a").await;
     let node = world.vm(&machine).host_name;
@@ -305,9 +305,9 @@ async fn an_unhealthy_machine_is_not_promised_a_replacement_that_a_hold_stops() 
 
 #[tokio::test]
 async fn a_budgets_name_stays_one_word_in_the_command_to_paste() {
-    let world = World::start().await;
+    let world = World::start_with(Setup::default().real()).await;
     let name = world.add_running_machine("a").await;
-    world.controller().kill();
+    world.kill_controller();
     world.create(&pod(&world.namespace, "guarded", &name)).await;
     let budget = json!({
         "apiVersion": "policy/v1",

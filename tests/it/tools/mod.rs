@@ -67,7 +67,10 @@ pub async fn tool(world: &World, arguments: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("drover.toml");
     std::fs::write(&config, world.config.to_string()).unwrap();
-    let (config, kubeconfig) = (config.to_str().unwrap(), world.kubeconfig.to_str().unwrap());
+    let (config, kubeconfig) = (
+        config.to_str().unwrap(),
+        world.kubeconfig().to_str().unwrap(),
+    );
     run(
         &[arguments, &["--config", config, "--kubeconfig", kubeconfig]].concat(),
         b"",
@@ -77,7 +80,7 @@ pub async fn tool(world: &World, arguments: &[&str]) -> Ran {
 
 /// With no `--config`. The settings in the cluster must name the world's cloud.
 async fn unconfigured(world: &World, arguments: &[&str], input: &str) -> Ran {
-    let cluster = ["--kubeconfig", world.kubeconfig.to_str().unwrap()];
+    let cluster = ["--kubeconfig", world.kubeconfig().to_str().unwrap()];
     run(&[arguments, &cluster].concat(), input.as_bytes()).await
 }
 
@@ -107,6 +110,6 @@ fn cluster_api() -> Setup {
     Setup {
         api: Api::ClusterApi,
         cloud: Cloud::Gcp,
-        ..Setup::default()
+        ..Setup::default().real()
     }
 }

@@ -6,11 +6,11 @@ use drover::sim::simulator::Fault;
 use serde_json::{Value, json};
 
 use super::{cluster_api, settings_secret, tool, unconfigured, without_changes};
-use crate::support::{Setup, World};
+use crate::support::{Plane, Setup, World};
 
 #[tokio::test]
 async fn a_sound_cluster_is_ready_and_each_obstacle_is_named() {
-    let mut world = World::prepare(Setup::default()).await;
+    let mut world = World::prepare(Setup::default().real()).await;
     world.config.remove("leader_election");
     let (set, space) = (world.name("set"), world.namespace.clone());
     world.create(&world.scenario.machine_set(&set, 0)).await;
@@ -97,7 +97,7 @@ async fn a_sound_cluster_is_ready_and_each_obstacle_is_named() {
 
 #[tokio::test]
 async fn each_gardener_class_gets_a_dry_run() {
-    let world = World::prepare(Setup::gardener(Cloud::Alibaba)).await;
+    let world = World::prepare(Setup::gardener(Cloud::Alibaba).real()).await;
     let mut broken = drover::sim::fleet::gardener::class(&world.scenario, "broken");
     broken["providerSpec"]["vSwitchID"] = json!("vsw-none");
     world.add_machine("a").await;
@@ -126,7 +126,7 @@ async fn each_gardener_class_gets_a_dry_run() {
 #[tokio::test]
 async fn compute_engine_is_sent_no_create_and_missing_crds_are_named() {
     let mut world = World::prepare(Setup {
-        own_plane: true,
+        plane: Plane::Own,
         ..cluster_api()
     })
     .await;
@@ -208,7 +208,7 @@ async fn overlay(world: &World) -> Vec<Value> {
 #[tokio::test]
 async fn the_account_that_will_run_is_checked_before_and_after_the_install() {
     let world = World::prepare(Setup {
-        own_plane: true,
+        plane: Plane::Own,
         ..Setup::default()
     })
     .await;
