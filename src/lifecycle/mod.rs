@@ -6,7 +6,11 @@ mod intent;
 mod node_drains;
 mod ownership;
 mod provisioner;
+#[cfg(test)]
+mod samples;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod unknown_outcome;
 mod vm;
 

@@ -209,4 +209,27 @@ mod tests {
         assert!(waits_at(MINUTE * 11 - Duration::from_secs(1)));
         assert!(!waits_at(MINUTE * 11));
     }
+
+    #[test]
+    fn only_pods_with_claims_that_can_move_and_are_not_yet_leaving_take_a_turn() {
+        let claiming = ClaimingPod {
+            claims: vec![ObjectKey::default()],
+            ..ClaimingPod::default()
+        };
+        let (mut daemon, mut leaving) = (claiming.clone(), claiming.clone());
+        (daemon.pod.bound_to_node, leaving.pod.meta.deleted) = (true, Some(Time::EPOCH));
+        let pods = [claiming, daemon, leaving, ClaimingPod::default()];
+        assert_eq!(pacing().queue(&pods), [&pods[0]]);
+    }
+
+    #[test]
+    fn a_volume_has_not_moved_while_it_is_only_wanted_elsewhere() {
+        let (mut pacing, mut there) = (pacing(), on("there"));
+        pacing.begin_move(vec!["pv".into()], Duration::ZERO, Time::EPOCH);
+        for attached in [false, true] {
+            there[0].attached = attached;
+            pacing.follow("here", &there, Time::EPOCH);
+            assert_eq!(pacing.is_moving(), !attached);
+        }
+    }
 }

@@ -314,6 +314,38 @@ fn only_the_replacement_of_an_evicted_pod_is_left_behind() {
 }
 
 #[test]
+fn a_pod_from_the_second_before_an_eviction_is_not_its_replacement() {
+    let mut state = DrainState::default();
+    state.note_eviction(&pod("a", 1, 0), at(10));
+    let pods = vec![pod("before", 1, 9), pod("since", 1, 10)];
+    let plan = state.plan(pods.clone(), &host("True"), at(11));
+    assert_eq!(plan.evict, pods[..1]);
+}
+
+#[test]
+fn a_pod_that_has_returned_costs_one_more_pass() {
+    let mut state = DrainState::default();
+    state.note_eviction(&pod("a", 1, 0), at(10));
+    for is_last in [false, true] {
+        let plan = state.plan(vec![pod("returned", 1, 11)], &host("True"), at(12));
+        assert_eq!(plan.awaits_none(), is_last);
+    }
+}
+
+#[test]
+fn a_pod_that_comes_late_in_a_long_drain_is_waited_for() {
+    let (mut state, node) = (DrainState::default(), host("True"));
+    for second in 0..20 {
+        state.plan(vec![pod("slow", 1, 0)], &node, at(second));
+    }
+    assert!(
+        !state
+            .plan(vec![pod("late", 2, 20)], &node, at(20))
+            .awaits_none()
+    );
+}
+
+#[test]
 fn a_dry_run_speaks_for_one_pod_only() {
     for (count, is_empty) in [(0, true), (1, true), (2, false)] {
         let mut state = DrainState::new(NodeRef::default(), true);

@@ -145,4 +145,45 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn a_pods_claim_leads_to_its_volume_and_to_where_that_is_attached() {
+        let pod = json!({
+            "metadata": {"namespace": "apps", "name": "db"},
+            "spec": {
+                "priority": 7,
+                "terminationGracePeriodSeconds": 90,
+                "volumes": [{"emptyDir": {}}, {"persistentVolumeClaim": {"claimName": "data"}}],
+            },
+        });
+        let pod = ClaimingPod::parse(&pod.to_string()).unwrap();
+        assert_eq!(pod.meta().key, ObjectKey::new("apps", "db"));
+        assert_eq!((pod.priority, pod.grace), (7, Duration::from_secs(90)));
+
+        let claim = json!({"metadata": {"namespace": "apps", "name": "data"}, "spec": {"volumeName": "pv"}});
+        let claim = VolumeClaim::parse(&claim.to_string()).unwrap();
+        assert_eq!(pod.claims, std::slice::from_ref(&claim.meta().key));
+        assert_eq!(claim.volume.as_deref(), Some("pv"));
+
+        let attachment = json!({
+            "metadata": {"name": "csi-1"},
+            "spec": {"nodeName": "here", "source": {"persistentVolumeName": "pv"}},
+            "status": {"attached": true},
+        });
+        let found = Attachment::parse(&attachment.to_string()).unwrap();
+        assert_eq!(found.meta().key.name, "csi-1");
+        assert_eq!(
+            (&*found.node, &*found.volume, found.attached),
+            ("here", "pv", true)
+        );
+    }
+
+    #[test]
+    fn a_misconfigured_budget_is_named_in_the_words_that_extensions_look_for() {
+        let budget = Budget::parse(r#"{"metadata": {"namespace": "apps", "name": "db"}}"#).unwrap();
+        assert_eq!(
+            Budget::misconfigured(&budget.meta().key),
+            "disruption budget apps/db is misconfigured and requires zero voluntary evictions"
+        );
+    }
 }

@@ -1,3 +1,7 @@
+mod ledger;
+mod terms;
+mod trials;
+
 use std::time::Duration;
 
 use super::*;
@@ -22,6 +26,10 @@ const SILENT: Terms = Terms {
 };
 const EXEMPT: Terms = Terms {
     exempt: true,
+    ..SILENT
+};
+const RELEASED: Terms = Terms {
+    released: true,
     ..SILENT
 };
 const NONE: [&str; 0] = [];
@@ -100,6 +108,10 @@ impl World {
         Vec::from_iter(news.filter(|it| it.2 == Some(Ok(()))).map(|it| it.0))
     }
 
+    fn ledger(&self) -> String {
+        self.consents.ledger(&"ns".into())
+    }
+
     /// Suspects are declared before Machines, the harder order.
     fn restart(&mut self) {
         let ledger = std::mem::take(&mut self.consents).ledger(&"ns".into());
@@ -133,7 +145,7 @@ fn a_real_loss_heals_one_machine_at_a_time_also_across_restarts() {
     world.ask("a10", SILENT);
     assert_eq!(world.run(1), ["a10"]);
     world.run(3600);
-    assert_eq!(world.consents.ledger(&"ns".into()), "{}");
+    assert_eq!(world.ledger(), "{}");
 }
 
 #[test]
@@ -303,7 +315,7 @@ fn a_consent_is_told_only_once_it_is_stored() {
         .consents
         .judge(at(1), &crate::api::Policy::default().for_brake(), false);
     assert_eq!(world.consents.news(|_| false), []);
-    assert!(world.consents.ledger(&"ns".into()).contains("a0"));
+    assert!(world.ledger().contains("a0"));
     assert_eq!(world.consents.news(|_| true).len(), 1);
     assert!(world.consents.restore(&"other".into(), "[").is_err());
 }
@@ -371,6 +383,6 @@ fn a_process_without_health_checks_never_ends_their_trial() {
     for has_checks in [false, true] {
         settings.jobs.health_check = has_checks;
         machines.consents.judge(at(7200), &settings, false);
-        assert_eq!(machines.consents.ledger(&"ns".into()) == "{}", has_checks);
+        assert_eq!(machines.ledger() == "{}", has_checks);
     }
 }

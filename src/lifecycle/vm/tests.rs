@@ -5,89 +5,16 @@ mod semantics;
 
 use fastrand::Rng;
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::*;
+use crate::lifecycle::Intent;
 use crate::lifecycle::ownership::ownership;
-use crate::lifecycle::{Intent, Neighbour, Neighbours};
+use crate::lifecycle::samples::{Others, broken, instance, marks, owner, starting};
 use crate::model::{
-    Answer, Cloud, CloudError, ErrorClass, Group, HashMap, LaunchSpec, Lookup, LookupKind, Meta,
-    ObjectKey, Outcome, Owner, Place, Shared, Sighting, Tags,
+    Answer, Cloud, CloudError, ErrorClass, Group, HashMap, LaunchSpec, Lookup, LookupKind, Outcome,
+    Place, Shared, Sighting, Tags,
 };
-
-const CLUSTER: &str = "kubernetes.io/cluster/ours";
-
-struct Others;
-
-impl Neighbours for Others {
-    fn asker(&self) -> &Meta {
-        static ASKER: LazyLock<Meta> = LazyLock::new(|| Meta {
-            key: ObjectKey::new("here", "mine"),
-            uid: "uid".into(),
-            ..Meta::default()
-        });
-        &ASKER
-    }
-
-    fn named(&self, name: &Text) -> Vec<Neighbour> {
-        let all = [
-            ("here", "live", "i-0"),
-            ("there", "mine", "i-elders"),
-            ("there", "distant", "i-distant"),
-        ];
-        let namesakes = all.into_iter().filter(|(_, own, _)| name == own);
-        Vec::from_iter(namesakes.map(|(namespace, name, id)| Neighbour {
-            meta: Meta {
-                key: ObjectKey::new(namespace, name),
-                ..Meta::default()
-            },
-            stored: crate::providers::alibaba::spec::place("cn-hangzhou").zip(Some(id.into())),
-        }))
-    }
-
-    fn has_machine_with_uid(&self, uid: &str) -> bool {
-        uid == "uid-live"
-    }
-
-    fn machine_of_node_on(&self, instance: &Instance) -> Option<Text> {
-        let namespace = match instance.id.as_str() {
-            "i-unwatched" => "unwatched",
-            _ => "here",
-        };
-        Some(format!("{namespace}/mine").into())
-    }
-
-    fn has_node_on(&self, _: &Instance) -> bool {
-        false
-    }
-}
-
-fn marks(key: &str) -> Shared<Tags> {
-    Shared::new(Tags::from([(key.into(), "owned".into())]))
-}
-
-fn owner() -> Owner {
-    Owner {
-        name: "mine".into(),
-        uid: "uid".into(),
-        naming: crate::model::Naming::NameTag,
-        marks: marks(CLUSTER),
-    }
-}
-
-fn instance(id: &str, name: &str, uid: Option<&str>) -> Instance {
-    let (name_tag, uid_tag) = (Some(name.into()), uid.map(Text::new));
-    Instance {
-        id: id.into(),
-        name: name.into(),
-        name_tag,
-        uid_tag,
-        tags: marks(CLUSTER),
-        power: Power::Running,
-        ..Instance::default()
-    }
-}
 
 type Interference = Box<dyn FnMut(&Request) -> Option<(bool, CloudError)>>;
 
@@ -178,7 +105,7 @@ impl Story {
             intent: self.intent.as_ref(),
             groups: self.groups.clone(),
             confirmed: true,
-            ..Subject::new(owner(), scope, &Others, &self.timeouts, self.now)
+            ..Subject::new(owner(), scope, &Others::NO_NODES, &self.timeouts, self.now)
         };
         act(&mut self.vm, &subject)
     }
@@ -514,6 +441,8 @@ fn a_protected_vm_is_neither_stopped_nor_given_up() {
 fn a_vm_is_ours_unless_its_tags_name_someone_else() {
     use Ownership::*;
     let retagged = |tags, vm: Instance| Instance { tags, ..vm };
+    let theirs = "kubernetes.io/cluster/theirs".into();
+    let shared_with_theirs = Shared::new(Tags::from([(theirs, "shared".into())]));
     for (vm, whose, case) in [
         (
             instance("i-elders", "mine", Some("uid-before-restore")),
@@ -576,6 +505,21 @@ fn a_vm_is_ours_unless_its_tags_name_someone_else() {
             "its cluster tag was removed",
         ),
         (
+            retagged(marks("example.com/team"), instance("i-1", "mine", None)),
+            Ours,
+            "it has only a tag of another kind",
+        ),
+        (
+            retagged(shared_with_theirs, instance("i-1", "mine", None)),
+            Ours,
+            "another cluster uses it, and does not own it",
+        ),
+        (
+            instance("i-own", "mine", None),
+            Ours,
+            "the Machine that has stored it is the one that asks",
+        ),
+        (
             retagged(
                 marks("kubernetes.io/cluster/theirs"),
                 instance("i-1", "mine", None),
@@ -589,7 +533,7 @@ fn a_vm_is_ours_unless_its_tags_name_someone_else() {
             "a reused name, where names are IDs",
         ),
     ] {
-        assert_eq!(ownership(&owner(), &vm, &Others), whose, "{case}");
+        assert_eq!(ownership(&owner(), &vm, &Others::NO_NODES), whose, "{case}");
     }
 }
 
@@ -751,13 +695,6 @@ impl Story {
         let mut story = Self::new(History::Attempted);
         story.show(&[&starting()]);
         story
-    }
-}
-
-fn starting() -> Instance {
-    Instance {
-        power: Power::Starting,
-        ..instance("i-1", "mine", Some("uid"))
     }
 }
 

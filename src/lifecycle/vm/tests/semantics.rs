@@ -22,14 +22,6 @@ fn on(semantics: Semantics) -> Story {
     }
 }
 
-fn broken(id: &str) -> Instance {
-    Instance {
-        power: Power::Failed,
-        state: "ERROR: no host has room".into(),
-        ..instance(id, "mine", Some("uid"))
-    }
-}
-
 fn lose_first_reply(story: &mut Story, takes_effect: bool) {
     let mut error = Some(CloudError::new(ErrorClass::OutcomeUnknown, "NoReply", ""));
     story.interfere = Box::new(move |request| match request {
