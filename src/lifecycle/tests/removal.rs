@@ -164,3 +164,22 @@ fn a_machine_whose_cloud_cannot_be_asked_goes_only_if_it_can_have_no_vm() {
         assert_eq!(machine.is_gone().then_some(machine.now), gone_at, "{case}");
     }
 }
+
+#[test]
+fn another_controllers_machine_goes_unsearched_only_if_its_place_stays_invalid() {
+    for (class, gone) in [
+        (ErrorClass::InvalidConfig, [false, false, true]),
+        (ErrorClass::Auth, [false; 3]),
+    ] {
+        let mut machine = Machine {
+            deleting: true,
+            ..Machine::inherited(START)
+        };
+        for is_gone in gone {
+            assert!(matches!(machine.next(), Some(Request::Exists(_))));
+            machine.hear(error(class));
+            machine.advance();
+            assert_eq!(machine.is_gone(), is_gone, "{class:?}");
+        }
+    }
+}

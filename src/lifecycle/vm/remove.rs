@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Next, Presence, Removal, Vm};
 use crate::lifecycle::Subject;
 use crate::model::{
-    Blocked, Change, ErrorClass, Instance, InstanceId, LookupKind, Power, Request, Sabotage, Time,
+    Blocked, Change, Instance, InstanceId, LookupKind, Power, Request, Sabotage, Time,
 };
 
 impl Vm {
@@ -67,10 +67,11 @@ impl Vm {
 
     /// A Machine that never had a create is not held hostage to its wrong region or missing Secret.
     fn is_unreachable_and_empty(&self, subject: &Subject<'_>) -> bool {
-        let failure = self.look_failure.as_ref().map(|it| &it.blocked);
-        let blocked = subject.scope.as_ref().err().or(failure);
+        let failure = self.look_failure.as_deref();
+        let blocked = (subject.scope.as_ref().err()).or(failure.map(|it| &it.blocked));
         let is_nowhere = |blocked: &Blocked| match blocked {
-            Blocked::Lookup(error) => error.class == ErrorClass::InvalidConfig,
+            // One "no such project" may be the cloud's own fault.
+            Blocked::Lookup(_) => failure.is_some_and(|it| it.is_invalid() && it.is_lasting()),
             other => matches!(other, Blocked::Invalid(_)),
         };
         // Without an intent of ours, only a place that does not exist shows that nothing was made.
