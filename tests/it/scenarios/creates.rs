@@ -13,7 +13,7 @@ use serde_json::json;
 use toml::{Table, toml};
 
 use super::{behind_a_relay, set_secret};
-use crate::support::{GARDENER, Objects, PAIRS, Pair, Plane, Setup, World, on_each, text};
+use crate::support::{GARDENER, Objects, PAIRS, Pair, World, on_each, text};
 
 /// New VMs stay out of the cloud's reads until [`reveal_vms`].
 fn hide_vms(world: &World) {
@@ -362,19 +362,16 @@ async fn f19_the_late_echo_of_a_write_causes_no_write_and_no_cloud_call() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_fleet_rides_out_a_restart_of_the_api_server() {
-    let world = World::start_with(Setup {
-        plane: Plane::Own,
-        ..Setup::default()
-    })
-    .await;
+    let world = World::start().await;
     let gate = world.hold("RunInstances", Fault::HangAfterEffect);
     world.add_machines(5).await;
     world.until_held(&gate, 1).await;
-    world.plane().stop_api_server();
+    world.set_cluster_down(true);
     gate.release();
-    world.plane().restart_api_server().await.unwrap();
+    world.idle(10).await;
+    world.set_cluster_down(false);
     world.all_running(5).await;
     world.machines().delete_all().await.unwrap();
     world.all_running(0).await;

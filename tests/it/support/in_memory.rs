@@ -105,6 +105,15 @@ impl World {
         cluster.grant(&self.namespace, &rules);
     }
 
+    /// While it is down, the controller cannot reach the API server. It comes back as after a
+    /// restart, with no history for a watch to go on from.
+    pub fn set_cluster_down(&self, is_down: bool) {
+        let servers = self.in_memory();
+        servers.relay.drop_requests(move |_| is_down);
+        servers.cluster.cut_watches(&self.namespace);
+        servers.cluster.compact();
+    }
+
     /// While it is down, the controller cannot reach the API server that has the Nodes apart.
     pub fn set_target_down(&self, is_down: bool) {
         let servers = self.in_memory();
