@@ -35,12 +35,12 @@ async fn a_refusal_names_the_user_verb_resource_and_scope() {
         let status = api.ask_as(&user, "MERGE", &format!("{WIDGETS}/a/status"), json!({})).await;
         let (group, namespace) = ("conformance.drover.io", &api.namespace);
         assert_eq!(
-            status.is_refused(403, "Forbidden"),
+            status.refusal(403, "Forbidden"),
             format!(r#"widgets.{group} "a" is forbidden: User "{user}" cannot patch resource "widgets/status" in API group "{group}" in the namespace "{namespace}""#)
         );
         let watch = api.ask_as(&user, "GET", &format!("{NODES}?watch=true"), Value::Null).await;
         assert_eq!(
-            watch.is_refused(403, "Forbidden"),
+            watch.refusal(403, "Forbidden"),
             format!(r#"nodes is forbidden: User "{user}" cannot watch resource "nodes" in API group "" at the cluster scope"#)
         );
     })

@@ -20,7 +20,7 @@ async fn a_delete_obeys_its_preconditions() {
             let reply = api
                 .ask("DELETE", &path, json!({ "preconditions": wrong }))
                 .await;
-            reply.is_refused(409, "Conflict");
+            reply.refusal(409, "Conflict");
         }
         let right = json!({ "preconditions": { "uid": made["metadata"]["uid"] } });
         assert_eq!(
@@ -29,11 +29,11 @@ async fn a_delete_obeys_its_preconditions() {
         );
         api.ask("DELETE", &path, right.clone())
             .await
-            .is_refused(404, "NotFound");
+            .refusal(404, "NotFound");
         api.create(WIDGETS, widget("a")).await;
         api.ask("DELETE", &path, right)
             .await
-            .is_refused(409, "Conflict");
+            .refusal(409, "Conflict");
     })
     .await;
 }
@@ -52,7 +52,7 @@ async fn an_object_stays_until_its_last_finalizer_goes() {
         let by_hand = metadata(json!({ "deletionTimestamp": "2030-01-01T00:00:00Z" }));
         api.ask("MERGE", &path, by_hand)
             .await
-            .is_refused(422, "Invalid");
+            .refusal(422, "Invalid");
 
         let marked = api.delete(&path).await.is(200);
         assert_ne!(text(&marked, "/metadata/deletionTimestamp"), "");
@@ -66,11 +66,11 @@ async fn an_object_stays_until_its_last_finalizer_goes() {
         let again = api
             .ask("POST", WIDGETS, widget("a"))
             .await
-            .is_refused(409, "AlreadyExists");
+            .refusal(409, "AlreadyExists");
         assert!(again.starts_with("object is being deleted: "), "{again}");
         api.ask("MERGE", &path, finalizers(&["a.io/c"]))
             .await
-            .is_refused(422, "Invalid");
+            .refusal(422, "Invalid");
 
         api.merge(&path, finalizers(&["a.io/b"])).await;
         api.merge(&path, finalizers(&[])).await;
@@ -140,7 +140,7 @@ async fn a_namespace_that_is_terminating_takes_nothing_new() {
         .await;
         api.ask("POST", MAPS, named("a"))
             .await
-            .is_refused(403, "Forbidden");
+            .refusal(403, "Forbidden");
     })
     .await;
 }

@@ -92,7 +92,7 @@ async fn labels_select() {
         }
         api.get(&query(MAPS, "labelSelector", "k in 1"))
             .await
-            .is_refused(400, "BadRequest");
+            .refusal(400, "BadRequest");
         let partial = api.ask("METADATA", MAPS, Value::Null).await.is(200);
         assert_eq!(text(&partial, "/items/2/kind"), "PartialObjectMetadata");
     })
@@ -124,7 +124,7 @@ async fn some_fields_select() {
         let other = api
             .get(&query(WIDGETS, "fieldSelector", "spec.size=s"))
             .await;
-        other.is_refused(400, "BadRequest");
+        other.refusal(400, "BadRequest");
     })
     .await;
 }
@@ -165,7 +165,7 @@ async fn all_pages_show_the_moment_of_the_first() {
         assert_eq!(selected["metadata"]["remainingItemCount"], Value::Null);
         api.get(&format!("{WIDGETS}?continue=nonsense"))
             .await
-            .is_refused(400, "BadRequest");
+            .refusal(400, "BadRequest");
 
         // Once a watch has seen the last change, so has the cache, which does not page.
         api.watch(
@@ -191,7 +191,7 @@ async fn a_list_at_a_version_to_come_times_out() {
             .await;
         assert!(
             reply
-                .is_refused(504, "Timeout")
+                .refusal(504, "Timeout")
                 .contains("Too large resource version")
         );
     })

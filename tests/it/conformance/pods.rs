@@ -112,7 +112,7 @@ async fn a_pod_that_has_no_node_or_has_finished_goes_at_once() {
         api.create(&path, binding.clone()).await;
         api.ask("POST", &path, binding)
             .await
-            .is_refused(409, "Conflict");
+            .refusal(409, "Conflict");
         let on_node = api
             .get("/api/v1/pods?fieldSelector=spec.nodeName%3D{ns}")
             .await
@@ -175,7 +175,7 @@ async fn an_eviction_spends_the_budget_or_is_refused() {
         api.get(PODS).await.is(200);
         evict(api, "none", Value::Null)
             .await
-            .is_refused(404, "NotFound");
+            .refusal(404, "NotFound");
     })
     .await;
 }
@@ -224,11 +224,11 @@ async fn an_eviction_fails_for_another_uid_or_under_two_budgets() {
         budget(api, "b", json!({})).await;
         count(api, 4).await;
         let other = json!({ "preconditions": { "uid": "another" } });
-        evict(api, "a", other).await.is_refused(409, "Conflict");
+        evict(api, "a", other).await.refusal(409, "Conflict");
         let spent = api.get(&format!("{BUDGETS}/b")).await.is(200);
         assert_eq!(spent["status"]["disruptionsAllowed"], 1);
         budget(api, "second", json!({})).await;
-        let message = evict(api, "a", Value::Null).await.is_refused(500, "");
+        let message = evict(api, "a", Value::Null).await.refusal(500, "");
         assert!(
             message.contains("more than one PodDisruptionBudget"),
             "{message}"

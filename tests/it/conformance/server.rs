@@ -115,7 +115,7 @@ impl Reply {
 
     /// Returns the message.
     #[track_caller]
-    pub fn is_refused(self, code: u16, reason: &str) -> String {
+    pub fn refusal(self, code: u16, reason: &str) -> String {
         assert_eq!(text(&self.body, "/reason"), reason, "{}", self.body);
         text(&self.is(code), "/message").to_owned()
     }

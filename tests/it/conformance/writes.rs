@@ -52,28 +52,26 @@ async fn a_create_is_refused_for_a_bad_name_namespace_or_version() {
         api.create(WIDGETS, widget("a")).await;
         let again = api.ask("POST", WIDGETS, widget("a")).await;
         let message = r#"widgets.conformance.drover.io "a" already exists"#;
-        assert_eq!(again.is_refused(409, "AlreadyExists"), message);
+        assert_eq!(again.refusal(409, "AlreadyExists"), message);
         for (fields, code, reason) in [
             (json!({ "name": null }), 422, "Invalid"),
             (json!({ "namespace": "default" }), 400, "BadRequest"),
             (json!({ "resourceVersion": "5" }), 500, ""),
         ] {
             let object = with(widget("b"), metadata(fields));
-            api.ask("POST", WIDGETS, object)
-                .await
-                .is_refused(code, reason);
+            api.ask("POST", WIDGETS, object).await.refusal(code, reason);
         }
         let nowhere = api
             .ask("POST", "/api/v1/namespaces/none/configmaps", named("a"))
             .await;
         assert_eq!(
-            nowhere.is_refused(404, "NotFound"),
+            nowhere.refusal(404, "NotFound"),
             r#"namespaces "none" not found"#
         );
         api.ask("POST", "/api/v1/events", named("a")).await.is(405);
         api.ask("POST", MAPS, json!(["a"]))
             .await
-            .is_refused(400, "BadRequest");
+            .refusal(400, "BadRequest");
     })
     .await;
 }
@@ -146,34 +144,34 @@ async fn a_write_to_an_older_version_or_another_uid_is_refused() {
         for path in [&path, &status] {
             api.ask("MERGE", path, stale.clone())
                 .await
-                .is_refused(409, "Conflict");
+                .refusal(409, "Conflict");
             api.ask("PUT", path, old.clone())
                 .await
-                .is_refused(409, "Conflict");
+                .refusal(409, "Conflict");
         }
         let other = metadata(json!({ "uid": "another" }));
         api.ask("MERGE", &path, other.clone())
             .await
-            .is_refused(422, "Invalid");
+            .refusal(422, "Invalid");
         api.ask("MERGE", &status, other.clone()).await.is(200);
         api.ask("PUT", &path, with(new, other))
             .await
-            .is_refused(409, "Conflict");
+            .refusal(409, "Conflict");
         api.ask("PUT", &path, widget("a"))
             .await
-            .is_refused(422, "Invalid");
+            .refusal(422, "Invalid");
         api.ask("PUT", &path, widget("b"))
             .await
-            .is_refused(400, "BadRequest");
+            .refusal(400, "BadRequest");
         api.ask("STRATEGIC", &path, json!({})).await.is(415);
 
         api.delete(&path).await.is(200);
         let gone = api
             .ask("MERGE", &path, stale)
             .await
-            .is_refused(404, "NotFound");
+            .refusal(404, "NotFound");
         assert_eq!(gone, r#"widgets.conformance.drover.io "a" not found"#);
-        api.ask("PUT", &path, old).await.is_refused(404, "NotFound");
+        api.ask("PUT", &path, old).await.refusal(404, "NotFound");
     })
     .await;
 }
@@ -186,12 +184,12 @@ async fn a_lease_has_one_winner_and_is_created_by_an_update() {
         let seen = api.create(LEASES, named("a")).await;
         let won = api.ask("PUT", &path, with(seen.clone(), holder("one"))).await.is(200);
         let second = api.ask("PUT", &path, with(seen, holder("two"))).await;
-        second.is_refused(409, "Conflict");
-        api.ask("PUT", &path, named("a")).await.is_refused(422, "Invalid");
+        second.refusal(409, "Conflict");
+        api.ask("PUT", &path, named("a")).await.refusal(422, "Invalid");
         assert_eq!(api.get(&path).await.is(200)["spec"], holder("one")["spec"]);
 
         api.delete(&path).await.is(200);
-        api.ask("PUT", &path, won.clone()).await.is_refused(409, "Conflict");
+        api.ask("PUT", &path, won.clone()).await.refusal(409, "Conflict");
         api.ask("PUT", &path, with(won, metadata(json!({ "uid": null })))).await.is(201);
 
         let path = format!("{LEASES}/b?fieldManager=kubelet&force=true");
@@ -223,9 +221,7 @@ async fn the_scale_subresource_writes_only_the_replicas() {
         )
         .await
         .is(200);
-        api.ask("PUT", &scale, seen)
-            .await
-            .is_refused(409, "Conflict");
+        api.ask("PUT", &scale, seen).await.refusal(409, "Conflict");
         api.merge(&scale, json!({ "spec": { "replicas": 0 } }))
             .await;
         let scaled = api.get(&path).await.is(200);
@@ -250,8 +246,8 @@ async fn a_node_keeps_its_first_status_and_merges_conditions_by_type() {
         assert_eq!(one["metadata"]["labels"]["a"], "b");
 
         let other = metadata(json!({ "uid": "another" }));
-        api.ask("MERGE", &path, other.clone()).await.is_refused(422, "Invalid");
-        api.ask("STRATEGIC", &status, other).await.is_refused(422, "Invalid");
+        api.ask("MERGE", &path, other.clone()).await.refusal(422, "Invalid");
+        api.ask("STRATEGIC", &status, other).await.refusal(422, "Invalid");
         api.merge(&path, json!({ "spec": { "unschedulable": true } })).await;
         let open = api.merge(&path, json!({ "spec": { "unschedulable": false, "taints": [] } })).await;
         assert_eq!(open["spec"], json!({}));

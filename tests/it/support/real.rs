@@ -54,7 +54,7 @@ impl Real {
             scratch,
         };
         let scenario = Scenario::start(setup.api, setup.cloud, namespace, setup.settings.clone());
-        (Servers::Real(servers), scenario.unwrap())
+        (Servers::Real(servers.into()), scenario.unwrap())
     }
 
     /// The test's own, for the Machines and for the Nodes.

@@ -22,7 +22,7 @@ use super::{Controller, Objects, Pair, Plane, REFRESH, Setup, Target, eventually
 
 pub(super) enum Servers {
     InMemory(InMemory),
-    Real(Real),
+    Real(Box<Real>),
 }
 
 /// If the test fails, dropping it prints the controller's logs and what the cloud was asked.
