@@ -1,7 +1,7 @@
 //! The projections of one kind of object, kept current by a watch.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,6 +75,20 @@ struct State {
     failure: Option<String>,
 }
 
+/// Drops the listeners with the task that feeds them. Many hold whatever holds the informer, and a
+/// simulation ends thousands of managers in one process.
+struct Unsubscribe<T>(Weak<Informer<T>>);
+
+impl<T> Drop for Unsubscribe<T> {
+    fn drop(&mut self) {
+        if let Some(informer) = self.0.upgrade() {
+            informer.listeners.take();
+            informer.listing_listeners.take();
+            informer.staleness_listeners.take();
+        }
+    }
+}
+
 impl<T: Object> Informer<T> {
     /// One that is fed by hand, through [`apply`](Self::apply).
     pub fn new() -> Rc<Self> {
@@ -114,7 +128,9 @@ impl<T: Object> Informer<T> {
         };
         cluster.io().spawn(ExitOnPanic::guard(watch.run()));
         let (weak, report) = (Rc::downgrade(&informer), host.add_watch(resource.plural));
+        let unsubscribe = Unsubscribe(weak.clone());
         spawn_critical(async move {
+            let _unsubscribe = unsubscribe;
             while let Some((update, informer)) = updates.recv().await.zip(weak.upgrade()) {
                 // One that has yet to list shows nothing that could mislead.
                 let blinds = importance == Importance::Essential && informer.is_synced();

@@ -25,9 +25,12 @@ pub fn context(
     let (gate, timeout) = (Gate::default(), config.policy.timeouts.kubernetes_call);
     let limits = (config.kubernetes.rate, config.kubernetes.max_in_flight);
     let limited = |client| {
-        let metrics = metrics.clone();
+        // The metrics hold a client in turn, for their callers' reviews.
+        let metrics = Arc::downgrade(&metrics);
         let observer = Box::new(move |method: &str, outcome, held| {
-            metrics.kubernetes_request(method, outcome, held)
+            if let Some(metrics) = metrics.upgrade() {
+                metrics.kubernetes_request(method, outcome, held);
+            }
         });
         Client::new(
             client,

@@ -86,8 +86,9 @@ pub fn start<S: Sites>(engine: &Rc<Engine<S::Reconciler>>, sites: Rc<S>) {
         cordoning: Mutex::default(),
         uncordoned: RefCell::default(),
     });
-    let (namer, listener) = (collector.clone(), collector.clone());
+    let (namer, listener) = (Rc::downgrade(&collector), collector.clone());
     engine.clouds.tag_creates(move |key, place| {
+        let namer = namer.upgrade()?;
         let Related::Found(machine) = namer.engine.machines.get(key) else {
             return None;
         };
