@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
+use indexmap::IndexMap;
 
 use super::{Change, Host, Importance, Informer, KubeError, Lane, Listing, spawn_critical};
 use crate::model::{HashMap, HashSet, Object, ObjectKey, Related, Resource, Shared, Text, Time};
@@ -49,7 +50,7 @@ pub struct RelatedObjects {
     informers: RefCell<HashMap<(Kind, Text), Rc<dyn Any>>>,
     reads: RefCell<HashMap<Topic, LiveRead>>,
     /// The UIDs of the Machines to requeue when an object changes.
-    readers: RefCell<HashMap<Topic, HashSet<Text>>>,
+    readers: RefCell<IndexMap<Topic, HashSet<Text>>>,
 }
 
 impl RelatedObjects {
@@ -217,7 +218,7 @@ impl RelatedObjects {
         for topic in before.iter().filter(|topic| !now.contains(topic)) {
             let uids = readers.get_mut(topic);
             if uids.is_some_and(|uids| uids.remove(uid) && uids.is_empty()) {
-                readers.remove(topic);
+                readers.swap_remove(topic);
             }
         }
         for topic in now.iter().filter(|topic| !before.contains(topic)) {

@@ -49,7 +49,8 @@ pub use self::wait::*;
 pub use self::write::*;
 
 /// One copy of a value for all who hold an equal one, freed with the last holder. The Machines of
-/// a set share their labels and launch spec this way. Comparing and hashing cost one pointer.
+/// a set share their labels and launch spec this way. Comparing and hashing cost one pointer, so a
+/// table with such keys must be an `IndexMap` if its order matters.
 pub type Shared<T> = internment::ArcIntern<T>;
 
 /// Kubernetes labels and annotations, or cloud tags.

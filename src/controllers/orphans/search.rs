@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
+use indexmap::IndexSet;
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -11,7 +12,7 @@ use crate::api::orphans::{
     Collect, Kept, Listed, OrphanTracker, Site, SiteError, Survey, Suspect, Verdict, suspects,
 };
 use crate::engine::View;
-use crate::model::{HashMap, HashSet, Meta, Request, Text, Time};
+use crate::model::{HashMap, Meta, Request, Text, Time};
 
 /// How many polls a search waits for watches that it has only just started.
 const LOADING_POLLS: usize = 10;
@@ -93,7 +94,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
                 sites = self.all_sites().await;
             }
         }
-        sites.remove(&Err(SiteError::Foreign));
+        sites.swap_remove(&Err(SiteError::Foreign));
         // Another process may hold a cloud's Lease.
         let is_ours = |site: &Site| self.context.active().drives(site.scope.place.cloud);
         survey.has_gaps = !sites.iter().all(|it| it.as_ref().is_ok_and(is_ours));
@@ -115,10 +116,10 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         survey
     }
 
-    async fn all_sites(&self) -> HashSet<Result<Site, SiteError>> {
+    async fn all_sites(&self) -> IndexSet<Result<Site, SiteError>> {
         let nobody = Meta::default();
         let lister = View::new(&self.engine, &nobody);
-        let mut sites = HashSet::from_iter(self.sites.list(&lister).await);
+        let mut sites = IndexSet::from_iter(self.sites.list(&lister).await);
         for machine in self.engine.machines.objects().values() {
             sites.extend(F::place(machine).map(|place| self.site_of(machine, place)));
         }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use actix::Recipient;
 
+use indexmap::IndexMap;
+
 use crate::cloud::Driver;
 use crate::config::Config;
 use crate::dispatch::Limiter;
@@ -25,7 +27,7 @@ pub struct Clouds {
     pub(super) connect: Connect,
     config: RefCell<Arc<Config>>,
     /// Each with when it was last asked something.
-    pub(super) actors: RefCell<HashMap<Scope, (Address, Time)>>,
+    pub(super) actors: RefCell<IndexMap<Scope, (Address, Time)>>,
     limiters: RefCell<HashMap<(Cloud, Account), WeakLimiter>>,
     pub(super) serial: Cell<u64>,
     pub(super) installations: OnceCell<Installations>,
@@ -59,7 +61,7 @@ impl Clouds {
         let patience = self.context.policy.timeouts.refresh_period * 2;
         let is_idle = actors.get(scope).is_none_or(|it| now - it.1 > patience);
         if is_idle {
-            actors.remove(scope);
+            actors.swap_remove(scope);
         }
         is_idle
     }
