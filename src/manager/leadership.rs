@@ -36,8 +36,10 @@ pub async fn elect(
         info!("holding no Lease: make sure that no other controller manages these Machines");
         return Ok(None);
     }
-    let finding = leases::namespace(client, api, &election, config.namespace.as_ref());
-    let namespace = (finding.await).map_err(|error| StartError::Election(error.into()))?;
+    let (client, settings, managed) = (client.clone(), election.clone(), config.namespace.clone());
+    let finding = async move { leases::namespace(&client, api, &settings, managed.as_ref()).await };
+    let namespace = context.io.run(finding).await.ok_or(StartError::Crashed)?;
+    let namespace = namespace.map_err(|error| StartError::Election(error.into()))?;
     let candidacy = Candidacy {
         cluster: control.clone(),
         namespace,

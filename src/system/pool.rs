@@ -52,9 +52,15 @@ impl Pool {
             self.spawn(work);
             return Ok(());
         };
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let thread = std::thread::Builder::new().name(name.into());
-        thread.spawn(move || runtime.block_on(work)).map(drop)
+        // Built there, as a runtime must not be dropped in a task. A failure drops `work`.
+        let run = move || {
+            let runtime = Builder::new_current_thread().enable_all().build();
+            runtime.map(|it| it.block_on(work))
+        };
+        std::thread::Builder::new()
+            .name(name.into())
+            .spawn(run)
+            .map(drop)
     }
 
     /// Whether the caller runs on it.
