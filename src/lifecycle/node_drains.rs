@@ -89,6 +89,13 @@ impl Drains {
         self.current = None;
     }
 
+    /// The Machine says that this drain has ended, and not how long ago. So it is repeated if the VM
+    /// still runs.
+    pub fn inherit(&mut self, node: &Text) {
+        self.finish(node);
+        self.kept = Some(Time::EPOCH);
+    }
+
     /// Pods may have come to the drained Nodes since.
     pub fn doubt(&mut self) {
         self.done.clear();

@@ -56,7 +56,11 @@ impl<W: Lister> Reconcile<'_, W> {
             && is_as_left(node)
             && !draining.drains.is_done(&node.core.meta.uid)
         {
-            draining.drains.finish(&node.core.meta.uid);
+            match node.core.cordoned {
+                true => draining.drains.inherit(&node.core.meta.uid),
+                // Gardener's controller has skipped its drain.
+                false => draining.drains.finish(&node.core.meta.uid),
+            }
         }
         !draining.is_overruled && self.undrained(own).is_some()
     }
