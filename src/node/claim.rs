@@ -45,6 +45,7 @@ pub struct NodeHints {
     pub internal_ips: Box<[Text]>,
     /// A Node older than this was registered by an earlier VM.
     pub vm_created: Time,
+    pub machine_created: Time,
     /// The cloud has shown that the VM is this Machine's. A copied manifest has a providerID too.
     pub verified: bool,
 }

@@ -216,7 +216,11 @@ impl Links {
             let node = only(candidates(&instance).filter(unmarked).filter(is_the_vms));
             return node.filter(|_| !self.has_live_machine_named(&instance));
         }
-        let by_id = candidates(&instance).filter(|node| node.provider_id == clues.provider_id);
+        // Where a name is an ID, a VM that was made again takes over the Node of the Machine's first.
+        let by_id = self.with_clue(&instance).filter(free).filter(|node| {
+            let is_recent = node.is_newer_than(clues.vm_created.min(clues.machine_created));
+            node.provider_id == clues.provider_id && (is_recent || vouched_for(node))
+        });
         // Addresses are recycled, so one counts only while nothing says that the Node is another's.
         let by_ip = clues.internal_ips.iter().flat_map(candidates);
         let may_be_its = |node: &&Arc<Node>| match instance_in(&node.provider_id) {

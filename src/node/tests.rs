@@ -45,6 +45,7 @@ fn claim(machine: &str, provider_id: &str) -> Claim {
             provider_id: provider_id.into(),
             internal_ips: [IP.into()].into(),
             vm_created: at(50),
+            machine_created: at(50),
             verified: false,
         }),
         wish: NodeIntent::Nothing,

@@ -110,6 +110,7 @@ fn claim(machine: &Machine, instance: Option<&Instance>) -> Arc<Claim> {
             provider_id: id.clone(),
             internal_ips: internal_ips(instance.map_or(&[], |instance| &instance.addresses)),
             vm_created: instance.map_or(Time::EPOCH, |instance| instance.created),
+            machine_created: machine.meta.created,
             verified: instance.is_some(),
         }),
         wish: NodeIntent::Nothing,

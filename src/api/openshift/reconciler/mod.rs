@@ -255,6 +255,7 @@ impl<W: Lister> Reconcile<'_, W> {
             },
             internal_ips: internal_ips(addresses),
             vm_created: instance.map_or(machine.meta.created, |instance| instance.created),
+            machine_created: machine.meta.created,
             verified: instance.is_some(),
         });
         Claim {
