@@ -243,7 +243,11 @@ impl Dispatcher {
 
 fn overdue() -> CloudError {
     let message = "the cloud accepted the request and has not finished it in time";
-    CloudError::new(OutcomeUnknown, "OperationTimedOut", message)
+    CloudError {
+        // Its request ID would only lead back to it, so a create moves on to its next attempt.
+        origin: Origin::Operation,
+        ..CloudError::new(OutcomeUnknown, "OperationTimedOut", message)
+    }
 }
 
 /// The error of a reply that is not what the call expects.
