@@ -116,11 +116,18 @@ async fn identify(ecs: &Client<'_>) -> CloudResult<Reply> {
     ecs.key().await?;
     let id = match ecs.send("GetCallerIdentity", json!({})).await {
         Ok(Identity { account_id }) => account_id,
-        Err(error) if error.is_transient() || fits(BAD_CREDENTIALS, &error.code) => Err(error)?,
-        Err(_) => ecs.source.principal().into(),
+        // Machines store the answer, and would take the account's ID for a stranger's later on.
+        Err(error) if is_out_of_reach(&error) => ecs.source.principal().into(),
+        Err(error) => Err(error)?,
     };
     let region = ecs.gateway.region.clone();
     Ok(Reply::Account(Account { id, region }))
+}
+
+/// Whether these credentials will never learn their account.
+fn is_out_of_reach(error: &CloudError) -> bool {
+    let is_denied = error.class == ErrorClass::Auth && !fits(BAD_CREDENTIALS, &error.code);
+    is_denied || error.code == "InvalidAction.NotFound"
 }
 
 /// It has no tag filter, as those hold only up to 1,000 matches.

@@ -268,6 +268,7 @@ async fn the_key_stands_in_for_the_account_only_when_the_action_itself_is_refuse
             Err(ErrorClass::Throttled(None)),
         ),
         (Fault::DropReply, Err(ErrorClass::OutcomeUnknown)),
+        (Fault::code(400, "NeverSeen"), Err(ErrorClass::Unrecognised)),
     ] {
         sim.script("GetCallerIdentity", 1, fault);
         assert_eq!(account(&client).await, expected);
