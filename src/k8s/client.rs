@@ -195,10 +195,15 @@ impl Client {
         }
         let limits = self.limits();
         let _slot = limits.slot(lane).await;
-        self.retry_after.wait().await;
-        let held = self.limits().pace().await;
-        // It may have been asked for while this request was in line.
-        self.retry_after.wait().await;
+        let mut held = Duration::ZERO;
+        loop {
+            self.retry_after.wait().await;
+            held += self.limits().pace().await;
+            // Those who were in line when it was asked for must not all go at once afterwards.
+            if self.retry_after.pending().is_none() {
+                break;
+            }
+        }
         let request = build()?;
         if is_change {
             self.check_change(&request)?;

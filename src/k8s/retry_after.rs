@@ -30,7 +30,7 @@ impl RetryAfter {
         }
     }
 
-    fn pending(&self) -> Option<Instant> {
+    pub fn pending(&self) -> Option<Instant> {
         self.0.lock().filter(|until| *until > Instant::now())
     }
 }

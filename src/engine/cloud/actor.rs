@@ -181,6 +181,7 @@ impl CloudActor {
                     actor: ctx.address().recipient(),
                     gate: context.gate.clone(),
                     clock: context.clock,
+                    started: context.now(),
                     metrics: context.metrics.clone(),
                     sent: Default::default(),
                 };

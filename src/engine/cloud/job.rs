@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::Recipient;
 use async_trait::async_trait;
@@ -19,6 +20,8 @@ use crate::k8s::{Clock, Difference, Gate, GateClosed};
 use crate::model::{Action, Call, Cloud, CloudError, ErrorClass, Time};
 use crate::telemetry::{Metrics, logs};
 
+const PREPAID_FOR: Duration = Duration::from_secs(1);
+
 pub struct Job {
     pub id: JobId,
     pub cloud: Cloud,
@@ -26,6 +29,7 @@ pub struct Job {
     pub machines: Vec<Requester>,
     /// The action whose token the dispatcher took when it started the job.
     pub prepaid: Option<Action>,
+    pub started: Time,
     pub actor: Recipient<CloudMessage>,
     pub gate: Gate,
     pub clock: Clock,
@@ -70,8 +74,10 @@ impl Job {
 #[async_trait]
 impl RatePermit for Job {
     async fn wait(&self, action: Action) -> Result<(), CloudError> {
-        // A token that is used late would add to a later burst, so it is good for the first call only.
-        if self.prepaid != Some(action) || self.sent.lock().is_some() {
+        // A token that is used late would add to a later burst. So it is good for the first call
+        // only, and not after a wait for another job's sign-in.
+        let is_late = self.sent.lock().is_some() || self.clock.now() - self.started > PREPAID_FOR;
+        if self.prepaid != Some(action) || is_late {
             let (permit, granted) = oneshot::channel();
             let ask = CloudMessage::RatePermit(self.id, action, permit);
             self.actor.do_send(ask);
