@@ -56,7 +56,7 @@ enum Command {
     /// Measure a controller on a local API server and a simulated cloud
     #[cfg(feature = "sim")]
     Loadtest(Box<loadtest::Arguments>),
-    /// Try drover's decisions against faults and edits, on simulated time, from a seed
+    /// Run drover against faults and edits, on simulated time, from a seed
     #[cfg(feature = "sim")]
     Simtest(simtest::Arguments),
     /// Print the address and keys of a simulated cloud as JSON, and serve until stdin closes

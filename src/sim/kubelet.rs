@@ -260,7 +260,7 @@ pub fn node(vm: &Vm) -> Value {
     })
 }
 
-fn ready(status: &str) -> Value {
+pub(super) fn ready(status: &str) -> Value {
     let now = Time::from(system::now());
     let reason = if status == "True" {
         "KubeletReady"
@@ -284,10 +284,13 @@ pub fn pod(namespace: &str, name: &str, node: &str) -> Value {
 pub async fn run_pod(client: &Client, pod: &Value) -> Result<()> {
     let pods = Objects::like(client, pod);
     pods.ensure(pod).await?;
-    let status = json!({ "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] } });
-    pods.patch_subresource("status", text(pod, "/metadata/name"), &status)
+    pods.patch_subresource("status", text(pod, "/metadata/name"), &running())
         .await
         .map(drop)
+}
+
+pub(super) fn running() -> Value {
+    json!({ "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] } })
 }
 
 #[cfg(test)]

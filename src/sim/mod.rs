@@ -4,7 +4,7 @@ pub mod apiserver;
 pub mod bench;
 pub mod clouds;
 mod crds;
-pub(crate) mod deterministic;
+pub mod deterministic;
 pub mod envtest;
 mod error;
 pub mod fleet;

@@ -46,6 +46,7 @@ mod scenarios;
 mod settings_secret;
 mod shadow;
 mod sidecar;
+mod simulation;
 mod support;
 mod tools;
 mod undrained;

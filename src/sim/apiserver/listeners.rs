@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
+#[derive(Clone)]
 pub struct Change {
     pub user: Arc<str>,
     pub old: Option<Arc<Value>>,

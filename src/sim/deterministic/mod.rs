@@ -1,101 +1,122 @@
-//! The deterministic simulation: the real reconcilers, dispatcher, limiter, Node links and brake, on
-//! simulated time, in a hostile world. A seed decides everything, so it replays exactly.
+//! The deterministic simulation: two real drovers on one thread and a paused clock, with an API
+//! server and a cloud in memory. Time, randomness and hash order come from the history, so it
+//! replays exactly.
 //!
 //! ```text
-//! users ─▶ store ─watch─▶ process ─▶ machine (Reconciler) ─▶ calls (Dispatcher) ─▶ cloud ─▶ kubelets
-//!            ▲───────────────writes────────┘               oracle: sees all, after every step
+//! seed ─▶ history ─▶ actions ─▶ API server ◀─ network ─▶ replicas ◀─ network ─▶ cloud
+//!            ▲                    ▲    └─────────── events ─▶ invariants ◀──────┘
+//!          shrink             stand-ins
 //! ```
 
-mod calls;
-mod cloud;
-mod kubelets;
-mod machine;
-mod oracle;
-mod plan;
-mod process;
+mod actions;
+mod event;
+mod generate;
+mod history;
+mod invariants;
+mod network;
+mod objects;
+mod panics;
+mod replicas;
 mod report;
 mod run;
-mod sabotage;
-mod samples;
-mod state;
-mod store;
-#[cfg(test)]
-mod tests;
-mod truth;
-mod users;
-mod view;
+mod shrink;
+mod stand_ins;
+mod timeline;
+mod trace;
+mod world;
 
-use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::LocalSet;
 
-use self::plan::Plan;
-pub use self::plan::Sabotage;
-pub use self::report::{Breach, Report};
-use self::report::{Counts, Promise, Tracer};
-use self::run::Run;
-use self::samples::Samples;
-use super::Result;
-use super::fleet::Api;
-use crate::api::cluster_api::ClusterApiReconciler;
-use crate::api::gardener::GardenerReconciler;
-use crate::api::openshift::OpenshiftReconciler;
+pub use self::generate::history;
+pub use self::history::History;
+pub use self::report::{Breach, Counts, Outcome, Promise};
+pub use self::trace::Tracer;
+use super::apiserver::Kinds;
+use super::fleet::{self, Api};
+use super::{Context, Result};
+pub use crate::model::Sabotage;
 
+/// What all histories share.
 pub struct Simulation {
-    samples: Vec<Samples>,
-    sabotage: Option<Sabotage>,
+    kinds: Vec<(Api, Arc<Kinds>)>,
+}
+
+impl Default for Simulation {
+    fn default() -> Self {
+        let mut apis = Vec::from_iter(fleet::pairs().into_iter().map(|(api, _)| api));
+        apis.dedup();
+        let kinds = |api| (api, Arc::new(Kinds::new(&fleet::crds(api))));
+        let kinds = apis.into_iter().map(kinds).collect();
+        Self { kinds }
+    }
 }
 
 impl Simulation {
-    pub fn new(sabotage: Option<Sabotage>) -> Result<Self> {
-        let samples = Samples::all()?;
-        Ok(Self { samples, sabotage })
+    pub fn run(&self, history: &History, tracer: Option<Tracer>) -> Result<Outcome> {
+        self.run_until(history, tracer, None)
     }
 
-    /// The report is the same for any number of threads.
-    pub fn run_all(&self, seeds: Range<u64>, threads: usize, progress: impl Fn() + Sync) -> Report {
-        let (seeds, total) = (Mutex::new(seeds), Mutex::new(Report::default()));
-        let next = || seeds.lock().next();
-        std::thread::scope(|scope| {
-            for _ in 0..threads {
-                scope.spawn(|| {
-                    while let Some(seed) = next() {
-                        let report = self.run(seed, None);
-                        total.lock().add(report);
-                        progress();
-                    }
-                });
-            }
-        });
-        let mut total = total.into_inner();
-        total.breaches.sort_by_key(|breach| breach.seed);
-        total
-    }
-
-    pub fn run(&self, seed: u64, tracer: Option<Tracer>) -> Report {
-        let plan = Plan::new(seed, self.sabotage);
-        let mut samples = self.samples.iter();
-        let Some(samples) = samples.find(|each| (each.api, each.cloud) == (plan.api, plan.cloud))
-        else {
-            return Report::default();
-        };
-        let samples = samples.clone();
-        let run = AssertUnwindSafe(|| match plan.api {
-            Api::Openshift => Run::<OpenshiftReconciler>::new(plan, samples, tracer).run(),
-            Api::Gardener => Run::<GardenerReconciler>::new(plan, samples, tracer).run(),
-            Api::ClusterApi => Run::<ClusterApiReconciler<2>>::new(plan, samples, tracer).run(),
-        });
-        catch_unwind(run).unwrap_or_else(|_| Report {
-            counts: Counts {
+    /// A history that is broken off at `limit` has kept its promises until then.
+    pub fn run_until(
+        &self,
+        history: &History,
+        tracer: Option<Tracer>,
+        limit: Option<Duration>,
+    ) -> Result<Outcome> {
+        let (api, _) = history.api_and_cloud()?;
+        let kinds = self.kinds.iter().find(|(it, _)| *it == api);
+        let (_, kinds) = kinds.ok_or("it has no CRDs").cannot("simulate this API")?;
+        let runtime = runtime(history.chance)?;
+        fastrand::seed(history.chance.into());
+        Sabotage::set(history.sabotage);
+        let running =
+            || LocalSet::new().block_on(&runtime, run::run(history, kinds.clone(), tracer, limit));
+        let outcome = panics::none_in(running);
+        Sabotage::set(None);
+        outcome.unwrap_or_else(|panic| {
+            let breach = Some(Promise::NoCrash.broken(panic));
+            let counts = Counts {
                 seeds: 1,
                 ..Counts::default()
-            },
-            breaches: vec![Breach {
-                seed,
-                promise: Promise::Converges,
-                detail: "a step panicked".into(),
-            }],
+            };
+            Ok(Outcome { counts, breach })
         })
     }
+
+    /// A short history that breaks the same promise.
+    pub fn shrink(&self, history: History, promise: Promise) -> History {
+        // A shorter history that has not failed by about the same time is of no use.
+        let limit = Cell::new(None);
+        let fails = |candidate: &History| {
+            let outcome = self
+                .run_until(candidate, None, limit.get())
+                .unwrap_or_default();
+            let fails = outcome.breach.is_some_and(|it| it.promise == promise);
+            if fails {
+                limit.set(Some(outcome.counts.simulated + Duration::from_mins(2)));
+            }
+            fails
+        };
+        fails(&history);
+        shrink::shrink(history, fails)
+    }
+}
+
+#[cfg(tokio_unstable)]
+fn runtime(chance: u32) -> Result<Runtime> {
+    let seed = tokio::runtime::RngSeed::from_bytes(&chance.to_be_bytes());
+    let mut builder = Builder::new_current_thread();
+    let builder = builder.enable_time().start_paused(true).rng_seed(seed);
+    builder.build().cannot("start a runtime")
+}
+
+#[cfg(not(tokio_unstable))]
+fn runtime(_: u32) -> Result<Runtime> {
+    Err("RUSTFLAGS has overridden .cargo/config.toml; build with --cfg tokio_unstable")
+        .cannot("seed tokio")
 }

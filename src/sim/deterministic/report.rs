@@ -1,55 +1,77 @@
 //! What a simulation found.
 
+use std::time::Duration;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Promise {
     NoWrongDelete,
     NoLeak,
     NoDuplicate,
+    Drains,
     NoWrongFailure,
+    Ready,
     NoLostEdit,
     HandsOff,
     Brake,
+    OneLeader,
     Limits,
     Converges,
+    NoCrash,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl Promise {
+    pub(super) fn broken(self, detail: String) -> Breach {
+        Breach {
+            promise: self,
+            detail,
+        }
+    }
+
+    pub(super) fn is_broken_if(self, is_broken: bool, detail: impl FnOnce() -> String) -> Verdict {
+        match is_broken {
+            true => Err(self.broken(detail())),
+            false => Ok(()),
+        }
+    }
+}
+
+pub type Verdict = Result<(), Breach>;
+
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{promise:?}: {detail}")]
 pub struct Breach {
-    pub seed: u64,
     pub promise: Promise,
     pub detail: String,
 }
 
-/// What happened, summed over seeds.
+/// What happened, in one history or summed over many.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub seeds: u64,
+    /// The changes and requests that were judged.
     pub steps: u64,
     pub machines: u64,
     pub vms: u64,
     pub crashes: u64,
     pub faults: u64,
+    pub simulated: Duration,
 }
 
-#[derive(Debug, Default, PartialEq)]
-pub struct Report {
-    pub counts: Counts,
-    /// At most one for a seed, which ends there.
-    pub breaches: Vec<Breach>,
-}
-
-impl Report {
-    pub(super) fn add(&mut self, other: Self) {
-        let (sum, more) = (&mut self.counts, other.counts);
-        sum.seeds += more.seeds;
-        sum.steps += more.steps;
-        sum.machines += more.machines;
-        sum.vms += more.vms;
-        sum.crashes += more.crashes;
-        sum.faults += more.faults;
-        self.breaches.extend(other.breaches);
+impl Counts {
+    pub fn add(&mut self, more: Self) {
+        self.seeds += more.seeds;
+        self.steps += more.steps;
+        self.machines += more.machines;
+        self.vms += more.vms;
+        self.crashes += more.crashes;
+        self.faults += more.faults;
+        self.simulated += more.simulated;
     }
 }
 
-/// Takes each line of a seed's story.
-pub type Tracer = Box<dyn FnMut(String)>;
+#[derive(Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub counts: Counts,
+    /// A history ends at its first.
+    pub breach: Option<Breach>,
+}

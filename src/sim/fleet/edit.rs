@@ -51,12 +51,6 @@ impl Scenario {
         }
     }
 
-    pub fn retype(&self, machine: &str, instance_type: &str) -> Edit {
-        let spec = self.provider_spec();
-        let field = spec.map_or(Infra::INSTANCE_TYPE_FIELD, |spec| spec.instance_type_field);
-        self.edit_spec(machine, json!({ field: instance_type }))
-    }
-
     /// Cluster API has none.
     fn provider_spec(&self) -> Option<&'static ProviderSpec> {
         match self.api {

@@ -134,6 +134,11 @@ impl Scenario {
         )
     }
 
+    /// The apiVersion and the kind that drover acts on.
+    pub fn machine_type(&self) -> (&'static str, &'static str) {
+        (self.samples.api_version(), self.samples.machine_kind())
+    }
+
     /// How far a Machine with this `status` has come.
     pub fn stage(&self, status: &Value) -> Stage {
         self.samples.stage(status)

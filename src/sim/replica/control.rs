@@ -6,6 +6,7 @@ use std::task::{Poll, Waker};
 
 use jiff::SignedDuration;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tracing::Dispatch;
 
 use crate::system;
@@ -16,7 +17,7 @@ pub struct Control(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    has_ended: bool,
+    ended: CancellationToken,
     is_paused: bool,
     lacks_cloud: bool,
     waker: Option<Waker>,
@@ -25,7 +26,7 @@ struct State {
 impl Control {
     /// None of its code runs again.
     pub fn kill(&self) {
-        self.change(|state| state.has_ended = true);
+        self.change(|state| state.ended.cancel());
     }
 
     /// None of its code runs meanwhile, and time goes on.
@@ -39,7 +40,12 @@ impl Control {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.0.lock().has_ended
+        self.0.lock().ended.is_cancelled()
+    }
+
+    pub async fn ended(&self) {
+        let ended = self.0.lock().ended.clone();
+        ended.cancelled().await;
     }
 
     pub fn is_paused(&self) -> bool {
@@ -67,7 +73,7 @@ impl Control {
         let ended = std::future::poll_fn(|context| {
             let mut state = self.0.lock();
             state.waker.get_or_insert_with(|| context.waker().clone());
-            match (state.has_ended, state.is_paused) {
+            match (state.ended.is_cancelled(), state.is_paused) {
                 (true, _) => return Poll::Ready(None),
                 (false, true) => return Poll::Pending,
                 (false, false) => drop(state),

@@ -97,10 +97,14 @@ pub struct Count {
     pub throttled: usize,
 }
 
+type Listener = Box<dyn Fn(&str, &Outcome) + Send>;
+
 #[derive(Default)]
 pub(super) struct Record {
     pub log: Vec<Call>,
     pub counts: BTreeMap<String, Count>,
+    pub faults_met: u64,
+    pub listener: Option<Listener>,
 }
 
 /// Names a call that is in flight.
@@ -121,6 +125,9 @@ impl Record {
     }
 
     pub fn close(&mut self, ticket: Ticket, outcome: Outcome) {
+        self.listener
+            .iter()
+            .for_each(|it| it(&ticket.action, &outcome));
         if outcome == Outcome::Throttled {
             self.counts.entry(ticket.action).or_default().throttled += 1;
         }

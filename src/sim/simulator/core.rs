@@ -90,6 +90,7 @@ impl Core {
         let (ticket, fault, one_way) = {
             let state = &mut *self.0.lock();
             let fault = state.fault_for(&call);
+            state.record.faults_met += u64::from(fault.is_some());
             let ticket = state.record.open(call, !state.settings.counts_only);
             (ticket, fault, state.settings.latency / 2)
         };
@@ -132,6 +133,15 @@ impl Core {
 
     pub fn clear_faults(&self) {
         self.0.lock().script = Script::default();
+    }
+
+    /// Tells `listener` each call's action and outcome, under this cloud's lock.
+    pub fn on_answer(&self, listener: impl Fn(&str, &Outcome) + Send + 'static) {
+        self.0.lock().record.listener = Some(Box::new(listener));
+    }
+
+    pub fn faults_met(&self) -> u64 {
+        self.0.lock().record.faults_met
     }
 
     /// Every call so far, in order of arrival.

@@ -6,7 +6,7 @@ use std::io;
 use serde_json::Value;
 
 use super::{Settings, Simulator, Spot, Vm};
-use crate::model::{Cloud, Instance, Text};
+use crate::model::Cloud;
 
 /// The names of the Secrets that the sample Machines refer to.
 pub const CREDENTIALS: &str = "cloud-credentials";
@@ -29,12 +29,9 @@ pub struct Descriptor {
     pub instance_type: &'static str,
     /// Where the samples put a VM, and another location that has the same networks.
     pub locations: [&'static str; 2],
-    /// Of the Machine that drover made this VM for, from its tag or label.
-    pub machine_uid: fn(&Vm) -> Option<&str>,
     pub spot: Spot,
     pub openshift: OpenshiftSamples,
     pub gardener: GardenerSamples,
-    pub behaviour: Behaviour,
 }
 
 pub struct OpenshiftSamples {
@@ -70,7 +67,6 @@ pub struct GardenerSamples {
 /// A sample providerSpec, and how to edit it.
 pub struct ProviderSpec {
     pub sample: fn() -> Value,
-    pub instance_type_field: &'static str,
     /// The fields that name this location.
     pub location_fields: fn(&str) -> Value,
     /// The fields that name this image.
@@ -81,8 +77,6 @@ pub struct ProviderSpec {
 
 /// Implemented for the one provider that serves Cluster API, `api::cluster_api::Infra`.
 pub trait ClusterApiSamples {
-    const INSTANCE_TYPE_FIELD: &str;
-
     fn machine_spec() -> Value;
 
     /// The fields of that spec that name this image.
@@ -100,23 +94,4 @@ pub trait ClusterApiSamples {
 
     /// As the Go controller lists them.
     fn dns_names(vm: &Vm) -> Vec<String>;
-}
-
-/// How the cloud behaves in the deterministic simulation, which stands in for its driver too.
-pub struct Behaviour {
-    /// A VM's name is its ID, so no two in one location share a name.
-    pub name_is_id: bool,
-    /// A create or a delete returns an operation to follow.
-    pub has_operations: bool,
-    pub has_projects: bool,
-    /// One request can read or change several VMs by ID.
-    pub has_batches: bool,
-    /// A token that comes again with other parameters is refused.
-    pub compares_resent_creates: bool,
-    /// Reads show a deleted VM for as long as they may miss a new one.
-    pub lists_deleted: bool,
-    /// Of a VM in this location.
-    pub zone: fn(&str) -> Text,
-    /// What the kubelet of a VM in this location writes on its Node.
-    pub node_provider_id: fn(&str, &Instance) -> Text,
 }

@@ -37,7 +37,7 @@ impl Fault {
         Self::Refuse(Refusal::throttling(status, code))
     }
 
-    pub(super) async fn around<T>(
+    pub(in crate::sim) async fn around<T>(
         self,
         mut work: impl FnMut() -> Result<T, Refusal>,
     ) -> Option<Result<T, Refusal>> {
@@ -127,7 +127,7 @@ pub struct FaultRates {
 }
 
 impl FaultRates {
-    pub(super) fn draw(&self, dialect: &Dialect, longest_hang: Duration) -> Option<Fault> {
+    pub(in crate::sim) fn draw(&self, dialect: &Dialect, longest_hang: Duration) -> Option<Fault> {
         let mut chance = fastrand::f64();
         let mut meets = |share: f64| {
             chance -= share;

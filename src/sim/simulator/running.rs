@@ -25,6 +25,12 @@ pub trait Simulator: Any + Send + Sync + Deref<Target = CloudServer> {
     /// While true, every create fails as this cloud's do for lack of stock.
     fn set_stock_out(&self, out: bool);
 
+    /// While true, listings miss the VMs in the samples' zone, and a look by ID still finds them.
+    fn set_lists_nothing(&self, nothing: bool);
+
+    /// While true, an operation that begins is never shown to end, where the cloud has operations.
+    fn set_operations_stick(&self, stick: bool);
+
     /// While true, a create that is sent again counts as new. No cloud says how long it remembers.
     fn set_forgets_tokens(&self, forgets: bool);
 

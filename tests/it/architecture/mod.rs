@@ -16,6 +16,13 @@ const IMPURE: [&str; 7] = [
     "Instant::now",
     "Timestamp::now",
 ];
+/// What would keep a simulation from replaying, and the folders that may use it all the same.
+const UNSEEDED: [&str; 3] = [
+    "Timestamp::now",
+    "std::collections::HashMap",
+    "std::collections::HashSet",
+];
+const MAY_BE_UNSEEDED: [&str; 6] = ["model", "system", "telemetry", "tools", "sim", "cli"];
 /// What each cloud goes by, besides its folder's name.
 const ALIASES: [(&str, &[&str]); 4] = [
     ("alibaba", &["alicloud", "aliyun", "ecs"]),
@@ -69,6 +76,11 @@ fn forbidden_imports(source: &Source) -> BTreeSet<String> {
     for (path, module) in source.0.iter().filter(|(path, _)| !path.is_empty()) {
         let mut banned = Vec::from_iter(IMPURE.into_iter().filter(|_| layers[&path[0]].pure));
         banned.extend((!WITH_ACTORS.contains(&&*path[0])).then_some("actix::"));
+        banned.extend(
+            UNSEEDED
+                .into_iter()
+                .filter(|_| !MAY_BE_UNSEEDED.contains(&&*path[0])),
+        );
         for named in module.paths.iter().map(|it| it.join("::")) {
             let used = banned
                 .iter()

@@ -1,13 +1,13 @@
-//! This cloud's sample objects, what its Go controllers leave behind, and how it behaves.
+//! This cloud's sample objects, and what its Go controllers leave behind.
 
 use serde_json::{Value, json};
 
 use super::defaults::*;
 use super::{Ecs, metadata};
-use crate::providers::alibaba::spec::{CLOUD, UID_TAG};
+use crate::providers::alibaba::spec::CLOUD;
 use crate::sim::simulator::descriptor::{
-    Behaviour, CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples,
-    OpenshiftStatus, ProviderSpec, USER_DATA,
+    CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples, OpenshiftStatus,
+    ProviderSpec, USER_DATA,
 };
 use crate::sim::simulator::{Spot, Store, Vm};
 
@@ -21,7 +21,6 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     ],
     instance_type: INSTANCE_TYPE,
     locations: [REGION, "cn-beijing"],
-    machine_uid: |vm| vm.tags.get(UID_TAG).map(String::as_str),
     spot: Spot {
         notice: metadata::NOTICE,
         end: Store::delete,
@@ -30,7 +29,6 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         credentials_key: "credentials",
         spec: ProviderSpec {
             sample: openshift_spec,
-            instance_type_field: "instanceType",
             location_fields: |region| json!({ "regionId": region, "zoneId": first_zone(region) }),
             image_fields: |image| json!({ "imageId": image }),
             balancer_fields: None,
@@ -48,23 +46,12 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         credentials: |_| json!({ "accessKeyID": KEY_ID, "accessKeySecret": KEY_SECRET }),
         spec: ProviderSpec {
             sample: gardener_spec,
-            instance_type_field: "instanceType",
             location_fields: |region| json!({ "region": region, "zoneID": first_zone(region) }),
             image_fields: |image| json!({ "imageID": image }),
             balancer_fields: None,
         },
         vm: gardener_vm,
         provider_id: |vm| format!("{}.{}", vm.region, vm.id),
-    },
-    behaviour: Behaviour {
-        name_is_id: false,
-        has_operations: false,
-        has_projects: false,
-        has_batches: true,
-        compares_resent_creates: true,
-        lists_deleted: true,
-        zone: |region| first_zone(region).into(),
-        node_provider_id: |region, instance| provider_id(region, &instance.id).into(),
     },
 };
 

@@ -102,6 +102,14 @@ impl Simulator for Ecs {
         self.options(|options| options.all_sold_out = out);
     }
 
+    fn set_lists_nothing(&self, nothing: bool) {
+        self.options(|options| {
+            options.unlisted = Vec::from_iter(nothing.then(|| super::defaults::ZONE.into()))
+        });
+    }
+
+    fn set_operations_stick(&self, _: bool) {}
+
     fn set_forgets_tokens(&self, forgets: bool) {
         self.options(|options| options.forget_tokens = forgets);
     }

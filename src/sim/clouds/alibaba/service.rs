@@ -188,6 +188,8 @@ impl State {
             .get(&key)
             .filter(|_| !self.options.forget_tokens)
         {
+            // Nothing says that ECS looks at the token before its stock.
+            Some(_) if self.options.all_sold_out => act_in_region(action, &context, store),
             Some((first, answer)) if *first == digest => answer.clone(),
             Some(_) => Err(Refusal::new(
                 400,

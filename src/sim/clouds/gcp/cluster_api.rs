@@ -14,8 +14,6 @@ use crate::sim::simulator::{Simulator, Vm};
 const ZONES: [char; 3] = ['a', 'b', 'c'];
 
 impl ClusterApiSamples for Capg {
-    const INSTANCE_TYPE_FIELD: &str = "instanceType";
-
     fn machine_spec() -> Value {
         json!({
             "instanceType": MACHINE_TYPE,

@@ -1,4 +1,4 @@
-//! This cloud's sample objects, what its Go controllers leave behind, and how it behaves.
+//! This cloud's sample objects, and what its Go controllers leave behind.
 
 use std::time::Duration;
 
@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 
 use super::Gce;
 use super::defaults::*;
-use crate::providers::gcp::manifest;
-use crate::providers::gcp::spec::{CLOUD, UID_LABEL};
+use crate::providers::gcp::spec::CLOUD;
 use crate::sim::simulator::descriptor::{
-    Behaviour, CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples,
-    OpenshiftStatus, ProviderSpec, USER_DATA,
+    CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples, OpenshiftStatus,
+    ProviderSpec, USER_DATA,
 };
 use crate::sim::simulator::{Simulator, Spot, Store, Vm};
 
@@ -22,7 +21,6 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     environment: &[],
     instance_type: MACHINE_TYPE,
     locations: [ZONE, "us-central1-b"],
-    machine_uid: |vm| vm.tags.get(UID_LABEL).map(String::as_str),
     spot: Spot {
         notice: Duration::from_secs(30),
         end: Store::stop,
@@ -31,7 +29,6 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         credentials_key: "service_account.json",
         spec: ProviderSpec {
             sample: openshift_spec,
-            instance_type_field: "machineType",
             location_fields: |zone| json!({ "zone": zone }),
             image_fields: |image| json!({ "disks": openshift_disks(image) }),
             balancer_fields: Some(target_pool_fields),
@@ -49,7 +46,6 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         credentials: |simulator| json!({ "serviceaccount.json": simulator.credentials() }),
         spec: ProviderSpec {
             sample: gardener_spec,
-            instance_type_field: "machineType",
             location_fields: |zone| json!({ "zone": zone }),
             image_fields: |image| json!({ "disks": gardener_disks(image) }),
             balancer_fields: None,
@@ -59,16 +55,6 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             ..instance(name)
         },
         provider_id: |vm| format!("gce:///{}/{}/{}", vm.account, vm.zone, vm.name),
-    },
-    behaviour: Behaviour {
-        name_is_id: true,
-        has_operations: true,
-        has_projects: true,
-        has_batches: false,
-        compares_resent_creates: false,
-        lists_deleted: false,
-        zone: |zone| zone.into(),
-        node_provider_id: |_, instance| manifest::provider_id(instance),
     },
 };
 

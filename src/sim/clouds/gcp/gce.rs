@@ -161,6 +161,17 @@ impl Simulator for Gce {
         self.options(|options| options.all_sold_out = out);
     }
 
+    fn set_lists_nothing(&self, nothing: bool) {
+        self.options(|options| {
+            options.unlisted = Vec::from_iter(nothing.then(|| super::defaults::ZONE.into()))
+        });
+    }
+
+    fn set_operations_stick(&self, stick: bool) {
+        let time = std::time::Duration::from_hours(1000) * u32::from(stick);
+        self.options(|options| options.operation_time = time);
+    }
+
     fn set_forgets_tokens(&self, forgets: bool) {
         self.options(|options| options.forget_request_ids = forgets);
     }
