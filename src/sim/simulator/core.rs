@@ -108,7 +108,7 @@ impl Core {
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
         let state = &mut *self.0.lock();
         change(&mut state.settings);
-        state.store.timing = state.settings.timing;
+        state.store.set_timing(state.settings.timing);
     }
 
     /// What every caller may do. At first that is everything.

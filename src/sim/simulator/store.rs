@@ -73,7 +73,7 @@ struct Entry {
 
 #[derive(Default)]
 pub struct Store {
-    pub(super) timing: Timing,
+    timing: Timing,
     entries: BTreeMap<u64, Entry>,
     serials: BTreeMap<String, u64>,
     index: BTreeMap<u64, BTreeSet<u64>>,
@@ -176,7 +176,7 @@ impl Store {
     /// Whether reads show this VM yet.
     pub fn visible(&self, vm: &Vm) -> bool {
         self.entries.get(&vm.serial).is_some_and(|entry| {
-            let lag = entry.timing.read_lag.min(self.timing.read_lag);
+            let lag = entry.timing.read_lag;
             lag.is_zero() || entry.born.elapsed() >= lag
         })
     }
@@ -201,6 +201,16 @@ impl Store {
 
     pub fn timing(&self) -> Timing {
         self.timing
+    }
+
+    pub(super) fn set_timing(&mut self, timing: Timing) {
+        if timing.read_lag < self.timing.read_lag {
+            // For good, so that the next lag hides no VM that has been shown.
+            for entry in self.entries.values_mut() {
+                entry.timing.read_lag = entry.timing.read_lag.min(timing.read_lag);
+            }
+        }
+        self.timing = timing;
     }
 
     pub(super) fn unread(&self) -> usize {
