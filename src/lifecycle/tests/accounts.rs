@@ -18,6 +18,47 @@ fn a_machine_for_which_nothing_was_made_follows_its_credentials_to_another_accou
 }
 
 #[test]
+fn no_create_is_sent_while_a_write_that_names_another_account_may_land() {
+    let mut machine = Machine::creating();
+    machine.hear(Ok(Outcome::Revoked));
+    let home = machine.scope.clone();
+    let ask_to_store = |machine: &mut Machine| {
+        machine.sees(&[]);
+        let intent = machine.run().intent.unwrap();
+        assert_eq!(machine.asked(), None);
+        (intent.attempt, intent.account.unwrap())
+    };
+    machine.switch_account();
+    assert_eq!(ask_to_store(&mut machine), (2, "other".into()));
+    (machine.account, machine.scope) = ("home", home);
+    assert_eq!(ask_to_store(&mut machine), (2, "home".into()));
+}
+
+#[test]
+fn the_account_of_a_found_vm_is_stored_unless_another_controller_has_recorded_it() {
+    let elsewhere = Intent {
+        account: Some("other".into()),
+        ..intent(1)
+    };
+    for (stored, stored_id, is_due) in [
+        (None, None, true),
+        (None, Some("i-1"), false),
+        (Some(intent(1)), None, false),
+        (Some(elsewhere), Some("i-1"), true),
+    ] {
+        let mut machine = Machine {
+            intent: stored.clone(),
+            stored_id: stored_id.map(Into::into),
+            ..Machine::inherited(START)
+        };
+        machine.sees(&[ours("i-1")]);
+        machine.run();
+        let account = machine.step(|it| it.corrected_intent()?.account);
+        assert_eq!(account, is_due.then(|| "home".into()), "{stored:?}");
+    }
+}
+
+#[test]
 fn a_vm_that_was_seen_is_not_given_up_in_another_account_whatever_networks_that_has() {
     let mut machine = Machine {
         deleting: true,

@@ -183,6 +183,13 @@ impl Vm {
             // The cloud returned an ID and then failed to make the VM.
             (self.outstanding, self.token, self.last) = (Outstanding::None, Token::Spent, None);
         }
+        // A write that names another account may land late. With an attempt of its own, no create
+        // goes before that write or one that outdates it.
+        let stored = subject.intent.filter(|it| it.attempt > 0);
+        let accounts = (stored.and_then(|it| it.account.as_ref())).zip(self.current.account());
+        if accounts.is_some_and(|(stored, current)| stored != current) && !self.may_have_created() {
+            self.token = Token::Spent;
+        }
         let is_spent = self.token == Token::Spent;
         let attempt = self.attempt.saturating_add(is_spent.into()).max(1);
         let mut failures = self.act_failure.iter().chain(&self.boot_failure);

@@ -40,7 +40,7 @@ pub enum Token {
     InDoubt,
     /// As `InDoubt`, and the cloud has said that its name or token is already used.
     Collided,
-    /// It has failed for good, so the next create is a new attempt.
+    /// It has failed for good, or is for another account, so the next create is a new attempt.
     Spent,
 }
 

@@ -115,6 +115,9 @@ impl<const BETA: u8> ClusterApiReconciler<BETA> {
         let is_found = !held && provisioner.instance().is_some();
         let found = || is_found.then(|| provisioner.intent());
         let intent = progress.intent.or_else(found);
+        if held {
+            patch.add_finalizer(provisioner.corrected_intent());
+        }
         match &progress.presence {
             _ if !held && machine.is_provisioned() => patch.add_finalizer(None),
             _ if intent.is_some() => patch.add_finalizer(intent),

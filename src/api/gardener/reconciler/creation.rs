@@ -55,8 +55,9 @@ impl<W: Lister> Reconcile<'_, W> {
         if may_fail && self.refusal().is_some() {
             self.step.wake = Some(at.now);
         }
-        if progress.intent.is_some() || machine.is_provisioned() {
-            self.add_finalizer(progress.intent);
+        let intent = (progress.intent).or_else(|| self.provisioner.corrected_intent());
+        if intent.is_some() || machine.is_provisioned() {
+            self.add_finalizer(intent);
         }
         let is_fresh = self.provisioner.vm().is_some_and(Vm::is_fresh);
         match &presence {

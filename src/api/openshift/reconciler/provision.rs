@@ -39,13 +39,13 @@ impl<W: Lister> Reconcile<'_, W> {
         if !machine.has_finalizer() && machine.is_provisioned() {
             return self.patch.add_finalizer(None);
         }
-        let recorded = machine.intent().and_then(|intent| intent.account.as_ref());
-        let seen = self.provisioner.vm().filter(|vm| vm.instance().is_some());
-        let seen_elsewhere = recorded.is_some() && seen.is_some_and(|vm| vm.account() != recorded);
-        let is_due = seen_elsewhere || (!machine.has_finalizer() && progress.checked);
+        let is_due = !machine.has_finalizer() && progress.checked;
         let current = || is_due.then(|| self.provisioner.intent());
         if let Some(intent) = progress.intent.or_else(current) {
             return self.patch.add_finalizer(Some(inputs.pin(intent)));
+        }
+        if let Some(intent) = self.provisioner.corrected_intent() {
+            self.patch.add_finalizer(Some(inputs.pin(intent)));
         }
         if !progress.checked {
             return self.status.keep_blocked();
