@@ -176,7 +176,11 @@ async fn ask(zone: &Zone<'_>, id: &str, seen: &mut Seen) -> CloudResult<Option<E
 
 async fn read(request: Request<'_>) -> CloudResult<Option<Ending>> {
     let message = "Compute Engine no longer has the operation";
-    let vanished = || CloudError::new(OutcomeUnknown, "OperationVanished", message);
+    let vanished = || CloudError {
+        // Its request ID would only lead back to it.
+        origin: Origin::Operation,
+        ..CloudError::new(OutcomeUnknown, "OperationVanished", message)
+    };
     let found = optional(request.send::<Operation>().await)?;
     Ok(found.map_or_else(|| Some(Err(vanished())), |it| it.ending()))
 }

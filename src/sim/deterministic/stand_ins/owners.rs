@@ -63,7 +63,7 @@ impl Owners {
     pub fn look(&mut self, network: &Network, kubelets: &Kubelets, pass: &mut Pass) {
         let (server, api) = (&network.server, network.scenario.api);
         if pass.has_come(network.calm) {
-            clear_other_account(network);
+            clear_other_account(network, self.has_restored);
             self.clear_half_made(network);
             if api != Api::Openshift || self.has_restored {
                 clear_other_location(network);
@@ -115,7 +115,7 @@ impl Owners {
 }
 
 /// What drover began with another account's keys is out of its reach once they are gone.
-fn clear_other_account(network: &Network) {
+fn clear_other_account(network: &Network, has_restored: bool) {
     let (cloud, home) = (network.scenario.cloud(), &network.home);
     let strays = cloud.store(|store| {
         Vec::from_iter(
@@ -135,7 +135,14 @@ fn clear_other_account(network: &Network) {
         // A driver that cannot tell the account goes by the key.
         let is_home =
             |account| account == home || network.scenario.simulator.credentials().contains(account);
-        if !is_home(word(&intent, &["account"])) {
+        // After a restore only drover may remember the account, and it says so.
+        let is_asked = || {
+            field(&machine, &["status"])
+                .to_string()
+                .contains("the right account")
+        };
+        let has_vm = || cloud.vms().iter().any(|vm| vm.name == name(&machine));
+        if !is_home(word(&intent, &["account"])) || (has_restored && !has_vm() && is_asked()) {
             network.force_delete(&machine);
         }
     }
@@ -146,7 +153,9 @@ fn clear_other_location(network: &Network) {
     let (scenario, machines) = (&network.scenario, network.machines());
     let [_, there] = scenario.descriptor.locations;
     let is_lost = |vm: &&Vm| {
-        (vm.region == there || vm.zone == there) && machines.iter().all(|it| name(it) != vm.name)
+        let is_not_for =
+            |it: &Arc<Value>| name(it) != vm.name || has_provider_id(it) && !records(it, vm);
+        (vm.region == there || vm.zone == there) && machines.iter().all(is_not_for)
     };
     let lost = scenario
         .cloud()
