@@ -298,3 +298,25 @@ async fn capacity_is_annotated_even_with_the_set_controller_off() {
     ));
     assert!(found["status"].is_null() && world.machines().list().await.unwrap().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_undoes_an_edit_of_a_set_that_the_watch_never_showed() {
+    let world = World::start().await;
+    let set = add_set(&world, "set", 2, |_| {}).await;
+    let machines = world.all_running(2).await;
+    world.settle().await;
+    let (server, user) = (world.api_server(), &world.namespace);
+    let backup = server.backup();
+    server.delay_watches(user, Some("machinesets"), Duration::from_mins(1));
+    scale(&world, &set, 3).await;
+    // The write of the set's status meets a conflict, and so drover reads the new size.
+    world.kubelets.fail(name(&machines[0])).await.unwrap();
+    world.all_running(3).await;
+    world.settle().await;
+
+    server.restore(&backup);
+    server.delay_watches(user, Some("machinesets"), Duration::ZERO);
+    world.idle(10).await;
+    scale(&world, &set, 1).await;
+    world.all_running(1).await;
+}

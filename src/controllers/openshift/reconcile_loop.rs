@@ -4,7 +4,7 @@
 //! Passes pause in proportion to their cost, so a large fleet is not rescanned for each event. An
 //! object has one job at a time, which first makes sure that the object is still as the pass saw it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use tracing::warn;
 
 use super::snapshot::{Engine, Snapshot};
 use crate::engine::Context;
-use crate::k8s::{Change, Informer, KubeError, Lane, spawn_critical};
+use crate::k8s::{Change, Informer, KubeError, Lane, Listing, spawn_critical};
 use crate::model::{Controllers, Event, HashMap, HashSet, Meta, Object, Time, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -85,11 +85,19 @@ pub fn spawn<C: Controller>(
     mut controller: C,
 ) -> Rc<Notify> {
     let wake = Rc::new(Notify::new());
-    let [for_objects, for_machines, for_nodes] = [(); 3].map(|()| wake.clone());
+    let [for_objects, for_listings, for_machines, for_nodes] = [(); 4].map(|()| wake.clone());
     // Machines that have appeared since the last pass. Some may be gone again.
     let arrivals = Rc::new(RefCell::new(HashSet::default()));
     let arrived = arrivals.clone();
     objects.listen(move |_| for_objects.notify_one());
+    let relisted = Rc::new(Cell::new(false));
+    let listed = relisted.clone();
+    objects.on_listing(move |listing, _| {
+        if listing == Listing::Done {
+            listed.set(true);
+            for_listings.notify_one();
+        }
+    });
     engine.machines.listen(move |change| {
         if let Change::Put { old: None, new } = change {
             arrived.borrow_mut().insert(new.meta.key.clone());
@@ -118,11 +126,13 @@ pub fn spawn<C: Controller>(
                 continue;
             }
             let (mut earlier, began) = (std::mem::take(&mut entries), snapshot.now);
+            let is_relisted = relisted.take();
             let is_staying = |it: &&Arc<C::Object>| it.meta().deleted.is_none();
             for object in objects.objects().values().filter(is_staying) {
                 let uid = &object.meta().uid;
                 let entry = earlier.remove(uid).unwrap_or_else(|| Entry::new(object));
-                let next = entry.reconcile(&mut controller, object, &snapshot, &woken);
+                entry.observe(object, is_relisted);
+                let next = entry.reconcile(&mut controller, &snapshot, &woken);
                 requeue_at = Time::earliest(requeue_at, next);
                 entries.insert(uid.clone(), entry);
             }
@@ -144,8 +154,6 @@ struct Entry<C: Controller> {
 
 #[derive(Default)]
 struct Pacing {
-    /// The version that the watch last showed.
-    watched: u64,
     busy: bool,
     next_write: Time,
     next_work: Time,
@@ -162,21 +170,24 @@ impl<C: Controller> Entry<C> {
         })
     }
 
+    /// A listing outranks a later version: a restore of etcd may have undone what a job saw.
+    fn observe(&self, watched: &Arc<C::Object>, is_relisted: bool) {
+        let mut object = self.object.borrow_mut();
+        let (theirs, ours) = (watched.meta(), object.meta());
+        if theirs.version > ours.version || (is_relisted && theirs != ours) {
+            (*object, self.pacing.borrow_mut().next_work) = (watched.clone(), Time::EPOCH);
+        }
+    }
+
     /// Starts the job that is due, if any. Returns when to reconcile again.
     fn reconcile(
         self: &Rc<Self>,
         controller: &mut C,
-        watched: &Arc<C::Object>,
         at: &Snapshot,
         wake: &Rc<Notify>,
     ) -> Option<Time> {
-        let (object, now) = (&mut *self.object.borrow_mut(), at.now);
-        let (pacing, version) = (&mut *self.pacing.borrow_mut(), watched.meta().version);
-        // Versions go back when etcd is restored.
-        let is_restored = version < std::mem::replace(&mut pacing.watched, version);
-        if is_restored || version > object.meta().version {
-            (*object, pacing.next_work) = (watched.clone(), Time::EPOCH);
-        }
+        let (object, now) = (self.object.borrow(), at.now);
+        let pacing = &mut *self.pacing.borrow_mut();
         let may_work = !pacing.busy && pacing.next_work <= now && object.meta().deleted.is_none();
         let target = Rc::new(Target {
             engine: at.engine.clone(),

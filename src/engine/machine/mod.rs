@@ -80,6 +80,13 @@ impl<F: Reconciler> Handler<MachineMessage<F::Machine>> for MachineActor<F> {
             // After a restore of etcd, our own last write may be undone without any news of it.
             MachineMessage::Relisted => match self.engine.machines.get(&self.machine.meta().key) {
                 Related::Found(listed) if listed.meta().version < known => self.state.outdate(),
+                // The write that removes a Machine leaves its version as it was.
+                Related::Found(listed)
+                    if listed.meta() == self.machine.meta()
+                        && !Arc::ptr_eq(&listed, &self.machine) =>
+                {
+                    self.machine = listed;
+                }
                 _ => return,
             },
             MachineMessage::Replied(reply, events) => self.replied(*reply, events),

@@ -97,6 +97,10 @@ impl World {
         }
     }
 
+    pub fn api_server(&self) -> &ApiServer {
+        &self.in_memory().cluster
+    }
+
     /// From now on the controller may do only what these RBAC rules allow.
     pub fn grant(&self, rules: &Value) {
         let rules: Vec<_> = serde_json::from_value(rules.clone()).unwrap();
