@@ -69,21 +69,37 @@ impl Pass<'_> {
         let has_turn = |suspect: &Suspect| suspect.terms.in_turn && suspect.is_granted();
         let going = suspects.iter().filter(|(_, suspect)| has_turn(suspect));
         let going = BTreeSet::from_iter(going.map(|(key, _)| &key.0));
-        let is_settled =
-            |it: &Peer<'_>| matches!(it.status.stage, Stage::Running | Stage::Preserved);
-        let mut taken = pools.names_with(|it| !is_settled(it) || going.contains(it.uid));
+        let is_unsettled = |it: &Peer<'_>| {
+            !matches!(it.status.stage, Stage::Running | Stage::Preserved) || going.contains(it.uid)
+        };
+        let mut taken = pools.names_with(is_unsettled);
+        // One that the brake holds goes nowhere, so a trial that waited for it would wait for ever.
+        let is_held = |suspect: &Suspect| matches!(suspect.answer, Some(Err(Hold::Fleet(_))));
+        let held = suspects.iter().filter(|(_, suspect)| is_held(suspect));
+        let held = BTreeSet::from_iter(held.map(|(key, _)| &key.0));
+        let mut moving = pools.names_with(|it| is_unsettled(it) && !held.contains(it.uid));
         for (key, pool) in waiting {
             if let Some(machine) = self.pools.find(pool, &key.0)
                 && let Some(suspect) = suspects.get_mut(&key)
             {
-                let waits = suspect.terms.in_turn && taken.contains(pool);
+                let waits = [&taken, &moving].map(|it| suspect.terms.in_turn && it.contains(pool));
                 suspect.answer = self.answer(&machine, key.1, suspect.terms, waits);
-                taken.extend(has_turn(suspect).then(|| pool.clone()));
+                if has_turn(suspect) {
+                    taken.insert(pool.clone());
+                    moving.insert(pool.clone());
+                }
             }
         }
     }
 
-    fn answer(&mut self, machine: &Peer<'_>, cause: Cause, terms: Terms, waits: bool) -> Answer {
+    /// It `waits` for its pool's turn, and `trial_waits` if that is so even for a trial.
+    fn answer(
+        &mut self,
+        machine: &Peer<'_>,
+        cause: Cause,
+        terms: Terms,
+        [waits, trial_waits]: [bool; 2],
+    ) -> Answer {
         let (uid, now, policy) = (machine.uid, self.now, &self.settings.brake);
         if let Some(what) = self.settings.hold.on_remediation() {
             return Some(Err(Hold::Operator(what)));
@@ -99,8 +115,10 @@ impl Pass<'_> {
         if (waits && !exceeded) || self.brake.ask(uid, terms.calm, now, policy) {
             return (!waits).then_some(Ok(()));
         }
-        let may_try =
-            exceeded && !waits && !terms.unseen && !self.brake.is_recovering(uid, terms.calm, now);
+        let may_try = exceeded
+            && !trial_waits
+            && !terms.unseen
+            && !self.brake.is_recovering(uid, terms.calm, now);
         let PoolStatus { fleet, pool, .. } = machine.status;
         if !(may_try && self.begin_trial(machine, cause, terms.calm)) {
             return Some(Err(Hold::Fleet(fleet.clone())));
