@@ -40,10 +40,15 @@ impl Node {
         let namespace = machine.and_then(|machine| Some(machine.split_once('/')?.0));
         // A Node that is down never confirms that a pod has ended.
         let is_over = |pod: &Pod| pod.finished || (pod.meta.deleted.is_some() && !self.is_ready());
+        let keeps_volumes = |pod: &Pod| pod.has_claims && !pod.finished;
         if namespace.is_some_and(|namespace| vm.site.namespace != namespace) {
             Err(Kept::NodeClaimed(name))
         } else if self.control_plane || pods.iter().any(|it| !it.bound_to_node && !is_over(it)) {
             Err(Kept::Workload(name))
+        } else if self.has_volumes && self.is_ready() && !pods.iter().any(keeps_volumes) {
+            Err(Kept::Unsure(format!(
+                "volumes have yet to detach from Node {name}"
+            )))
         } else {
             Ok(())
         }

@@ -340,6 +340,29 @@ fn a_node_is_idle_with_only_daemons_and_pods_that_are_over() {
 }
 
 #[test]
+fn a_ready_node_is_not_idle_until_the_volumes_of_the_pods_that_left_have_detached() {
+    let daemon = |phase| {
+        let metadata = json!({"ownerReferences": [{"kind": "DaemonSet", "controller": true}]});
+        let spec = json!({"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]});
+        let pod = json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}});
+        Pod::parse(&pod.to_string()).unwrap()
+    };
+    for (ready, pods, is_idle) in [
+        ("True", vec![], false),
+        ("True", vec![daemon("Succeeded")], false),
+        ("True", vec![daemon("Running")], true),
+        ("Unknown", vec![], true),
+    ] {
+        let conditions = json!([{"type": "Ready", "status": ready}]);
+        let node = json!({"status": {"conditions": conditions, "volumesInUse": ["disk"]}});
+        let verdict = Node::parse(&node.to_string())
+            .unwrap()
+            .check_idle(&vm(1), &pods);
+        assert_eq!(verdict.is_ok(), is_idle, "{ready}, {pods:?}");
+    }
+}
+
+#[test]
 fn a_vm_with_no_room_for_another_tag_names_its_installation_in_the_uid_tag() {
     let tags =
         |count| Tags::from_iter((0..count).map(|n: usize| (n.to_string().into(), "".into())));
