@@ -53,6 +53,8 @@ pub enum Job {
     GardenerTarget,
     ClusterApi,
     LeaderElection,
+    /// Watching the leader's Lease. A standby that may not polls it.
+    Standby,
     /// Asking who calls the metrics and debug routes, and whether they may.
     Diagnostics,
 }
@@ -157,6 +159,9 @@ impl Job {
             ],
             Self::LeaderElection => &[
                 (Leases, "coordination.k8s.io", "leases", "get create update"),
+            ],
+            Self::Standby => &[
+                (Leases, "coordination.k8s.io", "leases", "watch"),
             ],
             Self::Diagnostics => &[
                 (Cluster, "authentication.k8s.io", "tokenreviews", "create"),

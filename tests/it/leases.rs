@@ -241,6 +241,48 @@ async fn a_clean_stop_hands_every_lease_to_the_warm_standby() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_standby_watches_the_lease_if_it_may_and_follows_a_clean_stop_either_way() {
+    for may_watch in [true, false] {
+        let world = electing(Setup::default(), "15s").await;
+        let mut leader = world.start_another(&world.config);
+        let first = until_holder(&world, NODE_LINK, |it| !it.is_empty()).await;
+        (world.api_server()).forbid(&world.namespace, "watch", "leases", !may_watch);
+        world.start_controller();
+        world.idle(10).await;
+        let asked = || {
+            let all = world.requests().into_iter();
+            all.filter(|it| it.resource == "leases").count()
+        };
+        let before = asked();
+        world.idle(120).await;
+        assert_eq!(asked() == before, may_watch);
+        let refused = world.requests().into_iter().filter(|it| it.code == 403);
+        assert_eq!(refused.count(), usize::from(!may_watch));
+
+        leader.terminate().await;
+        world.idle(2).await;
+        let second = holder(&world, NODE_LINK).await;
+        assert!(second != first && world.controller().log().contains(&second));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_whose_watch_shows_nothing_neither_takes_a_live_lease_nor_misses_a_dead_one() {
+    let world = electing(Setup::default(), "15s").await;
+    let mut leader = world.start_another(&world.config);
+    let first = until_holder(&world, NODE_LINK, |it| !it.is_empty()).await;
+    let never = Duration::from_hours(9);
+    (world.api_server()).delay_watches(&world.namespace, Some("leases"), never);
+    world.start_controller();
+    world.idle(120).await;
+    assert_eq!(holder(&world, NODE_LINK).await, first);
+    leader.kill();
+    // Twice the Lease's duration.
+    world.idle(61).await;
+    assert_ne!(holder(&world, NODE_LINK).await, first);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_standby_with_a_late_watch_does_not_release_a_machine_whose_vm_is_on_its_way() {
     let setup = Setup {
         watch_delay: Some(Duration::from_secs(3)),

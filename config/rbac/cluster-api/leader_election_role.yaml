@@ -10,7 +10,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [controller-leader-election-capg]
-    verbs: [get, update]
+    verbs: [get, watch, update]
   # For preflight, to see whether CAPG runs behind the filter.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -15,7 +15,7 @@ rules:
       - cluster-api-provider-nodelink-leader
       - cluster-api-provider-machineset-leader
       - cluster-api-provider-healthcheck-leader
-    verbs: [get, update]
+    verbs: [get, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -16,7 +16,7 @@ use super::record::{Holder, SUCCESSOR};
 use crate::k8s::gate::Gate;
 use crate::model::{Cloud, Controllers};
 
-/// How often a standby looks, so that it follows a clean stop within a second.
+/// How often a standby looks that cannot watch, so that it follows a clean stop within a second.
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 
 /// `None` until the Machines are listed. It only grows.
@@ -72,7 +72,8 @@ impl Candidate {
                 return;
             }
             let was_held = self.gate.holds_all();
-            if !self.acquire().await || self.awaits_go_controller() {
+            let stands_by = !self.acquire().await;
+            if stands_by || self.awaits_go_controller() {
                 pause = pause.min(STANDBY_POLL);
             }
             self.publish();
@@ -81,8 +82,21 @@ impl Candidate {
                     sleep(STANDBY_POLL).await;
                 }
             };
+            let is_watched = stands_by && !self.locks.iter().any(LeaseLock::is_held);
+            let is_leaders = |it: &&mut LeaseLock| matches!(it.holder, Some(Holder::Drover(_)));
+            let leaders = self
+                .locks
+                .iter_mut()
+                .find(is_leaders)
+                .filter(|_| is_watched);
+            let news = async {
+                let ended = leaders.map(|lock| lock.outlast_holder(&self.api));
+                if OptionFuture::from(ended).await != Some(true) {
+                    sleep(pause).await;
+                }
+            };
             tokio::select! {
-                () = sleep(pause) => {}
+                () = news => {}
                 () = lifted, if was_held => {}
                 Ok(()) = self.in_use.changed() => {}
             }

@@ -1,10 +1,15 @@
-//! Reading and writing one Lease.
+//! Reading, watching and writing one Lease.
 
+use std::pin::pin;
+
+use futures::TryStreamExt;
+use futures::stream::once;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::PostParams;
-use tokio::time::{Instant, timeout};
+use kube::ResourceExt;
+use kube::api::{PostParams, WatchEvent, WatchParams};
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{info, warn};
 
 use super::record::{Holder, PREFIX, SUCCESSOR, Sighting, held_by, identity};
@@ -50,6 +55,8 @@ pub struct LeaseLock {
     pub was_foreign: bool,
     /// When the latest write that made or kept it ours was sent.
     pub renewed: Option<Instant>,
+    /// Until a watch is forbidden.
+    may_watch: bool,
     /// The last thing logged about it.
     said: String,
 }
@@ -64,6 +71,7 @@ impl LeaseLock {
             holder: None,
             was_foreign: false,
             renewed: None,
+            may_watch: true,
             said: String::new(),
         }
     }
@@ -110,6 +118,46 @@ impl LeaseLock {
             Ok(object) => self.note(object, api),
             Err(cause) => self.say(format!("cannot read Lease {name}: {cause}"), true),
         }
+    }
+
+    /// Watches for as long as its holder renews it. Returns whether it has passed on or run out,
+    /// and false if the watch cannot tell. Either way only a read decides what follows.
+    pub async fn outlast_holder(&mut self, api: &LeaseApi) -> bool {
+        match self.watch(api).await {
+            Err(kube::Error::Api(status)) if status.code == 403 => {
+                info!(
+                    "polling Lease {}, as it may not be watched",
+                    self.lease.name
+                );
+                self.may_watch = false;
+                false
+            }
+            outcome => outcome.unwrap_or(false),
+        }
+    }
+
+    async fn watch(&mut self, api: &LeaseApi) -> kube::Result<bool> {
+        let version = self.object.as_ref().and_then(Lease::resource_version);
+        let Some(version) = version.filter(|_| self.may_watch) else {
+            return Ok(false);
+        };
+        let only = WatchParams::default().fields(&format!("metadata.name={}", self.lease.name));
+        let mut events = pin!(once(api.api.watch(&only, &version)).try_flatten());
+        let holder = self.holder.clone();
+        while let Some(sighting) = self.sighting.as_ref().filter(|_| self.holder == holder) {
+            let expiry = sighting.expiry(api.election.lease_duration);
+            match timeout_at(expiry, events.try_next())
+                .await
+                .ok()
+                .transpose()?
+            {
+                Some(Some(WatchEvent::Modified(object))) => self.note(Some(object), api),
+                Some(Some(WatchEvent::Bookmark(_))) => {}
+                Some(_) => return Ok(false),
+                None => break,
+            }
+        }
+        Ok(true)
     }
 
     /// Conditional on the version that was last seen.

@@ -40,11 +40,15 @@ impl Sighting {
         })
     }
 
-    /// `usual` is the duration of a Lease that states none.
-    pub fn holder(&self, me: &str, usual: Duration, now: Instant) -> Holder {
+    /// When it runs out. `usual` is the duration of a Lease that states none.
+    pub fn expiry(&self, usual: Duration) -> Instant {
         let stated = self.spec.lease_duration_seconds;
         let stated = stated.and_then(|seconds| u64::try_from(seconds).ok());
-        let expired = now - self.since >= stated.map_or(usual, Duration::from_secs);
+        self.since + stated.map_or(usual, Duration::from_secs)
+    }
+
+    pub fn holder(&self, me: &str, usual: Duration, now: Instant) -> Holder {
+        let expired = now >= self.expiry(usual);
         match identity(&self.spec) {
             name if name == me => Holder::Me,
             "" | SUCCESSOR => Holder::Nobody,

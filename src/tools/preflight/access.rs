@@ -38,6 +38,7 @@ pub async fn check(
     let exposed = config.metrics_address.filter(|it| !it.ip().is_loopback());
     jobs.extend((exposed.is_some() && !config.insecure_metrics).then_some(Job::Diagnostics));
     let always = needed(&jobs);
+    jobs.extend(leases_in.map(|_| Job::Standby));
     // The roles of a Go controller's account lack these, and in its place drover does without.
     jobs.extend(match session.choice.api() {
         _ if session.settings.is_in_place() => None,
@@ -106,6 +107,9 @@ pub async fn check(
                 "grant that, or a restart forgets the brake's state",
             ),
             true => (Verdict::Failed, "grant that"),
+            false if resource.resource == "leases" => {
+                (Verdict::Warning, "grant that, or a standby must poll")
+            }
             false => (
                 Verdict::Warning,
                 "grant that, unless drover runs in a Go controller's place",

@@ -62,6 +62,7 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
         vec![
             Job::TerminationNotice,
             Job::LeaderElection,
+            Job::Standby,
             Job::Diagnostics,
         ],
     ]
@@ -74,13 +75,19 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
                 Job::GardenerControl,
                 Job::GardenerBeside,
                 Job::LeaderElection,
+                Job::Standby,
                 Job::Diagnostics,
             ],
         ),
         ("gardener-target", &[Job::GardenerTarget]),
         (
             "cluster-api",
-            &[Job::ClusterApi, Job::LeaderElection, Job::Diagnostics],
+            &[
+                Job::ClusterApi,
+                Job::LeaderElection,
+                Job::Standby,
+                Job::Diagnostics,
+            ],
         ),
     ] {
         let objects = objects(&render(&format!("overlays/{overlay}")).await);
