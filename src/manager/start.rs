@@ -163,7 +163,7 @@ async fn beat<F: Reconciler>(engine: Rc<Engine<F>>) {
     loop {
         let listed = engine.machines.is_synced() && (engine.nodes.is_synced() || !F::HAS_NODES);
         engine.context.metrics.health.beat(listed);
-        tokio::time::sleep(Duration::from_millis(if listed { 1000 } else { 50 })).await;
+        tokio::time::sleep(Duration::from_millis(if listed { 20_000 } else { 50 })).await;
     }
 }
 

@@ -189,23 +189,32 @@ impl<T: Object> Watch<T> {
                 true => Some(self.sample(before).await?),
                 false => None,
             };
-            self.watch_for_period(&mut position, trouble.late).await?;
+            let opens = round == 1 && !trouble.late;
+            self.watch_for_period(&mut position, opens).await?;
             if sample.is_some_and(|sample| sample.shows_loss(before, position)) {
                 return Err(Break::Late);
             }
-            if std::mem::take(trouble).logged.is_some() {
+            let Trouble { late, logged, .. } = std::mem::take(trouble);
+            if logged.is_some() {
                 info!("watching {} again", self.resource.plural);
             }
-            self.send(Update::Current).await;
+            if late {
+                self.send(Update::Current).await;
+            }
         }
     }
 
-    async fn watch_for_period(&self, position: &mut Position, was_late: bool) -> Result<(), Break> {
+    /// `opens` is whether being accepted makes the informer current.
+    async fn watch_for_period(
+        &self,
+        position: &mut Position,
+        mut opens: bool,
+    ) -> Result<(), Break> {
         // The API server times the period by a clock of its own.
         let end = Instant::now() + self.period.mul_f64(0.9);
         loop {
             let before = *position;
-            self.watch(position, was_late).await?;
+            self.watch(position, std::mem::take(&mut opens)).await?;
             if Instant::now() >= end {
                 return Ok(());
             }
@@ -218,13 +227,13 @@ impl<T: Object> Watch<T> {
         }
     }
 
-    async fn watch(&self, position: &mut Position, was_late: bool) -> Result<(), Break> {
+    async fn watch(&self, position: &mut Position, opens: bool) -> Result<(), Break> {
         let timeout = self.period.as_secs().try_into().unwrap_or_default();
         let params = WatchParams::default().timeout(timeout);
         let request = self.urls().watch(&params, &position.version.to_string());
         let body = axum::body::Body::new(self.cluster.open(request).await?);
         let overdue = Instant::now() + self.period + MARGIN.min(self.period);
-        if !was_late {
+        if opens {
             self.send(Update::Current).await;
         }
         let chunks = body.into_data_stream().map_err(io::Error::other);

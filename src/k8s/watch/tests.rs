@@ -150,6 +150,24 @@ impl Rig {
         }
     }
 
+    /// No update comes until so many more watches have been opened.
+    async fn stays_quiet(&mut self, periods: usize) {
+        let watches = || {
+            let server = self.server.lock();
+            let queries = server.requests.iter().map(|(_, query)| query);
+            queries.filter(|it| it.contains_key("watch")).count()
+        };
+        let (end, deadline) = (
+            watches() + periods,
+            Instant::now() + Duration::from_secs(60),
+        );
+        while watches() <= end {
+            assert!(Instant::now() < deadline, "the watches have stopped");
+            sleep(PERIOD / 10).await;
+        }
+        assert!(self.updates.is_empty());
+    }
+
     /// Those that are whole.
     fn listings(&self) -> Vec<Instant> {
         let server = self.server.lock();
@@ -191,10 +209,7 @@ async fn each_way_of_missing_changes_is_reported_and_mended_by_a_listing() {
 #[tokio::test]
 async fn a_quiet_watch_is_never_stale_and_lists_nothing_again() {
     let mut rig = Rig::start().await;
-    for _ in 0..=2 * PERIODS_PER_SAMPLE {
-        let others = rig.until(|update| matches!(update, Update::Current)).await;
-        assert!(others.is_empty());
-    }
+    rig.stays_quiet(2 * PERIODS_PER_SAMPLE as usize).await;
     assert_eq!(rig.listings().len(), 1);
 }
 
@@ -203,8 +218,7 @@ async fn a_watch_that_is_ended_in_a_burst_goes_on_where_it_was() {
     let mut rig = Rig::start().await;
     rig.server.lock().fault = Fault::Burst;
     rig.until(|update| matches!(update, Update::Put(_))).await;
-    let others = rig.until(|update| matches!(update, Update::Current)).await;
-    assert!(others.is_empty());
+    rig.stays_quiet(0).await;
     assert_eq!(
         rig.server.lock().requests.last().unwrap().1["resourceVersion"],
         "11"

@@ -38,6 +38,7 @@ pub use self::report::{Breach, Counts, Outcome, Promise};
 pub use self::trace::Tracer;
 use super::apiserver::Kinds;
 use super::fleet::{self, Api};
+use super::replica::only_when_woken;
 use super::{Context, Result};
 pub use crate::model::Sabotage;
 
@@ -74,8 +75,8 @@ impl Simulation {
         let runtime = runtime(history.chance)?;
         fastrand::seed(history.chance.into());
         Sabotage::set(history.sabotage);
-        let running =
-            || LocalSet::new().block_on(&runtime, run::run(history, kinds.clone(), tracer, limit));
+        let course = only_when_woken(run::run(history, kinds.clone(), tracer, limit));
+        let running = || LocalSet::new().block_on(&runtime, course);
         let outcome = panics::none_in(running);
         Sabotage::set(None);
         outcome.unwrap_or_else(|panic| {

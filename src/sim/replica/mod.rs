@@ -10,7 +10,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
+use futures::StreamExt;
 use futures::channel::mpsc;
+use futures::stream::FuturesUnordered;
 use jiff::SignedDuration;
 use tokio::sync::watch;
 use tokio::task::{LocalSet, spawn_local};
@@ -117,7 +119,7 @@ impl Replica {
         spawn_local(async move {
             // Every task of the replica is in this set, so they pause and end together.
             let tasks = LocalSet::new();
-            let process = tasks.run_until(manager.run(config, edited));
+            let process = tasks.run_until(only_when_woken(manager.run(config, edited)));
             let outcome = switches.run(process, wiring.skew, log).await;
             exited.replace(outcome.map(|it| it.map_err(|error| error.to_string())));
         });
@@ -150,6 +152,11 @@ impl Drop for Replica {
     fn drop(&mut self) {
         self.control.kill();
     }
+}
+
+/// A `LocalSet` polls its main future whenever any of its tasks is woken.
+pub async fn only_when_woken<T>(work: impl Future<Output = T>) -> T {
+    FuturesUnordered::from_iter([work]).select_next_some().await
 }
 
 fn parse(config: &Table) -> Edit {
