@@ -72,9 +72,10 @@ pub fn is_paused(machine: &Value) -> bool {
         || word(machine, &["status", "authoritativeAPI"]) == "ClusterAPI"
 }
 
+/// With no Node there is no drain, and so nothing for a `preDrain` hook to hold up.
 pub fn has_hook(machine: &Value) -> bool {
-    let lists = field(machine, &["spec", "lifecycleHooks"]).as_object();
-    lists.is_some_and(|it| !it.is_empty())
+    let has = |list| !field(machine, &["spec", "lifecycleHooks", list]).is_null();
+    has("preTerminate") || (has("preDrain") && !field(machine, &["status", "nodeRef"]).is_null())
 }
 
 /// Of a Machine or a Node.

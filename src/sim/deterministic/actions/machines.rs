@@ -110,6 +110,10 @@ pub fn edit(world: &World, nth: u8, how: Edit) -> Option<Undo<'_>> {
     let object = scenario.machine(name(&machine));
     let annotation = |key: &str| json!({ "metadata": { "annotations": { key: "true" } } });
     let hook = |list: &str| json!({ "spec": { "lifecycleHooks": { list: [{ "name": "Hook", "owner": "user" }] } } });
+    let meanwhile = |patch| {
+        let object = object.clone();
+        for_a_while(world, fleet::Edit { object, patch })
+    };
     // The API server takes no finalizer then, and OpenShift's webhook no hook.
     let is_open = !is_deleting(&machine);
     let _ = match (how, scenario.api) {
@@ -122,33 +126,11 @@ pub fn edit(world: &World, nth: u8, how: Edit) -> Option<Undo<'_>> {
         (Edit::AddFinalizer, _) if is_open => {
             return switch(move |on| set_finalizer(world, &machine, on));
         }
-        (Edit::PreDrainHook, Api::Openshift) if is_open => {
-            return for_a_while(
-                world,
-                fleet::Edit {
-                    object,
-                    patch: hook("preDrain"),
-                },
-            );
-        }
+        (Edit::PreDrainHook, Api::Openshift) if is_open => return meanwhile(hook("preDrain")),
         (Edit::PreTerminateHook, Api::Openshift) if is_open => {
-            return for_a_while(
-                world,
-                fleet::Edit {
-                    object,
-                    patch: hook("preTerminate"),
-                },
-            );
+            return meanwhile(hook("preTerminate"));
         }
-        (Edit::Pause, Api::ClusterApi) => {
-            return for_a_while(
-                world,
-                fleet::Edit {
-                    object,
-                    patch: annotation(PAUSED),
-                },
-            );
-        }
+        (Edit::Pause, Api::ClusterApi) => return meanwhile(annotation(PAUSED)),
         (Edit::Pause, Api::Openshift) => {
             return switch(move |on| {
                 let api = if on { "ClusterAPI" } else { "MachineAPI" };
