@@ -300,8 +300,8 @@ fn etcd_flags(url: &str, peer_port: u16) -> Vec<String> {
     ]
 }
 
-/// Runs in the scratch folder. Of our environment it gets only `GOGC`, as `ETCD_*` or a proxy could
-/// redirect it.
+/// Runs in the scratch folder. Of our environment it gets only what tunes Go, as `ETCD_*` or a proxy
+/// could redirect it.
 fn run(program: &Path, flags: &[String], scratch: &Scratch) -> Result<Process> {
     let log = scratch.path(&format!(
         "{}.log",
@@ -311,7 +311,7 @@ fn run(program: &Path, flags: &[String], scratch: &Scratch) -> Result<Process> {
         command
             .args(flags)
             .env_clear()
-            .envs(std::env::var_os("GOGC").map(|percent| ("GOGC", percent)))
+            .envs(std::env::vars_os().filter(|(name, _)| name == "GOGC" || name == "GOMAXPROCS"))
             .current_dir(scratch.path(""))
     })
 }
