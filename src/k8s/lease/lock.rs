@@ -170,6 +170,8 @@ impl LeaseLock {
         let now = MicroTime(now.unwrap_or_default());
         object.metadata.name = Some(name.to_owned());
         object.spec = Some(held_by(holder, old, api.election.lease_duration, now));
+        // A Lease that is given up may have gone, whatever the reply says.
+        self.renewed.take_if(|_| holder != api.me);
         let stored = match self.object {
             Some(_) => api.ask(api.api.replace(name, &options, &object)).await,
             None => api.ask(api.api.create(&options, &object)).await,
