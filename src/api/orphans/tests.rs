@@ -354,7 +354,8 @@ fn a_ready_node_is_not_idle_until_the_volumes_of_the_pods_that_left_have_detache
         ("Unknown", vec![], true),
     ] {
         let conditions = json!([{"type": "Ready", "status": ready}]);
-        let node = json!({"status": {"conditions": conditions, "volumesInUse": ["disk"]}});
+        let status = json!({"conditions": conditions, "volumesInUse": ["disk"]});
+        let node = json!({"metadata": {}, "status": status});
         let verdict = Node::parse(&node.to_string())
             .unwrap()
             .check_idle(&vm(1), &pods);

@@ -45,6 +45,9 @@ pub enum Kept {
     NodeClaimed(Text),
     #[error("it is kept, as drover cannot see its cluster's Nodes: {0}")]
     NodesUnseen(String),
+    /// The same, where that is because no cluster is up.
+    #[error("it is kept, as drover cannot see its cluster's Nodes: {0}")]
+    NoCluster(String),
     #[error(
         "the fleet brake keeps it, as too many VMs look orphaned at once; after brake.window they go one at a time"
     )]

@@ -12,7 +12,7 @@ use crate::api::cluster_api::{Cluster, ClusterApiReconciler, InfraCluster};
 use crate::api::orphans::{Kept, Site, SiteError};
 use crate::engine::{Context, Engine, View};
 use crate::k8s::{Client, KubeError, Lane, ListParams};
-use crate::model::{Object, ObjectKey};
+use crate::model::{Object, ObjectKey, Related};
 
 pub fn start<const BETA: u8>(engine: &Rc<Engine<ClusterApiReconciler<BETA>>>) {
     if engine.context.policy.controllers.machine {
@@ -46,8 +46,13 @@ impl<const BETA: u8> Sites for Clusters<BETA> {
     async fn node_cluster(&self, site: &Site, context: &Context) -> Result<Option<Client>, Kept> {
         let name = format!("{}-kubeconfig", site.workload);
         let key = ObjectKey::new(site.namespace.clone(), name);
-        let cluster = workload::connect(self.0.related.get(&key).1, context).await;
-        let unseen = |problem| Kept::NodesUnseen(format!("Secret {key} {problem}"));
+        let secret = self.0.related.get(&key).1;
+        let kept = match secret {
+            Related::Missing => Kept::NoCluster,
+            _ => Kept::NodesUnseen,
+        };
+        let cluster = workload::connect(secret, context).await;
+        let unseen = |problem| kept(format!("Secret {key} {problem}"));
         cluster.map(Some).map_err(unseen)
     }
 

@@ -104,7 +104,7 @@ impl Sites for Classes {
         match context.policy.gardener.target {
             // Gardener's own sidecar asks after no Node either.
             Target::None if delete_scope == DeleteScope::Unknown => Ok(None),
-            Target::None => Err(Kept::NodesUnseen(cause.to_owned())),
+            Target::None => Err(Kept::NoCluster(cause.to_owned())),
             _ => Ok(Some(context.target.clone())),
         }
     }

@@ -6,6 +6,7 @@
 //! ```
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::timeout;
@@ -17,6 +18,9 @@ use crate::api::orphans::{Claim, Claims, Collect, Kept, Listed, Site, Verdict};
 use crate::engine::CONFIRMATION;
 use crate::k8s::GateClosed;
 use crate::model::{Change, Group, Holds, Outcome, Request, Time};
+
+/// No VM boots, joins and takes a pod as soon as this.
+const NO_POD_YET: Duration = Duration::from_mins(1);
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     /// Fails while drover may delete nothing there. A shadow goes on, to say what it would do.
@@ -43,7 +47,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     }
 
     /// Says of each VM whether it has gone. `listed` are the cluster's other VMs, and `is_new` tells
-    /// one that cannot have a Node yet.
+    /// one that was asked for only just now.
     pub(super) async fn remove(
         &self,
         vms: &[&Listed],
@@ -55,12 +59,18 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         }
         let _alone = self.cordoning.lock().await;
         let fresh = join_all(vms.iter().map(|vm| self.look_again(vm))).await;
+        let asked = self.context.now();
         let hosts = self.hosts(vms).await;
         let changed = || Kept::Unsure("its tags have just changed".to_owned());
         let each = vms.iter().zip(fresh).zip(hosts);
         let cleared = each.map(async |((vm, fresh), host)| {
             let host = match host {
-                Err(Kept::NodesUnseen(_)) if is_new(vm) => None,
+                Err(Kept::NoCluster(_)) if is_new(vm) => None,
+                Err(Kept::NodesUnseen(_))
+                    if is_new(vm) && asked - vm.instance.created < NO_POD_YET =>
+                {
+                    None
+                }
                 host => host?,
             };
             match fresh? {

@@ -9,7 +9,8 @@ use tracing::warn;
 
 use super::{Collector, ListError, Sites};
 use crate::api::orphans::{
-    Collect, Kept, Listed, OrphanTracker, Site, SiteError, Survey, Suspect, Verdict, suspects,
+    Claims, Collect, Kept, Listed, OrphanTracker, Site, SiteError, Survey, Suspect, Verdict,
+    suspects,
 };
 use crate::engine::View;
 use crate::model::{HashMap, Meta, Request, Text, Time};
@@ -62,7 +63,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         }
         let delete_scope = F::delete_scope(&self.context.policy);
         state.tracker.count(listed, &claims, &found, delete_scope);
-        let verdicts = self.collect(&found, listed, state).await;
+        let verdicts = self.collect(&found, listed, &claims, state).await;
         let kept = found.iter().zip(verdicts);
         let kept = Vec::from_iter(kept.filter_map(|(it, verdict)| Some((it, verdict.err()?))));
         let spared = kept.iter().filter(|(_, why)| !why.is_delay());
@@ -127,7 +128,13 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
     }
 
     /// Each step asks about those that are still free to go.
-    async fn collect(&self, found: &[Suspect], all: &[Listed], state: &mut State) -> Vec<Verdict> {
+    async fn collect(
+        &self,
+        found: &[Suspect],
+        all: &[Listed],
+        claims: &Claims,
+        state: &mut State,
+    ) -> Vec<Verdict> {
         let (context, policy, tracker) = (&self.context, &self.context.policy, &mut state.tracker);
         let mut verdicts = Vec::from_iter(found.iter().map(|suspect| {
             tracker.screen(suspect, policy, context.now())?;
@@ -141,6 +148,9 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         let vms = free(&verdicts);
         let hosts = vms.iter().zip(self.hosts(&vms).await);
         let idle = hosts.map(async |(vm, host)| match host? {
+            Some(host) if claims.has_node(&host.node.meta.key.name) => {
+                Err(Kept::NodeClaimed(host.node.meta.key.name))
+            }
             Some(host) => host.check_idle(vm, true).await.map(|()| (*vm, true)),
             None => Ok((*vm, false)),
         });

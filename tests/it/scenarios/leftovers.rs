@@ -128,6 +128,24 @@ async fn the_new_vm_of_an_overtaken_machine_goes_though_its_workload_cluster_can
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_vm_of_an_overtaken_machine_stays_once_it_is_old_enough_for_pods_that_cannot_be_seen() {
+    let world = World::prepare(PAIRS[4].setup(Table::new())).await;
+    let (name, kubeconfig) = (format!("{CLUSTER}-kubeconfig"), world.admin_kubeconfig());
+    let secret = world.scenario.secret(&name, "value", &kubeconfig);
+    world.create(&secret).await;
+    let refusal = Fault::code(403, "forbidden");
+    (world.cloud()).script(world.pair.delete(), usize::MAX, refusal);
+    snatch(&world).await.1.release();
+    world.until_logged("it cannot be deleted").await;
+    tokio::time::sleep(Duration::from_secs(70)).await;
+    world.set_target_down(true);
+    world.until_logged("cannot see its cluster's Nodes").await;
+    world.cloud().clear_faults();
+    world.idle(10).await;
+    assert_eq!(world.made_and_left(), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_vm_of_an_overtaken_machine_stays_if_its_node_has_taken_a_pod_meanwhile() {
     on_each([PAIRS[1], PAIRS[2]], async |pair| {
         let world = World::prepare(pair.setup(toml! { hold = ["deletes"] })).await;
