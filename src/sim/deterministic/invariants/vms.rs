@@ -125,7 +125,9 @@ fn judge_drain(record: &Record, life: &Life, vm: &Vm) -> Verdict {
     else {
         return Ok(());
     };
-    if may_force(record, life, host) {
+    // Kubernetes removes the pods of a Node that has gone, which an orphan's may have long ago.
+    let is_nodeless = node.object.is_none() && !life.has_finalizer.ever_since(known);
+    if is_nodeless || may_force(record, life, host) {
         return Ok(());
     }
     let cordoned = node.cordoned.since().unwrap_or(record.now);
@@ -133,10 +135,11 @@ fn judge_drain(record: &Record, life: &Life, vm: &Vm) -> Verdict {
     let was_queued = record.met(cordoned, |it| {
         matches!(
             it,
-            Action::CloudFaults {
-                kind: Fault::Throttle,
-                ..
-            }
+            Action::Freeze(_)
+                | Action::CloudFaults {
+                    kind: Fault::Throttle,
+                    ..
+                }
         )
     });
     let mut pods = record

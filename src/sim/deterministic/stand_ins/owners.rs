@@ -152,15 +152,20 @@ fn clear_other_account(network: &Network, has_restored: bool) {
 fn clear_other_location(network: &Network) {
     let (scenario, machines) = (&network.scenario, network.machines());
     let [_, there] = scenario.descriptor.locations;
+    let vms = scenario.cloud().vms();
+    // Of two with one name, the wrong one may have the Machine's Node.
+    let has_moved = |name: &str| {
+        vms.iter()
+            .any(|vm| vm.name == name && (vm.region == there || vm.zone == there))
+    };
     let is_lost = |vm: &&Vm| {
         let is_not_for =
             |it: &Arc<Value>| name(it) != vm.name || has_provider_id(it) && !records(it, vm);
-        (vm.region == there || vm.zone == there) && machines.iter().all(is_not_for)
+        has_moved(&vm.name) && machines.iter().all(is_not_for)
     };
-    let lost = scenario
-        .cloud()
-        .store(|store| Vec::from_iter(store.iter().filter(is_lost).map(|vm| vm.id.clone())));
-    lost.iter().for_each(|id| _ = scenario.cloud().remove(id));
+    for vm in vms.iter().filter(is_lost) {
+        scenario.cloud().remove(&vm.id);
+    }
 }
 
 fn is_given_up(
