@@ -115,7 +115,8 @@ impl Target<Sets> {
         let deleted = cluster.delete(LANE, Machine::RESOURCE, meta).await;
         deleted.map_err(|error| Failure::new(format!("cannot delete Machine {name}"), error))?;
         info!(set = %self.object.meta.key, "deleted Machine {name}");
-        self.scaler().deleted(meta.uid.clone());
+        self.scaler()
+            .deleted(meta.uid.clone(), self.engine.context.now());
         Ok(())
     }
 

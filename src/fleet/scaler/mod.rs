@@ -64,8 +64,9 @@ pub struct Scaler {
     adopted: BTreeMap<Text, u64>,
     /// By UID, the orphans whose adoption failed, each with the end of its pause while that lasts.
     refused: BTreeMap<Text, Option<Time>>,
-    /// By UID, the deletes that the watch has not shown.
-    deleted: BTreeSet<Text>,
+    /// By UID, the deletes that the watch has not shown. Each counts until its time, as a restore of
+    /// etcd may have undone it.
+    deleted: BTreeMap<Text, Time>,
     /// Writes that succeeded since one failed.
     streak: usize,
 }
@@ -78,9 +79,10 @@ impl Scaler {
         now: Time,
         fresh_name: impl FnMut() -> Text,
     ) -> Option<Step> {
-        let is_going = |member: &&Member| self.deleted.contains(&member.meta.uid);
+        let is_going = |it: &&Member| self.deleted.get(&it.meta.uid).is_some_and(|end| now < *end);
         let (going, staying): (Vec<_>, Vec<_>) = members.iter().copied().partition(is_going);
-        self.deleted = going.iter().map(|member| member.meta.uid.clone()).collect();
+        let going = BTreeSet::from_iter(going.iter().map(|member| &member.meta.uid));
+        self.deleted.retain(|uid, _| going.contains(uid));
         let timers = chain(self.unseen.values_mut(), self.refused.values_mut());
         for timer in timers.chain([&mut self.next_list]) {
             timer.take_if(|end| *end <= now);
@@ -181,9 +183,9 @@ impl Scaler {
         }
     }
 
-    pub fn deleted(&mut self, uid: Text) {
+    pub fn deleted(&mut self, uid: Text, now: Time) {
         self.streak += 1;
-        self.deleted.insert(uid);
+        self.deleted.insert(uid, now + PATIENCE);
     }
 
     /// The next try may be long in coming, and a Machine may be marked by then.
@@ -210,6 +212,7 @@ impl Scaler {
             Watch::Unproven | Watch::CaughtUp => None,
         };
         let timers = chain(self.unseen.values(), self.refused.values()).flatten();
+        let timers = timers.chain(self.deleted.values());
         chain!(timers.copied(), self.next_list, watch).min()
     }
 }

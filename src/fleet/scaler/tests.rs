@@ -51,7 +51,7 @@ impl World {
                         self.events.push_back((uid.clone(), None));
                     }
                     if fate > 1 {
-                        self.scaler.deleted(uid)
+                        self.scaler.deleted(uid, now)
                     } else {
                         self.scaler.failed()
                     }
@@ -179,4 +179,17 @@ fn a_machine_that_the_watch_never_shows_is_sent_again_under_its_name() {
     assert_eq!(scaler.next(&spec, &[], at(59), || "b".into()), None);
     assert_eq!(scaler.deadline(), Some(at(60)));
     assert_eq!(scaler.next(&spec, &[], at(60), || "b".into()), first);
+}
+
+#[test]
+fn a_delete_that_the_watch_never_shows_stops_counting() {
+    let (mut scaler, [undone, other]) = (Scaler::default(), ["undone", "other"].map(member));
+    let next = |scaler: &mut Scaler, second| {
+        scaler.next(&set_of(1), &[&undone, &other], at(second), Text::default)
+    };
+    scaler.deleted("undone".into(), at(0));
+    assert_eq!(next(&mut scaler, 59), None);
+    assert_eq!(scaler.deadline(), Some(at(60)));
+    assert_eq!(next(&mut scaler, 60), Some(Step::ListSurplus));
+    assert_eq!(scaler.deadline(), None);
 }
