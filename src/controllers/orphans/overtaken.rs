@@ -64,6 +64,8 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
                     warn!("of its VM: {kept}");
                     match told.insert(kept) {
                         Kept::Held(_) | Kept::Unselected | Kept::Claimed | Kept::Unsure(_) => {}
+                        // The cluster may yet answer, or go. The search cannot follow it then.
+                        Kept::NodesUnseen(_) => {}
                         _ => break,
                     }
                 }

@@ -128,7 +128,8 @@ async fn the_new_vm_of_an_overtaken_machine_goes_though_its_workload_cluster_can
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_vm_of_an_overtaken_machine_stays_once_it_is_old_enough_for_pods_that_cannot_be_seen() {
+async fn the_vm_of_an_overtaken_machine_waits_for_a_listing_of_nodes_once_it_is_old_enough_for_pods()
+ {
     let world = World::prepare(PAIRS[4].setup(Table::new())).await;
     let (name, kubeconfig) = (format!("{CLUSTER}-kubeconfig"), world.admin_kubeconfig());
     let secret = world.scenario.secret(&name, "value", &kubeconfig);
@@ -143,6 +144,9 @@ async fn the_vm_of_an_overtaken_machine_stays_once_it_is_old_enough_for_pods_tha
     world.cloud().clear_faults();
     world.idle(10).await;
     assert_eq!(world.made_and_left(), (1, 1));
+    world.set_target_down(false);
+    world.until_logged("no VM of it is left").await;
+    assert_eq!(world.made_and_left(), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
