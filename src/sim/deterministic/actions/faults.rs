@@ -67,7 +67,10 @@ pub fn credentials(world: &World, how: Credentials) -> Option<Undo<'_>> {
             .credentials_of_another_account(scenario.api)
         {
             Value::Null => return None,
-            keys => json!({ "stringData": keys }),
+            keys => {
+                world.owners.borrow_mut().has_switched_account = true;
+                json!({ "stringData": keys })
+            }
         },
     };
     for_a_while(world, Edit { object, patch })

@@ -124,7 +124,8 @@ fn judge_giving_up(
         format!("{key} is given up, and its VM and Node are well")
     })?;
     // Cluster API's Machine shows a stopped VM as a failure, until it starts again.
-    let has_stopped = life.was_harmed || (life.unwanted.ever() && record.has_misled(life));
+    // A restore can bring back a Machine whose VM is being deleted.
+    let has_stopped = life.was_harmed || (life.unwanted.ever() && record.restored >= life.born);
     let is_stopped = api == Api::ClusterApi && life.has_vm.ever_since(known) && has_stopped;
     if !life.well.ever() || is_stopped {
         return Ok(());

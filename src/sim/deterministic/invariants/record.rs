@@ -90,6 +90,7 @@ pub struct Life {
 pub struct NodeLife {
     pub object: Option<Arc<Value>>,
     pub provider_id: String,
+    pub gone: Fact,
     pub ready: Fact,
     pub unready: Fact,
     pub cordoned: Fact,
@@ -237,6 +238,7 @@ impl<'a> Record<'a> {
             }
             "Node" => {
                 let node = self.nodes.entry(key.into()).or_default();
+                node.gone.set(!exists, now);
                 node.ready.set(exists && readiness(object) == "True", now);
                 node.unready.set(node.ready.since.is_none(), now);
                 node.cordoned.set(exists && is_cordoned(object), now);

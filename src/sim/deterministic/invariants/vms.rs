@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::record::{Life, NodeLife, Record};
 use crate::sim::apiserver::Change;
-use crate::sim::deterministic::history::{Action, Credentials, Edit, Fault, Hold};
+use crate::sim::deterministic::history::{Action, Credentials, Edit, Fault, Hold, Who};
 use crate::sim::deterministic::objects::*;
 use crate::sim::deterministic::report::{Promise, Verdict};
 use crate::sim::fleet::Api;
@@ -126,16 +126,17 @@ fn judge_drain(record: &Record, life: &Life, vm: &Vm) -> Verdict {
         return Ok(());
     };
     // Kubernetes removes the pods of a Node that has gone, which an orphan's may have long ago.
-    let is_nodeless = node.object.is_none() && !life.has_finalizer.ever_since(known);
+    let is_nodeless = node.gone.throughout(known) && !life.has_finalizer.ever_since(known);
     if is_nodeless || may_force(record, life, host) {
         return Ok(());
     }
     let cordoned = node.cordoned.since().unwrap_or(record.now);
-    // drover does not look again after a wait in its own queue, which would never end in a large fleet.
+    // drover does not look again once a delete is in its queue, which would never end in a large
+    // fleet. A throttle or a freeze keeps it there.
     let was_queued = record.met(cordoned, |it| {
         matches!(
             it,
-            Action::Freeze(_)
+            Action::Freeze(Who::Leader | Who::Both)
                 | Action::CloudFaults {
                     kind: Fault::Throttle,
                     ..

@@ -32,6 +32,7 @@ pub struct Owners {
     /// The VMs that a Go controller made.
     pub half_made: Vec<Vm>,
     pub has_restored: bool,
+    pub has_switched_account: bool,
     made: u32,
 }
 
@@ -63,7 +64,7 @@ impl Owners {
     pub fn look(&mut self, network: &Network, kubelets: &Kubelets, pass: &mut Pass) {
         let (server, api) = (&network.server, network.scenario.api);
         if pass.has_come(network.calm) {
-            clear_other_account(network, self.has_restored);
+            clear_other_account(network, self.has_restored && self.has_switched_account);
             self.clear_half_made(network);
             if api != Api::Openshift || self.has_restored {
                 clear_other_location(network);
@@ -115,7 +116,7 @@ impl Owners {
 }
 
 /// What drover began with another account's keys is out of its reach once they are gone.
-fn clear_other_account(network: &Network, has_restored: bool) {
+fn clear_other_account(network: &Network, may_be_unrecorded: bool) {
     let (cloud, home) = (network.scenario.cloud(), &network.home);
     let strays = cloud.store(|store| {
         Vec::from_iter(
@@ -142,7 +143,7 @@ fn clear_other_account(network: &Network, has_restored: bool) {
                 .contains("the right account")
         };
         let has_vm = || cloud.vms().iter().any(|vm| vm.name == name(&machine));
-        if !is_home(word(&intent, &["account"])) || (has_restored && !has_vm() && is_asked()) {
+        if !is_home(word(&intent, &["account"])) || (may_be_unrecorded && !has_vm() && is_asked()) {
             network.force_delete(&machine);
         }
     }
