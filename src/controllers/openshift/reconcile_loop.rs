@@ -219,7 +219,9 @@ impl<C: Controller> Entry<C> {
         let is_unreadable = live.is_err();
         let result = match live {
             Ok((live, unchanged)) if live.meta().uid == about.uid => {
-                if live.meta().version > self.object.borrow().meta().version {
+                // After a restore it may be older, so only news that came meanwhile outranks it.
+                let ours = self.object.borrow().clone();
+                if Arc::ptr_eq(&ours, &target.object) || live.meta().version > ours.meta().version {
                     self.object.replace(Arc::new(live));
                 }
                 let Some(work) = work.filter(|_| unchanged) else {
