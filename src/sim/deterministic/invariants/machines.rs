@@ -136,8 +136,10 @@ fn judge_giving_up(
     );
     Promise::HandsOff.is_broken_if(is_held, || format!("{key} is given up despite a hold"))?;
     let blinds = |action| match action {
-        Action::RefuseWatch { of, .. } => {
-            of == Kind::Machines || (of == Kind::Nodes && keeps_nodes(api))
+        Action::RefuseWatch { of, and_list } => {
+            // A process that has never seen a Node is misled by none about a VM that has gone.
+            let is_moot = and_list && !life.has_vm.ever_since(known);
+            of == Kind::Machines || (of == Kind::Nodes && keeps_nodes(api) && !is_moot)
         }
         _ => false,
     };
