@@ -28,6 +28,10 @@ const EXEMPT: Terms = Terms {
     exempt: true,
     ..SILENT
 };
+const IN_TURN: Terms = Terms {
+    in_turn: true,
+    ..SILENT
+};
 const RELEASED: Terms = Terms {
     released: true,
     ..SILENT
@@ -323,12 +327,8 @@ fn a_consent_is_told_only_once_it_is_stored() {
 #[test]
 fn the_next_turn_comes_when_the_last_machine_has_gone_and_its_successor_has_settled() {
     let mut world = World::of(&[("a", 20, 0), ("b", 1, 0)]);
-    let in_turn = Terms {
-        in_turn: true,
-        ..SILENT
-    };
     for name in ["a0", "a1", "b0"] {
-        world.ask(name, in_turn);
+        world.ask(name, IN_TURN);
     }
     assert_eq!(world.tick(), ["a0", "b0"]);
     assert_eq!(world.tick(), NONE, "no watch shows it yet");

@@ -20,14 +20,10 @@ fn a_released_machine_passes_the_brake_and_still_waits_for_its_turn() {
 
 #[test]
 fn waiting_for_a_turn_earns_no_grant_and_does_not_hide_a_partition() {
-    let in_turn = Terms {
-        in_turn: true,
-        ..SILENT
-    };
     let mut world = World::of(&[("a", 9, 0)]);
     world.put("a9", Stage::Booting);
     for (name, held) in [("a0", 0), ("a1", 0), ("a2", 3)] {
-        world.ask(name, in_turn);
+        world.ask(name, IN_TURN);
         assert_eq!((world.run(1), world.consents.held()), (vec![], held));
         assert_eq!(world.ledger(), "{}");
     }

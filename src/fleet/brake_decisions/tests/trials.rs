@@ -56,15 +56,11 @@ fn a_replacement_that_gets_no_vm_holds_up_only_a_pool_that_is_cut_off_and_for_on
 
 #[test]
 fn a_retry_waits_for_a_machine_that_is_coming_and_not_for_one_that_the_brake_holds() {
-    let in_turn = Terms {
-        in_turn: true,
-        ..SILENT
-    };
     let mut world = World::of(&[("a", 8, 4)]);
     world.put("a7", Stage::Booting);
     assert_eq!(world.run(1), ["a0"]);
     world.put("a10", Stage::Running);
-    world.ask("a10", in_turn);
+    world.ask("a10", IN_TURN);
     assert_eq!(world.run(1900), NONE);
     world.ask("a7", SILENT);
     assert_eq!(world.run(2), ["a10"]);
