@@ -124,7 +124,7 @@ impl Reply {
 impl Server {
     /// Besides HTTP's methods there are `MERGE`, `STRATEGIC` and `APPLY` for the kinds of patch,
     /// and `METADATA` for a list of only that.
-    async fn open(
+    pub async fn open(
         &self,
         user: &str,
         method: &str,

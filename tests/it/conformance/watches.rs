@@ -1,5 +1,8 @@
 //! Watches.
 
+use std::time::Duration;
+
+use drover::sim::envtest::ADMIN;
 use serde_json::json;
 
 use super::server::*;
@@ -79,10 +82,17 @@ async fn a_watch_ends_at_its_timeout_with_a_bookmark_if_asked() {
         let plain = format!("{quiet}&timeoutSeconds=1");
         assert!(api.probe_watch(WIDGETS, &plain, 1).await.is_empty());
 
-        // The real server sends it two seconds before the end, if it is not too busy.
+        // The real server sends it two seconds before the end, if it is not too busy, and if an
+        // object has changed since the watch began.
         let marked = format!("{quiet}&timeoutSeconds=3&allowWatchBookmarks=true");
         let event = eventually("a bookmark comes", async || {
-            api.probe_watch(WIDGETS, &marked, 1).await.pop()
+            let change = async {
+                tokio::time::sleep(Duration::from_millis(300)).await;
+                let more = with(widget(""), metadata(json!({ "generateName": "c-" })));
+                api.open(ADMIN, "POST", WIDGETS, more).await
+            };
+            let (mut events, _) = tokio::join!(api.probe_watch(WIDGETS, &marked, 1), change);
+            events.pop()
         })
         .await;
         assert_eq!(
