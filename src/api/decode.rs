@@ -103,6 +103,21 @@ pub fn text(value: &Value, key: &str) -> Text {
     text.unwrap_or_default().trim().into()
 }
 
+/// The entry that gives `key` a default, unless it has a value.
+pub fn if_blank(object: &Value, key: &str, default: Value) -> Option<(String, Value)> {
+    let is_blank =
+        field(object, key).is_none_or(|it| it == "" || it.as_array().is_some_and(Vec::is_empty));
+    is_blank.then(|| (spelling(object, key), default))
+}
+
+/// Of the entry that is read for `key`, so that no field comes to stand twice.
+pub fn spelling(object: &Value, key: &str) -> String {
+    let entries = object.as_object().into_iter().flatten();
+    let alike = entries.filter(|(name, _)| name.eq_ignore_ascii_case(key));
+    let read = alike.min_by_key(|(name, value)| (value.is_null(), *name != key));
+    read.map_or(key, |(name, _)| name.as_str()).to_owned()
+}
+
 /// `text`, or `default` if that is blank. Either is trimmed.
 pub fn or(text: &str, default: &str) -> Text {
     match text.trim() {

@@ -9,6 +9,7 @@ use std::fmt;
 use super::cluster_api::{Infra, Provider};
 use super::gardener::class::ClassKind;
 use super::openshift::orphans::Places;
+use crate::api::openshift::route;
 use crate::model::Controllers;
 
 /// One verb on one resource.
@@ -35,6 +36,8 @@ pub enum RbacScope {
     /// In the namespace of the Leases.
     Leases,
     KubeSystem,
+    /// Where OpenShift keeps its cloud's CA bundle.
+    CloudConfig,
     Cluster,
 }
 
@@ -47,6 +50,9 @@ pub enum Job {
     /// Marking a spot Node `Terminating`. In OpenShift's own pods, whose role lacks this, the
     /// termination handler does it.
     TerminationNotice,
+    /// Reading the CA bundle of a cloud with endpoints of its own. Without it, drover trusts the
+    /// system's CAs alone.
+    CloudTrust,
     GardenerControl,
     /// What a drover beside the sidecar needs too. gardenlet does not grant it to the sidecar.
     GardenerBeside,
@@ -117,6 +123,9 @@ impl Job {
             ],
             Self::TerminationNotice => &[
                 (Cluster, CORE, "nodes/status", "patch"),
+            ],
+            Self::CloudTrust => &[
+                (CloudConfig, CORE, "configmaps", "list watch"),
             ],
             Self::GardenerControl => &[
                 (Watched, GARDENER, "machines", "get list watch patch delete"),
@@ -214,6 +223,7 @@ impl Permission {
     /// The one object that it is needed for, if a role may name that.
     pub fn object(&self) -> Option<&'static str> {
         match (self.resource, self.verb) {
+            _ if self.scope == RbacScope::CloudConfig => Some(route::CloudConfig::NAME),
             ("configmaps", "get" | "update") => Some("drover-brake"),
             ("secrets", "get" | "update") if !self.in_target => Some("drover-brake"),
             ("configmaps", "list" | "patch") => Some(Places::NAME),

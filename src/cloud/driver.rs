@@ -10,8 +10,8 @@ use url::Url;
 use super::http::{Http, is_loopback};
 use crate::model::ErrorClass::{InvalidConfig, Unrecognised};
 use crate::model::{
-    Action, Call, Cloud, CloudError, CloudResult, Cost, Launch, LaunchSpec, Registered, Reply,
-    Scope, Text, Verb, VmSpec,
+    Action, Call, Cloud, CloudError, CloudResult, Cost, Launch, LaunchSpec, Limits, Registered,
+    Reply, Scope, Text, Verb, VmSpec,
 };
 
 /// A cloud that drover drives.
@@ -23,6 +23,11 @@ pub trait Provider: Sync {
 
     /// Whether an action changes nothing, and so may be sent in shadow mode.
     fn is_read(&self, action: Action) -> bool;
+
+    /// Its default rate limits.
+    fn limits(&self) -> Limits {
+        Limits::default()
+    }
 
     /// The keys under `[clouds.<name>]` that only this cloud has.
     fn options(&self) -> &'static [CloudOption] {

@@ -1,7 +1,12 @@
 //! Errors that every driver makes, and tables of a cloud's error codes.
 
+use itertools::Itertools;
+
+use super::form::encode;
 use crate::model::ErrorClass::{self, Auth, NotFound, OutcomeUnknown};
 use crate::model::{CloudError, CloudResult};
+
+const MAX_MESSAGE_CHARS: usize = 400;
 
 /// The first row that [`fits`] a code gives its class.
 pub type Classes = &'static [(ErrorClass, &'static str)];
@@ -29,6 +34,32 @@ pub fn unreadable(problem: impl std::fmt::Display) -> CloudError {
 /// Credentials that drover cannot use.
 pub fn refused(message: impl Into<String>) -> CloudError {
     CloudError::new(Auth, "InvalidCredentials", message)
+}
+
+pub fn invalid(code: &str, message: impl Into<String>) -> CloudError {
+    CloudError::new(ErrorClass::InvalidConfig, code, message)
+}
+
+/// For a step that only the credentials can make fail, whatever code the cloud picks.
+pub fn blame_credentials(error: CloudError) -> CloudError {
+    match error.is_transient() {
+        true => error.harmless(),
+        false => error.with_class(Auth),
+    }
+}
+
+/// One short line, without `hidden` (as given, or encoded for signing) and without URLs.
+pub fn scrub<'a>(message: &str, hidden: impl IntoIterator<Item = &'a str>) -> String {
+    let mut message = message.to_owned();
+    for secret in hidden.into_iter().filter(|secret| !secret.is_empty()) {
+        let once = encode(secret).to_string();
+        for form in [&encode(&once).to_string(), &once, secret] {
+            message = message.replace(form, "[hidden]");
+        }
+    }
+    let words = message.split(|c: char| c.is_whitespace() || c.is_control());
+    let mut words = words.filter(|word| !word.is_empty() && !word.contains("://"));
+    words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect()
 }
 
 /// Turns "not found" into `None`.

@@ -22,9 +22,26 @@ pub struct Http {
 impl Http {
     pub fn over_sockets() -> Result<Self, reqwest::Error> {
         let (client, direct) = (client()?, OnceLock::new());
-        let usual = client.clone();
-        let network = Arc::new(Sockets { usual, direct });
+        let (usual, roots) = (client.clone(), Vec::new());
+        let network = Arc::new(Sockets {
+            usual,
+            direct,
+            roots,
+        });
         Ok(Self { client, network })
+    }
+
+    /// The same, trusting the CAs of this PEM bundle too. `None` if it is no such bundle.
+    pub fn trusting(&self, pem: &[u8]) -> Option<Self> {
+        let roots = Certificate::from_pem_bundle(pem).ok();
+        let network = self
+            .network
+            .clone()
+            .trusting(roots.filter(|it| !it.is_empty())?);
+        Some(Self {
+            client: self.client.clone(),
+            network: network.ok()?,
+        })
     }
 }
 
@@ -33,6 +50,8 @@ impl Http {
 pub trait Network: Send + Sync {
     /// Keeps to the request's timeout.
     async fn send(&self, request: Request) -> Result<Response, Lost>;
+
+    fn trusting(self: Arc<Self>, roots: Vec<Certificate>) -> reqwest::Result<Arc<dyn Network>>;
 }
 
 /// Why a call has no whole reply.
@@ -56,28 +75,43 @@ struct Sockets {
     usual: Client,
     /// For loopback and metadata services, which a proxy must not see. Built on first use.
     direct: OnceLock<reqwest::Result<Client>>,
+    roots: Vec<Certificate>,
 }
 
 #[async_trait]
 impl Network for Sockets {
     async fn send(&self, request: Request) -> Result<Response, Lost> {
         let client = if request.url().scheme() == "http" || is_loopback(request.url()) {
-            let direct = self.direct.get_or_init(|| builder().no_proxy().build());
+            let trusting = || builder().tls_certs_merge(self.roots.clone());
+            let direct = self.direct.get_or_init(|| trusting().no_proxy().build());
             direct.as_ref()?
         } else {
             &self.usual
         };
         client.execute(request).await.map_err(|it| Lost::from(&it))
     }
+
+    fn trusting(self: Arc<Self>, roots: Vec<Certificate>) -> reqwest::Result<Arc<dyn Network>> {
+        let (usual, direct) = (client_trusting(roots.clone())?, OnceLock::new());
+        Ok(Arc::new(Self {
+            usual,
+            direct,
+            roots,
+        }))
+    }
 }
 
 /// Honours the proxy variables and the system's CA bundle. It follows no redirect, which would
 /// carry credentials to another host, and never resends by itself.
 pub fn client() -> Result<Client, reqwest::Error> {
+    client_trusting(Vec::new())
+}
+
+fn client_trusting(mut roots: Vec<Certificate>) -> Result<Client, reqwest::Error> {
     // OpenShift mounts the cluster's bundle here, where an image of another family does not look.
     let bundle = std::fs::read(OPENSHIFT_CA_BUNDLE).unwrap_or_default();
-    let extra = Certificate::from_pem_bundle(&bundle)?;
-    builder().tls_certs_merge(extra).build()
+    roots.extend(Certificate::from_pem_bundle(&bundle)?);
+    builder().tls_certs_merge(roots).build()
 }
 
 /// Chooses the cryptography behind every TLS connection of this process.

@@ -6,7 +6,9 @@ pub mod denials;
 mod driver;
 pub mod errors;
 pub mod fields;
+pub mod form;
 pub mod http;
+pub mod metadata;
 pub mod transport;
 pub mod wire;
 

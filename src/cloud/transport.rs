@@ -13,9 +13,9 @@ use crate::model::{Action, CloudError, CloudResult};
 const MAX_REPLY_BYTES: usize = 8 << 20;
 
 /// The code of a call that never left.
-pub(super) const UNREACHABLE: &str = "Unreachable";
+pub const UNREACHABLE: &str = "Unreachable";
 /// The code of a call whose reply was lost.
-pub(super) const NO_REPLY: &str = "NoReply";
+pub const NO_REPLY: &str = "NoReply";
 
 /// A whole reply, of any status.
 pub struct Response {
@@ -28,6 +28,7 @@ pub struct Response {
 
 pub struct Transport {
     context: DriverContext,
+    pub max_reply_bytes: usize,
 }
 
 /// The transport under one driver call's rate limit.
@@ -63,7 +64,10 @@ impl<'a> Sender<'a> {
 
 impl Transport {
     pub fn new(context: DriverContext) -> Self {
-        Self { context }
+        Self {
+            context,
+            max_reply_bytes: MAX_REPLY_BYTES,
+        }
     }
 
     /// A call that never left is `Busy`; any other without a whole reply is `OutcomeUnknown`.
@@ -80,8 +84,11 @@ impl Transport {
             .await
             .map_err(|it| lost(&host, Lost::from(&it)))?
         {
-            if body.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(unreadable(format!("is over {} MiB", MAX_REPLY_BYTES >> 20)));
+            if body.len() + chunk.len() > self.max_reply_bytes {
+                return Err(unreadable(format!(
+                    "is over {} MiB",
+                    self.max_reply_bytes >> 20
+                )));
             }
             body.extend_from_slice(&chunk);
         }

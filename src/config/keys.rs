@@ -105,11 +105,16 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     });
     root.section("clouds", |clouds| {
         for provider in <&dyn Provider>::all() {
-            let it = config.clouds.entry(provider.cloud()).or_default();
+            let it = config
+                .clouds
+                .entry(provider.cloud())
+                .or_insert_with_key(|it| CloudConfig::default_of(*it));
             clouds.section(provider.cloud().name(), |table| cloud(table, provider, it));
         }
     });
-    config.clouds.retain(|_, it| *it != CloudConfig::default());
+    config
+        .clouds
+        .retain(|cloud, it| *it != CloudConfig::default_of(*cloud));
 }
 
 fn election(table: &mut Table<'_>, it: &mut Election) {
@@ -196,7 +201,12 @@ fn account(table: &mut Table<'_>, provider: &dyn Provider, it: &mut Limits) {
     table.section("actions", |actions| {
         for &action in provider.actions() {
             let own = it.actions.entry(action.into());
-            actions.section(action, |table| bucket(table, own.or_insert(it.overall)));
+            actions.section(action, |table| {
+                bucket(table, own.or_insert(it.overall));
+                if let Some(instances) = it.instances.get_mut(action) {
+                    table.section("instances", |table| bucket(table, instances));
+                }
+            });
         }
     });
 }

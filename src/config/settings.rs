@@ -72,7 +72,8 @@ impl Config {
     }
 
     pub fn cloud(&self, cloud: Cloud) -> CloudConfig {
-        self.clouds.get(&cloud).cloned().unwrap_or_default()
+        let stated = self.clouds.get(&cloud).cloned();
+        stated.unwrap_or_else(|| CloudConfig::default_of(cloud))
     }
 }
 
@@ -92,6 +93,14 @@ pub struct CloudConfig {
     /// `metadata_endpoint`: Replaces the metadata service's; a loopback `endpoint` if unset.
     pub settings: cloud::Settings,
     pub limits: CloudLimits,
+}
+
+impl CloudConfig {
+    pub fn default_of(cloud: Cloud) -> Self {
+        let mut config = Self::default();
+        config.limits.usual = cloud.provider().map(|it| it.limits()).unwrap_or_default();
+        config
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -58,19 +58,46 @@ impl Bucket {
 
     /// How long until there is a token, if there is none now.
     pub fn wait(&mut self, now: Time) -> Option<Duration> {
-        let wait = self.check(Purpose::Peek, now);
+        self.wait_for(1, now)
+    }
+
+    /// The same for so many tokens, which must not be more than the burst.
+    pub fn wait_for(&mut self, tokens: u32, now: Time) -> Option<Duration> {
+        let wait = self.check(Purpose::Peek, tokens, now);
         wait.filter(|_| !Sabotage::NoRateLimit.is_on())
     }
 
-    pub fn take(&mut self, now: Time) {
-        self.check(Purpose::Take, now);
+    pub fn take(&mut self, tokens: u32, now: Time) {
+        self.check(Purpose::Take, tokens, now);
     }
 
-    fn check(&mut self, purpose: Purpose, now: Time) -> Option<Duration> {
+    pub fn give_back(&mut self, tokens: u32) {
+        let earned = self.limit.interval().saturating_mul(tokens);
+        self.governor.clock().advance(earned);
+    }
+
+    /// How many of `wanted` tokens there are.
+    pub fn level(&mut self, wanted: u32, now: Time) -> u32 {
+        let (mut there, mut most) = (0, wanted.min(self.limit.burst));
+        while there < most {
+            let middle = (there + most).div_ceil(2);
+            match self.wait_for(middle, now) {
+                None => there = middle,
+                Some(_) => most = middle - 1,
+            }
+        }
+        there
+    }
+
+    fn check(&mut self, purpose: Purpose, tokens: u32, now: Time) -> Option<Duration> {
         let clock = self.governor.clock();
         clock.advance(now - self.clock_shows);
         self.clock_shows = self.clock_shows.max(now);
-        let refusal = self.governor.check_key(&purpose).err()?;
+        let refusal = self
+            .governor
+            .check_key_n(&purpose, NonZeroU32::new(tokens)?)
+            .ok()?
+            .err()?;
         Some(refusal.wait_time_from(clock.now()))
     }
 }

@@ -11,15 +11,15 @@ use super::operations::Operations;
 use super::queue::{Entry, Queue, Ticket};
 use super::sweep::Sweep;
 use crate::model::{
-    Account, Action, Answer, Call, Cost, HashMap, HashSet, Request, Shared, Tags, Time, Timeouts,
-    Verb,
+    Account, Action, Answer, Call, Cost, HashMap, HashSet, Request, Shared, Tags, Text, Time,
+    Timeouts, Verb,
 };
 
 /// Routine work gets one turn in this many while anything else waits.
 const ROUTINE_HANDICAP: u64 = 10;
 
 /// Among equals, the earlier goes first.
-const VERBS: [Verb; 13] = [
+const VERBS: [Verb; 16] = [
     Verb::Identify,
     Verb::Delete,
     Verb::Stop,
@@ -29,7 +29,10 @@ const VERBS: [Verb; 13] = [
     Verb::Follow,
     Verb::Find,
     Verb::Search,
+    Verb::Name,
+    Verb::Initialize,
     Verb::Join,
+    Verb::Release,
     Verb::List,
     Verb::Tag,
     Verb::Measure,
@@ -92,6 +95,10 @@ pub struct Dispatcher {
     pub(super) revoked: HashSet<Ticket>,
     /// The marks of the clusters of which a VM was seen.
     pub(super) known_clusters: HashSet<Shared<Tags>>,
+    /// The UID of the Machine that a look last found to have no VM, and when.
+    pub(super) last_miss: Option<(Text, Time)>,
+    /// The VMs of refused calls, which the limiter is still to hear of.
+    pub(super) uncounted: Vec<(Verb, usize)>,
     started: u64,
     outputs: Vec<Output>,
 }
@@ -147,6 +154,9 @@ impl Dispatcher {
         for entry in self.sweep.bypass(self.most(Verb::List)) {
             self.lane(Verb::Search).queue.push(entry);
         }
+        for (verb, vms) in std::mem::take(&mut self.uncounted) {
+            limiter.give_back(self.action(verb), vms);
+        }
         let mut refusals = Vec::new();
         self.paused.retain(|&(job, action)| {
             let admitted = limiter.admit(action, now);
@@ -159,11 +169,8 @@ impl Dispatcher {
         let (mut wake, mut candidates) = (None, VERBS.to_vec());
         while let Some(&verb) = candidates.iter().min_by_key(|verb| self.rank(**verb)) {
             match self.due(verb) {
-                Some(due) if due <= now => match limiter.begin(self.action(verb), now) {
-                    Ok(()) => {
-                        self.start(verb, now);
-                        continue;
-                    }
+                Some(due) if due <= now => match self.try_start(verb, limiter, now) {
+                    Ok(()) => continue,
                     Err(refusal) => refusals.push(refusal),
                 },
                 later => wake = Time::earliest(wake, later),
@@ -206,15 +213,31 @@ impl Dispatcher {
 
     fn batch_size(&self, verb: Verb) -> usize {
         let halvings = self.lanes.get(&verb).map_or(0, |lane| lane.throttles / 3);
-        match verb {
-            Verb::Create | Verb::Search => 1,
+        let first = self
+            .lanes
+            .get(&verb)
+            .and_then(|lane| lane.queue.entries().next());
+        match first.and_then(Entry::launch) {
+            Some(launch) if !launch.is_batchable => 1,
             _ => (self.most(verb) >> halvings.min(16)).max(1),
         }
     }
 
-    fn start(&mut self, verb: Verb, now: Time) {
+    fn try_start(&mut self, verb: Verb, limiter: &mut Limiter, now: Time) -> Result<(), Refusal> {
+        let (action, mut size) = (self.action(verb), self.batch_size(verb));
+        if verb != Verb::Follow {
+            size = limiter.room(action, size.min(self.lane(verb).queue.len()), now)?;
+        }
+        limiter.begin(action, now)?;
+        let entries = self.start(verb, size, now);
+        limiter.carry(action, entries, now);
+        Ok(())
+    }
+
+    /// Returns how many requests the call serves.
+    fn start(&mut self, verb: Verb, size: usize, now: Time) -> usize {
         self.started += 1;
-        let (job, size) = (JobId(self.started), self.batch_size(verb));
+        let job = JobId(self.started);
         let lane = self.lane(verb);
         lane.last_served = job.0;
         lane.in_flight += 1;
@@ -228,7 +251,8 @@ impl Dispatcher {
             _ => batch_call(verb, &entries),
         };
         // A verb is due only when it has something to send.
-        let Some(call) = call else { return };
+        let Some(call) = call else { return 0 };
+        let served = entries.len();
         self.outputs.push(Output::Start {
             job,
             call: call.clone(),
@@ -243,6 +267,7 @@ impl Dispatcher {
             started: now,
         };
         self.jobs.insert(job, started);
+        served
     }
 
     pub(super) fn answer(&mut self, entry: &Entry, answer: Answer) {
@@ -272,9 +297,19 @@ fn batch_call(verb: Verb, entries: &[Entry]) -> Option<Call> {
         (_, Some(change)) => Call::Change(change.clone(), ids),
         (Request::Create(launch), _) => {
             let spec = first.resolved.as_ref().unwrap_or(&launch.spec);
-            Call::Create(launch.clone(), spec.clone())
+            let all = entries.iter().filter_map(Entry::launch).cloned();
+            match entries.len() {
+                1 => Call::Create(launch.clone(), spec.clone()),
+                _ => Call::CreateBatch(all.collect(), spec.clone()),
+            }
         }
-        (Request::Exists(lookup), _) if verb == Verb::Search => Call::Search(lookup.owner.clone()),
+        _ if verb == Verb::Search => {
+            let owner = |entry: &Entry| match &entry.request {
+                Request::Exists(lookup) => Some(lookup.owner.clone()),
+                _ => None,
+            };
+            Call::Search(entries.iter().filter_map(owner).collect())
+        }
         _ => Call::Find(ids),
     })
 }

@@ -32,6 +32,7 @@ pub struct Refusal {
 pub struct Limiter {
     overall: Bucket,
     actions: BTreeMap<Text, Bucket>,
+    instances: BTreeMap<Text, Bucket>,
     paces: BTreeMap<Action, Pace>,
     max_in_flight: usize,
     in_flight: usize,
@@ -42,6 +43,7 @@ impl Limiter {
         let mut limiter = Self {
             overall: Bucket::new(limits.overall, now),
             actions: BTreeMap::new(),
+            instances: BTreeMap::new(),
             paces: BTreeMap::new(),
             max_in_flight: 0,
             in_flight: 0,
@@ -55,11 +57,16 @@ impl Limiter {
         if self.overall.limit != limits.overall {
             self.overall = Bucket::new(limits.overall, now);
         }
-        let mut old = std::mem::take(&mut self.actions);
-        for (action, limit) in &limits.actions {
-            let kept = old.remove(action).filter(|it| it.limit == *limit);
-            let bucket = kept.unwrap_or_else(|| Bucket::new(*limit, now));
-            self.actions.insert(action.clone(), bucket);
+        for (buckets, limits) in [
+            (&mut self.actions, &limits.actions),
+            (&mut self.instances, &limits.instances),
+        ] {
+            let mut old = std::mem::take(buckets);
+            for (action, limit) in limits {
+                let kept = old.remove(action).filter(|it| it.limit == *limit);
+                let bucket = kept.unwrap_or_else(|| Bucket::new(*limit, now));
+                buckets.insert(action.clone(), bucket);
+            }
         }
         self.max_in_flight = limits.max_in_flight;
     }
@@ -79,6 +86,46 @@ impl Limiter {
         self.in_flight = self.in_flight.saturating_sub(1);
     }
 
+    /// How many of `wanted` VMs a call may carry. It waits for a second's worth, or an empty bucket
+    /// would cost a call for each VM.
+    pub fn room(
+        &mut self,
+        action: Option<Action>,
+        wanted: usize,
+        now: Time,
+    ) -> Result<usize, Refusal> {
+        let (Some(bucket), Some(limit)) = (self.instance_bucket(action), action) else {
+            return Ok(wanted);
+        };
+        let (wanted, rate) = (tokens(wanted), bucket.limit);
+        let least = wanted.min(rate.burst).min(rate.per_second.ceil() as u32);
+        match bucket.wait_for(least, now) {
+            Some(wait) => Err(Refusal {
+                until: now + wait,
+                limit,
+            }),
+            None => Ok(bucket.level(wanted, now) as usize),
+        }
+    }
+
+    /// Counts the VMs of a call for which there was [`room`](Self::room).
+    pub fn carry(&mut self, action: Option<Action>, vms: usize, now: Time) {
+        if let Some(bucket) = self.instance_bucket(action) {
+            bucket.take(tokens(vms), now);
+        }
+    }
+
+    /// The cloud refused that call, and so has not counted its VMs.
+    pub fn give_back(&mut self, action: Option<Action>, vms: usize) {
+        if let Some(bucket) = self.instance_bucket(action) {
+            bucket.give_back(tokens(vms));
+        }
+    }
+
+    fn instance_bucket(&mut self, action: Option<Action>) -> Option<&mut Bucket> {
+        self.instances.get_mut(action?)
+    }
+
     /// Takes the token for one call.
     pub fn admit(&mut self, action: Action, now: Time) -> Result<(), Refusal> {
         let pace = self.paces.entry(action).or_default();
@@ -92,9 +139,9 @@ impl Limiter {
         if let Some((until, limit)) = ends.into_iter().flatten().max() {
             return Err(Refusal { until, limit });
         }
-        self.overall.take(now);
+        self.overall.take(1, now);
         if let Some(bucket) = own {
-            bucket.take(now);
+            bucket.take(1, now);
         }
         pace.take(now);
         Ok(())
@@ -122,6 +169,10 @@ impl Limiter {
         let own = self.actions.get(action).unwrap_or(&self.overall);
         own.limit.per_second.min(self.overall.limit.per_second)
     }
+}
+
+fn tokens(count: usize) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
 }
 
 #[derive(Default)]

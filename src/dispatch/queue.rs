@@ -3,8 +3,11 @@
 //! A Machine has one request open at most, so the fleet's size bounds every queue.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::model::{Change, CloudError, InstanceId, LaunchSpec, Request, Shared, Time};
+use crate::model::{
+    Change, CloudError, InstanceId, Launch, LaunchSpec, LookupKind, Request, Shared, Time,
+};
 
 /// Names one request. Tickets rise, so a request that is put back regains its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +52,28 @@ impl Entry {
             Request::Update(_, change) => Some(change),
             Request::Delete(_) => Some(&Change::Delete),
             _ => None,
+        }
+    }
+
+    pub fn launch(&self) -> Option<&Arc<Launch>> {
+        match &self.request {
+            Request::Create(launch) => Some(launch),
+            _ => None,
+        }
+    }
+
+    /// How much of a call it takes.
+    fn size(&self) -> usize {
+        match &self.request {
+            Request::Exists(lookup) if lookup.way == LookupKind::ById => lookup.ids.len().max(1),
+            _ => 1,
+        }
+    }
+
+    fn can_join(&self, first: &Self) -> bool {
+        match self.launch().zip(first.launch()) {
+            Some((own, other)) => own.is_like(other) && self.resolved == first.resolved,
+            None => self.half == first.half && self.change() == first.change(),
         }
     }
 
@@ -100,14 +125,14 @@ impl Queue {
         let Some((_, first)) = self.0.pop_first() else {
             return Vec::new();
         };
-        let mut room = size.saturating_sub(first.ids().len().max(1));
+        let mut room = size.saturating_sub(first.size());
         let mut joining = Vec::new();
         for entry in self.0.values().take(SEARCH_DEPTH) {
             if room == 0 {
                 break;
             }
-            let needs = entry.ids().len().max(1);
-            if needs <= room && entry.half == first.half && entry.change() == first.change() {
+            let needs = entry.size();
+            if needs <= room && entry.can_join(&first) {
                 room -= needs;
                 joining.push(entry.ticket);
             }

@@ -34,6 +34,9 @@ impl Dispatcher {
             true => lane.throttles.saturating_add(1),
             false => 0,
         };
+        if reply.as_ref().is_err_and(|it| it.class != OutcomeUnknown) {
+            self.uncounted.push((job.verb, job.entries.len()));
+        }
         match (&job.call, reply) {
             (Call::Resolve(_) | Call::Measure(_), reply) => self.learned(job.call, reply, now),
             (Call::Follow(asked), reply) => self.followed(asked, reply, now),
@@ -43,16 +46,10 @@ impl Dispatcher {
             (Call::Identify, other) => self.unidentified(failure(other), now),
             (Call::List(_), reply) => self.listed(reply, now),
             (Call::Find(_) | Call::Search(_), reply) => self.looked(job, reply, now),
-            (Call::Create(launch, _), Err(error)) if error.class == InvalidConfig => {
-                // This fails the Machine for good, so see first that a fresh look-up agrees.
-                let lookup = Call::Resolve(launch.spec.clone());
-                self.lookups.known.remove(&lookup);
-                for mut entry in job.entries {
-                    entry.refusal = Some(error.clone().into());
-                    self.route(entry, now);
-                }
+            (Call::Create(..) | Call::CreateBatch(..), reply) => {
+                self.created(job.entries, reply, now)
             }
-            (Call::Create(..) | Call::Change(..), reply) => self.mutated(job.entries, reply, now),
+            (Call::Change(..), reply) => self.mutated(job.entries, reply, now),
         }
     }
 
@@ -137,7 +134,7 @@ impl Dispatcher {
                 }
                 _ => Vec::from_iter(entry.ids().iter().sorted().filter_map(|id| found.get(id))),
             };
-            self.answer_seen(&entry, vms.into_iter().cloned().collect(), job.started);
+            self.answer_seen(&entry, vms.into_iter().cloned().collect(), job.started, now);
         }
     }
 
@@ -146,6 +143,35 @@ impl Dispatcher {
         match error.is_transient() && entry.failures < READ_TRIES {
             true => self.route(entry, now),
             false => self.answer(&entry, Err(error.clone())),
+        }
+    }
+
+    fn created(&mut self, entries: Vec<Entry>, reply: CloudResult<Reply>, now: Time) {
+        match reply {
+            Ok(Reply::CreatedBatch(ids)) if ids.len() == entries.len() => {
+                for (entry, id) in entries.into_iter().zip(ids) {
+                    match id {
+                        Some(id) => self.answer(&entry, Ok(Outcome::Created(id))),
+                        // A short launch gives no reason. The next call is served, or does.
+                        None => self.route(entry, now),
+                    }
+                }
+            }
+            // This fails the Machine for good, so see first that a fresh look-up agrees.
+            Err(error) if error.class == InvalidConfig => {
+                for mut entry in entries {
+                    if let Some(launch) = entry.launch() {
+                        self.lookups
+                            .known
+                            .remove(&Call::Resolve(launch.spec.clone()));
+                    }
+                    entry.refusal = Some(error.clone().into());
+                    self.route(entry, now);
+                }
+            }
+            // The members of a batch are alike, so no half of it would fare better.
+            reply if entries.len() > 1 => self.fail(entries, &failure(reply)),
+            reply => self.mutated(entries, reply, now),
         }
     }
 
@@ -222,10 +248,15 @@ impl Dispatcher {
             match entry.change() {
                 None => self.answer(&entry, Ok(Outcome::Created(id.clone()))),
                 Some(Change::Delete) => self.answer(&entry, Ok(Outcome::Deleted)),
-                Some(Change::Stop | Change::Tag(_)) => self.answer(&entry, Ok(Outcome::Done)),
+
                 // A group may take several operations; the driver says when none is left.
-                Some(_) if now < self.deadline(entry.since) => self.route(entry, now),
-                Some(Change::Join(_) | Change::Leave(_)) => self.answer(&entry, Err(overdue())),
+                Some(Change::Join(_) | Change::Leave(_)) => {
+                    match now < self.deadline(entry.since) {
+                        true => self.route(entry, now),
+                        false => self.answer(&entry, Err(overdue())),
+                    }
+                }
+                Some(_) => self.answer(&entry, Ok(Outcome::Done)),
             }
         }
     }

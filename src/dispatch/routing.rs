@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::dispatcher::Dispatcher;
 use super::queue::{Entry, Queue, Ticket};
 use crate::model::{
-    Call, CloudError, ErrorClass, Instance, LookupKind, Origin, Outcome, Reply, Request, Sabotage,
-    Sighting, Time, Verb,
+    Call, CloudError, ErrorClass, Instance, Lookup, LookupKind, Origin, Outcome, Power, Reply,
+    Request, Sabotage, Sighting, Time, Verb,
 };
 
 impl Dispatcher {
@@ -49,7 +49,7 @@ impl Dispatcher {
                 LookupKind::Sweep(after) | LookupKind::Survey(after) => {
                     match (swept(after), lookup.way) {
                         (Some(as_of), _) => {
-                            self.answer_seen(&entry, inventory.matches(lookup), as_of)
+                            self.answer_seen(&entry, inventory.matches(lookup), as_of, now)
                         }
                         (None, LookupKind::Sweep(_)) => self.sweep.routine.push(entry),
                         (None, _) => self.sweep.urgent.push(entry),
@@ -57,7 +57,7 @@ impl Dispatcher {
                 }
             },
             Request::Census(marks, after) => match swept(*after) {
-                Some(as_of) => self.answer_seen(&entry, inventory.marked(marks), as_of),
+                Some(as_of) => self.answer_seen(&entry, inventory.marked(marks), as_of, now),
                 None => self.sweep.routine.push(entry),
             },
             Request::Create(_) if entry.resolved.is_some() && entry.refusal.is_none() => {
@@ -96,7 +96,17 @@ impl Dispatcher {
         self.answer(&entry, answer);
     }
 
-    pub(super) fn answer_seen(&mut self, entry: &Entry, vms: Vec<Arc<Instance>>, as_of: Time) {
+    pub(super) fn answer_seen(
+        &mut self,
+        entry: &Entry,
+        mut vms: Vec<Arc<Instance>>,
+        as_of: Time,
+        now: Time,
+    ) {
+        let deleted = vms
+            .extract_if(.., |vm| vm.power == Power::Deleted)
+            .collect();
+        let is_crowded = vms.is_empty() && self.note_miss(entry, now);
         let mut knows_cluster = false;
         if let Request::Exists(lookup) = &entry.request {
             let (marks, known) = (&lookup.owner.marks, &mut self.known_clusters);
@@ -105,10 +115,27 @@ impl Dispatcher {
         }
         let sighting = Sighting {
             instances: vms,
+            deleted,
+            is_crowded,
             as_of,
             account: self.account().map(|it| it.id.clone()).unwrap_or_default(),
             knows_cluster,
         };
         self.answer(entry, Ok(Outcome::Seen(sighting)));
+    }
+
+    /// Returns whether others are being created, as a look by name comes before each create.
+    fn note_miss(&mut self, entry: &Entry, now: Time) -> bool {
+        let Request::Exists(Lookup {
+            way: LookupKind::ByName | LookupKind::Survey(_),
+            owner,
+            ..
+        }) = &entry.request
+        else {
+            return false;
+        };
+        let before = self.last_miss.replace((owner.uid.clone(), now));
+        let is_company = |(uid, at)| uid != owner.uid && now - at < self.timeouts.poll;
+        before.is_some_and(is_company) || !self.lane(Verb::Create).queue.is_empty()
     }
 }

@@ -50,6 +50,7 @@ fn create(n: usize) -> Request {
         crate::providers::alibaba::spec::Spec::default(),
     ));
     Request::Create(Arc::new(Launch {
+        is_batchable: false,
         owner: owner(n),
         spec,
         user_data: None,
@@ -155,10 +156,10 @@ impl Rig {
                     .filter_map(|id| self.vms.get(id).cloned())
                     .collect(),
             ),
-            Call::Search(owner) => instances(
+            Call::Search(owners) => instances(
                 self.vms
                     .values()
-                    .filter(|vm| vm.answers_to(owner))
+                    .filter(|vm| owners.iter().any(|it| vm.answers_to(it)))
                     .cloned()
                     .collect(),
             ),
@@ -354,7 +355,7 @@ fn one_bad_reply_to_a_read_reaches_no_machine() {
 
 #[test]
 fn a_survey_is_direct_for_a_few_and_a_sweep_for_many() {
-    for (asking, searches, pages) in [(3, 3, 0), (200, 0, 50)] {
+    for (asking, searches, pages) in [(3, 1, 0), (200, 0, 50)] {
         let mut rig = Rig::new(5000, &Limits::default());
         rig.submit(look(0, LookupKind::Sweep(Time::EPOCH)));
         rig.run(seconds(10));

@@ -22,6 +22,10 @@ pub struct Intent {
     /// The name of the credentials Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credentials: Option<Text>,
+    /// Where a token holds only in one zone: the spec's word for that of this attempt. Without
+    /// one, the attempt may go in a batch, and is not sent again while it is in doubt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Text>,
 }
 
 impl Intent {

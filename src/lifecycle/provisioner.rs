@@ -129,10 +129,7 @@ impl<'a> Provisioner<'a> {
         Progress {
             presence,
             blocked,
-            intent: to_store.map(|attempt| Intent {
-                attempt,
-                ..self.intent()
-            }),
+            intent: to_store.map(|attempt| self.intent_of(attempt)),
             checked,
             refusals: refusals.map(|(count, _)| count),
         }
@@ -259,11 +256,21 @@ impl<'a> Provisioner<'a> {
             .is_some_and(|vm| vm.has_joined(instance, self.subject))
     }
 
+    pub fn is_initialized(&self, instance: &Instance) -> bool {
+        self.vm()
+            .is_some_and(|vm| vm.is_initialized(instance, self.subject))
+    }
+
     /// The intent as things stand.
     pub fn intent(&self) -> Intent {
+        self.intent_of(self.vm().map_or(0, |vm| vm.attempt))
+    }
+
+    fn intent_of(&self, attempt: u32) -> Intent {
         Intent {
             uid: self.subject.owner.uid.clone(),
-            attempt: self.vm().map_or(0, |vm| vm.attempt),
+            attempt,
+            zone: self.vm().and_then(|vm| vm.zone_of(attempt, self.subject)),
             place: self.subject.place.clone(),
             account: self.vm().and_then(Vm::account).cloned(),
             ..Intent::default()

@@ -1,9 +1,11 @@
 //! A Machine in the terms that every API shares. Its reconciler reads this off its objects.
 
+use std::sync::Arc;
+
 use super::{Intent, Neighbours};
 use crate::model::{
-    Blocked, Group, Holds, InstanceId, LaunchSpec, Owner, Place, Scope, Semantics, Shared, Time,
-    Timeouts,
+    Blocked, Group, Holds, InstanceId, LaunchSpec, OwnHost, Owner, Place, Scope, Semantics, Shared,
+    Text, Time, Timeouts,
 };
 
 pub struct Subject<'a> {
@@ -21,6 +23,14 @@ pub struct Subject<'a> {
     pub history: History,
     pub spec: Option<Shared<LaunchSpec>>,
     pub groups: Vec<Group>,
+    /// Whether the API gives other Machines the same user data, so that creates can be batched.
+    pub may_batch: bool,
+    /// Whether the API has a step that initializes a new VM, and the Machine is not past it.
+    pub is_initializing: bool,
+    /// The internal addresses that the Machine has stored, once its VM is to leave its groups.
+    pub addresses: Vec<Text>,
+    /// What is to be released when the Machine's VMs have gone.
+    pub host: Option<Arc<OwnHost>>,
     /// Whether the object is known to be current, from a write or a read of our own just now.
     pub confirmed: bool,
     pub hold: Holds,
@@ -63,6 +73,10 @@ impl<'a> Subject<'a> {
             history: History::Fresh,
             spec: None,
             groups: Vec::new(),
+            may_batch: false,
+            is_initializing: false,
+            addresses: Vec::new(),
+            host: None,
             confirmed: false,
             hold: Holds::default(),
             neighbours,

@@ -81,7 +81,7 @@ impl Driver for Harmless {
                 let passed = self.0.dry_run(launch, spec, permit).await;
                 passed.map(|()| Reply::Created("".into()))
             }
-            Call::Change(..) | Call::Follow(_) => Err(CloudError::new(
+            Call::CreateBatch(..) | Call::Change(..) | Call::Follow(_) => Err(CloudError::new(
                 ErrorClass::Auth,
                 "ReadOnly",
                 "this command changes nothing",

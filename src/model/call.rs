@@ -19,14 +19,18 @@ pub enum Call {
     Identify,
     /// One page of every VM in the scope, given the page before's token. [`Reply::Instances`].
     List(Option<String>),
-    /// Those of these VMs that exist. [`Reply::Instances`], complete.
+    /// Those of these VMs that exist, or that are still listed as
+    /// [`Deleted`](super::Power::Deleted). [`Reply::Instances`], complete.
     Find(Vec<InstanceId>),
-    /// Every VM that answers to this owner; more do no harm. [`Reply::Instances`], complete.
-    Search(Owner),
+    /// Every VM that answers to one of these owners; more do no harm. [`Reply::Instances`], complete.
+    Search(Vec<Owner>),
     /// Checks a spec and replaces names and tags in it by IDs. [`Reply::Resolved`].
     Resolve(Shared<LaunchSpec>),
     /// A launch and its resolved spec. [`Reply::Created`] or [`Reply::Accepted`].
     Create(Arc<Launch>, Shared<LaunchSpec>),
+    /// Launches that are [alike](Launch::is_like), and their resolved spec.
+    /// [`Reply::CreatedBatch`].
+    CreateBatch(Vec<Arc<Launch>>, Shared<LaunchSpec>),
     /// [`Reply::Changed`] or [`Reply::Accepted`].
     Change(Change, Vec<InstanceId>),
     /// Asks after accepted operations. [`Reply::Finished`].
@@ -48,6 +52,21 @@ pub enum Change {
     Join(Group),
     /// Repeated like `Join`. A VM has left a group that does not exist.
     Leave(Group),
+    /// Names a VM that was made in a batch, and these disks of its, after its Machine.
+    Name(Arc<(Owner, Box<[Text]>)>),
+    /// Gives a new VM those settings of this spec that a create cannot.
+    Initialize(Shared<LaunchSpec>),
+    /// Gives back the host that was allocated for a Machine whose VMs have all gone.
+    Release(Arc<OwnHost>),
+}
+
+/// A dedicated host that may have been allocated for one Machine.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OwnHost {
+    pub owner: Owner,
+    pub id: Option<Text>,
+    /// What it was allocated for, to find it by where no ID was stored.
+    pub spec: Option<Shared<LaunchSpec>>,
 }
 
 /// A set of VMs that a load balancer sends traffic to.
@@ -55,13 +74,25 @@ pub enum Change {
 pub enum Group {
     /// A target pool of the scope's region.
     TargetPool(Text),
-    /// An instance group of the scope's zone.
+    /// The same, where it lists these addresses of a VM that has gone. It is only ever left, and
+    /// an address that has passed to another VM stays.
+    Addresses { pool: Text, addresses: Vec<Text> },
+    /// A list of VMs that drops one by itself when it is deleted.
     Instances {
         name: Text,
         /// The regional backend service that the group must serve. With one, joining also
         /// creates a missing group; without, the group is somebody else's to create.
         backend_service: Option<Text>,
     },
+}
+
+impl Group {
+    pub fn name(&self) -> &Text {
+        let (Self::TargetPool(name)
+        | Self::Addresses { pool: name, .. }
+        | Self::Instances { name, .. }) = self;
+        name
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +111,8 @@ pub enum Reply {
     },
     Resolved(Shared<LaunchSpec>),
     Created(InstanceId),
+    /// In the order of the launches. Nothing was made for those that have no ID, and one has.
+    CreatedBatch(Vec<Option<InstanceId>>),
     /// Done for every VM of the batch except these.
     Changed {
         refused: Vec<(InstanceId, CloudError)>,
@@ -118,6 +151,9 @@ pub enum Verb {
     Tag,
     Join,
     Leave,
+    Name,
+    Initialize,
+    Release,
     Follow,
     Measure,
 }
@@ -130,6 +166,9 @@ impl Change {
             Self::Tag(_) => Verb::Tag,
             Self::Join(_) => Verb::Join,
             Self::Leave(_) => Verb::Leave,
+            Self::Name(_) => Verb::Name,
+            Self::Initialize(_) => Verb::Initialize,
+            Self::Release(_) => Verb::Release,
         }
     }
 }
@@ -139,6 +178,6 @@ impl Change {
 pub struct Cost {
     /// The HTTP call that carries it out. `None` if that varies or there may be none.
     pub action: Option<Action>,
-    /// How many VMs or operations one call takes; for [`Verb::List`], the page size.
+    /// How many VMs, owners or operations one call takes; for [`Verb::List`], the page size.
     pub batch: usize,
 }

@@ -32,18 +32,40 @@ pub struct CloudInfo {
 pub struct Semantics {
     pub naming: Naming,
     pub resend: Resend,
-    /// A VM that failed to start stays listed for long after it was deleted. The driver leaves every
-    /// other deleted VM out.
-    pub lists_deleted: bool,
+    /// One call can create several alike VMs. Each carries its Machine's UID from the start, and is
+    /// named afterwards.
+    pub batches_creates: bool,
+    /// An accepted create may still fail while its VM starts, so the VM is recorded once it runs.
+    pub fails_late: bool,
+    /// Some settings can only be given to a VM that exists, by
+    /// [`Initialize`](super::Change::Initialize).
+    pub initializes: bool,
+    /// A target pool may list a VM by its address, which a VM that has gone no longer shows.
+    pub pools_list_addresses: bool,
     /// A create makes things that outlive the VM, such as ports or disks. For as long as one is left,
     /// the driver answers a search with a [`Failed`](super::Power::Failed) VM, whose delete removes it.
     pub leaves_parts: bool,
+}
+
+impl Semantics {
+    /// The simplest cloud, for others to say how they differ.
+    pub const PLAIN: Self = Self {
+        naming: Naming::NameTag,
+        resend: Resend::Token,
+        batches_creates: false,
+        fails_late: false,
+        initializes: false,
+        pools_list_addresses: false,
+        leaves_parts: false,
+    };
 }
 
 /// What makes a create harmless that is sent again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resend {
     Token,
+    /// The token, if the create goes to the same zone, and went in a call of its own.
+    TokenInZone,
     Name,
     /// So none is sent again until a search after the lag window has found no VM.
     Nothing,

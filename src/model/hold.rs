@@ -48,14 +48,17 @@ impl Holds {
 
     pub fn on_call(self, call: &Call) -> Option<Blocked> {
         match call {
-            Call::Create(..) => self.creates.then_some(Self::CREATES),
+            Call::Create(..) | Call::CreateBatch(..) => self.creates.then_some(Self::CREATES),
             Call::Change(change, _) => self.on_change(change),
             _ => None,
         }
     }
 
     fn on_change(self, change: &Change) -> Option<Blocked> {
-        let takes_down = matches!(change, Change::Stop | Change::Delete | Change::Leave(_));
+        let takes_down = matches!(
+            change,
+            Change::Stop | Change::Delete | Change::Leave(_) | Change::Release(_)
+        );
         (self.deletes && takes_down).then_some(Self::DELETES)
     }
 }

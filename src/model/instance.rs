@@ -17,7 +17,7 @@ pub struct Instance {
     pub uid_tag: Option<Text>,
     pub tags: Shared<Tags>,
     pub power: Power,
-    /// The cloud's own word for the state. For a VM that failed to start, also the cloud's reason.
+    /// The cloud's own word for the state. For a VM that has failed, also the cloud's reason.
     pub state: Text,
     pub project: Text,
     pub zone: Text,
@@ -34,9 +34,14 @@ pub struct Instance {
     pub shielded: bool,
     /// More of what it was made with, by the cloud's names, for [`drift`](super::drift).
     pub settings: Shared<Tags>,
+    /// The IDs of its disks, while it waits to be [named](super::Change::Name).
+    pub unnamed_disks: Box<[Text]>,
 }
 
 impl Instance {
+    /// The key in `settings` of the dedicated host that drover allocated for this VM.
+    pub const OWN_HOST: &str = "own host";
+
     /// The name of the Machine that this VM says it belongs to.
     pub fn machine_name(&self, naming: Naming) -> Option<&Text> {
         match naming {
@@ -76,7 +81,7 @@ impl Instance {
     }
 }
 
-/// What the cloud's state means to the lifecycle. In every one of these the VM exists.
+/// What the cloud's state means to the lifecycle. In all but `Deleted` the VM exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Power {
     Starting,
@@ -85,6 +90,8 @@ pub enum Power {
     Stopped,
     /// The cloud could not make it, or it has broken. Only a delete helps.
     Failed,
+    /// It has gone, and a look by ID still shows why. No listing or search has it.
+    Deleted,
     /// A state that drover does not know; clouds add new ones.
     #[default]
     Other,
@@ -106,6 +113,9 @@ pub enum AddressKind {
     ExternalIp,
     #[serde(rename = "InternalDNS")]
     InternalDns,
+    #[serde(rename = "ExternalDNS")]
+    ExternalDns,
+    Hostname,
     #[serde(other)]
     Other,
 }

@@ -30,6 +30,21 @@ pub trait VmSpec: Any + DynEq + DynHash + Debug + Send + Sync {
     /// What [`drift`](super::drift) compares, by the names in [`Instance`](super::Instance)'s
     /// `settings`. An empty value is left to the cloud.
     fn settings(&self) -> Vec<(&'static str, String)>;
+
+    /// For [`Resend::TokenInZone`](super::Resend::TokenInZone): specs with the same word launch in
+    /// the same zone. `None` if a look-up decides the zone.
+    fn zone(&self) -> Option<Text> {
+        None
+    }
+
+    /// Whether each of its VMs gets a dedicated host of its own.
+    fn allocates_host(&self) -> bool {
+        false
+    }
+
+    fn needs_initialization(&self) -> bool {
+        false
+    }
 }
 
 dyn_eq::eq_trait_object!(VmSpec);
@@ -70,9 +85,20 @@ pub struct Launch {
     pub user_data: Option<Sensitive>,
     /// The same for every resend of one attempt.
     pub token: uuid::Uuid,
+    /// Whether it may go in one call with others, under a token that it cannot send again alone.
+    pub is_batchable: bool,
 }
 
 impl Launch {
+    /// Whether one call can carry both.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.is_batchable
+            && other.is_batchable
+            && self.spec == other.spec
+            && self.owner.marks == other.owner.marks
+            && self.user_data == other.user_data
+    }
+
     /// The same create, of a VM that names its installation. Only a driver may read its owner.
     pub fn made_by(&self, installation: Text) -> Self {
         let (mut launch, mut marks) = (self.clone(), Tags::clone(&self.owner.marks));
@@ -82,6 +108,8 @@ impl Launch {
             true => launch.owner.marks = Shared::new(marks),
             false => launch.owner.uid = format!("{}{JOINER}{installation}", self.owner.uid).into(),
         }
+        // A batch has room for nothing but UIDs.
+        launch.is_batchable &= launch.owner.uid == self.owner.uid;
         launch
     }
 }

@@ -37,6 +37,8 @@ pub struct Limits {
     pub overall: RateLimit,
     /// Tighter limits, by the cloud's name for the action.
     pub actions: BTreeMap<Text, RateLimit>,
+    /// Limits on the VMs that the calls of an action carry, where the cloud counts those too.
+    pub instances: BTreeMap<Text, RateLimit>,
     /// `max_in_flight`: Calls that may wait for a reply at one time.
     #[default(64)]
     pub max_in_flight: usize,

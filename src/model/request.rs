@@ -54,12 +54,16 @@ pub enum Outcome {
     Revoked,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sighting {
     pub instances: Vec<Arc<Instance>>,
+    /// Those that the cloud says have gone.
+    pub deleted: Vec<Arc<Instance>>,
     /// When the look began. It says nothing of what happened later.
     pub as_of: Time,
     pub account: Text,
     /// Whether these credentials have seen any VM of the owner's cluster.
     pub knows_cluster: bool,
+    /// Whether other Machines seem about to be created too.
+    pub is_crowded: bool,
 }

@@ -32,6 +32,8 @@ pub trait Object: Send + Sync + Sized + 'static {
     const OPTIONAL: bool = false;
     /// Whether it lives with the Nodes, which may be in another cluster than the Machines.
     const IN_TARGET: bool = false;
+    /// The name of the one object of its kind that is watched, if not all are.
+    const ONLY: Option<&'static str> = None;
 
     fn parse(json: &str) -> serde_json::Result<Self>;
 

@@ -28,6 +28,27 @@ pub struct Scope {
     pub place: Place,
     /// `None` takes credentials from the environment of the process.
     pub credentials: Option<Shared<Secret>>,
+    pub route: Option<Shared<Route>>,
+}
+
+impl Scope {
+    pub fn new(place: Place, credentials: Option<Shared<Secret>>) -> Self {
+        let route = None;
+        Self {
+            place,
+            credentials,
+            route,
+        }
+    }
+}
+
+/// How a cluster says that its cloud is reached, where that is not the usual way.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Route {
+    /// URLs, by the cloud's name for each service.
+    pub endpoints: Tags,
+    /// More CAs to trust, in PEM.
+    pub ca_bundle: Text,
 }
 
 /// Whose quota a call spends. Scopes of one account and region share a rate limit.

@@ -7,6 +7,8 @@ use async_trait::async_trait;
 use http::{Method, StatusCode};
 use url::Url;
 
+use crate::cloud::errors::unreadable;
+use crate::cloud::metadata::{MetadataService, TOKEN_PATH};
 use crate::cloud::transport::{Response, Sender, Transport};
 use crate::cloud::{self, DriverContext, RatePermit, Settings};
 use crate::model::{Action, CloudError, CloudResult};
@@ -15,6 +17,25 @@ use crate::model::{Action, CloudError, CloudResult};
 #[async_trait]
 pub trait TerminationNotice: Sync {
     async fn is_given(&self, metadata: &Metadata) -> CloudResult<bool>;
+}
+
+#[async_trait]
+impl TerminationNotice for MetadataService {
+    async fn is_given(&self, metadata: &Metadata) -> CloudResult<bool> {
+        let lifetime = Some((self.lifetime_header, "60"));
+        let (status, token) = metadata
+            .ask(Method::PUT, (self.origin, TOKEN_PATH), lifetime)
+            .await?;
+        // A service that hands out no tokens asks for none.
+        let token = (status == StatusCode::OK).then_some((self.token_header, &*token));
+        let time = (self.origin, self.termination_path);
+        let (status, body) = metadata.ask(Method::GET, time, token).await?;
+        match (status, body.as_str()) {
+            (StatusCode::NOT_FOUND, _) | (StatusCode::OK, "") => Ok(false),
+            (StatusCode::OK, time) if time.parse::<jiff::Timestamp>().is_ok() => Ok(true),
+            _ => Err(unreadable(format!("({status}) is no time"))),
+        }
+    }
 }
 
 pub struct Metadata {

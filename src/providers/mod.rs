@@ -1,7 +1,7 @@
 //! One folder for each cloud, and the registry. Nothing outside these folders names a cloud.
 
 pub mod alibaba;
-mod aws;
+pub mod aws;
 mod azure;
 mod entry;
 pub mod gcp;
@@ -85,6 +85,12 @@ mod tests {
         assert_eq!(
             changes(&alibaba::Alibaba),
             "RunInstances StopInstances DeleteInstances TagResources"
+        );
+        assert_eq!(
+            changes(&aws::Aws),
+            "RunInstances TerminateInstances CreateTags ModifyNetworkInterfaceAttribute \
+             AssignIpv6Addresses AllocateHosts ReleaseHosts RegisterTargets DeregisterTargets \
+             RegisterInstancesWithLoadBalancer"
         );
         assert_eq!(
             changes(&gcp::Gcp),

@@ -75,6 +75,10 @@ impl ObjectCache {
         self.json.borrow().iter().filter_map(found).collect()
     }
 
+    pub fn has_read(&self, resource: Resource, name: &str) -> bool {
+        (self.json.borrow().keys()).any(|it| it.0 == resource && it.1.name == name)
+    }
+
     pub fn namespaces_of_secrets(&self) -> BTreeSet<Text> {
         let json = self.json.borrow();
         let secrets = json.keys().filter(|it| it.0 == SecretObject::RESOURCE);

@@ -10,7 +10,12 @@ use crate::machine_set::{add_set, machine_writes, scale};
 use crate::support::{PAIRS, Setup, World, name, on_each, provider_spec, says, verdict};
 
 fn blind(world: &World) {
-    let refusal = Fault::code(403, world.pair.pick("Forbidden.RAM", "forbidden"));
+    let refusal = Fault::code(
+        403,
+        world
+            .pair
+            .pick("Forbidden.RAM", "forbidden", "UnauthorizedOperation"),
+    );
     for action in [world.pair.list(), "instances.get"] {
         world.cloud().script(action, usize::MAX, refusal.clone());
     }

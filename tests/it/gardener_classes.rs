@@ -8,7 +8,7 @@ use toml::toml;
 
 use crate::support::{Crds, Objects, Setup, World, phase, says, text, upstream_file, yaml};
 
-const CLOUDS: [Cloud; 2] = [Cloud::Alibaba, Cloud::Gcp];
+const CLOUDS: [Cloud; 3] = Cloud::ALL;
 const ON_CLASS: &str = "machine.sapcloud.io/machine-controller-manager";
 const ON_SECRET: &str = "machine.sapcloud.io/machine-controller";
 
@@ -142,7 +142,7 @@ async fn a_corrected_class_lets_its_machine_go_on() {
 #[tokio::test(start_paused = true)]
 async fn a_cloud_without_a_driver_is_named_and_its_machine_is_never_failed_or_let_go() {
     let world = world(Cloud::Alibaba, Crds::Usual).await;
-    for (provider, words) in [("AWS", "no driver for AWS"), ("Packet", "discontinued")] {
+    for (provider, words) in [("Azure", "no driver for Azure"), ("Packet", "discontinued")] {
         let suffix = provider.to_lowercase();
         let mut class = gardener::class(&world.scenario, &suffix);
         class["provider"] = provider.into();
@@ -174,7 +174,12 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
     let azure = "spec.properties.storageProfile.imageReference spec.properties.storageProfile.imageReference.urn \
         spec.properties spec.properties.machineSet.kind";
     for (folder, cloud, words, faults) in [
-        ("gardener", "aws", no_driver, ""),
+        (
+            "gardener",
+            "aws",
+            no_secret,
+            "secretRef secretRef secretRef",
+        ),
         (
             "gardener",
             "azure",
@@ -195,7 +200,12 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
             "YOUR_CLUSTER_NAME",
             "spec.tags[0] spec.tags[1] spec.secretRef spec.secretRef",
         ),
-        ("gardener-legacy", "aws", no_driver, ""),
+        (
+            "gardener-legacy",
+            "aws",
+            no_secret,
+            "spec.secretRef spec.secretRef spec.secretRef",
+        ),
         ("gardener-legacy", "azure", no_driver, azure),
         ("gardener-legacy", "openstack", no_driver, ""),
         ("gardener-legacy", "packet", "discontinued", "spec.tags"),

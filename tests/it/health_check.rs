@@ -162,7 +162,9 @@ async fn f17_a_partition_costs_one_machine_and_the_brake_lets_go_when_it_heals()
         let world = pair.world().await;
         let mut machines = fleet(&world, 15).await;
         world.kubelets.allow_joining(false);
-        silence_for_years(&world, &machines[..5]).await;
+        let nodes =
+            |machines: &[String]| Vec::from_iter(machines.iter().map(|it| world.node_of(it)));
+        silence_for_years(&world, &nodes(&machines[..5])).await;
         // A new process lists the Nodes before it judges any.
         world.kill_controller();
         add_check(&world, |check| {
@@ -175,7 +177,7 @@ async fn f17_a_partition_costs_one_machine_and_the_brake_lets_go_when_it_heals()
         world.gone(&machines.remove(lost)).await;
 
         world.start_controller();
-        silence_for_years(&world, &machines[4..]).await;
+        silence_for_years(&world, &nodes(&machines[4..])).await;
         assert_eq!(until_held(&world, 14).await, machines);
         world.event(&machines[13], "FleetBrake").await;
         until_check(&world, "it shows the hold", |check| {
@@ -184,7 +186,7 @@ async fn f17_a_partition_costs_one_machine_and_the_brake_lets_go_when_it_heals()
         .await;
 
         // Nodes come back one by one, so the last few must not be taken for dead.
-        for node in &machines[1..] {
+        for node in &nodes(&machines[1..]) {
             world.kubelets.recover(node).await.unwrap();
         }
         world.kubelets.allow_joining(true);

@@ -11,11 +11,14 @@ use crate::support::{OPENSHIFT, World, on_each, provider_spec, text};
 async fn a_spec_with_no_kind_and_a_number_for_text_gets_its_vm() {
     on_each(OPENSHIFT, async |pair| {
         let world = pair.world().await;
-        let fields = json!({
+        let mut fields = json!({
             "kind": null,
             "tag": [{ "Key": "cost-center", "Value": 4711 }, { "Key": "spot", "Value": false }],
             "labels": { "cost-center": 4711, "spot": false },
         });
+        if pair.pick(false, false, true) {
+            fields["tags"] = json!([{ "name": "cost-center", "value": 4711 }, { "name": "spot", "value": false }]);
+        }
         let name = world.add_machine_with("a", &fields).await;
         world.reaches(&name, Stage::Running).await;
         let tags = world.vm(&name).tags;
@@ -72,10 +75,15 @@ async fn a_shortage_is_waited_out_and_a_spec_that_cannot_work_fails() {
         refuse(pair.pick(
             (400, "OperationDenied.NoVlan"),
             (503, "insufficientCapacity"),
+            (400, "InsufficientFreeAddressesInSubnet"),
         ));
         world.add_running_machine("waits").await;
 
-        let permanent = pair.pick((404, "InvalidRamRole.NotFound"), (413, "fieldSizeTooLarge"));
+        let permanent = pair.pick(
+            (404, "InvalidRamRole.NotFound"),
+            (413, "fieldSizeTooLarge"),
+            (400, "InvalidKeyPair.NotFound"),
+        );
         // A create is called invalid only when a second, after fresh look-ups, agrees.
         (0..2).for_each(|_| refuse(permanent));
         let name = world.add_machine("fails").await;

@@ -19,7 +19,7 @@ const NODE_LINK: &str = "cluster-api-provider-nodelink-leader";
 
 fn machine_lease(pair: Pair) -> &'static str {
     match pair.api {
-        Api::Openshift => pair.pick(MACHINE, OTHER_CLOUD),
+        Api::Openshift => pair.pick(MACHINE, OTHER_CLOUD, "cluster-api-provider-aws-leader"),
         Api::Gardener => "machine-controller",
         Api::ClusterApi => "controller-leader-election-capg",
     }

@@ -96,6 +96,7 @@ async fn a_cloud_reply_without_end_is_refused_under_a_memory_cap() {
         let endless = pair.pick(
             toml! { clouds.alibaba.endpoint = (endpoint.as_str()) },
             toml! { clouds.gcp.endpoint = (endpoint.as_str()) },
+            toml! { clouds.aws.endpoint = (endpoint.as_str()) },
         );
         merge(&mut world.config, endless);
         world.start_controller();
@@ -103,7 +104,8 @@ async fn a_cloud_reply_without_end_is_refused_under_a_memory_cap() {
         let (current, maximum) = (Some(CAP), Some(CAP));
         prlimit(pid, Resource::Data, Rlimit { current, maximum }).unwrap();
         let name = world.add_machine("a").await;
-        world.tells(&name, "over 8 MiB").await;
+        let limit = pair.pick("over 8 MiB", "over 8 MiB", "over 32 MiB");
+        world.tells(&name, limit).await;
         assert!(world.failed().await.is_empty());
     })
     .await;

@@ -12,6 +12,7 @@
 
 mod access;
 mod architecture;
+mod aws;
 mod bad_specs;
 mod blind;
 mod brake;

@@ -29,7 +29,10 @@ async fn a_create_that_takes_effect_and_is_answered_with_an_unknown_code_gives_o
         let novel = Fault::RefuseAfterEffect(Refusal::new(400, "Novel", "Who knows."));
         cloud.script(create, 3, novel);
         // A known refusal of the resend says nothing of the first send, here or in a successor.
-        let invalid = Fault::code(400, pair.pick("InvalidParameter", "invalid"));
+        let invalid = Fault::code(
+            400,
+            pair.pick("InvalidParameter", "invalid", "InvalidParameterValue"),
+        );
         cloud.script(create, usize::MAX, invalid);
         let name = world.add_machine("a").await;
         for sends in [5, 8] {

@@ -182,9 +182,9 @@ async fn a_copy_deleted_while_drover_is_down_leaves_the_originals_vm() {
 #[tokio::test(start_paused = true)]
 async fn a_machine_of_another_cloud_is_left_untouched_with_one_log_line() {
     let world = World::start().await;
-    let aws = json!({ "kind": "AWSMachineProviderConfig", "instanceType": "m6i.large" });
+    let other = json!({ "kind": "VSphereMachineProviderSpec", "numCPUs": 2 });
     let name = world
-        .add_edited_machine("aws", |machine| *provider_spec(machine) = aws)
+        .add_edited_machine("vsphere", |machine| *provider_spec(machine) = other)
         .await;
     world.until_logged(&name).await;
     let theirs = json!({ "metadata": { "finalizers": ["machine.machine.openshift.io"] } });

@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use drover::sim::fleet::{Stage, keeps_nodes, merge};
+use drover::sim::fleet::{Cloud, Stage, keeps_nodes, merge};
 use drover::sim::simulator::Fault;
 use toml::Table;
 
@@ -17,10 +17,13 @@ use crate::support::{PAIRS, World, on_each, text};
 async fn a_fleet_and_a_config_of_the_first_release_carry_on() {
     let release = PathBuf::from(std::env::var_os("DROVER_RELEASE").expect("DROVER_RELEASE"));
     let sample = std::fs::read_to_string(release.join("drover.toml")).unwrap();
-    on_each(PAIRS, async |pair| {
+    // That release had no driver for AWS.
+    let pairs = PAIRS.into_iter().filter(|it| it.cloud != Cloud::Aws);
+    on_each(pairs, async |pair| {
         let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let mut config: Table = sample.parse().unwrap();
         merge(&mut config, std::mem::take(&mut world.config));
+        config["clouds"].as_table_mut().unwrap().remove("aws");
         world.config = config;
         world.start_program(&release.join("drover"));
         let settled = world.add_running_machine("settled").await;

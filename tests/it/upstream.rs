@@ -3,7 +3,7 @@
 
 #![cfg(target_os = "linux")]
 
-use drover::sim::clouds::{alibaba, gcp};
+use drover::sim::clouds::{alibaba, aws, gcp};
 use drover::sim::fleet::{CLUSTER, CREDENTIALS, USER_DATA};
 use kube::Client;
 use serde_json::{Value, json};
@@ -281,6 +281,41 @@ async fn gardener_on_gcp() {
     ];
     samples.extend(gardener_machines("GCPMachineClass", "test-gcp"));
     come_and_go("gardener", "gcp", &samples, 5).await;
+}
+
+#[tokio::test]
+#[ignore = "needs DROVER_UPSTREAM"]
+async fn openshift_on_aws() {
+    let changes = [
+        ("clusterID", CLUSTER),
+        ("machineName", "worker"),
+        ("ami-0df3f99538fbef10f", aws::IMAGE),
+        ("aws-cloud-credentials", CREDENTIALS),
+    ];
+    come_and_go(
+        "openshift",
+        "aws",
+        &[sample("openshift/aws-machine", &changes)],
+        1,
+    )
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs DROVER_UPSTREAM"]
+async fn gardener_on_aws() {
+    let ids = [
+        ("ami-123456", aws::IMAGE),
+        ("subnet-acbd1234", aws::SUBNET),
+        ("sg-xyz12345", aws::SECURITY_GROUP),
+    ];
+    let class = |file| changed(sample(file, &ids), CLASS_SECRET);
+    let mut samples = vec![
+        class("gardener/aws-machineclass"),
+        class("gardener-legacy/aws-machineclass"),
+    ];
+    samples.extend(gardener_machines("AWSMachineClass", "test-aws"));
+    come_and_go("gardener", "aws", &samples, 5).await;
 }
 
 #[tokio::test]

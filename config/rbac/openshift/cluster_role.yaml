@@ -16,9 +16,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # The cluster's labels and tags for VMs on GCP.
+  # The cluster's labels and tags for VMs, and its endpoints on AWS.
   - apiGroups: [config.openshift.io]
     resources: [infrastructures]
+    verbs: [list, watch]
+  # The CA bundle of those endpoints, in openshift-config-managed.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kube-cloud-config]
     verbs: [list, watch]
   # Who may read the metrics.
   - apiGroups: [authentication.k8s.io]

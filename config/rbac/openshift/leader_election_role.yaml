@@ -11,6 +11,7 @@ rules:
     resources: [leases]
     resourceNames:
       - cluster-api-provider-alibaba-leader
+      - cluster-api-provider-aws-leader
       - cluster-api-provider-gcp-leader
       - cluster-api-provider-nodelink-leader
       - cluster-api-provider-machineset-leader

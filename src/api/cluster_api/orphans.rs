@@ -63,10 +63,7 @@ impl<const BETA: u8> Cluster<BETA> {
         let secret = infra.credentials();
         let secret = secret.map(|key| found(lister.get::<SecretObject>(&key)));
         Ok(Site {
-            scope: Scope {
-                place,
-                credentials: secret.transpose()?.map(|it| it.secret.clone()),
-            },
+            scope: Scope::new(place, secret.transpose()?.map(|it| it.secret.clone())),
             marks: Shared::new(Infra::marks(name)),
             naming: Infra::CLOUD.semantics().naming,
             namespace: namespace.clone(),

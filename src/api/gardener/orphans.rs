@@ -48,10 +48,10 @@ pub fn site_of(
     let credentials = class.merge_secrets(one, other).credentials;
     let (namespace, named_after) = (class.meta.key.namespace.clone(), second.or(first));
     Ok(Site {
-        scope: Scope {
-            place: place.ok_or(SiteError::Unusable)?,
-            credentials: Some(credentials.or(Err(SiteError::Unusable))?),
-        },
+        scope: Scope::new(
+            place.ok_or(SiteError::Unusable)?,
+            Some(credentials.or(Err(SiteError::Unusable))?),
+        ),
         marks: driven.marks.clone(),
         naming: Naming::InstanceName,
         installation: named_after.map(|it| installation(&namespace, &it.meta)),

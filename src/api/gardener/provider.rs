@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use crate::api::check::Check;
 use crate::model::{
-    Cloud, Fault, Instance, InstanceId, LaunchSpec, Place, Registered, Shared, Tags, Text,
+    AddressKind, Cloud, Fault, Instance, InstanceId, LaunchSpec, Place, Registered, Shared, Tags,
+    Text,
 };
 
 /// A cloud that Gardener's classes describe.
@@ -47,10 +48,40 @@ pub struct Driver {
     /// Gardener's own controller destroys a VM whose ID differs from this by one character.
     pub provider_id: fn(&Place, &Instance) -> Text,
     pub parse_provider_id: fn(&str) -> Option<(Place, InstanceId)>,
-    pub node_name: fn(machine_name: &str, &InstanceId) -> Text,
+    pub node_name: NodeName,
+    /// The launch spec with what the annotations of a Machine's `nodeTemplate` add to it.
+    pub launch_with: Option<fn(&Shared<LaunchSpec>, &Tags) -> Launchable>,
     /// The labels `provider` and `service` of Gardener's series for cloud calls.
     pub metric_labels: [&'static str; 2],
 }
+
+#[derive(Debug)]
+pub enum NodeName {
+    Derived(fn(machine_name: &str, &InstanceId) -> Text),
+    /// The VM's first internal DNS name, which a later VM may get too.
+    InternalDns,
+}
+
+impl NodeName {
+    /// `None` if only a VM that is not in sight, or not yet running, can say.
+    pub fn of(&self, machine_name: &str, id: &InstanceId, vm: Option<&Instance>) -> Option<Text> {
+        match self {
+            Self::Derived(name) => Some(name(machine_name, id)),
+            Self::InternalDns => {
+                let mut addresses = vm?.addresses.iter();
+                Some(
+                    addresses
+                        .find(|it| it.kind == AddressKind::InternalDns)?
+                        .address
+                        .clone(),
+                )
+            }
+        }
+    }
+}
+
+/// A launch spec, or all that is wrong with it.
+pub type Launchable = Result<Shared<LaunchSpec>, Vec<Fault>>;
 
 /// The place and marks are read apart from the launch spec, so a broken class can still delete.
 #[derive(Debug)]
@@ -59,7 +90,7 @@ pub struct Driven {
     pub place: Option<Place>,
     /// The cluster and role tags. Empty unless there are both, as one alone matches strangers.
     pub marks: Shared<Tags>,
-    pub launch: Result<Shared<LaunchSpec>, Vec<Fault>>,
+    pub launch: Launchable,
 }
 
 impl Provider {

@@ -67,7 +67,7 @@ fn additions(manifest: &Value, cluster: &Infrastructure, fallback_id: &str) -> V
         let id = named.or(own).unwrap_or_else(|| Text::from(fallback_id));
         all.extend(
             cloud
-                .defaults(value, &id)
+                .defaults(value, &id, &cluster.platform)
                 .into_iter()
                 .map(|(key, value)| Addition {
                     parent: format!("{root}/spec/providerSpec/value"),

@@ -86,7 +86,15 @@ pub struct ProviderStatus {
     pub instance_state: Text,
     /// The oldest Alibaba controller's name for the state.
     pub instance_status: Text,
+    /// Only one that was allocated for this Machine.
+    pub dedicated_host: Option<DedicatedHost>,
     pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct DedicatedHost {
+    pub id: Text,
 }
 
 /// No schema guards providerStatus, and a field that makes no sense must not hide the Machine.

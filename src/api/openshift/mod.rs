@@ -13,6 +13,7 @@ mod member;
 pub mod orphans;
 pub mod provider;
 mod reconciler;
+pub mod route;
 pub mod validation;
 
 pub use self::provider::Provider;

@@ -8,7 +8,9 @@ use super::OpenshiftReconciler;
 use super::machine::{CLUSTER_LABEL, Machine};
 use super::machine_set::MachineSet;
 use super::provider::{ProviderSpec, provider_of};
+use super::route::route;
 use crate::api::orphans::{Collect, Site, SiteError, found, installation};
+use crate::api::reconciler::Unready;
 use crate::api::{Lister, Related};
 use crate::model::{
     Meta, Metadata, Object, ObjectKey, Place, Resource, Scope, SecretObject, Shared, Tags, Text,
@@ -105,10 +107,17 @@ impl Entry {
         let credentials = self.credentials_secret.as_ref().map(secret).transpose()?;
         let user_data = || secret(self.user_data_secret.as_ref()?).ok();
         let named_after = credentials.clone().or_else(user_data);
+        let cloud = provider_of(self.place.cloud).ok_or(SiteError::Foreign)?;
+        let route =
+            route(cloud, |it| lister.get(it), |it| lister.get(it)).map_err(|it| match it {
+                Unready::Loading => SiteError::Loading,
+                _ => SiteError::Unusable,
+            })?;
         Ok(Site {
             scope: Scope {
                 place: self.place.clone(),
                 credentials: credentials.map(|it| it.secret.clone()),
+                route,
             },
             marks: Shared::new(self.tags.clone()),
             naming: self.place.cloud.semantics().naming,

@@ -18,10 +18,7 @@ use crate::providers::gcp::spec as gcp;
 
 fn site(namespace: &str, installation: &str) -> Arc<Site> {
     Arc::new(Site {
-        scope: Scope {
-            place: alibaba::place("cn-hangzhou").unwrap(),
-            credentials: None,
-        },
+        scope: Scope::new(alibaba::place("cn-hangzhou").unwrap(), None),
         marks: Shared::default(),
         naming: Naming::InstanceName,
         namespace: namespace.into(),
@@ -386,6 +383,7 @@ fn a_vm_with_no_room_for_another_tag_names_its_installation_in_the_uid_tag() {
         (gce(63), false),
     ] {
         let launch = Launch {
+            is_batchable: false,
             owner: vm(1).owner(),
             spec: Shared::new(spec),
             user_data: None,

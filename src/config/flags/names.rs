@@ -161,6 +161,8 @@ pub const OTHERS: &[(&str, Option<Api>)] = &[
     ("webhook-port", CLUSTER_API),
     ("logtostderr", OPENSHIFT),
     ("max-concurrent-reconciles", OPENSHIFT),
+    ("enable-pprof", OPENSHIFT),
+    ("pprof-bind-address", OPENSHIFT),
     ("feature-gates", None),
     ("sync-period", None),
     ("leader-elect-resource-lock", None),
@@ -174,8 +176,9 @@ pub const OTHERS: &[(&str, Option<Api>)] = &[
 pub const NEVER_IGNORED: [&str; 3] = ["context", "master", "dry-run"];
 
 /// They take a value only after `=`.
-pub const SWITCHES: [&str; 5] = [
+pub const SWITCHES: [&str; 6] = [
     "leader-elect",
+    "enable-pprof",
     "webhook-enabled",
     "logtostderr",
     "alsologtostderr",

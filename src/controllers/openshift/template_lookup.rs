@@ -6,6 +6,7 @@ use super::reconcile_loop::{Action, Controller, Failure, Target};
 use super::snapshot::Snapshot;
 use crate::api::Related;
 use crate::api::openshift::machine_set::{MachineSet, SOURCE};
+use crate::api::openshift::route::route;
 use crate::model::{Controllers, ObjectKey, Outcome, Request, Scope, SecretObject, Text};
 
 pub enum TemplateLookup {
@@ -46,15 +47,28 @@ impl Controller for TemplateLookup {
             engine.related.get::<SecretObject>(&key).1
         };
         let name = provider.credentials(|name| matches!(secret(name), Related::Missing));
-        let credentials = match name.map(secret) {
-            None => None,
-            Some(Related::Found(found)) => Some(found.secret.clone()),
-            Some(_) => {
+        let related = &engine.related;
+        let route = route(
+            provider.cloud,
+            |it| related.get(it).1,
+            |it| related.get(it).1,
+        );
+        let (credentials, route) = match (name.map(secret), route) {
+            (None, Ok(route)) => (None, route),
+            (Some(Related::Found(found)), Ok(route)) => (Some(found.secret.clone()), route),
+            _ => {
                 action.requeue_at = Some(at.now + engine.context.policy.timeouts.poll);
                 return action;
             }
         };
-        let (scope, state) = (Scope { place, credentials }, target.state.clone());
+        let (scope, state) = (
+            Scope {
+                place,
+                credentials,
+                route,
+            },
+            target.state.clone(),
+        );
         let answer = engine.clouds.request(scope, request.clone(), &set.meta.key);
         action.work = Some(Box::pin(async move {
             let answer = match answer.await {

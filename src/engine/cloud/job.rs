@@ -17,10 +17,11 @@ use crate::cloud::{Driver, RatePermit};
 use crate::dispatch::JobId;
 use crate::engine::messages::{CloudMessage, Requester};
 use crate::k8s::{Clock, Difference, Gate, GateClosed};
-use crate::model::{Action, Call, Cloud, CloudError, ErrorClass, Time};
+use crate::model::{Action, Call, Cloud, CloudError, ErrorClass, Reply, Time};
 use crate::telemetry::{Metrics, logs};
 
 const PREPAID_FOR: Duration = Duration::from_secs(1);
+const BATCH_RESENDS: usize = 2;
 
 pub struct Job {
     pub id: JobId,
@@ -44,12 +45,35 @@ pub fn not_sent(shut: GateClosed) -> CloudError {
 
 impl Job {
     pub async fn run(self, driver: Arc<dyn Driver>) {
-        let calling = AssertUnwindSafe(driver.call(&self.call, &self));
-        let reply = calling.catch_unwind().await.unwrap_or_else(|_| {
+        let mut reply = self.call(&*driver).await;
+        for _ in 0..self.resends() {
+            if !reply
+                .as_ref()
+                .is_err_and(|it| it.class == ErrorClass::OutcomeUnknown)
+            {
+                break;
+            }
+            // A refusal says nothing of the earlier send.
+            reply = self.call(&*driver).await.or(reply);
+        }
+        self.actor.do_send(CloudMessage::Finished(self.id, reply));
+    }
+
+    async fn call(&self, driver: &dyn Driver) -> Result<Reply, CloudError> {
+        let calling = AssertUnwindSafe(driver.call(&self.call, self));
+        calling.catch_unwind().await.unwrap_or_else(|_| {
             let class = ErrorClass::OutcomeUnknown;
             Err(CloudError::new(class, "DriverPanic", "the driver panicked"))
-        });
-        self.actor.do_send(CloudMessage::Finished(self.id, reply));
+        })
+    }
+
+    /// Only this job knows who is in its batch. Once it ends, they must wait out the lag window.
+    fn resends(&self) -> usize {
+        match &self.call {
+            Call::CreateBatch(..) => BATCH_RESENDS,
+            Call::Create(launch, _) if launch.is_batchable => BATCH_RESENDS,
+            _ => 0,
+        }
     }
 
     fn pass(&self, action: Action) -> Result<(), GateClosed> {

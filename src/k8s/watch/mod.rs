@@ -14,13 +14,14 @@ use std::io;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
-use kube::core::params::{ListParams, WatchParams};
+use kube::core::params::WatchParams;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{debug, info, warn};
 
 use self::position::{Position, Sample};
 use super::api::{PAGE, urls};
+use super::fields::named;
 use super::raw::{Event, EventType, Head, Page, Update, project};
 use super::{Client, KubeError};
 use crate::model::{Backoff, Object, Resource, Text, Time};
@@ -141,7 +142,7 @@ impl<T: Object> Watch<T> {
 
     /// With no `resourceVersion`, so that it shows all that was stored before it began.
     async fn list(&self) -> Result<Position, KubeError> {
-        let (mut objects, mut only) = (0, ListParams::default().limit(PAGE));
+        let (mut objects, mut only) = (0, named(T::ONLY).limit(PAGE));
         loop {
             let body = self.cluster.send_now(self.urls().list(&only)).await?;
             let page: Page<'_> = serde_json::from_str(&body)?;
@@ -158,7 +159,7 @@ impl<T: Object> Watch<T> {
     }
 
     async fn sample(&self, position: Position) -> Result<Sample, Break> {
-        let one = self.urls().list(&ListParams::default().limit(1));
+        let one = self.urls().list(&named(T::ONLY).limit(1));
         let body = self.cluster.send_now(one).await?;
         let page: Page<'_> = serde_json::from_str(&body).map_err(KubeError::from)?;
         let (rest, Page { metadata, items }) = (page.next().is_none().then_some(0), page);
@@ -229,7 +230,8 @@ impl<T: Object> Watch<T> {
 
     async fn watch(&self, position: &mut Position, opens: bool) -> Result<(), Break> {
         let timeout = self.period.as_secs().try_into().unwrap_or_default();
-        let params = WatchParams::default().timeout(timeout);
+        let mut params = WatchParams::default().timeout(timeout);
+        params.field_selector = named(T::ONLY).field_selector;
         let request = self.urls().watch(&params, &position.version.to_string());
         let body = axum::body::Body::new(self.cluster.open(request).await?);
         let overdue = Instant::now() + self.period + MARGIN.min(self.period);

@@ -69,7 +69,7 @@ struct Machine {
     timeouts: Timeouts,
     #[default(Others::NO_NODES)]
     others: Others,
-    #[default(Ok(Scope { place: place("cn-hangzhou").unwrap(), credentials: None }))]
+    #[default(Ok(Scope::new(place("cn-hangzhou").unwrap(), None)))]
     scope: Result<Scope, Blocked>,
     #[default("home")]
     account: &'static str,
@@ -225,6 +225,8 @@ impl Machine {
         };
         self.looks.push(lookup.way);
         self.hear(Ok(Outcome::Seen(Sighting {
+            deleted: Vec::new(),
+            is_crowded: false,
             instances: vms.iter().cloned().map(Arc::new).collect(),
             as_of: self.now,
             account: self.account.into(),

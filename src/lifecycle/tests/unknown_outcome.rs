@@ -4,6 +4,8 @@ use super::*;
 
 fn seen(vms: &[Instance]) -> Answer {
     Ok(Outcome::Seen(Sighting {
+        deleted: Vec::new(),
+        is_crowded: false,
         instances: vms.iter().cloned().map(Arc::new).collect(),
         as_of: START,
         account: "home".into(),

@@ -69,9 +69,12 @@ impl Vm {
     /// A VM that never ran has been deleted, so its create has failed after all.
     fn note_discard(&mut self, id: &InstanceId, subject: &Subject<'_>) {
         let deleted = self.found.iter().find(|each| each.id == *id);
-        let Some(blocked) = deleted.and_then(|vm| boot_failure(vm, subject)) else {
-            return;
-        };
+        if let Some(blocked) = deleted.and_then(|vm| boot_failure(vm, subject)) {
+            self.note_boot_failure(blocked, subject);
+        }
+    }
+
+    fn note_boot_failure(&mut self, blocked: Blocked, subject: &Subject<'_>) {
         Failure::record(&mut self.boot_failure, blocked, subject);
         self.named = None;
         // Otherwise it may be an earlier attempt's, and this attempt's VM still to come.
@@ -80,13 +83,24 @@ impl Vm {
         }
     }
 
-    fn saw(&mut self, lookup: &Lookup, mut sighting: Sighting, subject: &Subject<'_>) {
-        if subject.cloud_is(|it| it.lists_deleted) {
-            let is_deleted = |vm: &Instance| self.done_at(&vm.id, &Change::Delete).is_some();
-            sighting
-                .instances
-                .retain(|vm| vm.power != Power::Failed || !is_deleted(vm));
+    /// The cloud says that this VM has gone, which no stale read could.
+    fn saw_deleted(&mut self, vm: &Instance, subject: &Subject<'_>) {
+        self.found.retain(|each| each.id != vm.id);
+        if self.outstanding.id() == Some(&vm.id) {
+            self.outstanding = Outstanding::None;
         }
+        if self.removing_since.is_some() || subject.provisioned {
+            return;
+        }
+        self.last.take_if(|last| last.id == vm.id);
+        if let Some(blocked) = boot_failure(vm, subject)
+            && self.done_at(&vm.id, &Change::Delete).is_none()
+        {
+            self.note_boot_failure(blocked, subject);
+        }
+    }
+
+    fn saw(&mut self, lookup: &Lookup, mut sighting: Sighting, subject: &Subject<'_>) {
         if Sabotage::NoLook.is_on() {
             (sighting.instances).retain(|vm| vm.uid_tag.is_some() || lookup.ids.contains(&vm.id));
         }
@@ -110,6 +124,9 @@ impl Vm {
             // The cloud is back, so what it refused meanwhile is tried again at once.
             failure.retry_at = failure.retry_at.min(sighting.as_of);
         }
+        for vm in &sighting.deleted {
+            self.saw_deleted(vm, subject);
+        }
         let (as_of, instances) = (sighting.as_of, sighting.instances.into_iter());
         let (ours, others): (Vec<_>, Vec<_>) =
             instances.partition(|it| whose(it) == Ownership::Ours);
@@ -119,6 +136,8 @@ impl Vm {
             let stored = others.iter().find(|each| subject.is_stored(&each.id));
             self.foreign = stored.map(|each| whose(each));
             self.found.retain(|each| !is_in(&others, &each.id));
+        } else {
+            self.is_crowded = sighting.is_crowded;
         }
         self.name_taken = others.iter().any(|each| each.holds_name_of(&subject.owner));
         self.looked = self.looked.max(Some(as_of));

@@ -57,7 +57,7 @@ impl Failure {
 
 /// Why the create failed, if this is a VM that drover made and that never ran.
 pub fn boot_failure(vm: &Instance, subject: &Subject<'_>) -> Option<Blocked> {
-    let never_ran = vm.power == Power::Failed && !subject.provisioned;
+    let never_ran = matches!(vm.power, Power::Failed | Power::Deleted) && !subject.provisioned;
     (never_ran && vm.was_made_for(&subject.owner) && !vm.deletion_protected).then(|| {
         let error = CloudError::new(ErrorClass::Unrecognised, "FailedToStart", &*vm.state);
         Blocked::Create(error)

@@ -15,7 +15,9 @@ mod failure;
 mod goal;
 mod look;
 mod remove;
+mod resend;
 mod run;
+mod setup;
 mod states;
 #[cfg(test)]
 mod tests;
@@ -28,7 +30,7 @@ use self::states::{CurrentAccount, Outstanding, Token};
 use super::ownership::Ownership;
 use super::{History, Subject};
 use crate::model::{
-    Blocked, Change, Instance, InstanceId, Power, Request, Scope, Text, Time, Timeouts,
+    Blocked, Change, Instance, InstanceId, Power, Request, Scope, Text, Time, Timeouts, Verb,
 };
 
 #[derive(Debug, Default)]
@@ -61,6 +63,10 @@ pub struct Vm {
     fresh: bool,
     /// The highest attempt that was stored. A `kubectl replace` strips the annotation.
     pub(super) attempt: u32,
+    /// As in the intent of that attempt.
+    zone: Option<Text>,
+    /// Other Machines were being created at the last look, so the next attempt is batchable.
+    is_crowded: bool,
     token: Token,
     outstanding: Outstanding,
     /// This process has heard a create succeed.
@@ -105,6 +111,7 @@ impl Vm {
     pub fn advance(&mut self, goal: Goal, subject: &Subject<'_>) -> Next {
         if subject.stored_attempt() > self.attempt {
             (self.attempt, self.token) = (subject.stored_attempt(), self.token.next());
+            self.zone = subject.intent.and_then(|it| it.zone.clone());
         }
         // A hold may last for hours, so the removal then begins again, with a new look.
         if matches!(goal, Goal::Hold) && self.presence != Presence::Gone {
@@ -284,6 +291,13 @@ impl Vm {
         let mut done = self.done.iter();
         done.find(|(each, made, _)| each == id && made == change)
             .map(|(.., at)| *at)
+    }
+
+    /// The same for the latest change of a kind.
+    fn last_done(&self, id: &InstanceId, verb: Verb) -> Option<Time> {
+        let mut done = self.done.iter();
+        let last = done.rfind(|(each, made, _)| each == id && made.verb() == verb);
+        last.map(|(.., at)| *at)
     }
 
     /// The stored VM, or while there is none the best of those found.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Next, Presence, Removal, Vm};
 use crate::lifecycle::Subject;
 use crate::model::{
-    Blocked, Change, Instance, InstanceId, LookupKind, Power, Request, Sabotage, Time,
+    Blocked, Change, Group, Instance, InstanceId, LookupKind, Power, Request, Sabotage, Time, Verb,
 };
 
 impl Vm {
@@ -35,7 +35,8 @@ impl Vm {
         if let Some(request) = self.next_leave(subject) {
             return self.commit(request, removal.cleared, subject);
         }
-        self.act_failure = None;
+        let release = self.next_release(subject);
+        self.act_failure.take_if(|_| release.is_none());
         if let Some(disputed @ Blocked::Disputed(_)) = self.estrangement(subject) {
             return self.wait_for(disputed, self.poll(LookupKind::ById, subject));
         }
@@ -53,8 +54,19 @@ impl Vm {
         if !self.is_certain() {
             return self.wait_for(Blocked::LagWindow, self.poll(LookupKind::ByName, subject));
         }
+        if let Some(request) = release {
+            return self.commit(request, removal.cleared, subject);
+        }
         self.presence = Presence::Gone;
         Next::Idle
+    }
+
+    /// A copied manifest may name the original's host.
+    fn next_release(&self, subject: &Subject<'_>) -> Option<Request> {
+        let host = subject.host.clone().filter(|_| self.foreign.is_none())?;
+        let id = subject.stored_id.clone().unwrap_or_default();
+        let is_due = self.last_done(&id, Verb::Release).is_none();
+        is_due.then(|| Request::Update(id, Change::Release(host)))
     }
 
     /// All that was known is looked up again, as nothing is deleted on an old sighting.
@@ -75,7 +87,8 @@ impl Vm {
             other => matches!(other, Blocked::Invalid(_)),
         };
         // Without an intent of ours, only a place that does not exist shows that nothing was made.
-        let ours_and_unsent = subject.intent.is_some() && self.is_untouched(subject);
+        let ours_and_unsent =
+            subject.intent.is_some() && self.is_untouched(subject) && subject.host.is_none();
         let long_unseen = self.attempt == 0
             && !subject.provisioned
             && self.last.is_none()
@@ -140,7 +153,17 @@ impl Vm {
         if self.foreign.is_some() || self.found.iter().any(|each| each.id == *id) {
             return None;
         }
-        self.first_undone(id, None, subject)
+        let leave = |group: &Group| match group {
+            _ if self.done_at(id, &Change::Leave(group.clone())).is_some() => None,
+            Group::TargetPool(pool) if subject.cloud_is(|it| it.pools_list_addresses) => {
+                let (pool, addresses) = (pool.clone(), subject.addresses.clone());
+                Some(Change::Leave(Group::Addresses { pool, addresses }))
+            }
+            _ => Some(Change::Leave(group.clone())),
+        };
+        let mut leaves = subject.groups.iter().filter_map(leave);
+        let change = leaves.find(|change| self.done_at(id, change).is_none())?;
+        Some(Request::Update(id.clone(), change))
     }
 
     pub(super) fn deregister(&mut self, subject: &Subject<'_>) -> Next {

@@ -7,8 +7,8 @@ use super::states::{Outstanding, Token};
 use super::{LaunchArgs, Next, Plan, Presence, Vm};
 use crate::lifecycle::{Intent, Subject};
 use crate::model::{
-    Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Resend, Sabotage, Tags,
-    Time,
+    Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Sabotage, Tags, Time,
+    Verb,
 };
 
 impl Vm {
@@ -58,13 +58,6 @@ impl Vm {
         }
     }
 
-    /// Whether this process has seen the VM in every group that the spec names.
-    pub fn has_joined(&self, instance: &Instance, subject: &Subject<'_>) -> bool {
-        let mut joins = subject.groups.iter().cloned().map(Change::Join);
-        joins.all(|join| self.done_at(&instance.id, &join).is_some())
-            || Sabotage::ReadyBeforeJoin.is_on()
-    }
-
     /// Removes a VM that never ran, to make way for another attempt.
     fn discard(&mut self, instance: &Instance, why: Blocked, subject: &Subject<'_>) -> Next {
         self.presence = Presence::Coming;
@@ -82,9 +75,20 @@ impl Vm {
         // Recording a VM once it runs saves the writes that its passing states would cost.
         let starting = instance.power == Power::Starting
             || (instance.was_made_for(&subject.owner) && instance.power != Power::Running);
+        let (timeouts, fails_late) = (subject.timeouts, subject.cloud_is(|it| it.fails_late));
+        // To record one that may yet fail would cost the Machine, where another attempt would do.
+        let may_fail = fails_late && matches!(instance.power, Power::Starting | Power::Failed);
+        let patience = if may_fail {
+            timeouts.lag_window
+        } else {
+            timeouts.boot
+        };
         // Only a look can end the wait. While none succeeds, the VM may have failed to start.
-        let is_overdue = self.looked >= Some(self.changed + subject.timeouts.boot);
-        let booting = starting && !subject.provisioned && !is_overdue;
+        let is_overdue = self.looked >= Some(self.changed + patience);
+        let is_stuck = self.act_failure.as_ref().is_some_and(|it| it.is_lasting());
+        let awaits_name = self.naming(&instance, subject).is_some() && !is_stuck;
+        let booting =
+            !subject.provisioned && (awaits_name || (starting || may_fail) && !is_overdue);
         let moving = booting || matches!(instance.power, Power::Starting | Power::Stopping);
         self.presence = match booting {
             true => Presence::Coming,
@@ -109,10 +113,12 @@ impl Vm {
         }
     }
 
-    /// Upkeep of a VM that is recorded as the Machine's.
+    /// Upkeep of a VM. Until it is recorded as the Machine's, it only gets its name.
     fn chore(&self, instance: &Instance, repair: Tags, subject: &Subject<'_>) -> Option<Request> {
+        let update = |change| Request::Update(instance.id.clone(), change);
+        let naming = self.naming(instance, subject);
         if !subject.is_stored(&instance.id) {
-            return None;
+            return naming.map(update);
         }
         let timeouts = subject.timeouts;
         // A change shows late, so it is repeated only if a much later look still asks for it.
@@ -127,11 +133,14 @@ impl Vm {
         // Joins come first, as the Machine is not ready without them.
         let mut joins = groups.cloned().map(Change::Join);
         let join = joins.find(|change| is_due(&instance.id, change, timeouts.lookup_cache));
-        let retag = (!repair.is_empty()).then_some(Change::Tag(repair));
+        let named = self.last_done(&instance.id, Verb::Name);
+        let may_lag = named.is_some_and(|at| self.looked <= Some(at + timeouts.refresh_period / 2));
+        let retag = (!repair.is_empty() && !may_lag).then_some(Change::Tag(repair));
         let retag =
             retag.filter(|change| is_due(&instance.id, change, timeouts.refresh_period / 2));
-        if let Some(change) = join.or(retag) {
-            return Some(Request::Update(instance.id.clone(), change));
+        let setup = self.initialization(instance, subject).or(join).or(naming);
+        if let Some(change) = setup.or(retag) {
+            return Some(update(change));
         }
         let backs_off = (self.act_failure.as_ref()).is_some_and(|it| subject.now < it.retry_at);
         let surplus = self.found.iter().find(|each| {
@@ -190,6 +199,9 @@ impl Vm {
         if accounts.is_some_and(|(stored, current)| stored != current) && !self.may_have_created() {
             self.token = Token::Spent;
         }
+        if self.has_left_zone(subject) && self.is_certain() {
+            self.token = Token::Spent;
+        }
         let is_spent = self.token == Token::Spent;
         let attempt = self.attempt.saturating_add(is_spent.into()).max(1);
         let mut failures = self.act_failure.iter().chain(&self.boot_failure);
@@ -211,10 +223,8 @@ impl Vm {
             let blocked = Blocked::NameTaken(subject.owner.name.clone());
             return self.wait_for(blocked, self.poll(LookupKind::ByName, subject));
         }
-        let may_double = matches!(self.outstanding, Outstanding::Inherited(_))
-            || subject.cloud_is(|it| it.resend == Resend::Nothing);
         let launch_args = match plan.launch_args {
-            Ok(_) if may_double && !self.is_certain() => Err(Blocked::LagWindow),
+            Ok(_) if self.may_double(subject) && !self.is_certain() => Err(Blocked::LagWindow),
             Ok(_) if subject.hold.creates => Err(Holds::CREATES),
             launch_args => launch_args,
         };
@@ -231,7 +241,8 @@ impl Vm {
             Ok(launch_args) => launch_args,
         };
         let account = self.current.account().cloned();
-        let is_current = |it: &&Intent| it.attempt == attempt && it.account == account;
+        let is_current =
+            |it: &&Intent| it.attempt == attempt && it.account == account && it.zone == self.zone;
         let unstored = Sabotage::UnstoredIntent.is_on().then(|| Intent {
             uid: subject.owner.uid.clone(),
             attempt,
@@ -247,6 +258,7 @@ impl Vm {
                     spec,
                     user_data,
                     token: intent.token(),
+                    is_batchable: self.is_batchable(subject),
                 })))
             }
         }

@@ -95,10 +95,7 @@ impl Story {
             location: "r".into(),
             project: self.project.into(),
         };
-        let scope = Ok(Scope {
-            place,
-            credentials: None,
-        });
+        let scope = Ok(Scope::new(place, None));
         let subject = Subject {
             stored_id: self.stored_id.clone(),
             provisioned: self.stored_id.is_some(),
@@ -140,6 +137,7 @@ impl Story {
             Next::Store(attempt) => {
                 let account = self.vm.account().cloned();
                 self.intent = Some(Intent {
+                    zone: self.with_subject(|vm, subject| vm.zone_of(attempt, subject)),
                     uid: "uid".into(),
                     attempt,
                     place: None,
@@ -207,6 +205,8 @@ impl Story {
                     .map(Arc::new)
                     .collect();
                 Ok(Outcome::Seen(Sighting {
+                    deleted: Vec::new(),
+                    is_crowded: false,
                     instances,
                     as_of: self.now,
                     account: self.account.into(),
@@ -570,6 +570,7 @@ fn a_stripped_intent_is_stored_again_as_it_was() {
     let mut story = Story::new(History::Attempted);
     let account = Some("home".into());
     story.intent = Some(Intent {
+        zone: None,
         uid: "uid".into(),
         attempt: 2,
         place: None,
@@ -679,6 +680,8 @@ impl Story {
         let account = self.account.into();
         self.answer(|as_of| {
             Ok(Outcome::Seen(Sighting {
+                deleted: Vec::new(),
+                is_crowded: false,
                 instances,
                 as_of,
                 account,

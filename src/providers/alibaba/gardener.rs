@@ -10,7 +10,7 @@ use super::spec::{
     self, Billing, CLOUD, Disk, HostName, MAX_DATA_DISKS, MAX_TAGS, Network, Reference, Spec,
 };
 use crate::api::check::Check;
-use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};
+use crate::api::gardener::provider::{Driven, Driver, Marking, NodeName, Provider, Rules, Support};
 use crate::model::{LaunchSpec, Shared, Tags, Text};
 
 pub const PROVIDER: Provider = Provider {
@@ -34,7 +34,10 @@ const DRIVER: Driver = Driver {
         spec::locate(bare.split_once('.')?)
     },
     // The default host name, in lower case.
-    node_name: |_, id| format!("{}z", id.replacen('-', "z", 1).to_lowercase()).into(),
+    node_name: NodeName::Derived(|_, id| {
+        format!("{}z", id.replacen('-', "z", 1).to_lowercase()).into()
+    }),
+    launch_with: None,
     metric_labels: ["alicloud", "ecs"],
 };
 

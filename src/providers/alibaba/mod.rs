@@ -2,7 +2,6 @@
 
 pub mod driver;
 mod gardener;
-mod notice;
 mod openshift;
 mod semantics;
 pub mod spec;
@@ -17,7 +16,7 @@ pub(super) const ENTRY: Entry = Entry {
     driver: Some(&Alibaba),
     openshift: Some(&openshift::Alibaba),
     gardener: Some(&gardener::PROVIDER),
-    notice: Some(&notice::TerminationTime),
+    notice: Some(&driver::METADATA),
 };
 
 pub struct Alibaba;

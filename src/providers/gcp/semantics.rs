@@ -8,8 +8,7 @@ pub const CLOUD: Cloud = Cloud(&CloudInfo {
     semantics: Semantics {
         naming: Naming::InstanceName,
         resend: Resend::Name,
-        lists_deleted: false,
-        leaves_parts: false,
+        ..Semantics::PLAIN
     },
 });
 

@@ -1,6 +1,7 @@
 //! One folder for each simulated cloud, and the registry. Nothing else in `sim/` names a cloud.
 
 pub mod alibaba;
+pub mod aws;
 pub mod gcp;
 
 use std::fmt;
@@ -35,6 +36,7 @@ macro_rules! registry {
 registry! {
     Alibaba => alibaba::DESCRIPTOR,
     Gcp => gcp::DESCRIPTOR,
+    Aws => aws::DESCRIPTOR,
 }
 
 impl fmt::Display for Cloud {

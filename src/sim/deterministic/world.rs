@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::event::Event;
 use super::history::{History, seconds};
 use super::network::{LONGEST_HANG, Network};
-use super::objects::{GUARDED, holder, kind};
+use super::objects::{GUARDED, holder, kind, name, word};
 use super::replicas::{self, Replicas};
 use super::stand_ins::{Kubelets, Owners, Pass};
 use super::timeline::Timeline;
@@ -19,7 +19,7 @@ use crate::api::gardener::deployment::Deployment;
 use crate::sim::Result;
 use crate::sim::apiserver::{ApiServer, Change, Kinds};
 use crate::sim::fleet::{Api, CLUSTER, Scenario};
-use crate::sim::simulator::{Settings, Timing};
+use crate::sim::simulator::{Settings, Timing, Vm, VmChange};
 
 const NAMESPACE: &str = "fleet";
 /// How long the stand-ins take to notice a change.
@@ -118,9 +118,20 @@ impl World {
     }
 }
 
+/// Of Machines, by UID.
+type Names = parking_lot::Mutex<std::collections::BTreeMap<String, String>>;
+
 fn listen(network: &Network) {
-    let timeline = network.timeline.clone();
+    let (timeline, names) = (network.timeline.clone(), Arc::<Names>::default());
+    let (noted, machine_kind) = (names.clone(), network.scenario.machine_type().1);
     network.server.on_change(move |change| {
+        if let (None, Some(new)) = (&change.old, &change.new)
+            && kind(new) == machine_kind
+        {
+            noted
+                .lock()
+                .insert(word(new, &["metadata", "uid"]).into(), name(new).into());
+        }
         let is_renewal = matches!(change, Change { old: Some(old), new: Some(new), .. }
             if kind(new) == "Lease" && holder(old) == holder(new));
         if !is_renewal {
@@ -128,7 +139,26 @@ fn listen(network: &Network) {
         }
     });
     let (cloud, timeline) = (network.scenario.cloud(), network.timeline.clone());
-    cloud.on_change(move |change| timeline.tell(Event::Vm(change.clone())));
+    let owner = network.scenario.descriptor.unnamed_owner;
+    cloud.on_change(move |change| {
+        // Events name a VM after the Machine that it is for, also before the cloud does.
+        let named = |vm: &Arc<Vm>| match owner(vm).and_then(|uid| names.lock().get(&uid).cloned()) {
+            Some(name) => Arc::new(Vm {
+                name,
+                ..Vm::clone(vm)
+            }),
+            None => vm.clone(),
+        };
+        let (old, new) = (
+            change.old.as_ref().map(named),
+            change.new.as_ref().map(named),
+        );
+        timeline.tell(Event::Vm(VmChange {
+            old,
+            new,
+            ..*change
+        }));
+    });
     let timeline = network.timeline.clone();
     cloud.on_answer(move |action, outcome| {
         timeline.note(|| Some(format!("cloud: {action} {outcome:?}")))

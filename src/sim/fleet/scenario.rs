@@ -6,6 +6,7 @@ use toml::{Table, toml};
 
 use crate::api::Api;
 use crate::sim::Result;
+use crate::sim::clouds::Cloud;
 use crate::sim::objects::{Objects, create_all, text};
 use crate::sim::simulator::{Core, Descriptor, Simulator};
 
@@ -155,7 +156,9 @@ impl Scenario {
             token_endpoint = endpoint
             metadata_endpoint = endpoint
         };
-        let clouds = Table::from_iter([(self.descriptor.cloud.name().into(), endpoints.into())]);
+        // A Machine that names another cloud must not reach the real one.
+        let each = Cloud::ALL.map(|cloud| (cloud.to_string(), endpoints.clone().into()));
+        let clouds = Table::from_iter(each);
         toml! { api = api namespace = namespace clouds = clouds }
     }
 }

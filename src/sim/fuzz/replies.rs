@@ -16,7 +16,7 @@ use crate::model::{
     Action, Call, Change, CloudError, ErrorClass, Group, Launch, Object, ObjectKey, Owner, Reply,
     Scope, Secret, Sensitive, Shared,
 };
-use crate::sim::clouds::gcp;
+use crate::sim::clouds::{aws, gcp};
 use crate::sim::fleet::{Api, Cloud, Scenario};
 use crate::sim::objects::text;
 use crate::sim::simulator::{Handler, Request, Response, Server};
@@ -100,10 +100,10 @@ impl Bench {
             key: ObjectKey::new("ns", "keys"),
             data: [(key.into(), Sensitive::new(file))].into(),
         };
-        let scope = Scope {
-            place: self.machine.whereabouts().0.unwrap(),
-            credentials: Some(Shared::new(secret)),
-        };
+        let scope = Scope::new(
+            self.machine.whereabouts().0.unwrap(),
+            Some(Shared::new(secret)),
+        );
         let endpoint = self.server.endpoint().parse().ok();
         let context = DriverContext {
             http: self.http.clone(),
@@ -144,6 +144,7 @@ impl Bench {
             panic!("not resolved");
         };
         let launch = Launch {
+            is_batchable: false,
             owner: owner.clone(),
             spec,
             user_data: None,
@@ -159,7 +160,7 @@ impl Bench {
         let mut calls = vec![
             Call::List(None),
             Call::Find(vec![id.clone(), "other".into()]),
-            Call::Search(owner),
+            Call::Search(vec![owner]),
             Call::Identify,
             Call::Measure(provider.instance_type.clone()),
             resolve,
@@ -179,6 +180,10 @@ impl Bench {
                 backend_service: None,
             })));
         }
+        if self.scenario.simulator.downcast::<aws::Ec2>().is_some() {
+            let pool = Group::TargetPool(aws::NETWORK_BALANCER.into());
+            calls.extend([Change::Join(pool.clone()), Change::Leave(pool)].map(change));
+        }
         (driver, calls)
     }
 
@@ -187,8 +192,20 @@ impl Bench {
     }
 }
 
+/// Drops an element, or damages the text of one, or the whole.
+fn damage_xml(xml: &str, rng: &mut Rng) -> String {
+    let mut parts = Vec::from_iter(xml.split_inclusive('>').map(String::from));
+    let at = rng.usize(1..parts.len());
+    match (parts[at].split_once("</"), rng.u8(..4)) {
+        (_, 0) | (None, _) => return damage_text(xml, rng),
+        (Some(_), 1) => drop(parts.drain(at - 1..=at)),
+        (Some((text, end)), _) => parts[at] = format!("{}</{end}", damage_text(text, rng)),
+    }
+    parts.concat()
+}
+
 /// Runs `case` with a bench, its driver and its calls.
-fn on_either_cloud(case: impl AsyncFn(&Bench, &dyn Driver, &[Call], &mut Rng)) {
+fn on_any_cloud(case: impl AsyncFn(&Bench, &dyn Driver, &[Call], &mut Rng)) {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -208,10 +225,12 @@ fn on_either_cloud(case: impl AsyncFn(&Bench, &dyn Driver, &[Call], &mut Rng)) {
 
 #[test]
 fn any_reply_ends_the_call_with_an_answer_or_a_short_error() {
-    on_either_cloud(async |bench, driver, calls, rng| {
+    on_any_cloud(async |bench, driver, calls, rng| {
         let mut chance = rng.fork();
         bench.meddle(move |body| {
-            let mut reply: Value = serde_json::from_str(&body).unwrap();
+            let Ok(mut reply) = serde_json::from_str::<Value>(&body) else {
+                return damage_xml(&body, &mut chance);
+            };
             let keys = ["Code", "Message", "NextToken", "nextPageToken", "error"].map(String::from);
             (0..chance.u8(..6)).for_each(|_| damage(&mut reply, &keys, &mut chance));
             match chance.u8(..8) {
@@ -230,7 +249,7 @@ fn any_reply_ends_the_call_with_an_answer_or_a_short_error() {
 
 #[test]
 fn a_body_that_is_cut_short_or_is_not_the_clouds_is_an_error_that_proves_nothing() {
-    on_either_cloud(async |bench, driver, calls, rng| {
+    on_any_cloud(async |bench, driver, calls, rng| {
         let (share, kind) = (rng.f64(), rng.u8(..4));
         bench.meddle(move |mut body| match kind {
             0 => "<!DOCTYPE html><title>Sign in</title>".into(),
@@ -254,14 +273,18 @@ async fn no_call_follows_page_tokens_for_ever() {
         let (driver, calls) = bench.calls().await;
         let mut serial = 0..;
         bench.meddle(move |body| {
-            let mut reply: Value = serde_json::from_str(&body).unwrap();
             let token = serial.next().unwrap().to_string();
             match cloud {
-                Cloud::Alibaba => json!({"Instances": {"Instance": []}, "NextToken": token}),
-                Cloud::Gcp if reply.get("name").is_some() => reply.take(),
-                Cloud::Gcp => json!({"nextPageToken": token}),
+                Cloud::Alibaba => {
+                    json!({"Instances": {"Instance": []}, "NextToken": token}).to_string()
+                }
+                Cloud::Gcp if body.parse::<Value>().unwrap().get("name").is_some() => body,
+                Cloud::Gcp => json!({"nextPageToken": token}).to_string(),
+                Cloud::Aws => body.replace(
+                    "<requestId>",
+                    &format!("<nextToken>{token}</nextToken><requestId>"),
+                ),
             }
-            .to_string()
         });
         let mut endless = 0;
         for call in &calls {

@@ -15,7 +15,10 @@ use crate::model::{Fault, LaunchSpec, Object, Shared};
 use crate::sim::fleet::{Api, Scenario, gardener, pairs};
 
 /// The parsers' own source names their fields and keywords, and they read them in any letter case.
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 9] = [
+    include_str!("../../providers/aws/openshift/config.rs"),
+    include_str!("../../providers/aws/gardener/config.rs"),
+    include_str!("../../providers/aws/spec.rs"),
     include_str!("../../providers/alibaba/openshift/config.rs"),
     include_str!("../../providers/gcp/openshift/config.rs"),
     include_str!("../../providers/alibaba/gardener.rs"),
@@ -192,6 +195,7 @@ fn a_provider_id_gives_nothing_or_parts_that_are_safe_in_a_url() {
         "alicloud://cn-hangzhou.i-abc123",
         "alibabacloud:///rg-1/cn-hangzhou/cn-hangzhou-a/i-abc123",
         "cn-hangzhou.i-abc123",
+        "aws:///us-west-2-lax-1a/i-abc123",
         "gce://project-1/us-central1-a/worker-0",
         "gce:///example.com:project-1/us-central1-a/worker-0",
     ];

@@ -80,7 +80,8 @@ impl ControllerProcess {
     }
 }
 
-/// The cap on Kubernetes requests in flight stays: it spares the API server and costs no speed.
+/// The cap on Kubernetes requests in flight stays: it spares the API server and costs no speed. So
+/// do the default limits of single actions, as the simulated cloud enforces those.
 fn no_limits(cloud: &str) -> Table {
     let mut config = toml! { [kubernetes.rate_limit] per_second = 1_000_000 burst = 1_000_000 };
     let limits =

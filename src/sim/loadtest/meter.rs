@@ -14,7 +14,7 @@ use super::tracker::History;
 use super::{Stage, bottleneck, disrupt, usage};
 use crate::api::cluster_api::{Infra, Provider};
 use crate::sim::progress::Progress;
-use crate::sim::simulator::{Count, VmState};
+use crate::sim::simulator::{Count, Limit, VmState};
 use crate::sim::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -162,7 +162,16 @@ impl Meter {
             writes.values().sum::<usize>(),
         );
         let throttled_calls = throttled(&after) - throttled(before);
-        let served = cloud_calls.saturating_sub(throttled_calls) as f64;
+        let used = |limit: &Limit| {
+            let served = after.served(limit) - before.served(limit);
+            served as f64 / (limit.burst + limit.per_second * seconds)
+        };
+        let quotas = harness.scenario.cloud().quotas();
+        let limits = plan.settings.limits.iter().chain(&quotas);
+        let allowance_used = limits
+            .filter(|it| !it.counts_vms)
+            .map(used)
+            .reduce(f64::max);
         let spent =
             |cpu: fn(&Counters) -> Option<f64>| Some(cpu(&after)? - cpu(before).unwrap_or(0.0));
         // A process that was killed took its counters with it.
@@ -183,11 +192,7 @@ impl Meter {
             cloud_calls_per_machine: per_machine(cloud_calls as f64),
             cloud_calls_by_action: calls,
             throttled_calls,
-            allowance_used: plan
-                .settings
-                .limits
-                .first()
-                .map(|limit| served / (limit.burst + limit.per_second * seconds)),
+            allowance_used,
             api_writes,
             api_writes_per_machine: per_machine(api_writes as f64),
             api_writes_by_request: writes,
@@ -270,6 +275,13 @@ impl Counters {
             failed: harness.tracker.totals().failed,
             writes: controller_writes(harness).await?,
         })
+    }
+
+    /// The calls that `limit` has let through.
+    fn served(&self, limit: &Limit) -> usize {
+        let covers = |action: &String| limit.action.as_ref().is_none_or(|it| it == action);
+        let covered = self.calls.iter().filter(|(action, _)| covers(action));
+        covered.map(|(_, it)| it.calls - it.throttled).sum()
     }
 
     /// A Machine is checked at its first read, and what that leads to must still count.

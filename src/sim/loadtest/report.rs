@@ -44,7 +44,7 @@ pub struct StageReport {
     pub cloud_calls_per_machine: f64,
     pub cloud_calls_by_action: BTreeMap<String, usize>,
     pub throttled_calls: usize,
-    /// Calls served, as a share of what the cloud's limit allowed.
+    /// Calls served, as a share of what the cloud's tightest limit allowed.
     pub allowance_used: Option<f64>,
     pub api_writes: usize,
     pub api_writes_per_machine: f64,

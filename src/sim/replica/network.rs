@@ -77,6 +77,13 @@ impl Network for Cloud {
         let reply = reply.map_err(|_| lost(true, "operation timed out"))?;
         (reply.ok().flatten()).ok_or_else(|| lost(true, "connection closed"))
     }
+
+    fn trusting(
+        self: Arc<Self>,
+        _: Vec<reqwest::Certificate>,
+    ) -> reqwest::Result<Arc<dyn Network>> {
+        Ok(self)
+    }
 }
 
 /// With the host in a header, as HTTP/1.1 has it.

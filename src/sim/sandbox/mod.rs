@@ -162,10 +162,11 @@ impl Sandbox {
         ]);
         lines.push(format!("tail {}", quoted(&self.controller.log_path())));
         lines.push(format!("curl {}", self.controller.metrics_url()));
-        // Only a Gardener Machine may have another name than its Node.
+        // A Machine may have another name than its Node.
         let machine = match self.scenario.api {
             Api::Gardener => "-l node=$NODE",
-            Api::Openshift | Api::ClusterApi => "$NODE",
+            Api::Openshift => "$(kubectl get machines -o wide | grep -w $NODE | cut -d' ' -f1)",
+            Api::ClusterApi => "$NODE",
         };
         let lines = lines.join("\n  ");
         Ok(format!(

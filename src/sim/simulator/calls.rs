@@ -47,6 +47,8 @@ pub struct Call {
     pub key: String,
     /// In the cloud's own shape.
     pub parameters: Arc<Value>,
+    /// How many VMs it is about, where a limit counts them.
+    pub vms: usize,
     pub at: Instant,
     pub outcome: Outcome,
 }
@@ -59,6 +61,7 @@ impl Call {
             region: region.into(),
             key: String::new(),
             parameters,
+            vms: 0,
             at: Instant::now(),
             outcome: Outcome::InFlight,
         }

@@ -51,6 +51,7 @@ struct State {
     settings: Settings,
     dialect: Dialect,
     store: Store,
+    quotas: Vec<Limit>,
     limiter: Limiter,
     permissions: Permissions,
     script: Script,
@@ -68,6 +69,7 @@ impl Core {
             store: Store::new(settings.timing),
             settings,
             dialect,
+            quotas: Vec::new(),
             limiter: Limiter::default(),
             permissions: Permissions::default(),
             script: Script::default(),
@@ -80,6 +82,16 @@ impl Core {
         Self(state)
     }
 
+    /// Adds the limits that the cloud documents for every account.
+    pub fn with_quotas(self, quotas: Vec<Limit>) -> Self {
+        self.0.lock().quotas = quotas;
+        self
+    }
+
+    pub fn quotas(&self) -> Vec<Limit> {
+        self.0.lock().quotas.clone()
+    }
+
     /// Serves one call: `work` is its effect, and is skipped if the call is refused first. `None`
     /// means that the connection must be closed with no reply.
     pub async fn call<T>(
@@ -87,12 +99,14 @@ impl Core {
         call: Call,
         mut work: impl FnMut(&mut Store) -> Result<T, Refusal>,
     ) -> Option<Result<T, Refusal>> {
-        let (ticket, fault, one_way) = {
+        let (ticket, fault, one_way, charged) = {
             let state = &mut *self.0.lock();
-            let fault = state.fault_for(&call);
+            let refusal = state.throttle(&call);
+            let charged = (refusal.is_none() && call.vms > 0).then(|| call.clone());
+            let fault = refusal.or_else(|| state.fault_for(&call));
             state.record.faults_met += u64::from(fault.is_some());
             let ticket = state.record.open(call, !state.settings.counts_only);
-            (ticket, fault, state.settings.latency / 2)
+            (ticket, fault, state.settings.latency / 2, charged)
         };
         pause(one_way).await;
         let mut work = || self.0.lock().visit(true, &mut work);
@@ -100,6 +114,15 @@ impl Core {
             None => Some(work()),
             Some(fault) => fault.around(work).await,
         };
+        if let (Some(call), Some(Err(_))) = (charged, &answer) {
+            let State {
+                limiter,
+                quotas,
+                settings,
+                ..
+            } = &mut *self.0.lock();
+            limiter.refund([quotas, &settings.limits], &call);
+        }
         self.0.lock().record.close(ticket, Outcome::of(&answer));
         pause(one_way).await;
         answer
@@ -264,13 +287,18 @@ impl State {
         result
     }
 
+    fn throttle(&mut self, call: &Call) -> Option<Fault> {
+        let wait = self
+            .limiter
+            .admit([&self.quotas, &self.settings.limits], call)
+            .err()?;
+        Some(Fault::Refuse(Refusal {
+            retry_after: self.settings.retry_hint.then_some(wait),
+            ..self.dialect.throttled.clone()
+        }))
+    }
+
     fn fault_for(&mut self, call: &Call) -> Option<Fault> {
-        if let Err(wait) = self.limiter.admit(&self.settings.limits, call) {
-            return Some(Fault::Refuse(Refusal {
-                retry_after: self.settings.retry_hint.then_some(wait),
-                ..self.dialect.throttled.clone()
-            }));
-        }
         let scripted = self.script.take(call);
         let (rates, longest_hang) = (self.settings.fault_rates, self.settings.longest_hang);
         scripted.or_else(|| rates.draw(&self.dialect, longest_hang))

@@ -30,6 +30,8 @@ pub struct Descriptor {
     /// Where the samples put a VM, and another location that has the same networks.
     pub locations: [&'static str; 2],
     pub spot: Spot,
+    /// The UID of the Machine that a VM with no name yet says it is for.
+    pub unnamed_owner: fn(&Vm) -> Option<String>,
     pub openshift: OpenshiftSamples,
     pub gardener: GardenerSamples,
 }

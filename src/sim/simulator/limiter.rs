@@ -16,6 +16,8 @@ pub struct Limit {
     pub action: Option<String>,
     /// For every account if unset.
     pub account: Option<String>,
+    /// A call takes a token for each VM that it is about, and not just one.
+    pub counts_vms: bool,
 }
 
 impl Limit {
@@ -26,6 +28,15 @@ impl Limit {
             burst: per_second.max(1.0),
             action: None,
             account: None,
+            counts_vms: false,
+        }
+    }
+
+    fn price(&self, call: &Call) -> f64 {
+        if self.counts_vms {
+            call.vms as f64
+        } else {
+            1.0
         }
     }
 
@@ -50,24 +61,26 @@ struct Bucket {
 
 impl Limiter {
     /// The error is the time until a token is due.
-    pub fn admit(&mut self, limits: &[Limit], call: &Call) -> Result<(), Duration> {
-        let covering = || {
-            limits
-                .iter()
-                .enumerate()
-                .filter(|(_, limit)| limit.covers(call))
-        };
+    pub fn admit(&mut self, limits: [&[Limit]; 2], call: &Call) -> Result<(), Duration> {
+        let covering = || covering(limits, call);
         for (position, limit) in covering() {
-            let missing = 1.0 - self.bucket(position, limit, call).tokens;
+            let missing = limit.price(call) - self.bucket(position, limit, call).tokens;
             if missing > 0.0 {
                 let wait = Duration::try_from_secs_f64(missing / limit.per_second);
                 return Err(wait.unwrap_or(Duration::from_secs(1)));
             }
         }
         for (position, limit) in covering() {
-            self.bucket(position, limit, call).tokens -= 1.0;
+            self.bucket(position, limit, call).tokens -= limit.price(call);
         }
         Ok(())
+    }
+
+    /// The VMs of a call that was admitted and then refused do not count.
+    pub fn refund(&mut self, limits: [&[Limit]; 2], call: &Call) {
+        for (position, limit) in covering(limits, call).filter(|(_, it)| it.counts_vms) {
+            self.bucket(position, limit, call).tokens += limit.price(call);
+        }
     }
 
     fn bucket(&mut self, position: usize, limit: &Limit, call: &Call) -> &mut Bucket {
@@ -85,4 +98,12 @@ impl Limiter {
         bucket.filled = bucket.filled.max(call.at);
         bucket
     }
+}
+
+fn covering<'a>(
+    limits: [&'a [Limit]; 2],
+    call: &'a Call,
+) -> impl Iterator<Item = (usize, &'a Limit)> {
+    let all = limits.into_iter().flatten().enumerate();
+    all.filter(|(_, limit)| limit.covers(call))
 }

@@ -9,6 +9,7 @@ use super::account::Account;
 use super::check::{Check, Verdict};
 use crate::api::Target;
 use crate::api::gardener::class::ClassKind;
+use crate::api::openshift::route::CloudConfig;
 use crate::api::permissions::{Job, Permission, RbacScope, needed};
 use crate::config::Api;
 use crate::k8s::{KubeError, Lane};
@@ -25,6 +26,7 @@ pub async fn check(
     leases_in: Option<&Text>,
     leases: &[&str],
     referred: &BTreeSet<Text>,
+    reads_ca_bundle: bool,
 ) -> Vec<Check> {
     let (config, target) = (&session.config, &session.policy.gardener.target);
     let mut jobs = match (session.choice.api(), session.sees_nodes) {
@@ -39,6 +41,7 @@ pub async fn check(
     jobs.extend((exposed.is_some() && !config.insecure_metrics).then_some(Job::Diagnostics));
     let always = needed(&jobs);
     jobs.extend(leases_in.map(|_| Job::Standby));
+    jobs.extend(reads_ca_bundle.then_some(Job::CloudTrust));
     // The roles of a Go controller's account lack these, and in its place drover does without.
     jobs.extend(match session.choice.api() {
         _ if session.settings.is_in_place() => None,
@@ -68,6 +71,7 @@ pub async fn check(
         RbacScope::Watched | RbacScope::Referred => vec![watched.unwrap_or_default()],
         RbacScope::Leases => Vec::from_iter(leases_in.map(Text::as_str)),
         RbacScope::KubeSystem => vec!["kube-system"],
+        RbacScope::CloudConfig => vec![CloudConfig::NAMESPACE],
         RbacScope::Cluster => vec![""],
     };
     let each = |it: &Permission| std::iter::repeat(*it).zip(namespaces(it));
@@ -107,6 +111,10 @@ pub async fn check(
                 "grant that, or a restart forgets the brake's state",
             ),
             true => (Verdict::Failed, "grant that"),
+            false if resource.scope == RbacScope::CloudConfig => (
+                Verdict::Warning,
+                "grant that, or the cloud's CA bundle is not used",
+            ),
             false if resource.resource == "leases" => {
                 (Verdict::Warning, "grant that, or a standby must poll")
             }

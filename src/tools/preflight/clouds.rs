@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 
 use super::check::{Check, Verdict};
 use crate::api::inspect::{Identity, Sample, Unread};
+use crate::api::openshift::route::CloudConfig;
 use crate::cloud::NO_DRY_RUN;
 use crate::lifecycle::LaunchArgs;
+use crate::model::Object as _;
 use crate::model::{Cloud, Launch, Lookup, LookupKind, Outcome, Request, Text, Wait};
 use crate::tools::session::Session;
 use crate::tools::snapshot::{Identified, Kinds, Machine, Snapshot, Trial};
@@ -20,6 +22,7 @@ pub struct Checked {
     pub checks: Vec<Check>,
     /// Where Secrets are read.
     pub namespaces: BTreeSet<Text>,
+    pub reads_ca_bundle: bool,
     /// The clouds that Machines and templates name, if that is known of them all.
     pub used: Option<HashSet<Cloud>>,
 }
@@ -81,6 +84,9 @@ pub async fn check(session: &Session) -> Checked {
     Checked {
         checks,
         namespaces: snapshot.cache.namespaces_of_secrets(),
+        reads_ca_bundle: snapshot
+            .cache
+            .has_read(CloudConfig::RESOURCE, CloudConfig::NAME),
         used,
     }
 }
@@ -198,6 +204,7 @@ async fn dry_run(
         spec: launch_args.spec,
         user_data: launch_args.user_data,
         token: uuid::Uuid::new_v4(),
+        is_batchable: false,
     };
     match session.ask(scope, Request::Create(Arc::new(launch))).await {
         Ok(_) => Verdict::Ok.on("template", origin, "a dry run of its create passed"),

@@ -66,6 +66,7 @@ async fn check_all(
         leases_in.as_ref(),
         &names,
         &found.namespaces,
+        found.reads_ca_bundle,
     )
     .await;
     let (hold, mut has_rival) = (session.policy.hold, false);

@@ -61,6 +61,7 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
         Job::of_openshift(Default::default()),
         vec![
             Job::TerminationNotice,
+            Job::CloudTrust,
             Job::LeaderElection,
             Job::Standby,
             Job::Diagnostics,
@@ -104,7 +105,8 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
                     namespace.as_str().unwrap().into()
                 }
                 RbacScope::KubeSystem => "kube-system".into(),
-                RbacScope::Cluster => String::new(),
+                // By name, as an overlay puts all its roles in one namespace.
+                RbacScope::CloudConfig | RbacScope::Cluster => String::new(),
             };
             let resource = format!("{}/{}", need.resource, need.subresource);
             let resource = resource.trim_end_matches('/');

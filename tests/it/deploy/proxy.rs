@@ -14,6 +14,7 @@ async fn cloud_calls_go_through_the_proxy_once_its_ca_is_trusted() {
         let behind_it = pair.pick(
             toml! { clouds.alibaba.endpoint = "https://cloud.invalid" },
             toml! { clouds.gcp.endpoint = "https://cloud.invalid" },
+            toml! { clouds.aws.endpoint = "https://cloud.invalid" },
         );
         merge(&mut world.config, behind_it);
         world.set_variable("HTTPS_PROXY", proxy.server.endpoint());

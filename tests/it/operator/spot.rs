@@ -1,5 +1,6 @@
-//! From ECS's notice to a drain, by the controller and by the handler.
+//! From a cloud's notice to a drain, by the controller and by the handler.
 
+use drover::sim::fleet::{Cloud, Stage};
 use toml::toml;
 
 use super::*;
@@ -131,4 +132,37 @@ async fn the_handler_outlasts_all_but_an_unusable_kubeconfig() {
     );
     assert_eq!(blind.exited().await.code(), Some(1));
     assert!(blind.log().contains("cannot use the kubeconfig /missing"));
+}
+
+#[tokio::test]
+async fn the_handler_reads_the_notice_of_ec2() {
+    let world = World::start_with(
+        Setup {
+            cloud: Cloud::Aws,
+            ..Setup::default()
+        }
+        .real(),
+    )
+    .await;
+    let name = world
+        .add_machine_with("a", &json!({"spotMarketOptions": {}}))
+        .await;
+    world.reaches(&name, Stage::Running).await;
+    world.kill_controller();
+    let (kubelet, vm) = (
+        Account::grant(&world, "kubelet", &[], OF_KUBELET).await,
+        world.vm(&name),
+    );
+    let metadata = world.ec2().metadata_server(&vm.id).unwrap();
+    for (has_notice, status) in [(false, ""), (true, "True")] {
+        world.cloud().edit(&vm.id, |vm| vm.interrupted = has_notice);
+        let mut handler = kubelet
+            .handler(&world, &vm.host_name, &metadata.endpoint(), 3600)
+            .await;
+        assert!(handler.terminate().await.success(), "{}", handler.log());
+        assert_eq!(
+            verdict(&world.node(&vm.host_name).await, "Terminating").0,
+            status
+        );
+    }
 }

@@ -39,7 +39,7 @@ async fn runs_on_the_only_vm(world: &World, name: &str) {
 }
 
 fn distinct_tokens(world: &World) -> usize {
-    let token = world.pair.pick("ClientToken", "requestId");
+    let token = world.pair.pick("ClientToken", "requestId", "ClientToken");
     let creates = world.cloud().calls_of(world.pair.create());
     BTreeSet::from_iter(creates.iter().map(|call| call.parameter(token).unwrap())).len()
 }
@@ -67,9 +67,7 @@ async fn f1_five_kills_just_after_a_create_give_one_vm() {
 async fn f1_a_kill_just_after_a_create_gives_one_vm_even_if_the_cloud_forgets_tokens() {
     on_each(PAIRS, async |pair| {
         let world = pair.world().await;
-        let on_ecs = || world.ecs().options(|options| options.forget_tokens = true);
-        let on_gce = || world.gce().options(|all| all.forget_request_ids = true);
-        pair.pick::<&dyn Fn()>(&on_ecs, &on_gce)();
+        world.scenario.simulator.set_forgets_tokens(true);
         let gate = world.hold(pair.create(), Fault::HangAfterEffect);
         let name = world.add_machine("a").await;
         world.until_held(&gate, 1).await;
@@ -179,7 +177,10 @@ async fn lost_replies_and_server_errors_give_one_vm() {
         let world = patient_world(pair).await;
         hide_vms(&world);
         let (cloud, create) = (world.cloud(), pair.create());
-        let throttled = Fault::throttle(403, pair.pick("Throttling", "rateLimitExceeded"));
+        let throttled = Fault::throttle(
+            403,
+            pair.pick("Throttling", "rateLimitExceeded", "RequestLimitExceeded"),
+        );
         let broken = Refusal::new(500, "InternalError", "Try again.");
         cloud.script(create, 2, Fault::DropReply);
         cloud.script(create, 1, throttled);
@@ -308,7 +309,7 @@ async fn f5_a_stopped_vm_is_shown_kept_and_deleted_with_its_machine() {
         let name = world.add_running_machine("a").await;
         let vm = world.vm(&name);
         world.cloud().set_state(&vm.id, VmState::Stopped);
-        let state = pair.pick("Stopped", "TERMINATED");
+        let state = pair.pick("Stopped", "TERMINATED", "stopped");
         shows_trouble(&world, &name, &vm.host_name, state).await;
         world.start_controller();
         world.idle(4).await;

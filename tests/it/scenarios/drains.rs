@@ -16,7 +16,7 @@ async fn f11_stuck_drains_do_not_starve_creates() {
     const NEW: usize = 3;
     on_each(WITH_NODES, async |pair| {
         // More than may have a pass under way at once, which is the same on either cloud.
-        let stuck = pair.pick(34, 3);
+        let stuck = pair.pick(34, 3, 3);
         let world = World::start_with(Setup {
             pods_per_node: 1,
             ..pair.setup(toml! { refresh_period = "1h" timeouts.poll = "500ms" [drain] retry_min = "2s" retry_max = "4s" })

@@ -36,8 +36,12 @@ async fn f6_a_throttled_burst_fails_no_machine() {
     const MACHINES: usize = 10;
     on_each(PAIRS, async |pair| {
         let (world, create) = (pair.world().await, pair.create());
-        let code = pair.pick("Throttling.User", "rateLimitExceeded");
-        for (times, status) in [(3, 429), (usize::MAX, pair.pick(400, 403))] {
+        let code = pair.pick(
+            "Throttling.User",
+            "rateLimitExceeded",
+            "RequestLimitExceeded",
+        );
+        for (times, status) in [(3, 429), (usize::MAX, pair.pick(400, 403, 503))] {
             world
                 .cloud()
                 .script(create, times, Fault::throttle(status, code));
@@ -88,6 +92,7 @@ async fn one_throttled_account_slows_no_other() {
         burst: 0.0,
         action: Some(CREATE.into()),
         account: Some(OTHER.into()),
+        counts_vms: false,
     };
     world
         .cloud()
@@ -158,6 +163,7 @@ async fn f7_reads_keep_to_the_configured_rate_however_short_the_period() {
             gardener.orphans.period = "100ms"
             clouds.alibaba.rate_limit.actions.DescribeInstances = { per_second = 2, burst = 1 }
             clouds.gcp.rate_limit.actions."instances.list" = { per_second = 2, burst = 1 }
+            clouds.aws.rate_limit.actions.DescribeInstances = { per_second = 2, burst = 1 }
         };
         let world = World::prepare(pair.setup(config)).await;
         let (reads, began) = (|| world.cloud().count(pair.list()), Instant::now());
@@ -249,8 +255,12 @@ async fn f22_actors_and_metric_series_follow_the_live_fleet_and_not_its_history(
             for (status, code) in [
                 (
                     403,
-                    pair.pick("OperationDenied.NoStock", "QUOTA_EXCEEDED")
-                        .to_owned(),
+                    pair.pick(
+                        "OperationDenied.NoStock",
+                        "QUOTA_EXCEEDED",
+                        "VcpuLimitExceeded",
+                    )
+                    .to_owned(),
                 ),
                 (503, format!("Unique{round}")),
             ] {

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::clouds::alibaba::AccessKey;
+use drover::sim::clouds::aws;
 use drover::sim::fleet::{Api, CREDENTIALS};
 use serde_json::json;
 use toml::Table;
@@ -40,10 +41,25 @@ async fn use_key(world: &World, key: &AccessKey) {
     }
 }
 
+async fn use_aws_key(world: &World, key: &aws::AccessKey) {
+    if world.pair.is_gardener() {
+        set_secret(world, CREDENTIALS, "accessKeyID", key.id.as_bytes()).await;
+        set_credentials(world, &key.secret).await;
+    } else {
+        set_credentials(world, &key.credentials()).await;
+    }
+}
+
 async fn set_credentials(world: &World, text: &str) {
     let key = match world.pair.api {
-        Api::Openshift => world.pair.pick("credentials", "service_account.json"),
-        Api::Gardener => world.pair.pick("accessKeySecret", "serviceaccount.json"),
+        Api::Openshift => world
+            .pair
+            .pick("credentials", "service_account.json", "credentials"),
+        Api::Gardener => {
+            world
+                .pair
+                .pick("accessKeySecret", "serviceaccount.json", "secretAccessKey")
+        }
         Api::ClusterApi => "credentials",
     };
     set_secret(world, CREDENTIALS, key, text.as_bytes()).await;

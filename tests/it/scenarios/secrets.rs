@@ -2,13 +2,14 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::clouds::alibaba::{self, AccessKey};
+use drover::sim::clouds::aws;
 use drover::sim::fleet::{Api, Cloud, Stage, USER_DATA};
 use drover::sim::simulator::{Fault, Refusal};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use toml::toml;
 
-use super::{set_credentials, set_secret, use_key};
+use super::{set_credentials, set_secret, use_aws_key, use_key};
 use crate::support::{PAIRS, World, on_each, text};
 
 /// Starts everything secret that the test plants. Its length suits base64.
@@ -23,6 +24,14 @@ fn bad_credentials(world: &World) -> Vec<String> {
             format!("[default]\ntype = access_key\naccess_key_secret = {MARKER}\n"),
             // A sound file, whose signature the cloud refuses.
             AccessKey::new(alibaba::KEY_ID, MARKER, alibaba::ACCOUNT).credentials(),
+        ];
+    }
+    if world.pair.cloud == Cloud::Aws {
+        return vec![
+            format!("[{MARKER}"),
+            format!("[default]\n{MARKER} = {MARKER}\n"),
+            format!("[default]\nrole_arn = {MARKER}\nweb_identity_token_file = /{MARKER}\n"),
+            aws::AccessKey::new(aws::KEY_ID, MARKER, aws::ACCOUNT).credentials(),
         ];
     }
     let sound = world.gce().credentials();
@@ -118,6 +127,10 @@ async fn no_credential_or_user_data_reaches_a_log_event_status_or_metric() {
             let key = AccessKey::new("LTAImarked", MARKER, alibaba::ACCOUNT);
             world.ecs().add_key(key.clone());
             use_key(&world, &key).await;
+        } else if pair.cloud == Cloud::Aws {
+            let key = aws::AccessKey::new("AKIAMARKED", MARKER, aws::ACCOUNT);
+            world.ec2().add_key(key.clone());
+            use_aws_key(&world, &key).await;
         } else {
             set_credentials(&world, &world.gce().credentials()).await;
         }
@@ -127,8 +140,16 @@ async fn no_credential_or_user_data_reaches_a_log_event_status_or_metric() {
         // A cloud may quote a value that it refuses.
         let plain = format!("{MARKER}\n{MARKER}");
         set_user_data(&world, plain.as_bytes()).await;
-        let quote = pair.pick(BASE64_STANDARD.encode(&plain), plain);
-        let code = pair.pick("InvalidUserData.NotSupported", "invalid");
+        let quote = if pair.cloud == Cloud::Gcp {
+            plain
+        } else {
+            BASE64_STANDARD.encode(&plain)
+        };
+        let code = pair.pick(
+            "InvalidUserData.NotSupported",
+            "invalid",
+            "InvalidUserData.Malformed",
+        );
         let refusal = Refusal::new(400, code, format!("Invalid value: '{quote}'."));
         for (suffix, fault) in [
             ("quoted", Fault::Refuse(refusal)),

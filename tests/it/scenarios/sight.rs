@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use drover::sim::clouds::alibaba::{self, AccessKey};
+use drover::sim::clouds::aws;
 use drover::sim::clouds::gcp;
 use drover::sim::fleet::{Cloud, Stage, gardener};
-use drover::sim::simulator::{Fault, Request};
+use drover::sim::simulator::{Fault, Permissions, Request};
 use serde_json::Value;
 use toml::toml;
 
-use super::{set_credentials, use_key};
+use super::{set_credentials, use_aws_key, use_key};
 use crate::support::{PAIRS, Setup, World, on_each};
 
 #[tokio::test(start_paused = true)]
@@ -131,6 +132,10 @@ fn own_key() -> AccessKey {
     AccessKey::new(alibaba::KEY_ID, alibaba::KEY_SECRET, alibaba::ACCOUNT)
 }
 
+fn own_aws_key() -> aws::AccessKey {
+    aws::AccessKey::new(aws::KEY_ID, aws::KEY_SECRET, aws::ACCOUNT)
+}
+
 /// Calls of `action` that have `text` meet `fault` for as long as the world is `blind`.
 fn spoil(world: &World, blind: bool, action: &str, text: &str, fault: Fault) {
     world.cloud().clear_faults();
@@ -146,6 +151,8 @@ async fn revoked_credentials_cost_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| match world.pair.cloud {
         Cloud::Alibaba if blind => world.ecs().revoke_key(alibaba::KEY_ID),
         Cloud::Alibaba => world.ecs().add_key(own_key()),
+        Cloud::Aws if blind => world.ec2().revoke_key(aws::KEY_ID),
+        Cloud::Aws => world.ec2().add_key(own_aws_key()),
         Cloud::Gcp => {
             spoil(world, blind, "token", "", Fault::code(400, "invalid_grant"));
             world.gce().revoke_tokens();
@@ -161,6 +168,8 @@ async fn lost_permissions_cost_no_machine_and_no_vm() {
             permitted: !blind,
             ..own_key()
         }),
+        Cloud::Aws if blind => world.cloud().permit(Permissions::only("")),
+        Cloud::Aws => world.cloud().permit(Permissions::default()),
         Cloud::Gcp => spoil(world, blind, "*", "/zones/", Fault::code(403, "forbidden")),
     })
     .await;
@@ -174,6 +183,11 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
             let stranger = AccessKey::new("LTAIstranger", "stranger-secret", "2000000000000002");
             world.ecs().add_key(stranger.clone());
             use_key(world, &if blind { stranger } else { own_key() }).await;
+        }
+        Cloud::Aws => {
+            let stranger = aws::AccessKey::new("AKIASTRANGER", "stranger-secret", "200000000002");
+            world.ec2().add_key(stranger.clone());
+            use_aws_key(world, &if blind { stranger } else { own_aws_key() }).await;
         }
         Cloud::Gcp => {
             world.gce().options(|all| all.projects.push(PROJECT.into()));
@@ -190,12 +204,7 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
 #[tokio::test(start_paused = true)]
 async fn a_zone_left_out_of_listings_costs_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| {
-        let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE);
-        let zones = Vec::from_iter(blind.then(|| zone.to_owned()));
-        match world.pair.cloud {
-            Cloud::Alibaba => world.ecs().options(|all| all.unlisted = zones),
-            Cloud::Gcp => world.gce().options(|all| all.unlisted = zones),
-        }
+        world.scenario.simulator.set_lists_nothing(blind);
     })
     .await;
 }
@@ -206,7 +215,7 @@ async fn a_listing_that_breaks_off_costs_no_machine_and_no_vm() {
         let world = World::prepare(pair.setup(toml! { brake.max_percent = 100 })).await;
         world.fill_a_page();
         world.start_controller();
-        let cursor = pair.pick(r#""NextToken""#, r#""pageToken""#);
+        let cursor = pair.pick(r#""NextToken""#, r#""pageToken""#, r#""NextToken""#);
         nothing_is_given_up(world, async |world, blind| {
             spoil(world, blind, pair.list(), cursor, Fault::DropReply);
         })

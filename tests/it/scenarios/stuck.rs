@@ -1,5 +1,6 @@
 //! Machines that cannot go on say why, harm no others, and can be deleted.
 
+use drover::sim::clouds::aws;
 use drover::sim::clouds::{alibaba, gcp};
 use drover::sim::fleet::{Api, CREDENTIALS, Cloud, Stage};
 use serde_json::{Value, json};
@@ -14,11 +15,17 @@ fn zone_b(pair: Pair) -> Value {
         Api::Gardener => json!({ "zoneID": zone, "vSwitchID": vswitch }),
         _ => json!({ "zoneId": zone, "vSwitch": { "type": "ID", "id": vswitch } }),
     };
-    pair.pick(on_ecs, json!({ "zone": "us-central1-b" }))
+    let on_ec2 = match pair.api {
+        Api::Gardener => {
+            json!({ "networkInterfaces": [{ "subnetID": "subnet-sim-b", "securityGroupIDs": [aws::SECURITY_GROUP] }] })
+        }
+        _ => json!({ "subnet": { "id": "subnet-sim-b" } }),
+    };
+    pair.pick(on_ecs, json!({ "zone": "us-central1-b" }), on_ec2)
 }
 
 fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
-    let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE);
+    let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE, aws::ZONE);
     let supply = (Vec::from_iter(sold_out.then(|| zone.to_owned())), quota);
     match world.pair.cloud {
         Cloud::Alibaba => {
@@ -26,6 +33,9 @@ fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
                 .ecs()
                 .options(|all| (all.sold_out, all.quota) = supply);
         }
+        Cloud::Aws => world
+            .ec2()
+            .options(|all| (all.sold_out, all.quota) = supply),
         Cloud::Gcp => world.gce().options(|all| {
             (all.sold_out, all.quota) = supply;
             all.operation_time = std::time::Duration::from_millis(200);
@@ -40,7 +50,11 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
         let world = pair.world_with(toml! { timeouts.retry_max = "1s" }).await;
         set_supply(&world, true, None);
         let starved = world.add_machines(STARVED).await;
-        let stock = pair.pick("NoStock", "ZONE_RESOURCE_POOL_EXHAUSTED");
+        let stock = pair.pick(
+            "NoStock",
+            "ZONE_RESOURCE_POOL_EXHAUSTED",
+            "InsufficientInstanceCapacity",
+        );
         for name in &starved {
             world.tells(name, stock).await;
         }
@@ -55,7 +69,7 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
         assert!(tries as f64 <= STARVED as f64 * allowed, "{tries}");
 
         set_supply(&world, false, Some(0));
-        let quota = pair.pick("QuotaExceed", "QUOTA_EXCEEDED");
+        let quota = pair.pick("QuotaExceed", "QUOTA_EXCEEDED", "VcpuLimitExceeded");
         for name in &starved {
             world.tells(name, quota).await;
             assert_eq!(text(&world.machine(name).await, "/spec/providerID"), "");
@@ -122,6 +136,10 @@ fn never_valid(pair: Pair) -> Vec<(Value, &'static str)> {
                 ),
             ],
             vec![zone, (json!({ "projectID": "no-project" }), "no-project")],
+            vec![
+                (json!({ "ami": { "id": "ami-none" } }), "ami-none"),
+                (json!({ "subnet": { "id": "subnet-none" } }), "subnet-none"),
+            ],
         ),
         Api::Gardener => pair.pick(
             vec![
@@ -129,6 +147,10 @@ fn never_valid(pair: Pair) -> Vec<(Value, &'static str)> {
                 (json!({ "vSwitchID": "vsw-none" }), "vsw-none"),
             ],
             vec![zone, (json!({ "machineType": "n9-huge" }), "n9-huge")],
+            vec![
+                (json!({ "ami": "ami-none" }), "ami-none"),
+                (json!({ "machineType": "n9.huge" }), "n9.huge"),
+            ],
         ),
         Api::ClusterApi => vec![zone, (json!({ "image": lost_image }), "lost")],
     }

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 
-use drover::sim::clouds::{alibaba, gcp};
+use drover::sim::clouds::{alibaba, aws, gcp};
 use drover::sim::fleet::{Api, Cloud, Stage, gardener};
 use drover::sim::simulator::{Fault, Gate, Vm, VmState};
 use futures::FutureExt;
@@ -26,17 +26,19 @@ const fn pair(api: Api, cloud: Cloud) -> Pair {
     Pair { api, cloud }
 }
 
-pub const PAIRS: [Pair; 5] = [
+pub const PAIRS: [Pair; 7] = [
     pair(Api::Openshift, Cloud::Alibaba),
     pair(Api::Openshift, Cloud::Gcp),
     pair(Api::Gardener, Cloud::Alibaba),
     pair(Api::Gardener, Cloud::Gcp),
     pair(Api::ClusterApi, Cloud::Gcp),
+    pair(Api::Openshift, Cloud::Aws),
+    pair(Api::Gardener, Cloud::Aws),
 ];
-pub const OPENSHIFT: [Pair; 2] = [PAIRS[0], PAIRS[1]];
-pub const GARDENER: [Pair; 2] = [PAIRS[2], PAIRS[3]];
+pub const OPENSHIFT: [Pair; 3] = [PAIRS[0], PAIRS[1], PAIRS[5]];
+pub const GARDENER: [Pair; 3] = [PAIRS[2], PAIRS[3], PAIRS[6]];
 /// Those in which Nodes and drains are drover's job.
-pub const WITH_NODES: [Pair; 4] = [PAIRS[0], PAIRS[1], PAIRS[2], PAIRS[3]];
+pub const WITH_NODES: [Pair; 6] = [PAIRS[0], PAIRS[1], PAIRS[2], PAIRS[3], PAIRS[5], PAIRS[6]];
 
 /// Runs the cases side by side, as they mostly wait, and names every one that fails.
 pub async fn on_each<T: Copy + Debug>(cases: impl IntoIterator<Item = T>, test: impl AsyncFn(T)) {
@@ -69,24 +71,25 @@ impl Pair {
         World::start_with(self.setup(config)).await
     }
 
-    /// Whichever of the two suits the cloud.
-    pub fn pick<T>(self, alibaba: T, gcp: T) -> T {
+    /// Whichever suits the cloud.
+    pub fn pick<T>(self, alibaba: T, gcp: T, aws: T) -> T {
         match self.cloud {
             Cloud::Alibaba => alibaba,
             Cloud::Gcp => gcp,
+            Cloud::Aws => aws,
         }
     }
 
     pub fn create(self) -> &'static str {
-        self.pick("RunInstances", "instances.insert")
+        self.pick("RunInstances", "instances.insert", "RunInstances")
     }
 
     pub fn delete(self) -> &'static str {
-        self.pick("DeleteInstances", "instances.delete")
+        self.pick("DeleteInstances", "instances.delete", "TerminateInstances")
     }
 
     pub fn list(self) -> &'static str {
-        self.pick("DescribeInstances", "instances.list")
+        self.pick("DescribeInstances", "instances.list", "DescribeInstances")
     }
 
     pub fn is_gardener(self) -> bool {
@@ -165,11 +168,13 @@ impl World {
         if self.pair.cloud == Cloud::Gcp {
             self.gce().options(|options| options.page_size = PAGE);
         }
-        let instance = self
-            .pair
-            .pick::<fn(&str) -> Vm>(alibaba::instance, gcp::instance);
+        let instance =
+            self.pair
+                .pick::<fn(&str) -> Vm>(alibaba::instance, gcp::instance, aws::instance);
         self.cloud().store(|store| {
-            for vm in (0..PAGE).map(|n| instance(&format!("stranger-{n}"))) {
+            for vm in
+                (0..self.pair.pick(PAGE, PAGE, 500)).map(|n| instance(&format!("stranger-{n}")))
+            {
                 store.plant_as(vm, VmState::Stopped);
             }
         });

@@ -110,6 +110,9 @@ pub fn short_timeouts() -> Table {
         per_second = 1000
         burst = 1000
 
+        [clouds.aws.rate_limit]
+        per_second = 1000
+        burst = 1000
         [clouds.gcp.rate_limit]
         per_second = 1000
         burst = 1000

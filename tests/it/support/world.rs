@@ -4,6 +4,7 @@
 //! take every Machine's and MachineSet's name from the world.
 
 use drover::sim::clouds::alibaba::Ecs;
+use drover::sim::clouds::aws::Ec2;
 use drover::sim::clouds::gcp::Gce;
 use drover::sim::envtest::{ADMIN, Forwarder, Request};
 use drover::sim::fleet::{Scenario, Stage, merge};
@@ -158,6 +159,11 @@ impl World {
         ecs.expect("this world is not on Alibaba")
     }
 
+    pub fn ec2(&self) -> &Ec2 {
+        let ec2 = self.scenario.simulator.downcast();
+        ec2.expect("this world is not on AWS")
+    }
+
     pub fn gce(&self) -> &Gce {
         let gce = self.scenario.simulator.downcast();
         gce.expect("this world is not on GCP")
@@ -197,10 +203,15 @@ impl World {
 
     pub async fn own_nodes(&self) -> Vec<Value> {
         let mut nodes = self.nodes().list().await.unwrap();
-        // Gardener's Nodes on ECS are named after their VMs.
+        // Some Nodes are named after their VMs.
         let owner = "/metadata/labels/node.gardener.cloud~1machine-name";
+        let linked = "/metadata/annotations/machine.openshift.io~1machine";
         let ours = |name: &str| name.starts_with(&self.name(""));
-        nodes.retain(|node| ours(super::name(node)) || ours(text(node, owner)));
+        nodes.retain(|node| {
+            ours(super::name(node))
+                || ours(text(node, owner))
+                || text(node, linked).contains(&self.name(""))
+        });
         nodes
     }
 

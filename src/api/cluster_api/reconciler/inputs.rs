@@ -149,7 +149,7 @@ fn scope<W: Lister>(
     let key = cluster.credentials();
     let secret = key.map(|key| get::<SecretObject, W>(&key, at));
     let credentials = secret.transpose()?.map(|found| found.secret.clone());
-    Ok(Scope { place, credentials })
+    Ok(Scope::new(place, credentials))
 }
 
 fn get<T: Object, W: Lister>(key: &ObjectKey, at: &At<'_, W>) -> Result<Arc<T>, Unready> {

@@ -27,7 +27,7 @@ impl Patch<'_, InfraMachine> {
             Power::Running if !is_blocked && *old == Status::default() => return,
             // The cloud ends the other states by itself, such as a repair of the host.
             Power::Running | Power::Starting | Power::Other => {}
-            Power::Stopping | Power::Stopped | Power::Failed => {
+            Power::Stopping | Power::Stopped | Power::Failed | Power::Deleted => {
                 let kind = Infra::MACHINE.kind;
                 let message = format!("{kind} instance state {state} is unexpected");
                 new = new.failed(Some(("UpdateError", &message)));

@@ -38,7 +38,7 @@ fn spec(kind: ClassKind) -> Value {
             "tags": ["kubernetes-io-cluster-c", "kubernetes-io-role-node", "web"],
         }),
         "AWSMachineClass" => json!({
-            "ami": "a", "region": "r", "machineType": "t", "iam": {"name": "i"}, "keyName": "k", "tags": slashed,
+            "ami": "a", "region": "eu-west-1", "machineType": "t", "iam": {"name": "i"}, "keyName": "k", "tags": slashed,
             "networkInterfaces": [{"subnetID": "s", "securityGroupIDs": ["g"]}],
             "blockDevices": [
                 {"deviceName": "/root", "ebs": {"volumeType": "gp2", "volumeSize": 1}},
@@ -165,7 +165,7 @@ fn an_aws_class_is_held_to_each_rule() {
     holds(
         kind_of("AWS"),
         r#"
-        ami region machineType iam.name keyName networkInterfaces networkInterfaces[0].subnetID
+        ami region region="evil.example/" machineType iam.name keyName networkInterfaces networkInterfaces[0].subnetID
         networkInterfaces[0].securityGroupIDs networkInterfaces[0].securityGroupIDs=[""]
         blockDevices[0].ebs.volumeType="gp9" blockDevices[0].ebs.volumeSize=0 blockDevices[1].ebs.iops
         blockDevices[1].deviceName="/dev/xvdd" blockDevices[1].deviceName="/root"
@@ -240,7 +240,7 @@ fn a_machine_class_is_spared_the_legacy_rules() {
         faulty(&current("GCP", with(gce, "zone", Value::Null))),
         ["providerSpec.zone"]
     );
-    assert_eq!(faulty(&current("AWS", json!({}))), [""; 0]);
+    assert_eq!(faulty(&current("Azure", json!({}))), [""; 0]);
     assert!(matches!(
         current("vSphere", json!({})).provider,
         ClassProvider::Foreign
@@ -252,7 +252,7 @@ fn a_node_template_must_be_whole_and_gives_the_virtual_capacity() {
     let template = json!({"instanceType": "t", "region": "r", "capacity": {"cpu": 2, "gpu": 0}, "virtualCapacity": {"a/b": 2, "c/d": "1Gi"}});
     let class = parse(
         ClassKind::MACHINE_CLASS,
-        json!({"provider": "AWS", "nodeTemplate": template}),
+        json!({"provider": "Azure", "nodeTemplate": template}),
     );
     assert_eq!(
         faulty(&class),
@@ -369,7 +369,7 @@ fn provider_ids_and_node_names_are_gardeners_to_the_character() {
     ] {
         let (place, id) = parse_provider_id(text).unwrap();
         let driver = crate::api::gardener::driven(place.cloud).unwrap();
-        assert_eq!((driver.node_name)("m", &id), node);
+        assert_eq!(driver.node_name.of("m", &id, None).unwrap(), node);
         let instance = Instance {
             id,
             project: place.project.clone(),
@@ -379,7 +379,7 @@ fn provider_ids_and_node_names_are_gardeners_to_the_character() {
     }
     for text in [
         "",
-        "aws:///eu-west-1/i-abc",
+        "azure:///westeurope/abc",
         "cn-hangzhou.i-",
         "a/b.i-abc",
         "gce:///p/z/../m",

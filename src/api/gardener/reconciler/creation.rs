@@ -63,7 +63,10 @@ impl<W: Lister> Reconcile<'_, W> {
         match &presence {
             Presence::Present(instance) => {
                 self.record(instance);
-                return self.announce(Some(instance));
+                return match self.provisioner.is_initialized(instance) {
+                    true => self.announce(Some(instance)),
+                    false => self.explain_initialization(blocked),
+                };
             }
             // Its Node decides from here on. A Machine that has had a VM never gets another.
             Presence::Missing { proven: true } if inputs.has_target => return self.announce(None),
@@ -138,11 +141,23 @@ impl<W: Lister> Reconcile<'_, W> {
         self.step.blocked = Some(blocked);
     }
 
+    fn explain_initialization(&mut self, blocked: Option<Blocked>) {
+        let faults = self.inputs.user_data.clone().err();
+        let blocked = blocked.or(faults.filter(|_| self.inputs.subject.spec.is_none()));
+        if let Some(blocked) = blocked.as_ref().filter(|it| !is_wait(it)) {
+            let description = format!("Provider error: {blocked}. Initialize VM Instance");
+            self.patch.set_phase(Phase::CrashLoopBackOff);
+            self.patch
+                .failed(Create, &description, Some("Uninitialized"));
+        }
+        self.step.blocked = blocked;
+    }
+
     fn record(&mut self, instance: &Instance) {
         self.add_finalizer(Some(self.provisioner.intent()));
         self.patch
             .set_provider_id(&self.inputs.provider_id(instance));
-        let node = self.inputs.node_name(Some(&instance.id));
+        let node = self.inputs.node_name(Some(instance));
         node.inspect(|name| self.patch.set_node(name));
     }
 

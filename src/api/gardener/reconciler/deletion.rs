@@ -59,7 +59,7 @@ impl<W: Lister> Reconcile<'_, W> {
 
     /// `Missing` also if the Node of its name is, or may be, another Machine's.
     fn own_node(&mut self) -> Related<TargetNode> {
-        let seen = self.provisioner.instance().map(|instance| &instance.id);
+        let seen = self.provisioner.instance().map(|instance| &**instance);
         let node = self.inputs.node(seen, self.at);
         let Related::Found(found) = &node else {
             return node;
@@ -116,7 +116,7 @@ impl<W: Lister> Reconcile<'_, W> {
         let is_unseen = !self.memory.saw_node && self.inputs.has_target;
         let name = self
             .inputs
-            .node_name(self.provisioner.instance().map(|vm| &vm.id));
+            .node_name(self.provisioner.instance().map(|vm| &**vm));
         let (Some(vm), Some(name), true) = (self.provisioner.vm(), name, is_unseen) else {
             return false;
         };

@@ -77,7 +77,7 @@ impl<W: Lister> Reconcile<'_, W> {
         }
         let vm = self.provisioner.vm().filter(|_| inputs.has_target)?;
         vm.found_since(seen).iter().find_map(|vm| {
-            let name = inputs.node_name(Some(&vm.id));
+            let name = inputs.node_name(Some(vm));
             self.at.lister.find(|node: &TargetNode| {
                 let is_named = Some(&node.core.meta.key.name) == name.as_ref()
                     && node.core.provider_id.is_empty()

@@ -6,13 +6,12 @@ use std::time::Duration;
 use crate::api::gardener::class::{Class, ClassProvider};
 use crate::api::gardener::machine::{Machine, Phase};
 use crate::api::gardener::node::TargetNode;
-use crate::api::gardener::provider::{Driver, parse_provider_id};
+use crate::api::gardener::provider::{Driver, NodeName, parse_provider_id};
 use crate::api::gardener::token::{fill_in, wants_token};
 use crate::api::{Lister, Managed, Observed, Related, Target, Unready};
 use crate::lifecycle::{Goal, History, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Fault, Instance, InstanceId, Naming, ObjectKey, Sabotage, Scope, SecretObject,
-    Sensitive, Text,
+    Blocked, Fault, Instance, Naming, ObjectKey, Sabotage, Scope, SecretObject, Sensitive, Text,
 };
 
 pub type At<'a, W> = Observed<'a, Machine, W>;
@@ -83,7 +82,11 @@ impl<'a> Inputs<'a> {
         let place = pinned.or_else(|| driven.place.clone());
         let stranded = !machine.is_provisioned() && driven.launch.is_ok() && place != driven.place;
 
-        let mut faults = driven.launch.clone().err().unwrap_or_default();
+        let launch = match (&driven.launch, driven.driver.launch_with) {
+            (Ok(spec), Some(complete)) => complete(spec, &machine.template.metadata.annotations),
+            (launch, _) => launch.clone(),
+        };
+        let mut faults = launch.clone().err().unwrap_or_default();
         faults.extend(credentials.clone().err().into_iter().flatten());
         // Never `Invalid`, which the provisioner takes as final. A class can be corrected.
         let scope = match (place.clone(), credentials) {
@@ -91,7 +94,7 @@ impl<'a> Inputs<'a> {
                 let problem = format!("is not for {}, where the Machine's VM is", place.cloud);
                 Err(Blocked::Missing(format!("{name} {problem}")))
             }
-            (Some(place), Ok(credentials)) => Ok(Scope { place, credentials }),
+            (Some(place), Ok(credentials)) => Ok(Scope::new(place, credentials)),
             _ => Err(Blocked::Missing(unusable(&faults))),
         };
         faults.extend(merged.user_data.clone().err());
@@ -112,7 +115,8 @@ impl<'a> Inputs<'a> {
                 stored_id,
                 provisioned,
                 history,
-                spec: driven.launch.as_ref().ok().cloned(),
+                spec: launch.ok(),
+                is_initializing: matches!(machine.phase(), Phase::New | Phase::CrashLoopBackOff),
                 ..at.subject(Naming::InstanceName, driven.marks.clone(), scope)
             },
             user_data,
@@ -147,18 +151,18 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// The name of the Node on the VM with this ID, or else on the stored one.
-    pub fn node_name(&self, id: Option<&InstanceId>) -> Option<Text> {
+    /// The name of the Node on this VM, or else on the stored one.
+    pub fn node_name(&self, vm: Option<&Instance>) -> Option<Text> {
         // A copied manifest keeps its label, so a VM that is not yet recorded gives the name.
-        let is_recorded = id.is_none_or(|id| self.subject.is_stored(id));
+        let is_recorded = vm.is_none_or(|vm| self.subject.is_stored(&vm.id));
         let recorded = self.machine.node_name().filter(|_| is_recorded).cloned();
-        let id = id.or(self.subject.stored_id.as_ref());
-        recorded.or_else(|| Some((self.driver.node_name)(&self.subject.owner.name, id?)))
+        let id = vm.map(|it| &it.id).or(self.subject.stored_id.as_ref());
+        recorded.or_else(|| self.driver.node_name.of(&self.subject.owner.name, id?, vm))
     }
 
     /// Its Node as the watch shows it. `Missing` also if it can have none.
-    pub fn node<W: Lister>(&self, id: Option<&InstanceId>, at: &At<'_, W>) -> Related<TargetNode> {
-        match self.node_name(id).filter(|_| self.has_target) {
+    pub fn node<W: Lister>(&self, vm: Option<&Instance>, at: &At<'_, W>) -> Related<TargetNode> {
+        match self.node_name(vm).filter(|_| self.has_target) {
             Some(name) => at.lister.get(&ObjectKey::new("", name)),
             None => Related::Missing,
         }
@@ -171,7 +175,16 @@ impl<'a> Inputs<'a> {
         let mut names = [Some(host), node.machine.as_ref()].into_iter().flatten();
         let is_machine =
             |name: &&Text| *name == own || self.subject.neighbours.has_machine_named(name);
-        names.find(is_machine).is_some_and(|name| name != own)
+        names.find(is_machine).is_some_and(|name| name != own) || self.is_on_another_vm(node)
+    }
+
+    /// Where a Node's name follows from its address, it passes to the next VM that gets that.
+    fn is_on_another_vm(&self, node: &TargetNode) -> bool {
+        let on = || parse_provider_id(&node.core.provider_id);
+        matches!(self.driver.node_name, NodeName::InternalDns)
+            && self.subject.stored_id.is_some()
+            && self.machine.node_name() == Some(&node.core.meta.key.name)
+            && on().is_some_and(|(_, id)| !self.subject.is_stored(&id))
     }
 }
 

@@ -36,10 +36,9 @@ impl Inspect for GardenerReconciler {
     fn record(machine: &Machine) -> Record {
         let implied = || {
             let (place, id) = Self::stored_id(machine)?;
-            Some((driven(place.cloud)?.node_name)(
-                &machine.meta.key.name,
-                &id,
-            ))
+            driven(place.cloud)?
+                .node_name
+                .of(&machine.meta.key.name, &id, None)
         };
         Record {
             phase: json!(machine.phase()).as_str().unwrap_or_default().into(),

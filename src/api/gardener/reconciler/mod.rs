@@ -156,7 +156,8 @@ impl<W: Lister> Reconcile<'_, W> {
                 if machine.is_provisioned() {
                     self.add_finalizer(None);
                 }
-                match machine.is_provisioned() || phase == Phase::Failed {
+                let knows_node = machine.is_provisioned() && self.inputs.node_name(None).is_some();
+                match knows_node || phase == Phase::Failed {
                     true => self.provisioner.revoke(),
                     false => _ = self.find(),
                 }

@@ -278,14 +278,14 @@ fn what_a_go_controller_may_run_is_admitted() {
         ),
         (ecs(json!({"hostName": "-"})), "hostName"),
         (
-            json!({"kind": "AWSMachineProviderConfig", "tags": 7}),
+            json!({"kind": "VSphereMachineProviderSpec", "tags": 7}),
             "kind",
         ),
     ] {
         let object = machine(spec.clone());
         assert_eq!(verdict(&Value::Null, &object), [vec![], vec![warning]]);
     }
-    let foreign = json!({"kind": "AWSMachineProviderConfig"});
+    let foreign = json!({"kind": "VSphereMachineProviderSpec"});
     assert_eq!(*value(&mut defaulted(machine(foreign.clone()))), foreign);
     // With no Infrastructure to name the cluster, the label and what follows from it come later.
     let unnamed =
@@ -361,7 +361,7 @@ fn an_update_answers_only_for_what_it_breaks() {
 #[test]
 fn a_deleting_machine_can_only_lose_hooks() {
     let hook = |name, owner| json!({"name": name, "owner": owner});
-    let mut old = machine(json!({"kind": "AWSMachineProviderConfig"}));
+    let mut old = machine(json!({"kind": "VSphereMachineProviderSpec"}));
     old["spec"]["lifecycleHooks"] = json!({"preDrain": [hook("a", "x"), hook("b", "x")]});
     let with_hooks =
         |old: &Value, hooks| verdict(old, &edited(old, |it| it["spec"]["lifecycleHooks"] = hooks));

@@ -18,6 +18,8 @@ pub struct Dialect {
     pub stops_before_delete: bool,
     /// Whether a user data Secret without its key deserves only a warning.
     pub user_data_optional: bool,
+    /// Whether the spec's own tags are kept on a VM too, and not only those of a look-up.
+    pub restores_all_tags: bool,
     /// Tags that the controller puts on new VMs, though no look-up uses them.
     pub extra_tags: &'static [(&'static str, &'static str)],
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::api::decode::{field, text};
-use crate::model::Cloud;
+use crate::model::{Cloud, Tags};
 
 pub struct ProviderInfo {
     pub cloud: Cloud,
@@ -14,6 +14,8 @@ pub struct ProviderInfo {
     pub max_tags: usize,
     /// Whether a launch depends on the Infrastructure object.
     pub needs_platform: bool,
+    /// Reads the cluster's own endpoints from its `platformStatus`, where the Go controller does.
+    pub endpoints: Option<fn(&Value) -> Tags>,
     pub kind: &'static str,
     /// How its other kinds begin, in lower case.
     pub names: &'static [&'static str],
@@ -64,7 +66,7 @@ mod tests {
             ),
             (
                 json!({"ami": {}, "instanceType": "t", "securityGroups": [], "tags": []}),
-                None,
+                Some(crate::providers::aws::spec::CLOUD),
             ),
             (
                 json!({"vmSize": "s", "zone": "1", "resourceGroup": "g", "image": {}}),

@@ -34,7 +34,7 @@ pub trait Provider: Debug + Sync {
 
     /// The fields that OpenShift's webhook would fill in or complete, each in whole and under the
     /// key that `value` has for it.
-    fn defaults(&self, _value: &Value, _cluster_id: &str) -> Fields {
+    fn defaults(&self, _value: &Value, _cluster_id: &str, _platform: &Value) -> Fields {
         Fields::new()
     }
 
@@ -135,6 +135,8 @@ pub struct ProviderSpec {
     pub launch: Launchable,
     pub instance_type: Text,
     pub target_pools: Vec<Text>,
+    /// Load balancers that drop a deleted VM by themselves.
+    pub instance_groups: Vec<Text>,
     /// Those that were applied in reading it, and are still to be stored.
     pub defaults: Fields,
     /// The Secret to use if it exists, as the spec names none.
@@ -158,6 +160,7 @@ impl ProviderSpec {
             launch,
             instance_type: text(value, "instanceType"),
             target_pools: Vec::new(),
+            instance_groups: Vec::new(),
             defaults: Fields::new(),
             default_credentials: None,
         }
@@ -182,7 +185,7 @@ impl ProviderSpec {
     /// webhook may lack OpenShift's Secrets, so neither is forced on a spec that can do without.
     pub fn parse_new(value: &Value, claimed: Option<Cloud>, cluster_id: &str) -> Option<Self> {
         let cloud = claimed.and_then(provider_of).or(recognise(value))?;
-        let mut defaults = cloud.defaults(value, cluster_id);
+        let mut defaults = cloud.defaults(value, cluster_id, &Value::Null);
         if defaults.is_empty() {
             return Self::parse(value, claimed);
         }
@@ -247,7 +250,12 @@ impl ProviderSpec {
         let master = role.filter(|role| *role == "master");
         let control_plane = master.and_then(|_| self.cloud.control_plane_group(cluster_id, place));
         let pools = self.target_pools.iter().cloned().map(Group::TargetPool);
-        pools.chain(control_plane).collect()
+        let group = |name: &Text| Group::Instances {
+            name: name.clone(),
+            backend_service: None,
+        };
+        let groups = self.instance_groups.iter().map(group);
+        pools.chain(groups).chain(control_plane).collect()
     }
 
     pub fn naming(&self) -> Naming {
@@ -259,16 +267,28 @@ impl ProviderSpec {
         Tags::from_iter((!cluster_id.is_empty()).then(|| self.cloud.cluster_tag(cluster_id)))
     }
 
-    /// The tags to put back on a VM so that a look-up by name finds it.
-    pub fn repair_tags(&self, owner: &Owner, instance: &Instance) -> Tags {
+    /// The tags to put back on a VM so that a look-up by name finds it, and those of `own` that
+    /// it lacks and has room for.
+    pub fn repair_tags(&self, owner: &Owner, instance: &Instance, own: Tags) -> Tags {
         let mut lacking = Tags::clone(&owner.marks);
         lacking.retain(|key, value| instance.tags.get(key) != Some(value));
         if owner.naming == Naming::NameTag && instance.name_tag.as_ref() != Some(&owner.name) {
             lacking.insert(NAME_TAG.into(), owner.name.clone());
         }
         let apart = instance.name_tag.iter().chain(&instance.uid_tag).count();
+        let mut room = (self.cloud.info().max_tags)
+            .saturating_sub(instance.tags.len() + apart + lacking.len());
+        for (key, value) in own {
+            match instance.tags.get(&key) {
+                Some(live) if *live == value => continue,
+                None if room == 0 => continue,
+                None => room -= 1,
+                Some(_) => {}
+            }
+            lacking.insert(key, value);
+        }
         if let Some(&(key, value)) = self.dialect.extra_tags.first()
-            && instance.tags.len() + apart + lacking.len() < self.cloud.info().max_tags
+            && room > 0
             && !instance.tags.contains_key(key)
         {
             lacking.insert(key.into(), value.into());

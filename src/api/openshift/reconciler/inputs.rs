@@ -1,16 +1,20 @@
 //! A Machine and its Secrets, in the provisioner's terms.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::provider::ProviderSpec;
+use crate::api::openshift::route::route;
 use crate::api::{Lister, Managed, Observed, Related, Unready};
 use crate::lifecycle::{History, Intent, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Sabotage, Scope, Secret, SecretObject,
-    Shared, Text, Time, Verb,
+    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, OwnHost, Sabotage, Scope, Secret,
+    SecretObject, Shared, Text, Time, Verb,
 };
+use crate::node::internal_ips;
 
 pub type At<'a, W> = Observed<'a, Machine, W>;
 
@@ -45,10 +49,25 @@ impl<'a> Inputs<'a> {
         let credentials = provider.credentials(is_missing).or(pinned);
         let needed = credentials.filter(|_| at.policy.controllers.machine);
         let secret = Unready::defer(secret(needed, "credentialsSecret", at));
-        let loading = secret.is_err();
-        let scope = match (place.clone(), secret) {
+        let route = match at.policy.controllers.machine {
+            true => Unready::defer(route(
+                provider.cloud,
+                |it| at.lister.get(it),
+                |it| at.lister.get(it),
+            )),
+            false => Ok(Ok(None)),
+        };
+        let access = secret.and_then(|secret| Ok((secret, route?)));
+        let loading = access.is_err();
+        let scope = match (place.clone(), access) {
             (None, _) => Err(invalid(faults.map_or(&[], Vec::as_slice))),
-            (Some(place), Ok(secret)) => secret.map(|credentials| Scope { place, credentials }),
+            (Some(place), Ok((secret, route))) => secret.and_then(|credentials| {
+                Ok(Scope {
+                    place,
+                    credentials,
+                    route: route?,
+                })
+            }),
             (_, Err(_)) => Err(Blocked::Missing("Secrets are being read".to_owned())),
         };
         let cluster = machine.cluster_id();
@@ -62,14 +81,37 @@ impl<'a> Inputs<'a> {
             history: history(at),
             spec: provider.launch.as_ref().ok().cloned(),
             groups,
+            may_batch: true,
             ..at.subject(provider.naming(), marks, scope)
         };
-        Some(Self {
+        let mut inputs = Self {
             machine,
             provider,
             subject,
             credentials,
             loading,
+        };
+        if machine.meta.deleted.is_some() || machine.is_failed() {
+            inputs.subject.addresses = internal_ips(&machine.status.addresses).into();
+            inputs.subject.host = inputs.own_host(at).map(Arc::new);
+        }
+        Some(inputs)
+    }
+
+    /// One that is stored, or that a create of drover's may have allocated.
+    fn own_host<W: Lister>(&self, at: &At<'_, W>) -> Option<OwnHost> {
+        let (machine, subject) = (self.machine, &self.subject);
+        let stored = &machine.status.provider_status.dedicated_host;
+        let id = stored
+            .as_ref()
+            .map(|it| it.id.clone())
+            .filter(|it| !it.is_empty());
+        let was_asked = machine.intent().is_some_and(|it| it.attempt > 0)
+            && subject.spec.as_ref().is_some_and(|it| it.allocates_host());
+        (id.is_some() || was_asked).then(|| OwnHost {
+            owner: subject.owner.clone(),
+            id,
+            spec: self.launch(at).ok(),
         })
     }
 

@@ -85,7 +85,7 @@ impl Reconciler for OpenshiftReconciler {
             step: Step::default(),
         };
         if changed == Some(Verb::Tag) {
-            let event = inputs.event(Verb::Tag, "Restored the instance's look-up tags");
+            let event = inputs.event(Verb::Tag, "Restored the instance's tags");
             reconcile.step.events.push(event);
         }
         reconcile.decide();

@@ -22,7 +22,9 @@ impl<W: Lister> Reconcile<'_, W> {
         };
         let mut plan = Plan::new(launch_args, machine.status.phase == "Provisioning");
         if let Some(vm) = self.provisioner.instance() {
-            plan.repair = provider.repair_tags(&inputs.subject.owner, vm);
+            let launch = (provider.dialect.restores_all_tags).then(|| inputs.launch(self.at).ok());
+            let own = launch.flatten().map(|it| it.tags()).unwrap_or_default();
+            plan.repair = provider.repair_tags(&inputs.subject.owner, vm, own);
         }
         let progress = self.provisioner.run(plan, Retry::Never);
         self.step.unchecked = !progress.checked;

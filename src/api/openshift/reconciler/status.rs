@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::api::openshift::condition::Wanted;
-use crate::api::openshift::machine::{Hook, Machine, Status};
+use crate::api::openshift::machine::{DedicatedHost, Hook, Machine, Status};
 use crate::api::openshift::provider::{Dialect, ProviderSpec};
 use crate::api::{Patch, update_addresses};
 use crate::model::{Blocked, Controllers, Event, Instance, Text, Time};
@@ -74,6 +74,9 @@ impl<'a> StatusPatch<'a> {
         let addresses = spec.cloud.addresses(&self.machine.meta.key.name, instance);
         self.new.provider_status.instance_id = instance.id.clone();
         *self.instance_state() = instance.state.clone();
+        if let Some(id) = instance.settings.get(Instance::OWN_HOST).cloned() {
+            self.new.provider_status.dedicated_host = Some(DedicatedHost { id });
+        }
         update_addresses(&mut self.new.addresses, addresses);
     }
 
@@ -224,6 +227,8 @@ impl<'a> StatusPatch<'a> {
         ];
         let present = texts.into_iter().filter(|(_, text)| !text.is_empty());
         let fields = present.map(|(field, text)| (field, json!(text)));
+        let host = status.dedicated_host.iter();
+        let fields = fields.chain(host.map(|it| ("dedicatedHost", json!({"id": it.id}))));
         Value::from_iter(fields.chain([("conditions", json!(status.conditions))]))
     }
 }

@@ -198,7 +198,9 @@ fn the_page_has_every_key_and_its_true_default() {
 `<cloud>` is one of {clouds}. Two more tables go under `clouds.<cloud>.rate_limit`, and inherit what they leave out:
 
 - `accounts.<id>` applies to that account instead. It takes the same three keys and `actions`, and inherits the cloud's action limits too.
-- `actions.<Action>` limits one action on top of the overall limit, with `per_second` and `burst`. The action must be one that drover sends, under the cloud's name for it."#
+- `actions.<Action>` limits one action on top of the overall limit, with `per_second` and `burst`. The action must be one that drover sends, under the cloud's name for it.
+
+On `aws` the defaults are [the buckets that AWS documents](aws.md#rate-limits). There, `actions.RunInstances.instances` and `actions.TerminateInstances.instances` take the same two keys, and count the instances that the calls carry."#
     );
     assert_page("configuration", &page);
 }

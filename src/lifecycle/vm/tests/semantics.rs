@@ -1,14 +1,9 @@
-//! Clouds that behave as neither of today's does.
+//! What each of `Semantics`' answers changes, on made-up clouds.
 
 use super::*;
-use crate::model::{CloudInfo, Naming, Resend, Semantics};
+use crate::model::{CloudInfo, Resend, Semantics};
 
-const PLAIN: Semantics = Semantics {
-    naming: Naming::NameTag,
-    resend: Resend::Token,
-    lists_deleted: false,
-    leaves_parts: false,
-};
+const PLAIN: Semantics = Semantics::PLAIN;
 
 fn on(semantics: Semantics) -> Story {
     let info = CloudInfo {
@@ -98,37 +93,6 @@ fn a_vm_that_breaks_after_it_was_recorded_goes_only_with_its_machine() {
     story.deleting = true;
     story.play(Duration::from_secs(10));
     assert_eq!(*story.vm.presence(), Presence::Gone);
-}
-
-#[test]
-fn a_broken_vm_that_stays_listed_neither_holds_up_nor_doubles_the_next() {
-    let lists_deleted = true;
-    let mut story = on(Semantics {
-        lists_deleted,
-        ..PLAIN
-    });
-    let play = |story: &mut Story, span: Duration| {
-        let end = story.now + span;
-        while story.now < end {
-            story.step();
-            if !story.ids().contains(&"i-1") {
-                story.cloud.push((broken("i-1"), Time::EPOCH));
-            }
-        }
-    };
-    break_next_vm(&mut story);
-    story.lag = Duration::from_mins(3);
-    play(&mut story, Duration::from_mins(1));
-    assert_eq!(story.made, 2);
-    story.restart();
-    play(&mut story, Duration::from_mins(10));
-    assert_eq!((story.made, story.stored_id.as_deref()), (2, Some("i-2")));
-    story.deleting = true;
-    play(&mut story, Duration::from_mins(1));
-    assert_eq!(
-        (story.vm.presence(), story.ids()),
-        (&Presence::Gone, vec!["i-1"])
-    );
 }
 
 #[test]

@@ -2,19 +2,28 @@
 
 use std::time::Duration;
 
-use http::Method;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::credentials::{Key, Source, is_role_name};
+use super::credentials::Source;
 use super::gateway::Gateway;
 use crate::cloud::credential_cache::Grant;
 use crate::cloud::errors::{refused, unreadable};
-use crate::model::{CloudResult, ErrorClass, Time};
+use crate::cloud::fields::Key;
+use crate::cloud::metadata::MetadataService;
+use crate::model::{CloudResult, Time};
 use crate::system;
 
 pub const RENEW_BEFORE: Duration = Duration::from_mins(15);
-const ROLES_PATH: &str = "/latest/meta-data/ram/security-credentials/";
+
+pub const METADATA: MetadataService = MetadataService {
+    origin: "http://100.100.100.200",
+    lifetime_header: "x-aliyun-ecs-metadata-token-ttl-seconds",
+    token_header: "x-aliyun-ecs-metadata-token",
+    roles_path: "/latest/meta-data/ram/security-credentials/",
+    termination_path: "/latest/meta-data/instance/spot/termination-time",
+    role: "RAM role",
+};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -59,22 +68,6 @@ pub async fn grant(source: &Source, gateway: Gateway<'_>) -> Grant<Key> {
 }
 
 async fn instance_role(name: Option<String>, gateway: Gateway<'_>) -> CloudResult<Issued> {
-    let lifetime = ("x-aliyun-ecs-metadata-token-ttl-seconds", "21600");
-    let token = gateway.metadata(Method::PUT, "/latest/api/token", Some(lifetime));
-    let token = match token.await {
-        // A service that hands out no tokens asks for none.
-        Err(error) if error.class == ErrorClass::Auth => None,
-        token => Some(token?),
-    };
-    let header = Some("x-aliyun-ecs-metadata-token").zip(token.as_deref());
-    let name = match name {
-        Some(name) => name,
-        None => gateway.metadata(Method::GET, ROLES_PATH, header).await?,
-    };
-    if !is_role_name(&name) {
-        return Err(refused("the instance that drover runs on has no RAM role"));
-    }
-    let path = format!("{ROLES_PATH}{name}");
-    let json = gateway.metadata(Method::GET, &path, header).await?;
+    let json = METADATA.role_key(name, gateway.sender).await?;
     serde_json::from_str(&json).map_err(|_| unreadable("holds no key for the instance's RAM role"))
 }

@@ -6,14 +6,14 @@ use futures::TryFutureExt;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
-use super::credentials::{Key, Source};
-use super::errors::blame_credentials;
+use super::credentials::Source;
 use super::gateway::Gateway;
-use super::parameters::Parameters;
 use super::{auth, wire};
 use crate::cloud::credential_cache::CredentialCache;
 use crate::cloud::denials::Denials;
-use crate::cloud::errors::fits;
+use crate::cloud::errors::{blame_credentials, fits};
+use crate::cloud::fields::Key;
+use crate::cloud::form::Parameters;
 use crate::cloud::wire::{Page, all_pages, endless};
 use crate::model::{Action, CloudResult, ErrorClass};
 

@@ -1,13 +1,12 @@
 //! Reads credentials from a Secret or the environment. Makes no call, and quotes no value.
 
-use ini::Ini;
-use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::parameters::Parameters;
 use crate::cloud::DriverContext;
 use crate::cloud::errors::refused;
-use crate::cloud::fields::{Fields, MAX_FILE_BYTES, NOT_TEXT};
+use crate::cloud::fields::{Fields, Key, default_profile};
+use crate::cloud::form::Parameters;
+use crate::cloud::metadata::is_role_name;
 use crate::model::{CloudResult, Secret};
 
 const TOKEN_FILE_VARIABLE: &str = "ALIBABA_CLOUD_OIDC_TOKEN_FILE";
@@ -16,20 +15,6 @@ const TOKEN_FILES: [&str; 2] = [
     "/var/run/secrets/ack.alibabacloud.com/rrsa-tokens/token",
     "/var/run/secrets/openshift/serviceaccount/token",
 ];
-
-/// What signs a request. Not `Debug`.
-#[derive(Clone)]
-pub struct Key {
-    pub id: String,
-    pub secret: String,
-    pub token: Option<String>,
-}
-
-impl Key {
-    pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.token.iter().chain([&self.secret]).map(String::as_str)
-    }
-}
 
 pub enum Source {
     Fixed(Key),
@@ -132,19 +117,8 @@ fn from_secret(fields: &Fields, token_file: Option<&str>) -> CloudResult<Source>
 }
 
 fn from_file(text: &str, own_token_file: Option<&str>) -> CloudResult<Source> {
-    if text == NOT_TEXT {
-        return Err(refused("is not UTF-8; save it as UTF-8"));
-    } else if text.len() > MAX_FILE_BYTES {
-        let problem = format!("has more than {MAX_FILE_BYTES} bytes; is it the right file?");
-        return Err(refused(problem));
-    }
-    let lines = text.lines().flat_map(|line| line.split('\r'));
-    let ini = Ini::load_from_str_noescape(&lines.map(without_comment).join("\n"))
-        .map_err(|error| refused(format!("is not valid INI at line {}", error.line)))?;
-    let is_default = |name: &str| name.trim().eq_ignore_ascii_case("default");
-    let section = ini.iter().find(|(name, _)| name.is_some_and(is_default));
-    let (_, section) = section.ok_or_else(|| refused("has no [default] section"))?;
-    let fields = &Fields::new(section.iter());
+    let profile = default_profile(text)?;
+    let fields = &Fields::new(profile.iter());
     let problem = match fields.require("type")?.to_ascii_lowercase().as_str() {
         "access_key" | "sts" => return IN_FILE.key(fields).map(Source::Fixed),
         "ram_role_arn" => return IN_FILE.assumed_role(fields),
@@ -166,20 +140,9 @@ fn from_file(text: &str, own_token_file: Option<&str>) -> CloudResult<Source> {
     Err(refused(problem))
 }
 
-/// Alibaba's sample files end their lines with comments.
-fn without_comment(line: &str) -> &str {
-    let marks = [" #", " ;", "\t#", "\t;"];
-    let end = marks.into_iter().filter_map(|mark| line.find(mark)).min();
-    end.and_then(|end| line.get(..end)).unwrap_or(line).trim()
-}
-
 impl Names {
     fn key(&self, fields: &Fields) -> CloudResult<Key> {
-        Ok(Key {
-            id: fields.require(self.key_id)?,
-            secret: fields.require(self.key_secret)?,
-            token: fields.word(self.token)?,
-        })
+        fields.key([self.key_id, self.key_secret, self.token])
     }
 
     fn assumed_role(&self, fields: &Fields) -> CloudResult<Source> {
@@ -219,10 +182,4 @@ impl Names {
             role => Ok(Source::InstanceRole(role.map(Into::into))),
         }
     }
-}
-
-/// Whether it is safe as the last step of a URL's path.
-pub fn is_role_name(name: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    name.contains(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
 }

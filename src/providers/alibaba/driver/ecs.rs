@@ -6,16 +6,17 @@ use serde_json::{Value, json};
 
 use super::client::{Client, INSTANCES_PER_PAGE};
 use super::codes::BAD_CREDENTIALS;
-use super::credentials::{Key, Source};
-use super::errors::{classify, invalid, is_denial, lacks, scrub, spare_the_spec};
+use super::credentials::Source;
+use super::errors::{classify, is_denial, lacks, scrub, spare_the_spec};
 use super::gateway::Gateway;
-use super::parameters::{Parameters, tag_list};
 use super::product::Product;
 use super::wire::{Done, EcsInstance, Identity, InstanceSize, InstanceType, Page, StopResult};
 use super::{auth, launch, resolve};
 use crate::cloud::credential_cache::CredentialCache;
 use crate::cloud::denials::Denials;
-use crate::cloud::errors::{fits, unreadable};
+use crate::cloud::errors::{fits, invalid, unreadable};
+use crate::cloud::fields::Key;
+use crate::cloud::form::{Parameters, tag_list};
 use crate::cloud::transport::{Sender, Transport};
 use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
 use crate::model::{
@@ -71,7 +72,7 @@ impl Driver for Ecs {
             Verb::Delete => (Some("DeleteInstances"), 100),
             Verb::Tag => (Some("TagResources"), 50),
             Verb::Measure => (Some("DescribeInstanceTypes"), 1),
-            Verb::Resolve | Verb::Join | Verb::Leave | Verb::Follow => (None, 1),
+            _ => (None, 1),
         };
         Cost { action, batch }
     }
@@ -86,7 +87,9 @@ impl Driver for Ecs {
                 let filters = batches.map(|ids| json!({"InstanceIds": json!(ids).to_string()}));
                 find(ecs, filters.collect()).await.map_err(spare_the_spec)
             }
-            Call::Search(owner) => find(ecs, vec![named(owner)]).await.map_err(spare_the_spec),
+            Call::Search(owners) => find(ecs, owners.iter().map(named).collect())
+                .await
+                .map_err(spare_the_spec),
             Call::Resolve(spec) => {
                 let resolved = resolve::spec(ecs, own_spec(spec)?).await;
                 let resolved = resolved.map_err(CloudError::harmless)?;
@@ -95,7 +98,7 @@ impl Driver for Ecs {
             Call::Create(launch, spec) => create(ecs, launch, spec).await,
             Call::Change(what, ids) => change(ecs, what, ids).await.map_err(spare_the_spec),
             Call::Measure(instance_type) => measure(ecs, instance_type).await,
-            Call::Follow(_) => Err(unsupported()),
+            Call::CreateBatch(..) | Call::Follow(_) => Err(unsupported()),
         }
     }
 
@@ -184,7 +187,7 @@ async fn change(ecs: &Client<'_>, change: &Change, ids: &[InstanceId]) -> CloudR
             "TagResources",
             json!({"ResourceType": "instance", "ResourceId": ids, "Tag": tag_list(tags)}),
         ),
-        Change::Join(_) | Change::Leave(_) => return Err(unsupported()),
+        _ => return Err(unsupported()),
     };
     ecs.send::<Done>(action, parameters).await?;
     Ok(Reply::CHANGED)

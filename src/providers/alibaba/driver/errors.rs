@@ -2,14 +2,9 @@
 
 use std::time::Duration;
 
-use itertools::Itertools;
-
 use super::codes::CLASSES;
-use super::parameters::encode;
 use crate::cloud::errors::{class_of, fits};
 use crate::model::{CloudError, ErrorClass};
-
-const MAX_MESSAGE_CHARS: usize = 400;
 
 pub fn classify(code: &str, server_error: bool, retry_after: Option<Duration>) -> ErrorClass {
     match class_of(code, CLASSES).unwrap_or(ErrorClass::Unrecognised) {
@@ -19,14 +14,6 @@ pub fn classify(code: &str, server_error: bool, retry_after: Option<Duration>) -
         class @ (ErrorClass::OutcomeUnknown | ErrorClass::TokenMismatch) => class,
         _ if retry_after.is_some() => ErrorClass::Throttled(retry_after),
         class => class,
-    }
-}
-
-/// For a step that only the credentials can make fail, whatever code the cloud picks.
-pub fn blame_credentials(error: CloudError) -> CloudError {
-    match error.is_transient() {
-        true => error.harmless(),
-        false => error.with_class(ErrorClass::Auth),
     }
 }
 
@@ -51,30 +38,17 @@ pub fn spare_the_spec(error: CloudError) -> CloudError {
     }
 }
 
-pub fn invalid(code: &str, message: impl Into<String>) -> CloudError {
-    CloudError::new(ErrorClass::InvalidConfig, code, message)
-}
-
-/// One short line, without `hidden` (as given, or encoded for signing) and without URLs.
 pub fn scrub<'a>(code: &str, message: &str, hidden: impl IntoIterator<Item = &'a str>) -> String {
     if fits("SignatureDoesNotMatch IncompleteSignature", code) {
         // The cloud's own text repeats the whole request.
         return "the signature was refused; check the access key secret".into();
     }
-    let mut message = message.to_owned();
-    for secret in hidden.into_iter().filter(|secret| !secret.is_empty()) {
-        let once = encode(secret).to_string();
-        for form in [&encode(&once).to_string(), &once, secret] {
-            message = message.replace(form, "[hidden]");
-        }
-    }
-    let words = message.split(|c: char| c.is_whitespace() || c.is_control());
-    let mut words = words.filter(|word| !word.is_empty() && !word.contains("://"));
-    words.join(" ").chars().take(MAX_MESSAGE_CHARS).collect()
+    crate::cloud::errors::scrub(message, hidden)
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::cloud::form::encode;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 

@@ -1,21 +1,20 @@
-//! One call in Alibaba's RPC style, or to its instance metadata service.
+//! One call in Alibaba's RPC style.
 
 use std::time::Duration;
 
-use http::Method;
 use reqwest::Client;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::credentials::Key;
 use super::errors::{classify, scrub};
-use super::parameters::Parameters;
 use super::product::Product;
 use super::sign;
-use crate::cloud::errors::{refused, unreadable};
+use crate::cloud::errors::unreadable;
+use crate::cloud::fields::Key;
+use crate::cloud::form::Parameters;
 use crate::cloud::transport::{Response, Sender};
-use crate::model::{Action, CloudError, CloudResult, ErrorClass::Busy, Text};
+use crate::model::{Action, CloudError, CloudResult, Text};
 
 #[derive(Clone, Copy)]
 pub struct Gateway<'a> {
@@ -62,31 +61,6 @@ impl Gateway<'_> {
             message: error.message + &suffix,
             ..error
         })
-    }
-
-    pub async fn metadata(
-        self,
-        method: Method,
-        path: &str,
-        header: Option<(&str, &str)>,
-    ) -> CloudResult<String> {
-        let settings = &self.sender.context().settings;
-        let mut url = Product::Metadata.url(self.region, settings)?;
-        url.set_path(path);
-        let build = |client: &Client| match header {
-            Some((name, value)) => client.request(method, url).header(name, value),
-            None => client.request(method, url),
-        };
-        let read = |Response { status, body, .. }: &mut Response| {
-            let message = format!("the metadata service answered {status} for {path}");
-            let remedy = "check the RAM role of drover's own instance";
-            match status.as_u16() {
-                200 => Ok(String::from_utf8_lossy(body).trim().to_owned()),
-                429 | 500.. => Err(CloudError::new(Busy, "MetadataUnavailable", message)),
-                _ => Err(refused(format!("{message}; {remedy}"))),
-            }
-        };
-        self.sender.send("Metadata", build, read).await
     }
 }
 

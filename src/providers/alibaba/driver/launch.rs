@@ -4,8 +4,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::errors::invalid;
-use super::parameters::{Parameters, tag_list};
+use crate::cloud::errors::invalid;
+use crate::cloud::form::{Parameters, tag_list};
 use crate::model::{CloudResult, Launch, NAME_TAG, Naming, Sensitive, Tags, Text};
 use crate::providers::alibaba::spec::{Disk, MAX_USER_DATA_BYTES, Reference, Spec, UID_TAG};
 

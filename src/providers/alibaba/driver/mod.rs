@@ -9,7 +9,6 @@ mod ecs;
 mod errors;
 mod gateway;
 mod launch;
-mod parameters;
 mod product;
 mod resolve;
 mod sign;
@@ -18,6 +17,7 @@ mod sign;
 mod tests;
 mod wire;
 
+pub use self::auth::METADATA;
 pub use self::ecs::Ecs;
 pub use self::product::{ACTIONS, is_read};
 pub use self::sign::SIGNATURE;

@@ -2,8 +2,8 @@
 
 use url::Url;
 
-use super::errors::invalid;
 use crate::cloud::Settings;
+use crate::cloud::errors::invalid;
 use crate::model::{Action, CloudResult};
 use crate::providers::alibaba::spec::is_region;
 
@@ -26,7 +26,7 @@ pub const ACTIONS: &[Action] = &[
 ];
 
 pub fn is_read(action: Action) -> bool {
-    let signs_in = matches!(Product::of(action), Product::Sts | Product::Metadata);
+    let signs_in = Product::of(action) == Product::Sts || action == "Metadata";
     signs_in || action.starts_with("Describe") || action.starts_with("List")
 }
 
@@ -36,7 +36,6 @@ pub enum Product {
     Vpc,
     ResourceManager,
     Sts,
-    Metadata,
 }
 
 impl Product {
@@ -45,7 +44,6 @@ impl Product {
             "DescribeVSwitches" => Self::Vpc,
             "ListResourceGroups" => Self::ResourceManager,
             "GetCallerIdentity" | "AssumeRole" | "AssumeRoleWithOIDC" => Self::Sts,
-            "Metadata" => Self::Metadata,
             _ => Self::Ecs,
         }
     }
@@ -56,7 +54,6 @@ impl Product {
             Self::Vpc => "2016-04-28",
             Self::ResourceManager => "2020-03-31",
             Self::Sts => "2015-04-01",
-            Self::Metadata => "latest",
         }
     }
 
@@ -77,7 +74,6 @@ impl Product {
             Self::Vpc => (settings.endpoint.as_ref(), host(&vpc)),
             Self::ResourceManager => (settings.endpoint.as_ref(), host("resourcemanager")),
             Self::Sts => (settings.token_service(), host("sts")),
-            Self::Metadata => (settings.metadata_service(), "http://100.100.100.200".into()),
         };
         let url = replacement.cloned().or_else(|| vendor.parse().ok());
         url.filter(|_| is_region(region)).ok_or_else(|| {

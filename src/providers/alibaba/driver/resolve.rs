@@ -6,9 +6,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::client::Client;
-use super::errors::{invalid, lacks};
-use super::parameters::{Parameters, tag_list};
+use super::errors::lacks;
 use super::product::Product;
+use crate::cloud::errors::invalid;
+use crate::cloud::form::{Parameters, tag_list};
 use crate::model::{Action, CloudError, CloudResult, ErrorClass, Text};
 use crate::providers::alibaba::spec::{HostName, Network, Reference, Spec};
 

@@ -11,9 +11,9 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use super::credentials::Key;
-use super::parameters::{Parameters, encode};
 use super::product::Product;
+use crate::cloud::fields::Key;
+use crate::cloud::form::{Parameters, encode};
 use crate::cloud::{CloudOption, Settings};
 use crate::model::Action;
 use crate::system;

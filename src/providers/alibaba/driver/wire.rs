@@ -230,6 +230,7 @@ impl From<EcsInstance> for Instance {
             .collect();
         Self {
             addresses: wire.addresses(tags.get(NAME_TAG)),
+            unnamed_disks: Box::default(),
             settings: Shared::new(wire.settings()),
             id: wire.instance_id,
             name: wire.instance_name.unwrap_or_default(),

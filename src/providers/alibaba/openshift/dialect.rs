@@ -13,6 +13,7 @@ pub const V1: &Dialect = &Dialect {
     event_reasons: ["Create", "Update", "Deleted"],
     stops_before_delete: true,
     user_data_optional: false,
+    restores_all_tags: false,
     extra_tags: &[
         (
             "kubernetes-sigs/cluster-api",

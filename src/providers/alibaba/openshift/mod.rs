@@ -29,6 +29,7 @@ impl Provider for Alibaba {
             shape: crate::api::shape::of::<Config>,
             max_tags: MAX_TAGS,
             needs_platform: false,
+            endpoints: None,
             kind: KIND,
             names: &["alibaba", "alicloud", "aliyun"],
             fields: &[

@@ -109,7 +109,7 @@ fn a_region_that_is_no_host_label_is_no_place() {
 
 #[test]
 fn another_kind_is_ours_only_when_claimed() {
-    let value = json!({"kind": "AWSMachineProviderConfig"});
+    let value = json!({"kind": "VSphereMachineProviderSpec"});
     assert_eq!(ProviderSpec::parse(&value, None), None);
     let claimed =
         ProviderSpec::parse(&value, Some(crate::providers::alibaba::spec::CLOUD)).unwrap();
@@ -201,7 +201,7 @@ fn only_lacking_tags_are_repaired() {
         naming: v1.naming(),
         marks: Shared::new(v1.marks("c")),
     };
-    let mut tags = v1.repair_tags(&owner, &Instance::default());
+    let mut tags = v1.repair_tags(&owner, &Instance::default(), Tags::new());
     let keys: Vec<_> = tags.keys().collect();
     assert_eq!(
         keys,
@@ -217,7 +217,7 @@ fn only_lacking_tags_are_repaired() {
         ..Instance::default()
     };
     assert!(repaired.answers_to(&owner));
-    assert_eq!(v1.repair_tags(&owner, &repaired), Tags::new());
+    assert_eq!(v1.repair_tags(&owner, &repaired, Tags::new()), Tags::new());
 }
 
 #[test]

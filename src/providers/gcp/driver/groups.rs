@@ -29,8 +29,7 @@ pub async fn join(zone: &Zone<'_>, group: &Group, vms: &[InstanceId]) -> CloudRe
 }
 
 pub async fn leave(zone: &Zone<'_>, group: &Group, vms: &[InstanceId]) -> CloudResult<Reply> {
-    let (Group::TargetPool(name) | Group::Instances { name, .. }) = group;
-    if !is_name(name) {
+    if !is_name(group.name()) {
         return Ok(Reply::CHANGED);
     }
     let members = optional(members(zone, group).await)?.unwrap_or_default();
@@ -44,8 +43,8 @@ fn paths(zone: &Zone<'_>, vms: &[InstanceId]) -> Paths {
 
 async fn members(zone: &Zone<'_>, group: &Group) -> CloudResult<Paths> {
     match group {
-        Group::TargetPool(name) => members::of_pool(zone, name).await,
         Group::Instances { name, .. } => members::of_group(zone, name).await,
+        pool => members::of_pool(zone, pool.name()).await,
     }
 }
 
@@ -82,10 +81,10 @@ async fn change(zone: &Zone<'_>, group: &Group, joins: bool, vms: Paths) -> Clou
         return Ok(Reply::CHANGED);
     };
     let (action, name) = match (group, joins) {
-        (Group::TargetPool(name), true) => ("targetPools.addInstance", name),
-        (Group::TargetPool(name), false) => ("targetPools.removeInstance", name),
         (Group::Instances { name, .. }, true) => ("instanceGroups.addInstances", name),
         (Group::Instances { name, .. }, false) => ("instanceGroups.removeInstances", name),
+        (pool, true) => ("targetPools.addInstance", pool.name()),
+        (pool, false) => ("targetPools.removeInstance", pool.name()),
     };
     let effect = matches!(group, Group::TargetPool(_)).then(|| Effect {
         target: Target::Pool(name.clone()),

@@ -73,7 +73,7 @@ impl Driver for Gce {
             Verb::Delete => (Some("instances.delete"), 1),
             Verb::Join | Verb::Leave => (None, MEMBERS),
             Verb::Measure => (Some("machineTypes.get"), 1),
-            Verb::Identify | Verb::Resolve | Verb::Tag => (None, 1),
+            _ => (None, 1),
         };
         Cost { action, batch }
     }
@@ -101,10 +101,14 @@ impl Driver for Gce {
                 Ok(Reply::Instances { found, next_page })
             }
             Call::Find(names) => instances::find(zone, names, &self.pages).await,
-            Call::Search(owner) => {
-                let found = instances::get(zone, &owner.name).await?;
-                Ok(Reply::complete(Vec::from_iter(found)))
+            Call::Search(owners) => {
+                let mut found = Vec::new();
+                for owner in owners {
+                    found.extend(instances::get(zone, &owner.name).await?);
+                }
+                Ok(Reply::complete(found))
             }
+            Call::CreateBatch(..) => Err(errors::invalid("Compute Engine makes one VM a call")),
             Call::Resolve(spec) => {
                 let resolved = resolve::spec(zone, own_spec(spec)?).await?;
                 Ok(Reply::Resolved(LaunchSpec::new(resolved).into()))

@@ -130,6 +130,7 @@ impl Instance {
         let (interfaces, scheduling) = (self.network_interfaces.iter(), &self.scheduling);
         let shielding = &self.shielded_instance_config;
         model::Instance {
+            unnamed_disks: Box::default(),
             settings: self.settings().into(),
             id: self.name.clone(),
             name: self.name,

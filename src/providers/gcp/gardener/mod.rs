@@ -10,7 +10,7 @@ use super::manifest::{self, rules as gce};
 use super::spec::{CLOUD, Maintenance, network_tag};
 use crate::api::check::Check;
 use crate::api::decode::or;
-use crate::api::gardener::provider::{Driven, Driver, Marking, Provider, Rules, Support};
+use crate::api::gardener::provider::{Driven, Driver, Marking, NodeName, Provider, Rules, Support};
 use crate::model::{LaunchSpec, Shared};
 
 pub const PROVIDER: Provider = Provider {
@@ -31,7 +31,8 @@ const DRIVER: Driver = Driver {
     read,
     provider_id: |place, vm| format!("gce:///{}/{}/{}", vm.project, place.location, vm.id).into(),
     parse_provider_id: manifest::parse_provider_id,
-    node_name: |machine_name, _| machine_name.into(),
+    node_name: NodeName::Derived(|machine_name, _| machine_name.into()),
+    launch_with: None,
     metric_labels: ["gcp", "compute"],
 };
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::decode::{decode, field, text};
+use crate::api::decode::{decode, field, if_blank, spelling, text};
 use crate::api::openshift::provider::{CREDENTIALS_SECRET, Fields, ROOT, USER_DATA_SECRET};
 use crate::api::schema::with;
 use crate::providers::gcp::spec;
@@ -63,23 +63,10 @@ pub fn defaults(value: &Value, cluster_id: &str) -> Fields {
     changes
 }
 
-fn if_blank(object: &Value, key: &str, default: Value) -> Option<(String, Value)> {
-    let is_blank = field(object, key).is_none_or(|it| it == "" || *it == json!([]));
-    is_blank.then(|| (spelling(object, key), default))
-}
-
 /// The list under `key` with what `more` gives for each item, unless that changes nothing.
 fn in_each(object: &Value, key: &str, more: impl Fn(&Value) -> Fields) -> Option<(String, Value)> {
     let list = field(object, key)?;
     let items = list.as_array()?.iter();
     let completed = Value::from_iter(items.map(|item| with(item.clone(), more(item).into())));
     (completed != *list).then(|| (spelling(object, key), completed))
-}
-
-/// Of the entry that is read for `key`, so that no field comes to stand twice.
-fn spelling(object: &Value, key: &str) -> String {
-    let entries = object.as_object().into_iter().flatten();
-    let alike = entries.filter(|(name, _)| name.eq_ignore_ascii_case(key));
-    let read = alike.min_by_key(|(name, value)| (value.is_null(), *name != key));
-    read.map_or(key, |(name, _)| name.as_str()).to_owned()
 }

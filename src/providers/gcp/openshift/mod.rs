@@ -33,6 +33,7 @@ const DIALECT: &Dialect = &Dialect {
     event_reasons: ["Create", "Update", "Delete"],
     stops_before_delete: false,
     user_data_optional: false,
+    restores_all_tags: false,
     extra_tags: &[],
 };
 
@@ -47,6 +48,7 @@ impl Provider for Gcp {
             shape: crate::api::shape::of::<Config>,
             max_tags: spec::MAX_LABELS,
             needs_platform: true,
+            endpoints: None,
             kind: KIND,
             names: &["gcp", "gce"],
             fields: &[
@@ -72,7 +74,7 @@ impl Provider for Gcp {
         }
     }
 
-    fn defaults(&self, value: &Value, cluster_id: &str) -> Fields {
+    fn defaults(&self, value: &Value, cluster_id: &str, _: &Value) -> Fields {
         defaults::defaults(value, cluster_id)
     }
 

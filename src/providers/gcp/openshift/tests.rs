@@ -111,6 +111,7 @@ fn a_disk_gets_no_type_that_its_machine_type_cannot_take() {
             let filled = Gcp.defaults(
                 &json!({"machineType": machine_type, "disks": disks}),
                 "shop",
+                &Value::Null,
             );
             assert_eq!(
                 filled["disks"][0].get("type"),

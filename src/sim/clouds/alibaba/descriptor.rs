@@ -25,6 +25,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         notice: metadata::NOTICE,
         end: Store::delete,
     },
+    unnamed_owner: |_| None,
     openshift: OpenshiftSamples {
         credentials_key: "credentials",
         spec: ProviderSpec {

@@ -25,6 +25,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         notice: Duration::from_secs(30),
         end: Store::stop,
     },
+    unnamed_owner: |_| None,
     openshift: OpenshiftSamples {
         credentials_key: "service_account.json",
         spec: ProviderSpec {

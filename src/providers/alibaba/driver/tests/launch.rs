@@ -125,7 +125,10 @@ async fn a_vm_known_by_instance_name_can_leave_its_host_name_to_ecs() {
         vm.parameter("DataDisk.1.DiskName"),
         Some("worker-0-kubelet-data-disk")
     );
-    assert_eq!(client.instances(Call::Search(owner)).await[0].id, vm.id);
+    assert_eq!(
+        client.instances(Call::Search(vec![owner])).await[0].id,
+        vm.id
+    );
 }
 
 #[tokio::test]
@@ -164,7 +167,7 @@ async fn a_resend_after_a_lost_reply_makes_no_second_vm() {
     client.create(&launch).await.unwrap();
     assert_eq!(sim.ever_made(), 1);
     assert_eq!(sim.vms()[0].parameter("SecurityGroupIds.3"), Some("sg-2"));
-    let found = client.instances(Call::Search(owner())).await;
+    let found = client.instances(Call::Search(vec![owner()])).await;
     assert!(found[0].was_made_for(&owner()) && found[0].has_marks(&owner().marks));
     assert_eq!(client.waits.lock().len(), sim.calls().len());
     assert_eq!(client.reports.lock().len(), sim.calls().len());

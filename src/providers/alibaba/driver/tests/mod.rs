@@ -78,6 +78,7 @@ impl Client {
             data: data.collect(),
         };
         let scope = Scope {
+            route: None,
             place: Place {
                 cloud: crate::providers::alibaba::spec::CLOUD,
                 location: alibaba::REGION.into(),
@@ -162,6 +163,7 @@ fn spec(more: Value) -> Shared<LaunchSpec> {
 
 fn launch(spec: Shared<LaunchSpec>, user_data: &[u8]) -> Arc<Launch> {
     Arc::new(Launch {
+        is_batchable: false,
         owner: owner(),
         spec,
         user_data: (!user_data.is_empty()).then(|| Sensitive::new(user_data)),

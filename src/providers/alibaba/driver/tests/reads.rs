@@ -68,7 +68,7 @@ async fn an_empty_list_is_believed_only_with_permission() {
     let reads = [
         Call::List(None),
         Call::Find(vec!["i-gone".into()]),
-        Call::Search(owner()),
+        Call::Search(vec![owner()]),
     ];
     for call in reads.clone() {
         assert_eq!(client.instances(call).await, []);
@@ -99,7 +99,7 @@ async fn a_search_keeps_to_the_cluster_or_else_to_the_uid() {
         ..owner()
     };
     for (owner, vm) in [(owner(), ours), (unmarked, by_uid)] {
-        let found = client.instances(Call::Search(owner)).await;
+        let found = client.instances(Call::Search(vec![owner])).await;
         assert_eq!((found.len(), found[0].id.as_str()), (1, vm.id.as_str()));
     }
 }
@@ -161,7 +161,7 @@ async fn pages_without_end_are_an_error() {
         (client_of(move |_| page(0)).await, 2),
         (client_of(page).await, 20),
     ] {
-        let error = client.call(Call::Search(owner())).await.unwrap_err();
+        let error = client.call(Call::Search(vec![owner()])).await.unwrap_err();
         assert_eq!(
             (error.class, client.waits.lock().len()),
             (ErrorClass::OutcomeUnknown, calls)

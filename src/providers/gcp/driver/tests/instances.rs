@@ -32,7 +32,11 @@ async fn a_vm_answers_to_its_owner_until_it_is_deleted() {
         .finish(Call::Change(Change::Stop, vec!["a".into()]))
         .await
         .unwrap();
-    let vm = bench.see(Call::Search(owner("a"))).await.unwrap().remove(0);
+    let vm = bench
+        .see(Call::Search(vec![owner("a")]))
+        .await
+        .unwrap()
+        .remove(0);
     assert!(vm.was_made_for(&owner("a")));
     assert_eq!(
         *vm.tags,
@@ -64,7 +68,7 @@ async fn a_wrong_project_or_zone_is_never_an_empty_result() {
         };
         let many = Call::Find(vec!["a".into(), "b".into()]);
         for call in [
-            Call::Search(owner("a")),
+            Call::Search(vec![owner("a")]),
             Call::List(None),
             many,
             delete("a"),
@@ -83,7 +87,7 @@ async fn absence_does_not_depend_on_the_wording_of_a_404() {
     bench
         .cloud
         .script("instances.get", 1, Fault::code(404, "notFound"));
-    assert_eq!(bench.see(Call::Search(owner("a"))).await.unwrap(), []);
+    assert_eq!(bench.see(Call::Search(vec![owner("a")])).await.unwrap(), []);
     assert_eq!(bench.cloud.count("instances.list"), 1);
 }
 
@@ -214,7 +218,10 @@ async fn what_compute_engine_cannot_take_is_never_sent() {
             ErrorClass::InvalidConfig
         );
     }
-    assert_eq!(bench.see(Call::Search(owner("a.b"))).await.unwrap(), []);
+    assert_eq!(
+        bench.see(Call::Search(vec![owner("a.b")])).await.unwrap(),
+        []
+    );
     assert!(bench.cloud.calls().is_empty());
 }
 

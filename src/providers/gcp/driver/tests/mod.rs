@@ -90,13 +90,7 @@ impl Bench {
             },
             environment: self.environment.clone().into(),
         };
-        connect(
-            &Scope {
-                place,
-                credentials: secret.map(Shared::new),
-            },
-            context,
-        )
+        connect(&Scope::new(place, secret.map(Shared::new)), context)
     }
 
     async fn call(&self, call: Call) -> Result<Reply, CloudError> {
@@ -184,6 +178,7 @@ fn owner(name: &str) -> Owner {
 fn create(name: &str, spec: impl Into<Shared<LaunchSpec>>, user_data: &[u8]) -> Call {
     let spec = spec.into();
     let launch = Launch {
+        is_batchable: false,
         owner: owner(name),
         spec: spec.clone(),
         user_data: Some(Sensitive::new(user_data)),

@@ -69,7 +69,7 @@ async fn a_vms_whole_life_needs_no_more_than_any_installation_gives() {
         (given_by(Api::Openshift), vec!["regionOperations.get"]),
     ] {
         let (bench, vm) = (bench_with(permissions), [InstanceId::from("a")]);
-        assert_eq!(bench.see(Call::Search(owner("a"))).await, Ok(vec![]));
+        assert_eq!(bench.see(Call::Search(vec![owner("a")])).await, Ok(vec![]));
         bench
             .call(Call::Measure(gcp::MACHINE_TYPE.into()))
             .await
@@ -127,7 +127,7 @@ async fn a_create_that_lacks_any_permission_makes_nothing_and_fails_no_machine()
 async fn credentials_that_may_not_read_vms_never_find_none() {
     let bench = bench_with(admin_roles().without("compute.instances.get compute.instances.list"));
     let find = Call::Find(vec!["a".into()]);
-    for call in [Call::List(None), find, Call::Search(owner("a"))] {
+    for call in [Call::List(None), find, Call::Search(vec![owner("a")])] {
         assert_eq!(bench.call(call).await.unwrap_err().class, ErrorClass::Auth);
     }
 }

@@ -1,4 +1,4 @@
-//! A request's parameters, flattened as Alibaba's RPC style wants them.
+//! A request's parameters, flattened as the clouds that take a form want them.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -16,7 +16,13 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
-const SECRET: [&str; 4] = ["Password", "UserData", "OIDCToken", "ExternalId"];
+const SECRET: [&str; 5] = [
+    "Password",
+    "UserData",
+    "OIDCToken",
+    "WebIdentityToken",
+    "ExternalId",
+];
 
 pub fn encode(text: &str) -> impl Display {
     utf8_percent_encode(text, ESCAPED)

@@ -1,0 +1,144 @@
+//! What outlives an instance: load balancers' targets, and dedicated hosts.
+
+use std::time::Duration;
+
+use drover::sim::clouds::aws;
+use drover::sim::fleet::Stage;
+use drover::sim::simulator::{Fault, Gate, Permissions, Vm};
+use serde_json::json;
+
+use super::*;
+use crate::support::{on_each, phase, text};
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_runs_once_it_is_in_every_balancer_and_leaves_before_its_vm_goes() {
+    let world = ON_OPENSHIFT.world().await;
+    let gate = world.hold("RegisterTargets", Fault::HangBeforeEffect);
+    let name = world
+        .add_machine_with("a", &json!({"loadBalancers": balancers()}))
+        .await;
+    world.until_held(&gate, 1).await;
+    world.idle(2).await;
+    assert_eq!(phase(&world.machine(&name).await), "Provisioned");
+    gate.release();
+    world.reaches(&name, Stage::Running).await;
+    let Vm { id, ip, .. } = world.vm(&name);
+    assert_eq!(
+        world.ec2().targets(),
+        [
+            format!("classic/{id}"),
+            format!("instance/{id}"),
+            format!("ip/{ip}")
+        ]
+    );
+
+    world.start_controller();
+    world.idle(4).await;
+    assert_eq!(
+        world.cloud().count("RegisterTargets"),
+        2,
+        "a restart registers nothing again"
+    );
+    let gate = world.hold("DeregisterTargets", Fault::HangBeforeEffect);
+    world.machines().delete(&name).await.unwrap();
+    world.until_held(&gate, 1).await;
+    assert_eq!(world.cloud().vm_count(), 1);
+    gate.release();
+    world.gone(&name).await;
+    assert_eq!(world.ec2().targets(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_address_of_a_vanished_vm_leaves_its_balancer_unless_another_vm_has_it() {
+    on_each([false, true], async |is_reused| {
+        let world = ON_OPENSHIFT.world().await;
+        let name = world
+            .add_machine_with("a", &json!({"loadBalancers": balancers()}))
+            .await;
+        world.reaches(&name, Stage::Running).await;
+        let Vm { id, ip, .. } = world.vm(&name);
+        world.kill_controller();
+        world.cloud().remove(&id);
+        if is_reused {
+            world.cloud().plant(Vm {
+                ip,
+                ..aws::instance("successor")
+            });
+        }
+        world.start_controller();
+        world.remove(&name).await;
+        assert_eq!(
+            world.ec2().targets(),
+            Vec::from_iter(is_reused.then(|| format!("ip/{ip}")))
+        );
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dynamic_host_serves_every_attempt_and_goes_after_its_vm() {
+    let world = ON_OPENSHIFT.world().await;
+    world
+        .cloud()
+        .configure(|it| it.timing.delete = Duration::from_secs(5));
+    world.ec2().options(|it| it.doomed = 2);
+    let name = world
+        .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
+        .await;
+    let machine = world.reaches(&name, Stage::Running).await;
+    let host = text(&machine, "/status/providerStatus/dedicatedHost/id");
+    assert_eq!(world.ec2().hosts(), [host]);
+    assert_launched_with(&world.vm(&name), &format!("Placement.HostId={host}"));
+    world.start_controller();
+    world.remove(&name).await;
+    assert_eq!(
+        (
+            world.ec2().hosts().len(),
+            world.cloud().count("ReleaseHosts")
+        ),
+        (0, 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_at_any_step_leaks_no_host_whether_or_not_hosts_may_be_listed() {
+    let faults: [fn(Gate) -> Fault; 2] = [Fault::HangBeforeEffect, Fault::HangAfterEffect];
+    let actions = ["AllocateHosts", RUN, "TerminateInstances", "ReleaseHosts"];
+    on_each(
+        itertools::iproduct!(actions, faults, [false, true]),
+        async |(action, fault, may_list)| {
+            let world = ON_OPENSHIFT.world().await;
+            if may_list {
+                world.cloud().permit(Permissions::default());
+            }
+            let gate = world.hold(action, fault);
+            let name = world
+                .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
+                .await;
+            if actions[2..].contains(&action) {
+                world.reaches(&name, Stage::Running).await;
+                world.machines().delete(&name).await.unwrap();
+            }
+            world.until_held(&gate, 1).await;
+            world.kill_controller();
+            gate.release();
+            world.machines().delete(&name).await.unwrap();
+            world.start_controller();
+            world.gone(&name).await;
+            assert_eq!((world.cloud().vm_count(), world.ec2().hosts()), (0, vec![]));
+        },
+    )
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_found_no_host_is_not_failed_and_can_go() {
+    let world = ON_OPENSHIFT.world().await;
+    world.scenario.simulator.set_stock_out(true);
+    let name = world
+        .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
+        .await;
+    world.tells(&name, "InsufficientHostCapacity").await;
+    assert_eq!(world.failed().await, [""; 0]);
+    world.remove(&name).await;
+}
