@@ -5,13 +5,14 @@ use std::time::Duration;
 use drover::sim::clouds::aws;
 use drover::sim::fleet::{Stage, gardener};
 use drover::sim::kubelet;
-use drover::sim::simulator::{Fault, Permissions, Vm};
+use drover::sim::simulator::{Fault, Permissions, Refusal, Vm};
 use serde_json::json;
+use tokio::time::Instant;
 use toml::{Table, toml};
 
 use super::served;
 use super::*;
-use crate::support::{phase, text};
+use crate::support::{phase, says, text};
 
 fn interface(more: Value) -> Value {
     let mut interface = json!({"subnetID": aws::SUBNET, "securityGroupIDs": [aws::SECURITY_GROUP]});
@@ -209,4 +210,27 @@ async fn each_machine_has_a_launch_of_its_own() {
     world.all_running(30).await;
     assert_eq!((served(&world, RUN), served(&world, "CreateTags")), (30, 0));
     assert!(world.cloud().count(RUN) <= 32);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_vm_that_cannot_be_initialized_fails_its_machine_at_the_creation_timeout() {
+    let world = ON_GARDENER
+        .world_with(toml! { gardener.creation_timeout = "1m" })
+        .await;
+    world.kubelets.allow_joining(false);
+    let refusal = Refusal::new(
+        400,
+        "InsufficientCidrBlocks",
+        "The subnet has no free prefix.",
+    );
+    world
+        .cloud()
+        .script("AssignIpv6Addresses", usize::MAX, Fault::Refuse(refusal));
+    let fields = json!({"networkInterfaces": [interface(json!({"ipv6PrefixCount": 1}))]});
+    let (began, name) = (Instant::now(), world.add_machine_with("a", &fields).await);
+    let machine = world.reaches(&name, Stage::Failed).await;
+    assert!(says(&machine, "InsufficientCidrBlocks"), "{machine:#}");
+    assert!(began.elapsed() >= Duration::from_secs(59));
+    world.remove(&name).await;
+    assert_eq!(world.made_and_left(), (1, 0));
 }

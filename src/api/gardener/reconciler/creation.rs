@@ -11,7 +11,7 @@ use crate::api::gardener::class::error_code;
 use crate::api::gardener::machine::Phase;
 use crate::api::gardener::token::Token;
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
-use crate::model::{Blocked, ErrorClass, Instance, Time};
+use crate::model::{Blocked, CloudError, ErrorClass, Instance, Time};
 
 /// Of a bootstrap token.
 const SHORTEST_LIFE: Duration = Duration::from_mins(1);
@@ -65,7 +65,7 @@ impl<W: Lister> Reconcile<'_, W> {
                 self.record(instance);
                 return match self.provisioner.is_initialized(instance) {
                     true => self.announce(Some(instance)),
-                    false => self.explain_initialization(blocked),
+                    false => self.await_initialization(instance, blocked, contact),
                 };
             }
             // Its Node decides from here on. A Machine that has had a VM never gets another.
@@ -141,7 +141,7 @@ impl<W: Lister> Reconcile<'_, W> {
         self.step.blocked = Some(blocked);
     }
 
-    fn explain_initialization(&mut self, blocked: Option<Blocked>) {
+    fn await_initialization(&mut self, vm: &Instance, blocked: Option<Blocked>, contact: Time) {
         let faults = self.inputs.user_data.clone().err();
         let blocked = blocked.or(faults.filter(|_| self.inputs.subject.spec.is_none()));
         if let Some(blocked) = blocked.as_ref().filter(|it| !is_wait(it)) {
@@ -150,7 +150,15 @@ impl<W: Lister> Reconcile<'_, W> {
             self.patch
                 .failed(Create, &description, Some("Uninitialized"));
         }
-        self.step.blocked = blocked;
+        self.step.blocked.clone_from(&blocked);
+        if let Some(Blocked::Update(error)) = blocked
+            && is_refusal(&error)
+            && self.has_passed(vm.created.max(contact) + self.inputs.creation_timeout)
+        {
+            let reason =
+                format!("Its VM is not initialized at the end of the creation timeout: {error}");
+            self.give_up(Create, reason);
+        }
     }
 
     fn record(&mut self, instance: &Instance) {
@@ -175,7 +183,13 @@ impl<W: Lister> Reconcile<'_, W> {
 }
 
 fn is_refused_create(blocked: &Blocked) -> bool {
+    matches!(blocked, Blocked::Create(error) if is_refusal(error))
+}
+
+fn is_refusal(error: &CloudError) -> bool {
     use ErrorClass::*;
-    matches!(blocked, Blocked::Create(error)
-        if matches!(error.class, Capacity | Quota | InvalidConfig | TokenMismatch | Unrecognised))
+    matches!(
+        error.class,
+        Capacity | Quota | InvalidConfig | TokenMismatch | Unrecognised
+    )
 }

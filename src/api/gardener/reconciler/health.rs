@@ -116,7 +116,7 @@ impl<W: Lister> Reconcile<'_, W> {
     }
 
     /// Fails the Machine once the fleet consents, and a read of the Node that began after that agrees.
-    fn give_up(&mut self, operation: Operation, mut reason: String) {
+    pub(super) fn give_up(&mut self, operation: Operation, mut reason: String) {
         let in_turn = self.machine.phase() == Phase::Unknown;
         let Some(consented) = self.consent(operation, &reason, in_turn) else {
             return;

@@ -1,5 +1,5 @@
 //! The order of things for a Gardener Machine. Its MachineSet deletes it as soon as it is `Failed`,
-//! so only two places write that phase: `creation`, when there is no VM, and `health`, with consent.
+//! so that phase is written only by `creation` when there is no VM, or else by `health` with consent.
 //!
 //! ```text
 //! (new) ⇄ CrashLoopBackOff ─▶ Pending ─▶ Running ⇄ Unknown
