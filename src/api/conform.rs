@@ -93,7 +93,11 @@ impl Walk<'_> {
         let scored = properties(schema).map(|(name, _)| (likeness(name), name));
         let nearest = scored.max_by(|one, other| one.0.total_cmp(&other.0));
         let mut homes = Vec::new();
-        find(self.root, key, "", &mut homes);
+        find(schema, key, path, &mut homes);
+        // Too many objects have these for another's to be meant.
+        if !matches!(key, "name" | "namespace") {
+            find(self.root, key, "", &mut homes);
+        }
         let home = homes.iter().min_by_key(|home| {
             let steps = home.split('.').zip(path.split('.'));
             let shared = steps.take_while(|(a, b)| a == b).count();

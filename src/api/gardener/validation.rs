@@ -89,8 +89,8 @@ fn class(class: &Class, secrets: &Secrets) -> Review {
     };
     let driven = <&Provider>::all().filter(|it| it.driver().is_some());
     let foreign = format!(
-        "names no cloud that drover knows, so its Machines are left alone; drover drives {}",
-        driven.map(Provider::name).join(" and ")
+        "names no cloud that drover knows, so its Machines are left alone; for drover, set it to one of {}",
+        driven.map(Provider::name).join(", ")
     );
     let (faults, warning) = match &class.provider {
         ClassProvider::Foreign => (Vec::new(), Some(&*foreign)),

@@ -68,6 +68,7 @@ fn launch(config: Config, tags: Tags, is_spot: bool) -> Spec {
     };
     let market = match config.instance_market_options.and_then(|it| it.market_type) {
         Some(kind) if kind == "spot" => Some(Market::Spot { max_price: None }),
+        Some(kind) if kind == "on-demand" => None,
         Some(kind) => Some(Market::Other(kind)),
         None => is_spot.then(spot),
     };

@@ -81,6 +81,8 @@ fn check_devices(check: &mut Check, devices: &[Device], rules: Rules) {
             );
         },
     );
+    let is_diskless = rules == Rules::Current && devices.is_empty();
+    check.refuse("blockDevices", is_diskless, "must list the root device");
     let rootless = several && !names.contains(ROOT_DEVICE);
     check.refuse("blockDevices", rootless, "must have one device named /root");
 }
@@ -129,6 +131,7 @@ fn check_market(check: &mut Check, config: &Config) {
     );
     if let Some(options) = &config.instance_market_options {
         let kinds = [
+            "on-demand",
             "spot",
             "capacity-block",
             "interruptible-capacity-reservation",
@@ -138,17 +141,16 @@ fn check_market(check: &mut Check, config: &Config) {
     }
     let it = &config.capacity_reservation;
     let preference = &it.capacity_reservation_preference;
-    let given = [
-        preference,
+    let targets = [
         &it.capacity_reservation_id,
         &it.capacity_reservation_resource_group_arn,
     ];
-    let problem = "takes only one of a preference, an ID and a resource group";
-    check.refuse(
-        "capacityReservation",
-        given.into_iter().flatten().count() > 1,
-        problem,
-    );
+    let is_open = preference
+        .as_ref()
+        .is_some_and(|it| it != "capacity-reservations-only");
+    let choices = targets.into_iter().flatten().count() + usize::from(is_open);
+    let problem = "takes only one of an ID, a resource group, and the preference open or none";
+    check.refuse("capacityReservation", choices > 1, problem);
     let path = "capacityReservation.capacityReservationPreference";
     one_of(
         check,
@@ -194,6 +196,8 @@ pub fn check_placement(check: &mut Check, it: &Placement) {
         &["default", "dedicated", "host"],
     );
     one_of(check, "affinity", &it.affinity, &["default", "host"]);
+    let is_hostless = it.host_id.is_some() && it.tenancy.as_deref() != Some("host");
+    check.refuse("hostId", is_hostless, "needs tenancy: host");
     let is_adrift =
         it.partition_number.is_some() && it.group_id.is_none() && it.group_name.is_none();
     check.refuse("partitionNumber", is_adrift, "needs a groupId");

@@ -13,13 +13,24 @@ use crate::api::decode::{decode, field, if_blank, spelling, text};
 use crate::api::openshift::provider::{CREDENTIALS_SECRET, Fields, ROOT, USER_DATA_SECRET};
 use crate::api::schema::with;
 use crate::api::validation::Review;
-use crate::providers::aws::spec::region_of;
+use crate::providers::aws::spec::{VOLUME_TYPES, region_of};
 
 /// It goes by the control plane's architecture, which is taken to be that of this program.
 const INSTANCE_TYPE: &str = match cfg!(target_arch = "aarch64") {
     true => "m6g.large",
     false => "m5.large",
 };
+
+/// drover reads these in any letter case, and OpenShift does not.
+const CHOICES: [(&str, &[&str]); 4] = [
+    ("marketType", &["OnDemand", "Spot", "CapacityBlock"]),
+    (
+        "metadataServiceOptions.authentication",
+        &["Required", "Optional"],
+    ),
+    ("networkInterfaceType", &["ENA", "EFA"]),
+    ("placement.tenancy", &["default", "dedicated", "host"]),
+];
 
 /// A value of the wrong type is left for the parser to name.
 pub fn defaults(value: &Value, platform: &Value) -> Fields {
@@ -88,16 +99,30 @@ pub fn rules(value: &Value) -> Review {
             "needs a name",
         );
     }
-    let is_astray = |id: &str| id.strip_prefix("cr-").is_none_or(|it| it.len() != 17);
-    let is_astray = config
-        .capacity_reservation_id
-        .as_deref()
-        .is_some_and(is_astray);
+    let reservation = config.capacity_reservation_id.as_deref();
+    let is_astray = reservation.is_some_and(|id| !is_id(id, "cr-", &[17]));
     check.refuse(
         "capacityReservationId",
         is_astray,
         "must be an ID such as cr-0123456789abcdef0",
     );
+    let host = config.placement.host.as_ref();
+    let host = host.and_then(|it| it.dedicated_host.as_ref()?.id.as_deref());
+    check.refuse(
+        "placement.host.dedicatedHost.id",
+        host.is_some_and(|id| !is_id(id, "h-", &[8, 17])),
+        "must be an ID such as h-0123456789abcdef0",
+    );
+    for (path, choices) in CHOICES {
+        let given = path.split('.').try_fold(value, |at, key| field(at, key));
+        let given = given.and_then(Value::as_str).filter(|it| !it.is_empty());
+        let is_misspelt = given.is_some_and(|it| !choices.contains(&it));
+        check.refuse(
+            path,
+            is_misspelt,
+            format!("must be one of {}", choices.join(", ")),
+        );
+    }
     let is_bare = (config.cpu_options.as_ref()).is_some_and(|it| it.confidential_compute.is_none());
     check.refuse(
         "cpuOptions",
@@ -115,21 +140,70 @@ pub fn rules(value: &Value) -> Review {
     });
     Review {
         faults: check.faults,
-        warnings: warnings(&config).faults,
+        warnings: warnings(&config, value).faults,
     }
 }
 
-fn warnings(config: &Config) -> Check {
+fn is_id(id: &str, prefix: &str, lengths: &[usize]) -> bool {
+    let is_hex = |it: &str| it.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
+    id.strip_prefix(prefix)
+        .is_some_and(|it| lengths.contains(&it.len()) && is_hex(it))
+}
+
+/// EC2 would refuse these, or find nothing.
+fn check_reference(check: &mut Check, given: &Ref, prefix: &str) {
+    let is_name = given
+        .id
+        .as_ref()
+        .is_some_and(|it| !it.trim().is_empty() && !it.trim().starts_with(prefix));
+    let problem = format!(
+        "does not start with {prefix}; give the ID, or find a name with the filter tag:Name"
+    );
+    check.refuse("id", is_name, problem);
+    let is_lone = given.arn.is_some() && given.id.is_none() && given.filters.is_empty();
+    check.refuse("arn", is_lone, "is ignored; give an id or filters");
+    check.each("filters", &given.filters, |check, filter| {
+        check.refuse(
+            "name",
+            filter.name == "Name",
+            "is no filter of EC2's; did you mean tag:Name?",
+        );
+    });
+}
+
+fn warnings(config: &Config, value: &Value) -> Check {
     let mut check = Check::new(ROOT);
     let is_unnamed = |it: &Ref| it.id.is_none() && it.filters.is_empty();
     let problem = "has no id or filters, so any subnet may be taken and the Node may be unable to join; name one";
     check.refuse("subnet", is_unnamed(&config.subnet), problem);
+    check.within("ami", |it| check_reference(it, &config.ami, "ami-"));
+    check.within("subnet", |it| {
+        check_reference(it, &config.subnet, "subnet-")
+    });
+    check.each("securityGroups", &config.security_groups, |it, group| {
+        check_reference(it, group, "sg-")
+    });
+    let problem = "is null, which means no spot instance; write {} for one, or remove it";
+    let is_null = value.get("spotMarketOptions").is_some_and(Value::is_null);
+    check.refuse(
+        "spotMarketOptions",
+        is_null && config.market_type.is_none(),
+        problem,
+    );
     let profile = config.iam_instance_profile.as_ref();
     let problem = "has no id, so the Node may be unable to join; set id to the profile's name";
     check.refuse(
         "iamInstanceProfile",
         profile.is_none_or(|it| it.id.is_none()),
         problem,
+    );
+    let is_arn = profile
+        .and_then(|it| it.id.as_ref())
+        .is_some_and(|it| it.starts_with("arn:"));
+    check.refuse(
+        "iamInstanceProfile.id",
+        is_arn,
+        "is an ARN; give the profile's name",
     );
     let repeated = config
         .tags
@@ -149,6 +223,19 @@ fn warnings(config: &Config) -> Check {
         let problem =
             "is ignored, as every volume goes with its VM; keep data in a PersistentVolume";
         check.refuse("ebs.deleteOnTermination", is_kept, problem);
+        let Some(ebs) = &device.ebs else { return };
+        let kind = ebs.volume_type.as_deref().unwrap_or_default().trim();
+        let problem = format!(
+            "is none that drover knows; use one of {}",
+            VOLUME_TYPES.join(", ")
+        );
+        check.refuse(
+            "ebs.volumeType",
+            !kind.is_empty() && !VOLUME_TYPES.contains(&kind),
+            problem,
+        );
+        let is_idle = kind.starts_with("io") && ebs.iops < Some(1);
+        check.refuse("ebs.iops", is_idle, "must be above 0 for this volumeType");
     });
     check
 }

@@ -27,7 +27,8 @@ pub fn spec(config: &Config, check: &mut Check) -> Spec {
         .map(|it| it.location)
         .filter(|_| config.subnet.id.is_none())
     {
-        let is_astray = !zone.is_empty() && spec::region_of(zone) != Some(&region);
+        let is_astray =
+            zone == region || (!zone.is_empty() && spec::region_of(zone) != Some(&region));
         let problem = format!("must be a zone of {region}, such as {region}a");
         check.refuse("placement.availabilityZone", is_astray, problem);
     }
@@ -139,13 +140,14 @@ fn devices(given: &[BlockDevice], check: &mut Check) -> Vec<Device> {
         check.refuse("deviceName", !names.insert(device_name.clone()), problem);
         let volume_type = trimmed(&ebs.volume_type);
         let is = |types: &[&str]| volume_type.as_deref().is_some_and(|it| types.contains(&it));
-        let is_known = volume_type.is_none() || is(&spec::VOLUME_TYPES);
-        let problem = format!("must be one of {}", spec::VOLUME_TYPES.join(", "));
-        check.refuse("ebs.volumeType", !is_known, problem);
         let ebs = Volume {
             volume_size: ebs.volume_size.filter(|it| *it > 0),
-            iops: ebs.iops.filter(|it| *it > 0 && is(&["io1", "io2", "gp3"])),
-            throughput: ebs.throughput_mib.filter(|it| *it > 0 && is(&["gp3"])),
+            iops: ebs
+                .iops
+                .filter(|it| *it > 0 && is(&["io1", "io2", "io2a", "gp3", "gp3a"])),
+            throughput: ebs
+                .throughput_mib
+                .filter(|it| *it > 0 && is(&["gp3", "gp3a"])),
             encrypted: ebs.encrypted,
             kms_key_id: trimmed(&ebs.kms_key.id).or(trimmed(&ebs.kms_key.arn)),
             snapshot_id: None,
@@ -160,7 +162,9 @@ fn devices(given: &[BlockDevice], check: &mut Check) -> Vec<Device> {
 /// The first of a name wins.
 fn tags(given: &[Tag], check: &mut Check) -> Tags {
     let each = check.each("tags", given, |check, tag| {
-        check.note("", spec::tag_problem(&tag.name, &tag.value));
+        if !check.require("name", &tag.name).is_empty() {
+            check.note("", spec::tag_problem(&tag.name, &tag.value));
+        }
         (tag.name.clone(), tag.value.clone())
     });
     each.into_iter()

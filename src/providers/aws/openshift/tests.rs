@@ -47,8 +47,12 @@ fn each_fault_names_its_field() {
             "blockDevices[1].deviceName",
         ),
         (
-            json!({"blockDevices": [{"ebs": {"volumeType": "ssd"}}]}),
-            "blockDevices[0].ebs.volumeType",
+            json!({"placement": {"region": "us-east-1", "availabilityZone": "us-east-1"}}),
+            "placement.availabilityZone",
+        ),
+        (
+            json!({"tags": [{"key": "a", "value": "b"}]}),
+            "tags[0].name",
         ),
         (
             json!({"blockDevices": [{"ebs": {"volumeSize": "120Gi"}}]}),
@@ -104,6 +108,77 @@ fn each_fault_names_its_field() {
         assert_eq!(fields, [format!("{ROOT}.{field}")], "{more}");
     }
     assert!(Aws.parse(&spec(json!({"tags": tags(47)}))).launch.is_ok());
+}
+
+#[test]
+fn admission_refuses_what_openshift_does_and_warns_of_what_ec2_would() {
+    let review = |more: &Value| {
+        let named = json!({
+            "subnet": {"id": "subnet-1"}, "iamInstanceProfile": {"id": "p"},
+            "userDataSecret": {"name": "u"}, "credentialsSecret": {"name": "c"},
+        });
+        let mut whole = spec(named);
+        whole
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
+        let review = Aws.admission_rules(&whole);
+        [review.faults, review.warnings].map(|all| {
+            String::from_iter(
+                all.iter()
+                    .map(|it| it.field.replace(&format!("{ROOT}."), "")),
+            )
+        })
+    };
+    let disk = |ebs| json!({"blockDevices": [{"ebs": ebs}]});
+    for (more, fault, warning) in [
+        (json!({}), "", ""),
+        (json!({"marketType": "spot"}), "marketType", ""),
+        (
+            json!({"placement": {"tenancy": "Dedicated"}}),
+            "placement.tenancy",
+            "",
+        ),
+        (
+            json!({"capacityReservationId": "cr-ZZZZZZZZZZZZZZZZZ"}),
+            "capacityReservationId",
+            "",
+        ),
+        (
+            json!({"placement": {"host": {"dedicatedHost": {"id": "h-12"}}}}),
+            "placement.host.dedicatedHost.id",
+            "",
+        ),
+        (json!({"ami": {"id": "rhcos"}}), "", "ami.id"),
+        (
+            json!({"subnet": {"filters": [{"name": "Name"}]}}),
+            "",
+            "subnet.filters[0].name",
+        ),
+        (
+            json!({"securityGroups": [{"arn": "a"}]}),
+            "",
+            "securityGroups[0].arn",
+        ),
+        (
+            json!({"iamInstanceProfile": {"id": "arn:aws:iam::1:p"}}),
+            "",
+            "iamInstanceProfile.id",
+        ),
+        (json!({"spotMarketOptions": null}), "", "spotMarketOptions"),
+        (
+            disk(json!({"volumeType": "ssd"})),
+            "",
+            "blockDevices[0].ebs.volumeType",
+        ),
+        (
+            disk(json!({"volumeType": "io1", "iops": 0})),
+            "",
+            "blockDevices[0].ebs.iops",
+        ),
+    ] {
+        assert_eq!(review(&more), [fault, warning], "{more}");
+    }
 }
 
 #[test]
