@@ -78,6 +78,9 @@ pub struct Arguments {
     /// How long a VM takes to stop
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration, help_heading = CLOUD)]
     stop: Duration,
+    /// How long a deleted VM takes to go
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = duration, help_heading = CLOUD)]
+    delete: Duration,
     /// How long reads miss a new VM
     #[arg(long, value_name = "TIME", default_value = "0s", default_value_if("chaos", "true", "2s"), value_parser = duration, help_heading = CLOUD)]
     read_lag: Duration,
@@ -171,7 +174,7 @@ impl Arguments {
             timing: Timing {
                 boot: self.boot,
                 stop: self.stop,
-                delete: Duration::ZERO,
+                delete: self.delete,
                 read_lag: self.read_lag,
             },
             limits: Vec::from_iter(self.cloud_limit.map(Limit::per_second)),

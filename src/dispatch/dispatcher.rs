@@ -18,13 +18,20 @@ use crate::model::{
 /// Routine work gets one turn in this many while anything else waits.
 const ROUTINE_HANDICAP: u64 = 10;
 
+/// Where a call takes more VMs than this, and a crowd has come within one batch window, more are
+/// likely to follow. So the batch stays open for several windows.
+const LARGE_BATCH: usize = 100;
+const CROWD: usize = 5;
+const CROWD_WINDOWS: u32 = 4;
+
 /// Among equals, the earlier goes first.
-const VERBS: [Verb; 16] = [
+const VERBS: [Verb; 17] = [
     Verb::Identify,
     Verb::Delete,
     Verb::Stop,
     Verb::Leave,
     Verb::Resolve,
+    Verb::Allocate,
     Verb::Create,
     Verb::Follow,
     Verb::Find,
@@ -121,6 +128,13 @@ impl Dispatcher {
         self.paused.push((job, action));
     }
 
+    /// Whether it is a create that one of its Machines no longer wants.
+    pub fn is_withdrawn(&self, job: JobId) -> bool {
+        let creates = self.jobs.get(&job).filter(|it| it.verb == Verb::Create);
+        let mut entries = creates.into_iter().flat_map(|it| &it.entries);
+        entries.any(|entry| self.revoked.contains(&entry.ticket))
+    }
+
     pub fn is_idle(&self) -> bool {
         self.jobs.is_empty()
     }
@@ -201,8 +215,15 @@ impl Dispatcher {
             Verb::Follow => self.operations.next_poll,
             Verb::Resolve | Verb::Measure => self.lookups.is_due(verb).then_some(Time::EPOCH),
             _ if lane?.queue.len() >= self.batch_size(verb) => lane?.queue.since(),
+            _ if self.takes_crowds(verb) && lane?.queue.len() >= CROWD => {
+                Some(lane?.queue.since()? + self.timeouts.batch_window * CROWD_WINDOWS)
+            }
             _ => Some(lane?.queue.since()? + self.timeouts.batch_window),
         }
+    }
+
+    fn takes_crowds(&self, verb: Verb) -> bool {
+        self.action(verb).is_some() && self.most(verb) > LARGE_BATCH
     }
 
     fn has_work(&self) -> bool {
@@ -225,8 +246,9 @@ impl Dispatcher {
 
     fn try_start(&mut self, verb: Verb, limiter: &mut Limiter, now: Time) -> Result<(), Refusal> {
         let (action, mut size) = (self.action(verb), self.batch_size(verb));
-        if verb != Verb::Follow {
-            size = limiter.room(action, size.min(self.lane(verb).queue.len()), now)?;
+        let queued = self.lane(verb).queue.len();
+        if let Some(room) = limiter.room(action, size.min(queued), now)? {
+            size = room;
         }
         limiter.begin(action, now)?;
         let entries = self.start(verb, size, now);

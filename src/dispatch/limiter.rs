@@ -86,16 +86,16 @@ impl Limiter {
         self.in_flight = self.in_flight.saturating_sub(1);
     }
 
-    /// How many of `wanted` VMs a call may carry. It waits for a second's worth, or an empty bucket
-    /// would cost a call for each VM.
+    /// How many of `wanted` VMs a call may carry, if they are counted. It waits for a second's worth,
+    /// or an empty bucket would cost a call for each VM.
     pub fn room(
         &mut self,
         action: Option<Action>,
         wanted: usize,
         now: Time,
-    ) -> Result<usize, Refusal> {
+    ) -> Result<Option<usize>, Refusal> {
         let (Some(bucket), Some(limit)) = (self.instance_bucket(action), action) else {
-            return Ok(wanted);
+            return Ok(None);
         };
         let (wanted, rate) = (tokens(wanted), bucket.limit);
         let least = wanted.min(rate.burst).min(rate.per_second.ceil() as u32);
@@ -104,7 +104,7 @@ impl Limiter {
                 until: now + wait,
                 limit,
             }),
-            None => Ok(bucket.level(wanted, now) as usize),
+            None => Ok(Some(bucket.level(wanted, now) as usize)),
         }
     }
 

@@ -246,7 +246,9 @@ impl Dispatcher {
     fn succeed(&mut self, entries: Vec<Entry>, id: &InstanceId, now: Time) {
         for entry in entries {
             match entry.change() {
-                None => self.answer(&entry, Ok(Outcome::Created(id.clone()))),
+                None | Some(Change::Allocate(_)) => {
+                    self.answer(&entry, Ok(Outcome::Created(id.clone())))
+                }
                 Some(Change::Delete) => self.answer(&entry, Ok(Outcome::Deleted)),
 
                 // A group may take several operations; the driver says when none is left.

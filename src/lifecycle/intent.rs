@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::{Place, Sabotage, Tags, Text};
+use crate::model::{HostOrder, Place, Sabotage, Tags, Text};
 
 /// The value of the annotation [`Intent::ANNOTATION`], as JSON. It also pins where the VM is looked
 /// for, so that an edit of the spec cannot send the search elsewhere.
@@ -26,6 +26,9 @@ pub struct Intent {
     /// one, the attempt may go in a batch, and is not sent again while it is in doubt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Text>,
+    /// A dedicated host may have been allocated by this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Box<HostOrder>>,
 }
 
 impl Intent {

@@ -271,6 +271,11 @@ impl<'a> Provisioner<'a> {
             uid: self.subject.owner.uid.clone(),
             attempt,
             zone: self.vm().and_then(|vm| vm.zone_of(attempt, self.subject)),
+            host: self
+                .vm()
+                .and_then(|vm| vm.host_order(self.subject))
+                .cloned()
+                .map(Box::new),
             place: self.subject.place.clone(),
             account: self.vm().and_then(Vm::account).cloned(),
             ..Intent::default()

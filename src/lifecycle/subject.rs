@@ -1,11 +1,9 @@
 //! A Machine in the terms that every API shares. Its reconciler reads this off its objects.
 
-use std::sync::Arc;
-
 use super::{Intent, Neighbours};
 use crate::model::{
-    Blocked, Group, Holds, InstanceId, LaunchSpec, OwnHost, Owner, Place, Scope, Semantics, Shared,
-    Text, Time, Timeouts,
+    Blocked, Group, Holds, InstanceId, LaunchSpec, Owner, Place, Scope, Semantics, Shared, Text,
+    Time, Timeouts,
 };
 
 pub struct Subject<'a> {
@@ -29,8 +27,8 @@ pub struct Subject<'a> {
     pub is_initializing: bool,
     /// The internal addresses that the Machine has stored, once its VM is to leave its groups.
     pub addresses: Vec<Text>,
-    /// What is to be released when the Machine's VMs have gone.
-    pub host: Option<Arc<OwnHost>>,
+    /// The ID of the dedicated host that was allocated for it.
+    pub host: Option<Text>,
     /// Whether the object is known to be current, from a write or a read of our own just now.
     pub confirmed: bool,
     pub hold: Holds,

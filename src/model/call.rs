@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Account, Capacity, CloudError, Instance, InstanceId, Launch, LaunchSpec, Owner, Shared, Tags,
-    Text,
+    Account, Capacity, CloudError, HostOrder, Instance, InstanceId, Launch, LaunchSpec, OwnHost,
+    Owner, Shared, Tags, Text,
 };
 
 /// The cloud's name for one kind of HTTP call, as used in rate limits and metrics.
@@ -56,17 +56,10 @@ pub enum Change {
     Name(Arc<(Owner, Box<[Text]>)>),
     /// Gives a new VM those settings of this spec that a create cannot.
     Initialize(Shared<LaunchSpec>),
+    /// Allocates a dedicated host, and is about no VM. [`Reply::Created`], with the host's ID.
+    Allocate(Arc<(Owner, HostOrder)>),
     /// Gives back the host that was allocated for a Machine whose VMs have all gone.
     Release(Arc<OwnHost>),
-}
-
-/// A dedicated host that may have been allocated for one Machine.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct OwnHost {
-    pub owner: Owner,
-    pub id: Option<Text>,
-    /// What it was allocated for, to find it by where no ID was stored.
-    pub spec: Option<Shared<LaunchSpec>>,
 }
 
 /// A set of VMs that a load balancer sends traffic to.
@@ -153,6 +146,7 @@ pub enum Verb {
     Leave,
     Name,
     Initialize,
+    Allocate,
     Release,
     Follow,
     Measure,
@@ -168,6 +162,7 @@ impl Change {
             Self::Leave(_) => Verb::Leave,
             Self::Name(_) => Verb::Name,
             Self::Initialize(_) => Verb::Initialize,
+            Self::Allocate(_) => Verb::Allocate,
             Self::Release(_) => Verb::Release,
         }
     }

@@ -55,10 +55,12 @@ impl Holds {
     }
 
     fn on_change(self, change: &Change) -> Option<Blocked> {
-        let takes_down = matches!(
-            change,
-            Change::Stop | Change::Delete | Change::Leave(_) | Change::Release(_)
-        );
-        (self.deletes && takes_down).then_some(Self::DELETES)
+        match change {
+            Change::Stop | Change::Delete | Change::Leave(_) | Change::Release(_) => {
+                self.deletes.then_some(Self::DELETES)
+            }
+            Change::Allocate(_) => self.creates.then_some(Self::CREATES),
+            _ => None,
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use dyn_eq::DynEq;
 use dyn_hash::DynHash;
 
-use super::{Naming, Owner, Sensitive, Shared, Tags, Text};
+use super::{HostOrder, Naming, Owner, Sensitive, Shared, Tags, Text};
 
 /// The tag or label that says which installation of drover made a VM.
 pub const INSTALLATION_TAG: &str = "drover-installation";
@@ -37,9 +37,19 @@ pub trait VmSpec: Any + DynEq + DynHash + Debug + Send + Sync {
         None
     }
 
-    /// Whether each of its VMs gets a dedicated host of its own.
-    fn allocates_host(&self) -> bool {
+    /// Whether alike launches may share a call, where the cloud [has such](super::Semantics).
+    fn is_batchable(&self) -> bool {
         false
+    }
+
+    /// If each of its VMs gets a dedicated host of its own. Only a resolved spec knows the zone.
+    fn host(&self) -> Option<HostOrder> {
+        None
+    }
+
+    /// The spec of the VM on that host.
+    fn on_host(&self, _id: &Text) -> Option<LaunchSpec> {
+        None
     }
 
     fn needs_initialization(&self) -> bool {

@@ -24,7 +24,8 @@ pub struct Timeouts {
     /// `poll`: How often a VM that is changing state is looked at.
     #[default(Duration::from_secs(1))]
     pub poll: Duration,
-    /// `batch_window`: How long a batch of cloud calls waits to fill.
+    /// `batch_window`: How long a batch of cloud calls waits to fill. One that can take over 100
+    /// VMs, and has five, waits four times as long.
     #[default(Duration::from_millis(500))]
     pub batch_window: Duration,
     /// `lookup_cache`: How long images, networks and instance types are remembered.

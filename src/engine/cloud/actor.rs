@@ -157,7 +157,11 @@ impl CloudActor {
                     reply_to(answer);
                 }
             }
-            Output::Resume(job) => drop(self.permits.remove(&job).map(|it| it.send(()))),
+            Output::Resume(job) => {
+                let permit = self.permits.remove(&job);
+                let permit = permit.filter(|_| !self.dispatcher.is_withdrawn(job));
+                permit.map(|it| it.send(()));
+            }
             Output::Start {
                 job,
                 call,

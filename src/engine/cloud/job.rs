@@ -39,8 +39,8 @@ pub struct Job {
     pub sent: Mutex<Option<Time>>,
 }
 
-pub fn not_sent(shut: GateClosed) -> CloudError {
-    CloudError::new(ErrorClass::Busy, CloudError::NOT_SENT, shut.to_string())
+pub fn not_sent(why: impl ToString) -> CloudError {
+    CloudError::new(ErrorClass::Busy, CloudError::NOT_SENT, why.to_string())
 }
 
 impl Job {
@@ -105,7 +105,9 @@ impl RatePermit for Job {
             let (permit, granted) = oneshot::channel();
             let ask = CloudMessage::RatePermit(self.id, action, permit);
             self.actor.do_send(ask);
-            granted.await.map_err(|_| not_sent(GateClosed::Stopping))?;
+            granted
+                .await
+                .map_err(|_| not_sent("it was withdrawn, or drover is stopping"))?;
         }
         self.pass(action).map_err(not_sent)?;
         *self.sent.lock() = Some(self.clock.now());

@@ -26,6 +26,10 @@ impl Vm {
             (Request::Exists(_), Err(error)) => {
                 Failure::record(&mut self.look_failure, Blocked::Lookup(error), subject);
             }
+            (Request::Update(_, Change::Allocate(_)), answer) => self.hear_of_host(answer, subject),
+            (Request::Check(_), answer) if matches!(self.current, CurrentAccount::Known(_)) => {
+                self.hear_of_host(answer, subject)
+            }
             (Request::Check(_), Ok(_)) => {
                 // The account holds the Machine's networks, so its empty answers can be believed.
                 (self.home, self.look_failure) = (self.end_doubt(), None);
@@ -254,7 +258,7 @@ impl Vm {
     }
 
     /// With the ID of the VM that is to come, if that is news.
-    fn open_lag_window(&mut self, id: Option<InstanceId>, subject: &Subject<'_>) {
+    pub(super) fn open_lag_window(&mut self, id: Option<InstanceId>, subject: &Subject<'_>) {
         let until = subject.now + subject.timeouts.lag_window;
         self.outstanding = match id.or(self.outstanding.id().cloned()) {
             Some(id) => Outstanding::Accepted(id, until),
@@ -266,7 +270,7 @@ impl Vm {
         }
     }
 
-    fn create_failed(&mut self, mut error: CloudError, subject: &Subject<'_>) {
+    pub(super) fn create_failed(&mut self, mut error: CloudError, subject: &Subject<'_>) {
         use ErrorClass::*;
         // A collision is about an earlier send, so a repeat of it adds no doubt.
         let collides = matches!(error.class, AlreadyUsed | TokenMismatch);

@@ -85,8 +85,10 @@ impl Vm {
     pub(super) fn poll(&self, way: LookupKind, subject: &Subject<'_>) -> Next {
         let (timeouts, poll) = (subject.timeouts, subject.timeouts.poll);
         let last = self.looked.unwrap_or_default().max(self.changed);
-        // A look by name is a call of its own, so it backs off faster than one that shares a batch.
-        let patience = (last - self.changed) / if way == LookupKind::ByName { 2 } else { 8 };
+        // A look by name may be a call of its own, and little waits for a deleted VM to go. So those
+        // back off faster.
+        let is_idle = way == LookupKind::ByName || self.delete_tried;
+        let patience = (last - self.changed) / if is_idle { 2 } else { 8 };
         let window_end = self.outstanding.until().filter(|end| *end > last);
         // A deletion is several short waits in a row, so there it pays to make up for the batch's.
         let early = match (way, self.removing_since) {

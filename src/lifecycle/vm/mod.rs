@@ -13,6 +13,7 @@
 mod evidence;
 mod failure;
 mod goal;
+mod host;
 mod look;
 mod remove;
 mod resend;
@@ -26,7 +27,7 @@ use std::sync::Arc;
 
 use self::failure::Failure;
 pub use self::goal::*;
-use self::states::{CurrentAccount, Outstanding, Token};
+use self::states::{CurrentAccount, Host, Outstanding, Token};
 use super::ownership::Ownership;
 use super::{History, Subject};
 use crate::model::{
@@ -67,6 +68,7 @@ pub struct Vm {
     zone: Option<Text>,
     /// Other Machines were being created at the last look, so the next attempt is batchable.
     is_crowded: bool,
+    host: Option<Box<Host>>,
     token: Token,
     outstanding: Outstanding,
     /// This process has heard a create succeed.
@@ -121,7 +123,12 @@ impl Vm {
         if let Some(open) = &mut self.open {
             let wanted = match &goal {
                 Goal::Hold => false,
-                Goal::Run(plan) if matches!(open.request, Request::Create(_)) => {
+                Goal::Run(plan)
+                    if matches!(
+                        open.request,
+                        Request::Create(_) | Request::Update(_, Change::Allocate(_))
+                    ) =>
+                {
                     plan.launch_args.is_ok()
                 }
                 Goal::Run(_) => !open.removing,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Next, Presence, Removal, Vm};
 use crate::lifecycle::Subject;
 use crate::model::{
-    Blocked, Change, Group, Instance, InstanceId, LookupKind, Power, Request, Sabotage, Time, Verb,
+    Blocked, Change, Group, Instance, InstanceId, LookupKind, Power, Request, Sabotage, Time,
 };
 
 impl Vm {
@@ -61,14 +61,6 @@ impl Vm {
         Next::Idle
     }
 
-    /// A copied manifest may name the original's host.
-    fn next_release(&self, subject: &Subject<'_>) -> Option<Request> {
-        let host = subject.host.clone().filter(|_| self.foreign.is_none())?;
-        let id = subject.stored_id.clone().unwrap_or_default();
-        let is_due = self.last_done(&id, Verb::Release).is_none();
-        is_due.then(|| Request::Update(id, Change::Release(host)))
-    }
-
     /// All that was known is looked up again, as nothing is deleted on an old sighting.
     fn begin_removal(&mut self, subject: &Subject<'_>) -> Time {
         self.follow_up_all(subject.stored_id.as_ref());
@@ -87,8 +79,9 @@ impl Vm {
             other => matches!(other, Blocked::Invalid(_)),
         };
         // Without an intent of ours, only a place that does not exist shows that nothing was made.
-        let ours_and_unsent =
-            subject.intent.is_some() && self.is_untouched(subject) && subject.host.is_none();
+        let ours_and_unsent = subject.intent.is_some()
+            && self.is_untouched(subject)
+            && self.own_host(subject).is_none();
         let long_unseen = self.attempt == 0
             && !subject.provisioned
             && self.last.is_none()
@@ -154,14 +147,14 @@ impl Vm {
             return None;
         }
         let leave = |group: &Group| match group {
-            _ if self.done_at(id, &Change::Leave(group.clone())).is_some() => None,
+            // Even after a leave by ID, which does nothing once the VM shows no address.
             Group::TargetPool(pool) if subject.cloud_is(|it| it.pools_list_addresses) => {
                 let (pool, addresses) = (pool.clone(), subject.addresses.clone());
-                Some(Change::Leave(Group::Addresses { pool, addresses }))
+                Change::Leave(Group::Addresses { pool, addresses })
             }
-            _ => Some(Change::Leave(group.clone())),
+            _ => Change::Leave(group.clone()),
         };
-        let mut leaves = subject.groups.iter().filter_map(leave);
+        let mut leaves = subject.groups.iter().map(leave);
         let change = leaves.find(|change| self.done_at(id, change).is_none())?;
         Some(Request::Update(id.clone(), change))
     }

@@ -43,7 +43,7 @@ impl Vm {
 fn can_batch(subject: &Subject<'_>) -> bool {
     subject.may_batch
         && subject.cloud_is(|it| it.batches_creates)
-        && subject.spec.as_ref().is_some_and(|it| !it.allocates_host())
+        && subject.spec.as_ref().is_some_and(|it| it.is_batchable())
         && uuid::Uuid::try_parse(&subject.owner.uid)
             .is_ok_and(|it| subject.owner.uid == it.to_string())
 }

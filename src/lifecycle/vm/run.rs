@@ -241,8 +241,12 @@ impl Vm {
             Ok(launch_args) => launch_args,
         };
         let account = self.current.account().cloned();
-        let is_current =
-            |it: &&Intent| it.attempt == attempt && it.account == account && it.zone == self.zone;
+        let is_current = |it: &&Intent| {
+            it.attempt == attempt
+                && it.account == account
+                && it.zone == self.zone
+                && it.host.as_deref() == self.host_order(subject)
+        };
         let unstored = Sabotage::UnstoredIntent.is_on().then(|| Intent {
             uid: subject.owner.uid.clone(),
             attempt,
@@ -253,6 +257,10 @@ impl Vm {
             Some(_) if !plan.may_create && unstored.is_none() => Next::Idle,
             Some(intent) => {
                 self.home = account;
+                let spec = match self.on_host(spec, subject) {
+                    Ok(spec) => spec,
+                    Err(next) => return next,
+                };
                 Next::Ask(Request::Create(Arc::new(Launch {
                     owner: subject.owner.clone(),
                     spec,

@@ -1,6 +1,6 @@
 //! What is known of the creates that were sent for a Machine, and of the account they went to.
 
-use crate::model::{InstanceId, Text, Time};
+use crate::model::{HostOrder, InstanceId, Text, Time};
 
 /// A create that may still produce a VM that has not been seen, and until when.
 #[derive(Debug, Default)]
@@ -71,4 +71,14 @@ impl CurrentAccount {
             Self::Known(account) | Self::Doubted(account) => Some(account),
         }
     }
+}
+
+/// What this process has learnt of the Machine's own dedicated host.
+#[derive(Debug)]
+pub enum Host {
+    /// What the spec asks for now.
+    Wanted(HostOrder),
+    /// The stored order has no host, or it would have been given. So another may take its place.
+    Refused,
+    Allocated(Text),
 }

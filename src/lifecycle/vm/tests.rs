@@ -137,6 +137,7 @@ impl Story {
             Next::Store(attempt) => {
                 let account = self.vm.account().cloned();
                 self.intent = Some(Intent {
+                    host: None,
                     zone: self.with_subject(|vm, subject| vm.zone_of(attempt, subject)),
                     uid: "uid".into(),
                     attempt,
@@ -570,6 +571,7 @@ fn a_stripped_intent_is_stored_again_as_it_was() {
     let mut story = Story::new(History::Attempted);
     let account = Some("home".into());
     story.intent = Some(Intent {
+        host: None,
         zone: None,
         uid: "uid".into(),
         attempt: 2,

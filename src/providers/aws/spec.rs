@@ -8,14 +8,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::semantics::CLOUD;
-use crate::model::{INSTALLATION_TAG, InstanceId, NAME_TAG, Owner, Place, Tags, Text, VmSpec};
+use crate::model::{
+    HostOrder, INSTALLATION_TAG, InstanceId, LaunchSpec, NAME_TAG, Owner, Place, Tags, Text, VmSpec,
+};
 
 /// The tag that carries the UID of the Machine that drover made a VM for.
 pub const UID_TAG: &str = "drover.io/machine-uid";
 /// The tag that names the dedicated host which drover allocated for a VM.
 pub const HOST_TAG: &str = "drover.io/dedicated-host";
 pub const MAX_TAGS: usize = 50;
-pub const VOLUME_TYPES: [&str; 7] = ["gp2", "gp3", "io1", "io2", "st1", "sc1", "standard"];
+pub const VOLUME_TYPES: [&str; 9] = [
+    "gp2", "gp3", "gp3a", "io1", "io2", "io2a", "st1", "sc1", "standard",
+];
 pub const MAX_USER_DATA_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,7 +53,7 @@ pub struct Spec {
 impl Spec {
     /// How many tags the driver adds, besides the marks and the installation.
     pub fn reserved_tags(&self) -> usize {
-        2 + usize::from(self.allocates_host())
+        2 + usize::from(self.own_host.is_some())
     }
 }
 
@@ -92,8 +96,24 @@ impl VmSpec for Spec {
             .cloned()
     }
 
-    fn allocates_host(&self) -> bool {
-        self.own_host.is_some()
+    /// AWS does not promise that the instances of a spot launch differ in their launch index.
+    fn is_batchable(&self) -> bool {
+        self.own_host.is_none() && !self.is_spot()
+    }
+
+    fn host(&self) -> Option<HostOrder> {
+        Some(HostOrder {
+            tags: self.own_host.clone()?,
+            zone: self.zone.clone(),
+            instance_type: self.instance_type.clone(),
+        })
+    }
+
+    fn on_host(&self, id: &Text) -> Option<LaunchSpec> {
+        let mut spec = self.clone();
+        spec.tags.insert(HOST_TAG.into(), id.clone());
+        (spec.own_host, spec.placement.host_id) = (None, Some(id.clone()));
+        Some(LaunchSpec::new(spec))
     }
 
     fn needs_initialization(&self) -> bool {

@@ -280,3 +280,28 @@ async fn a_sweep_of_five_thousand_takes_a_dozen_calls() {
         .filter(|it| it.parameter("MaxResults").is_some());
     assert_eq!((world.cloud().unread(), pages.count()), (0, 11));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_is_not_sent_again_once_one_of_its_machines_is_deleted() {
+    let config = toml! { timeouts = { lag_window = "30s", cloud_call = "5s" } };
+    let world = crowded(12, config).await;
+    let gate = hold(&world, RUN, "batch:", Fault::HangBeforeEffect);
+    world.start_controller();
+    world.until_held(&gate, 1).await;
+    world.machines().delete_all().await.unwrap();
+    world.all_running(0).await;
+    assert_eq!(world.cloud().count(RUN), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn spot_instances_are_launched_singly() {
+    let world = World::prepare(ON_OPENSHIFT.setup(Table::new())).await;
+    for n in 0..4 {
+        world
+            .add_machine_with(&n.to_string(), &json!({"spotMarketOptions": {}}))
+            .await;
+    }
+    world.start_controller();
+    each_runs_on_its_own_named_vm(&world, 4).await;
+    assert_eq!((served(&world, RUN), served(&world, "CreateTags")), (4, 0));
+}

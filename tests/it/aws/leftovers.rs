@@ -142,3 +142,85 @@ async fn a_machine_that_found_no_host_is_not_failed_and_can_go() {
     assert_eq!(world.failed().await, [""; 0]);
     world.remove(&name).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_edit_of_the_spec_loses_a_host_that_has_no_vm_yet() {
+    let zone_b = json!({"subnet": {"id": "subnet-sim-b"}});
+    let edits = [
+        zone_b,
+        json!({"placement": {"host": null}}),
+        json!({"ami": 7}),
+        json!({"instanceType": "m5.xlarge"}),
+    ];
+    on_each(
+        itertools::iproduct!(&edits, ["AllocateHosts", RUN]),
+        async |(edit, action)| {
+            let world = ON_OPENSHIFT.world().await;
+            let fault = if action == RUN {
+                Fault::HangBeforeEffect
+            } else {
+                Fault::HangAfterEffect
+            };
+            let gate = world.hold(action, fault);
+            let name = world
+                .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
+                .await;
+            world.until_held(&gate, 1).await;
+            world.kill_controller();
+            let hosts = world.ec2().hosts();
+            world
+                .machines()
+                .patch(&name, &json!({"spec": {"providerSpec": {"value": edit}}}))
+                .await
+                .unwrap();
+            world.cloud().clear_faults();
+            world.start_controller();
+            world.idle(20).await;
+            assert_eq!((hosts.len(), world.ec2().hosts()), (1, hosts));
+            world.remove(&name).await;
+            assert_eq!((world.cloud().vm_count(), world.ec2().hosts()), (0, vec![]));
+        },
+    )
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_found_no_host_follows_the_spec_and_a_bad_spec_orders_none() {
+    let world = ON_OPENSHIFT.world().await;
+    let bad = json!({"placement": on_dynamic_host(), "ami": {"id": "ami-none"}});
+    let bad = world.add_machine_with("bad", &bad).await;
+    world.reaches(&bad, Stage::Failed).await;
+    world.remove(&bad).await;
+    assert_eq!(world.cloud().count("AllocateHosts"), 0);
+
+    world.scenario.simulator.set_stock_out(true);
+    let name = world
+        .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
+        .await;
+    world.tells(&name, "InsufficientHostCapacity").await;
+    let moved = json!({"spec": {"providerSpec": {"value": {"subnet": {"id": "subnet-sim-b"}}}}});
+    world.machines().patch(&name, &moved).await.unwrap();
+    world.idle(20).await;
+    world.scenario.simulator.set_stock_out(false);
+    world.reaches(&name, Stage::Running).await;
+    assert_eq!(
+        (&*world.vm(&name).zone, world.ec2().hosts().len()),
+        ("us-east-1b", 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_leaves_its_balancer_even_if_the_vm_goes_during_the_leave() {
+    let world = ON_OPENSHIFT.world().await;
+    let name = world
+        .add_machine_with("a", &json!({"loadBalancers": balancers()}))
+        .await;
+    world.reaches(&name, Stage::Running).await;
+    let gate = world.hold("DescribeTargetGroups", Fault::HangBeforeEffect);
+    world.machines().delete(&name).await.unwrap();
+    world.until_held(&gate, 1).await;
+    world.cloud().remove(&world.vm(&name).id);
+    gate.release();
+    world.gone(&name).await;
+    assert_eq!(world.ec2().targets(), [""; 0]);
+}

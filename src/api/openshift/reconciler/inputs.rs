@@ -1,7 +1,5 @@
 //! A Machine and its Secrets, in the provisioner's terms.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use crate::api::openshift::infrastructure::Infrastructure;
@@ -11,8 +9,8 @@ use crate::api::openshift::route::route;
 use crate::api::{Lister, Managed, Observed, Related, Unready};
 use crate::lifecycle::{History, Intent, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, OwnHost, Sabotage, Scope, Secret,
-    SecretObject, Shared, Text, Time, Verb,
+    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Sabotage, Scope, Secret, SecretObject,
+    Shared, Text, Time, Verb,
 };
 use crate::node::internal_ips;
 
@@ -74,6 +72,7 @@ impl<'a> Inputs<'a> {
         let groups = |place| provider.groups(cluster, place, &machine.labels);
         let groups = place.as_ref().map(groups).unwrap_or_default();
         let marks = Shared::new(provider.marks(cluster));
+        let host = machine.status.provider_status.dedicated_host.as_ref();
         let subject = Subject {
             place,
             stored_id,
@@ -81,6 +80,7 @@ impl<'a> Inputs<'a> {
             history: history(at),
             spec: provider.launch.as_ref().ok().cloned(),
             groups,
+            host: host.map(|it| it.id.clone()).filter(|id| !id.is_empty()),
             may_batch: true,
             ..at.subject(provider.naming(), marks, scope)
         };
@@ -93,26 +93,8 @@ impl<'a> Inputs<'a> {
         };
         if machine.meta.deleted.is_some() || machine.is_failed() {
             inputs.subject.addresses = internal_ips(&machine.status.addresses).into();
-            inputs.subject.host = inputs.own_host(at).map(Arc::new);
         }
         Some(inputs)
-    }
-
-    /// One that is stored, or that a create of drover's may have allocated.
-    fn own_host<W: Lister>(&self, at: &At<'_, W>) -> Option<OwnHost> {
-        let (machine, subject) = (self.machine, &self.subject);
-        let stored = &machine.status.provider_status.dedicated_host;
-        let id = stored
-            .as_ref()
-            .map(|it| it.id.clone())
-            .filter(|it| !it.is_empty());
-        let was_asked = machine.intent().is_some_and(|it| it.attempt > 0)
-            && subject.spec.as_ref().is_some_and(|it| it.allocates_host());
-        (id.is_some() || was_asked).then(|| OwnHost {
-            owner: subject.owner.clone(),
-            id,
-            spec: self.launch(at).ok(),
-        })
     }
 
     /// What a create needs.

@@ -52,6 +52,9 @@ impl<W: Lister> Reconcile<'_, W> {
         if !progress.checked {
             return self.status.keep_blocked();
         }
+        if let Some(id) = self.provisioner.vm().and_then(Vm::new_host) {
+            self.status.set_host(id);
+        }
         self.report_duplicates();
         if progress.blocked.is_none() {
             self.clear_errors(&progress.presence);

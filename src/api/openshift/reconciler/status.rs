@@ -7,7 +7,7 @@ use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{DedicatedHost, Hook, Machine, Status};
 use crate::api::openshift::provider::{Dialect, ProviderSpec};
 use crate::api::{Patch, update_addresses};
-use crate::model::{Blocked, Controllers, Event, Instance, Text, Time};
+use crate::model::{Blocked, Controllers, Event, Instance, Power, Text, Time};
 
 /// drover's own condition, present only while the Machine waits for something.
 pub const BLOCKED: &str = "Blocked";
@@ -74,10 +74,17 @@ impl<'a> StatusPatch<'a> {
         let addresses = spec.cloud.addresses(&self.machine.meta.key.name, instance);
         self.new.provider_status.instance_id = instance.id.clone();
         *self.instance_state() = instance.state.clone();
-        if let Some(id) = instance.settings.get(Instance::OWN_HOST).cloned() {
-            self.new.provider_status.dedicated_host = Some(DedicatedHost { id });
+        if let Some(id) = instance.settings.get(Instance::OWN_HOST) {
+            self.set_host(id);
         }
-        update_addresses(&mut self.new.addresses, addresses);
+        // A VM that is going may show none, and a load balancer may still list them.
+        if instance.power != Power::Failed || !instance.addresses.is_empty() {
+            update_addresses(&mut self.new.addresses, addresses);
+        }
+    }
+
+    pub fn set_host(&mut self, id: &Text) {
+        self.new.provider_status.dedicated_host = Some(DedicatedHost { id: id.clone() });
     }
 
     fn instance_state(&mut self) -> &mut Text {

@@ -124,6 +124,7 @@ impl Driver for Ec2 {
             Verb::Measure => (Some("DescribeInstanceTypes"), 1),
             Verb::Join | Verb::Leave => (None, 100),
             Verb::Initialize => (None, 10),
+            Verb::Allocate => (Some("AllocateHosts"), 1),
             Verb::Resolve | Verb::Release | Verb::Stop | Verb::Follow => (None, 1),
         };
         Cost { action, batch }
@@ -153,6 +154,9 @@ impl Driver for Ec2 {
             }
             Call::Create(launch, spec) => launch::one(ec2, launch, own_spec(spec)?).await,
             Call::CreateBatch(launches, spec) => launch::many(ec2, launches, own_spec(spec)?).await,
+            Call::Change(Change::Allocate(it), _) => {
+                hosts::allocate(ec2, &it.0, &it.1).await.map(Reply::Created)
+            }
             Call::Change(what, ids) => change(ec2, what, ids).await.map_err(spare_the_spec),
             Call::Measure(name) => resolve::capacity(ec2, name).await.map(Reply::Capacity),
             Call::Follow(_) => Err(unsupported()),
@@ -224,7 +228,7 @@ async fn change(ec2: &Client<'_>, change: &Change, ids: &[InstanceId]) -> CloudR
         Change::Initialize(spec) => return initialize::all(ec2, own_spec(spec)?, ids).await,
         Change::Join(group) => return balancers::join(ec2, group, ids).await,
         Change::Leave(group) => return balancers::leave(ec2, group, ids).await,
-        Change::Stop => return Err(unsupported()),
+        Change::Stop | Change::Allocate(_) => return Err(unsupported()),
     }
     Ok(Reply::CHANGED)
 }

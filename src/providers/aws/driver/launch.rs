@@ -6,36 +6,28 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::batch;
 use super::client::Client;
 use super::wire::{Done, Launched, Reservation};
-use super::{batch, hosts};
 use crate::api::schema::with;
 use crate::cloud::errors::{invalid, unreadable};
 use crate::cloud::form::{Parameters, tag_list};
 use crate::model::{
-    Action, CloudError, CloudResult, ErrorClass, InstanceId, Launch, Origin, Reply, Sensitive, Tags,
+    Action, CloudError, CloudResult, ErrorClass, InstanceId, Launch, Reply, Sensitive, Tags,
 };
 use crate::providers::aws::spec::{
-    HOST_TAG, Interface, MAX_USER_DATA_BYTES, Market, Reference, Spec, UID_TAG, identity,
+    Interface, MAX_USER_DATA_BYTES, Market, Reference, Spec, UID_TAG, identity,
 };
 
 pub const RUN: Action = "RunInstances";
 
 pub async fn one(ec2: &Client<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Reply> {
-    let (mut own, mut placed) = (identity(&launch.owner), Value::Null);
-    if spec.own_host.is_some() {
-        // Before anything is billed.
-        user_data(launch)?;
-        let host = hosts::allocate(ec2, &launch.owner, spec).await;
-        let host = host.map_err(|it| CloudError {
-            origin: Origin::Preparation,
-            ..it.harmless()
-        })?;
-        placed = json!({"Placement": {"HostId": host}});
-        own.insert(HOST_TAG.into(), host);
-    }
     let call = json!({"MaxCount": 1, "ClientToken": launch.token.to_string()});
-    let launched = run(ec2, parameters(launch, spec, own)?.with(placed).with(call)).await?;
+    let launched = run(
+        ec2,
+        parameters(launch, spec, identity(&launch.owner))?.with(call),
+    )
+    .await?;
     let id = launched.into_iter().next().map(|it| it.instance_id);
     id.map(Reply::Created)
         .ok_or_else(|| unreadable("names no new instance"))

@@ -1,6 +1,5 @@
 //! The running simulator, and what can be changed in it from outside.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -62,11 +61,7 @@ impl Ec2 {
 
     /// Allocates a dedicated host in the first account and zone, and returns its ID.
     pub fn add_host(&self) -> String {
-        self.service
-            .state
-            .lock()
-            .hosts
-            .add(ACCOUNT, ZONE, BTreeMap::new())
+        self.service.state.lock().hosts.add(ACCOUNT, ZONE, "")
     }
 
     /// The dedicated hosts that have not been released.

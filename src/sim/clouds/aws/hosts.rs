@@ -17,7 +17,7 @@ pub struct Hosts {
 struct Host {
     account: String,
     zone: String,
-    tags: BTreeMap<String, String>,
+    token: String,
     is_released: bool,
 }
 
@@ -28,7 +28,7 @@ impl Hosts {
         held.map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn add(&mut self, account: &str, zone: &str, tags: BTreeMap<String, String>) -> String {
+    pub fn add(&mut self, account: &str, zone: &str, token: &str) -> String {
         let (id, account, zone) = (
             format!("h-{:017x}", self.all.len() + 1),
             account.into(),
@@ -39,7 +39,7 @@ impl Hosts {
             Host {
                 account,
                 zone,
-                tags,
+                token: token.into(),
                 is_released: false,
             },
         );
@@ -73,7 +73,9 @@ impl Hosts {
                 ));
             }
             None => {
-                let ids = vec![self.add(context.account, zone, form.tags_for("dedicated-host")?)];
+                form.tags_for("dedicated-host")?;
+                let token = form.get("ClientToken").unwrap_or_default();
+                let ids = vec![self.add(context.account, zone, token)];
                 self.tokens.remember(context, zone, ids.clone());
                 ids
             }
@@ -82,11 +84,10 @@ impl Hosts {
     }
 
     pub fn describe(&self, context: &Context) -> Answer {
-        let filters = Filters::of(context.form, &[])?;
+        let filters = Filters::of(context.form, &["client-token"])?;
         let passes = |host: &Host| {
-            filters.pass(|name| {
-                Vec::from_iter(host.tags.get(name.trim_start_matches("tag:")).cloned())
-            })
+            filters
+                .pass(|name| Vec::from_iter((name == "client-token").then(|| host.token.clone())))
         };
         let found = self
             .all
