@@ -138,6 +138,10 @@ impl State {
         if replaces {
             self.confirmed_until = now + CONFIRMATION;
         }
+        // What the watch has shown since that read was taken for stale, so there is one more.
+        if replaces && version < ours.version {
+            self.outdate();
+        }
         replaces
     }
 
@@ -229,7 +233,7 @@ mod tests {
                 ..State::default()
             };
             assert_eq!(state.replied(&at(ours), 3, RETRY, NOW), replaces);
-            assert_eq!(state.is_confirmed(NOW), replaces);
+            assert_eq!(state.wants_request(false), replaces, "one more read");
         }
     }
 
