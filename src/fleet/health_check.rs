@@ -99,6 +99,10 @@ impl CheckSpec {
         if machine.failed {
             return Health::Unhealthy(Reason::Failed);
         }
+        if machine.node.is_none() && machine.unseen && machine.vm != VmState::Never {
+            // Its Node may be well, as none is linked until the cloud has shown the VM.
+            return Health::Booting(None);
+        }
         if machine.node.is_none() {
             return match self.startup.map(|timeout| machine.progressed + timeout) {
                 Some(due) if due <= now => Health::Unhealthy(Reason::NeverJoined),
@@ -223,6 +227,11 @@ pub(super) mod tests {
             assess(&booting, None, 650),
             Health::Unhealthy(Reason::NeverJoined)
         );
+        let unseen = Member {
+            unseen: true,
+            ..booting
+        };
+        assert_eq!(assess(&unseen, None, 9999), Health::Booting(None));
         let failed = Member {
             failed: true,
             ..member("m")

@@ -84,7 +84,9 @@ impl Machine {
     fn vm_state(&self) -> VmState {
         let status = &self.status.provider_status;
         let is_stopped = |state: &Text| STOPPED.iter().any(|it| state.eq_ignore_ascii_case(it));
-        if !self.is_provisioned() && self.status.node_ref.is_none() {
+        // Every controller stores this phase before it creates.
+        let may_have_one = self.is_unseen() && self.status.phase == "Provisioning";
+        if !self.is_provisioned() && self.status.node_ref.is_none() && !may_have_one {
             VmState::Never
         } else if self.is_failed()
             || is_stopped(&status.instance_state)
