@@ -125,6 +125,31 @@ async fn a_node_that_no_machine_is_linked_to_is_drained_with_its_vm() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stored_stage_does_not_excuse_the_node_of_a_vm_that_was_never_recorded() {
+    on_each(GARDENER, async |pair| {
+        let world = pair.world().await;
+        let name = add_guarded_machine(&world).await;
+        world.kill_controller();
+        let machines = world.machines();
+        let unrecorded =
+            json!({ "metadata": { "labels": { "node": null } }, "spec": { "providerID": null } });
+        machines.patch(&name, &unrecorded).await.unwrap();
+        machines.delete(&name).await.unwrap();
+        let status = json!({ "status": {
+            "currentStatus": { "phase": "Terminating" },
+            "lastOperation": { "type": "Delete", "description": "Initiate VM deletion" },
+        }});
+        machines
+            .patch_subresource("status", &name, &status)
+            .await
+            .unwrap();
+        world.start_controller();
+        budget_holds(&world, &name).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pod_that_starts_while_a_hook_holds_keeps_its_budget() {
     on_each(["preDrain", "preTerminate"], async |stage| {
         let world = OPENSHIFT[0].world().await;

@@ -45,12 +45,15 @@ impl<W: Lister> Reconcile<'_, W> {
             return false;
         }
         let (machine, draining) = (self.machine, self.memory.draining());
-        // The stored stage speaks for the Node that was there at the time, unless it was reopened.
+        let recorded = self.inputs.node_name(None);
+        // The stored stage speaks for the Node that the Machine names and that was there at the
+        // time, unless it was reopened.
         let is_as_left = |node: &TargetNode| {
             let was_there = Some(node.core.meta.created) <= machine.meta.deleted;
             node.core.cordoned || (was_there && termination(node, machine).is_some())
         };
         if let Related::Found(node) = own
+            && recorded.as_ref() == Some(&node.core.meta.key.name)
             && stage != Stage::NoNode
             && !draining.drains.is_doubted
             && is_as_left(node)

@@ -71,16 +71,17 @@ impl Ec2 {
 
     /// What the load balancers list, each as `ip/<address>`, `instance/<ID>` or `classic/<ID>`.
     pub fn targets(&self) -> Vec<String> {
-        self.balanced(|[_, kind, target], _| format!("{kind}/{target}"))
+        self.balanced(|[_, kind, target], _, _| Some(format!("{kind}/{target}")))
     }
 
-    fn balanced(&self, show: fn(&[String; 3], &String) -> String) -> Vec<String> {
+    /// `show` is also told whether the VM exists.
+    fn balanced(&self, show: fn(&[String; 3], &String, bool) -> Option<String>) -> Vec<String> {
         self.store(|store| {
             let state = self.service.state.lock();
             state
                 .balancers
                 .targets(store)
-                .map(|(key, vm)| show(key, vm))
+                .filter_map(|(key, vm)| show(key, vm, store.get(vm).is_some()))
                 .unique()
                 .collect()
         })
@@ -153,8 +154,11 @@ impl Simulator for Ec2 {
         action_of(request) == "RunInstances"
     }
 
+    /// What a VM has left in another account is for that account's owner to clear.
     fn balancer_members(&self) -> Vec<String> {
-        self.balanced(|_, vm| vm.clone())
+        self.balanced(|[account, ..], vm, exists| {
+            (exists || account == ACCOUNT).then(|| vm.clone())
+        })
     }
 
     fn permissions_of(&self, api: Api) -> Permissions {
