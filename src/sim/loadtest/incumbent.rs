@@ -55,11 +55,12 @@ pub fn now() -> Time {
     jiff::Timestamp::now().into()
 }
 
-fn addresses(vm: &Vm, dns_names: &[String]) -> Value {
+fn addresses(vm: &Vm, dns_names: &[String], hostname: Option<&str>) -> Value {
     let ip = json!({ "type": "InternalIP", "address": vm.ip });
     let dns = |name| json!({ "type": "InternalDNS", "address": name });
     std::iter::once(ip)
         .chain(dns_names.iter().map(dns))
+        .chain(hostname.map(|name| json!({ "type": "Hostname", "address": name })))
         .collect()
 }
 
@@ -106,7 +107,7 @@ impl Incumbent for Openshift {
                 "phase": "Provisioned",
                 "lastUpdated": now,
                 "conditions": (["Drainable", "InstanceExists", "Terminable"].map(holds)),
-                "addresses": addresses(vm, &status.dns_names),
+                "addresses": addresses(vm, &status.dns_names, status.hostname.as_deref()),
                 "providerStatus": {
                     "metadata": {},
                     "instanceId": status.instance_id,
@@ -144,7 +145,7 @@ impl Incumbent for ClusterApi {
     }
 
     fn provision(&self, _: &Scenario, vm: &Vm) -> Vec<Write> {
-        let addresses = addresses(vm, &Infra::dns_names(vm));
+        let addresses = addresses(vm, &Infra::dns_names(vm), None);
         vec![
             Write::Object(json!({ "metadata": { "finalizers": [Infra::FINALIZER] } })),
             Write::Object(json!({ "spec": { "providerID": vm.provider_id } })),

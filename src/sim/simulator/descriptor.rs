@@ -52,6 +52,7 @@ pub struct OpenshiftStatus {
     /// The type of the condition in `providerStatus`.
     pub created_condition: &'static str,
     pub dns_names: Vec<String>,
+    pub hostname: Option<String>,
 }
 
 pub struct GardenerSamples {

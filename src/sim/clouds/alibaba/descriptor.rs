@@ -40,6 +40,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             instance_state: "Running",
             created_condition: "MachineCreation",
             dns_names: vec![vm.name.clone()],
+            hostname: None,
         },
     },
     gardener: GardenerSamples {

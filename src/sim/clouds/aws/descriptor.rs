@@ -46,6 +46,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             instance_state: "running",
             created_condition: "MachineCreation",
             dns_names: vec![vm.host_name.clone()],
+            hostname: Some(vm.host_name.clone()),
         },
     },
     gardener: GardenerSamples {

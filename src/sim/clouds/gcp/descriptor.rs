@@ -40,6 +40,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             instance_state: "RUNNING",
             created_condition: "MachineCreated",
             dns_names: dns_names(vm),
+            hostname: None,
         },
     },
     gardener: GardenerSamples {
