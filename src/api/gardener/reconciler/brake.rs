@@ -7,7 +7,7 @@ use crate::api::gardener::provider::parse_provider_id;
 use crate::api::{FleetMember, Lister, PoolStatus, Stage, Terms};
 use crate::fleet::brake::{Cause, Hold};
 use crate::lifecycle::Presence;
-use crate::model::{Power, Text, Time};
+use crate::model::{Blocked, Power, Text, Time};
 
 impl FleetMember for Machine {
     fn pool_status(&self) -> Option<PoolStatus> {
@@ -89,7 +89,8 @@ impl<W: Lister> Reconcile<'_, W> {
         self.find();
         let vm = self.provisioner.vm()?;
         let is_recent = self.at.now < vm.looked()? + self.at.policy.timeouts.refresh_period * 3;
-        let is_known = vm.blocked().is_none() && *vm.presence() != Presence::Absent;
+        let answers = matches!(vm.blocked(), None | Some(Blocked::Update(_)));
+        let is_known = answers && *vm.presence() != Presence::Absent;
         (is_recent && is_known).then(|| vm.presence().clone())
     }
 }

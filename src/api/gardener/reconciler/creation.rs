@@ -154,6 +154,9 @@ impl<W: Lister> Reconcile<'_, W> {
         if let Some(Blocked::Update(error)) = blocked
             && is_refusal(&error)
             && self.has_passed(vm.created.max(contact) + self.inputs.creation_timeout)
+            // Otherwise it would stay a suspect, and use up the brake's allowance.
+            && let Ok(node) = self.inputs.node(None, self.at).if_any("its Node")
+            && self.ailment(node.as_deref()).is_some()
         {
             let reason =
                 format!("Its VM is not initialized at the end of the creation timeout: {error}");

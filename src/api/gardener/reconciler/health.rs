@@ -147,9 +147,12 @@ impl<W: Lister> Reconcile<'_, W> {
     }
 
     /// Why the Machine is not healthy, if it is not.
-    fn ailment(&self, node: Option<&TargetNode>) -> Option<String> {
+    pub(super) fn ailment(&self, node: Option<&TargetNode>) -> Option<String> {
         let listed = self.machine.overrides.node_conditions.as_ref();
-        let is_joining = matches!(self.machine.phase(), Phase::Pending | Phase::Failed);
+        let is_joining = matches!(
+            self.machine.phase(),
+            Phase::CrashLoopBackOff | Phase::Pending | Phase::Failed
+        );
         let problem = match node {
             None => "does not exist".to_owned(),
             Some(node) if is_joining && node.is_starting() => {
