@@ -42,6 +42,11 @@ pub trait VmSpec: Any + DynEq + DynHash + Debug + Send + Sync {
         false
     }
 
+    /// In bytes, if the cloud has dedicated hosts.
+    fn max_user_data(&self) -> usize {
+        usize::MAX
+    }
+
     /// If each of its VMs gets a dedicated host of its own. Only a resolved spec knows the zone.
     fn host(&self) -> Option<HostOrder> {
         None

@@ -24,6 +24,8 @@ pub const DRAINED: &str = "Drained";
 pub const INSTANCE_EXISTS: &str = "InstanceExists";
 /// That condition's reason while the cloud cannot be asked.
 pub const CHECK_FAILED: &str = "ErrorCheckingProvider";
+/// drover's own condition, present only while the Machine waits for something.
+pub const BLOCKED: &str = "Blocked";
 const LEGACY_CLUSTER_LABEL: &str = "sigs.k8s.io/cluster-api-cluster";
 /// Annotations under other prefixes mean nothing to drover, and can be large.
 const KEPT_ANNOTATIONS: [&str; 3] = ["machine.openshift.io/", "drover.io/", "host.metal3.io/"];

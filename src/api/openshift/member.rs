@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::machine::{CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, Machine};
+use super::machine::{BLOCKED, CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, Machine};
 use crate::fleet::brake::is_released;
 use crate::fleet::member::{Member, VmState};
-use crate::model::Text;
+use crate::model::{Blocked, Text};
 use crate::node::{Node, instance_in, internal_ips};
 
 const DELETE_MARKS: [&str; 2] = [
@@ -52,7 +52,10 @@ impl Machine {
     /// Whether the last look at the cloud failed.
     pub fn is_unseen(&self) -> bool {
         let exists = self.status.conditions.get(INSTANCE_EXISTS);
+        // The cloud has answered for a copy whose VM is another Machine's.
+        let foreign = Blocked::Foreign(Text::default()).reason();
         exists.is_some_and(|exists| exists.reason == CHECK_FAILED)
+            && !self.status.conditions.has_reason(BLOCKED, foreign)
     }
 
     /// Why it has no VM, if it has none and says why.

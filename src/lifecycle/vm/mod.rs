@@ -286,11 +286,12 @@ impl Vm {
         self.outstanding.until().is_some()
     }
 
-    /// Whether drover knows that no VM was ever asked for or seen.
+    /// Whether drover knows that no VM was ever asked for or seen, and no host allocated.
     fn is_untouched(&self, subject: &Subject<'_>) -> bool {
         !self.may_have_created()
             && self.last.is_none()
             && self.leads.is_empty()
+            && !self.has_host(subject)
             && !subject.provisioned
     }
 

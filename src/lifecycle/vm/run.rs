@@ -207,7 +207,7 @@ impl Vm {
         let mut failures = self.act_failure.iter().chain(&self.boot_failure);
         if let Some(failure) = failures.find(|failure| subject.now < failure.retry_at) {
             // Not left until the retry: after a restart, nothing would say that this token is spent.
-            return match is_spent {
+            return match is_spent || !self.has_stored_order(subject) {
                 true => Next::Store(attempt),
                 false => Next::Sleep(failure.retry_at),
             };
@@ -245,7 +245,7 @@ impl Vm {
             it.attempt == attempt
                 && it.account == account
                 && it.zone == self.zone
-                && it.host.as_deref() == self.host_order(subject)
+                && self.has_stored_order(subject)
         };
         let unstored = Sabotage::UnstoredIntent.is_on().then(|| Intent {
             uid: subject.owner.uid.clone(),
@@ -257,7 +257,7 @@ impl Vm {
             Some(_) if !plan.may_create && unstored.is_none() => Next::Idle,
             Some(intent) => {
                 self.home = account;
-                let spec = match self.on_host(spec, subject) {
+                let spec = match self.on_host(spec, user_data.as_ref(), subject) {
                     Ok(spec) => spec,
                     Err(next) => return next,
                 };

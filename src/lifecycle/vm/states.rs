@@ -78,7 +78,7 @@ impl CurrentAccount {
 pub enum Host {
     /// What the spec asks for now.
     Wanted(HostOrder),
-    /// The stored order has no host, or it would have been given. So another may take its place.
+    /// The order has made no host, so it need not stay stored, and another may take its place.
     Refused,
     Allocated(Text),
 }

@@ -101,6 +101,10 @@ impl VmSpec for Spec {
         self.own_host.is_none() && !self.is_spot()
     }
 
+    fn max_user_data(&self) -> usize {
+        MAX_USER_DATA_BYTES
+    }
+
     fn host(&self) -> Option<HostOrder> {
         Some(HostOrder {
             tags: self.own_host.clone()?,

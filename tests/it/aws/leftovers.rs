@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use drover::sim::clouds::aws;
-use drover::sim::fleet::Stage;
-use drover::sim::simulator::{Fault, Gate, Permissions, Vm};
+use drover::sim::fleet::{CREDENTIALS, Stage};
+use drover::sim::simulator::{Fault, Gate, Permissions, Refusal, Vm};
 use serde_json::json;
 
 use super::*;
@@ -132,18 +132,6 @@ async fn a_crash_at_any_step_leaks_no_host_whether_or_not_hosts_may_be_listed() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_machine_that_found_no_host_is_not_failed_and_can_go() {
-    let world = ON_OPENSHIFT.world().await;
-    world.scenario.simulator.set_stock_out(true);
-    let name = world
-        .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
-        .await;
-    world.tells(&name, "InsufficientHostCapacity").await;
-    assert_eq!(world.failed().await, [""; 0]);
-    world.remove(&name).await;
-}
-
-#[tokio::test(start_paused = true)]
 async fn no_edit_of_the_spec_loses_a_host_that_has_no_vm_yet() {
     let zone_b = json!({"subnet": {"id": "subnet-sim-b"}});
     let edits = [
@@ -223,4 +211,90 @@ async fn an_address_leaves_its_balancer_even_if_the_vm_goes_during_the_leave() {
     gate.release();
     world.gone(&name).await;
     assert_eq!(world.ec2().targets(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_was_refused_or_denied_holds_up_no_deletion_and_is_not_bought_by_it() {
+    on_each(
+        [
+            "InsufficientHostCapacity",
+            "UnsupportedHostConfiguration",
+            "UnauthorizedOperation",
+        ],
+        async |code| {
+            let world = ON_OPENSHIFT.world().await;
+            let refusal = Fault::Refuse(Refusal::new(400, code, "No."));
+            world.cloud().script("AllocateHosts", usize::MAX, refusal);
+            let name = world
+                .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
+                .await;
+            world.tells(&name, code).await;
+            let has_no_order = async || {
+                let machine = world.machine(&name).await;
+                let intent = text(&machine, "/metadata/annotations/drover.io~1create-intent");
+                (!intent.contains("host")).then_some(())
+            };
+            world.until("the order is withdrawn", has_no_order).await;
+            assert_eq!(world.failed().await, [""; 0]);
+            world.kill_controller();
+            let sent = world.cloud().count("AllocateHosts");
+            world.machines().delete(&name).await.unwrap();
+            world.start_controller();
+            world.gone(&name).await;
+            assert_eq!(world.cloud().count("AllocateHosts"), sent);
+        },
+    )
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_accounts_key_does_not_pass_a_host_for_released() {
+    let world = ON_OPENSHIFT.world().await;
+    world.ec2().options(|it| it.quota = Some(0));
+    let name = world
+        .add_machine_with("a", &json!({"placement": on_dynamic_host()}))
+        .await;
+    world.tells(&name, "VcpuLimitExceeded").await;
+    let secrets = world.core("Secret");
+    let own = secrets.get(CREDENTIALS).await.unwrap().unwrap();
+    let other = world
+        .scenario
+        .simulator
+        .credentials_of_another_account(world.scenario.api);
+    secrets
+        .patch(CREDENTIALS, &json!({"stringData": other}))
+        .await
+        .unwrap();
+    world.tells(&name, "the right account").await;
+    world.machines().delete(&name).await.unwrap();
+    world.idle(20).await;
+    assert!(world.exists(&name).await);
+    secrets
+        .patch(CREDENTIALS, &json!({"data": own["data"]}))
+        .await
+        .unwrap();
+    world.gone(&name).await;
+    assert_eq!(world.ec2().hosts(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn user_data_that_is_too_long_buys_no_host() {
+    let world = ON_OPENSHIFT.world().await;
+    world
+        .create(
+            &world
+                .scenario
+                .secret("long", "userData", &"x".repeat(17_000)),
+        )
+        .await;
+    let fields = json!({"placement": on_dynamic_host(), "userDataSecret": {"name": "long"}});
+    let name = world.add_machine_with("a", &fields).await;
+    world.reaches(&name, Stage::Failed).await;
+    assert_eq!(
+        (
+            world.cloud().count("AllocateHosts"),
+            world.cloud().count(RUN)
+        ),
+        (0, 0)
+    );
 }

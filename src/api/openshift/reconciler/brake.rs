@@ -1,9 +1,9 @@
 //! An OpenShift Machine and the brake: what it tells, and what it does with each verdict.
 
-use super::status::{BLOCKED, REMEDIATION_BLOCKED};
+use super::status::REMEDIATION_BLOCKED;
 use super::{Link, Reconcile, SOURCE};
 use crate::api::openshift::condition::Wanted;
-use crate::api::openshift::machine::{INSTANCE_EXISTS, Machine};
+use crate::api::openshift::machine::{BLOCKED, INSTANCE_EXISTS, Machine};
 use crate::api::openshift::member::REPAIR_ANNOTATION;
 use crate::api::{FleetMember, Lister, PoolStatus, Stage, Suspicion, Terms};
 use crate::fleet::brake::{Cause, RELEASE_ANNOTATION, is_released};

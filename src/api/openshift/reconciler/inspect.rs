@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::OpenshiftReconciler;
 use super::inputs::{At, Inputs};
-use super::status::{BLOCKED, REMEDIATION_BLOCKED};
+use super::status::REMEDIATION_BLOCKED;
 use crate::api::inspect::{Inspect, Record, Sample};
-use crate::api::openshift::machine::{DRAINED, Machine};
+use crate::api::openshift::machine::{BLOCKED, DRAINED, Machine};
 use crate::api::openshift::machine_set::MachineSet;
 use crate::api::{Lister, Managed, Unready};
 use crate::lifecycle::{LaunchArgs, Subject};

@@ -4,14 +4,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::api::openshift::condition::Wanted;
-use crate::api::openshift::machine::{DedicatedHost, Hook, Machine, Status};
+use crate::api::openshift::machine::{BLOCKED, DedicatedHost, Hook, Machine, Status};
 use crate::api::openshift::provider::{Dialect, ProviderSpec};
 use crate::api::{Patch, update_addresses};
 use crate::model::{Blocked, Controllers, Event, Instance, Power, Text, Time};
 
-/// drover's own condition, present only while the Machine waits for something.
-pub const BLOCKED: &str = "Blocked";
-/// The same, from a process that runs health checks while another has the Machine job. Were there
+/// As [`BLOCKED`], from a process that runs health checks while another has the Machine job. Were there
 /// one condition, each would remove the other's.
 pub const REMEDIATION_BLOCKED: &str = "RemediationBlocked";
 const CREATED: &str = "MachineCreationSucceeded";

@@ -14,7 +14,8 @@ const CLASSES: Classes = &[
         "InsufficientInstanceCapacity InsufficientVolumeCapacity InsufficientAddressCapacity \
          InsufficientHostCapacity InsufficientCapacity InsufficientCapacityOnHost \
          InsufficientReservedInstanceCapacity InsufficientFreeAddressesInSubnet InsufficientCidrBlocks \
-         ReservationCapacityExceeded Unsupported UnfulfillableCapacity SpotMaxPriceTooLow",
+         ReservationCapacityExceeded Unsupported UnfulfillableCapacity SpotMaxPriceTooLow \
+         UnsupportedHostConfiguration",
     ),
     (
         InvalidConfig,
@@ -48,7 +49,7 @@ const CLASSES: Classes = &[
         "InvalidParameter* MissingParameter UnsupportedOperation InvalidUserData.Malformed \
          InvalidAMIID.* InvalidSubnet* InvalidGroup* InvalidKeyPair.NotFound \
          InvalidBlockDeviceMapping InvalidSnapshot* InvalidPlacementGroup* \
-         InvalidCapacityReservationId.* InvalidHostID.*",
+         InvalidCapacityReservationId.* InvalidHostID.* InvalidHostConfiguration",
     ),
 ];
 

@@ -62,7 +62,12 @@ impl Hosts {
 
     pub fn allocate(&mut self, context: &Context) -> Answer {
         let (form, zone) = (context.form, context.form.require("AvailabilityZone")?);
-        context.check_type(form.require("InstanceType")?)?;
+        if context.check_type(form.require("InstanceType")?).is_err() {
+            return refuse(
+                "InvalidHostConfiguration",
+                "The host configuration is not supported.",
+            );
+        }
         let ids = match self.tokens.recall(context, zone)? {
             Some(ids) => ids.to_vec(),
             None if context.options.all_sold_out => {
