@@ -9,11 +9,9 @@ impl Vm {
     /// Whether a create now could make a second VM beside that of an earlier one.
     pub(super) fn may_double(&self, subject: &Subject<'_>) -> bool {
         matches!(self.outstanding, Outstanding::Inherited(_))
-            || subject.cloud_is(|it| match it.resend {
-                Resend::Token | Resend::Name => false,
-                Resend::TokenInZone => self.zone.is_none() || self.has_left_zone(subject),
-                Resend::Nothing => true,
-            })
+            || subject.cloud_is(|it| it.resend == Resend::Nothing)
+            || (subject.cloud_is(|it| it.resend == Resend::TokenInZone)
+                && (self.zone.is_none() || self.has_left_zone(subject)))
     }
 
     /// Whether the spec now names another zone than the one that the token holds in.
