@@ -99,11 +99,11 @@ impl CheckSpec {
         if machine.failed {
             return Health::Unhealthy(Reason::Failed);
         }
-        if machine.node.is_none() && machine.unseen && machine.vm != VmState::Never {
-            // Its Node may be well, as none is linked until the cloud has shown the VM.
-            return Health::Booting(None);
-        }
         if machine.node.is_none() {
+            // Its Node may be well, as none is linked until the cloud has shown the VM.
+            if machine.unseen && machine.vm != VmState::Never {
+                return Health::Booting(None);
+            }
             return match self.startup.map(|timeout| machine.progressed + timeout) {
                 Some(due) if due <= now => Health::Unhealthy(Reason::NeverJoined),
                 due => Health::Booting(due),

@@ -119,21 +119,17 @@ impl Vm {
         }
         let stop = (stop_first && vm.power == Power::Running).then_some(Change::Stop);
         let may_delete = !stop_first || matches!(vm.power, Power::Stopped | Power::Failed);
-        let update = self.first_undone(&vm.id, stop, subject);
+        let leaves = subject.groups.iter().cloned().map(Change::Leave);
+        let update = self.first_undone(&vm.id, leaves.chain(stop));
         update.or_else(|| may_delete.then(|| Request::Delete(vm.id.clone())))
     }
 
-    /// Of the leaves from its groups, and `then` this change.
     fn first_undone(
         &self,
         id: &InstanceId,
-        then: Option<Change>,
-        subject: &Subject<'_>,
+        mut changes: impl Iterator<Item = Change>,
     ) -> Option<Request> {
-        let leaves = subject.groups.iter().cloned().map(Change::Leave);
-        let change = leaves
-            .chain(then)
-            .find(|change| self.done_at(id, change).is_none())?;
+        let change = changes.find(|change| self.done_at(id, change).is_none())?;
         Some(Request::Update(id.clone(), change))
     }
 
@@ -154,9 +150,7 @@ impl Vm {
             }
             _ => Change::Leave(group.clone()),
         };
-        let mut leaves = subject.groups.iter().map(leave);
-        let change = leaves.find(|change| self.done_at(id, change).is_none())?;
-        Some(Request::Update(id.clone(), change))
+        self.first_undone(id, subject.groups.iter().map(leave))
     }
 
     pub(super) fn deregister(&mut self, subject: &Subject<'_>) -> Next {

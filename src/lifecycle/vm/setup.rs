@@ -8,7 +8,7 @@ use crate::model::{Change, Instance, Power, Sabotage, Verb};
 
 impl Vm {
     /// Whether it was made in a batch, and has not been named since.
-    pub(super) fn lacks_name(&self, vm: &Instance, subject: &Subject<'_>) -> bool {
+    fn lacks_name(&self, vm: &Instance, subject: &Subject<'_>) -> bool {
         vm.name_tag.is_none()
             && vm.was_made_for(&subject.owner)
             && subject.cloud_is(|it| it.batches_creates)
