@@ -70,7 +70,7 @@ impl Core {
             settings,
             dialect,
             quotas: Vec::new(),
-            limiter: Limiter::default(),
+            limiter: Limiter::new(),
             permissions: Permissions::default(),
             script: Script::default(),
             record: Record::default(),
@@ -90,6 +90,11 @@ impl Core {
 
     pub fn quotas(&self) -> Vec<Limit> {
         self.0.lock().quotas.clone()
+    }
+
+    /// How long ago it was started, which is the time by which a [`Limit`] goes.
+    pub fn age(&self) -> Duration {
+        self.0.lock().limiter.started.elapsed()
     }
 
     /// Serves one call: `work` is its effect, and is skipped if the call is refused first. `None`

@@ -88,11 +88,10 @@ async fn one_throttled_account_slows_no_other() {
         .await;
     world.ecs().add_key(key);
     let closed = Limit {
-        per_second: 1.0,
         burst: 0.0,
         action: Some(CREATE.into()),
         account: Some(OTHER.into()),
-        counts_vms: false,
+        ..Limit::per_second(1.0)
     };
     world
         .cloud()

@@ -83,11 +83,10 @@ const BUCKETS: [(&str, f64, f64, bool); 9] = [
 pub fn quotas() -> Vec<Limit> {
     let each = |(actions, burst, per_second, counts_vms): (&'static str, _, _, _)| {
         let limit = move |action: &str| Limit {
-            per_second,
             burst,
             action: Some(action.into()),
-            account: None,
             counts_vms,
+            ..Limit::per_second(per_second)
         };
         actions.split_whitespace().map(limit)
     };
