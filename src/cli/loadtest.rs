@@ -12,7 +12,7 @@ use super::failure::Failure;
 use crate::config::ConfigFile;
 use crate::sim::envtest::Binaries;
 use crate::sim::fleet::{self, Api, Cloud};
-use crate::sim::loadtest::{self, ControllerChoice, Plan, Stage};
+use crate::sim::loadtest::{self, ApiServerChoice, ControllerChoice, Plan, Stage};
 use crate::sim::progress::say;
 use crate::sim::simulator::{FaultRates, Limit, Settings, Timing};
 
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// The cloud to simulate
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     cloud: Cloud,
+    /// The API server to run on
+    #[arg(long, default_value = "real", ignore_case = true)]
+    api_server: ApiServer,
     /// Which stages to run. Without create, the fleet exists already
     #[arg(
         long,
@@ -56,6 +59,12 @@ pub struct Arguments {
     /// Pods to drain from each Node, up to 110
     #[arg(long, value_name = "N", default_value = "0", conflicts_with = "no_nodes", value_parser = count(0, 110))]
     pods_per_node: usize,
+    /// Unrelated Secrets of 100 kB to put in the Machines' namespace first, up to 20000
+    #[arg(long, value_name = "N", default_value = "0", value_parser = count(0, 20_000))]
+    secrets: usize,
+    /// In the restart stage, create one Machine and delete another once the first sweep has begun, and time both
+    #[arg(long, conflicts_with = "machine_set")]
+    change_during_sweep: bool,
     /// How long the idle stage lasts. It sees a refresh only if that is longer than refresh_period
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
     idle: Duration,
@@ -104,6 +113,14 @@ pub struct Arguments {
     hang_rate: f64,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum ApiServer {
+    /// etcd and kube-apiserver
+    Real,
+    /// One in the load test's memory, for fleets that are too large for those
+    Memory,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Output {
     Text,
@@ -115,9 +132,15 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     // Opened first, so that a bad path does not cost a whole run.
     let page = arguments.report.as_deref().map(open_report).transpose()?;
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::job)?;
-    let binaries = runtime.block_on(Binaries::find()).map_err(Failure::job)?;
-    say(format!("using {binaries}"));
-    let report = runtime.block_on(loadtest::run(&plan, &binaries));
+    let api_server = match arguments.api_server {
+        ApiServer::Memory => ApiServerChoice::Memory,
+        ApiServer::Real => {
+            let binaries = runtime.block_on(Binaries::find()).map_err(Failure::job)?;
+            say(format!("using {binaries}"));
+            ApiServerChoice::Real(binaries)
+        }
+    };
+    let report = runtime.block_on(loadtest::run(&plan, &api_server));
     let report = report.map_err(Failure::job)?;
 
     if let Some(mut page) = page {
@@ -150,6 +173,12 @@ impl Arguments {
             "--machine-set needs create among the --stages"
         } else if self.chaos && !runs(Stage::Create) && !runs(Stage::Delete) {
             "--chaos needs create or delete among the --stages"
+        } else if self.change_during_sweep && !runs(Stage::Restart) {
+            "--change-during-sweep needs restart among the --stages"
+        } else if self.api_server == ApiServer::Memory && self.chaos {
+            "--chaos restarts the API server, so it needs --api-server real"
+        } else if self.api_server == ApiServer::Memory && self.controller.is_some() {
+            "--controller needs --api-server real, as the one in memory serves only what drover asks for"
         } else if faults >= 1.0 {
             "--throttle-rate, --error-rate, --lost-reply-rate and --hang-rate leave no call to succeed; keep their sum below 1"
         } else {
@@ -200,6 +229,8 @@ impl Arguments {
             pods_per_node: self.pods_per_node,
             machine_set: self.machine_set,
             chaos: self.chaos,
+            change_during_sweep: self.change_during_sweep,
+            secrets: self.secrets,
             idle: self.idle,
             stall_timeout: self.stall_timeout,
         })

@@ -65,6 +65,25 @@ async fn a_restart_on_the_incumbents_fleet_needs_no_write() {
 }
 
 #[tokio::test]
+async fn a_seeded_fleet_in_memory_is_changed_during_the_sweep_and_then_deleted() {
+    let flags = "--api-server memory --machines 150 --stages restart,idle,delete --change-during-sweep --secrets 2 \
+        --latency 0s --boot 0s --stop 0s --idle 1s --stall-timeout 2m --output json";
+    let output = loadtest(flags, &[]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let [restart, idle, delete] = &stages(&output)[..] else {
+        panic!("three stages were asked for");
+    };
+    assert_eq!(restart["machines_done"], 150);
+    assert!(restart["during_sweep"]["create_seconds"].is_f64());
+    assert!(restart["during_sweep"]["delete_seconds"].is_f64());
+    assert!(idle["cpu_share_of_core"].is_f64() && idle["end_memory_mib"].is_f64());
+    assert_eq!(delete["machines_done"], 150);
+    assert_eq!(delete["api_writes_by_request"]["DELETE nodes"], 150);
+    let gone = |key: &str| delete["vms_gone"][key].as_f64().unwrap();
+    assert!(gone("first_share") <= gone("half_share") && gone("half_share") <= 1.0);
+}
+
+#[tokio::test]
 async fn a_fleet_that_gardener_made_needs_no_write_to_a_machine_or_node_and_can_be_deleted() {
     let flags =
         "--api gardener --machines 10 --stages restart,delete --stall-timeout 2m --output json";
@@ -164,6 +183,8 @@ async fn bad_flags_are_refused_by_name() {
         ("--error-rate 60% --throttle-rate 0.4", "--error-rate"),
         ("--machine-set --stages restart", "--machine-set"),
         ("--chaos --stages idle", "--chaos"),
+        ("--chaos --api-server memory", "--api-server real"),
+        ("--change-during-sweep --stages idle", "restart"),
         ("--config no-such.toml", "no-such.toml"),
         ("--report no-such-folder/report.html", "--report"),
     ] {

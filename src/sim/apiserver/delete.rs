@@ -68,7 +68,7 @@ impl Writer<'_> {
     ) -> Result<(Arc<Stored>, bool)> {
         self.dry_run |= options.is_dry_run();
         let (kind, old) = (target.kind, self.store.get(target)?);
-        options.check(target, &old.value)?;
+        options.check(target, old.value())?;
         let mut new = old.to_value();
         match options.propagation_policy.as_deref() {
             Some("Foreground") => add_finalizer(&mut new, "foregroundDeletion"),
@@ -96,7 +96,7 @@ impl Writer<'_> {
 
 /// A second delete can only shorten it.
 fn grace(pod: &Stored, options: &DeleteOptions) -> i64 {
-    let (asked, spec) = (options.grace_period_seconds.map(i64::from), &pod.value);
+    let (asked, spec) = (options.grace_period_seconds.map(i64::from), pod.value());
     match at(spec, "metadata.deletionGracePeriodSeconds").as_i64() {
         Some(given) => asked.unwrap_or(given).min(given),
         None if text(spec, "spec.nodeName").is_empty() || has_finished(spec) => 0,

@@ -1,5 +1,6 @@
 //! Which objects a list or a watch is about.
 
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -38,8 +39,8 @@ impl Filter {
         !self.labels.is_empty() || !self.fields.is_empty()
     }
 
-    pub fn matches(&self, object: &Stored) -> bool {
-        let passes = |it: &FieldTest| (text(&object.value, &it.path) == it.value) == it.is_equal;
+    pub fn matches(&self, object: &Arc<Stored>) -> bool {
+        let passes = |it: &FieldTest| it.passes(object);
         object.key.starts_with(&self.prefix)
             && self.fields.iter().all(passes)
             && (self.labels.is_empty() || self.labels.matches(object.labels()))
@@ -51,10 +52,19 @@ impl Filter {
         objects: &'a Objects,
         last: &str,
     ) -> impl Iterator<Item = &'a Arc<Stored>> {
-        let start = Bound::Excluded(last.max(&self.prefix));
-        let rest = objects.range::<str, _>((start, Bound::Unbounded));
-        let near = rest.take_while(|(key, _)| key.starts_with(&self.prefix));
+        let near = self.range(objects, last);
         near.map(|(_, it)| it).filter(|it| self.matches(it))
+    }
+
+    /// The entries of the namespace whose keys come after `last`.
+    pub fn range<'a, T>(
+        &self,
+        entries: &'a BTreeMap<Arc<str>, T>,
+        last: &str,
+    ) -> impl Iterator<Item = (&'a Arc<str>, &'a T)> {
+        let start = Bound::Excluded(last.max(&self.prefix));
+        let rest = entries.range::<str, _>((start, Bound::Unbounded));
+        rest.take_while(|(key, _)| key.starts_with(&self.prefix))
     }
 }
 
@@ -69,6 +79,14 @@ fn terms(selector: &str) -> impl Iterator<Item = &str> {
 }
 
 impl FieldTest {
+    fn passes(&self, object: &Arc<Stored>) -> bool {
+        let is_equal = match self.path.as_str() {
+            "metadata.name" => object.key.rsplit('/').next() == Some(&self.value),
+            path => text(object.readable().value(), path) == self.value,
+        };
+        is_equal == self.is_equal
+    }
+
     fn parse(kind: &Kind, term: &str) -> Result<Self> {
         let invalid =
             || Refusal::bad_request(format!("invalid selector: can't understand '{term}'"));

@@ -1,9 +1,10 @@
 //! Lists, a page at a time.
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
+use itertools::{EitherOrBoth, Itertools};
 use serde_json::json;
 
 use super::call::{Query, number};
@@ -11,7 +12,7 @@ use super::filter::Filter;
 use super::json::at;
 use super::kinds::{Kind, Target};
 use super::refusal::{Refusal, Result};
-use super::store::{Collection, Objects, Store};
+use super::store::{Collection, Store};
 use super::stored::Stored;
 
 const PARTIAL: (&str, &str) = ("meta.k8s.io/v1", "PartialObjectMetadata");
@@ -29,8 +30,10 @@ pub struct Page {
 impl Page {
     pub fn read(store: &Store, target: Target, query: &Query) -> Result<Self> {
         let (collection, filter) = (store.collection(target.kind)?, Filter::new(target, query)?);
-        let (version, last, limit) = match (query.next.split_once('-'), query.version) {
-            (Some((version, last)), _) => (number(version)?, last, query.limit),
+        // The token has the count of what is left, so that only the first page counts.
+        let token = query.next.splitn(3, '-').collect_tuple();
+        let (version, last, limit) = match (token, query.version) {
+            (Some((version, _, last)), _) => (number(version)?, last, query.limit),
             _ if !query.next.is_empty() => {
                 return Err(Refusal::bad_request("invalid continue token"));
             }
@@ -44,16 +47,29 @@ impl Page {
                 format!("Timeout: Too large resource version: {version}, current: {current}");
             return Err(Refusal::new(504, "Timeout", message));
         }
-        let objects =
-            as_of(collection, version).ok_or_else(|| Refusal::new(410, "Expired", EXPIRED))?;
-        let mut selected = filter.select(&objects, last);
+        let expired = || Refusal::new(410, "Expired", EXPIRED);
+        let earlier = changed_since(collection, version).ok_or_else(expired)?;
+        let mut selected = filter
+            .range(&collection.objects, last)
+            .merge_join_by(filter.range(&earlier, last), |now, then| now.0.cmp(then.0))
+            .filter_map(|entry| match entry {
+                EitherOrBoth::Left((_, unchanged)) => Some(unchanged),
+                EitherOrBoth::Right((_, then)) | EitherOrBoth::Both(_, (_, then)) => *then,
+            })
+            .filter(|it| filter.matches(it))
+            .peekable();
         let page = selected.by_ref().take(limit.unwrap_or(usize::MAX));
-        let (items, remaining) = (page.cloned().collect(), selected.count());
+        let (items, has_more): (Vec<_>, _) = (page.cloned().collect(), selected.peek().is_some());
+        let remaining = match token {
+            _ if !has_more || filter.has_selectors() => None,
+            Some((_, left, _)) => Some(number::<usize>(left)?.saturating_sub(items.len())),
+            None => Some(selected.count()),
+        };
         Ok(Self {
             items,
             version,
-            has_more: remaining > 0,
-            remaining: (remaining > 0 && !filter.has_selectors()).then_some(remaining),
+            has_more,
+            remaining,
         })
     }
 
@@ -78,7 +94,8 @@ impl Page {
         write!(out, r#""metadata":{{"resourceVersion":"{version}""#)?;
         if let Some(last) = self.items.last().filter(|_| self.has_more) {
             out.write_all(br#","continue":"#)?;
-            serde_json::to_writer(&mut *out, &format_args!("{version}-{}", last.key))?;
+            let (left, last) = (self.remaining.unwrap_or(0), &last.key);
+            serde_json::to_writer(&mut *out, &format_args!("{version}-{left}-{last}"))?;
         }
         if let Some(remaining) = self.remaining {
             write!(out, r#","remainingItemCount":{remaining}"#)?;
@@ -87,7 +104,8 @@ impl Page {
         for (index, item) in self.items.iter().enumerate() {
             out.extend((index > 0).then_some(b','));
             if only_metadata {
-                let metadata = at(&item.value, "metadata");
+                let item = item.readable();
+                let metadata = at(item.value(), "metadata");
                 let part = json!({ "apiVersion": api_version, "kind": name, "metadata": metadata });
                 serde_json::to_writer(&mut *out, &part)?;
             } else {
@@ -101,16 +119,16 @@ impl Page {
     }
 }
 
-/// All pages of a list show the moment of the first.
-fn as_of(collection: &Collection, version: u64) -> Option<Cow<'_, Objects>> {
-    let mut objects = Cow::Borrowed(&collection.objects);
-    for change in collection.changes_after(version)?.rev() {
-        if let Some(new) = &change.new {
-            objects.to_mut().remove(&new.key);
-        }
-        if let Some(old) = &change.old {
-            objects.to_mut().insert(old.key.clone(), old.clone());
-        }
+/// What each object that has changed since `version` was then, as all pages of a list show the
+/// moment of the first.
+fn changed_since(
+    collection: &Collection,
+    version: u64,
+) -> Option<BTreeMap<Arc<str>, Option<&Arc<Stored>>>> {
+    let mut earlier = BTreeMap::new();
+    for change in collection.changes_after(version)? {
+        let key = &change.old.as_ref().or(change.new.as_ref())?.key;
+        earlier.entry(key.clone()).or_insert(change.old.as_ref());
     }
-    Some(objects)
+    Some(earlier)
 }

@@ -33,8 +33,12 @@ impl Listeners {
         queue.listeners = queue.listeners.iter().cloned().chain([listener]).collect();
     }
 
-    pub fn push(&self, change: Change) {
-        self.0.lock().changes.push_back(change);
+    /// The change is made only if someone listens.
+    pub fn push(&self, change: impl FnOnce() -> Change) {
+        let mut queue = self.0.lock();
+        if !queue.listeners.is_empty() {
+            queue.changes.push_back(change());
+        }
     }
 
     /// One caller tells at a time, so the order holds even if a listener writes.

@@ -20,6 +20,7 @@ mod pods;
 mod rbac;
 mod refusal;
 mod schema;
+mod served;
 mod state;
 mod store;
 mod stored;
@@ -48,6 +49,7 @@ use self::listeners::Listeners;
 use self::patch::Patch;
 pub use self::refusal::Refusal;
 use self::refusal::Result;
+pub use self::served::Served;
 use self::state::{Answer, State};
 pub use self::store::Backup;
 use self::stream::WatchBody;
@@ -126,10 +128,10 @@ impl ApiServer {
         }
         for revision in store.fresh.drain(..) {
             watches.note(&revision);
-            self.listeners.push(Change {
+            self.listeners.push(|| Change {
                 user: user.into(),
-                old: revision.old.map(|it| it.value.clone()),
-                new: revision.new.map(|it| it.value.clone()),
+                old: revision.old.map(|it| it.value().clone()),
+                new: revision.new.map(|it| it.value().clone()),
                 evicted: revision.evicted,
             });
         }
@@ -154,7 +156,10 @@ impl ApiServer {
             .by_name(text(&manifest, "apiVersion"), text(&manifest, "kind"));
         let namespace = text(&manifest, "metadata.namespace").to_owned();
         let target = Target::new(kind.ok_or_else(Refusal::not_served)?, &namespace, "");
-        Ok(self.write(|it| it.create(target, manifest))?.value.clone())
+        Ok(self
+            .write(|it| it.create(target, manifest))?
+            .value()
+            .clone())
     }
 
     pub fn get(&self, like: &Value) -> Option<Arc<Value>> {
@@ -205,6 +210,25 @@ impl ApiServer {
                 writer.remove(target.kind, &last);
             }
         });
+    }
+
+    /// Stores what `copy` makes of an object's JSON as `name`, with none of the work of a create.
+    /// No watch hears of it: all are cut, and must list again.
+    pub fn load_copy(&self, like: &Value, name: &str, copy: impl Fn(&str) -> String) -> Result<()> {
+        let target = self.target(like)?;
+        let State { store, watches, .. } = &mut *self.state.lock();
+        let original = store.get(target)?;
+        let field = |version: u64| format!(r#""resourceVersion":"{version}""#);
+        let json = copy(&String::from_utf8_lossy(&original.json(target.kind)))
+            .replace(&field(original.version), &field(store.revision + 1));
+        let key = Target::new(target.kind, target.namespace, name).key();
+        store.load(
+            target.kind,
+            key.into(),
+            Bytes::copy_from_slice(json.as_bytes()),
+        );
+        watches.cut(None);
+        Ok(())
     }
 
     fn merge(&self, target: Target, patch: &Value) -> Result<Arc<Value>> {

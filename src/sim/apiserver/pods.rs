@@ -30,12 +30,12 @@ impl Writer<'_> {
         self.dry_run |= options.is_dry_run();
         self.is_evicting = true;
         let pod = self.store.get(target)?;
-        let is_pending = text(&pod.value, "status.phase") == "Pending";
-        if !(is_pending || has_finished(&pod.value) || pod.is_deleting()) {
+        let is_pending = text(pod.value(), "status.phase") == "Pending";
+        if !(is_pending || has_finished(pod.value()) || pod.is_deleting()) {
             self.ask_budgets(target, &pod)?;
         }
         // Only now, so an eviction that is meant for an earlier pod of this name costs a disruption.
-        options.check(target, &pod.value)?;
+        options.check(target, pod.value())?;
         if !pod.is_deleting() {
             let why =
                 json!({ "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting" });
@@ -52,24 +52,24 @@ impl Writer<'_> {
         self.delete(target, &checked).map(drop)
     }
 
-    fn ask_budgets(&mut self, target: Target, pod: &Stored) -> Result<()> {
+    fn ask_budgets(&mut self, target: Target, pod: &Arc<Stored>) -> Result<()> {
         let kind = self.kinds.by_name("policy/v1", "PodDisruptionBudget");
         let kind = kind.ok_or_else(Refusal::not_served)?;
         let all = Target::new(kind, target.namespace, "");
         let mut budgets = Page::read(self.store, all, &Query::default())?.items;
-        budgets.retain(|budget| covers(&budget.value, pod));
+        budgets.retain(|budget| covers(budget.value(), pod));
         match budgets.as_slice() {
             [] => Ok(()),
-            [budget] if is_free_to_go(&pod.value, &budget.value) => Ok(()),
+            [budget] if is_free_to_go(pod.value(), budget.value()) => Ok(()),
             [budget] => self.spend(kind, budget, target.name),
             _ => Err(Refusal::new(500, "", TWO_BUDGETS)),
         }
     }
 
     fn spend(&mut self, kind: &Kind, budget: &Arc<Stored>, pod: &str) -> Result<()> {
-        let status = |field| number(at(&budget.value, "status"), field);
-        let name = text(&budget.value, "metadata.name");
-        if status("observedGeneration") < number(&budget.value, "metadata.generation") {
+        let status = |field| number(at(budget.value(), "status"), field);
+        let name = text(budget.value(), "metadata.name");
+        if status("observedGeneration") < number(budget.value(), "metadata.generation") {
             return Err(violation(
                 name,
                 "is still being processed by the server.",
@@ -94,7 +94,7 @@ impl Writer<'_> {
 
     pub fn bind(&mut self, target: Target, binding: &Value) -> Result<()> {
         let pod = self.store.get(target)?;
-        let (name, node) = (target.name, text(&pod.value, "spec.nodeName"));
+        let (name, node) = (target.name, text(pod.value(), "spec.nodeName"));
         if !node.is_empty() {
             let cause = format!("pod {name} is already assigned to node {node:?}");
             return Err(Refusal::conflict(target, cause));
@@ -112,7 +112,7 @@ fn with_condition(pod: &Stored, kind: &str, mut condition: Value) -> Value {
     set(&mut condition, "lastTransitionTime", now().to_string());
     let (mut pod, mut all) = (
         pod.to_value(),
-        items(&pod.value, "status.conditions").to_vec(),
+        items(pod.value(), "status.conditions").to_vec(),
     );
     all.retain(|it| text(it, "type") != kind);
     all.push(condition);
@@ -121,7 +121,7 @@ fn with_condition(pod: &Stored, kind: &str, mut condition: Value) -> Value {
 }
 
 /// A budget with no selector covers no pod, and one with an empty selector covers all.
-fn covers(budget: &Value, pod: &Stored) -> bool {
+fn covers(budget: &Value, pod: &Arc<Stored>) -> bool {
     let stated = LabelSelector::deserialize(at(budget, "spec.selector")).ok();
     let selector = stated.and_then(|it| Selector::new(it, "spec.selector").ok());
     selector.is_some_and(|it| it.matches(pod.labels()))

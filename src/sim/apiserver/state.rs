@@ -164,7 +164,7 @@ fn write(
         }
         ("delete", "") => match writer.delete(target, &options()?)? {
             (last, true) if !delete_returns_object(target.kind) => {
-                let details = json!({ "name": target.name, "kind": target.kind.plural, "uid": at(&last.value, "metadata.uid") });
+                let details = json!({ "name": target.name, "kind": target.kind.plural, "uid": at(last.value(), "metadata.uid") });
                 return Ok(success(StatusCode::OK, "details", details));
             }
             (last, _) => (last, false),
@@ -172,7 +172,7 @@ fn write(
         ("deletecollection", _) => {
             let (page, options) = (Page::read(writer.store, target, &call.query)?, options()?);
             for item in &page.items {
-                writer.delete(Target::of(target.kind, &item.value), &options)?;
+                writer.delete(Target::of(target.kind, item.value()), &options)?;
             }
             return Ok(Answer::Json(
                 StatusCode::OK,
@@ -205,7 +205,7 @@ fn object(target: Target, (object, is_new): (Arc<Stored>, bool)) -> Answer {
         StatusCode::OK
     };
     match scale_paths(target) {
-        Some(paths) => value(code, &scale(paths, &object.value)),
+        Some(paths) => value(code, &scale(paths, object.value())),
         None => Answer::Json(code, object.json(target.kind)),
     }
 }

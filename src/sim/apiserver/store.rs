@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Bytes;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -72,6 +73,8 @@ pub struct Store {
     collections: Vec<Collection>,
     /// The changes that watches and listeners have yet to hear of.
     pub fresh: Vec<Revision>,
+    /// Whether objects are kept [packed](Stored::packed), which costs each write a parse.
+    pub packs: bool,
 }
 
 impl Store {
@@ -81,6 +84,7 @@ impl Store {
             revision: 0,
             collections: empty.collect(),
             fresh: Vec::new(),
+            packs: false,
         }
     }
 
@@ -90,7 +94,7 @@ impl Store {
 
     pub fn find(&self, target: Target) -> Option<Arc<Stored>> {
         let objects = &self.collections.get(target.kind.collection)?.objects;
-        objects.get(target.key().as_str()).cloned()
+        objects.get(target.key().as_str()).map(Stored::readable)
     }
 
     pub fn get(&self, target: Target) -> Result<Arc<Stored>> {
@@ -99,8 +103,22 @@ impl Store {
 
     pub fn put(&mut self, kind: &Kind, key: Arc<str>, value: Value, evicted: bool) -> Arc<Stored> {
         let new = Stored::new(key, self.revision + 1, value);
-        self.commit(kind, &new.key, Some(new.clone()), evicted);
+        let kept = match self.packs {
+            true => Stored::packed(new.key.clone(), new.version, kind, new.json(kind)),
+            false => new.clone(),
+        };
+        self.commit(kind, &new.key, Some(kept), evicted);
         new
+    }
+
+    /// Adds an object at the next revision, and forgets the changes before it.
+    pub fn load(&mut self, kind: &Kind, key: Arc<str>, json: Bytes) {
+        self.revision += 1;
+        if let Some(collection) = self.collections.get_mut(kind.collection) {
+            let object = Stored::packed(key.clone(), self.revision, kind, json);
+            collection.objects.insert(key, object);
+        }
+        self.compact();
     }
 
     pub fn remove(&mut self, kind: &Kind, key: &str, evicted: bool) {

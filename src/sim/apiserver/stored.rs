@@ -10,12 +10,13 @@ use super::json::{at, set, text};
 use super::kinds::Kind;
 use crate::model::Tags;
 
+/// It has its value, its JSON or both, and makes the other when that is first read.
 pub struct Stored {
     pub key: Arc<str>,
     pub version: u64,
     /// Its `apiVersion` is the one that it was created with.
-    pub value: Arc<Value>,
-    /// Made at the first read, with the length of its head.
+    value: OnceLock<Arc<Value>>,
+    /// With the length of its head.
     json: OnceLock<(Bytes, usize)>,
     labels: OnceLock<Tags>,
 }
@@ -29,10 +30,40 @@ impl Stored {
         Arc::new(Self {
             key,
             version,
-            value: Arc::new(value),
+            value: Arc::new(value).into(),
             json: OnceLock::new(),
             labels: OnceLock::new(),
         })
+    }
+
+    /// One with only its JSON, which takes about a tenth of the memory.
+    pub fn packed(key: Arc<str>, version: u64, kind: &Kind, json: Bytes) -> Arc<Self> {
+        Arc::new(Self {
+            key,
+            version,
+            value: OnceLock::new(),
+            json: (json, kind.head.len()).into(),
+            labels: OnceLock::new(),
+        })
+    }
+
+    /// The same object, whose value can be read while this one stays packed.
+    pub fn readable(self: &Arc<Self>) -> Arc<Self> {
+        if self.value.get().is_some() {
+            return self.clone();
+        }
+        Arc::new(Self {
+            key: self.key.clone(),
+            version: self.version,
+            value: OnceLock::new(),
+            json: self.json.clone(),
+            labels: OnceLock::new(),
+        })
+    }
+
+    pub fn value(&self) -> &Arc<Value> {
+        let parse = || serde_json::from_slice(&self.json.get()?.0).ok();
+        self.value.get_or_init(|| parse().unwrap_or_default())
     }
 
     /// As the news of its removal shows it.
@@ -41,12 +72,12 @@ impl Stored {
     }
 
     pub fn to_value(&self) -> Value {
-        Value::clone(&self.value)
+        Value::clone(self.value())
     }
 
     /// The versions of a kind differ in name only, as with the conversion strategy `None`.
     pub fn value_as(&self, kind: &Kind) -> Arc<Value> {
-        let mut value = self.value.clone();
+        let mut value = self.value().clone();
         if text(&value, "apiVersion") != kind.api_version {
             set(Arc::make_mut(&mut value), "apiVersion", &*kind.api_version);
         }
@@ -71,7 +102,7 @@ impl Stored {
             let mut json = Vec::with_capacity(1024);
             json.extend_from_slice(kind.head.as_bytes());
             json.pop();
-            let fields = self.value.as_object().into_iter().flatten();
+            let fields = self.value().as_object().into_iter().flatten();
             let rest = fields.filter(|(key, _)| *key != "apiVersion" && *key != "kind");
             // Writing a `Value` to memory cannot fail.
             let _ = serde_json::Serializer::new(&mut json).collect_map(rest);
@@ -83,12 +114,12 @@ impl Stored {
         })
     }
 
-    pub fn labels(&self) -> &Tags {
-        let read = || Tags::deserialize(at(&self.value, "metadata.labels")).unwrap_or_default();
-        self.labels.get_or_init(read)
+    pub fn labels(self: &Arc<Self>) -> &Tags {
+        let read = || Tags::deserialize(at(self.readable().value(), "metadata.labels")).ok();
+        self.labels.get_or_init(|| read().unwrap_or_default())
     }
 
     pub fn is_deleting(&self) -> bool {
-        !at(&self.value, "metadata.deletionTimestamp").is_null()
+        !at(self.value(), "metadata.deletionTimestamp").is_null()
     }
 }

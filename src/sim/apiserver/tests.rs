@@ -145,3 +145,34 @@ fn listeners_hear_changes_in_order_even_if_one_writes() {
         [(None, Some(made.clone())), (Some(made), None)]
     );
 }
+
+#[tokio::test]
+async fn pages_of_loaded_copies_show_the_moment_of_the_first() {
+    let server = ApiServer::new(&[]);
+    server.state.lock().store.packs = true;
+    server.create(map("m0")).unwrap();
+    for name in ["m1", "m3", "m4", "m5"] {
+        (server.load_copy(&map("m0"), name, |json| json.replace("m0", name))).unwrap();
+    }
+
+    let mut page = list(&server, "limit=2");
+    server.delete(&map("m3"), None).unwrap();
+    server.create(map("m2")).unwrap();
+    for data in ["a", "b"] {
+        (server.patch(&map("m4"), &json!({ "data": { "key": data } }))).unwrap();
+    }
+    let (mut seen, mut left) = (Vec::new(), Vec::new());
+    loop {
+        seen.extend_from_slice(json::items(&page, "items"));
+        left.push(at(&page, "metadata.remainingItemCount").as_u64());
+        match text(&page, "metadata.continue") {
+            "" => break,
+            token => page = list(&server, &format!("limit=2&continue={token}")),
+        }
+    }
+    let all = |path| Vec::from_iter(seen.iter().map(|it| text(it, path)));
+    assert_eq!(all("metadata.name"), ["m0", "m1", "m3", "m4", "m5"]);
+    assert_eq!(all("metadata.resourceVersion"), ["5", "6", "7", "8", "9"]);
+    assert_eq!(all("data.key"), [""; 5]);
+    assert_eq!(left, [Some(3), Some(1), None]);
+}

@@ -111,6 +111,11 @@ impl Watches {
         (next.or_else(|| watch.take_bookmark())).map_or(Next::End, Next::Line)
     }
 
+    /// The plural that each is about.
+    pub fn plurals(&self) -> impl Iterator<Item = &str> {
+        self.open.values().map(|it| it.kind.plural.as_str())
+    }
+
     pub fn close(&mut self, id: u64) {
         self.open.remove(&id);
     }
@@ -142,7 +147,7 @@ impl Watch {
             (None, None) => return,
             (None, Some(new)) => ("ADDED", new.clone()),
             (Some(_), Some(new)) => ("MODIFIED", new.clone()),
-            (Some(old), None) => ("DELETED", old.deleted_at(change.version)),
+            (Some(old), None) => ("DELETED", old.readable().deleted_at(change.version)),
         };
         (self.lines).push_back((now, line(event, &object.json(&self.kind))));
         self.wake();

@@ -99,7 +99,7 @@ impl Writer<'_> {
         let uid = text(&new, "metadata.uid");
         let stored_uid = old
             .as_ref()
-            .map_or("", |it| text(&it.value, "metadata.uid"));
+            .map_or("", |it| text(it.value(), "metadata.uid"));
         if !uid.is_empty() && uid != stored_uid {
             let cause = format!(
                 "Precondition failed: UID in precondition: {uid}, UID in object meta: {stored_uid}"
@@ -135,7 +135,7 @@ impl Writer<'_> {
             old => old?,
         };
         let seen = match scale_paths(target) {
-            Some(paths) => scale(paths, &old.value),
+            Some(paths) => scale(paths, old.value()),
             None => Arc::unwrap_or_clone(old.value_as(target.kind)),
         };
         let new = how.apply(seen, patch);
@@ -148,9 +148,9 @@ impl Writer<'_> {
         if !version.is_empty() && ![0, old.version].contains(&parse_number(version)?) {
             return Err(Refusal::conflict(target, MODIFIED));
         }
-        let mut new = changed(target, &old.value, sent)?;
-        keep_system_fields(target, &old.value, &mut new)?;
-        if target.kind.has_generation && differs_in_spec(target.kind, &old.value, &new) {
+        let mut new = changed(target, old.value(), sent)?;
+        keep_system_fields(target, old.value(), &mut new)?;
+        if target.kind.has_generation && differs_in_spec(target.kind, old.value(), &new) {
             next_generation(&mut new);
         }
         // Watchers never see the write that takes off the last finalizer.
@@ -166,7 +166,7 @@ impl Writer<'_> {
 
     /// A write that changes nothing keeps the version.
     pub fn save(&mut self, kind: &Kind, old: &Arc<Stored>, new: Value) -> Arc<Stored> {
-        if new == *old.value {
+        if new == **old.value() {
             old.clone()
         } else if self.dry_run {
             Stored::new(old.key.clone(), old.version, new)

@@ -70,12 +70,13 @@ pub fn name(
         share(stage.cpu_seconds),
     );
     let harness = share(stage.harness_cpu_seconds);
-    let cpu = format!(
-        "of {cores} cores, it and etcd used {}, the controller {} and the load test {}",
-        percent(servers),
-        percent(controller),
-        percent(harness)
-    );
+    let [by_servers, by_controller, by_harness] = [servers, controller, harness].map(percent);
+    let cpu = match stage.control_plane_cpu_seconds {
+        Some(_) => format!(
+            "of {cores} cores, it and etcd used {by_servers}, the controller {by_controller} and the load test {by_harness}"
+        ),
+        None => format!("of {cores} cores, it and the load test used {by_harness}"),
+    };
     let (ours, all) = (
         servers + controller + harness,
         stage.computer_busy.unwrap_or(0.0),

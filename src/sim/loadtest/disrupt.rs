@@ -63,5 +63,5 @@ async fn restart_api_server(harness: &mut Harness<'_>) -> Result<()> {
         .until("the controller to watch Machines", watching)
         .await?;
     say("chaos: restarting the API server");
-    harness.plane.restart_api_server().await
+    harness.plane.real()?.restart_api_server().await
 }

@@ -5,23 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::chaos::Chaos;
 use super::controller::ControllerProcess;
-use super::plan::{Plan, machine_name};
+use super::plan::{Plan, Stage, machine_name};
+use super::plane::{ApiServerChoice, CONTROLLER, Plane};
 use super::report::Sample;
 use super::scrape::Scrape;
 use super::tracker::{Tracker, resource_of};
-use crate::sim::envtest::{ADMIN, Binaries, ControlPlane, Options, Relay};
+use super::usage::ProcessTree;
+use super::vm_times::VmTimes;
+use crate::sim::envtest::{ADMIN, Relay};
 use crate::sim::fleet::{self, Scenario};
-use crate::sim::objects::{create_all, install_crds};
+use crate::sim::objects::create_all;
 use crate::sim::process::Scratch;
-use crate::sim::progress::say;
 use crate::sim::{Error, Result};
 
-/// The user that the controller acts as.
-pub const CONTROLLER: &str = "controller";
 /// For this long after a CRD is established, the API server holds up each create of its kind.
 const CRD_HOLD: Duration = Duration::from_millis(5500);
 const POLL: Duration = Duration::from_millis(100);
@@ -34,9 +35,10 @@ pub struct Harness<'a> {
     pub had_controller: bool,
     pub chaos: Option<Chaos>,
     pub tracker: Tracker,
+    pub vm_times: Arc<Mutex<VmTimes>>,
     pub client: Client,
     pub scenario: Arc<Scenario>,
-    pub plane: ControlPlane,
+    pub plane: Plane,
     pub plan: &'a Plan,
     pub samples: Vec<Sample>,
     /// When the first stage began.
@@ -47,16 +49,10 @@ pub struct Harness<'a> {
 }
 
 impl<'a> Harness<'a> {
-    pub async fn start(plan: &'a Plan, binaries: &Binaries) -> Result<Self> {
-        say("starting etcd and kube-apiserver");
-        let options = Options {
-            users: vec![CONTROLLER.into()],
-            ..Options::default()
-        };
-        let plane = ControlPlane::start(binaries, &options).await?;
+    pub async fn start(plan: &'a Plan, api_server: &ApiServerChoice) -> Result<Self> {
+        let plane = Plane::start(api_server, &fleet::crds(plan.api)).await?;
         let client = plane.client(ADMIN).await?;
-        install_crds(&client, &fleet::crds(plan.api)).await?;
-        let hold = sleep(CRD_HOLD);
+        let hold = sleep(plane.real().map_or(Duration::ZERO, |_| CRD_HOLD));
         let namespace = fleet::usual_namespace(plan.api);
         let scenario = Arc::new(Scenario::start(
             plan.api,
@@ -71,15 +67,15 @@ impl<'a> Harness<'a> {
         create_all(&client, owners).await?;
         let scratch = Scratch::new()?;
         let (kubeconfig, chaos) = if plan.chaos {
-            let relay = Relay::start(&plane, CONTROLLER, namespace, Duration::ZERO).await?;
-            let kubeconfig = scratch.write("kubeconfig", &relay.kubeconfig)?;
-            (kubeconfig, Some(Chaos::new(relay)))
+            let relay = Relay::start(plane.real()?, CONTROLLER, namespace, Duration::ZERO).await?;
+            (relay.kubeconfig.clone(), Some(Chaos::new(relay)))
         } else {
-            (plane.kubeconfig(CONTROLLER, namespace)?, None)
+            (plane.kubeconfig(namespace)?, None)
         };
         let mut harness = Self {
             chaos,
-            kubeconfig,
+            vm_times: VmTimes::follow(scenario.cloud()),
+            kubeconfig: scratch.write("kubeconfig", kubeconfig)?,
             _scratch: scratch,
             controller: None,
             had_controller: false,
@@ -151,7 +147,16 @@ impl<'a> Harness<'a> {
         what: &str,
         ready: impl AsyncFn(&Self) -> Result<bool>,
     ) -> Result<()> {
-        let deadline = Instant::now() + SETUP_TIMEOUT;
+        self.within(SETUP_TIMEOUT, what, ready).await
+    }
+
+    pub async fn within(
+        &mut self,
+        timeout: Duration,
+        what: &str,
+        ready: impl AsyncFn(&Self) -> Result<bool>,
+    ) -> Result<()> {
+        let deadline = Instant::now() + timeout;
         while !ready(self).await? {
             self.check_running()?;
             if Instant::now() > deadline {
@@ -165,6 +170,18 @@ impl<'a> Harness<'a> {
     /// drover's own metrics, if it is the controller.
     pub async fn metrics(&self) -> Option<Scrape> {
         self.controller.as_ref()?.metrics().await
+    }
+
+    /// A scrape costs CPU, of which an idle controller uses little else.
+    pub async fn metrics_in(&self, stage: Stage) -> Option<Scrape> {
+        match stage {
+            Stage::Idle => None,
+            _ => self.metrics().await,
+        }
+    }
+
+    pub fn process_tree(&mut self) -> Option<ProcessTree> {
+        self.controller.as_mut()?.process_tree()
     }
 
     /// Seconds since the first stage began.

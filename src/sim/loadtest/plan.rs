@@ -50,6 +50,10 @@ pub struct Plan {
     pub machine_set: bool,
     /// Whether the controller and its API server are disturbed during `Create` and `Delete`.
     pub chaos: bool,
+    /// Whether a Machine is created and another deleted during the first sweep of `Restart`.
+    pub change_during_sweep: bool,
+    /// How many Secrets the namespace has that no Machine names.
+    pub secrets: usize,
     pub idle: Duration,
     /// How long a stage may go without finishing a Machine.
     pub stall_timeout: Duration,

@@ -14,6 +14,7 @@ pub struct Report {
     pub controller: String,
     pub api: String,
     pub cloud: String,
+    pub api_server: String,
     pub machines: usize,
     pub cores: usize,
     pub latency_seconds: f64,
@@ -51,7 +52,10 @@ pub struct StageReport {
     pub api_writes_by_request: BTreeMap<String, usize>,
     pub cpu_seconds: Option<f64>,
     pub cpu_ms_per_machine: Option<f64>,
+    pub cpu_share_of_core: Option<f64>,
     pub peak_memory_mib: Option<f64>,
+    /// Resident when the stage ended.
+    pub end_memory_mib: Option<f64>,
     pub control_plane_cpu_seconds: Option<f64>,
     pub harness_cpu_seconds: Option<f64>,
     /// The share of all cores that any program at all kept busy.
@@ -60,7 +64,43 @@ pub struct StageReport {
     pub duplicate_vms: usize,
     pub leaked_vms: usize,
     pub lost_vms: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vms_gone: Option<VmsGone>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub during_sweep: Option<DuringSweep>,
     pub limit: Bottleneck,
+}
+
+/// When the first VM went and when half had, in seconds and as shares of the stage.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct VmsGone {
+    pub first_seconds: f64,
+    pub first_share: f64,
+    pub half_seconds: Option<f64>,
+    pub half_share: Option<f64>,
+}
+
+impl VmsGone {
+    /// `times` are in order, and `left` VMs never went.
+    pub fn of(times: &[f64], left: usize, stage_seconds: f64) -> Option<Self> {
+        let first = *times.first()?;
+        let half = times.get((times.len() + left).div_ceil(2) - 1).copied();
+        Some(Self {
+            first_seconds: first,
+            first_share: first / stage_seconds,
+            half_seconds: half,
+            half_share: half.map(|half| half / stage_seconds),
+        })
+    }
+}
+
+/// From when a Machine was created and another deleted, until the cloud acted on a call for each.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct DuringSweep {
+    pub create_seconds: Option<f64>,
+    pub delete_seconds: Option<f64>,
+    /// The VMs that the sweep had yet to list at that moment.
+    pub vms_unread: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -151,8 +191,13 @@ impl Report {
             ..
         } = self;
         let (latency, boot) = (self.latency_seconds * 1000.0, self.boot_seconds);
+        let in_memory = if self.api_server == "memory" {
+            ", API server in memory"
+        } else {
+            ""
+        };
         format!(
-            "{controller}: {machines} Machines, {api} on {cloud}, {latency:.0} ms latency, {boot} s boot, {cores} cores"
+            "{controller}: {machines} Machines, {api} on {cloud}, {latency:.0} ms latency, {boot} s boot, {cores} cores{in_memory}"
         )
     }
 
@@ -189,6 +234,24 @@ impl Report {
         row("Per Machine, p99 (s)", &|s| {
             fixed(s.per_machine_seconds.map(|p| p.p99), 2)
         });
+        row("Create during the sweep (s)", &|s| {
+            fixed(s.during_sweep?.create_seconds, 2)
+        });
+        row("Delete during the sweep (s)", &|s| {
+            fixed(s.during_sweep?.delete_seconds, 2)
+        });
+        row("First VM gone (s)", &|s| {
+            fixed(Some(s.vms_gone?.first_seconds), 2)
+        });
+        row("First VM gone, share of stage", &|s| {
+            percent(Some(s.vms_gone?.first_share))
+        });
+        row("Half of VMs gone (s)", &|s| {
+            fixed(s.vms_gone?.half_seconds, 2)
+        });
+        row("Half of VMs gone, share of stage", &|s| {
+            percent(s.vms_gone?.half_share)
+        });
         row("Cloud calls per Machine", &|s| {
             fixed(Some(s.cloud_calls_per_machine), 2)
         });
@@ -209,7 +272,11 @@ impl Report {
         });
         row("CPU (s)", &|s| fixed(s.cpu_seconds, 2));
         row("CPU per Machine (ms)", &|s| fixed(s.cpu_ms_per_machine, 2));
+        row("CPU, share of one core", &|s| {
+            Some(format!("{:.3}%", s.cpu_share_of_core? * 100.0))
+        });
         row("Peak memory (MiB)", &|s| fixed(s.peak_memory_mib, 1));
+        row("Memory at the end (MiB)", &|s| fixed(s.end_memory_mib, 1));
         row("VMs made", &|s| count(s.vms_made));
         row("Duplicate VMs", &|s| count(s.duplicate_vms));
         row("Leaked VMs", &|s| count(s.leaked_vms));
@@ -256,6 +323,17 @@ impl fmt::Display for Report {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn half_of_the_vms_counts_those_that_never_went() {
+        let gone = |left| VmsGone::of(&[1.0, 4.0, 8.0], left, 10.0).unwrap();
+        assert_eq!((gone(0).first_share, gone(0).half_share), (0.1, Some(0.4)));
+        assert_eq!(
+            (gone(3).half_seconds, gone(4).half_seconds),
+            (Some(8.0), None)
+        );
+        assert_eq!(VmsGone::of(&[], 3, 10.0), None);
+    }
 
     #[test]
     fn percentiles_go_by_nearest_rank() {

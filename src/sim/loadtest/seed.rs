@@ -1,7 +1,7 @@
 //! Sets up a fleet that another controller has already brought to Running.
 //!
 //! The first Machine and Node go through the API server, write by write. The rest are copies of
-//! what it stored, put straight into etcd, which spares it nearly all of the work.
+//! what it stored, put straight into its store, which spares it nearly all of the work.
 
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,10 @@ use uuid::Uuid;
 use super::harness::Harness;
 use super::incumbent;
 use super::plan::machine_name;
+use super::plane::Plane;
 use super::tracker::{Tracker, resource_of};
-use crate::sim::objects::{Objects, text};
+use crate::sim::apiserver::ApiServer;
+use crate::sim::objects::{Objects, create_all, text};
 use crate::sim::progress::Progress;
 use crate::sim::simulator::Vm;
 use crate::sim::{Context, Error, Result, kubelet};
@@ -26,6 +28,22 @@ const LEAD: usize = 16 * BATCH;
 const NODES: &str = "/registry/minions/";
 const STALL: Duration = Duration::from_secs(3);
 const RELISTS: usize = 5;
+const SECRET_BYTES: usize = 100_000;
+
+/// Secrets that no Machine names, each with data of its own.
+pub async fn unrelated_secrets(harness: &Harness<'_>) -> Result<()> {
+    let secret = |number| {
+        let mut data = vec![0; SECRET_BYTES];
+        fastrand::fill(&mut data);
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": { "name": format!("unrelated-{number}"), "namespace": harness.scenario.namespace },
+            "data": { "data": BASE64_STANDARD.encode(data) },
+        })
+    };
+    create_all(&harness.client, (0..harness.plan.secrets).map(secret)).await
+}
 
 pub async fn existing_fleet(harness: &mut Harness<'_>) -> Result<()> {
     let (scenario, machines) = (harness.scenario.clone(), harness.plan.machines);
@@ -36,6 +54,13 @@ pub async fn existing_fleet(harness: &mut Harness<'_>) -> Result<()> {
     };
     let mut progress = Progress::new("seed", machines);
     let original = Original::make(harness, plant(0)).await?;
+    if let Plane::Memory(served) = &harness.plane {
+        original.load(&served.server, (1..machines).map(plant))?;
+        harness.tracker = Tracker::start(&harness.client, scenario.clone());
+        shown(harness, machines).await?;
+        progress.set(machines);
+        return Ok(());
+    }
 
     let action = "put the fleet into etcd";
     let http = reqwest::Client::builder()
@@ -43,11 +68,11 @@ pub async fn existing_fleet(harness: &mut Harness<'_>) -> Result<()> {
         .tls_certs_only([])
         .build()
         .cannot(action)?;
-    let url = format!("{}/v3/kv/txn", harness.plane.etcd_url());
+    let url = format!("{}/v3/kv/txn", harness.plane.real()?.etcd_url());
     for first in (1..machines).step_by(BATCH) {
         let end = machines.min(first + BATCH);
         let puts: Vec<_> = (first..end)
-            .flat_map(|number| original.copies(&plant(number)))
+            .flat_map(|number| original.puts(&plant(number)))
             .collect();
         let reply = http
             .post(&url)
@@ -90,8 +115,8 @@ async fn shown(harness: &mut Harness<'_>, count: usize) -> Result<()> {
 struct Original {
     vm: Vm,
     uids: [String; 2],
-    /// The start of its key in etcd, and its JSON, for the Machine and any Node.
-    objects: Vec<(String, String)>,
+    /// The start of its key in etcd, the object and its JSON there, for the Machine and any Node.
+    objects: Vec<(String, Value, String)>,
 }
 
 impl Original {
@@ -107,7 +132,7 @@ impl Original {
                 .patch(&vm.host_name, &incumbent.mark_node(scenario, &vm))
                 .await?;
             node_uid = text(&node, "/metadata/uid").into();
-            objects.push((NODES.into(), stored(node)));
+            objects.push((NODES.into(), node.clone(), stored(node)));
         }
 
         let machines = scenario.objects(&harness.client, "Machine");
@@ -125,12 +150,12 @@ impl Original {
             "/registry/{}/{}/{}/",
             resource.group, resource.plural, scenario.namespace
         );
-        objects.push((prefix, stored(machine)));
+        objects.push((prefix, machine.clone(), stored(machine)));
         Ok(Self { vm, uids, objects })
     }
 
-    /// The etcd operations that store the same objects for `vm`.
-    fn copies(&self, vm: &Vm) -> Vec<Value> {
+    /// What turns the JSON of the original's objects into that of `vm`'s.
+    fn copier(&self, vm: &Vm) -> impl Fn(&str) -> String + use<> {
         let marks = |vm: &Vm| {
             let quoted = |text: &str| format!("\"{text}\"");
             [
@@ -146,19 +171,40 @@ impl Original {
                 .iter()
                 .map(|uid| (uid.clone(), Uuid::new_v4().to_string())),
         );
-        let put = |(prefix, object): &(String, String)| {
-            let copy = swaps
-                .iter()
-                .fold(object.clone(), |copy, (old, new)| copy.replace(old, new));
-            let name = if prefix == NODES {
-                &vm.host_name
-            } else {
-                &vm.name
-            };
-            let key = BASE64_STANDARD.encode(format!("{prefix}{name}"));
-            json!({ "request_put": { "key": key, "value": BASE64_STANDARD.encode(copy) } })
+        move |json| {
+            (swaps.iter()).fold(json.into(), |copy: String, (old, new)| {
+                copy.replace(old, new)
+            })
+        }
+    }
+
+    /// The etcd operations that store the same objects for `vm`.
+    fn puts(&self, vm: &Vm) -> Vec<Value> {
+        let copy = self.copier(vm);
+        let put = |(prefix, _, json): &(String, Value, String)| {
+            let key = BASE64_STANDARD.encode(format!("{prefix}{}", name_under(prefix, vm)));
+            json!({ "request_put": { "key": key, "value": BASE64_STANDARD.encode(copy(json)) } })
         };
         self.objects.iter().map(put).collect()
+    }
+
+    fn load(&self, server: &ApiServer, vms: impl Iterator<Item = Vm>) -> Result<()> {
+        for vm in vms {
+            let copy = self.copier(&vm);
+            for (prefix, object, _) in &self.objects {
+                let loaded = server.load_copy(object, name_under(prefix, &vm), &copy);
+                loaded.map_err(|it| it.message).cannot("store the fleet")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn name_under<'a>(prefix: &str, vm: &'a Vm) -> &'a str {
+    if prefix == NODES {
+        &vm.host_name
+    } else {
+        &vm.name
     }
 }
 

@@ -8,12 +8,14 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::chaos::persist;
-use super::harness::{CONTROLLER, Harness};
+use super::harness::Harness;
 use super::meter::Meter;
 use super::plan::{Stage, machine_name};
+use super::plane::CONTROLLER;
+use super::probe::Probe;
 use super::report::Report;
 use super::scrape::Scrape;
-use super::{floor, seed};
+use super::{audit, floor, seed};
 use crate::sim::Result;
 use crate::sim::envtest::ADMIN;
 use crate::sim::kubelet::{self, Kubelets};
@@ -22,6 +24,8 @@ const IN_FLIGHT: usize = 16;
 const SET: &str = "load";
 /// If no Machine is Running this long after its VM booted, the controller does not link Nodes.
 const LINK_PATIENCE: Duration = Duration::from_secs(20);
+const SWEEP_WAS_OVER: &str = "The sweep was over when the two Machines were created and deleted. \
+    Use more Machines, or a config with a lower rate limit.";
 
 pub async fn floor(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
     let (client, scenario) = (
@@ -57,6 +61,7 @@ pub async fn life(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> 
     let wanted = |stage| harness.plan.stages.contains(&stage);
     let [creates, restarts, idles, deletes] =
         [Stage::Create, Stage::Restart, Stage::Idle, Stage::Delete].map(wanted);
+    seed::unrelated_secrets(harness).await?;
     if !creates {
         seed::existing_fleet(harness).await?;
     }
@@ -67,8 +72,11 @@ pub async fn life(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> 
     if creates && harness.plan.nodes {
         join(harness, report).await?;
     }
-    if restarts {
-        restart(harness, report).await?;
+    if restarts
+        && let Some(probe) = restart(harness, report).await?
+        && (idles || deletes)
+    {
+        probe.settle(harness).await?;
     }
     if idles {
         idle(harness, report).await?;
@@ -154,13 +162,11 @@ async fn join(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
     outcome
 }
 
-async fn restart(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+async fn restart(harness: &mut Harness<'_>, report: &mut Report) -> Result<Option<Probe>> {
     harness.stop_controller().await?;
     harness.scenario.cloud().mark_unread();
-    let (vms, machines) = (
-        harness.scenario.cloud().unread(),
-        harness.tracker.timeline.lock().existing(),
-    );
+    let vms = harness.scenario.cloud().unread();
+    let mut probe = (harness.plan.change_during_sweep).then(|| Probe::start(harness, vms));
     let meter = Meter::start(harness, Stage::Restart).await?;
     harness.start_controller()?;
     // One sweep shows drover every VM, perhaps before it has listed the Machines. So ask it too.
@@ -172,12 +178,22 @@ async fn restart(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
             None
         };
         let unchecked = metrics.map_or(0.0, |metrics| {
+            let machines = harness.tracker.timeline.lock().existing();
             let unlisted = machines as f64 - metrics.sum("drover_machines").unwrap_or(0.0);
             unlisted.abs() + metrics.sum("drover_machines_unchecked").unwrap_or(0.0)
         });
         vms.saturating_sub(unread + unchecked as usize)
     };
-    measure(meter, harness, report, ready(Ok(())), vms, checked).await
+    measure(meter, harness, report, ready(Ok(())), vms, checked).await?;
+    if let Some((probe, stage)) = probe.as_mut().zip(report.stages.last_mut()) {
+        let outcome = probe.finish(harness).await;
+        audit::count_faults(harness, stage);
+        let during_sweep = stage.during_sweep.insert(outcome?);
+        if during_sweep.vms_unread == 0 {
+            report.notes.push(SWEEP_WAS_OVER.into());
+        }
+    }
+    Ok(probe)
 }
 
 async fn idle(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
@@ -200,6 +216,7 @@ async fn delete(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
     harness.ensure_controller().await?;
     let meter = Meter::start(harness, Stage::Delete).await?;
     let (plan, timeline) = (harness.plan, harness.tracker.timeline.clone());
+    let total = timeline.lock().machines.len();
     let (by_set, machines) = (
         scale(harness, 0),
         harness.scenario.objects(&harness.client, "Machine"),
@@ -212,10 +229,9 @@ async fn delete(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
         if plan.machine_set {
             by_set.await
         } else {
-            for_each_machine(plan.machines, delete).await
+            for_each_machine(total, delete).await
         }
     };
-    let total = harness.tracker.timeline.lock().machines.len();
     measure(meter, harness, report, work, total, async |harness| {
         harness.tracker.totals().gone
     })

@@ -121,6 +121,8 @@ pub struct History {
     pub provisioned: Option<Instant>,
     pub running: Option<Instant>,
     pub gone: Option<Instant>,
+    /// It is deleted before the delete stage, so its VM is not lost.
+    pub may_go: bool,
     failed: bool,
     /// Unset unless it exists.
     phase: Option<Phase>,
@@ -163,6 +165,10 @@ impl Timeline {
 
     pub fn ask(&mut self, name: &str) {
         self.machines.entry(name.into()).or_default().asked = Some(Instant::now());
+    }
+
+    pub fn expect_to_go(&mut self, name: &str) {
+        self.machines.entry(name.into()).or_default().may_go = true;
     }
 
     fn apply(&mut self, event: Event<MachineStatus>, scenario: &Scenario) {
