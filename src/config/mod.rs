@@ -18,4 +18,6 @@ pub use self::file::{ConfigError, ConfigFile, decode};
 pub use self::file_edits::file_edits;
 pub use self::flags::Flags;
 pub use self::settings::{Config, LogFormat};
+#[cfg(feature = "sim")]
+pub use self::values::same_word;
 pub use crate::api::Api;
