@@ -84,6 +84,84 @@ async fn a_seeded_fleet_in_memory_is_changed_during_the_sweep_and_then_deleted()
 }
 
 #[tokio::test]
+async fn a_run_with_quotas_ends_with_a_valid_section_and_a_second_run_that_keeps_to_it() {
+    let flags = "--api-server memory --machines 12 --no-nodes --stages create --latency 0s --boot 0s \
+        --quota RunInstances=20,burst=3 --quota DescribeInstances=900 --cloud-limit 500 --stall-timeout 2m --output json";
+    let output = loadtest(flags, &[]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let (first, second) = (&report["stages"][0], &report["tuning"]["run"]["stages"][0]);
+    assert_eq!(
+        (&first["vms_made"], &second["vms_made"]),
+        (&json!(12), &json!(12))
+    );
+    assert!(first["allowance_used"].is_f64() && report["tuning"]["verdict"].is_string());
+
+    let folder = tempfile::tempdir().unwrap();
+    let (config, section) = (
+        folder.path().join("drover.toml"),
+        report["tuning"]["section"].as_str().unwrap(),
+    );
+    assert!(
+        section.contains("RunInstances") && section.contains("19.6"),
+        "{section}"
+    );
+    std::fs::write(&config, section).unwrap();
+    let check = Command::new(drover())
+        .args(["config", "check"])
+        .arg(config)
+        .output()
+        .await
+        .unwrap();
+    let said = String::from_utf8_lossy(&check.stdout);
+    assert!(
+        check.status.success() && !said.contains("rate_limit"),
+        "{said}"
+    );
+}
+
+#[tokio::test]
+async fn a_repeated_run_can_be_compared_and_a_regression_fails() {
+    let flags = "--api-server memory --machines 5 --stages delete --latency 0s --stop 0s --repeat 2 \
+        --cloud-limit 100 --no-tuned-run --stall-timeout 2m --output json";
+    let output = loadtest(flags, &[]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let mut report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(
+        (
+            &report["runs"],
+            &report["stages"][0]["spread"]["max"]["machines_done"]
+        ),
+        (&json!(2), &json!(5))
+    );
+    assert!(report["tuning"]["section"].is_string() && report["tuning"]["run"].is_null());
+
+    let folder = tempfile::tempdir().unwrap();
+    let [old, new, page] = ["old.json", "new.json", "page.html"]
+        .map(|name| folder.path().join(name).display().to_string());
+    std::fs::write(&old, report.to_string()).unwrap();
+    report["stages"][0]["api_writes_per_machine"] = json!(100);
+    report["stages"][0]["spread"].take();
+    std::fs::write(&new, report.to_string()).unwrap();
+    let compare = async |one, other| {
+        loadtest(
+            "--max-regression 10% --report",
+            &[&page, "--compare", one, other],
+        )
+        .await
+    };
+    assert_eq!(compare(&new, &old).await.status.code(), Some(0));
+    let worse = compare(&old, &new).await;
+    assert_eq!(worse.status.code(), Some(1));
+    assert!(stderr(&worse).contains("new.json: delete: API writes per Machine rose"));
+    assert!(
+        std::fs::read_to_string(&page)
+            .unwrap()
+            .contains("<td class=\"fault\">100.00")
+    );
+}
+
+#[tokio::test]
 async fn a_fleet_that_gardener_made_needs_no_write_to_a_machine_or_node_and_can_be_deleted() {
     let flags =
         "--api gardener --machines 10 --stages restart,delete --stall-timeout 2m --output json";
@@ -185,6 +263,9 @@ async fn bad_flags_are_refused_by_name() {
         ("--chaos --stages idle", "--chaos"),
         ("--chaos --api-server memory", "--api-server real"),
         ("--change-during-sweep --stages idle", "restart"),
+        ("--compare no-such.json b.json", "no-such.json"),
+        ("--compare a.json b.json --machines 5", "--machines"),
+        ("--max-regression 5%", "--compare"),
         ("--config no-such.toml", "no-such.toml"),
         ("--report no-such-folder/report.html", "--report"),
     ] {

@@ -9,6 +9,7 @@ use std::fmt;
 /// The benchmarks' fleet. The engine does the same work on any cloud, so one is enough.
 pub(super) use self::alibaba::settled;
 use super::simulator::Descriptor;
+use crate::model::Action;
 
 /// Makes [`Cloud`] from a list, so that a cloud cannot be in one place and missing from another.
 macro_rules! registry {
@@ -37,6 +38,14 @@ registry! {
     Alibaba => alibaba::DESCRIPTOR,
     Gcp => gcp::DESCRIPTOR,
     Aws => aws::DESCRIPTOR,
+}
+
+impl Cloud {
+    /// Those that drover may send, and so those that a limit may name.
+    pub fn actions(self) -> &'static [Action] {
+        let provider = self.descriptor().cloud.provider();
+        provider.map_or(&[], |it| it.actions())
+    }
 }
 
 impl fmt::Display for Cloud {

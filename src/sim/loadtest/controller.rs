@@ -26,7 +26,7 @@ impl ControllerProcess {
         match &plan.controller {
             ControllerChoice::Drover { program, config } => {
                 let chosen = config.clone();
-                let chosen = chosen.unwrap_or_else(|| no_limits(&plan.cloud.to_string()));
+                let chosen = chosen.unwrap_or_else(|| no_limits(plan));
                 let mut config = plan.chaos.then(chaos::config).unwrap_or_default();
                 merge(&mut config, chosen);
                 drop_endpoints(&mut config);
@@ -81,16 +81,20 @@ impl ControllerProcess {
 }
 
 /// The cap on Kubernetes requests in flight stays: it spares the API server and costs no speed. So
-/// do the default limits of single actions, as the simulated cloud enforces those.
-fn no_limits(cloud: &str) -> Table {
-    let mut config = toml! { [kubernetes.rate_limit] per_second = 1_000_000 burst = 1_000_000 };
-    let limits =
-        toml! { [rate_limit] per_second = 1_000_000 burst = 1_000_000 max_in_flight = 1024 };
-    config.insert(
-        "clouds".into(),
-        Table::from_iter([(cloud.into(), limits.into())]).into(),
-    );
-    config
+/// does the default limit of an action whose quota is the one that the cloud documents.
+pub fn no_limits(plan: &Plan) -> Table {
+    let lifted = toml! { per_second = 1_000_000 burst = 1_000_000 };
+    let is_known = |action: &String| plan.cloud.actions().contains(&action.as_str());
+    let actions = plan
+        .own_limits()
+        .filter_map(|it| it.action.clone())
+        .filter(is_known);
+    let actions = Table::from_iter(actions.map(|action| (action, lifted.clone().into())));
+    let mut limits = toml! { max_in_flight = 1024 actions = actions };
+    limits.extend(lifted.clone());
+    let cloud = toml! { rate_limit = limits };
+    let clouds = Table::from_iter([(plan.cloud.to_string(), cloud.into())]);
+    toml! { clouds = clouds [kubernetes] rate_limit = lifted }
 }
 
 /// A user's config may name real token and metadata services.

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::Stage;
 use super::harness::Harness;
 use super::scrape::Scrape;
 use super::usage::{self, ProcessTree, ThreadTimes};
+use super::{Stage, quotas};
 use crate::api::cluster_api::{Infra, Provider};
 use crate::sim::Result;
 use crate::sim::simulator::{Count, Limit};
@@ -20,6 +20,8 @@ const EVENTS: &str = "POST events";
 
 /// Running totals at one moment.
 pub struct Counters {
+    /// On the cloud's clock.
+    pub at: Duration,
     pub calls: BTreeMap<String, Count>,
     pub writes: BTreeMap<String, usize>,
     /// Seconds for which each of drover's limits has held work back.
@@ -47,6 +49,7 @@ impl Counters {
                 .map(|total| ("kubernetes".into(), total)),
         );
         Ok(Self {
+            at: harness.scenario.cloud().age(),
             calls: harness.scenario.cloud().counts(),
             held,
             controller_cpu: controller.as_ref().map(ProcessTree::cpu),
@@ -60,8 +63,21 @@ impl Counters {
         })
     }
 
+    /// The calls served since `before`, as a share of what the tightest of `limits` allowed.
+    pub fn allowance_used(&self, before: &Self, limits: &[Limit]) -> Option<f64> {
+        let used = |limit: &Limit| {
+            let served = self.served(limit).saturating_sub(before.served(limit));
+            quotas::share_used(limit, served, before.at, self.at)
+        };
+        limits
+            .iter()
+            .filter(|it| !it.counts_vms)
+            .map(used)
+            .reduce(f64::max)
+    }
+
     /// The calls that `limit` has let through.
-    pub fn served(&self, limit: &Limit) -> usize {
+    fn served(&self, limit: &Limit) -> usize {
         let covers = |action: &String| limit.action.as_ref().is_none_or(|it| it == action);
         let covered = self.calls.iter().filter(|(action, _)| covers(action));
         covered.map(|(_, it)| it.calls - it.throttled).sum()

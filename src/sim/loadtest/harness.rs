@@ -12,6 +12,7 @@ use super::chaos::Chaos;
 use super::controller::ControllerProcess;
 use super::plan::{Plan, Stage, machine_name};
 use super::plane::{ApiServerChoice, CONTROLLER, Plane};
+use super::quotas;
 use super::report::Sample;
 use super::scrape::Scrape;
 use super::tracker::{Tracker, resource_of};
@@ -60,6 +61,7 @@ impl<'a> Harness<'a> {
             namespace,
             plan.settings.clone(),
         )?);
+        quotas::impose(scenario.cloud(), &plan.limits, None);
         scenario.install(&client).await?;
         let tracker = Tracker::start(&client, scenario.clone());
         hold.await;
@@ -186,8 +188,13 @@ impl<'a> Harness<'a> {
 
     /// Seconds since the first stage began.
     pub fn clock(&mut self) -> f64 {
+        let begin = || {
+            let cloud = self.scenario.cloud();
+            quotas::impose(cloud, &self.plan.limits, Some(cloud.age()));
+            Instant::now()
+        };
         self.origin
-            .get_or_insert_with(Instant::now)
+            .get_or_insert_with(begin)
             .elapsed()
             .as_secs_f64()
     }

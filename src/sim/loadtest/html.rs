@@ -1,203 +1,109 @@
-//! The report as one page, with charts in SVG and no script or outside resource.
+//! A report or a comparison as one page, with no script or outside resource.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::Stage;
-use super::report::{Report, Sample};
+use super::charts::{self, escape};
+use super::compare::Comparison;
+use super::report::{Report, Tuning};
+use super::table::{Cell, Row, Table};
 
 const STYLE: &str = include_str!("report.css");
-const COLOURS: [&str; 11] = [
-    "#2a78d6", "#e08a00", "#1a9c6b", "#d6453d", "#8a5cd0", "#1aa3b8", "#c2569b", "#7d8590",
-    "#8c5a2b", "#9bb116", "#f08fa8",
-];
-/// A chart shows at most about this many samples.
-const POINTS: usize = 400;
-// The plot's place within a chart.
-const LEFT: f64 = 56.0;
-const TOP: f64 = 24.0;
-const WIDTH: f64 = 850.0;
-const HEIGHT: f64 = 190.0;
-
-type Lines = BTreeMap<String, Vec<(f64, f64)>>;
 
 pub fn page(report: &Report) -> String {
-    let samples: Vec<_> = report
-        .samples
-        .chunks(report.samples.len() / POINTS + 1)
-        .filter_map(<[_]>::last)
-        .collect();
-    let item = |class: &str, text: &str| format!("<li class=\"{class}\">{}</li>", escape(text));
-    let faults = report.faults.iter().map(|fault| item("fault", fault));
-    let findings: String = faults
-        .chain(report.findings().map(|finding| item("finding", &finding)))
-        .collect();
+    let findings = items("fault", &report.faults) + &items("finding", report.findings());
+    let tuning = report.tuning.as_ref().map(|it| tuning(it, report));
+    let body = format!(
+        "<p>{}</p>\n<ul>{findings}</ul>\n{}{}<h2>Figures</h2>\n{}",
+        escape(&report.heading()),
+        tuning.unwrap_or_default(),
+        charts::all(report),
+        table(&report.table()),
+    );
+    document("Load test", &body)
+}
+
+pub fn comparison_page(comparison: &Comparison) -> String {
+    let reports = items("report", &comparison.reports);
+    let findings = items("fault", comparison.failures()) + &items("warning", &comparison.warnings);
+    let table = table(&comparison.table);
+    document(
+        "Load tests compared",
+        &format!("<ol>{reports}</ol>\n<ul>{findings}</ul>\n{table}"),
+    )
+}
+
+fn document(title: &str, body: &str) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>drover load test</title>\n<style>\n{STYLE}</style>\n\
-         <h1>Load test</h1>\n<p>{}</p>\n<ul>{findings}</ul>\n{}{}{}<h2>Figures</h2>\n{}</html>\n",
-        escape(&report.heading()),
-        chart("Machines by phase", &phases(&samples), report),
-        chart("Cloud calls a second", &call_rates(&samples), report),
-        chart(
-            "Requests in drover's cloud queue",
-            &queue_depth(&samples),
-            report
-        ),
-        table(report),
+         <title>drover: {title}</title>\n<style>\n{STYLE}</style>\n<h1>{title}</h1>\n{body}</html>\n"
     )
 }
 
-fn phases(samples: &[&Sample]) -> Lines {
-    let line = |phase: &String| {
-        let point = |sample: &&Sample| {
-            (
-                sample.at,
-                sample.phases.get(phase).map_or(0.0, |&count| count as f64),
-            )
+fn tuning(tuning: &Tuning, report: &Report) -> String {
+    format!(
+        "<h2>Tuned limits</h2>\n<p>{}</p>\n<pre>{}</pre>\n{}",
+        escape(&tuning.finding),
+        escape(&tuning.section),
+        tuning.table(report).as_ref().map(table).unwrap_or_default(),
+    )
+}
+
+fn items(class: &str, texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let item = |text: &str| format!("<li class=\"{class}\">{}</li>", escape(text));
+    texts.into_iter().map(|text| item(text.as_ref())).collect()
+}
+
+fn table(table: &Table) -> String {
+    let cell = |cell: &Cell| {
+        let class = if cell.is_regression {
+            " class=\"fault\""
+        } else {
+            ""
         };
-        (phase.clone(), samples.iter().map(point).collect())
+        format!("<td{class}>{}</td>", escape(&cell.text))
     };
-    BTreeSet::from_iter(samples.iter().flat_map(|sample| sample.phases.keys()))
-        .into_iter()
-        .map(line)
-        .collect()
-}
-
-fn call_rates(samples: &[&Sample]) -> Lines {
-    let line = |action: &String| {
-        let total = |sample: &Sample| sample.calls.get(action).map_or(0.0, |&count| count as f64);
-        let steps = samples
-            .iter()
-            .zip(samples.iter().skip(1))
-            .flat_map(|(from, to)| {
-                // Stages can end moments after a sample, and a rate over a moment is a spike.
-                let rate = (total(to) - total(from)) / (to.at - from.at).max(0.5);
-                [(from.at, rate), (to.at, rate)]
-            });
-        (action.clone(), steps.collect())
+    let row = |row: &Row| match (escape(&row.name), table.header.len()) {
+        (name, width) if row.cells.is_empty() => {
+            format!("<tr><th colspan=\"{width}\">{name}</th></tr>\n")
+        }
+        (name, _) => format!(
+            "<tr><td>{name}</td>{}</tr>\n",
+            String::from_iter(row.cells.iter().map(cell))
+        ),
     };
-    samples
-        .last()
-        .into_iter()
-        .flat_map(|sample| sample.calls.keys())
-        .map(line)
-        .collect()
-}
-
-fn queue_depth(samples: &[&Sample]) -> Lines {
-    let points: Vec<_> = samples
+    let header = table
+        .header
         .iter()
-        .filter_map(|sample| Some((sample.at, sample.queue_depth?)))
-        .collect();
-    Lines::from_iter((!points.is_empty()).then(|| ("queued".into(), points)))
-}
-
-fn chart(title: &str, lines: &Lines, report: &Report) -> String {
-    let title = escape(title);
-    if lines.is_empty() {
-        return format!("<h2>{title}</h2>\n<p>This run has nothing to show here.</p>\n");
-    }
-    let end = report
-        .samples
-        .last()
-        .map_or(0.0, |sample| sample.at)
-        .max(0.1);
-    let highest = lines
-        .values()
-        .flatten()
-        .map(|point| point.1)
-        .fold(4.0, f64::max);
-    let top = (highest / tick(highest)).ceil() * tick(highest);
-    let x = |seconds: f64| LEFT + WIDTH * seconds / end;
-    let y = |value: f64| TOP + HEIGHT * (1.0 - value / top);
-
-    let mut svg = String::new();
-    let mut label_room = 0.0;
-    for stage in report
-        .stages
-        .iter()
-        .filter(|stage| stage.stage != Stage::Floor)
-    {
-        let (left, name) = (x(stage.began), stage.stage.to_string());
-        let label = left.max(label_room);
-        label_room = label + 8.0 * name.len() as f64 + 4.0;
-        svg += &format!(
-            "<path class=\"stage\" d=\"M{left:.1} {TOP}v{HEIGHT}\"/><text x=\"{label:.1}\" y=\"16\">{name}</text>"
-        );
-    }
-    for value in ticks(top, tick(highest)) {
-        let (level, right) = (y(value), LEFT - 6.0);
-        svg += &format!(
-            "<path class=\"grid\" d=\"M{LEFT} {level:.1}h{WIDTH}\"/>\
-             <text x=\"{right}\" y=\"{level:.1}\" dy=\"4\" text-anchor=\"end\">{value}</text>"
-        );
-    }
-    for seconds in ticks(end, tick(end / 2.0).max(1.0)) {
-        let (middle, below) = (x(seconds), TOP + HEIGHT + 18.0);
-        svg += &format!(
-            "<text x=\"{middle:.1}\" y=\"{below}\" text-anchor=\"middle\">{seconds} s</text>"
-        );
-    }
-    let mut legend = String::new();
-    for ((name, points), colour) in lines.iter().zip(COLOURS.iter().cycle()) {
-        let points: String = points
-            .iter()
-            .map(|&(at, value)| format!("{:.1},{:.1} ", x(at), y(value)))
-            .collect();
-        let name = escape(name);
-        svg += &format!(
-            "<polyline stroke=\"{colour}\" points=\"{points}\"><title>{name}</title></polyline>"
-        );
-        legend += &format!("<span><i style=\"background:{colour}\"></i>{name}</span> ");
-    }
-    format!(
-        "<h2>{title}</h2>\n<p class=\"legend\">{legend}</p>\n\
-         <svg viewBox=\"0 0 940 240\" role=\"img\" aria-label=\"{title}\">{svg}</svg>\n"
-    )
-}
-
-/// A round step that divides `range` into five parts at most.
-fn tick(range: f64) -> f64 {
-    let power = 10_f64.powf((range / 5.0).log10().floor());
-    let steps = [1.0, 2.0, 5.0].map(|factor| factor * power);
-    steps
-        .into_iter()
-        .find(|step| range / step <= 5.0)
-        .unwrap_or(10.0 * power)
-}
-
-fn ticks(end: f64, step: f64) -> impl Iterator<Item = f64> {
-    (0..)
-        .map(move |n| f64::from(n) * step)
-        .take_while(move |value| *value <= end)
-}
-
-fn table(report: &Report) -> String {
-    let row = |(position, cells): (usize, &Vec<String>)| {
-        let tag = if position == 0 { "th" } else { "td" };
-        let cells: String = cells
-            .iter()
-            .map(|cell| format!("<{tag}>{}</{tag}>", escape(cell)))
-            .collect();
-        format!("<tr>{cells}</tr>\n")
-    };
-    format!(
-        "<table>\n{}</table>\n",
-        String::from_iter(report.rows().iter().enumerate().map(row))
-    )
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
+        .map(|name| format!("<th>{}</th>", escape(name)));
+    let (header, rows) = (
+        String::from_iter(header),
+        String::from_iter(table.rows.iter().map(row)),
+    );
+    format!("<div class=\"table\"><table>\n<tr>{header}</tr>\n{rows}</table></div>\n")
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
+    use super::super::report::Sample;
+    use super::super::saved::Saved;
     use super::*;
+
+    #[test]
+    fn text_from_saved_reports_stays_text() {
+        let saved = |markup: &str| {
+            let stages = json!([{ "stage": markup, "seconds": 1 }]);
+            let report = json!({ "controller": markup, "cloud": markup, "stages": stages, "faults": [markup] });
+            Saved {
+                name: markup.into(),
+                report,
+            }
+        };
+        let comparison = Comparison::new(&saved("<script>"), &[saved("<script>\u{1b}")], Some(0.1));
+        let page = comparison_page(&comparison);
+        assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
+        assert!(!comparison.to_string().contains('\u{1b}'));
+    }
 
     #[test]
     fn names_from_outside_stay_text() {

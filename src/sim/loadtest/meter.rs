@@ -13,7 +13,6 @@ use super::tracker::History;
 use super::usage::ProcessTree;
 use super::{Stage, audit, bottleneck, disrupt, usage};
 use crate::sim::progress::Progress;
-use crate::sim::simulator::Limit;
 use crate::sim::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -99,6 +98,7 @@ impl Meter {
     pub async fn finish(self, harness: &mut Harness<'_>) -> Result<StageReport> {
         let (stage, seconds) = (self.stage, self.began.elapsed().as_secs_f64());
         let (before, mut after) = (&self.before, Counters::take(harness, stage).await?);
+        let allowance_used = after.allowance_used(before, &harness.scenario.cloud().quotas());
         sample(harness, stage).await;
         let process_tree = harness.process_tree();
         let end_memory_mib = process_tree.as_ref().map(ProcessTree::resident_mib);
@@ -137,16 +137,6 @@ impl Meter {
             writes.values().sum::<usize>(),
         );
         let throttled_calls = throttled(&after) - throttled(before);
-        let used = |limit: &Limit| {
-            let served = after.served(limit) - before.served(limit);
-            served as f64 / (limit.burst + limit.per_second * seconds)
-        };
-        let quotas = harness.scenario.cloud().quotas();
-        let limits = plan.settings.limits.iter().chain(&quotas);
-        let allowance_used = limits
-            .filter(|it| !it.counts_vms)
-            .map(used)
-            .reduce(f64::max);
         let spent =
             |cpu: fn(&Counters) -> Option<f64>| Some(cpu(&after)? - cpu(before).unwrap_or(0.0));
         // A process that was killed took its counters with it.
@@ -171,13 +161,16 @@ impl Meter {
             cloud_calls_per_machine: per_machine(cloud_calls as f64),
             cloud_calls_by_action: calls,
             throttled_calls,
+            throttled_share: (cloud_calls > 0).then(|| throttled_calls as f64 / cloud_calls as f64),
             allowance_used,
             api_writes,
             api_writes_per_machine: per_machine(api_writes as f64),
             api_writes_by_request: writes,
             cpu_seconds,
             cpu_ms_per_machine: cpu_seconds.map(|cpu| per_machine(cpu * 1000.0)),
-            cpu_share_of_core: cpu_seconds.map(|cpu| cpu / seconds),
+            cpu_share_of_core: cpu_seconds
+                .filter(|_| stage == Stage::Idle)
+                .map(|cpu| cpu / seconds),
             end_memory_mib: unbroken(end_memory_mib),
             peak_memory_mib: unbroken(process_tree.map(|tree| tree.peak_mib())),
             control_plane_cpu_seconds: unbroken(spent(|counters| counters.control_plane_cpu)),

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use comfy_table::{CellAlignment, Table, presets};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Stage;
 use super::chaos::ChaosCounts;
+use super::figures::{self, Figure};
+use super::table::{Cell, Table};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -19,17 +21,62 @@ pub struct Report {
     pub cores: usize,
     pub latency_seconds: f64,
     pub boot_seconds: f64,
+    pub workload: Value,
+    /// If more than one, the figures are medians.
+    pub runs: usize,
     pub stages: Vec<StageReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chaos: Option<ChaosCounts>,
     /// Why the run counts as failed; empty if it does not.
     pub faults: Vec<String>,
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
     #[serde(skip)]
     pub samples: Vec<Sample>,
 }
 
-#[derive(Debug, Default, Serialize)]
+/// The limits that suit the cloud's quotas, and how they did.
+#[derive(Debug, Serialize)]
+pub struct Tuning {
+    /// In TOML.
+    pub section: String,
+    /// The second run, with that section.
+    pub run: Option<Box<Report>>,
+    pub verdict: Option<Verdict>,
+    pub finding: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Better,
+    /// Better in time or in refusals, and worse in the other.
+    Mixed,
+    NoBetter,
+}
+
+impl Tuning {
+    /// Both runs, side by side.
+    pub fn table(&self, first: &Report) -> Option<Table> {
+        let second = self.run.as_ref()?;
+        let stages = second.stages.iter().filter(|it| it.stage != Stage::Idle);
+        let stages = Vec::from_iter(stages.map(|it| it.stage.to_string()));
+        Some(Table::side_by_side(
+            &[("first run", &json!(first)), ("tuned", &json!(second))],
+            stages.iter().map(String::as_str),
+            &[
+                figures::TIME,
+                figures::THROTTLED,
+                figures::THROTTLED_SHARE,
+                figures::ALLOWANCE,
+            ],
+            |_, _, _, reading| reading.into(),
+        ))
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct StageReport {
     pub stage: Stage,
     /// On the clock of the samples.
@@ -45,6 +92,7 @@ pub struct StageReport {
     pub cloud_calls_per_machine: f64,
     pub cloud_calls_by_action: BTreeMap<String, usize>,
     pub throttled_calls: usize,
+    pub throttled_share: Option<f64>,
     /// Calls served, as a share of what the cloud's tightest limit allowed.
     pub allowance_used: Option<f64>,
     pub api_writes: usize,
@@ -52,6 +100,7 @@ pub struct StageReport {
     pub api_writes_by_request: BTreeMap<String, usize>,
     pub cpu_seconds: Option<f64>,
     pub cpu_ms_per_machine: Option<f64>,
+    /// Of the idle stage.
     pub cpu_share_of_core: Option<f64>,
     pub peak_memory_mib: Option<f64>,
     /// Resident when the stage ended.
@@ -69,10 +118,19 @@ pub struct StageReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub during_sweep: Option<DuringSweep>,
     pub limit: Bottleneck,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
+}
+
+/// The least and the most of each figure over repeated runs, under the keys of a stage.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Spread {
+    pub min: Value,
+    pub max: Value,
 }
 
 /// When the first VM went and when half had, in seconds and as shares of the stage.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VmsGone {
     pub first_seconds: f64,
     pub first_share: f64,
@@ -95,7 +153,7 @@ impl VmsGone {
 }
 
 /// From when a Machine was created and another deleted, until the cloud acted on a call for each.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct DuringSweep {
     pub create_seconds: Option<f64>,
     pub delete_seconds: Option<f64>,
@@ -103,13 +161,13 @@ pub struct DuringSweep {
     pub vms_unread: usize,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bottleneck {
     pub name: String,
     pub evidence: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Percentiles {
     pub p50: f64,
     pub p95: f64,
@@ -201,87 +259,37 @@ impl Report {
         )
     }
 
-    /// A header, then one row a figure and one column a stage. Rows with no figure are left out.
-    pub fn rows(&self) -> Vec<Vec<String>> {
-        let mut rows = Vec::new();
-        let mut row = |name: &str, cell: &dyn Fn(&StageReport) -> Option<String>| {
-            let cells: Vec<_> = self.stages.iter().map(cell).collect();
-            if cells.iter().any(Option::is_some) {
-                rows.push(
-                    [name.into()]
-                        .into_iter()
-                        .chain(cells.into_iter().map(Option::unwrap_or_default))
-                        .collect(),
+    /// A row for each figure, and a column for each stage.
+    pub fn table(&self) -> Table {
+        let stages = Vec::from_iter(self.stages.iter().map(|it| json!(it)));
+        let mut table = Table::new(self.stages.iter().map(|it| it.stage.to_string()));
+        let mut add = |name: String, figure: &Figure, key: &str| {
+            table.add(
+                name,
+                stages
+                    .iter()
+                    .map(|it| figure.read_at(it, key).map(Cell::from)),
+            );
+        };
+        let actions = self
+            .stages
+            .iter()
+            .flat_map(|it| it.cloud_calls_by_action.keys());
+        let actions = BTreeSet::from_iter(actions);
+        for figure in figures::ALL {
+            add(figure.name.into(), figure, figure.key);
+            for action in actions
+                .iter()
+                .filter(|_| figure.key == figures::CLOUD_CALLS.key)
+            {
+                add(
+                    format!("  {action}"),
+                    figure,
+                    &format!("/cloud_calls_by_action/{action}"),
                 );
             }
-        };
-        let count = |count: usize| Some(count.to_string());
-        let fixed =
-            |value: Option<f64>, places: usize| value.map(|value| format!("{value:.places$}"));
-        let percent = |share: Option<f64>| share.map(|share| format!("{:.0}%", share * 100.0));
-        row("", &|s| Some(s.stage.to_string()));
-        row("Time (s)", &|s| fixed(Some(s.seconds), 2));
-        row("Machines done", &|s| count(s.machines_done));
-        row("Machines failed", &|s| count(s.machines_failed));
-        row("Machines a second", &|s| fixed(s.machines_per_second, 1));
-        row("Share of the floor's rate", &|s| percent(s.share_of_floor));
-        row("Per Machine, p50 (s)", &|s| {
-            fixed(s.per_machine_seconds.map(|p| p.p50), 2)
-        });
-        row("Per Machine, p95 (s)", &|s| {
-            fixed(s.per_machine_seconds.map(|p| p.p95), 2)
-        });
-        row("Per Machine, p99 (s)", &|s| {
-            fixed(s.per_machine_seconds.map(|p| p.p99), 2)
-        });
-        row("Create during the sweep (s)", &|s| {
-            fixed(s.during_sweep?.create_seconds, 2)
-        });
-        row("Delete during the sweep (s)", &|s| {
-            fixed(s.during_sweep?.delete_seconds, 2)
-        });
-        row("First VM gone (s)", &|s| {
-            fixed(Some(s.vms_gone?.first_seconds), 2)
-        });
-        row("First VM gone, share of stage", &|s| {
-            percent(Some(s.vms_gone?.first_share))
-        });
-        row("Half of VMs gone (s)", &|s| {
-            fixed(s.vms_gone?.half_seconds, 2)
-        });
-        row("Half of VMs gone, share of stage", &|s| {
-            percent(s.vms_gone?.half_share)
-        });
-        row("Cloud calls per Machine", &|s| {
-            fixed(Some(s.cloud_calls_per_machine), 2)
-        });
-        row("Cloud calls", &|s| count(s.cloud_calls));
-        for action in BTreeSet::from_iter(
-            self.stages
-                .iter()
-                .flat_map(|s| s.cloud_calls_by_action.keys()),
-        ) {
-            row(&format!("  {action}"), &|s| {
-                count(*s.cloud_calls_by_action.get(action)?)
-            });
         }
-        row("Throttled calls", &|s| count(s.throttled_calls));
-        row("Cloud's allowance used", &|s| percent(s.allowance_used));
-        row("API writes per Machine", &|s| {
-            fixed(Some(s.api_writes_per_machine), 2)
-        });
-        row("CPU (s)", &|s| fixed(s.cpu_seconds, 2));
-        row("CPU per Machine (ms)", &|s| fixed(s.cpu_ms_per_machine, 2));
-        row("CPU, share of one core", &|s| {
-            Some(format!("{:.3}%", s.cpu_share_of_core? * 100.0))
-        });
-        row("Peak memory (MiB)", &|s| fixed(s.peak_memory_mib, 1));
-        row("Memory at the end (MiB)", &|s| fixed(s.end_memory_mib, 1));
-        row("VMs made", &|s| count(s.vms_made));
-        row("Duplicate VMs", &|s| count(s.duplicate_vms));
-        row("Leaked VMs", &|s| count(s.leaked_vms));
-        row("Lost VMs", &|s| count(s.lost_vms));
-        rows
+        table
     }
 
     /// A sentence for each stage that had a limit, or one for the chaos that was the limit; then the notes.
@@ -306,17 +314,17 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut table, mut rows) = (Table::new(), self.rows().into_iter());
-        table
-            .load_style(presets::NOTHING)
-            .set_header(rows.next().unwrap_or_default())
-            .add_rows(rows);
-        for column in table.column_iter_mut().skip(1) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-        writeln!(f, "{}\n\n{}\n", self.heading(), table.trim_fmt())?;
+        writeln!(f, "{}\n\n{}\n", self.heading(), self.table())?;
         self.findings()
-            .try_for_each(|finding| writeln!(f, "{finding}"))
+            .try_for_each(|finding| writeln!(f, "{finding}"))?;
+        let Some(tuning) = &self.tuning else {
+            return Ok(());
+        };
+        if let Some(table) = tuning.table(self) {
+            writeln!(f, "\n{table}")?;
+        }
+        // The section comes last, to be copied.
+        writeln!(f, "\n{}\n\n{}", tuning.finding, tuning.section.trim_end())
     }
 }
 

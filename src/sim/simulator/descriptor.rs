@@ -5,7 +5,7 @@ use std::io;
 
 use serde_json::Value;
 
-use super::{Settings, Simulator, Spot, Vm};
+use super::{Limit, Settings, Simulator, Spot, Vm};
 use crate::model::Cloud;
 
 /// The names of the Secrets that the sample Machines refer to.
@@ -30,10 +30,28 @@ pub struct Descriptor {
     /// Where the samples put a VM, and another location that has the same networks.
     pub locations: [&'static str; 2],
     pub spot: Spot,
+    pub quotas: DefaultQuotas,
     /// The UID of the Machine that a VM with no name yet says it is for.
     pub unnamed_owner: fn(&Vm) -> Option<String>,
     pub openshift: OpenshiftSamples,
     pub gardener: GardenerSamples,
+}
+
+/// The rate limits that the vendor documents for a new account.
+pub enum DefaultQuotas {
+    /// The simulator enforces these in every run.
+    Documented(fn() -> Vec<Limit>),
+    /// It gives no figures. This says where to find an account's own, and how they count.
+    Undocumented(&'static str),
+}
+
+impl DefaultQuotas {
+    pub fn limits(&self) -> Vec<Limit> {
+        match self {
+            Self::Documented(limits) => limits(),
+            Self::Undocumented(_) => Vec::new(),
+        }
+    }
 }
 
 pub struct OpenshiftSamples {

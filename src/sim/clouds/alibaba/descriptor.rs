@@ -6,8 +6,8 @@ use super::defaults::*;
 use super::{Ecs, metadata};
 use crate::providers::alibaba::spec::CLOUD;
 use crate::sim::simulator::descriptor::{
-    CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples, OpenshiftStatus,
-    ProviderSpec, USER_DATA,
+    CLUSTER, CREDENTIALS, DefaultQuotas, Descriptor, GardenerSamples, OpenshiftSamples,
+    OpenshiftStatus, ProviderSpec, USER_DATA,
 };
 use crate::sim::simulator::{Spot, Store, Vm};
 
@@ -25,6 +25,9 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         notice: metadata::NOTICE,
         end: Store::delete,
     },
+    quotas: DefaultQuotas::Undocumented(
+        "Quota Center shows your account's. Give each as --quota RunInstances=CALLS/1m",
+    ),
     unnamed_owner: |_| None,
     openshift: OpenshiftSamples {
         credentials_key: "credentials",

@@ -25,6 +25,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         notice: NOTICE,
         end: Store::delete,
     },
+    quotas: DefaultQuotas::Documented(super::permissions::quotas),
     unnamed_owner,
     openshift: OpenshiftSamples {
         credentials_key: "credentials",

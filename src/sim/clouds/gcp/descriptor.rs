@@ -8,8 +8,8 @@ use super::Gce;
 use super::defaults::*;
 use crate::providers::gcp::spec::CLOUD;
 use crate::sim::simulator::descriptor::{
-    CLUSTER, CREDENTIALS, Descriptor, GardenerSamples, OpenshiftSamples, OpenshiftStatus,
-    ProviderSpec, USER_DATA,
+    CLUSTER, CREDENTIALS, DefaultQuotas, Descriptor, GardenerSamples, OpenshiftSamples,
+    OpenshiftStatus, ProviderSpec, USER_DATA,
 };
 use crate::sim::simulator::{Simulator, Spot, Store, Vm};
 
@@ -25,6 +25,9 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         notice: Duration::from_secs(30),
         end: Store::stop,
     },
+    quotas: DefaultQuotas::Undocumented(
+        "the console's page of quotas shows your project's. Give each as --quota instances.insert=CALLS/1m",
+    ),
     unnamed_owner: |_| None,
     openshift: OpenshiftSamples {
         credentials_key: "service_account.json",
