@@ -166,6 +166,7 @@ async fn restart(harness: &mut Harness<'_>, report: &mut Report) -> Result<Optio
     harness.stop_controller().await?;
     harness.scenario.cloud().mark_unread();
     let vms = harness.scenario.cloud().unread();
+    let made = harness.scenario.cloud().ever_made();
     let mut probe = (harness.plan.change_during_sweep).then(|| Probe::start(harness, vms));
     let meter = Meter::start(harness, Stage::Restart).await?;
     harness.start_controller()?;
@@ -187,6 +188,7 @@ async fn restart(harness: &mut Harness<'_>, report: &mut Report) -> Result<Optio
     measure(meter, harness, report, ready(Ok(())), vms, checked).await?;
     if let Some((probe, stage)) = probe.as_mut().zip(report.stages.last_mut()) {
         let outcome = probe.finish(harness).await;
+        stage.vms_made = harness.scenario.cloud().ever_made() - made;
         audit::count_faults(harness, stage);
         let during_sweep = stage.during_sweep.insert(outcome?);
         if during_sweep.vms_unread == 0 {

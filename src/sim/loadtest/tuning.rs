@@ -32,7 +32,7 @@ pub struct Observed<'a> {
 }
 
 /// The value of `clouds.<cloud>.rate_limit`, over drover's `defaults` for that cloud. It names
-/// only the actions that the run called.
+/// only the actions that the run called, and whose default will not do.
 pub fn best_limits(run: &Observed, defaults: &Limits) -> Table {
     let (mut overall, mut actions) = (None, BTreeMap::new());
     for limit in run.limits.iter().filter(|it| !it.counts_vms) {
@@ -64,26 +64,21 @@ pub fn best_limits(run: &Observed, defaults: &Limits) -> Table {
         RateLimit { burst, ..all }
     });
     let within = |(action, own): (&str, RateLimit)| {
-        let per_second = own.per_second.min(overall.per_second);
-        (
-            action.to_owned(),
-            keys(RateLimit {
-                per_second,
-                burst: own.burst.min(overall.burst),
-            })
-            .into(),
-        )
+        let limit = RateLimit {
+            per_second: own.per_second.min(overall.per_second),
+            burst: own.burst.min(overall.burst),
+        };
+        let is_default = defaults.actions.get(action) == Some(&limit);
+        (!is_default).then(|| (action.to_owned(), keys(limit).into()))
     };
+    let actions = Table::from_iter(actions.into_iter().filter_map(within));
     // Twice what the rate keeps in flight, as some replies are slow.
     let in_flight = (2.0 * overall.per_second * run.latency.as_secs_f64()).ceil() as usize;
     let in_flight = in_flight.max(defaults.max_in_flight).min(MOST_IN_FLIGHT) as i64;
     let mut table = keys(overall);
     table.insert("max_in_flight".into(), in_flight.into());
     if !actions.is_empty() {
-        table.insert(
-            "actions".into(),
-            Table::from_iter(actions.into_iter().map(within)).into(),
-        );
+        table.insert("actions".into(), actions.into());
     }
     table
 }
@@ -163,21 +158,19 @@ pub fn judge(first: &Report, second: &Report) -> (Verdict, String) {
         .max(first.seconds_spread)
         .max(second.seconds_spread);
     let noise = noise.max(figures::TIME.least_rise.unwrap_or_default());
-    let gains = [
-        (first.seconds - second.seconds) / noise,
-        (first.refused_share - second.refused_share) / SAME_REFUSALS,
-    ];
-    let (verdict, words) = match (
-        gains.iter().any(|it| *it > 1.0),
-        gains.iter().any(|it| *it < -1.0),
-    ) {
-        (true, false) => (Verdict::Better, "did better"),
-        (true, true) => (
-            Verdict::Mixed,
-            "did better in one way and worse in the other",
+    let time = (first.seconds - second.seconds) / noise;
+    let refusals = (first.refused_share - second.refused_share) / SAME_REFUSALS;
+    let (verdict, words) = match [time, refusals].map(|gain| (gain as i8).signum()) {
+        [1, 1] => (Verdict::Better, "were faster and had fewer calls refused"),
+        [1, 0] => (Verdict::Better, "were faster"),
+        [0, 1] => (
+            Verdict::Better,
+            "were about as fast and had fewer calls refused",
         ),
-        (false, false) => (Verdict::NoBetter, "did no better"),
-        (false, true) => (Verdict::NoBetter, "did worse"),
+        [1, _] => (Verdict::Mixed, "were faster but had more calls refused"),
+        [_, 1] => (Verdict::Mixed, "had fewer calls refused but were slower"),
+        [0, 0] => (Verdict::NoBetter, "did no better"),
+        _ => (Verdict::NoBetter, "did worse"),
     };
     let sentence = format!(
         "The limits below {words}: {:.1} s and {} refused calls, against {:.1} s and {} in the first run.",
@@ -246,10 +239,12 @@ mod tests {
             actions: [("Run".into(), default)].into(),
             ..Limits::default()
         };
-        let rate = |given| {
-            best(&[quota("Run", given)], 100, &defaults)["actions"]["Run"]["per_second"].as_float()
-        };
-        assert_eq!((rate(2.0), rate(10.0)), (Some(2.0), Some(9.8)));
+        let actions = |given| best(&[quota("Run", given)], 100, &defaults).remove("actions");
+        assert_eq!(actions(2.0), None);
+        assert_eq!(
+            actions(10.0).unwrap()["Run"]["per_second"].as_float(),
+            Some(9.8)
+        );
     }
 
     #[test]
