@@ -78,14 +78,20 @@ pub fn decode<T: DeserializeOwned + Default>(value: &Value, path: &str) -> (T, V
         let problem = format!("{excess}, so none of it is read; shorten it");
         return (T::default(), vec![Fault::new(path, problem)]);
     }
-    let faults = RefCell::default();
-    let root = Lenient {
-        value,
-        path: path.to_owned(),
-        faults: &faults,
+    let read = |path: Option<String>| {
+        let faults = RefCell::default();
+        let decoded = T::deserialize(Lenient {
+            value,
+            path,
+            faults: &faults,
+        });
+        (decoded, faults.into_inner())
     };
-    let decoded = T::deserialize(root);
-    let mut faults = faults.into_inner();
+    // Spelling out each field's path costs more than reading it, and only a fault needs that.
+    let (decoded, mut faults) = match read(None) {
+        (_, faults) if !faults.is_empty() => read(Some(path.to_owned())),
+        clean => clean,
+    };
     if decoded.is_err() {
         faults.push(Fault::new(path, "does not have the expected form"));
     }
@@ -161,7 +167,7 @@ fn entry<'a>(object: &'a Map<String, Value>, key: &str) -> Option<(&'a String, &
 
 struct Lenient<'a> {
     value: &'a Value,
-    path: String,
+    path: Option<String>,
     faults: &'a RefCell<Vec<Fault>>,
 }
 
@@ -169,7 +175,7 @@ impl<'a> Lenient<'a> {
     fn child(&self, value: &'a Value, step: std::fmt::Arguments<'_>) -> Self {
         Self {
             value,
-            path: format!("{}{step}", self.path),
+            path: self.path.as_ref().map(|path| format!("{path}{step}")),
             faults: self.faults,
         }
     }
@@ -181,7 +187,8 @@ impl<'a> Lenient<'a> {
     /// Passes `read` on, noting a fault if there was a value and it could not be read.
     fn expect<T>(&self, read: Option<T>, wanted: &str) -> Option<T> {
         if read.is_none() && !self.is_blank() {
-            let fault = Fault::new(&self.path, format!("must be {wanted}"));
+            let path = self.path.clone().unwrap_or_default();
+            let fault = Fault::new(path, format!("must be {wanted}"));
             self.faults.borrow_mut().push(fault);
         }
         read

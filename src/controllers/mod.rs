@@ -1,6 +1,7 @@
 //! The loops around the engine. Each API's folder has one `start`.
 
 pub mod cluster_api;
+mod first_sweep;
 pub mod gardener;
 pub mod openshift;
 mod orphans;

@@ -10,7 +10,7 @@ use crate::api::Observed;
 use crate::api::inspect::{Identity, Inspect};
 use crate::engine::{Engine, View};
 use crate::k8s::{Difference, Shadow};
-use crate::model::{Lookup, LookupKind, Object, Outcome, Request, Time, drift};
+use crate::model::{Few, Lookup, LookupKind, Object, Outcome, Request, Time, drift};
 
 /// They share one sweep and the look-ups of their specs, so this only bounds memory.
 const AT_ONCE: usize = 256;
@@ -51,7 +51,7 @@ async fn compare_one<F: Inspect>(
     let ask = |request| engine.clouds.request(scope.clone(), request, &meta.key);
     let lookup = Lookup {
         owner: owner.clone(),
-        ids: vec![id.clone()],
+        ids: Few::from_iter([id.clone()]),
         way: LookupKind::Sweep(Time::EPOCH),
     };
     let Ok(Outcome::Seen(seen)) = ask(Request::Exists(lookup)).await else {

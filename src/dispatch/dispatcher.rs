@@ -165,6 +165,7 @@ impl Dispatcher {
     /// Starts all that the limiter allows. Returns when to call again, and the limit that holds
     /// the most urgent call back, if any.
     pub fn poll(&mut self, limiter: &mut Limiter, now: Time) -> (Option<Time>, Option<Refusal>) {
+        self.answer_routine(now);
         for entry in self.sweep.bypass(self.most(Verb::List)) {
             self.lane(Verb::Search).queue.push(entry);
         }
@@ -180,7 +181,8 @@ impl Dispatcher {
             }
             admitted.is_err()
         });
-        let (mut wake, mut candidates) = (None, VERBS.to_vec());
+        let mut wake = self.sweep.routine.has_ended().then_some(now);
+        let mut candidates = VERBS.to_vec();
         while let Some(&verb) = candidates.iter().min_by_key(|verb| self.rank(**verb)) {
             match self.due(verb) {
                 Some(due) if due <= now => match self.try_start(verb, limiter, now) {

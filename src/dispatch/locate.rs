@@ -13,18 +13,20 @@ impl Dispatcher {
             let places = lane.queue.entries().zip(1..);
             places.map(|(entry, place)| (*verb, entry, Some(place)))
         });
-        let sweeps = [&self.sweep.urgent, &self.sweep.routine].map(|queue| (Verb::List, queue));
         let lookups = self.lookups.open.values().map(|it| (it.verb, &it.waiting));
-        let shared = chain(sweeps, lookups);
+        let shared = chain([(Verb::List, &self.sweep.urgent)], lookups);
         let shared = shared.flat_map(|(verb, it)| it.entries().map(move |it| (verb, it, None)));
         let jobs = self.jobs.values();
         let sent = jobs.flat_map(|job| job.entries.iter().map(|entry| (job.verb, entry, None)));
         let followed = self.operations.waiting().map(|it| (Verb::Follow, it, None));
         let mut all = chain!(in_line, shared, sent, followed);
-        let (verb, entry, place) = all.find(|(_, entry, _)| entry.ticket == ticket)?;
+        let (verb, since, place) = match all.find(|(_, entry, _)| entry.ticket == ticket) {
+            Some((verb, entry, place)) => (verb, entry.since, place),
+            None => (Verb::List, self.sweep.routine.since(ticket)?, None),
+        };
         Some(Queued {
             action: self.action(verb).unwrap_or(&format!("{verb:?}")).into(),
-            since: entry.since,
+            since,
             place,
             limited_by: limited_by.map(Into::into),
         })

@@ -15,6 +15,7 @@ mod lookup_cache;
 mod operations;
 mod queue;
 mod replies;
+mod routine;
 mod routing;
 mod sweep;
 #[cfg(test)]

@@ -67,7 +67,9 @@ impl Dispatcher {
             let waiting = Vec::from_iter(self.queues().flat_map(Queue::take_all));
             self.lookups.open.clear();
             error.origin = Origin::Preparation;
-            self.fail(waiting, &error.harmless());
+            let error = error.harmless();
+            self.fail(waiting, &error);
+            self.sweep.routine.end_sweep(Some(error));
         }
     }
 
@@ -79,14 +81,22 @@ impl Dispatcher {
         match added {
             Ok(is_complete) => {
                 self.lane(Verb::List).failures = 0;
-                let waiting = is_complete.then(|| self.sweep.end());
+                let waiting = is_complete.then(|| self.sweep.end(None));
                 self.requeue(waiting.into_iter().flatten(), now);
             }
             Err(error) if self.gives_up(Verb::List, &error, now) => {
-                let waiting = self.sweep.end();
+                let waiting = self.sweep.end(Some(error.clone()));
                 self.fail(waiting, &error);
             }
             Err(_) => {}
+        }
+    }
+
+    /// Answers the next few routine requests whose sweep has ended.
+    pub(super) fn answer_routine(&mut self, now: Time) {
+        match self.sweep.routine.take_ended() {
+            (entries, Some(error)) => self.fail(entries, &error),
+            (entries, None) => self.requeue(entries, now),
         }
     }
 

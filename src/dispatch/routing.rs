@@ -24,18 +24,17 @@ impl Dispatcher {
             return;
         }
         let queued = self.queues().find_map(|queue| queue.remove(ticket));
-        match queued {
+        match queued.or_else(|| self.sweep.routine.remove(ticket)) {
             Some(entry) => self.answer(&entry, Ok(Outcome::Revoked)),
             None => drop(self.revoked.insert(ticket)),
         }
     }
 
-    /// Every place where a request waits to be sent.
+    /// Every place where a request waits to be sent, but for a routine sweep.
     pub(super) fn queues(&mut self) -> impl Iterator<Item = &mut Queue> {
-        let sweeps = [&mut self.sweep.urgent, &mut self.sweep.routine];
         let lanes = self.lanes.values_mut().map(|lane| &mut lane.queue);
         let lookups = self.lookups.open.values_mut().map(|open| &mut open.waiting);
-        itertools::chain!(sweeps, lookups, lanes)
+        itertools::chain!([&mut self.sweep.urgent], lookups, lanes)
     }
 
     pub(super) fn route(&mut self, entry: Entry, now: Time) {

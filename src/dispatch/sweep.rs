@@ -2,17 +2,18 @@
 
 use super::inventory::Inventory;
 use super::queue::{Entry, Queue};
+use super::routine::Routine;
 use crate::model::{CloudError, CloudResult, ErrorClass::Unrecognised, Instance, Time, Timeouts};
 
 /// Beyond either, the paging is taken to be endless.
-const MAX_PAGES: usize = 2_000;
-const MAX_INSTANCES: usize = 200_000;
+const MAX_PAGES: usize = 5_000;
+const MAX_INSTANCES: usize = 500_000;
 
 #[derive(Default)]
 pub struct Sweep {
     pub inventory: Inventory,
     /// Settled Machines, content with one sweep per refresh period.
-    pub routine: Queue,
+    pub routine: Routine,
     /// Machines about to be created or released, which need to know of namesakes now.
     pub urgent: Queue,
     last: Option<Progress>,
@@ -105,9 +106,10 @@ impl Sweep {
         Ok(self.current.is_none())
     }
 
-    /// Ends the sweep, complete or broken off. Returns those who waited for it.
-    pub fn end(&mut self) -> impl Iterator<Item = Entry> + use<> {
+    /// Ends the sweep, complete or broken off. Returns the urgent requests that waited for it.
+    pub fn end(&mut self, failure: Option<CloudError>) -> impl Iterator<Item = Entry> + use<> {
         self.current = None;
-        self.urgent.take_all().chain(self.routine.take_all())
+        self.routine.end_sweep(failure);
+        self.urgent.take_all()
     }
 }

@@ -40,7 +40,7 @@ fn id(n: usize) -> InstanceId {
 fn look(n: usize, way: LookupKind) -> Request {
     Request::Exists(Lookup {
         owner: owner(n),
-        ids: vec![id(n)],
+        ids: vec![id(n)].into(),
         way,
     })
 }
@@ -310,7 +310,7 @@ fn a_sweep_that_breaks_off_answers_nobody_with_a_miss() {
 
 #[test]
 fn a_sweep_whose_tokens_never_repeat_ends_at_its_limit_of_pages_or_instances() {
-    for (page_size, pages) in [(0, 2_000), (50_001, 4)] {
+    for (page_size, pages) in [(0, 5_000), (125_001, 4)] {
         let mut rig = Rig::new(1, &Limits::default());
         let mut serial = 0..;
         rig.interfere = Box::new(move |call, _| {

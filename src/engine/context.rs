@@ -1,12 +1,14 @@
 //! What every actor needs: the time, the config, the clusters, and a way to reach any Machine.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell};
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use actix::{Message, Recipient};
 use tokio::sync::watch;
 
+use super::messages::Notice;
+use super::timers::Timers;
 use crate::api::{Input, Policy};
 use crate::config::Config;
 use crate::fleet::selector::Selector;
@@ -14,9 +16,7 @@ use crate::k8s::lease::{CloudsInUse, Leadership};
 use crate::k8s::{
     Client, Clock, Connector, Events, ExitOnPanic, Gate, Host, Importance, Informer, WatchHealth,
 };
-use crate::model::{
-    Cloud, Controllers, Event, HashMap, Meta, Object, Resource, Sabotage, Tags, Text, Time,
-};
+use crate::model::{Cloud, Controllers, Event, Meta, Object, Resource, Sabotage, Tags, Text, Time};
 use crate::system::Pool;
 use crate::telemetry::{Metrics, Stale};
 
@@ -39,8 +39,16 @@ pub struct Context {
     pub connector: Arc<dyn Connector>,
     pub metrics: Arc<Metrics>,
     pub clock: Clock,
-    /// The actor of every live Machine, by UID.
-    pub directory: RefCell<HashMap<Text, Recipient<Input>>>,
+    pub timers: Timers,
+    /// The supervisor's, once there is one.
+    pub directory: OnceCell<Weak<dyn Directory>>,
+}
+
+/// The actor of every live Machine, by UID, whatever its API.
+pub trait Directory {
+    fn notify(&self, uid: &str, notice: Notice);
+    fn has(&self, uid: &str) -> bool;
+    fn uids(&self) -> Vec<Text>;
 }
 
 /// What this process may do at the moment: its config as last read, cut down to the Leases it holds.
@@ -116,7 +124,7 @@ impl Context {
 
     /// Has this cloud's Lease taken, where it has one of its own.
     pub fn use_cloud(&self, cloud: Cloud) {
-        let add = |all: &mut CloudsInUse| all.get_or_insert_default().insert(cloud);
+        let add = |all: &mut CloudsInUse| all.clouds.insert(cloud);
         self.clouds_in_use.send_if_modified(add);
     }
 
@@ -126,15 +134,26 @@ impl Context {
         self.metrics.health.watches.is_blind() && !Sabotage::IgnoreStaleness.is_on()
     }
 
+    fn directory(&self) -> Option<Rc<dyn Directory>> {
+        self.directory.get()?.upgrade()
+    }
+
+    pub fn has_machine(&self, uid: &str) -> bool {
+        self.directory().is_some_and(|all| all.has(uid))
+    }
+
     pub fn wake_all(&self) {
-        for machine in self.directory.borrow().values() {
-            machine.do_send(Input::Wake);
-        }
+        let all = self.directory().into_iter().flat_map(|all| all.uids());
+        all.for_each(|uid| self.requeue(&uid));
     }
 
     pub fn tell(&self, uid: &str, input: Input) {
-        if let Some(machine) = self.directory.borrow().get(uid) {
-            machine.do_send(input);
+        self.notify(uid, Notice::Input(input));
+    }
+
+    pub(super) fn notify(&self, uid: &str, notice: Notice) {
+        if let Some(all) = self.directory() {
+            all.notify(uid, notice);
         }
     }
 
@@ -145,13 +164,23 @@ impl Context {
     /// Watches for as long as the informer is held. While the watch is stale, drover is blind.
     pub fn watch<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
         let namespace = namespace.unwrap_or_default();
-        Informer::start(self.clone(), T::RESOURCE, &namespace, Importance::Essential)
+        Informer::start(
+            self.clone(),
+            T::RESOURCE,
+            (&namespace, None),
+            Importance::Essential,
+        )
     }
 
     /// As `watch`, but it is for the holder to say what follows when it is stale.
     pub fn watch_closely<T: Object>(self: &Rc<Self>, namespace: Option<Text>) -> Rc<Informer<T>> {
         let namespace = namespace.unwrap_or_default();
-        Informer::start(self.clone(), T::RESOURCE, &namespace, Importance::Close)
+        Informer::start(
+            self.clone(),
+            T::RESOURCE,
+            (&namespace, None),
+            Importance::Close,
+        )
     }
 
     pub fn emit(&self, resource: Resource, about: &Meta, event: Event) {
@@ -184,8 +213,9 @@ impl Host for Context {
         }
     }
 
+    /// By a timer that is due, as a whole fleet may be requeued at once.
     fn requeue(&self, uid: &Text) {
-        self.tell(uid, Input::Wake);
+        self.timers.set(uid, Time::EPOCH);
     }
 
     fn is_blind(&self) -> bool {

@@ -7,6 +7,7 @@ use actix::Message;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use super::backlog::Place;
 use crate::api::{Input, KubeRequest, Membership, Reply, Suspicion, Terms};
 use crate::dispatch::{JobId, Ticket};
 use crate::fleet::brake::Cause;
@@ -27,15 +28,28 @@ pub type Describe = oneshot::Sender<ActorState>;
 pub enum SupervisorMessage<M> {
     Changed(Change<M>),
     Relisted,
-    /// This incarnation of a Machine's actor has ended: it was retired, or has panicked.
-    Ended(ObjectKey, Text, u32),
+    /// A Machine's actor has ended: it was retired, or has panicked.
+    Ended(ObjectKey, Text),
     Describe(ObjectKey, Describe),
     Patch(Text, Box<OthersPatch>),
 }
 
-/// A Machine's actor also takes every [`Input`] of its reconciler: the answers of the other
-/// actors, and **requeue**, which is [`Input::Wake`].
+/// What any part of the engine may tell a Machine's actor.
+pub enum Notice {
+    /// For its reconciler: another actor's answer, or **requeue**, which is [`Input::Wake`].
+    Input(Input),
+    /// Ignored unless it is for the request that the actor has open.
+    Answered(Ticket, Answer),
+    /// It has come to the head of this lane's backlog.
+    Admitted(Lane, Place),
+}
+
+impl Notice {
+    pub const WAKE: Self = Self::Input(Input::Wake);
+}
+
 pub enum MachineMessage<M> {
+    Notice(Notice),
     Observe(Arc<M>, Option<Queued>),
     /// Do nothing until the object has been read live.
     Reread,
@@ -58,7 +72,7 @@ pub struct OthersPatch {
 
 pub enum CloudMessage {
     /// **Exists**, **create**, **update** or **delete** for one VM, or another [`Request`].
-    Ask(Ticket, Request, Requester, ReplyTo<Answer>),
+    Ask(Ticket, Request, Asker, Option<Box<Requester>>),
     Revoke(Ticket),
     /// Passes the state on, with where this request stands.
     Locate(Ticket, Box<ActorState>, Describe),
@@ -70,13 +84,22 @@ pub enum CloudMessage {
     Wake,
 }
 
-/// For whom a request is made, and why, for the log.
+/// Where a cloud's answer goes.
+pub enum Asker {
+    Machine(Text),
+    Task(oneshot::Sender<Answer>),
+}
+
+/// For whom a request is made, and why, for the log and the metrics. One that only waits for a
+/// routine sweep has none.
 #[derive(Clone)]
 pub struct Requester {
     pub machine: ObjectKey,
     pub cause: &'static str,
     /// The VM that is to be changed.
     pub instance: Option<InstanceId>,
+    /// Gardener's name for the request, and when it was made.
+    pub timed: Option<(&'static str, Time)>,
 }
 
 pub enum NodeMessage {
@@ -112,10 +135,6 @@ impl<M: 'static> Message for SupervisorMessage<M> {
 }
 
 impl<M: 'static> Message for MachineMessage<M> {
-    type Result = ();
-}
-
-impl Message for Input {
     type Result = ();
 }
 

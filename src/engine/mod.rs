@@ -9,6 +9,8 @@
 //!                                        ─▶ Fleet       (the brake)
 //! ```
 
+mod activation;
+mod backlog;
 mod cloud;
 mod context;
 mod fleet;
@@ -17,6 +19,7 @@ mod messages;
 mod node_sync;
 mod shared;
 mod supervisor;
+mod timers;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -24,19 +27,20 @@ use std::rc::Rc;
 use actix::{Actor, AsyncContext};
 use futures::FutureExt;
 
+use self::backlog::Backlog;
 pub use self::cloud::{Clouds, Connect};
 pub use self::context::{ActiveConfig, Context};
 use self::fleet::{Fleet, Store};
 pub use self::machine::View;
 pub use self::messages::Verdict;
-use self::messages::{NodeMessage, SupervisorMessage};
+use self::messages::{NodeMessage, Notice, SupervisorMessage};
 use self::node_sync::NodeSync;
 pub use self::shared::Engine;
 use self::supervisor::Supervisor;
 use crate::api::Reconciler;
 pub use crate::k8s::CONFIRMATION;
-use crate::k8s::{Informer, Listing, RelatedObjects};
-use crate::model::Object;
+use crate::k8s::{Informer, Lane, Listing, RelatedObjects, spawn_critical};
+use crate::model::{Object, Text};
 use crate::node::Node;
 
 impl<F: Reconciler> Engine<F> {
@@ -58,7 +62,17 @@ impl<F: Reconciler> Engine<F> {
             answer.map(|it| it.is_ok()).boxed_local()
         };
         let retry = context.policy.timeouts.retry.after(3);
+        let backlog = |lane| {
+            let context = context.clone();
+            Backlog::start(move |uid, place| context.notify(uid, Notice::Admitted(lane, place)))
+        };
+        let timed = context.clone();
+        spawn_critical(async move {
+            let wake = |uid: &Text| timed.notify(uid, Notice::WAKE);
+            timed.timers.run(timed.clock, wake).await;
+        });
         let engine = Rc::new(Self {
+            backlogs: [Lane::State, Lane::Intake].map(backlog),
             related: RelatedObjects::new(context.clone(), retry, Box::new(flush)),
             supervisor: supervisor.address().recipient(),
             node_sync: node_sync.clone().recipient(),

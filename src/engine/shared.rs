@@ -7,6 +7,7 @@ use actix::Recipient;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
+use super::backlog::Backlog;
 use super::cloud::Clouds;
 use super::context::Context;
 use super::messages::{
@@ -33,6 +34,8 @@ pub struct Engine<F: Reconciler> {
     pub(super) node_sync: Recipient<NodeMessage>,
     pub(super) fleet: Recipient<FleetMessage>,
     pub(super) drains: RefCell<DrainLimit>,
+    /// For work that is under way, and for work that can wait.
+    pub(super) backlogs: [Backlog; 2],
     pub(super) links: SharedLinks,
     pub(super) listeners: VerdictListeners,
 }

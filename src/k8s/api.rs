@@ -13,6 +13,7 @@ use crate::model::{Meta, Object, ObjectKey, Resource};
 
 pub const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps");
 pub(super) const PAGE: u32 = 500;
+const SMALL_PAGE: u32 = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// The objects of one kind, in one namespace or in all. Replies are JSON text.
@@ -43,7 +44,21 @@ impl KubeApi {
         only: ListParams,
         project: impl Fn(&str) -> serde_json::Result<T> + Send + 'static,
     ) -> Result<Vec<T>> {
-        let listing = self.clone().pages(only.limit(PAGE), project);
+        let listing = self
+            .clone()
+            .pages(only.limit(PAGE), kube::core::Request::list, project);
+        Ok(self.client.on_pool(listing).await?.0)
+    }
+
+    /// The same of their metadata alone, in small pages: an annotation may hold a copy of the rest.
+    pub async fn list_metadata<T: Send + 'static>(
+        &self,
+        project: impl Fn(&str) -> serde_json::Result<T> + Send + 'static,
+    ) -> Result<Vec<T>> {
+        let only = ListParams::default().limit(SMALL_PAGE);
+        let listing = self
+            .clone()
+            .pages(only, kube::core::Request::list_metadata, project);
         Ok(self.client.on_pool(listing).await?.0)
     }
 
@@ -51,11 +66,12 @@ impl KubeApi {
     async fn pages<T>(
         self,
         mut only: ListParams,
+        build: fn(&kube::core::Request, &ListParams) -> Built,
         project: impl Fn(&str) -> serde_json::Result<T>,
     ) -> Result<(Vec<T>, u64)> {
         let mut all = Vec::new();
         loop {
-            let body = self.read(|| self.urls.list(&only)).await?;
+            let body = self.read(|| build(&self.urls, &only)).await?;
             let page: Page<'_> = serde_json::from_str(&body)?;
             for item in &page.items {
                 all.push(project(item.get())?);
@@ -176,7 +192,8 @@ impl Client {
         let mut only = ListParams::default().fields(&format!("spec.nodeName={node}"));
         only.resource_version = from_cache.then(|| "0".to_owned());
         let api = self.api(lane, T::RESOURCE, "");
-        self.on_pool(api.pages(only, T::parse)).await
+        self.on_pool(api.pages(only, kube::core::Request::list, T::parse))
+            .await
     }
 
     /// A merge patch of the object, or of its status.

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
-use super::watch::Watch;
+use super::store::Store;
+use super::watch::{Named, Watch};
 use super::{ExitOnPanic, Host, Removal, Update, WatchHealth, spawn_critical};
-use crate::model::{HashMap, HashSet, Object, ObjectKey, Related, Resource, Text, Time};
+use crate::model::{HashSet, Object, ObjectKey, Related, Resource, Text, Time};
 
 /// Updates on their way from the I/O pool. When it is full the watch stops reading.
 const BACKLOG: usize = 1024;
@@ -51,7 +52,7 @@ pub enum Listing {
 type Listeners<F> = RefCell<Vec<Box<F>>>;
 
 pub struct Informer<T> {
-    objects: RefCell<HashMap<ObjectKey, Arc<T>>>,
+    objects: RefCell<Store<T>>,
     state: RefCell<State>,
     listeners: Listeners<dyn Fn(Change<T>)>,
     listing_listeners: Listeners<dyn Fn(Listing, Time)>,
@@ -107,7 +108,7 @@ impl<T: Object> Informer<T> {
     pub fn start(
         host: Rc<dyn Host>,
         resource: Resource,
-        namespace: &Text,
+        (namespace, only): (&Text, Option<Named>),
         importance: Importance,
     ) -> Rc<Self> {
         let (informer, clock, cluster) = (Self::new(), host.clock(), host.client(T::IN_TARGET));
@@ -121,6 +122,7 @@ impl<T: Object> Informer<T> {
             resource,
             cluster: cluster.apart(),
             namespace: namespace.clone(),
+            only,
             period,
             clock: Box::new(move || clock.now()),
             wanted: informer.wanted.subscribe(),
@@ -196,7 +198,7 @@ impl<T: Object> Informer<T> {
         self.state.borrow().listed.is_some()
     }
 
-    pub fn objects(&self) -> Ref<'_, HashMap<ObjectKey, Arc<T>>> {
+    pub fn objects(&self) -> Ref<'_, Store<T>> {
         self.objects.borrow()
     }
 
@@ -221,7 +223,8 @@ impl<T: Object> Informer<T> {
         match update {
             Update::Listing(began) => {
                 let mut state = self.state.borrow_mut();
-                (state.began, state.unlisted) = (began, self.objects().keys().cloned().collect());
+                let key = |it: &Arc<T>| it.meta().key.clone();
+                (state.began, state.unlisted) = (began, self.objects().values().map(key).collect());
             }
             Update::Put(new) => self.put(new),
             Update::Unreadable(key) => drop(self.state.borrow_mut().unlisted.remove(&key)),
@@ -234,8 +237,8 @@ impl<T: Object> Informer<T> {
                 if was_synced {
                     self.remove(gone, Removal::Orderly);
                 } else {
-                    let objects = &self.objects;
-                    objects.borrow_mut().retain(|key, _| !gone.contains(key));
+                    gone.iter()
+                        .for_each(|key| _ = self.objects.borrow_mut().remove(key));
                     self.listeners
                         .borrow()
                         .iter()
@@ -266,7 +269,7 @@ impl<T: Object> Informer<T> {
         if self.objects().get(&meta.key).map(|old| old.meta()) == Some(meta) {
             return;
         }
-        let mut old = (self.objects.borrow_mut()).insert(meta.key.clone(), new.clone());
+        let mut old = (self.objects.borrow_mut()).insert(new.clone());
         if let Some(namesake) = old.take_if(|old| old.meta().uid != meta.uid) {
             self.announce(|| Change::Removed(namesake.clone(), Removal::Orderly));
         }

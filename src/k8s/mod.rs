@@ -19,6 +19,7 @@ mod raw;
 mod related;
 mod retry_after;
 mod shadow;
+mod store;
 mod watch;
 
 pub use kube::core::params::ListParams;
@@ -38,3 +39,4 @@ pub use self::paced_drain::{detach, paced_pass};
 pub use self::raw::{Removal, Update};
 pub use self::related::{CONFIRMATION, RelatedObjects, Topic};
 pub use self::shadow::{Difference, Reporter, Shadow};
+pub use self::store::Store;

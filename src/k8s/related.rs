@@ -1,7 +1,9 @@
 //! Objects that Machines refer to, such as Secrets, and which Machines to requeue for each.
 //!
 //! A kind is watched in a namespace from the first time that a Machine there asks for one, and
-//! never across the cluster. A decision that must not rest on a watch, which may lag, asks for a
+//! never across the cluster. A Secret is watched by name, and only while it is needed.
+//!
+//! A decision that must not rest on a watch, which may lag, asks for a
 //! live read. One read serves every Machine that asks for one begun by then, so a thousand
 //! deletions do not cost a thousand reads. Each object has at most one read in flight.
 //! A decision that rests on an object's absence asks for a listing, which is shared likewise.
@@ -15,6 +17,7 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 use indexmap::IndexMap;
 
+use super::watch::{Budget, Named};
 use super::{Change, Host, Importance, Informer, KubeError, Lane, Listing, spawn_critical};
 use crate::model::{HashMap, HashSet, Object, ObjectKey, Related, Resource, Shared, Text, Time};
 use crate::node::Node;
@@ -23,6 +26,9 @@ use crate::node::Node;
 pub const CONFIRMATION: Duration = Duration::from_secs(30);
 /// How long after its end a listing vouches for an absence.
 const LATELY: Duration = Duration::from_secs(10);
+
+/// A watch on one object ends when that has not been needed for so long, or at most twice as long.
+const LINGER: Duration = Duration::from_mins(1);
 
 /// An object that some Machine has asked for.
 pub type Topic = Shared<(Kind, ObjectKey)>;
@@ -41,13 +47,20 @@ type Listings = (Option<(Time, Time)>, Option<Time>);
 /// Ends, with true, once all that is made from the informers' news so far has been made.
 type Flush = Box<dyn Fn() -> LocalBoxFuture<'static, bool>>;
 
+struct Watched {
+    informer: Rc<dyn Any>,
+    was_needed: bool,
+}
+
 pub struct RelatedObjects {
     host: Rc<dyn Host>,
     /// How long a live read's failure stands.
     retry: Duration,
     flush: Flush,
     listings: RefCell<HashMap<Kind, Listings>>,
-    informers: RefCell<HashMap<(Kind, Text), Rc<dyn Any>>>,
+    /// The name is empty for a whole namespace.
+    informers: RefCell<HashMap<(Kind, ObjectKey), Watched>>,
+    budget: Arc<Budget>,
     reads: RefCell<HashMap<Topic, LiveRead>>,
     /// The UIDs of the Machines to requeue when an object changes.
     readers: RefCell<IndexMap<Topic, HashSet<Text>>>,
@@ -61,6 +74,7 @@ impl RelatedObjects {
             flush,
             listings: RefCell::default(),
             informers: RefCell::default(),
+            budget: Arc::default(),
             reads: RefCell::default(),
             readers: RefCell::default(),
         })
@@ -75,13 +89,38 @@ impl RelatedObjects {
         resource: Resource,
         key: &ObjectKey,
     ) -> (Topic, Related<T>) {
-        let informer = self.informer_as::<T>(resource, &key.namespace);
-        let found = informer.map_or(Related::Loading, |informer| informer.get(key));
+        let found = match self.informer_of::<T>(resource, key) {
+            Some(informer) => informer.get(key),
+            None => Related::Missing,
+        };
         let kind = (TypeId::of::<T>(), resource.kind);
         (Topic::new((kind, key.clone())), found)
     }
 
-    /// The watch that answers [`get`](Self::get).
+    /// As `get`, for one who can wait.
+    pub async fn load<T: Object>(self: &Rc<Self>, key: &ObjectKey) -> Related<T> {
+        loop {
+            match self.get(key).1 {
+                Related::Loading => tokio::time::sleep(Duration::from_millis(100)).await,
+                loaded => return loaded,
+            }
+        }
+    }
+
+    /// The watch that answers [`get`](Self::get), which goes on while it is held.
+    pub fn informer_of<T: Object>(
+        self: &Rc<Self>,
+        resource: Resource,
+        key: &ObjectKey,
+    ) -> Option<Rc<Informer<T>>> {
+        match T::BY_NAME {
+            true if key.name.is_empty() => None,
+            true => self.informer_for(resource, key.clone()),
+            false => self.informer_as(resource, &key.namespace),
+        }
+    }
+
+    /// The watch on all of a kind in a namespace.
     pub fn informer<T: Object>(self: &Rc<Self>, namespace: &Text) -> Option<Rc<Informer<T>>> {
         self.informer_as(T::RESOURCE, namespace)
     }
@@ -91,26 +130,69 @@ impl RelatedObjects {
         resource: Resource,
         namespace: &Text,
     ) -> Option<Rc<Informer<T>>> {
-        let mut informers = self.informers.borrow_mut();
-        let known = informers.entry(((TypeId::of::<T>(), resource.kind), namespace.clone()));
-        let informer = known.or_insert_with(|| self.watch::<T>(resource, namespace.clone()));
-        informer.clone().downcast().ok()
+        self.informer_for(resource, ObjectKey::new(namespace.clone(), Text::default()))
     }
 
-    fn watch<T: Object>(self: &Rc<Self>, resource: Resource, namespace: Text) -> Rc<dyn Any> {
+    fn informer_for<T: Object>(
+        self: &Rc<Self>,
+        resource: Resource,
+        key: ObjectKey,
+    ) -> Option<Rc<Informer<T>>> {
+        let mut informers = self.informers.borrow_mut();
+        let known = informers.entry(((TypeId::of::<T>(), resource.kind), key));
+        let watched = known.or_insert_with_key(|(_, key)| Watched {
+            informer: self.watch::<T>(resource, key.clone()),
+            was_needed: true,
+        });
+        watched.was_needed = true;
+        watched.informer.clone().downcast().ok()
+    }
+
+    /// Ends the watch on one object once nothing needs that.
+    async fn expire(self: Rc<Self>, topic: Topic) {
+        loop {
+            tokio::time::sleep(LINGER).await;
+            let mut informers = self.informers.borrow_mut();
+            let Some(watched) = informers.get_mut(&*topic) else {
+                return;
+            };
+            let is_needed = self.readers.borrow().contains_key(&topic)
+                || Rc::strong_count(&watched.informer) > 1;
+            if !std::mem::replace(&mut watched.was_needed, is_needed) && !is_needed {
+                return drop(informers.remove(&*topic));
+            }
+        }
+    }
+
+    fn watch<T: Object>(self: &Rc<Self>, resource: Resource, key: ObjectKey) -> Rc<dyn Any> {
         let importance = match T::RESOURCE == Node::RESOURCE {
             true => Importance::Essential,
             false => Importance::Related,
         };
-        let informer = Informer::<T>::start(self.host.clone(), resource, &namespace, importance);
         let (kind, related) = ((TypeId::of::<T>(), resource.kind), self.clone());
-        informer.listen(move |change| match change {
-            Change::Put { new: object, .. } | Change::Removed(object, _) => {
+        let only = (!key.name.is_empty()).then(|| Named {
+            name: key.name.clone(),
+            budget: self.budget.clone(),
+        });
+        let own = only.as_ref().map(|_| Topic::new((kind, key.clone())));
+        let informer = Informer::<T>::start(
+            self.host.clone(),
+            resource,
+            (&key.namespace, only),
+            importance,
+        );
+        if let Some(own) = &own {
+            spawn_critical(self.clone().expire(own.clone()));
+        }
+        informer.listen(move |change| match (change, &own) {
+            (_, Some(own)) => related.requeue(own),
+            (Change::Put { new: object, .. } | Change::Removed(object, _), None) => {
                 related.requeue(&Topic::new((kind, object.meta().key.clone())));
             }
-            Change::Synced | Change::Failing => {
+            (Change::Synced | Change::Failing, None) => {
                 let readers = related.readers.borrow();
-                let is_here = |topic: &&Topic| topic.0 == kind && topic.1.namespace == namespace;
+                let is_here =
+                    |topic: &&Topic| topic.0 == kind && topic.1.namespace == key.namespace;
                 for topic in readers.keys().filter(is_here) {
                     related.requeue(topic);
                 }

@@ -1,7 +1,6 @@
 //! Which Leases stand for which jobs, and where they are.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Namespace;
 use tracing::warn;
@@ -12,7 +11,7 @@ use crate::api::openshift::provider::Provider;
 use crate::api::{Api, Reconciler};
 use crate::engine::Engine;
 use crate::k8s::Change;
-use crate::k8s::lease::JobLease;
+use crate::k8s::lease::{CloudsInUse, JobLease};
 use crate::model::{Controllers, Election, Registered, Text};
 
 const NODE_LINK: &str = "cluster-api-provider-nodelink-leader";
@@ -60,14 +59,19 @@ pub(super) fn follow_clouds(engine: &Engine<OpenshiftReconciler>) {
             Change::Synced => is_listed.set(true),
             Change::Removed(..) | Change::Failing => {}
         }
-        let in_use = context.clouds_in_use.borrow().as_ref().map(BTreeSet::len);
-        match <&dyn Provider>::all().next() {
-            _ if !is_listed.get() || in_use > Some(0) => {}
-            // Any cloud's Lease will do to say what is wrong with such a Machine, and to release it.
-            Some(first) if has_unnamed.get() => context.use_cloud(first.info().cloud),
-            _ if in_use.is_none() => drop(context.clouds_in_use.send_replace(Some([].into()))),
-            _ => {}
+        if !is_listed.get() {
+            return;
         }
+        let has_none = context.clouds_in_use.borrow().clouds.is_empty();
+        // Any cloud's Lease will do to say what is wrong with such a Machine, and to release it.
+        if let Some(first) = <&dyn Provider>::all()
+            .next()
+            .filter(|_| has_none && has_unnamed.get())
+        {
+            context.use_cloud(first.info().cloud);
+        }
+        let complete = |in_use: &mut CloudsInUse| !std::mem::replace(&mut in_use.is_complete, true);
+        context.clouds_in_use.send_if_modified(complete);
     });
 }
 

@@ -1,6 +1,6 @@
 //! Makes the context that a run and a read-only command both need.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -57,6 +57,7 @@ pub fn context(
         connector: edges.clusters.clone(),
         metrics,
         clock: Clock::start(),
-        directory: RefCell::default(),
+        timers: Default::default(),
+        directory: OnceCell::new(),
     })
 }

@@ -57,3 +57,6 @@ pub type Shared<T> = internment::ArcIntern<T>;
 
 /// Kubernetes labels and annotations, or cloud tags.
 pub type Tags = std::collections::BTreeMap<Text, Text>;
+
+/// A list that needs no allocation for up to two pointers, as every Machine has several such.
+pub type Few<T> = smallvec::SmallVec<[T; 2]>;

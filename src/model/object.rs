@@ -21,6 +21,15 @@ impl ObjectKey {
     }
 }
 
+/// As it is displayed.
+impl From<&str> for ObjectKey {
+    fn from(text: &str) -> Self {
+        let parts = text.split_once('/').filter(|it| !it.0.is_empty());
+        let (namespace, name) = parts.unwrap_or(("", text));
+        Self::new(namespace, name)
+    }
+}
+
 impl fmt::Display for ObjectKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.namespace.as_str() {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Capacity, Change, CloudError, Instance, InstanceId, Launch, LaunchSpec, Owner, Shared, Tags,
-    Text, Time,
+    Capacity, Change, CloudError, Few, Instance, InstanceId, Launch, LaunchSpec, Owner, Shared,
+    Tags, Text, Time,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,10 +21,17 @@ pub enum Request {
     Measure(Text),
 }
 
+impl Request {
+    /// Whether it is a look-up that only waits for a routine sweep.
+    pub fn is_routine(&self) -> bool {
+        matches!(self, Self::Exists(lookup) if matches!(lookup.way, LookupKind::Sweep(_)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lookup {
     pub owner: Owner,
-    pub ids: Vec<InstanceId>,
+    pub ids: Few<InstanceId>,
     pub way: LookupKind,
 }
 

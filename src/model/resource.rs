@@ -32,8 +32,8 @@ pub trait Object: Send + Sync + Sized + 'static {
     const OPTIONAL: bool = false;
     /// Whether it lives with the Nodes, which may be in another cluster than the Machines.
     const IN_TARGET: bool = false;
-    /// The name of the one object of its kind that is watched, if not all are.
-    const ONLY: Option<&'static str> = None;
+    /// Whether each one that is needed is watched by itself, as its namespace may be full of others.
+    const BY_NAME: bool = false;
 
     fn parse(json: &str) -> serde_json::Result<Self>;
 
@@ -67,7 +67,7 @@ pub struct Metadata {
     name: Text,
     namespace: Text,
     uid: Text,
-    resource_version: Text,
+    resource_version: String,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
     pub deletion_grace_period_seconds: Option<i64>,

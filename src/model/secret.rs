@@ -15,6 +15,7 @@ pub struct SecretObject {
 
 impl Object for SecretObject {
     const RESOURCE: Resource = Resource::new("v1", "Secret", "secrets");
+    const BY_NAME: bool = true;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]

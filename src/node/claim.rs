@@ -4,13 +4,12 @@
 use serde_json::{Value, json};
 
 use super::{Fingerprints, NamesMachine, Node, NodeCondition, NodeRef, Taint};
-use crate::model::{Shared, Tags, Text, Time};
+use crate::model::{Few, ObjectKey, Shared, Tags, Text, Time};
 
 /// A Machine's standing request for its Node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
-    /// `namespace/name`.
-    pub machine: Text,
+    pub machine: ObjectKey,
     pub held: Option<NodeRef>,
     /// How to find a Node when none is held, or the held one has gone.
     pub clues: Option<NodeHints>,
@@ -23,7 +22,7 @@ impl Claim {
     }
 
     pub(super) fn is_named(&self, name: &str) -> bool {
-        self.machine.rsplit('/').next() == Some(name)
+        self.machine.name == name
     }
 }
 
@@ -42,7 +41,7 @@ pub enum NodeIntent {
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeHints {
     pub provider_id: Text,
-    pub internal_ips: Box<[Text]>,
+    pub internal_ips: Few<Text>,
     /// A Node older than this was registered by an earlier VM.
     pub vm_created: Time,
     pub machine_created: Time,
@@ -72,7 +71,7 @@ impl NodeChange {
             return None;
         };
         let mut annotations = template.annotations.clone();
-        annotations.insert(Node::ANNOTATION.into(), claim.machine.clone());
+        annotations.insert(Node::ANNOTATION.into(), claim.machine.to_string().into());
         let mut taints = node.taints.clone();
         for wanted in &template.taints {
             if !taints.iter().any(|taint| taint.is_like(wanted)) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::{Itertools, chain};
 
 use super::{Claim, LinkedNode, Node, NodeIntent, instance_in, internal_ips};
-use crate::model::{HashMap, Instance, Text, Time};
+use crate::model::{HashMap, Instance, ObjectKey, Text, Time};
 
 /// How long after a Machine has gone a Node of its VM is still looked out for.
 const LINGER: Duration = Duration::from_mins(5);
@@ -135,7 +135,7 @@ impl Links {
     }
 
     fn with_clue<'a>(&'a self, clue: &Text) -> impl Iterator<Item = &'a Arc<Node>> + use<'a> {
-        let names = self.nodes_by_clue.get(clue).iter();
+        let names = self.nodes_by_clue.get(clue);
         names.filter_map(|name| self.nodes.get(name))
     }
 
@@ -144,7 +144,7 @@ impl Links {
     }
 
     /// The Machine that the VM's Node names.
-    pub fn machine_on(&self, instance: &Instance) -> Option<Text> {
+    pub fn machine_on(&self, instance: &Instance) -> Option<ObjectKey> {
         let nodes = self.with_clue(&instance.id);
         let mut nodes = nodes.filter(|node| node.is_newer_than(instance.created));
         nodes.find_map(|node| node.machine.clone())
@@ -260,28 +260,36 @@ fn claim_clues(claim: &Claim) -> impl Iterator<Item = Text> {
     held.filter(|name| !name.is_empty()).chain(others)
 }
 
-/// A map from one text to a few.
+/// A map from one text to a few. Nearly every key has one, which then needs no list.
 #[derive(Default)]
-struct Index(HashMap<Text, Vec<Text>>);
+struct Index {
+    first: HashMap<Text, Text>,
+    rest: HashMap<Text, Vec<Text>>,
+}
 
 impl Index {
-    fn get(&self, key: &Text) -> &[Text] {
-        self.0.get(key).map(Vec::as_slice).unwrap_or_default()
+    fn get<'a>(&'a self, key: &Text) -> impl Iterator<Item = &'a Text> + use<'a> {
+        let rest = self.rest.get(key).into_iter().flatten();
+        chain(self.first.get(key), rest)
     }
 
     fn insert(&mut self, key: Text, value: &Text) {
-        let values = self.0.entry(key).or_insert_with(|| Vec::with_capacity(1));
-        if !values.contains(value) {
-            values.push(value.clone());
+        self.first
+            .entry(key.clone())
+            .or_insert_with(|| value.clone());
+        if !self.get(&key).contains(value) {
+            self.rest.entry(key).or_default().push(value.clone());
         }
     }
 
     fn remove(&mut self, key: &Text, value: &Text) {
-        if let Some(values) = self.0.get_mut(key) {
-            values.retain(|each| each != value);
-            if values.is_empty() {
-                self.0.remove(key);
-            }
-        }
+        let all = chain(
+            self.first.remove(key),
+            self.rest.remove(key).unwrap_or_default(),
+        );
+        let mut others = all.filter(|each| each != value);
+        self.first.extend(others.next().map(|it| (key.clone(), it)));
+        let rest = Some(Vec::from_iter(others)).filter(|it| !it.is_empty());
+        self.rest.extend(rest.map(|it| (key.clone(), it)));
     }
 }

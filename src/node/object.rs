@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, AddressKind, Instance, Meta, Text, Time};
+use crate::model::{Address, AddressKind, Few, Instance, Meta, ObjectKey, Text, Time};
 
 /// A Node's creation time is cut to whole seconds, and a VM's need not be.
 pub(super) const ROUNDING: Duration = Duration::from_secs(1);
@@ -15,9 +15,9 @@ pub(super) const ROUNDING: Duration = Duration::from_secs(1);
 pub struct Node {
     pub meta: Meta,
     pub provider_id: Text,
-    pub internal_ips: Box<[Text]>,
-    /// The Machine that the Node says it belongs to, as `namespace/name`.
-    pub machine: Option<Text>,
+    pub internal_ips: Few<Text>,
+    /// The Machine that the Node says it belongs to.
+    pub machine: Option<ObjectKey>,
     pub labels: Fingerprints,
     pub annotations: Fingerprints,
     pub taints: Vec<Taint>,
@@ -119,7 +119,7 @@ pub fn instance_in(provider_id: &str) -> Text {
 }
 
 /// In one spelling, as an IPv6 address has many.
-pub fn internal_ips(addresses: &[Address]) -> Box<[Text]> {
+pub fn internal_ips(addresses: &[Address]) -> Few<Text> {
     let is_internal = |each: &&Address| each.kind == AddressKind::InternalIp;
     let internal = addresses.iter().filter(is_internal);
     let ips = internal.filter_map(|each| each.address.parse::<IpAddr>().ok());

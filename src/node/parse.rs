@@ -65,7 +65,10 @@ impl Object for Node {
             Parts::<NodeSpec, NodeStatus<NodeCondition, IgnoredAny>>::read(json)?;
         let (node, labels) = (Self::from_parts(&metadata, spec, &status), &metadata.labels);
         Ok(Self {
-            machine: metadata.annotations.get(Self::ANNOTATION).cloned(),
+            machine: metadata
+                .annotations
+                .get(Self::ANNOTATION)
+                .map(|it| it.as_str().into()),
             conditions: status.conditions.into(),
             control_plane: CONTROL_PLANE.iter().any(|it| labels.contains_key(*it)),
             ..node

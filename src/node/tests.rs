@@ -26,7 +26,7 @@ fn node(name: &str, provider_id: &str) -> Node {
             ..Meta::default()
         },
         provider_id: provider_id.into(),
-        internal_ips: [IP.into()].into(),
+        internal_ips: vec![IP.into()].into(),
         ..Node::default()
     }
 }
@@ -43,7 +43,7 @@ fn claim(machine: &str, provider_id: &str) -> Claim {
         held: None,
         clues: Some(NodeHints {
             provider_id: provider_id.into(),
-            internal_ips: [IP.into()].into(),
+            internal_ips: vec![IP.into()].into(),
             vm_created: at(50),
             machine_created: at(50),
             verified: false,
@@ -68,7 +68,7 @@ fn links_of(nodes: impl IntoIterator<Item = Node>) -> Links {
 
 /// The Machine's name serves as its UID.
 fn submit(links: &mut Links, claim: Claim) -> Vec<Text> {
-    links.claim(&claim.machine.clone(), Arc::new(claim))
+    links.claim(&Text::from(claim.machine.to_string()), Arc::new(claim))
 }
 
 fn linked(links: &Links, machine: &str) -> String {
@@ -79,7 +79,7 @@ fn linked(links: &Links, machine: &str) -> String {
 
 /// The name of the Node that `claim` gets, or "".
 fn found(nodes: impl IntoIterator<Item = Node>, claim: Claim) -> String {
-    let (mut links, machine) = (links_of(nodes), claim.machine.clone());
+    let (mut links, machine) = (links_of(nodes), Text::from(claim.machine.to_string()));
     submit(&mut links, claim);
     linked(&links, &machine)
 }
@@ -476,7 +476,7 @@ fn any_happening() -> impl Strategy<Value = Happening> {
     )
         .prop_map(|(name, id, machine, created, again)| {
             let mut node = node(&name, &id);
-            (node.machine, node.meta.created) = (machine.map(Text::from), at(created));
+            (node.machine, node.meta.created) = (machine.as_deref().map(Into::into), at(created));
             if again {
                 node.meta.uid = "later".into();
             }
@@ -550,7 +550,7 @@ proptest! {
                 let held = &links.claim_of(&machine).unwrap().held;
                 let is_held = held.as_ref().is_some_and(|held| held.uid == node.meta.uid);
                 prop_assert!(taken.insert(node.meta.key.clone()));
-                prop_assert!(node.machine.iter().all(|named| *named == machine));
+                prop_assert!(node.machine.iter().all(|named| named.name == machine));
                 let clues = links.claim_of(&machine).unwrap().clues.as_ref().unwrap();
                 let vouched_for = node.machine.is_some() && node.provider_id == clues.provider_id;
                 prop_assert!(is_held || vouched_for || node.meta.created >= at(50));

@@ -101,7 +101,7 @@ fn claim(machine: &Machine, instance: Option<&Instance>) -> Arc<Claim> {
     let stated = Some(&record.provider_id).filter(|id| !id.is_empty());
     let provider_id = stated.or(instance.map(|instance| &instance.id));
     Arc::new(Claim {
-        machine: machine.meta.key.to_string().into(),
+        machine: machine.meta.key.clone(),
         held: record.node.clone().map(|name| NodeRef {
             name,
             uid: Text::default(),

@@ -113,13 +113,8 @@ async fn a_machine_is_recorded_in_the_incumbents_formats() {
         "owned"
     );
     assert_eq!(vm.parameters["metadata"]["items"][0]["key"], "user-data");
-    assert_eq!(
-        world.event(&name, "Create").await["source"]["component"],
-        "gcpcontroller"
-    );
 
     world.remove(&name).await;
-    world.event(&name, "Delete").await;
     assert_eq!(
         (
             world.cloud().vm_count(),

@@ -332,6 +332,7 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
     let config = toml! {
         kubernetes.rate_limit = { per_second = 8, burst = 1 }
         clouds.alibaba.rate_limit.actions.RunInstances = { per_second = 0.5, burst = 1 }
+        clouds.aws.rate_limit.actions.RunInstances = { per_second = 0.25, burst = 1 }
         clouds.gcp.rate_limit.actions."instances.insert" = { per_second = 0.5, burst = 1 }
     };
     let mut world = electing(
@@ -353,6 +354,7 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
     let fast = toml! {
         kubernetes.rate_limit = { per_second = 500, burst = 500 }
         clouds.alibaba.rate_limit.actions.RunInstances = { per_second = 500, burst = 500 }
+        clouds.aws.rate_limit.actions.RunInstances = { per_second = 500, burst = 500 }
         clouds.gcp.rate_limit.actions."instances.insert" = { per_second = 500, burst = 500 }
     };
     merge(&mut world.config, fast);

@@ -43,6 +43,7 @@ mod ownership;
 mod reload;
 mod run;
 mod sandbox;
+mod scale;
 mod scenarios;
 mod settings_secret;
 mod shadow;

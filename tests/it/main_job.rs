@@ -225,16 +225,21 @@ async fn the_provider_spec_and_its_secrets_reach_the_vm_under_either_signature()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_machine_costs_four_writes_and_one_event_up_to_provisioned() {
+async fn a_machine_costs_four_writes_to_create_and_three_to_delete() {
     let world = World::start().await;
     world.kubelets.allow_joining(false);
     let name = world.add_machine("a").await;
     world.reaches(&name, Stage::Provisioned).await;
-    assert_eq!(world.event(&name, "Create").await["type"], "Normal");
     let mut writes = world.settle().await;
     let of_place = writes.extract_if(.., |it| it.name == "drover-places");
     assert_eq!(of_place.count(), 1, "the first Machine stores its place");
-    assert!(writes.len() <= 5, "{writes:#?}");
+    assert_eq!(writes.len(), 4, "{writes:#?}");
+
+    let before = world.settle().await.len();
+    world.remove(&name).await;
+    world.event(&name, "DrainSkipped").await;
+    let writes = world.settle().await.split_off(before);
+    assert_eq!(writes.len(), 3, "{writes:#?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -263,7 +268,6 @@ async fn a_vm_is_stopped_before_it_is_deleted_and_its_node_goes_last() {
     world.gone(&name).await;
     assert_eq!(cloud.vm(&vm.id), None);
     assert_eq!(world.nodes().get(&name).await.unwrap(), None);
-    assert_eq!(world.event(&name, "Deleted").await["type"], "Normal");
 }
 
 #[tokio::test(start_paused = true)]

@@ -104,14 +104,9 @@ async fn older_specs_launch_with_their_own_keys_and_report_in_their_own_shapes()
     let oldest = world.add_edited_machine("a", v1alpha1).await;
     let newer = world.add_edited_machine("b", interim).await;
 
-    for (name, bandwidth, [state, other_state], event) in [
-        (
-            &oldest,
-            "100",
-            ["instanceStatus", "instanceState"],
-            "Created",
-        ),
-        (&newer, "5", ["instanceState", "instanceStatus"], "Create"),
+    for (name, bandwidth, [state, other_state]) in [
+        (&oldest, "100", ["instanceStatus", "instanceState"]),
+        (&newer, "5", ["instanceState", "instanceStatus"]),
     ] {
         let machine = world.reaches(name, Stage::Running).await;
         let (vm, status) = (world.vm(name), &machine["status"]["providerStatus"]);
@@ -127,7 +122,6 @@ async fn older_specs_launch_with_their_own_keys_and_report_in_their_own_shapes()
         );
         assert!(status["conditions"][0]["lastProbeTime"].is_string());
         assert_eq!(status["kind"].is_string(), *name == oldest);
-        world.event(name, event).await;
     }
     remove_all(&world).await;
     assert!(world.cloud().calls().iter().all(|call| call.key == OLD_KEY));

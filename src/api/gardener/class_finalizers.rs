@@ -44,6 +44,11 @@ pub fn for_secret(secret: &SecretObject, all: &[Arc<Class>], complete: bool) -> 
     finalizers.map(|list| Update(SecretObject::RESOURCE, secret.meta.clone(), list))
 }
 
+/// Whether a Secret with these finalizers is kept for a class.
+pub fn is_kept(finalizers: &[Text]) -> bool {
+    without(finalizers, &[ON_SECRET, ON_CLASS]).is_some()
+}
+
 fn is_foreign(class: &Class) -> bool {
     matches!(class.provider, ClassProvider::Foreign)
 }

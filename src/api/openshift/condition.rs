@@ -2,11 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Text, Time};
+use crate::model::{Shared, Text, Time};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// Most Machines' conditions differ only in their times, and share the rest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Deref)]
+#[serde(from = "Wire", into = "Wire")]
 pub struct Condition {
+    #[deref(forward)]
+    wire: Shared<Wire>,
+    pub last_transition_time: Option<Time>,
+    pub last_probe_time: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Wire {
     #[serde(rename = "type")]
     pub kind: Text,
     pub status: Text,
@@ -17,9 +27,29 @@ pub struct Condition {
     #[serde(skip_serializing_if = "str::is_empty")]
     pub message: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_transition_time: Option<Time>,
+    last_transition_time: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_probe_time: Option<Time>,
+    last_probe_time: Option<Time>,
+}
+
+impl From<Wire> for Condition {
+    fn from(mut wire: Wire) -> Self {
+        Self {
+            last_transition_time: wire.last_transition_time.take(),
+            last_probe_time: wire.last_probe_time.take(),
+            wire: Shared::new(wire),
+        }
+    }
+}
+
+impl From<Condition> for Wire {
+    fn from(condition: Condition) -> Self {
+        Self {
+            last_transition_time: condition.last_transition_time,
+            last_probe_time: condition.last_probe_time,
+            ..Self::clone(&condition)
+        }
+    }
 }
 
 /// A condition to be set.
@@ -54,7 +84,7 @@ impl<'a> Wanted<'a> {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Conditions(Vec<Condition>);
+pub struct Conditions(Box<[Condition]>);
 
 impl Conditions {
     pub fn get(&self, kind: &str) -> Option<&Condition> {
@@ -75,7 +105,7 @@ impl Conditions {
         if alike.is_some_and(|old| old.reason == wanted.reason && old.message == wanted.message) {
             return None;
         }
-        let new = Condition {
+        let new = Wire {
             kind: Text::new(kind),
             status: Text::new(wanted.status),
             severity: Text::new(wanted.severity),
@@ -84,8 +114,7 @@ impl Conditions {
             last_transition_time: alike.and_then(|old| old.last_transition_time).or(Some(now)),
             last_probe_time: None,
         };
-        self.remove(kind);
-        self.0.push(new);
+        self.0 = self.others(kind).chain([new.into()]).collect();
         self.0.sort_by_key(|condition| condition.kind.clone());
         self.0.iter_mut().find(|condition| condition.kind == kind)
     }
@@ -101,10 +130,12 @@ impl Conditions {
     }
 
     pub fn remove(&mut self, kind: &str) {
-        self.0.retain(|condition| condition.kind != kind);
+        if self.get(kind).is_some() {
+            self.0 = self.others(kind).collect();
+        }
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.0.shrink_to_fit();
+    fn others(&self, kind: &str) -> impl Iterator<Item = Condition> {
+        self.0.iter().filter(move |it| it.kind != kind).cloned()
     }
 }

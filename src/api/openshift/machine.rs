@@ -2,11 +2,13 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::condition::Conditions;
 use super::provider::{ProviderSpec, parse_provider_id};
+use super::spec_cache;
 use crate::api::Managed;
-use crate::api::decode::{decode, field, from_json};
+use crate::api::decode::{decode, from_json};
 use crate::lifecycle::Intent;
 use crate::model::{
     Address, InstanceId, Meta, Object, OwnerReference, Parts, Place, Resource, Shared, Tags, Text,
@@ -30,25 +32,32 @@ const LEGACY_CLUSTER_LABEL: &str = "sigs.k8s.io/cluster-api-cluster";
 /// Annotations under other prefixes mean nothing to drover, and can be large.
 const KEPT_ANNOTATIONS: [&str; 3] = ["machine.openshift.io/", "drover.io/", "host.metal3.io/"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Deref)]
 pub struct Machine {
     pub meta: Meta,
-    pub labels: Shared<Tags>,
-    pub annotations: Shared<Tags>,
-    pub finalizers: Shared<Vec<Text>>,
-    pub owners: Shared<Vec<OwnerReference>>,
     pub intent: Option<Box<Intent>>,
+    pub provider_id: Text,
     /// `None` for a cloud that drover does not drive, or with no providerSpec.
     pub provider: Option<Shared<ProviderSpec>>,
+    pub status: Status,
+    #[deref(forward)]
+    pub common: Shared<Common>,
+}
+
+/// What the Machines of a set have alike, as a rule.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Common {
+    pub labels: Shared<Tags>,
+    pub annotations: Shared<Tags>,
+    pub finalizers: Vec<Text>,
+    pub owners: Vec<OwnerReference>,
     pub has_provider_spec: bool,
     /// Its providerSpec has no kind, and no field that tells the cloud.
     pub cloudless: bool,
-    pub provider_id: Text,
     pub node_template: Shared<NodeTemplate>,
-    pub hooks: Shared<Hooks>,
+    pub hooks: Hooks,
     /// What the spec asks for. `status.authoritative_api` is what holds.
     pub authoritative_api: Text,
-    pub status: Status,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -129,7 +138,7 @@ struct SpecMetadata {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct RawProviderSpec {
-    value: Value,
+    value: Option<Box<RawValue>>,
 }
 
 impl Object for Machine {
@@ -137,7 +146,7 @@ impl Object for Machine {
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let parts: Parts<Spec, Status> = from_json(json)?;
-        let (mut metadata, spec, mut status) = parts.split();
+        let (mut metadata, spec, status) = parts.split();
         let meta = metadata.meta();
         let intent = Intent::stored(&metadata.annotations, &meta.uid);
         metadata.annotations.retain(|key, _| {
@@ -147,37 +156,42 @@ impl Object for Machine {
         let pinned = parse_provider_id(&provider_id)
             .map(|(place, _)| place)
             .or_else(|| intent.as_ref()?.place.clone());
-        let (value, claimed) = (&spec.provider_spec.value, pinned.map(|place| place.cloud));
-        status.conditions.shrink_to_fit();
-        status.provider_status.conditions.shrink_to_fit();
-        let mut machine = Self {
-            meta,
+
+        let common = Common {
             labels: Shared::new(metadata.labels),
             annotations: Shared::new(metadata.annotations),
-            finalizers: Shared::new(metadata.finalizers),
-            owners: Shared::new(metadata.owner_references),
-            intent,
+            finalizers: metadata.finalizers,
+            owners: metadata.owner_references,
+            has_provider_spec: spec.provider_spec.value.is_some(),
             cloudless: false,
-            provider: None,
-            has_provider_spec: !value.is_null(),
-            provider_id,
             node_template: Shared::new(NodeTemplate {
                 labels: spec.metadata.labels,
                 annotations: spec.metadata.annotations,
                 taints: spec.taints,
             }),
-            hooks: Shared::new(spec.lifecycle_hooks),
+            hooks: spec.lifecycle_hooks,
             authoritative_api: spec.authoritative_api,
+        };
+        let mut machine = Self {
+            meta,
+            intent,
+            provider_id,
+            provider: None,
             status,
+            common: Shared::new(common),
         };
-        let provider = match machine.takes_defaults() {
-            true => ProviderSpec::parse_new(value, claimed, machine.cluster_id()),
-            false => ProviderSpec::parse(value, claimed),
-        };
-        machine.cloudless = provider.is_none()
-            && !value.is_null()
-            && field(value, "kind").is_none_or(|kind| kind == "");
-        machine.provider = provider.map(Shared::new);
+        if let Some(json) = spec.provider_spec.value {
+            let defaults_for = machine.takes_defaults().then(|| machine.cluster_id());
+            let claimed = pinned.map(|place| place.cloud);
+            let cloudless;
+            (machine.provider, cloudless) = spec_cache::read(json.get(), claimed, defaults_for)?;
+            if cloudless {
+                machine.common = Shared::new(Common {
+                    cloudless,
+                    ..Common::clone(&machine)
+                });
+            }
+        }
         Ok(machine)
     }
 
@@ -190,7 +204,7 @@ impl Managed for Machine {
     const FINALIZER: &str = FINALIZER;
 
     fn finalizers(&self) -> &[Text] {
-        &self.finalizers
+        &self.common.finalizers
     }
 
     fn intent(&self) -> Option<&Intent> {

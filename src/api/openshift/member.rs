@@ -73,7 +73,7 @@ impl Machine {
     pub fn may_run(&self, node: &Node) -> bool {
         let (name, instance) = (&self.meta.key.name, instance_in(&node.provider_id));
         if let Some(owner) = &node.machine {
-            return *owner == self.meta.key.to_string();
+            return *owner == self.meta.key;
         }
         if let Some(id) = self.whereabouts().1.filter(|_| !instance.is_empty()) {
             return instance == id;

@@ -22,7 +22,7 @@ impl CloudConfig {
 
 impl Object for CloudConfig {
     const RESOURCE: Resource = Resource::new("v1", "ConfigMap", "configmaps");
-    const ONLY: Option<&'static str> = Some(Self::NAME);
+    const BY_NAME: bool = true;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]

@@ -37,7 +37,9 @@ impl Node {
     pub fn check_idle(&self, vm: &Listed, pods: &[Pod]) -> Result<(), Kept> {
         let name = self.meta.key.name.clone();
         let machine = self.machine.as_ref();
-        let namespace = machine.and_then(|machine| Some(machine.split_once('/')?.0));
+        let namespace = machine
+            .map(|it| it.namespace.as_str())
+            .filter(|it| !it.is_empty());
         // A Node that is down never confirms that a pod has ended.
         let is_over = |pod: &Pod| pod.finished || (pod.meta.deleted.is_some() && !self.is_ready());
         let keeps_volumes = |pod: &Pod| pod.has_claims && !pod.finished;

@@ -7,15 +7,17 @@ mod workload;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::first_sweep;
 use super::orphans::{self, Sites};
 use crate::api::cluster_api::{Cluster, ClusterApiReconciler, InfraCluster};
 use crate::api::orphans::{Kept, Site, SiteError};
 use crate::engine::{Context, Engine, View};
-use crate::k8s::{Client, KubeError, Lane, ListParams};
+use crate::k8s::{Client, KubeError, Lane, ListParams, spawn_critical};
 use crate::model::{Object, ObjectKey, Related};
 
 pub fn start<const BETA: u8>(engine: &Rc<Engine<ClusterApiReconciler<BETA>>>) {
     if engine.context.policy.controllers.machine {
+        spawn_critical(first_sweep::begin(engine.clone()));
         orphans::start(engine, Rc::new(Clusters(engine.clone())));
     }
 }
@@ -46,7 +48,7 @@ impl<const BETA: u8> Sites for Clusters<BETA> {
     async fn node_cluster(&self, site: &Site, context: &Context) -> Result<Option<Client>, Kept> {
         let name = format!("{}-kubeconfig", site.workload);
         let key = ObjectKey::new(site.namespace.clone(), name);
-        let secret = self.0.related.get(&key).1;
+        let secret = self.0.related.load(&key).await;
         let kept = match secret {
             Related::Missing => Kept::NoCluster,
             _ => Kept::NodesUnseen,

@@ -6,22 +6,21 @@ use futures::future::join_all;
 use tokio::time::sleep;
 use tracing::warn;
 
+use super::class_secrets::ClassSecrets;
 use super::classes::Classes;
 use crate::api::gardener::class_finalizers::{Update, for_class, for_secret};
 use crate::engine::Context;
-use crate::k8s::{Change, Informer, KubeError, Lane};
-use crate::model::{HashSet, Meta, SecretObject};
+use crate::k8s::{Change, KubeError, Lane, spawn_critical};
+use crate::model::{HashSet, Meta};
 use crate::telemetry::incumbents::Queue;
 
 pub async fn run(classes: Rc<Classes>) {
     let (engine, changed) = (&classes.engine, &classes.changed);
     classes.discover().await;
     engine.context.in_charge().await;
-    let Some(secrets) = engine.related.informer::<SecretObject>(&classes.namespace) else {
-        return;
-    };
-    let (for_secrets, for_machines) = (changed.clone(), changed.clone());
-    secrets.listen(move |_| for_secrets.notify_one());
+    let secrets = Rc::new(ClassSecrets::new(classes.clone()));
+    spawn_critical(secrets.clone().search_each_period());
+    let for_machines = changed.clone();
     engine.machines.listen(move |change| {
         let is_same = matches!(change, Change::Put { old: Some(old), new } if old.class_kind == new.class_kind && old.class == new.class);
         if !is_same {
@@ -48,7 +47,7 @@ pub async fn run(classes: Rc<Classes>) {
     }
 }
 
-fn updates(classes: &Classes, secrets: &Informer<SecretObject>) -> Vec<Update> {
+fn updates(classes: &Classes, secrets: &ClassSecrets) -> Vec<Update> {
     if !classes.engine.machines.is_synced() {
         return Vec::new();
     }
@@ -59,9 +58,10 @@ fn updates(classes: &Classes, secrets: &Informer<SecretObject>) -> Vec<Update> {
     let used = HashSet::from_iter(used);
     // A kind may have been installed since the start.
     used.iter().for_each(|(kind, _)| classes.watch(*kind));
-    let ((known, complete), secrets) = (classes.known(), secrets.objects());
+    let (known, complete) = classes.known();
+    let secrets = secrets.current(&known);
     let of_classes = known.iter().map(|class| for_class(class, &used));
-    let of_secrets = secrets.values().map(|it| for_secret(it, &known, complete));
+    let of_secrets = secrets.iter().map(|it| for_secret(it, &known, complete));
     of_classes.chain(of_secrets).flatten().collect()
 }
 

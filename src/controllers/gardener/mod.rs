@@ -2,6 +2,7 @@
 
 mod api_check;
 mod class_finalizers;
+mod class_secrets;
 mod classes;
 pub mod deployment;
 mod metrics;

@@ -30,8 +30,10 @@ pub async fn run(engine: Rc<Engine<GardenerReconciler>>) {
         let patches = {
             let (machines, nodes) = (engine.machines.objects(), nodes.objects());
             let is_stray = is_stray(machines.values(), &context.policy, context.now());
-            let strays = nodes.iter().filter(|(_, node)| is_stray(node));
-            Vec::from_iter(strays.filter_map(|(key, node)| Some((key.clone(), node.disown()?))))
+            let strays = nodes.values().filter(|node| is_stray(node));
+            Vec::from_iter(
+                strays.filter_map(|node| Some((node.core.meta.key.clone(), node.disown()?))),
+            )
         };
         for (key, patch) in patches {
             let marked =

@@ -13,8 +13,8 @@ use std::rc::Rc;
 
 use self::snapshot::Engine;
 use self::template_lookup::TemplateLookup;
-use super::orphans;
-use crate::k8s::Change;
+use super::{first_sweep, orphans};
+use crate::k8s::{Change, spawn_critical};
 use crate::telemetry::incumbents::Mapi;
 
 pub fn start(engine: &Rc<Engine>, per_machine_metrics: bool) {
@@ -29,6 +29,7 @@ pub fn start(engine: &Rc<Engine>, per_machine_metrics: bool) {
         if on.machine {
             reconcile_loop::spawn(engine, sets.clone(), TemplateLookup::Capacity);
             reconcile_loop::spawn(engine, sets.clone(), TemplateLookup::BootImage);
+            spawn_critical(first_sweep::begin(engine.clone()));
             orphans::start(engine, sites::PlaceStore::start(engine, sets));
         }
     }

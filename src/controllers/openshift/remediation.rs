@@ -45,8 +45,8 @@ impl Target<Checks> {
     ) -> Result<(), Failure> {
         let context = &self.engine.context;
         // The Nodes that may be these Machines' are listed once, and only if one asks.
-        let keys: HashSet<_> = unhealthy.iter().map(|it| it.key.to_string()).collect();
-        let is_candidate = move |node: &Node| node.machine.iter().all(|it| keys.contains(&**it));
+        let keys: HashSet<_> = unhealthy.iter().map(|it| it.key.clone()).collect();
+        let is_candidate = move |node: &Node| node.machine.iter().all(|it| keys.contains(it));
         let project = move |json: &str| Ok(Some(Node::parse(json)?).filter(&is_candidate));
         let all = context.cluster.api(Lane::State, Node::RESOURCE, "");
         let nodes = all.list(ListParams::default(), project);
@@ -61,7 +61,7 @@ impl Target<Checks> {
         });
         let withdrawals = recovered.iter().map(|it| self.withdraw(&check, it));
         let (first, second) = join(join_all(remediations), join_all(withdrawals)).await;
-        let exists = |uid: &Text| context.directory.borrow().contains_key(uid);
+        let exists = |uid: &Text| context.has_machine(uid);
         self.state.borrow_mut().requested.retain(exists);
         first.into_iter().chain(second).collect()
     }

@@ -10,6 +10,7 @@ use crate::api::openshift::OpenshiftReconciler;
 use crate::api::openshift::machine::Machine;
 use crate::engine::{self, ActiveConfig};
 use crate::fleet::member::Member;
+use crate::k8s::Store;
 use crate::model::{HashMap, HashSet, Meta, ObjectKey, Text, Time, grouped};
 use crate::node::Node;
 
@@ -70,6 +71,6 @@ impl Snapshot {
     }
 }
 
-pub fn node_of<'n>(machine: &Member, nodes: &'n HashMap<ObjectKey, Arc<Node>>) -> Option<&'n Node> {
+pub fn node_of<'n>(machine: &Member, nodes: &'n Store<Node>) -> Option<&'n Node> {
     Some(nodes.get(&ObjectKey::new("", machine.node.clone()?))?)
 }

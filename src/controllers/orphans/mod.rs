@@ -153,6 +153,6 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
 /// A direct look-up by this ID, or else by the owner's name.
 fn look_up(owner: Owner, id: Option<&Text>) -> Request {
     let way = id.map_or(LookupKind::ByName, |_| LookupKind::ById);
-    let ids = Vec::from_iter(id.cloned());
+    let ids = id.into_iter().cloned().collect();
     Request::Exists(Lookup { owner, ids, way })
 }

@@ -9,12 +9,13 @@ use tokio::sync::oneshot;
 
 use super::job::Job;
 use super::scopes::{Clouds, SharedLimiter};
+use super::timing;
 use crate::cloud::Driver;
 use crate::dispatch::{Dispatcher, JobId, Output, Ticket};
 use crate::engine::context::Context;
-use crate::engine::messages::{CloudMessage, ReplyTo, Requester};
+use crate::engine::messages::{Asker, CloudMessage, Notice, Requester};
 use crate::k8s::{ExitOnPanic, GateClosed};
-use crate::model::{Account, Answer, CloudError, HashMap, Reply, Scope, Time};
+use crate::model::{Account, Answer, Cloud, CloudError, HashMap, Reply, Scope, Time};
 use crate::telemetry::metrics::ScopeSample;
 
 const SAMPLE_PERIOD: Duration = Duration::from_millis(500);
@@ -30,7 +31,8 @@ pub struct CloudActor {
     dispatcher: Dispatcher,
     /// Until the account is known, one that all unidentified scopes of the place share.
     limiter: SharedLimiter,
-    askers: HashMap<Ticket, (ReplyTo<Answer>, Requester)>,
+    askers: HashMap<Ticket, Asker>,
+    requesters: HashMap<Ticket, Box<Requester>>,
     permits: HashMap<JobId, oneshot::Sender<()>>,
     timer: Option<(Time, SpawnHandle)>,
     pump_queued: bool,
@@ -62,8 +64,9 @@ impl Handler<CloudMessage> for CloudActor {
     fn handle(&mut self, message: CloudMessage, ctx: &mut actix::Context<Self>) {
         let now = self.context.now();
         match message {
-            CloudMessage::Ask(ticket, request, about, reply_to) => {
-                self.askers.insert(ticket, (reply_to, about));
+            CloudMessage::Ask(ticket, request, asker, about) => {
+                self.askers.insert(ticket, asker);
+                self.requesters.extend(about.map(|about| (ticket, about)));
                 self.dispatcher.submit(ticket, request, now);
             }
             CloudMessage::Revoke(ticket) if self.askers.contains_key(&ticket) => {
@@ -107,6 +110,7 @@ impl CloudActor {
             context,
             clouds,
             askers: HashMap::default(),
+            requesters: HashMap::default(),
             permits: HashMap::default(),
             timer: None,
             pump_queued: false,
@@ -141,7 +145,8 @@ impl CloudActor {
             if let Some((_, handle)) = self.timer {
                 ctx.cancel_future(handle);
             }
-            let delay = (wake - now) + Duration::from_micros(fastrand::u64(..MAX_JITTER_MICROS));
+            let jitter = Duration::from_micros(fastrand::u64(..MAX_JITTER_MICROS));
+            let delay = (wake - now) + if wake > now { jitter } else { Duration::ZERO };
             let handle = ctx.run_later(delay, |actor, ctx| {
                 actor.timer = None;
                 actor.pump(ctx);
@@ -153,8 +158,9 @@ impl CloudActor {
     fn carry_out(&mut self, output: Output, ctx: &actix::Context<Self>) {
         match output {
             Output::Answer(ticket, answer) => {
-                if let Some((reply_to, _)) = self.askers.remove(&ticket) {
-                    reply_to(answer);
+                if let Some(asker) = self.askers.remove(&ticket) {
+                    let asker = (asker, self.requesters.remove(&ticket));
+                    deliver(&self.context, self.scope.place.cloud, ticket, asker, answer);
                 }
             }
             Output::Resume(job) => {
@@ -174,13 +180,15 @@ impl CloudActor {
                     let metrics = &context.metrics;
                     metrics.cloud_batch(cloud, action, tickets.len(), waited);
                 }
-                let askers = tickets.iter().filter_map(|ticket| self.askers.get(ticket));
+                let askers = tickets
+                    .iter()
+                    .filter_map(|ticket| self.requesters.get(ticket));
                 self.clouds.in_flight.update(|jobs| jobs + 1);
                 let job = Job {
                     id: job,
                     cloud,
                     call,
-                    machines: askers.map(|(_, about)| about.clone()).collect(),
+                    machines: askers.map(|about| Requester::clone(about)).collect(),
                     prepaid,
                     actor: ctx.address().recipient(),
                     gate: context.gate.clone(),
@@ -218,6 +226,20 @@ impl CloudActor {
             sample.rates = self.limiter.borrow().rates(now);
         }
         self.context.metrics.sample_scope(self.serial, Some(sample));
+    }
+}
+
+pub fn deliver(
+    context: &Context,
+    cloud: Cloud,
+    ticket: Ticket,
+    (asker, about): (Asker, Option<Box<Requester>>),
+    answer: Answer,
+) {
+    about.inspect(|about| timing::note(context, cloud, about, &answer));
+    match asker {
+        Asker::Machine(uid) => context.notify(&uid, Notice::Answered(ticket, answer)),
+        Asker::Task(sender) => drop(sender.send(answer)),
     }
 }
 

@@ -13,44 +13,56 @@ use actix::Actor;
 use futures::FutureExt;
 use tokio::sync::oneshot;
 
-use self::actor::CloudActor;
+use self::actor::{CloudActor, deliver};
 use self::scopes::Address;
 pub use self::scopes::{Clouds, Connect};
-use super::messages::{CloudMessage, Describe, ReplyTo, Requester};
+use super::messages::{Asker, CloudMessage, Describe, Requester};
 use crate::dispatch::Ticket;
 use crate::k8s::GateClosed;
-use crate::model::{Answer, CloudError, ObjectKey, Outcome, Request, Scope};
+use crate::model::{Answer, CloudError, ObjectKey, Outcome, Request, Scope, Time};
 use crate::telemetry::debug_endpoint::ActorState;
 
 /// For withdrawing a request.
-pub struct Receipt(Option<(Address, Ticket)>);
+pub struct Receipt {
+    /// `None` if it was refused at once.
+    actor: Option<Address>,
+    pub(super) ticket: Ticket,
+}
 
 impl Receipt {
     /// Sends `state` on, with where this request stands.
     pub(super) fn locate(&self, state: ActorState, reply: Describe) {
-        match &self.0 {
-            Some((to, ticket)) => to.do_send(CloudMessage::Locate(*ticket, state.into(), reply)),
+        match &self.actor {
+            Some(to) => to.do_send(CloudMessage::Locate(self.ticket, state.into(), reply)),
             None => drop(reply.send(state)),
         }
     }
 
     pub fn revoke(&self) {
-        if let Some((actor, ticket)) = &self.0 {
-            actor.do_send(CloudMessage::Revoke(*ticket));
+        if let Some(actor) = &self.actor {
+            actor.do_send(CloudMessage::Revoke(self.ticket));
         }
     }
 }
 
 impl Requester {
-    pub(super) fn new(machine: &ObjectKey, cause: &'static str, request: &Request) -> Self {
-        Self {
+    fn of(
+        request: &Request,
+        machine: &ObjectKey,
+        cause: &'static str,
+        now: Time,
+    ) -> Option<Box<Self>> {
+        let instance = match request {
+            _ if request.is_routine() => return None,
+            Request::Update(id, _) | Request::Delete(id) => Some(id.clone()),
+            _ => None,
+        };
+        Some(Box::new(Self {
             machine: machine.clone(),
             cause,
-            instance: match request {
-                Request::Update(id, _) | Request::Delete(id) => Some(id.clone()),
-                _ => None,
-            },
-        }
+            instance,
+            timed: timing::operation(request).zip(Some(now)),
+        }))
     }
 }
 
@@ -71,12 +83,9 @@ impl Clouds {
         request: Request,
         about: &ObjectKey,
     ) -> (Receipt, impl Future<Output = Answer> + Unpin + use<>) {
+        let (sender, answer) = oneshot::channel();
         // Such an asker changes nothing but orphan VMs.
-        let (about, (sender, answer)) = (
-            Requester::new(about, "orphan", &request),
-            oneshot::channel(),
-        );
-        let receipt = self.ask(scope, request, about, Box::new(|it| drop(sender.send(it))));
+        let receipt = self.ask(scope, request, Asker::Task(sender), about, "orphan");
         (receipt, answer.map(|it| it.unwrap_or(Ok(Outcome::Revoked))))
     }
 
@@ -84,28 +93,30 @@ impl Clouds {
         self: &Rc<Self>,
         scope: Scope,
         mut request: Request,
-        about: Requester,
-        reply_to: ReplyTo<Answer>,
+        asker: Asker,
+        machine: &ObjectKey,
+        cause: &'static str,
     ) -> Receipt {
         if let Request::Create(launch) = &mut request
             && let Some(installations) = self.installations.get()
-            && let Some(installation) = installations(&about.machine, &scope.place)
+            && let Some(installation) = installations(machine, &scope.place)
         {
             *launch = Arc::new(launch.made_by(installation));
         }
-        let reply_to = timing::timed(&self.context, scope.place.cloud, &request, reply_to);
+        let about = Requester::of(&request, machine, cause, self.context.now());
         self.serial.update(|serial| serial + 1);
-        let ticket = Ticket(self.serial.get());
-        match self.actor_for(scope, &request) {
+        let (ticket, cloud) = (Ticket(self.serial.get()), scope.place.cloud);
+        let actor = match self.actor_for(scope, &request) {
             Ok(actor) => {
-                actor.do_send(CloudMessage::Ask(ticket, request, about, reply_to));
-                Receipt(Some((actor, ticket)))
+                actor.do_send(CloudMessage::Ask(ticket, request, asker, about));
+                Some(actor)
             }
             Err(error) => {
-                reply_to(Err(error));
-                Receipt(None)
+                deliver(&self.context, cloud, ticket, (asker, about), Err(error));
+                None
             }
-        }
+        };
+        Receipt { actor, ticket }
     }
 
     fn actor_for(self: &Rc<Self>, scope: Scope, request: &Request) -> Result<Address, CloudError> {

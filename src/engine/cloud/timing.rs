@@ -2,47 +2,32 @@
 
 use crate::api::gardener::{self, class::error_code};
 use crate::engine::context::Context;
-use crate::engine::messages::ReplyTo;
-use crate::model::{Answer, Cloud, CloudError, LookupKind, Outcome, Request};
+use crate::engine::messages::Requester;
+use crate::model::{Answer, Cloud, CloudError, Outcome, Request};
 
-pub fn timed(
-    context: &Context,
-    cloud: Cloud,
-    request: &Request,
-    reply_to: ReplyTo<Answer>,
-) -> ReplyTo<Answer> {
-    let driver = context
-        .metrics
-        .incumbents
-        .mcm
-        .get()
-        .and_then(|_| gardener::driven(cloud));
-    let Some((driver, operation)) = driver.zip(operation(request)) else {
-        return reply_to;
+pub fn note(context: &Context, cloud: Cloud, about: &Requester, answer: &Answer) {
+    let (Some(mcm), Some(driver), Some((operation, asked))) = (
+        context.metrics.incumbents.mcm.get(),
+        gardener::driven(cloud),
+        about.timed,
+    ) else {
+        return;
     };
-    let ([provider, _], metrics, clock) =
-        (driver.metric_labels, context.metrics.clone(), context.clock);
-    let asked = clock.now();
-    Box::new(move |answer| {
-        let outcome = match &answer {
-            Ok(Outcome::Revoked) => None,
-            Ok(_) => Some(Ok(clock.now() - asked)),
-            Err(error) => code(error).map(Err),
-        };
-        if let Some((mcm, outcome)) = metrics.incumbents.mcm.get().zip(outcome) {
-            mcm.driver_request([provider, operation], outcome);
-        }
-        reply_to(answer);
-    })
+    let outcome = match answer {
+        Ok(Outcome::Revoked) => None,
+        Ok(_) => Some(Ok(context.now() - asked)),
+        Err(error) => code(error).map(Err),
+    };
+    if let (Some(outcome), [provider, _]) = (outcome, driver.metric_labels) {
+        mcm.driver_request([provider, operation], outcome);
+    }
 }
 
-fn operation(request: &Request) -> Option<&'static str> {
+pub fn operation(request: &Request) -> Option<&'static str> {
     match request {
         Request::Create(_) => Some("create_machine"),
         Request::Delete(_) => Some("delete_machine"),
         Request::Census(..) => Some("list_machine"),
-        // It only waits for the next sweep.
-        Request::Exists(lookup) if matches!(lookup.way, LookupKind::Sweep(_)) => None,
         Request::Exists(_) => Some("get_machine_status"),
         _ => None,
     }

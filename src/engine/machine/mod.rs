@@ -1,4 +1,4 @@
-//! One Machine's actor: it feeds the reconciler, carries out each step, and keeps one timer.
+//! One Machine's actor: it feeds the reconciler, carries out each step, and has one timer.
 //!
 //! It has at most one request open for the Machine, one for another object and one to the cloud, so
 //! its mailbox holds little more than the watch's news.
@@ -11,7 +11,6 @@ mod view;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use actix::{Actor, ActorContext, AsyncContext, Handler, SpawnHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::info;
 
@@ -19,16 +18,18 @@ use self::reported::Reported;
 pub use self::state::Freshness;
 use self::state::{Duty, Next, State, Takeover};
 pub use self::view::View;
+use super::activation::{Activate, Mailbox};
+use super::backlog::Place;
 use super::cloud::Receipt;
 use super::messages::{
-    Describe, MachineMessage, NodeMessage, OthersPatch, Requester, SupervisorMessage,
+    Asker, Describe, MachineMessage, NodeMessage, Notice, OthersPatch, SupervisorMessage,
 };
 use super::node_sync;
 use super::shared::Engine;
 use crate::api::{CloudOrder, Input, KubeRequest, Observed, Reconciler, Reply, Step};
 use crate::k8s::{Host, KubeError, Lane};
 use crate::lifecycle::UnknownOutcome;
-use crate::model::{Answer, Holds, Object, Related, Request, Sabotage, Scope, Time, Wait};
+use crate::model::{Answer, Holds, Object, Related, Request, Sabotage, Scope, Text, Time, Wait};
 use crate::telemetry::debug_endpoint::{self, ActorState};
 use crate::telemetry::incumbents::{Operation, Queue};
 use crate::telemetry::logs;
@@ -36,29 +37,54 @@ use crate::telemetry::logs;
 pub struct MachineActor<F: Reconciler> {
     engine: Rc<Engine<F>>,
     machine: Arc<F::Machine>,
-    /// Tells this actor from the others that the Machine has had.
-    incarnation: u32,
     reconciler: F,
     state: State,
     reported: Reported,
-    timer: Option<(Time, SpawnHandle)>,
+    timer: Option<Time>,
     cloud_request: Option<Receipt>,
     kube_request: Option<DropGuard>,
     outcome: UnknownOutcome,
+    /// Whether it waits for a place in each of the engine's backlogs.
+    in_line: [bool; 2],
     /// It waits for the open request to end. A second one is dropped, and its sender tries again.
     others_patch: Option<Box<OthersPatch>>,
 }
 
-impl<F: Reconciler> Actor for MachineActor<F> {
-    type Context = actix::Context<Self>;
-}
+impl<F: Reconciler> Activate for MachineActor<F> {
+    type Machine = F::Machine;
 
-impl<F: Reconciler> Handler<MachineMessage<F::Machine>> for MachineActor<F> {
-    type Result = ();
+    fn uid(&self) -> &Text {
+        &self.machine.meta().uid
+    }
 
-    fn handle(&mut self, message: MachineMessage<F::Machine>, ctx: &mut Self::Context) {
-        let known = self.machine.meta().version;
+    fn has_ended(&self) -> bool {
+        self.state.duty == Duty::Retired && self.state.open.is_none()
+    }
+
+    fn handle(&mut self, message: MachineMessage<F::Machine>, mailbox: &Mailbox<Self>) {
+        let (known, mut input, mut place) = (self.machine.meta().version, Input::Wake, None);
         match message {
+            MachineMessage::Notice(Notice::Input(news)) => {
+                self.kube_request
+                    .take_if(|_| matches!(news, Input::KubeRequest(_)));
+                input = news;
+            }
+            MachineMessage::Notice(Notice::Answered(ticket, answer)) => {
+                // An actor that this one replaces may have asked.
+                if self
+                    .cloud_request
+                    .take_if(|it| it.ticket == ticket)
+                    .is_none()
+                {
+                    return;
+                }
+                self.answered(&answer);
+                input = Input::Cloud(answer);
+            }
+            MachineMessage::Notice(Notice::Admitted(lane, admitted)) => {
+                *self.line(lane).0 = false;
+                place = Some(admitted);
+            }
             MachineMessage::Observe(new, queued) => {
                 drop(queued);
                 let seen = new.meta().version;
@@ -94,40 +120,22 @@ impl<F: Reconciler> Handler<MachineMessage<F::Machine>> for MachineActor<F> {
             MachineMessage::Patch(patch) => _ = self.others_patch.get_or_insert(patch),
             MachineMessage::Retire => {
                 self.state.duty = Duty::Retired;
+                self.set_timer(None);
                 self.cloud_request.iter().for_each(Receipt::revoke);
             }
         }
-        self.step(Input::Wake, ctx);
-    }
-}
-
-impl<F: Reconciler> Handler<Input> for MachineActor<F> {
-    type Result = ();
-
-    fn handle(&mut self, input: Input, ctx: &mut Self::Context) {
-        match &input {
-            Input::Cloud(answer) => self.answered(answer),
-            Input::KubeRequest(_) => self.kube_request = None,
-            _ => {}
-        }
-        self.step(input, ctx);
+        self.step(input, place, mailbox);
     }
 }
 
 impl<F: Reconciler> MachineActor<F> {
-    pub fn new(
-        engine: Rc<Engine<F>>,
-        machine: Arc<F::Machine>,
-        copy: Freshness,
-        incarnation: u32,
-    ) -> Self {
+    pub fn new(engine: Rc<Engine<F>>, machine: Arc<F::Machine>, copy: Freshness) -> Self {
         let mut reported = Reported::default();
         reported.declare(&engine, machine.meta(), &mut idle(true));
         engine.context.metrics.machines.inc();
         Self {
             engine,
             machine,
-            incarnation,
             reconciler: F::default(),
             state: State {
                 copy,
@@ -138,21 +146,30 @@ impl<F: Reconciler> MachineActor<F> {
             cloud_request: None,
             kube_request: None,
             outcome: UnknownOutcome::default(),
+            in_line: [false; 2],
             others_patch: None,
         }
     }
 
-    fn step(&mut self, input: Input, ctx: &mut actix::Context<Self>) {
-        match self.state.duty {
-            Duty::Retired if self.state.open.is_none() => return ctx.stop(),
-            Duty::Retired => return,
-            Duty::Acting | Duty::Dormant => {}
+    pub fn differs_from_watch(&self) -> bool {
+        let watched = self.engine.machines.get(&self.machine.meta().key);
+        matches!(watched, Related::Found(it) if !Arc::ptr_eq(&it, &self.machine))
+    }
+
+    fn step(&mut self, input: Input, place: Option<Place>, mailbox: &Mailbox<Self>) {
+        if self.state.duty == Duty::Retired {
+            return;
         }
         let (engine, now) = (self.engine.clone(), self.engine.context.now());
+        if let Some(due) = self.timer.filter(|due| *due <= now) {
+            let queues = engine.context.metrics.incumbents.queues();
+            queues.inspect(|it| it.timer_fired(self.queue(), now - due));
+            self.set_timer(None);
+        }
         let _work = engine.context.metrics.incumbents.begin(self.queue());
         let mut step = self.decide(input, now);
         match step.cloud.take() {
-            Some(CloudOrder::Ask(scope, request)) => self.ask_cloud(scope, request, ctx),
+            Some(CloudOrder::Ask(scope, request)) => self.ask_cloud(scope, request),
             Some(CloudOrder::Revoke) => self.cloud_request.iter().for_each(Receipt::revoke),
             None => {}
         }
@@ -167,18 +184,18 @@ impl<F: Reconciler> MachineActor<F> {
             engine.node_sync.do_send(drain);
         }
         if let Some(request) = step.kube_request {
-            self.ask_cluster(request, ctx);
+            self.ask_cluster(request, mailbox);
         }
         if let Some(patch) = self.others_patch.take_if(|_| self.state.open.is_none()) {
-            self.send_others(*patch, ctx);
+            self.send_others(*patch, mailbox);
         }
         let is_asked = step.confirm || step.write.is_some();
         match self.state.wants_request(is_asked) {
-            true if now >= self.state.retry_at => self.send(step.write, ctx),
+            true if now >= self.state.retry_at => self.send(step.write, place, mailbox),
             true => step.wake = Time::earliest(step.wake, Some(self.state.retry_at)),
             false => {}
         }
-        self.set_timer(step.wake, ctx);
+        self.set_timer(step.wake);
     }
 
     /// Steps the reconciler, if it may be.
@@ -219,8 +236,8 @@ impl<F: Reconciler> MachineActor<F> {
         step
     }
 
-    fn ask_cloud(&mut self, scope: Scope, request: Request, ctx: &actix::Context<Self>) {
-        let (meta, address) = (self.machine.meta(), ctx.address());
+    fn ask_cloud(&mut self, scope: Scope, request: Request) {
+        let meta = self.machine.meta();
         let cause = match request {
             _ if meta.deleted.is_some() => "deletion",
             Request::Create(_) => "creation",
@@ -228,14 +245,12 @@ impl<F: Reconciler> MachineActor<F> {
             _ => "upkeep",
         };
         self.outcome.asked(&request);
-        let about = Requester::new(&meta.key, cause, &request);
-        let reply_to = Box::new(move |answer| address.do_send(Input::Cloud(answer)));
-        self.cloud_request = Some(self.engine.clouds.ask(scope, request, about, reply_to));
+        let (clouds, asker) = (&self.engine.clouds, Asker::Machine(meta.uid.clone()));
+        self.cloud_request = Some(clouds.ask(scope, request, asker, &meta.key, cause));
     }
 
     fn answered(&mut self, answer: &Answer) {
         let (metrics, meta) = (&self.engine.context.metrics, self.machine.meta());
-        self.cloud_request = None;
         if let Some(is_unknown) = self.outcome.heard(answer) {
             metrics.outcome_unknown(&meta.uid, is_unknown);
         }
@@ -253,8 +268,8 @@ impl<F: Reconciler> MachineActor<F> {
     }
 
     /// Sends a request about another object. Those about Nodes go through node sync.
-    fn ask_cluster(&mut self, request: KubeRequest, ctx: &actix::Context<Self>) {
-        let (context, address) = (&self.engine.context, ctx.address());
+    fn ask_cluster(&mut self, request: KubeRequest, mailbox: &Mailbox<Self>) {
+        let (context, address) = (&self.engine.context, mailbox.reply_to());
         let guard = || CancellationToken::new().drop_guard();
         let token = self.kube_request.get_or_insert_with(guard).token();
         let in_target = !matches!(&request, KubeRequest::Call(call) if !call.in_target);
@@ -269,7 +284,8 @@ impl<F: Reconciler> MachineActor<F> {
                 KubeError::Conflict(_) => Reply::Conflict,
                 error => Reply::Failed(error.to_string()),
             });
-            address.do_send(Input::KubeRequest(Box::new(reply)));
+            let input = Input::KubeRequest(Box::new(reply));
+            address.do_send(MachineMessage::Notice(Notice::Input(input)));
         });
         if node_sync::is_about_a_node(&request) {
             let write = NodeMessage::Write(cluster, Lane::State, request.into(), reply_to);
@@ -279,24 +295,13 @@ impl<F: Reconciler> MachineActor<F> {
         }
     }
 
-    fn set_timer(&mut self, wake: Option<Time>, ctx: &mut actix::Context<Self>) {
-        if self.timer.map(|(due, _)| due) == wake {
-            return;
+    fn set_timer(&mut self, wake: Option<Time>) {
+        let old = std::mem::replace(&mut self.timer, wake);
+        if old != wake {
+            let (timers, uid) = (&self.engine.context.timers, self.uid());
+            old.inspect(|at| timers.cancel(uid, *at));
+            wake.inspect(|at| timers.set(uid, *at));
         }
-        if let Some((_, handle)) = self.timer.take() {
-            ctx.cancel_future(handle);
-        }
-        self.timer = wake.map(|due| {
-            let handle = ctx.run_later(self.engine.context.clock.until(due), move |actor, ctx| {
-                actor.timer = None;
-                let context = &actor.engine.context;
-                if let Some(queues) = context.metrics.incumbents.queues() {
-                    queues.timer_fired(actor.queue(), context.now() - due);
-                }
-                actor.step(Input::Wake, ctx);
-            });
-            (due, handle)
-        });
     }
 
     fn queue(&self) -> Queue {
@@ -315,7 +320,7 @@ impl<F: Reconciler> MachineActor<F> {
             },
             blocked: blocked.map(|(blocked, since)| Wait::from(blocked).since(Some(*since))),
             request: None,
-            next_step: self.timer.map(|(due, _)| due),
+            next_step: self.timer,
             failed_writes: self.state.failures,
         };
         match &self.cloud_request {
@@ -341,7 +346,7 @@ impl<F: Reconciler> Drop for MachineActor<F> {
         self.reported.follow(engine, meta, Vec::new());
         engine.context.metrics.outcome_unknown(&meta.uid, false);
         engine.context.metrics.machines.dec();
-        let ended = SupervisorMessage::Ended(meta.key.clone(), meta.uid.clone(), self.incarnation);
+        let ended = SupervisorMessage::Ended(meta.key.clone(), meta.uid.clone());
         engine.supervisor.do_send(ended);
     }
 }

@@ -9,18 +9,18 @@ use crate::api::{Input, Reconciler, Step, Suspicion, Terms};
 use crate::engine::messages::NodeMessage;
 use crate::engine::shared::Engine;
 use crate::k8s::Topic;
-use crate::model::{Blocked, Meta, Time};
+use crate::model::{Blocked, Meta, Shared, Time};
 use crate::node::Claim;
 use crate::telemetry::logs;
 
 #[derive(Default)]
 pub struct Reported {
     claim: Option<Arc<Claim>>,
-    suspicion: (Suspicion, Terms),
+    suspicion: Option<Box<(Suspicion, Terms)>>,
     /// And since when, for that reason.
     pub blocked: Option<Box<(Blocked, Time)>>,
     unchecked: bool,
-    topics: Box<[Topic]>,
+    topics: Shared<Vec<Topic>>,
     /// It has a place among the drains, or in their line.
     draining: bool,
 }
@@ -34,7 +34,8 @@ impl Reported {
             engine.node_sync.do_send(claim);
         }
         let suspicion = (step.suspicion, step.terms);
-        if replace(&mut self.suspicion, suspicion) != suspicion {
+        if self.suspicion.as_deref().copied().unwrap_or_default() != suspicion {
+            self.suspicion = (suspicion != Default::default()).then(|| suspicion.into());
             engine.suspect(meta.uid.clone(), F::CAUSE, step.suspicion, step.terms);
         }
         let (before, mut since) = self.blocked.take().map(|it| (it.0.reason(), it.1)).unzip();
@@ -54,8 +55,10 @@ impl Reported {
 
     /// Says which related objects the Machine is to be requeued for.
     pub fn follow<F: Reconciler>(&mut self, engine: &Engine<F>, meta: &Meta, topics: Vec<Topic>) {
-        engine.related.follow(&meta.uid, &self.topics, &topics);
-        self.topics = topics.into();
+        if *self.topics != topics {
+            engine.related.follow(&meta.uid, &self.topics, &topics);
+            self.topics = Shared::new(topics);
+        }
     }
 
     pub fn drain<F: Reconciler>(&mut self, engine: &Engine<F>, meta: &Meta, draining: bool) {

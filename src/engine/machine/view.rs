@@ -115,11 +115,12 @@ impl<F: Reconciler> Neighbours for View<'_, F> {
     }
 
     fn has_machine_with_uid(&self, uid: &str) -> bool {
-        self.engine.context.directory.borrow().contains_key(uid)
+        self.engine.context.has_machine(uid)
     }
 
     fn machine_of_node_on(&self, instance: &Instance) -> Option<Text> {
-        self.engine.links.borrow().as_ref()?.machine_on(instance)
+        let machine = self.engine.links.borrow().as_ref()?.machine_on(instance);
+        Some(machine?.to_string().into())
     }
 
     fn has_node_on(&self, instance: &Instance) -> bool {

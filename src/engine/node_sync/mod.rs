@@ -24,9 +24,10 @@ use crate::node::{
     Claim, DrainReport, DrainState, Links, Node, NodeChange, NodeIntent, node_patch,
 };
 
-/// Drain passes that run at once. The others wait, so that Nodes empty one after another and not
-/// all together at the end. A stuck drain holds no place between its passes.
-const PASSES: usize = 32;
+/// Drain passes that run at once: so many that begin a drain, and so many that go on with one. The
+/// others wait. Were there one line, no Node would be found empty until all had had their first pass.
+/// A stuck drain holds no place between its passes.
+const PASSES: [usize; 2] = [16, 32];
 
 pub struct NodeSync {
     context: Rc<Context>,
@@ -37,15 +38,17 @@ pub struct NodeSync {
     writes: Writes,
     /// The passes in progress. Dropping one calls it off.
     passes: HashMap<Text, DropGuard>,
-    places: Arc<Semaphore>,
+    places: [Arc<Semaphore>; 2],
     control_plane: ControlPlaneTurn,
     _exit_on_panic: ExitOnPanic,
 }
 
-/// What has ended on the I/O pool, for the Machine with this UID.
+/// What has ended, for the Machine with this UID.
 enum Ended {
     Write(Text, ObjectKey, Result<(), KubeError>),
     BackOff(Text),
+    /// The first one of Nodes.
+    Listing(Text),
     Pass(Text, CancellationToken, DrainReport, Box<DrainState>),
 }
 
@@ -64,8 +67,15 @@ impl Handler<NodeMessage> for NodeSync {
         self.end_lingering(ctx);
         match message {
             NodeMessage::Changed(change) => {
+                let is_all = matches!(change, Change::Synced);
                 let concerned = self.take_in(change);
-                self.tend(concerned, ctx);
+                match is_all {
+                    // Each in a message of its own, so that their actors run in between.
+                    true => concerned
+                        .into_iter()
+                        .for_each(|uid| ctx.address().do_send(Ended::Listing(uid))),
+                    false => self.tend(concerned, ctx),
+                }
             }
             NodeMessage::Claim(uid, claim) => self.claim(uid, claim, ctx),
             NodeMessage::Drain(uid, state) => self.drain(uid, state, ctx),
@@ -102,6 +112,7 @@ impl Handler<Ended> for NodeSync {
                 self.writes.done(&uid);
                 self.tend(vec![uid], ctx);
             }
+            Ended::Listing(uid) => self.tend(vec![uid], ctx),
             Ended::BackOff(uid) => {
                 self.writes.retry(uid.clone());
                 self.tend(vec![uid], ctx);
@@ -128,7 +139,7 @@ impl NodeSync {
             early: Default::default(),
             writes: Writes::default(),
             passes: HashMap::default(),
-            places: Arc::new(Semaphore::new(PASSES)),
+            places: PASSES.map(Semaphore::new).map(Arc::new),
             control_plane: ControlPlaneTurn::default(),
             _exit_on_panic: ExitOnPanic,
         }
@@ -237,7 +248,8 @@ impl NodeSync {
         let pass = CancellationToken::new();
         let cluster = self.cluster.stopped_by(Holds::on_deletes).until(&pass);
         self.passes.insert(uid.clone(), pass.clone().drop_guard());
-        let (places, clock) = (self.places.clone(), self.context.clock);
+        let ([first, later], clock) = (&self.places, self.context.clock);
+        let places = if state.has_cordoned { later } else { first }.clone();
         self.context.offload(ctx.address().recipient(), async move {
             let _place = places.acquire().await;
             let report = drain_pass(&cluster, &node, &mut state, clock.now()).await;

@@ -19,8 +19,13 @@ use crate::model::{Cloud, Controllers};
 /// How often a standby looks that cannot watch, so that it follows a clean stop within a second.
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 
-/// `None` until the Machines are listed. It only grows.
-pub type CloudsInUse = Option<BTreeSet<Cloud>>;
+#[derive(Clone, Default)]
+pub struct CloudsInUse {
+    /// It only grows.
+    pub clouds: BTreeSet<Cloud>,
+    /// Every Machine has been counted. Before that, a cloud's Lease allows only its first sweep.
+    pub is_complete: bool,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Leadership {
@@ -50,6 +55,8 @@ pub struct Candidate {
     pub in_use: watch::Receiver<CloudsInUse>,
     /// It holds a cloud's Lease, and has seen since that no other drover holds any.
     pub is_alone: bool,
+    /// It has read the Lease of every cloud that the Machines name.
+    pub knows_clouds: bool,
     pub gate: Gate,
     pub news: watch::Sender<Leadership>,
 }
@@ -108,7 +115,7 @@ impl Candidate {
     async fn acquire(&mut self) -> bool {
         let in_use = self.in_use.borrow_and_update().clone();
         for lock in &mut self.locks {
-            let is_used = |cloud| in_use.as_ref().is_some_and(|all| all.contains(&cloud));
+            let is_used = |cloud| in_use.clouds.contains(&cloud);
             lock.is_wanted = lock.lease.cloud.is_none_or(is_used);
         }
         if let Some(verdict) = self.survey().await {
@@ -122,7 +129,10 @@ impl Candidate {
             }
         }
         let of_clouds = || self.locks.iter().filter(|it| it.lease.cloud.is_some());
-        if in_use.is_none() && of_clouds().next().is_some() {
+        self.knows_clouds = in_use.is_complete || of_clouds().next().is_none();
+        // A Go controller's cloud may yet turn out to be in use.
+        if !self.knows_clouds && (in_use.clouds.is_empty() || of_clouds().any(|it| it.was_foreign))
+        {
             return true;
         }
         let may_be_rival = |it: &LeaseLock| matches!(it.holder, None | Some(Holder::Drover(_)));
@@ -131,7 +141,7 @@ impl Candidate {
         if !self.stand_alone().await || !is_first {
             return false;
         }
-        self.take(|lease| lease.cloud.is_none()).await
+        !self.knows_clouds || self.take(|lease| lease.cloud.is_none()).await
     }
 
     /// Then drover must see the Lease run out before that controller's own standby does.
@@ -225,7 +235,7 @@ impl Candidate {
         let is_open = self.gate.is_leading();
         let mut new = Leadership::of(Controllers::NONE);
         new.lost = lost.map(|lock| lock.lease.name);
-        let has_machines = self.is_alone && !self.is_displaced();
+        let has_machines = self.is_alone && self.knows_clouds && !self.is_displaced();
         for lock in all() {
             let JobLease { name, jobs, cloud } = lock.lease;
             match lock.is_held() && (has_machines || cloud.is_none()) {

@@ -90,6 +90,7 @@ impl Candidacy {
             locks: self.leases.into_iter().map(LeaseLock::new).collect(),
             in_use: self.in_use,
             is_alone: false,
+            knows_clouds: false,
             gate,
             news,
         }

@@ -5,6 +5,7 @@
 //! proves the permission. Now and then a listing of one object checks the API server's own cache.
 //! After anything else the kind is listed again, since etcd may have been restored meanwhile.
 
+mod named;
 mod position;
 #[cfg(test)]
 mod tests;
@@ -13,17 +14,19 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use futures::{AsyncBufReadExt, FutureExt, StreamExt, TryStreamExt};
 use kube::core::params::WatchParams;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{debug, info, warn};
 
+pub use self::named::{Budget, Named};
 use self::position::{Position, Sample};
 use super::api::{PAGE, urls};
+use super::client::Effect;
 use super::fields::named;
 use super::raw::{Event, EventType, Head, Page, Update, project};
-use super::{Client, KubeError};
+use super::{Client, KubeError, Lane, ListParams};
 use crate::model::{Backoff, Object, Resource, Text, Time};
 
 /// How long after its period a watch may end.
@@ -56,6 +59,7 @@ pub struct Watch<T> {
     pub cluster: Client,
     /// Empty for all.
     pub namespace: Text,
+    pub only: Option<Named>,
     /// How long each request lasts.
     pub period: Duration,
     pub clock: Box<dyn Fn() -> Time + Send + Sync>,
@@ -82,11 +86,18 @@ impl Trouble {
 }
 
 impl<T: Object> Watch<T> {
-    /// Runs until the receiver of `updates` is dropped.
+    /// Runs until the receiver of `updates`, or the sender of `wanted`, is dropped.
     pub async fn run(self) {
-        let mut trouble = Trouble::default();
-        while !self.updates.is_closed() {
-            self.list_and_watch(&mut trouble).await;
+        let (mut trouble, mut wanted) = (Trouble::default(), self.wanted.clone());
+        let watching = async {
+            while !self.updates.is_closed() {
+                self.list_and_watch(&mut trouble).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = wanted.wait_for(|_| false).map(drop) => {}
+            () = watching => {}
         }
     }
 
@@ -113,12 +124,20 @@ impl<T: Object> Watch<T> {
             sleep_until(rested).await;
         };
         let broken = async {
-            match position {
-                Some(position) => {
+            let place = self
+                .only
+                .as_ref()
+                .map(|it| it.budget.try_watch().ok_or(&it.budget));
+            match (position, place.transpose()) {
+                (Some(position), Ok(_place)) => {
                     let Err(reason) = self.follow(position, trouble).await;
                     self.report(reason, trouble).await;
                 }
-                None => self.send(Update::Current).await,
+                (Some(_), Err(budget)) => {
+                    self.send(Update::Current).await;
+                    return budget.await_poll(self.period).await;
+                }
+                (None, _) => self.send(Update::Current).await,
             }
             sleep_until(rested.max(Instant::now() + trouble.next_retry())).await;
         };
@@ -142,9 +161,18 @@ impl<T: Object> Watch<T> {
 
     /// With no `resourceVersion`, so that it shows all that was stored before it began.
     async fn list(&self) -> Result<Position, KubeError> {
-        let (mut objects, mut only) = (0, named(T::ONLY).limit(PAGE));
+        let (mut objects, mut only) = (0, self.selector().limit(PAGE));
         loop {
-            let body = self.cluster.send_now(self.urls().list(&only)).await?;
+            let request = self.urls().list(&only);
+            let body = match self.only {
+                // Thousands of new Machines may each have a Secret.
+                Some(_) => {
+                    self.cluster
+                        .request(Lane::Intake, Effect::Read, || request)
+                        .await?
+                }
+                None => self.cluster.send_now(request).await?,
+            };
             let page: Page<'_> = serde_json::from_str(&body)?;
             objects += page.items.len();
             for item in &page.items {
@@ -159,7 +187,7 @@ impl<T: Object> Watch<T> {
     }
 
     async fn sample(&self, position: Position) -> Result<Sample, Break> {
-        let one = self.urls().list(&named(T::ONLY).limit(1));
+        let one = self.urls().list(&self.selector().limit(1));
         let body = self.cluster.send_now(one).await?;
         let page: Page<'_> = serde_json::from_str(&body).map_err(KubeError::from)?;
         let (rest, Page { metadata, items }) = (page.next().is_none().then_some(0), page);
@@ -231,7 +259,7 @@ impl<T: Object> Watch<T> {
     async fn watch(&self, position: &mut Position, opens: bool) -> Result<(), Break> {
         let timeout = self.period.as_secs().try_into().unwrap_or_default();
         let mut params = WatchParams::default().timeout(timeout);
-        params.field_selector = named(T::ONLY).field_selector;
+        params.field_selector = self.selector().field_selector;
         let request = self.urls().watch(&params, &position.version.to_string());
         let body = axum::body::Body::new(self.cluster.open(request).await?);
         let overdue = Instant::now() + self.period + MARGIN.min(self.period);
@@ -272,6 +300,10 @@ impl<T: Object> Watch<T> {
         position.objects = position.objects.saturating_add_signed(added);
         self.send(update).await;
         Ok(())
+    }
+
+    fn selector(&self) -> ListParams {
+        named(self.only.as_ref().map(|it| it.name.as_str()))
     }
 
     fn urls(&self) -> kube::core::Request {

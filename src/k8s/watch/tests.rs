@@ -119,6 +119,7 @@ impl Rig {
         let cluster = Client::new(client, (rate, 8), PERIOD * 30, gate, io, observer);
         let (wanted, (sender, updates)) = (watch::Sender::default(), mpsc::channel(64));
         let watch = Watch {
+            only: None,
             resource: <crate::node::Node as Object>::RESOURCE,
             cluster: cluster.apart(),
             namespace: Text::default(),

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
+
 use super::failure::{Failure, boot_failure};
 use super::states::{CurrentAccount, Outstanding, Token};
 use super::{Presence, Vm};
@@ -18,7 +20,9 @@ const MISMATCH_NOTE: &str = " (a create from before the spec or user data change
 impl Vm {
     /// Takes the answer to the open request. Returns the verb of a change that took effect.
     pub fn hear(&mut self, answer: Answer, subject: &Subject<'_>) -> Option<Verb> {
-        match (self.open.take()?.request, answer) {
+        let request = self.open.take()?.request;
+        let request = request.map_or_else(|| self.request(self.routine(), subject), |it| *it);
+        match (request, answer) {
             (_, Ok(Outcome::Revoked)) => {}
             (Request::Exists(lookup), Ok(Outcome::Seen(sighting))) => {
                 self.saw(&lookup, sighting, subject)
@@ -162,7 +166,7 @@ impl Vm {
                 return self.named = Some(as_of);
             }
             LookupKind::ById => {
-                self.leads = Vec::new();
+                self.leads = ThinVec::new();
                 unseen.for_each(|id| self.lost(id, as_of, subject));
             }
             LookupKind::ByName => {
@@ -223,7 +227,6 @@ impl Vm {
         if let Some(known) = known {
             *known = instance;
         } else {
-            self.found.reserve_exact(1);
             self.found.push(instance);
         }
     }

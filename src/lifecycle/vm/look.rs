@@ -70,14 +70,23 @@ impl Vm {
     }
 
     pub(super) fn look(&self, way: LookupKind, subject: &Subject<'_>) -> Next {
+        Next::Ask(self.request(way, subject))
+    }
+
+    /// The next sweep, or the last if it is news.
+    pub(super) fn routine(&self) -> LookupKind {
+        LookupKind::Sweep(self.looked.unwrap_or_default())
+    }
+
+    pub(super) fn request(&self, way: LookupKind, subject: &Subject<'_>) -> Request {
         let found = self.found.iter().map(|each| &each.id);
         let named = chain(&subject.stored_id, self.outstanding.id());
         let known = named.chain(&self.leads).chain(found);
-        Next::Ask(Request::Exists(Lookup {
+        Request::Exists(Lookup {
             owner: subject.owner.clone(),
             ids: known.sorted().dedup().cloned().collect(),
             way,
-        }))
+        })
     }
 
     /// Looks again at something that is expected to change, less often the longer it has not, and

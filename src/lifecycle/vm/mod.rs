@@ -25,13 +25,16 @@ mod tests;
 
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
+
 use self::failure::Failure;
 pub use self::goal::*;
 use self::states::{CurrentAccount, Host, Outstanding, Token};
 use super::ownership::Ownership;
 use super::{History, Subject};
 use crate::model::{
-    Blocked, Change, Instance, InstanceId, Power, Request, Scope, Text, Time, Timeouts, Verb,
+    Blocked, Change, Few, Instance, InstanceId, Power, Request, Scope, Shared, Text, Time,
+    Timeouts, Verb,
 };
 
 #[derive(Debug, Default)]
@@ -39,15 +42,15 @@ pub struct Vm {
     presence: Presence,
     /// What holds the last step back, other than a failure.
     waiting: Option<Box<Blocked>>,
-    open: Option<Box<Open>>,
-    scope: Option<Scope>,
+    open: Option<Open>,
+    scope: Option<Shared<Scope>>,
 
     /// The owner's VMs, as last seen.
-    pub(super) found: Vec<Arc<Instance>>,
+    pub(super) found: Few<Arc<Instance>>,
     /// The chosen VM, kept after it has gone, as its Node may outlive it.
     last: Option<Arc<Instance>>,
     /// IDs that a sweep hinted at or left out, to be looked up directly.
-    leads: Vec<InstanceId>,
+    leads: ThinVec<InstanceId>,
     /// Set while the stored ID is of a VM that is not ours.
     foreign: Option<Ownership>,
     /// A stranger's VM has the name that a create would need.
@@ -80,7 +83,7 @@ pub struct Vm {
 
     removing_since: Option<Time>,
     delete_tried: bool,
-    done: Vec<(InstanceId, Change, Time)>,
+    done: ThinVec<(InstanceId, Change, Time)>,
     look_failure: Option<Box<Failure>>,
     act_failure: Option<Box<Failure>>,
     /// Of creates that were accepted, and ended as a broken VM.
@@ -89,7 +92,8 @@ pub struct Vm {
 
 #[derive(Debug)]
 struct Open {
-    request: Request,
+    /// `None` for a routine sweep, which a whole fleet waits for, and which is easily said again.
+    request: Option<Box<Request>>,
     removing: bool,
     revoked: bool,
 }
@@ -119,33 +123,34 @@ impl Vm {
         if matches!(goal, Goal::Hold) && self.presence != Presence::Gone {
             self.removing_since = None;
         }
-        let moved = self.scope.as_ref() != subject.scope.as_ref().ok();
+        let moved = self.scope.as_deref() != subject.scope.as_ref().ok();
         if let Some(open) = &mut self.open {
-            let wanted = match &goal {
-                Goal::Hold => false,
-                Goal::Run(plan)
-                    if matches!(
-                        open.request,
-                        Request::Create(_) | Request::Update(_, Change::Allocate(_))
-                    ) =>
-                {
-                    plan.launch_args.is_ok()
-                }
-                Goal::Run(_) => !open.removing,
-                Goal::Deregister => matches!(
-                    open.request,
-                    Request::Exists(_) | Request::Check(_) | Request::Update(_, Change::Leave(_))
+            let request = open.request.as_deref();
+            let wanted = match (&goal, request) {
+                (Goal::Hold, _) => false,
+                (
+                    Goal::Run(plan),
+                    Some(Request::Create(_) | Request::Update(_, Change::Allocate(_))),
+                ) => plan.launch_args.is_ok(),
+                (Goal::Run(_), _) => !open.removing,
+                (Goal::Deregister, _) => matches!(
+                    request,
+                    None | Some(
+                        Request::Exists(_)
+                            | Request::Check(_)
+                            | Request::Update(_, Change::Leave(_))
+                    )
                 ),
-                Goal::Remove(_) => open.removing,
+                (Goal::Remove(_), _) => open.removing,
             };
-            let held = subject.hold.on_request(&open.request).is_some();
+            let held = request.and_then(|it| subject.hold.on_request(it)).is_some();
             let revoke = (moved || held || !wanted) && !open.revoked;
             open.revoked |= revoke;
             return if revoke { Next::Revoke } else { Next::Idle };
         }
         if moved {
             // New credentials deserve a try at once, and may reach another account.
-            self.scope = subject.scope.as_ref().ok().cloned();
+            self.scope = subject.scope.clone().ok().map(Shared::new);
             (self.named, self.current) = (None, CurrentAccount::Unknown);
             // There the same ID may be a stranger's VM, so nothing is changed before a new look.
             self.follow_up_all(None);
@@ -164,11 +169,11 @@ impl Vm {
             if let Some(held) = subject.hold.on_request(request) {
                 return self.wait_for(held, Next::Idle);
             }
-            self.open = Some(Box::new(Open {
-                request: request.clone(),
+            self.open = Some(Open {
+                request: (!request.is_routine()).then(|| request.clone().into()),
                 removing,
                 revoked: false,
-            }));
+            });
         }
         next
     }

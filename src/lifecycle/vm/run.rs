@@ -158,7 +158,7 @@ impl Vm {
         let due = self.looked.map(|at| at + subject.timeouts.refresh_period);
         match due.filter(|due| subject.now < *due) {
             Some(due) => Next::Sleep(due),
-            None => self.look(LookupKind::Sweep(self.looked.unwrap_or_default()), subject),
+            None => self.look(self.routine(), subject),
         }
     }
 

@@ -19,7 +19,9 @@ use crate::api::openshift::orphans::{Entry, Places};
 use crate::config::Api;
 use crate::k8s::{KubeError, named};
 use crate::lifecycle::History;
-use crate::model::{Lookup, LookupKind, Meta, Object, Outcome, Owner, Request, Scope, Text, Time};
+use crate::model::{
+    Few, Lookup, LookupKind, Meta, Object, Outcome, Owner, Request, Scope, Text, Time,
+};
 
 #[derive(Serialize)]
 pub struct Audit {
@@ -212,7 +214,7 @@ async fn if_still_there(
 ) -> Option<Tagged> {
     let lookup = Lookup {
         owner: owner.clone(),
-        ids: vec![instance.id.clone()],
+        ids: Few::from_iter([instance.id.clone()]),
         way: LookupKind::ById,
     };
     match session.ask(scope, Request::Exists(lookup)).await {

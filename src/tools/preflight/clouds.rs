@@ -171,7 +171,7 @@ async fn credentials(session: &Session, identity: &Identity) -> Check {
     };
     let lookup = Lookup {
         owner: identity.owner.clone(),
-        ids: Vec::from_iter(stored.cloned()),
+        ids: stored.into_iter().cloned().collect(),
         way: stored.map_or(LookupKind::ByName, |_| LookupKind::ById),
     };
     let subject = format!("{} {}", scope.place.cloud, scope.place.location);

@@ -122,10 +122,6 @@ async fn a_machine_shows_what_openshifts_controller_would() {
         values[3..6],
         ["ec2.internal", "ec2.internal", "corp.example"].map(|it| format!("{}.{it}", vm.id))
     );
-    assert_eq!(
-        world.event(&name, "Create").await["source"]["component"],
-        "awscontroller"
-    );
 }
 
 #[tokio::test(start_paused = true)]

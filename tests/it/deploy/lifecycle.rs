@@ -256,15 +256,18 @@ async fn a_missing_permission_is_named_once_and_stops_nothing_else() {
         .await
         .unwrap();
     world.start_controller();
-    world.add_machines(2).await;
+    let names = world.add_machines(2).await;
     world.all_running(2).await;
+    for name in names {
+        world.remove(&name).await;
+    }
     let user = format!("system:serviceaccount:{}:drover", world.namespace);
     let refusals = || {
         let requests = world.plane().requests(&user).unwrap();
         requests.iter().filter(|each| each.code == 403).count()
     };
     world
-        .until_true("both Events are refused", || refusals() >= 2)
+        .until_true("several Events are refused", || refusals() >= 2)
         .await;
     stop(world).await;
     let complaint = r#"cannot create resource \"events\""#;

@@ -8,7 +8,7 @@ use crate::api::Lister;
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{DRAINED, INSTANCE_EXISTS, STATE_ANNOTATION};
 use crate::lifecycle::{Drains, Presence, Vm};
-use crate::model::{Absence, Blocked, Holds, Instance, Power, Time, Verb};
+use crate::model::{Absence, Blocked, Holds, Instance, Power, Time};
 use crate::node::{Node, NodeIntent};
 
 /// A state that a VM leaves within this many polls is not worth the writes that would show it.
@@ -91,8 +91,6 @@ impl<W: Lister> Reconcile<'_, W> {
             Some((Presence::Gone, _)) => {
                 if self.is_node_gone(seen) {
                     self.patch.remove_finalizer();
-                    let event = self.inputs.event(Verb::Delete, "No instance is left");
-                    self.patch.events.push(event);
                 }
                 return NodeIntent::Remove;
             }

@@ -9,8 +9,8 @@ use crate::api::openshift::route::route;
 use crate::api::{Lister, Managed, Observed, Related, Unready};
 use crate::lifecycle::{History, Intent, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Event, Fault, Instance, LaunchSpec, ObjectKey, Sabotage, Scope, Secret, SecretObject,
-    Shared, Text, Time, Verb,
+    Blocked, Fault, Instance, LaunchSpec, ObjectKey, Sabotage, Scope, Secret, SecretObject, Shared,
+    Text, Time,
 };
 use crate::node::internal_ips;
 
@@ -92,7 +92,7 @@ impl<'a> Inputs<'a> {
             loading,
         };
         if machine.meta.deleted.is_some() || machine.is_failed() {
-            inputs.subject.addresses = internal_ips(&machine.status.addresses).into();
+            inputs.subject.addresses = internal_ips(&machine.status.addresses).into_vec();
         }
         Some(inputs)
     }
@@ -152,11 +152,6 @@ impl<'a> Inputs<'a> {
             }
             _ => self.machine.provider_id.clone(),
         }
-    }
-
-    pub fn event(&self, verb: Verb, message: impl Into<String>) -> Event {
-        let dialect = self.provider.dialect;
-        Event::normal(dialect.event_source, dialect.event_reason(verb), message)
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use self::inputs::{At, Inputs};
 use self::status::StatusPatch;
 use super::machine::Machine;
-use super::provider::kinds;
+use super::provider::{Dialect, kinds};
 use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Verdicts};
 use crate::lifecycle::{Drains, ProvisionState, Provisioner};
 use crate::model::{Cloud, Event, InstanceId, Place, Tags, Time, Verb};
@@ -85,7 +85,12 @@ impl Reconciler for OpenshiftReconciler {
             step: Step::default(),
         };
         if changed == Some(Verb::Tag) {
-            let event = inputs.event(Verb::Tag, "Restored the instance's tags");
+            let Dialect {
+                event_source,
+                update_reason,
+                ..
+            } = inputs.provider.dialect;
+            let event = Event::normal(event_source, update_reason, "Restored the instance's tags");
             reconcile.step.events.push(event);
         }
         reconcile.decide();
@@ -259,7 +264,7 @@ impl<W: Lister> Reconcile<'_, W> {
             verified: instance.is_some(),
         });
         Claim {
-            machine: machine.meta.key.to_string().into(),
+            machine: machine.meta.key.clone(),
             held,
             clues,
             wish,

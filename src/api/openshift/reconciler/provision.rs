@@ -10,7 +10,7 @@ use crate::api::openshift::machine::{
 };
 use crate::api::{Lister, Managed, Related, Unready};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
-use crate::model::{Blocked, Event, Instance, ObjectKey, Verb};
+use crate::model::{Blocked, Event, Instance, ObjectKey};
 
 const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
 
@@ -127,10 +127,6 @@ impl<W: Lister> Reconcile<'_, W> {
         match self.status.has_node() && has_joined {
             true => self.status.set_phase("Running"),
             false => self.status.set_phase("Provisioned"),
-        }
-        if machine.status.phase == "Provisioning" {
-            let event = inputs.event(Verb::Create, format!("Created instance {}", instance.id));
-            self.patch.status_events.push(event);
         }
     }
 

@@ -10,7 +10,7 @@ pub const V1: &Dialect = &Dialect {
     probes_conditions: false,
     creation_condition: "MachineCreation",
     event_source: "alibabacloud-controller",
-    event_reasons: ["Create", "Update", "Deleted"],
+    update_reason: "Update",
     stops_before_delete: true,
     user_data_optional: false,
     restores_all_tags: false,
@@ -40,7 +40,7 @@ pub const V1ALPHA1: &Dialect = &Dialect {
         "AlibabaCloudMachineProviderStatus",
     )),
     event_source: "alicloud-controller",
-    event_reasons: ["Created", "Updated", "Deleted"],
+    update_reason: "Updated",
     user_data_optional: true,
     extra_tags: &[],
     ..*V1BETA1

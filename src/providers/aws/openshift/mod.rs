@@ -25,7 +25,7 @@ const DIALECT: &Dialect = &Dialect {
     probes_conditions: false,
     creation_condition: "MachineCreation",
     event_source: "awscontroller",
-    event_reasons: ["Create", "Update", "Delete"],
+    update_reason: "Update",
     stops_before_delete: false,
     user_data_optional: false,
     restores_all_tags: true,

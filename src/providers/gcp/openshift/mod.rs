@@ -30,7 +30,7 @@ const DIALECT: &Dialect = &Dialect {
     probes_conditions: false,
     creation_condition: "MachineCreated",
     event_source: "gcpcontroller",
-    event_reasons: ["Create", "Update", "Delete"],
+    update_reason: "Update",
     stops_before_delete: false,
     user_data_optional: false,
     restores_all_tags: false,
