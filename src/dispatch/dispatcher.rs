@@ -308,7 +308,7 @@ impl Dispatcher {
     }
 
     /// How many VMs or operations the cloud takes in one call.
-    fn most(&self, verb: Verb) -> usize {
+    pub(super) fn most(&self, verb: Verb) -> usize {
         self.costs.get(&verb).map_or(1, |cost| cost.batch)
     }
 }

@@ -70,7 +70,7 @@ impl Entry {
         }
     }
 
-    fn can_join(&self, first: &Self) -> bool {
+    pub fn can_join(&self, first: &Self) -> bool {
         match self.launch().zip(first.launch()) {
             Some((own, other)) => own.is_like(other) && self.resolved == first.resolved,
             None => self.half == first.half && self.change() == first.change(),
