@@ -15,7 +15,7 @@ use super::forbidden::Forbidden;
 use super::gate::{Gate, StoppedBy};
 use super::limits::{Lane, Limits};
 use super::retry_after::RetryAfter;
-use crate::model::RateLimit;
+use crate::model::{Held, RateLimit};
 use crate::system::Pool;
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("drover/", env!("CARGO_PKG_VERSION")));
@@ -24,8 +24,8 @@ type Request = http::Request<Vec<u8>>;
 pub(super) type Built = std::result::Result<Request, kube::core::request::Error>;
 pub(super) type Result<T> = std::result::Result<T, KubeError>;
 
-/// Told of each request: its method, how it ended, and how long the rate limit held it.
-pub type Observer = Box<dyn Fn(&str, &'static str, Duration) + Send + Sync>;
+/// Told of each request: its method, how it ended, and how long the limits held it.
+pub type Observer = Box<dyn Fn(&str, &'static str, Held) + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Effect {
@@ -193,12 +193,16 @@ impl Client {
         if is_change && self.is_called_off() {
             return Err(GateClosed::CalledOff.into());
         }
-        let limits = self.limits();
+        let (limits, asked) = (self.limits(), Instant::now());
         let _slot = limits.slot(lane).await;
-        let mut held = Duration::ZERO;
+        let mut held = Held::default();
+        // Events are meant to wait.
+        if lane != Lane::Events {
+            held.for_slot = asked.elapsed();
+        }
         loop {
             self.retry_after.wait().await;
-            held += self.limits().pace().await;
+            held.by_rate += self.limits().pace().await;
             // Those who were in line when it was asked for must not all go at once afterwards.
             if self.retry_after.pending().is_none() {
                 break;

@@ -1,5 +1,6 @@
 //! The vocabulary that every other folder shares. It imports nothing of ours.
 
+mod binding;
 mod blocked;
 mod call;
 mod cloud;
@@ -25,6 +26,7 @@ mod time;
 mod wait;
 mod write;
 
+pub use self::binding::*;
 pub use self::blocked::*;
 pub use self::call::*;
 pub use self::cloud::*;

@@ -26,7 +26,7 @@ use super::debug_endpoint::{DebugEndpoint, Question};
 use super::health::Health;
 use super::incumbents::Incumbents;
 use super::page::{Labels, Page};
-use crate::model::{Account, Action, Cloud, Holds, Text};
+use crate::model::{Account, Action, Cloud, Held, Holds, Text};
 
 type Seconds = Counter<f64, AtomicU64>;
 const BATCH_BUCKETS: [f64; 8] = [1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 500.0];
@@ -190,10 +190,10 @@ impl Metrics {
         (self.limited.get_or_create(&labels)).inc_by(held.as_secs_f64());
     }
 
-    pub fn kubernetes_request(&self, method: &str, outcome: &str, held: Duration) {
+    pub fn kubernetes_request(&self, method: &str, outcome: &str, held: Held) {
         let labels = [("method", method.into()), ("outcome", outcome.into())];
         self.requests.get_or_create(&labels).inc();
-        self.requests_limited.inc_by(held.as_secs_f64());
+        self.requests_limited.inc_by(held.by_rate.as_secs_f64());
     }
 
     /// Replaces what one scope last said. With `None` its series go.

@@ -30,7 +30,7 @@ fn with_every_series() -> Arc<Metrics> {
     metrics.health.watches.add("x");
     metrics.holds(Holds::default());
     metrics.blocked_changed(None, Some("x"));
-    metrics.kubernetes_request("x", "x", time);
+    metrics.kubernetes_request("x", "x", Default::default());
     metrics.cloud_call(cloud, "x", "x");
     metrics.cloud_limited(cloud, "x", time);
     metrics.cloud_batch(cloud, "x", 1, time);
