@@ -19,7 +19,7 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 pub enum ConfigCommand {
-    /// List every fault of a config file
+    /// List every fault of a config file, and the limits that cannot take effect
     Check {
         file: PathBuf,
         #[command(flatten)]

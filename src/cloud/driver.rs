@@ -29,6 +29,8 @@ pub trait Provider: Sync {
         Limits::default()
     }
 
+    fn ids(&self) -> Ids;
+
     /// The keys under `[clouds.<name>]` that only this cloud has.
     fn options(&self) -> &'static [CloudOption] {
         &[]
@@ -46,6 +48,17 @@ impl Cloud {
     pub fn is_read(self, action: Action) -> bool {
         self.provider().is_some_and(|it| it.is_read(action))
     }
+}
+
+/// What the IDs of a cloud's accounts and regions look like, to tell a limit that can match none.
+pub struct Ids {
+    pub is_account: fn(&str) -> bool,
+    /// What to write for an account. It follows the word "use".
+    pub account: &'static str,
+    /// The region that a name is, or that it is a zone of. It goes by the form, as regions are added.
+    pub region_of: fn(&str) -> Option<&str>,
+    /// An example.
+    pub region: &'static str,
 }
 
 pub struct CloudOption {

@@ -9,8 +9,9 @@ use itertools::Itertools;
 use toml::de::DeTable;
 
 use super::keys;
+use super::problem::Problem;
 use super::settings::Config;
-use super::table::{Refusal, Table};
+use super::table::{Finding, Findings, Table};
 use super::values::Invalid;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -31,20 +32,15 @@ pub struct ConfigError {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
-    pub line: Option<usize>,
-    /// With the tables above it. Empty if the problem is not one key's.
-    pub key: String,
-    pub message: String,
-}
-
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = self.problems.iter().map(|Problem { line, key, message }| {
-            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            let colon = if key.is_empty() { "" } else { ": " };
-            format!("{}{line}: {key}{colon}{message}", self.path.display())
+        let lines = self.problems.iter().map(|problem| {
+            let line = problem.line.map(|line| format!(":{line}"));
+            format!(
+                "{}{}: {problem}",
+                self.path.display(),
+                line.unwrap_or_default()
+            )
         });
         write!(f, "{}", lines.format("\n"))
     }
@@ -108,7 +104,8 @@ impl ConfigFile {
     /// What the file leaves out stays as it is.
     pub(super) fn read_into(&self, config: &mut Config) -> Result<(), ConfigError> {
         let (document, errors) = DeTable::parse_recoverable(&self.text);
-        let mut refusals = Vec::from_iter(errors.iter().map(|error| Refusal {
+        let mut findings = Findings::default();
+        findings.refusals.extend(errors.iter().map(|error| Finding {
             offset: error.span().map_or(0, |span| span.start),
             key: String::new(),
             why: Invalid::Syntax(error.message().into()),
@@ -116,26 +113,36 @@ impl ConfigFile {
         // What the parser recovers after a syntax error is a guess, so the keys wait their turn.
         if errors.is_empty() {
             let read = |root: &mut Table<'_>| keys::read(root, config);
-            Table::read(String::new(), document.get_ref(), &mut refusals, read);
+            Table::read(String::new(), 0, document.get_ref(), &mut findings, read);
         }
+        let Findings {
+            mut refusals,
+            mut warnings,
+        } = findings;
+        let ends = Vec::from_iter(self.text.match_indices('\n').map(|(end, _)| end));
+        let line_at = |offset| ends.partition_point(|end| *end < offset) + 1;
         if refusals.is_empty() {
+            warnings.sort_by_key(|warning| warning.offset);
+            (config.warnings).extend(warnings.iter().map(|it| problem(it, line_at(it.offset))));
             return Ok(());
         }
         refusals.sort_by_key(|refusal| refusal.offset);
-        let ends = Vec::from_iter(self.text.match_indices('\n').map(|(end, _)| end));
-        let line_at = |offset| ends.partition_point(|end| *end < offset) + 1;
         // One slip of syntax upsets the rest of its line.
         refusals.dedup_by(|one, other| {
             !errors.is_empty() && line_at(one.offset) == line_at(other.offset)
         });
-        let listed = refusals.iter().take(MAX_LISTED).map(|refusal| Problem {
-            line: Some(line_at(refusal.offset)),
-            key: refusal.key.clone(),
-            message: refusal.why.to_string(),
-        });
+        let listed = (refusals.iter().take(MAX_LISTED)).map(|it| problem(it, line_at(it.offset)));
         let more = ConfigError::of_file(&self.path, "more problems follow; is it the right file?");
         let problems = listed.chain(more.problems).take(refusals.len()).collect();
         Err(ConfigError { problems, ..more })
+    }
+}
+
+fn problem(finding: &Finding<impl fmt::Display>, line: usize) -> Problem {
+    Problem {
+        line: Some(line),
+        key: finding.key.clone(),
+        message: finding.why.to_string(),
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use toml::de::DeValue;
 
+use super::rate_limits;
 use super::settings::{CloudConfig, Config, LogFormat};
 use super::table::Table;
 use super::values::Invalid::{MustBe, UnknownValue};
@@ -12,7 +13,7 @@ use super::values::*;
 use crate::api::{Api, Policy, Target};
 use crate::cloud::Provider;
 use crate::fleet::selector::Selector;
-use crate::model::{Backoff, Election, Holds, Kubeconfig, Limits, RateLimit, Registered, Text};
+use crate::model::{Backoff, Election, Holds, Kubeconfig, Registered, Text};
 
 const MILLION: u32 = 1_000_000;
 
@@ -99,9 +100,7 @@ pub fn read(root: &mut Table<'_>, config: &mut Config) {
     });
     root.section("kubernetes", |table| {
         let it = &mut config.kubernetes;
-        table.section("rate_limit", |table| {
-            rate_limit(table, &mut it.rate, &mut it.max_in_flight);
-        });
+        table.section("rate_limit", |table| rate_limits::kubernetes(table, it));
     });
     root.section("clouds", |clouds| {
         for provider in <&dyn Provider>::all() {
@@ -185,42 +184,8 @@ fn cloud(table: &mut Table<'_>, provider: &dyn Provider, into: &mut CloudConfig)
         it.options.extend(chosen.map(|value| (option.key, value)));
     }
     table.section("rate_limit", |table| {
-        account(table, provider, &mut limits.usual);
-        table.section("accounts", |accounts| {
-            accounts.each_section(|id, table| {
-                let mut inherited = limits.usual.clone();
-                account(table, provider, &mut inherited);
-                limits.accounts.insert(id.trim().into(), inherited);
-            });
-        });
+        rate_limits::cloud(table, provider, limits)
     });
-}
-
-fn account(table: &mut Table<'_>, provider: &dyn Provider, it: &mut Limits) {
-    rate_limit(table, &mut it.overall, &mut it.max_in_flight);
-    table.section("actions", |actions| {
-        for &action in provider.actions() {
-            let own = it.actions.entry(action.into());
-            actions.section(action, |table| {
-                bucket(table, own.or_insert(it.overall));
-                if let Some(instances) = it.instances.get_mut(action) {
-                    table.section("instances", |table| bucket(table, instances));
-                }
-            });
-        }
-    });
-}
-
-fn rate_limit(table: &mut Table<'_>, rate: &mut RateLimit, in_flight: &mut usize) {
-    bucket(table, rate);
-    table.set("max_in_flight", in_flight, whole::<usize>(1..=10_000));
-}
-
-/// A rate resets the burst, as an inherited one could dwarf a low rate.
-fn bucket(table: &mut Table<'_>, it: &mut RateLimit) {
-    table.set("per_second", it, |value| rate(value).map(RateLimit::new));
-    let burst = whole::<u32>(1..=RateLimit::MAX_BURST);
-    table.set("burst", &mut it.burst, burst);
 }
 
 fn selector(value: &DeValue<'_>) -> Parsed<Selector> {

@@ -6,7 +6,10 @@
 mod file;
 mod file_edits;
 pub mod flags;
+mod ineffective;
 mod keys;
+mod problem;
+mod rate_limits;
 pub mod reload;
 mod settings;
 mod table;
@@ -17,6 +20,7 @@ mod values;
 pub use self::file::{ConfigError, ConfigFile, decode};
 pub use self::file_edits::file_edits;
 pub use self::flags::Flags;
+pub use self::problem::Problem;
 pub use self::settings::{Config, LogFormat};
 #[cfg(feature = "sim")]
 pub use self::values::same_word;

@@ -20,6 +20,7 @@ pub async fn follow(
     edits: impl Stream<Item = Edit>,
     report: impl Fn(bool),
 ) {
+    log_warnings(&config.borrow());
     let reloads = edits.for_each(move |edit| {
         report(apply(edit, &config));
         std::future::ready(())
@@ -44,6 +45,7 @@ fn apply(edit: Edit, sender: &watch::Sender<Arc<Config>>) -> bool {
         true => info!("config reloaded: the rate limits are the same"),
         false => info!("config reloaded: new rate limits apply"),
     }
+    log_warnings(&next);
     if *old != next {
         sender.send_replace(Arc::new(next));
     }
@@ -53,9 +55,17 @@ fn apply(edit: Edit, sender: &watch::Sender<Arc<Config>>) -> bool {
     true
 }
 
+fn log_warnings(config: &Config) {
+    for warning in &config.warnings {
+        let line = warning.line.map(|line| format!(", line {line}"));
+        warn!("config{}: {warning}", line.unwrap_or_default());
+    }
+}
+
 pub fn with_live_parts_of(edited: &Config, running: &Config) -> Config {
     let mut next = running.clone();
     next.kubernetes = edited.kubernetes;
+    next.warnings = edited.warnings.clone();
     next.act_on = edited.act_on.clone();
     next.policy.hold = edited.policy.hold;
     next.policy.drain.max_concurrent = edited.policy.drain.max_concurrent;

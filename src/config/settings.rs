@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use smart_default::SmartDefault;
 
+use super::problem::Problem;
 use crate::api::{Api, Policy};
 use crate::cloud;
 use crate::fleet::selector::Selector;
@@ -48,6 +49,8 @@ pub struct Config {
     /// `webhooks.tls_cipher_suites`: The IANA names of the TLS 1.2 suites to offer; all that drover
     /// has if empty. Names that it lacks are logged and skipped.
     pub webhook_tls_cipher_suites: Vec<Text>,
+    /// The limits that were given and cannot take effect.
+    pub warnings: Vec<Problem>,
 }
 
 impl Config {

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::RateLimit;
+use crate::model::{Account, RateLimit};
+
+mod rate_limits;
 
 const SAMPLE: &str = include_str!("../../config/drover.toml");
 
@@ -17,6 +19,11 @@ fn load(bytes: impl AsRef<[u8]>) -> Result<Config, String> {
             .to_string()
             .replace(&format!("{}/", folder.path().display()), "")
     })
+}
+
+fn account(id: &str, region: &str) -> Account {
+    let (id, region) = (id.into(), region.into());
+    Account { id, region }
 }
 
 #[test]
@@ -33,10 +40,11 @@ fn the_examples_in_the_sample_are_valid() {
         config
             .cloud(crate::providers::alibaba::spec::CLOUD)
             .limits
-            .accounts
+            .overrides
             .len(),
-        1
+        3
     );
+    assert_eq!(config.warnings, []);
 }
 
 #[test]
@@ -115,9 +123,9 @@ fn accounts_inherit_what_they_leave_out_and_bursts_follow_rates() {
         .cloud(crate::providers::alibaba::spec::CLOUD)
         .limits;
     let rate = |per_second, burst| RateLimit { per_second, burst };
-    assert_eq!(limits.of("other").overall, rate(100.0, 200));
-    assert_eq!(limits.of("other").actions.len(), 1);
-    let account = limits.of("123");
+    let other = limits.of(&account("other", "r"));
+    assert_eq!((other.overall, other.actions.len()), (rate(100.0, 200), 1));
+    let account = limits.of(&account("123", "r"));
     assert_eq!((account.overall, account.max_in_flight), (rate(0.2, 1), 8));
     assert_eq!(account.actions["RunInstances"], rate(5.0, 6));
     assert_eq!(account.actions["DescribeInstances"], rate(0.2, 3));

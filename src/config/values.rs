@@ -19,6 +19,8 @@ pub enum Invalid {
     UnknownKey(String),
     #[error("`{0}` is given twice; keep one")]
     Repeated(&'static str),
+    #[error(r#"is given twice, as `{0}` and as `"{0}"`; put its keys in one of them"#)]
+    QuotedAndNot(&'static str),
     #[error("must be a table; write [{0}] above its keys")]
     NotTable(String),
     #[error("unknown value; {0}")]

@@ -43,17 +43,3 @@ pub struct Limits {
     #[default(64)]
     pub max_in_flight: usize,
 }
-
-/// The limits of one cloud.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct CloudLimits {
-    pub usual: Limits,
-    /// By account ID. Each is whole: what an override left out is already filled from `usual`.
-    pub accounts: BTreeMap<Text, Limits>,
-}
-
-impl CloudLimits {
-    pub fn of(&self, account: &str) -> &Limits {
-        self.accounts.get(account).unwrap_or(&self.usual)
-    }
-}

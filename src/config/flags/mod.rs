@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use self::names::{COMPANIONS, CONTROLLERS, KEYS, NEVER_IGNORED, SWITCHES, api_of};
 use super::file::{ConfigError, ConfigFile};
+use super::problem::Problem;
 use super::settings::Config;
 use crate::api::Api;
 use crate::model::{Cloud, Registered};
@@ -97,7 +98,9 @@ impl Flags {
         let (path, text) = ("defaults".into(), self.defaults.iter().join("\n"));
         let mut config = ConfigFile { path, text }.parse()?;
         config.policy.gardener.sidecar = self.replacing == Some(Api::Gardener);
+        let usual_rate = config.kubernetes.rate.per_second;
         file.map_or(Ok(()), |file| file.read_into(&mut config))?;
+        let file_rate = config.kubernetes.rate.per_second;
         // A flag's selector narrows the file's, which is a safety control.
         let canary = std::mem::take(&mut config.act_on);
         for (flag, key, value) in &self.given {
@@ -115,6 +118,13 @@ impl Flags {
                 let why = error.problems.iter().map(|problem| &problem.message);
                 ConfigError::of_file(&line.path, why.format("; "))
             })?;
+        }
+        if file_rate != usual_rate && file_rate != config.kubernetes.rate.per_second {
+            config.warnings.push(Problem {
+                line: None,
+                key: "kubernetes.rate_limit.per_second".into(),
+                message: "is outranked by --kube-api-qps; remove one of them".into(),
+            });
         }
         config.act_on.narrow(canary);
         config.webhook_address.take_if(|_| self.no_webhooks);

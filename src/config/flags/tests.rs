@@ -277,3 +277,18 @@ fn a_watch_filter_narrows_the_canary() {
         "cluster.x-k8s.io/watch-filter in (a),canary"
     );
 }
+
+#[test]
+fn a_rate_that_a_flag_outranks_is_warned_of() {
+    let flags = read("drover", "--kube-api-qps=9").0;
+    let warnings = |text: &str| {
+        let (path, text) = ("f".into(), text.into());
+        flags
+            .over(Some(&ConfigFile { path, text }))
+            .unwrap()
+            .warnings
+    };
+    assert_eq!(warnings("kubernetes.rate_limit.max_in_flight = 7"), []);
+    let outranked = warnings("kubernetes.rate_limit.per_second = 7");
+    assert!(outranked[0].message.contains("--kube-api-qps"));
+}

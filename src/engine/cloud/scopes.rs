@@ -76,7 +76,7 @@ impl Clouds {
         let known = limiters.entry((cloud, account.clone())).or_default();
         let limiter = known.upgrade().unwrap_or_else(|| {
             let limits = self.config.borrow().cloud(cloud).limits;
-            let limiter = Limiter::new(limits.of(&account.id), self.context.now());
+            let limiter = Limiter::new(&limits.of(account), self.context.now());
             Rc::new(RefCell::new(limiter))
         });
         *known = Rc::downgrade(&limiter);
@@ -87,7 +87,7 @@ impl Clouds {
         for ((cloud, account), limiter) in self.limiters.borrow().iter() {
             if let Some(limiter) = limiter.upgrade() {
                 let (limits, now) = (config.cloud(*cloud).limits, self.context.now());
-                limiter.borrow_mut().configure(limits.of(&account.id), now);
+                limiter.borrow_mut().configure(&limits.of(account), now);
             }
         }
         self.config.replace(config);

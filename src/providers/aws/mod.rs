@@ -9,7 +9,7 @@ pub mod spec;
 use std::sync::Arc;
 
 use super::entry::Entry;
-use crate::cloud::{Driver, DriverContext, Provider};
+use crate::cloud::{Driver, DriverContext, Ids, Provider};
 use crate::model::{Action, Cloud, CloudResult, Limits, Scope};
 
 pub(super) const ENTRY: Entry = Entry {
@@ -36,6 +36,15 @@ impl Provider for Aws {
 
     fn limits(&self) -> Limits {
         driver::limits()
+    }
+
+    fn ids(&self) -> Ids {
+        Ids {
+            is_account: |id| id.len() == 12 && id.bytes().all(|it| it.is_ascii_digit()),
+            account: "the 12 digits of the account ID, with no hyphens",
+            region_of: spec::region_of,
+            region: "us-east-1",
+        }
     }
 
     fn connect(&self, scope: &Scope, context: DriverContext) -> CloudResult<Arc<dyn Driver>> {

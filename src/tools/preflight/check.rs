@@ -5,7 +5,7 @@ use serde::Serialize;
 #[derive(Serialize)]
 pub struct Check {
     pub result: Verdict,
-    /// `crd`, `rbac`, `hold`, `lease`, `secret`, `cloud` or `template`.
+    /// `crd`, `rbac`, `hold`, `lease`, `secret`, `cloud`, `limit` or `template`.
     check: &'static str,
     subject: String,
     detail: String,

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::check::{Check, Verdict};
+use super::limits::{self, InUse};
 use crate::api::inspect::{Identity, Sample, Unread};
 use crate::api::openshift::route::CloudConfig;
 use crate::cloud::NO_DRY_RUN;
@@ -91,7 +92,8 @@ pub async fn check(session: &Session) -> Checked {
     }
 }
 
-/// One check for each credential in each place, and for each cause of having none.
+/// One check for each credential in each place, and for each cause of having none. Then one for
+/// each table of limits.
 async fn scopes(session: &Session, all: &[Identified<'_>]) -> Vec<Check> {
     let (mut scopes, mut told, mut checks) = (IndexMap::new(), HashSet::new(), Vec::new());
     for (machine, identity) in all {
@@ -105,13 +107,16 @@ async fn scopes(session: &Session, all: &[Identified<'_>]) -> Vec<Check> {
             Err(_) => {}
         }
     }
-    checks.extend(join_all(scopes.values().map(|it| credentials(session, it))).await);
+    let tried = join_all(scopes.values().map(|it| credentials(session, it))).await;
+    let (tried, in_use): (Vec<_>, Vec<_>) = tried.into_iter().unzip();
+    checks.extend(tried);
     if checks.is_empty() {
         let place = session.place();
         let detail =
             format!("found no Machine or template in {place} for a cloud that drover drives");
         checks.push(Verdict::Warning.on("cloud", "not checked", detail));
     }
+    checks.extend(limits::check(&session.config, &in_use));
     checks
 }
 
@@ -163,7 +168,7 @@ fn unmet(origin: &str, wait: &Wait, at_worst: Verdict) -> Check {
     }
 }
 
-async fn credentials(session: &Session, identity: &Identity) -> Check {
+async fn credentials(session: &Session, identity: &Identity) -> (Check, InUse) {
     let (scope, stored) = (&identity.scope, identity.stored_id.as_ref());
     let source = match &scope.credentials {
         Some(secret) => format!("Secret {}", secret.key),
@@ -175,7 +180,16 @@ async fn credentials(session: &Session, identity: &Identity) -> Check {
         way: stored.map_or(LookupKind::ByName, |_| LookupKind::ById),
     };
     let subject = format!("{} {}", scope.place.cloud, scope.place.location);
-    match (session.ask(scope, Request::Exists(lookup)).await, stored) {
+    let answer = session.ask(scope, Request::Exists(lookup)).await;
+    let in_use = InUse {
+        cloud: scope.place.cloud,
+        account: match &answer {
+            Ok(Outcome::Seen(seen)) => Some(seen.account.clone()),
+            _ => None,
+        },
+        region: scope.place.region().into(),
+    };
+    let check = match (answer, stored) {
         (Ok(Outcome::Seen(seen)), Some(id)) if seen.instances.is_empty() => {
             let (account, name) = (seen.account, &identity.owner.name);
             let detail = format!(
@@ -189,7 +203,8 @@ async fn credentials(session: &Session, identity: &Identity) -> Check {
         }
         (Ok(_), _) => Verdict::Warning.on("cloud", subject, "not checked"),
         (Err(error), _) => Verdict::Failed.on("cloud", subject, format!("{source}: {error}")),
-    }
+    };
+    (check, in_use)
 }
 
 async fn dry_run(

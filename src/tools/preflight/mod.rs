@@ -6,6 +6,7 @@ mod check;
 mod clouds;
 mod control;
 mod grants;
+mod limits;
 
 use serde::Serialize;
 

@@ -21,7 +21,7 @@ use self::files::PathError;
 use super::report::{Report, counted, only_if};
 use crate::api::validation::{Review, Reviewer, Secrets};
 use crate::api::{cluster_api, gardener, openshift};
-use crate::config::ConfigFile;
+use crate::config::{ConfigFile, Problem};
 use crate::model::Fault;
 
 /// For faults and for warnings. The rest are only counted.
@@ -72,13 +72,17 @@ pub fn config(path: &Path) -> Result<Validation, PathError> {
     let parsed = ConfigFile::read(path).and_then(|file| file.parse());
     let contradiction = parsed.iter().filter_map(crate::manager::contradiction);
     let mut faults = Vec::from_iter(contradiction.map(|it| Remark::on(&file, None, "", it)));
-    for problem in parsed.err().into_iter().flat_map(|error| error.problems) {
-        let line = problem.line.map(|line| line as u64);
-        faults.push(Remark::on(&file, line, &problem.key, problem.message));
+    let remark =
+        |it: &Problem| Remark::on(&file, it.line.map(|it| it as u64), &it.key, &it.message);
+    let mut warnings = Vec::new();
+    match &parsed {
+        Ok(config) => warnings.extend(config.warnings.iter().map(remark)),
+        Err(error) => faults.extend(error.problems.iter().map(remark)),
     }
     Ok(Validation {
         files: 1,
         faults,
+        warnings,
         ..Validation::default()
     })
 }

@@ -265,3 +265,36 @@ async fn the_account_that_will_run_is_checked_before_and_after_the_install() {
         ],
     );
 }
+
+#[tokio::test]
+async fn limits_for_an_account_or_region_that_no_credentials_match_are_named() {
+    let config = toml::toml! {
+        [clouds.gcp.rate_limit]
+        regions = { us-central1.burst = 9, us-east1.burst = 9 }
+        accounts.sim-project.regions = { us-central1.burst = 9, us-east1.burst = 9 }
+        accounts.other-project.burst = 9
+        [clouds.aws.rate_limit.regions.us-central1]
+    };
+    let setup = Setup {
+        cloud: Cloud::Gcp,
+        config,
+        ..Setup::default().real()
+    };
+    let world = World::prepare(setup).await;
+    world.add_machine("a").await;
+    let ran = tool(&world, &["preflight", "-o", "json"]).await;
+    let report = ran
+        .expect(0, &["which are for sim-project in us-central1"])
+        .json();
+    let checks = report["checks"].as_array().unwrap().iter();
+    let warned = checks.filter(|it| it["check"] == "limit" && it["result"] == "warning");
+    assert_eq!(
+        Vec::from_iter(warned.map(|it| it["subject"].as_str().unwrap())),
+        [
+            "clouds.aws.rate_limit.regions.us-central1",
+            "clouds.gcp.rate_limit.regions.us-east1",
+            "clouds.gcp.rate_limit.accounts.other-project",
+            "clouds.gcp.rate_limit.accounts.sim-project.regions.us-east1",
+        ]
+    );
+}

@@ -79,7 +79,13 @@ async fn the_default_config_passes_its_check_and_a_bad_one_lists_its_faults() {
     };
     let default = run(&["config", "default"], b"").await;
     default.expect(0, &["refresh_period = \"60s\"", "# "]);
-    check(&default.out, "text").await.expect(0, &["0 faults"]);
+    check(&default.out, "text")
+        .await
+        .expect(0, &["0 faults, 0 warnings"]);
+    let warning = "drover.toml:2: warning: clouds.aws.rate_limit.accounts.prod: matches no account";
+    check("\n[clouds.aws.rate_limit.accounts.prod]", "text")
+        .await
+        .expect(0, &[warning, "0 faults, 1 warning"]);
     check("api = 'gardener'", "text")
         .await
         .expect(1, &["set namespace"]);

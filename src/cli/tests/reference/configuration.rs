@@ -22,7 +22,7 @@ const SETTINGS: [&str; 5] = [
     "src/model/policy.rs",
 ];
 /// They repeat the keys of the `rate_limit` above them.
-const NESTED: [&str; 2] = ["accounts", "actions"];
+const NESTED: [&str; 3] = ["accounts", "actions", "regions"];
 
 fn set(key: &str, value: &str) -> Result<Config, String> {
     let (path, text) = ("f".into(), format!("{key} = {value}"));
@@ -195,10 +195,16 @@ fn the_page_has_every_key_and_its_true_default() {
 
 ## Rate limits
 
-`<cloud>` is one of {clouds}. Two more tables go under `clouds.<cloud>.rate_limit`, and inherit what they leave out:
+`<cloud>` is one of {clouds}. More tables go under `clouds.<cloud>.rate_limit`:
 
-- `accounts.<id>` applies to that account instead. It takes the same three keys and `actions`, and inherits the cloud's action limits too.
-- `actions.<Action>` limits one action on top of the overall limit, with `per_second` and `burst`. The action must be one that drover sends, under the cloud's name for it.
+| Table | Applies to | Takes |
+|---|---|---|
+| `actions.<Action>` | One action, on top of the overall limit | `per_second` and `burst` |
+| `regions.<region>` | Each account in that region | The same three keys, and `actions` |
+| `accounts.<id>` | That account in each region | The same three keys, `actions` and `regions` |
+| `accounts.<id>.regions.<region>` | That account in that region | The same three keys, and `actions` |
+
+Of the last three, [a later one outranks an earlier one](../tune/rate-limits.md#which-table-applies), key by key. The action must be one that drover sends, under the cloud's name for it. A name with a dot works with or without quotes, but not both ways in one `actions`.
 
 On `aws` the defaults are [the buckets that AWS documents](aws.md#rate-limits). There, `actions.RunInstances.instances` and `actions.TerminateInstances.instances` take the same two keys, and count the instances that the calls carry."#
     );
