@@ -8,6 +8,7 @@
 
 mod bucket;
 mod dispatcher;
+mod forecast;
 mod inventory;
 mod limiter;
 mod locate;
@@ -22,5 +23,6 @@ mod sweep;
 mod tests;
 
 pub use dispatcher::{Dispatcher, JobId, Output};
-pub use limiter::Limiter;
+pub use forecast::{Backlog, Traffic, seconds_to_empty};
+pub use limiter::{Limiter, OVERALL};
 pub use queue::Ticket;

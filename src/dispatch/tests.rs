@@ -701,3 +701,5 @@ fn what_a_zone_lacks_stays_unavailable_whichever_call_tells_of_it() {
         assert!(error.unavailable, "{stage:?}: {error:?}");
     }
 }
+
+mod forecast;

@@ -3,7 +3,7 @@
 //! No label holds a Machine's name or an error's text, so the number of series follows the
 //! accounts in use and not the fleet or its history.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -22,6 +22,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::access::Access;
+use super::client_limit::ClientLimit;
 use super::debug_endpoint::{DebugEndpoint, Question};
 use super::health::Health;
 use super::incumbents::Incumbents;
@@ -29,6 +30,7 @@ use super::page::{Labels, Page};
 use crate::model::{Account, Action, Cloud, Held, Holds, Text};
 
 type Seconds = Counter<f64, AtomicU64>;
+const NO_LIMIT: &str = "none";
 const BATCH_BUCKETS: [f64; 8] = [1.0, 2.0, 5.0, 10.0, 25.0, 50.0, 100.0, 500.0];
 
 #[derive(SmartDefault)]
@@ -59,7 +61,8 @@ pub struct Metrics {
     batches: Family<Labels<2>, Histogram>,
     requests: Family<[(&'static str, String); 2], Counter>,
     requests_limited: Seconds,
-    scopes: Mutex<HashMap<u64, ScopeSample>>,
+    client_limit: Mutex<ClientLimit>,
+    scopes: Mutex<BTreeMap<u64, ScopeSample>>,
 }
 
 impl Collector for Metrics {
@@ -95,6 +98,14 @@ impl Collector for Metrics {
             .kept("drover_kubernetes_requests", &self.requests)?;
         page.help("Time that drover's own limit held requests to the API server back.")
             .kept("drover_kubernetes_limited_seconds", &self.requests_limited)?;
+        let binding = self.client_limit.lock().binding().unwrap_or(NO_LIMIT);
+        page.help(
+            "1 for the config key that is holding requests to the API server back, or `none`.",
+        )
+        .gauges(
+            "drover_kubernetes_binding_limit",
+            [([("limit", binding)], 1_i64)],
+        )?;
         let oldest = self.unknown.lock().values().min().map(Instant::elapsed);
         let oldest = ConstGauge::new(oldest.unwrap_or_default().as_secs_f64());
         page.help("Age of the oldest change whose outcome is still unknown.")
@@ -118,7 +129,10 @@ impl Collector for Metrics {
         let (queued, swept) = (worst(|it| Some(it.oldest_queued)), worst(|it| it.sweep_age));
         let mut depths = HashMap::<_, usize>::new();
         let (mut configured, mut current) = (HashMap::new(), HashMap::new());
+        let (mut binding, mut remaining) = (HashMap::new(), HashMap::new());
         for scope in scopes.values() {
+            binding.insert(scope.labels(), scope.binding.as_deref().unwrap_or(NO_LIMIT));
+            remaining.extend(scope.seconds_to_empty.map(|it| (scope.labels(), it)));
             let labels = |action| (scope.labels(), [("action", action)]);
             for &(action, depth) in &scope.depths {
                 *depths.entry(labels(action)).or_default() += depth;
@@ -130,6 +144,12 @@ impl Collector for Metrics {
             .gauges("drover_cloud_queue_depth", depths)?;
         page.help("Age of the oldest request that waits for a call.")
             .gauges("drover_cloud_oldest_queued_seconds", queued)?;
+        page.help("Estimated time until the requests that wait now have been sent.")
+            .gauges("drover_cloud_queue_remaining_seconds", remaining)?;
+        let binding = binding.into_iter();
+        let binding = binding.map(|(labels, limit)| ((labels, [("limit", plain(limit))]), 1_i64));
+        page.help("1 for the config key that is holding calls back, or `throttled` or `none`.")
+            .gauges("drover_cloud_binding_limit", binding)?;
         page.help("Time since the last complete listing of VMs.")
             .gauges("drover_cloud_sweep_age_seconds", swept)?;
         page.help("Calls a second that the config allows. The action `all` is the overall limit.")
@@ -194,6 +214,7 @@ impl Metrics {
         let labels = [("method", method.into()), ("outcome", outcome.into())];
         self.requests.get_or_create(&labels).inc();
         self.requests_limited.inc_by(held.by_rate.as_secs_f64());
+        self.client_limit.lock().note(held);
     }
 
     /// Replaces what one scope last said. With `None` its series go.
@@ -226,17 +247,24 @@ pub struct ScopeSample {
     pub depths: Vec<(Action, usize)>,
     /// Configured and current.
     pub rates: Vec<(Action, f64, f64)>,
+    /// This and the next are of the whole account in its region.
+    pub binding: Option<String>,
+    pub seconds_to_empty: Option<f64>,
     pub oldest_queued: Duration,
     pub sweep_age: Option<Duration>,
 }
 
 impl ScopeSample {
     fn labels(&self) -> [(&'static str, String); 3] {
-        let is_odd = |letter: char| letter.is_control() || "\"\\".contains(letter);
         [
             ("cloud", self.cloud.name().into()),
-            ("account", self.account.id.replace(is_odd, "_")),
-            ("region", self.account.region.replace(is_odd, "_")),
+            ("account", plain(&self.account.id)),
+            ("region", plain(&self.account.region)),
         ]
     }
+}
+
+/// Safe as the value of a label.
+fn plain(text: &str) -> String {
+    text.replace(|it: char| it.is_control() || "\"\\".contains(it), "_")
 }

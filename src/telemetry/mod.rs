@@ -1,6 +1,7 @@
 //! Logs, metrics and probes, and the HTTP server for them. A new metric goes in `metrics.rs`.
 
 mod access;
+mod client_limit;
 pub mod debug_endpoint;
 mod health;
 pub mod incumbents;

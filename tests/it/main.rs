@@ -51,6 +51,7 @@ mod sidecar;
 mod simulation;
 mod support;
 mod tools;
+mod tuning;
 mod undrained;
 mod upgrade;
 mod upstream;

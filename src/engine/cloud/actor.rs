@@ -7,15 +7,16 @@ use std::time::Duration;
 use actix::{Actor, ActorContext, AsyncContext, Handler, SpawnHandle};
 use tokio::sync::oneshot;
 
+use super::allowance::Allowance;
 use super::job::Job;
-use super::scopes::{Clouds, SharedLimiter};
+use super::scopes::Clouds;
 use super::timing;
 use crate::cloud::Driver;
 use crate::dispatch::{Dispatcher, JobId, Output, Ticket};
 use crate::engine::context::Context;
 use crate::engine::messages::{Asker, CloudMessage, Notice, Requester};
 use crate::k8s::{ExitOnPanic, GateClosed};
-use crate::model::{Account, Answer, Cloud, CloudError, HashMap, Reply, Scope, Time};
+use crate::model::{Account, Answer, Cloud, CloudError, HashMap, LimitKind, Reply, Scope, Time};
 use crate::telemetry::metrics::ScopeSample;
 
 const SAMPLE_PERIOD: Duration = Duration::from_millis(500);
@@ -30,14 +31,14 @@ pub struct CloudActor {
     clouds: Rc<Clouds>,
     dispatcher: Dispatcher,
     /// Until the account is known, one that all unidentified scopes of the place share.
-    limiter: SharedLimiter,
+    allowance: Rc<Allowance>,
     askers: HashMap<Ticket, Asker>,
     requesters: HashMap<Ticket, Box<Requester>>,
     permits: HashMap<JobId, oneshot::Sender<()>>,
     timer: Option<(Time, SpawnHandle)>,
     pump_queued: bool,
-    /// The limit that is holding calls back, and since when.
-    limited: Option<(&'static str, Time)>,
+    /// The limit that is holding calls back, and since when that is uncounted.
+    limited: Option<(&'static str, LimitKind, Time)>,
     _exit_on_panic: ExitOnPanic,
 }
 
@@ -50,6 +51,7 @@ impl Actor for CloudActor {
                 && actor.dispatcher.is_idle()
                 && actor.clouds.retire_if_idle(&actor.scope)
             {
+                actor.allowance.note_backlog(actor.serial, Vec::new());
                 actor.context.metrics.sample_scope(actor.serial, None);
                 return ctx.stop();
             }
@@ -74,16 +76,18 @@ impl Handler<CloudMessage> for CloudActor {
             }
             CloudMessage::Revoke(_) => {}
             CloudMessage::Locate(ticket, mut state, reply) => {
-                let limit = self.limited.map(|(limit, _)| limit);
+                let limit = self.limited.map(|(limit, ..)| limit);
                 state.request = self.dispatcher.locate(ticket, limit);
                 return drop(reply.send(*state));
             }
             CloudMessage::RatePermit(job, action, permit) => {
+                self.allowance.note_call(action);
                 self.permits.insert(job, permit);
                 self.dispatcher.ask_turn(job, action);
             }
             CloudMessage::Throttled(action, sent, hint) => {
-                self.limiter.borrow_mut().throttled(action, sent, hint, now)
+                let mut limiter = self.allowance.limiter.borrow_mut();
+                limiter.throttled(action, sent, hint, now)
             }
             CloudMessage::Finished(job, reply) => self.finished(job, reply),
             CloudMessage::Wake => {
@@ -104,7 +108,7 @@ impl CloudActor {
         Self {
             serial: clouds.serial.get(),
             dispatcher: Dispatcher::new(context.policy.timeouts.clone(), |verb| driver.cost(verb)),
-            limiter: clouds.limiter(scope.place.cloud, &unidentified(&scope)),
+            allowance: clouds.allowance(scope.place.cloud, &unidentified(&scope)),
             scope,
             driver,
             context,
@@ -123,7 +127,8 @@ impl CloudActor {
         let now = self.context.now();
         let (wake, refusal) = match self.context.gate.check() {
             Ok(()) | Err(GateClosed::Shadow) => {
-                self.dispatcher.poll(&mut self.limiter.borrow_mut(), now)
+                let mut limiter = self.allowance.limiter.borrow_mut();
+                self.dispatcher.poll(&mut limiter, now)
             }
             Err(GateClosed::Stopping) => {
                 // A job that waited for a further call would hold up the handover.
@@ -132,11 +137,8 @@ impl CloudActor {
             }
             Err(_) => (None, None),
         };
-        let limited = refusal.map(|refusal| (refusal.limit, now));
-        if let Some((limit, since)) = std::mem::replace(&mut self.limited, limited) {
-            let (metrics, cloud) = (&self.context.metrics, self.scope.place.cloud);
-            metrics.cloud_limited(cloud, limit, now - since);
-        }
+        self.count_time_held(now);
+        self.limited = refusal.map(|it| (it.limit, self.allowance.kind_of(it.limit, now), now));
         for output in self.dispatcher.take_outputs() {
             self.carry_out(output, ctx);
         }
@@ -152,6 +154,14 @@ impl CloudActor {
                 actor.pump(ctx);
             });
             self.timer = Some((wake, handle));
+        }
+    }
+
+    fn count_time_held(&mut self, now: Time) {
+        if let Some((limit, kind, since)) = &mut self.limited {
+            let held = now - std::mem::replace(since, now);
+            (self.context.metrics).cloud_limited(self.scope.place.cloud, limit, held);
+            self.allowance.note_held(*kind, held);
         }
     }
 
@@ -180,6 +190,7 @@ impl CloudActor {
                     let metrics = &context.metrics;
                     metrics.cloud_batch(cloud, action, tickets.len(), waited);
                 }
+                prepaid.inspect(|action| self.allowance.note_call(action));
                 let askers = tickets
                     .iter()
                     .filter_map(|ticket| self.requesters.get(ticket));
@@ -204,27 +215,37 @@ impl CloudActor {
 
     fn finished(&mut self, job: JobId, reply: Result<Reply, CloudError>) {
         self.clouds.in_flight.update(|jobs| jobs.saturating_sub(1));
-        self.limiter.borrow_mut().end();
+        self.allowance.limiter.borrow_mut().end();
+        let now = self.context.now();
+        (self.allowance).note_job(now - self.dispatcher.start_of(job).unwrap_or(now));
         if let Ok(Reply::Account(account)) = &reply {
-            self.limiter = self.clouds.limiter(self.scope.place.cloud, account);
+            self.allowance = self.clouds.allowance(self.scope.place.cloud, account);
         }
-        self.dispatcher.finish(job, reply, self.context.now());
+        self.dispatcher.finish(job, reply, now);
     }
 
-    fn sample(&self) {
-        let (now, account) = (self.context.now(), self.dispatcher.account());
+    fn sample(&mut self) {
+        let (now, cloud) = (self.context.now(), self.scope.place.cloud);
+        self.count_time_held(now);
+        let account = self.dispatcher.account();
         let mut sample = ScopeSample {
-            cloud: self.scope.place.cloud,
+            cloud,
             account: account.map_or_else(|| unidentified(&self.scope), Account::clone),
             depths: Vec::new(),
             rates: Vec::new(),
+            binding: None,
+            seconds_to_empty: None,
             oldest_queued: now - self.dispatcher.oldest().unwrap_or(now),
             sweep_age: self.dispatcher.unswept_since().map(|since| now - since),
         };
         if account.is_some() {
             sample.depths = self.dispatcher.depths().collect();
-            sample.rates = self.limiter.borrow().rates(now);
+            sample.rates = self.allowance.limiter.borrow().rates(now);
+            (self.allowance).note_backlog(self.serial, self.dispatcher.backlog());
         }
+        let (binding, seconds) = self.allowance.sample(now);
+        sample.binding = binding.map(|limit| self.clouds.name_of(cloud, &sample.account, limit));
+        sample.seconds_to_empty = account.map(|_| seconds);
         self.context.metrics.sample_scope(self.serial, Some(sample));
     }
 }
@@ -246,6 +267,6 @@ pub fn deliver(
 fn unidentified(scope: &Scope) -> Account {
     Account {
         id: "".into(),
-        region: scope.place.location.clone(),
+        region: scope.place.region().into(),
     }
 }

@@ -2,6 +2,7 @@
 //! needed. A cloud that nothing asks for has no actor and no driver.
 
 mod actor;
+mod allowance;
 mod job;
 mod scopes;
 mod timing;

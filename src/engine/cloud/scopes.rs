@@ -1,4 +1,4 @@
-//! What the cloud actors share: who serves which scope, the config, and each account's limiter.
+//! What the cloud actors share: who serves which scope, the config, and each account's allowance.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
@@ -8,19 +8,19 @@ use actix::Recipient;
 
 use indexmap::IndexMap;
 
+use super::allowance::Allowance;
 use crate::cloud::Driver;
 use crate::config::Config;
-use crate::dispatch::Limiter;
 use crate::engine::context::Context;
 use crate::engine::messages::CloudMessage;
-use crate::model::{Account, Cloud, CloudError, HashMap, ObjectKey, Place, Scope, Text, Time};
+use crate::model::{
+    Account, Cloud, CloudError, HashMap, LimitKind, ObjectKey, Place, Scope, Text, Time,
+};
 
 pub type Connect = Box<dyn Fn(&Scope) -> Result<Arc<dyn Driver>, CloudError>>;
 /// Each clone of an address allocates, and every open request holds one.
 pub(super) type Address = Rc<Recipient<CloudMessage>>;
-pub(super) type SharedLimiter = Rc<RefCell<Limiter>>;
 type Installations = Box<dyn Fn(&ObjectKey, &Place) -> Option<Text>>;
-type WeakLimiter = Weak<RefCell<Limiter>>;
 
 pub struct Clouds {
     pub(super) context: Rc<Context>,
@@ -28,7 +28,7 @@ pub struct Clouds {
     config: RefCell<Arc<Config>>,
     /// Each with when it was last asked something.
     pub(super) actors: RefCell<IndexMap<Scope, (Address, Time)>>,
-    limiters: RefCell<HashMap<(Cloud, Account), WeakLimiter>>,
+    allowances: RefCell<HashMap<(Cloud, Account), Weak<Allowance>>>,
     pub(super) serial: Cell<u64>,
     pub(super) installations: OnceCell<Installations>,
     /// Jobs on the I/O pool, which a clean stop waits for.
@@ -42,7 +42,7 @@ impl Clouds {
             connect,
             config: RefCell::new(config),
             actors: RefCell::default(),
-            limiters: RefCell::default(),
+            allowances: RefCell::default(),
             serial: Cell::new(0),
             installations: OnceCell::new(),
             in_flight: Cell::new(0),
@@ -70,24 +70,28 @@ impl Clouds {
         self.config.borrow().cloud(cloud).settings.endpoint
     }
 
-    pub(super) fn limiter(&self, cloud: Cloud, account: &Account) -> SharedLimiter {
-        let mut limiters = self.limiters.borrow_mut();
-        limiters.retain(|_, limiter| limiter.strong_count() > 0);
-        let known = limiters.entry((cloud, account.clone())).or_default();
-        let limiter = known.upgrade().unwrap_or_else(|| {
-            let limits = self.config.borrow().cloud(cloud).limits;
-            let limiter = Limiter::new(&limits.of(account), self.context.now());
-            Rc::new(RefCell::new(limiter))
+    pub(super) fn allowance(&self, cloud: Cloud, account: &Account) -> Rc<Allowance> {
+        let mut allowances = self.allowances.borrow_mut();
+        allowances.retain(|_, allowance| allowance.strong_count() > 0);
+        let known = allowances.entry((cloud, account.clone())).or_default();
+        let allowance = known.upgrade().unwrap_or_else(|| {
+            let limits = self.config.borrow().cloud(cloud).limits.of(account);
+            Rc::new(Allowance::new(limits, self.context.now()))
         });
-        *known = Rc::downgrade(&limiter);
-        limiter
+        *known = Rc::downgrade(&allowance);
+        allowance
+    }
+
+    /// The config key that sets this limit, or `throttled`.
+    pub(super) fn name_of(&self, cloud: Cloud, account: &Account, limit: LimitKind) -> String {
+        let key = self.config.borrow().cloud(cloud).limits.key(account, limit);
+        key.map_or("throttled".into(), |key| format!("clouds.{cloud}.{key}"))
     }
 
     pub fn reconfigure(&self, config: Arc<Config>) {
-        for ((cloud, account), limiter) in self.limiters.borrow().iter() {
-            if let Some(limiter) = limiter.upgrade() {
-                let (limits, now) = (config.cloud(*cloud).limits, self.context.now());
-                limiter.borrow_mut().configure(&limits.of(account), now);
+        for ((cloud, account), allowance) in self.allowances.borrow().iter() {
+            if let Some(allowance) = allowance.upgrade() {
+                allowance.configure(config.cloud(*cloud).limits.of(account), self.context.now());
             }
         }
         self.config.replace(config);

@@ -40,6 +40,8 @@ fn with_every_series() -> Arc<Metrics> {
         account: Account { id, region },
         depths: vec![("x", 1)],
         rates: vec![("x", 1.0, 1.0)],
+        binding: None,
+        seconds_to_empty: Some(0.0),
         oldest_queued: time,
         sweep_age: Some(time),
     };
