@@ -12,7 +12,6 @@ use super::plane::ApiServerChoice;
 use super::report::{Report, Tuning};
 use super::tuning::{self, Observed};
 use super::{repeat, stages, usage};
-use crate::config::same_word;
 use crate::sim::progress::say;
 use crate::sim::{Error, Result, fleet};
 
@@ -63,7 +62,8 @@ async fn tune(plan: &Plan, api_server: &ApiServerChoice, first: &mut Report) -> 
         &observed,
         &provider.map(|it| it.limits()).unwrap_or_default(),
     );
-    let section = tuning::section(&plan.cloud.to_string(), limits);
+    let mut section = Table::new();
+    tuning::apply(&mut section, &plan.cloud.to_string(), limits.clone());
     let mut tuning = Tuning {
         section: section.to_string(),
         run: None,
@@ -74,7 +74,7 @@ async fn tune(plan: &Plan, api_server: &ApiServerChoice, first: &mut Report) -> 
         return tuning;
     }
     say("running again with tuned limits; --no-tuned-run skips this");
-    let faults = match repeated(&tuned(plan, section), api_server).await {
+    let faults = match repeated(&tuned(plan, limits), api_server).await {
         Ok(second) if second.faults.is_empty() => {
             let (verdict, finding) = tuning::judge(first, &second);
             (tuning.run, tuning.verdict, tuning.finding) =
@@ -93,18 +93,13 @@ async fn tune(plan: &Plan, api_server: &ApiServerChoice, first: &mut Report) -> 
     tuning
 }
 
-/// The same plan without the floor, and with the rate limits of `section` for the cloud's own.
-fn tuned(plan: &Plan, section: Table) -> Plan {
+/// The same plan without the floor, and with `limits` for the cloud's calls.
+fn tuned(plan: &Plan, limits: Table) -> Plan {
     let mut tuned = plan.clone();
     tuned.stages.retain(|stage| *stage != Stage::Floor);
     if let ControllerChoice::Drover { config, .. } = &mut tuned.controller {
         let config = config.get_or_insert_with(|| no_limits(plan));
-        let clouds = config.get_mut("clouds");
-        let cloud = clouds.and_then(|it| it.get_mut(plan.cloud.to_string())?.as_table_mut());
-        if let Some(cloud) = cloud {
-            cloud.retain(|key, _| !same_word(key, "rate_limit"));
-        }
-        fleet::merge(config, section);
+        tuning::apply(config, &plan.cloud.to_string(), limits);
     }
     tuned
 }

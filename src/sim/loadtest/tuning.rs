@@ -8,7 +8,9 @@ use toml::{Table, toml};
 use super::Stage;
 use super::figures::{self, Figure};
 use super::report::{Report, StageReport, Verdict};
+use crate::config::same_word;
 use crate::model::{Limits, RateLimit};
+use crate::sim::fleet::merge;
 use crate::sim::simulator::Limit;
 
 /// Calls that leave evenly do not arrive evenly, so drover keeps this far below a rate and a burst.
@@ -115,10 +117,14 @@ fn keys(RateLimit { per_second, burst }: RateLimit) -> Table {
     toml! { per_second = per_second burst = burst }
 }
 
-/// A config with nothing but `limits`.
-pub fn section(cloud: &str, limits: Table) -> Table {
+/// Puts `limits` in the place of all that `config` says of the cloud's rate limit.
+pub fn apply(config: &mut Table, cloud: &str, limits: Table) {
+    let clouds = config.get_mut("clouds");
+    if let Some(keys) = clouds.and_then(|it| it.get_mut(cloud)?.as_table_mut()) {
+        keys.retain(|key, _| !same_word(key, "rate_limit"));
+    }
     let clouds = Table::from_iter([(cloud.into(), toml! { rate_limit = limits }.into())]);
-    toml! { clouds = clouds }
+    merge(config, toml! { clouds = clouds });
 }
 
 /// A run's stages that a rate limit can hold up, taken together.
@@ -279,6 +285,20 @@ mod tests {
         ] {
             assert_eq!(below(limit, calls), RateLimit { per_second, burst });
         }
+    }
+
+    #[test]
+    fn the_second_run_keeps_the_users_config_but_none_of_their_limits_for_the_cloud() {
+        let mut config = toml! {
+            [clouds.one]
+            signature = "v3"
+            rateLimit = { actions = { Run = { per_second = 1 } } }
+        };
+        apply(&mut config, "one", toml! { per_second = 9 });
+        assert_eq!(
+            config,
+            toml! { [clouds.one] signature = "v3" rate_limit = { per_second = 9 } }
+        );
     }
 
     #[test]
