@@ -85,7 +85,7 @@ async fn a_seeded_fleet_in_memory_is_changed_during_the_sweep_and_then_deleted()
 
 #[tokio::test]
 async fn a_run_with_quotas_ends_with_a_valid_section_and_a_second_run() {
-    let flags = "--api-server memory --machines 12 --no-nodes --stages create --latency 0s --boot 0s \
+    let flags = "--api-server memory --cloud aws --machines 12 --no-nodes --stages create --latency 0s --boot 0s \
         --quota RunInstances=20,burst=3 --quota DescribeInstances=900 --cloud-limit 500 --stall-timeout 2m --output json";
     let output = loadtest(flags, &[]).await;
     assert!(output.status.success(), "{}", stderr(&output));

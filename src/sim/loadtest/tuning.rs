@@ -50,7 +50,7 @@ pub fn best_limits(run: &Observed, defaults: &Limits) -> Table {
         };
         actions.extend(run.calls.get(action).map(|calls| (action, best(calls))));
     }
-    let overall = overall.unwrap_or_else(|| {
+    let mut overall = overall.unwrap_or_else(|| {
         let all = RateLimit::new(
             actions
                 .values()
@@ -65,6 +65,20 @@ pub fn best_limits(run: &Observed, defaults: &Limits) -> Table {
             .fold(all.burst, u32::max);
         RateLimit { burst, ..all }
     });
+    if !defaults.actions.is_empty() {
+        // Every action has a limit then, and `config check` warns of a rate above their sum.
+        let others = defaults
+            .actions
+            .iter()
+            .filter(|(action, _)| !actions.contains_key(action.as_str()));
+        let all = others.map(|(_, it)| it).chain(actions.values());
+        let sum: f64 = all.map(|it| it.per_second).sum();
+        let highest = actions
+            .values()
+            .map(|it| it.per_second)
+            .fold(RATES.0, f64::max);
+        overall.per_second = overall.per_second.min(sum.floor().max(highest));
+    }
     let within = |(action, own): (&str, RateLimit)| {
         let limit = RateLimit {
             per_second: own.per_second.min(overall.per_second),
@@ -251,6 +265,18 @@ mod tests {
             actions(10.0).unwrap()["Run"]["per_second"].as_float(),
             Some(9.8)
         );
+    }
+
+    #[test]
+    fn the_overall_rate_is_no_more_than_the_actions_can_reach() {
+        let actions =
+            [("Run", 2.0), ("Tag", 30.0)].map(|(name, rate)| (name.into(), RateLimit::new(rate)));
+        let defaults = Limits {
+            actions: actions.into(),
+            ..Limits::default()
+        };
+        let limits = best(&[quota("Run", 10.0)], 100, &defaults);
+        assert_eq!(limits["per_second"].as_float(), Some(39.0));
     }
 
     #[test]
