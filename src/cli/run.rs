@@ -162,6 +162,7 @@ fn io_pool() -> io::Result<Runtime> {
         // One core is the actors'.
         .worker_threads(cores.saturating_sub(1).clamp(1, MAX_WORKERS))
         .thread_name("drover-io")
+        .on_thread_park(crate::system::coalesce::wait_for_more)
         .enable_all()
         .build()
 }

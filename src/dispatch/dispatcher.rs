@@ -295,8 +295,12 @@ impl Dispatcher {
     }
 
     pub(super) fn answer(&mut self, entry: &Entry, answer: Answer) {
-        self.revoked.remove(&entry.ticket);
-        self.outputs.push(Output::Answer(entry.ticket, answer));
+        self.answer_ticket(entry.ticket, answer);
+    }
+
+    pub(super) fn answer_ticket(&mut self, ticket: Ticket, answer: Answer) {
+        self.revoked.remove(&ticket);
+        self.outputs.push(Output::Answer(ticket, answer));
     }
 
     pub(super) fn lane(&mut self, verb: Verb) -> &mut Lane {

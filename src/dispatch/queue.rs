@@ -30,6 +30,8 @@ pub struct Entry {
     /// After a batch has failed as a whole, each half is marked by its first ticket.
     pub half: Option<Ticket>,
     pub failures: u8,
+    /// Its asker makes it again if it is revoked.
+    pub is_repeatable: bool,
     /// The cloud called this create invalid, which may be the fault of a cached look-up.
     pub refusal: Option<Box<CloudError>>,
 }
@@ -43,6 +45,7 @@ impl Entry {
             resolved: None,
             half: None,
             failures: 0,
+            is_repeatable: false,
             refusal: None,
         }
     }

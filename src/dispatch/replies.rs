@@ -94,9 +94,13 @@ impl Dispatcher {
 
     /// Answers the next few routine requests whose sweep has ended.
     pub(super) fn answer_routine(&mut self, now: Time) {
-        match self.sweep.routine.take_ended() {
-            (entries, Some(error)) => self.fail(entries, &error),
-            (entries, None) => self.requeue(entries, now),
+        let (ended, failure) = self.sweep.routine.take_ended();
+        for (ticket, entry) in ended {
+            match (&failure, entry) {
+                (Some(error), _) => self.answer_ticket(ticket, Err(error.clone())),
+                (None, Some(entry)) => self.route(*entry, now),
+                (None, None) => self.answer_ticket(ticket, Ok(Outcome::Revoked)),
+            }
         }
     }
 

@@ -1,18 +1,23 @@
-//! The requests that wait for a routine sweep. Every settled Machine has one, so they are kept small,
-//! and are let go a few at a time: the answers to all at once would take more memory than the fleet.
+//! The requests that wait for a routine sweep. Every settled Machine has one, so most are kept as a
+//! ticket alone, and they are let go a few at a time: the answers to all at once would take more
+//! memory than the fleet.
 
 use indexmap::IndexMap;
 
 use super::queue::{Entry, Ticket};
-use crate::model::{CloudError, Request, Time};
+use crate::model::{CloudError, Time};
 
 const AT_ONCE: usize = 256;
 
-type Requests = IndexMap<Ticket, (Request, Time)>;
+/// With no entry, its asker is to make the request again.
+pub type Waiting = (Ticket, Option<Box<Entry>>);
+type Requests = IndexMap<Ticket, Option<Box<Entry>>>;
 
 #[derive(Default)]
 pub struct Routine {
     waiting: Requests,
+    /// When the first of them came.
+    since: Time,
     /// Their sweep has ended.
     ended: Requests,
     /// Why it broke off.
@@ -21,19 +26,22 @@ pub struct Routine {
 
 impl Routine {
     pub fn push(&mut self, entry: Entry) {
-        self.waiting
-            .insert(entry.ticket, (entry.request, entry.since));
+        if self.waiting.is_empty() {
+            self.since = entry.since;
+        }
+        let ticket = entry.ticket;
+        let kept = (!entry.is_repeatable).then(|| Box::new(entry));
+        self.waiting.insert(ticket, kept);
     }
 
-    pub fn remove(&mut self, ticket: Ticket) -> Option<Entry> {
-        let waiting = self.waiting.swap_remove_entry(&ticket);
-        waiting
-            .or_else(|| self.ended.swap_remove_entry(&ticket))
-            .map(entry)
+    /// Returns whether it was here.
+    pub fn remove(&mut self, ticket: Ticket) -> bool {
+        self.waiting.swap_remove(&ticket).is_some() || self.ended.swap_remove(&ticket).is_some()
     }
 
     pub fn since(&self, ticket: Ticket) -> Option<Time> {
-        Some(self.waiting.get(&ticket).or(self.ended.get(&ticket))?.1)
+        (self.waiting.contains_key(&ticket) || self.ended.contains_key(&ticket))
+            .then_some(self.since)
     }
 
     /// How many wait for a sweep.
@@ -58,9 +66,10 @@ impl Routine {
     }
 
     /// The next few whose sweep has ended, and its failure.
-    pub fn take_ended(&mut self) -> (Vec<Entry>, Option<CloudError>) {
-        let few = std::iter::from_fn(|| self.ended.pop()).take(AT_ONCE);
-        let few = few.map(entry).collect();
+    pub fn take_ended(&mut self) -> (Vec<Waiting>, Option<CloudError>) {
+        let few = std::iter::from_fn(|| self.ended.pop())
+            .take(AT_ONCE)
+            .collect();
         if self.ended.is_empty() {
             self.ended.shrink_to_fit();
         }
@@ -68,14 +77,10 @@ impl Routine {
     }
 }
 
-fn entry((ticket, (request, since)): (Ticket, (Request, Time))) -> Entry {
-    Entry::new(ticket, request, since)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{ErrorClass, Shared};
+    use crate::model::{ErrorClass, Request, Shared};
 
     #[test]
     fn each_request_is_let_go_once_oldest_first_and_a_few_at_a_time() {
@@ -87,7 +92,7 @@ mod tests {
         let take = |routine: &mut Routine| {
             let (entries, failure) = routine.take_ended();
             (
-                Vec::from_iter(entries.iter().map(|it| it.ticket.0)),
+                Vec::from_iter(entries.iter().map(|it| it.0.0)),
                 failure.is_some(),
             )
         };
@@ -97,7 +102,7 @@ mod tests {
         assert_eq!(take(&mut routine), (Vec::from_iter(0..256), false));
 
         wait(&mut routine, 300..310);
-        assert!(routine.remove(Ticket(309)).is_some() && routine.remove(Ticket(256)).is_some());
+        assert!(routine.remove(Ticket(309)) && routine.remove(Ticket(256)));
         routine.end_sweep(Some(CloudError::new(ErrorClass::Auth, "Code", "")));
         assert_eq!(take(&mut routine), (Vec::from_iter(257..309), true));
         assert!(!routine.has_ended() && routine.is_empty());

@@ -12,7 +12,21 @@ use crate::model::{
 impl Dispatcher {
     /// Every ticket gets exactly one answer.
     pub fn submit(&mut self, ticket: Ticket, request: Request, now: Time) {
-        self.route(Entry::new(ticket, request, now), now);
+        self.take_in(Entry::new(ticket, request, now));
+    }
+
+    /// As `submit`, but one that has to wait for a routine sweep is not kept. It is revoked when that
+    /// has ended, and is answered at once when it is made again.
+    pub fn submit_repeatable(&mut self, ticket: Ticket, request: Request, now: Time) {
+        self.take_in(Entry {
+            is_repeatable: true,
+            ..Entry::new(ticket, request, now)
+        });
+    }
+
+    fn take_in(&mut self, entry: Entry) {
+        let now = entry.since;
+        self.route(entry, now);
         if !self.sweep.routine.is_empty() {
             self.sweep.wanted.get_or_insert(now);
         }
@@ -24,9 +38,9 @@ impl Dispatcher {
             return;
         }
         let queued = self.queues().find_map(|queue| queue.remove(ticket));
-        match queued.or_else(|| self.sweep.routine.remove(ticket)) {
-            Some(entry) => self.answer(&entry, Ok(Outcome::Revoked)),
-            None => drop(self.revoked.insert(ticket)),
+        match queued.is_some() || self.sweep.routine.remove(ticket) {
+            true => self.answer_ticket(ticket, Ok(Outcome::Revoked)),
+            false => drop(self.revoked.insert(ticket)),
         }
     }
 

@@ -12,7 +12,7 @@ use super::{KubeError, Lane};
 use crate::model::{Meta, Object, ObjectKey, Resource};
 
 pub const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps");
-pub(super) const PAGE: u32 = 500;
+const PAGE: u32 = 500;
 const SMALL_PAGE: u32 = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -76,7 +76,7 @@ impl KubeApi {
             for item in &page.items {
                 all.push(project(item.get())?);
             }
-            only.continue_token = page.next();
+            only.continue_token = page.metadata.next();
             if only.continue_token.is_none() {
                 return Ok((all, page.metadata.version().unwrap_or_default()));
             }

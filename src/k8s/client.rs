@@ -16,7 +16,7 @@ use super::gate::{Gate, StoppedBy};
 use super::limits::{Lane, Limits};
 use super::retry_after::RetryAfter;
 use crate::model::{Held, RateLimit};
-use crate::system::Pool;
+use crate::system::{Pool, coalesce};
 
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("drover/", env!("CARGO_PKG_VERSION")));
 
@@ -49,6 +49,8 @@ struct Inner {
     io: Pool,
     limits: RwLock<Arc<Limits>>,
     last_busy: Mutex<Instant>,
+    /// Held by each request that has been sent.
+    in_flight: Arc<()>,
     timeout: Duration,
     gate: Gate,
     observer: Observer,
@@ -69,6 +71,7 @@ impl Client {
             io,
             limits: RwLock::new(Arc::new(Limits::new(rate, max_in_flight))),
             last_busy: Mutex::new(Instant::now()),
+            in_flight: Arc::default(),
             timeout,
             gate,
             observer,
@@ -216,7 +219,9 @@ impl Client {
             *self.inner.last_busy.lock() = Instant::now();
         }
         let method = request.method().clone();
+        let (sent, in_flight) = (Instant::now(), self.inner.in_flight.clone());
         let result = Box::pin(self.exchange(request)).await;
+        coalesce::note_reply(sent.elapsed(), Arc::strong_count(&in_flight) - 1);
         let outcome = result.as_ref().map_or_else(KubeError::name, |_| "ok");
         (self.inner.observer)(method.as_str(), outcome, held);
         result
@@ -242,6 +247,11 @@ impl Client {
     pub(super) async fn open(&self, request: Built) -> Result<Body> {
         self.retry_after.wait().await;
         timeout(self.inner.timeout, self.begin(request?)).await?
+    }
+
+    /// When a reply that has begun must have ended.
+    pub(super) fn deadline(&self) -> Instant {
+        Instant::now() + self.inner.timeout
     }
 
     async fn exchange(&self, request: Request) -> Result<String> {

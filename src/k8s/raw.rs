@@ -41,13 +41,6 @@ pub struct Page<'a> {
     pub items: Vec<&'a RawValue>,
 }
 
-impl Page<'_> {
-    /// The token for the next page, if there is one.
-    pub fn next(&self) -> Option<String> {
-        Some(self.metadata.r#continue.clone()).filter(|token| !token.is_empty())
-    }
-}
-
 #[derive(Deserialize)]
 pub struct Event<'a> {
     pub r#type: EventType,
@@ -85,6 +78,11 @@ impl Head {
             metadata: Head,
         }
         Ok(serde_json::from_str::<Parts>(object.get())?.metadata)
+    }
+
+    /// A list's token for its next page, if there is one.
+    pub fn next(&self) -> Option<String> {
+        Some(self.r#continue.clone()).filter(|token| !token.is_empty())
     }
 
     pub fn version(&self) -> Result<u64, KubeError> {

@@ -72,7 +72,7 @@ impl NodeChange {
         };
         let mut annotations = template.annotations.clone();
         annotations.insert(Node::ANNOTATION.into(), claim.machine.to_string().into());
-        let mut taints = node.taints.clone();
+        let mut taints = node.taints.to_vec();
         for wanted in &template.taints {
             if !taints.iter().any(|taint| taint.is_like(wanted)) {
                 taints.push(wanted.clone());

@@ -20,7 +20,7 @@ pub struct Node {
     pub machine: Option<ObjectKey>,
     pub labels: Fingerprints,
     pub annotations: Fingerprints,
-    pub taints: Vec<Taint>,
+    pub taints: Box<[Taint]>,
     pub conditions: Box<[NodeCondition]>,
     pub cordoned: bool,
     pub control_plane: bool,

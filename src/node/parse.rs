@@ -49,7 +49,7 @@ impl Node {
             internal_ips: internal_ips(&status.addresses),
             labels: Fingerprints::of(&metadata.labels),
             annotations: Fingerprints::of(&metadata.annotations),
-            taints: spec.taints,
+            taints: spec.taints.into(),
             cordoned: spec.unschedulable,
             has_volumes: !status.volumes_attached.is_empty() || !status.volumes_in_use.is_empty(),
             ..Self::default()

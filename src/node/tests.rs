@@ -506,7 +506,7 @@ proptest! {
     ) {
         let template = NodeTemplate { labels: wanted.0, annotations: wanted.1, taints: wanted.2 };
         let claim = Claim { wish: NodeIntent::Apply(Shared::new(template.clone())), ..claim("m", ID) };
-        let mut node = Node { labels: Fingerprints::of(&labels), taints: taints.clone(), ..node("a", ID) };
+        let mut node = Node { labels: Fingerprints::of(&labels), taints: taints.clone().into(), ..node("a", ID) };
         let change = NodeChange::needed(&node, &claim).unwrap();
         prop_assert!(change.labels.iter().all(|(key, value)| template.labels.get(key) == Some(value)));
 
@@ -515,7 +515,7 @@ proptest! {
         prop_assert!(template.labels.iter().all(|(key, value)| labels.get(key) == Some(value)));
         node.labels = Fingerprints::of(&labels);
         node.annotations = Fingerprints::of(&change.annotations);
-        node.taints = change.taints.unwrap_or(node.taints);
+        node.taints = change.taints.map_or(node.taints, Into::into);
         prop_assert!(node.taints.starts_with(&taints));
         let slots = |taints: &[Taint]| -> HashSet<_> {
             taints.iter().map(|taint| (taint.key.clone(), taint.effect.clone())).collect()

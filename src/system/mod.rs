@@ -1,6 +1,7 @@
 //! The time of day, random IDs and threads. Nothing else asks the operating system for them, so a
 //! simulation can take them from its seed.
 
+pub mod coalesce;
 mod pool;
 
 use std::cell::Cell;

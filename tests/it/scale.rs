@@ -149,7 +149,7 @@ async fn the_first_vms_of_a_large_scale_down_go_while_other_nodes_await_their_dr
 
 /// A fleet that is Running, and whose listing cannot get past its first page.
 async fn half_listed_fleet(world: &World) {
-    const MACHINES: usize = 520;
+    const MACHINES: usize = 1010;
     let name = world.add_running_machine("original").await;
     world.controller().stop();
     let original = world.machine(&name).await;

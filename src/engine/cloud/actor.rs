@@ -67,9 +67,12 @@ impl Handler<CloudMessage> for CloudActor {
         let now = self.context.now();
         match message {
             CloudMessage::Ask(ticket, request, asker, about) => {
-                self.askers.insert(ticket, asker);
                 self.requesters.extend(about.map(|about| (ticket, about)));
-                self.dispatcher.submit(ticket, request, now);
+                match asker {
+                    Asker::Machine(_) => self.dispatcher.submit_repeatable(ticket, request, now),
+                    Asker::Task(_) => self.dispatcher.submit(ticket, request, now),
+                }
+                self.askers.insert(ticket, asker);
             }
             CloudMessage::Revoke(ticket) if self.askers.contains_key(&ticket) => {
                 self.dispatcher.revoke(ticket)

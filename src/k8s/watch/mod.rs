@@ -5,6 +5,7 @@
 //! proves the permission. Now and then a listing of one object checks the API server's own cache.
 //! After anything else the kind is listed again, since etcd may have been restored meanwhile.
 
+mod items;
 mod named;
 mod position;
 #[cfg(test)]
@@ -14,16 +15,19 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
+use axum::body::Body;
 use futures::{AsyncBufReadExt, FutureExt, StreamExt, TryStreamExt};
 use kube::core::params::WatchParams;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{debug, info, warn};
 
+use self::items::Items;
 pub use self::named::{Budget, Named};
 use self::position::{Position, Sample};
-use super::api::{PAGE, urls};
+use super::api::urls;
 use super::client::Effect;
+use super::error::unreadable;
 use super::fields::named;
 use super::raw::{Event, EventType, Head, Page, Update, project};
 use super::{Client, KubeError, Lane, ListParams};
@@ -31,6 +35,8 @@ use crate::model::{Backoff, Object, Resource, Text, Time};
 
 /// How long after its period a watch may end.
 const MARGIN: Duration = Duration::from_secs(10);
+/// An older etcd goes through all that is left for each page.
+const LARGE_PAGE: u32 = 1000;
 const PERIODS_PER_SAMPLE: u64 = 3;
 /// After a listing comes a pause of this, or of `PAUSE_FACTOR` times as long as it took.
 const MIN_PAUSE: Duration = Duration::from_millis(500);
@@ -161,25 +167,29 @@ impl<T: Object> Watch<T> {
 
     /// With no `resourceVersion`, so that it shows all that was stored before it began.
     async fn list(&self) -> Result<Position, KubeError> {
-        let (mut objects, mut only) = (0, self.selector().limit(PAGE));
+        let (mut objects, mut only) = (0, self.selector().limit(LARGE_PAGE));
         loop {
-            let request = self.urls().list(&only);
+            let (request, mut items) = (self.urls().list(&only), Items::default());
             let body = match self.only {
                 // Thousands of new Machines may each have a Secret.
-                Some(_) => {
-                    self.cluster
-                        .request(Lane::Intake, Effect::Read, || request)
-                        .await?
-                }
-                None => self.cluster.send_now(request).await?,
+                Some(_) => self
+                    .cluster
+                    .request(Lane::Intake, Effect::Read, || request)
+                    .await?
+                    .into(),
+                None => Body::new(self.cluster.open(request).await?),
             };
-            let page: Page<'_> = serde_json::from_str(&body)?;
-            objects += page.items.len();
-            for item in &page.items {
-                self.send(project(item)?).await;
+            let (mut chunks, overdue) = (body.into_data_stream(), self.cluster.deadline());
+            while let Some(chunk) = timeout_at(overdue, chunks.next()).await? {
+                items.push(&chunk.map_err(unreadable)?);
+                while let Some(item) = items.next()? {
+                    objects += 1;
+                    self.send(project(item)?).await;
+                }
             }
-            let version = page.metadata.version()?;
-            only.continue_token = page.next();
+            let metadata = items.finish()?;
+            let version = metadata.version()?;
+            only.continue_token = metadata.next();
             if only.continue_token.is_none() {
                 return Ok(Position { version, objects });
             }
@@ -190,7 +200,7 @@ impl<T: Object> Watch<T> {
         let one = self.urls().list(&self.selector().limit(1));
         let body = self.cluster.send_now(one).await?;
         let page: Page<'_> = serde_json::from_str(&body).map_err(KubeError::from)?;
-        let (rest, Page { metadata, items }) = (page.next().is_none().then_some(0), page);
+        let (rest, Page { metadata, items }) = (page.metadata.next().is_none().then_some(0), page);
         let first = items.first().map(|item| Head::of(item)?.version());
         let rest = rest.or(metadata.remaining_item_count);
         let sample = Sample {
@@ -261,7 +271,7 @@ impl<T: Object> Watch<T> {
         let mut params = WatchParams::default().timeout(timeout);
         params.field_selector = self.selector().field_selector;
         let request = self.urls().watch(&params, &position.version.to_string());
-        let body = axum::body::Body::new(self.cluster.open(request).await?);
+        let body = Body::new(self.cluster.open(request).await?);
         let overdue = Instant::now() + self.period + MARGIN.min(self.period);
         if opens {
             self.send(Update::Current).await;

@@ -82,7 +82,7 @@ pub fn merge(node: &TargetNode, wanted: &Wanted<'_>) -> Merge {
         finalizers.push(NODE_FINALIZER.into());
     }
     let same_maps = labels.is_empty() && annotations.is_empty();
-    if same_maps && taints == core.taints && finalizers == node.finalizers {
+    if same_maps && taints == *core.taints && finalizers == node.finalizers {
         return Merge::Done;
     }
     Merge::Patch(json!({

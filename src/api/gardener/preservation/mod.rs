@@ -97,7 +97,7 @@ pub fn needs_drain(machine: &Machine, node: &TargetNode) -> bool {
 /// The next write that keeps the autoscaler away, and pods too if the Machine has failed. A taint
 /// does that, as a cordon could not be told from a person's.
 pub fn protect(machine: &Machine, node: &TargetNode, now: Time) -> Option<Method> {
-    let mut taints = node.core.taints.clone();
+    let mut taints = node.core.taints.to_vec();
     if machine.phase() != Phase::Failed {
         taints.retain(|taint| !is_ours(taint));
     } else if needs_drain(machine, node) && !taints.iter().any(is_ours) {
@@ -150,7 +150,7 @@ pub fn release(node: &TargetNode, is_spent: bool, now: Time) -> Option<Method> {
     if is_spent && node.preserve.is_some_and(|word| word.applies(true)) {
         annotations.push((Preserve::ANNOTATION, None));
     }
-    let mut taints = node.core.taints.clone();
+    let mut taints = node.core.taints.to_vec();
     taints.retain(|taint| !is_ours(taint));
     patch(node, annotations, &taints).or_else(|| {
         let stopped = Condition::new(CONDITION, "False", STOPPED, "", now);
@@ -171,7 +171,7 @@ fn patch(
     annotations: Vec<(&str, Option<&str>)>,
     taints: &[Taint],
 ) -> Option<Method> {
-    (!annotations.is_empty() || taints != node.core.taints).then(|| {
+    (!annotations.is_empty() || *taints != *node.core.taints).then(|| {
         let annotations = Value::from_iter(annotations);
         Method::Patch(json!({
             "metadata": {"resourceVersion": node.version(), "annotations": annotations},
