@@ -252,7 +252,7 @@ impl Dispatcher {
         if let Some(room) = limiter.room(action, size.min(queued), now)? {
             size = room;
         }
-        limiter.begin(action, now)?;
+        limiter.begin(action, self.lane(verb).in_flight, now)?;
         let entries = self.start(verb, size, now);
         limiter.carry(action, entries, now);
         Ok(())

@@ -1,23 +1,17 @@
-//! The rate limit of one account in one region: the configured ceilings, and below them a pace
-//! per action that the cloud's throttling sets.
+//! The rate limit of one account in one region: the configured ceilings, and below them the
+//! paces that the cloud's throttling sets.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::bucket::Bucket;
+use super::slots::Slots;
+use super::throttling::Throttling;
 use crate::model::{Action, Limits, Text, Time};
 
 /// Stands for the limit over all actions, where an action's name is expected.
 pub const OVERALL: Action = "all";
 
-/// A throttled action goes on at this share of the rate that the cloud just accepted.
-const EASE: f64 = 0.85;
-const SLOWEST_PER_SECOND: f64 = 0.5;
-/// The pace first doubles this many seconds after throttling. It rises slowly while it is near the
-/// rate that was refused, and ever faster once that proves to be no longer the limit.
-const DOUBLING_SECONDS: f64 = 6.0;
-const LONGEST_HINT: Duration = Duration::from_mins(10);
-const SECOND: Duration = Duration::from_secs(1);
 /// A slot may be freed by another scope, which does not wake this one.
 const SLOT_RECHECK: Duration = Duration::from_millis(50);
 
@@ -33,9 +27,8 @@ pub struct Limiter {
     overall: Bucket,
     actions: BTreeMap<Text, Bucket>,
     instances: BTreeMap<Text, Bucket>,
-    paces: BTreeMap<Action, Pace>,
-    max_in_flight: usize,
-    in_flight: usize,
+    throttling: Throttling,
+    slots: Slots,
 }
 
 impl Limiter {
@@ -44,9 +37,8 @@ impl Limiter {
             overall: Bucket::new(limits.overall, now),
             actions: BTreeMap::new(),
             instances: BTreeMap::new(),
-            paces: BTreeMap::new(),
-            max_in_flight: 0,
-            in_flight: 0,
+            throttling: Throttling::default(),
+            slots: Slots::default(),
         };
         limiter.configure(limits, now);
         limiter
@@ -68,22 +60,23 @@ impl Limiter {
                 buckets.insert(action.clone(), bucket);
             }
         }
-        self.max_in_flight = limits.max_in_flight;
+        self.slots.max = limits.max_in_flight;
     }
 
-    /// Takes a slot for a job, and the token for its first call if that is known.
-    pub fn begin(&mut self, action: Option<Action>, now: Time) -> Result<(), Refusal> {
-        if self.in_flight >= self.max_in_flight {
+    /// Takes a slot for a job of a queue that holds `held` already, and the token for its first
+    /// call if that is known.
+    pub fn begin(&mut self, action: Option<Action>, held: usize, now: Time) -> Result<(), Refusal> {
+        if !self.slots.has_room(held, now) {
             let (until, limit) = (now + SLOT_RECHECK, "in_flight");
             return Err(Refusal { until, limit });
         }
         action.map_or(Ok(()), |action| self.admit(action, now))?;
-        self.in_flight += 1;
+        self.slots.take(now);
         Ok(())
     }
 
     pub fn end(&mut self) {
-        self.in_flight = self.in_flight.saturating_sub(1);
+        self.slots.free();
     }
 
     /// How many of `wanted` VMs a call may carry, if they are counted. It waits for a second's worth,
@@ -128,12 +121,12 @@ impl Limiter {
 
     /// Takes the token for one call.
     pub fn admit(&mut self, action: Action, now: Time) -> Result<(), Refusal> {
-        let pace = self.paces.entry(action).or_default();
+        let paced = self.throttling.next_call(action).filter(|at| *at > now);
         let mut own = self.actions.get_mut(action);
         let waits = [
             (self.overall.wait(now), OVERALL),
             (own.as_mut().and_then(|bucket| bucket.wait(now)), action),
-            (pace.wait(now), "throttled"),
+            (paced.map(|at| at - now), "throttled"),
         ];
         let ends = waits.map(|(wait, limit)| Some((now + wait?, limit)));
         if let Some((until, limit)) = ends.into_iter().flatten().max() {
@@ -143,25 +136,25 @@ impl Limiter {
         if let Some(bucket) = own {
             bucket.take(1, now);
         }
-        pace.take(now);
+        self.throttling.take(action, now);
         Ok(())
     }
 
     /// The cloud throttled a call that was admitted at `sent`.
     pub fn throttled(&mut self, action: Action, sent: Time, hint: Option<Duration>, now: Time) {
-        let ceiling = self.ceiling(action);
-        let pace = self.paces.entry(action).or_default();
-        pace.slow(ceiling, sent, hint, now);
+        self.throttling.refused(action, sent, hint, now);
     }
 
     /// Calls a second, configured and current, for [`OVERALL`] and each action that was used.
+    /// Actions that share a pace each show all of it, and so does [`OVERALL`].
     pub fn rates(&self, now: Time) -> Vec<(Action, f64, f64)> {
-        let each = self.paces.iter().map(|(&action, pace)| {
+        let shared = (OVERALL, self.throttling.shared_rate(now));
+        let row = |(action, pace): (Action, Option<f64>)| {
             let ceiling = self.ceiling(action);
-            (action, ceiling, pace.rate(now).min(ceiling))
-        });
-        let overall = self.overall.limit.per_second;
-        each.chain([(OVERALL, overall, overall)]).collect()
+            (action, ceiling, pace.unwrap_or(ceiling).min(ceiling))
+        };
+        let each = self.throttling.rates(now).into_iter();
+        each.chain([shared]).map(row).collect()
     }
 
     /// In calls a second.
@@ -173,73 +166,4 @@ impl Limiter {
 
 fn tokens(count: usize) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
-}
-
-#[derive(Default)]
-struct Pace {
-    last_second: VecDeque<Time>,
-    slowed: Option<Slowed>,
-}
-
-struct Slowed {
-    at: Time,
-    per_second: f64,
-    /// The end of the cloud's retry hint, from which the rate recovers.
-    resumes: Time,
-    last_call: Time,
-}
-
-impl Pace {
-    fn rate(&self, now: Time) -> f64 {
-        self.slowed.as_ref().map_or(f64::INFINITY, |slowed| {
-            let doublings = ((now - slowed.resumes).as_secs_f64() / DOUBLING_SECONDS).powi(2);
-            slowed.per_second * doublings.exp2()
-        })
-    }
-
-    fn interval(&self, now: Time) -> Duration {
-        Duration::try_from_secs_f64(self.rate(now).recip()).unwrap_or_default()
-    }
-
-    fn wait(&self, now: Time) -> Option<Duration> {
-        let slowed = self.slowed.as_ref()?;
-        let next = slowed.resumes.max(slowed.last_call + self.interval(now));
-        (next > now).then(|| next - now)
-    }
-
-    fn take(&mut self, now: Time) {
-        let old = self.last_second.partition_point(|at| *at + SECOND < now);
-        self.last_second.drain(..old);
-        self.last_second.push_back(now);
-        let interval = self.interval(now);
-        if let Some(slowed) = &mut self.slowed {
-            // Keeping to the schedule makes up for a timer that fired a little late.
-            let due = slowed.last_call + interval;
-            slowed.last_call = if now - due < interval { due } else { now };
-        }
-    }
-
-    fn slow(&mut self, ceiling: f64, sent: Time, hint: Option<Duration>, now: Time) {
-        // What remains of the last second is what the cloud accepted.
-        self.last_second.pop_back();
-        let accepted = self.last_second.len() as f64;
-        let resumes = now + hint.unwrap_or_default().min(LONGEST_HINT);
-        let lowered = |rate: f64| (EASE * rate).max(SLOWEST_PER_SECOND.min(ceiling / 2.0));
-        let current = self.rate(now).min(ceiling);
-        match &mut self.slowed {
-            // This call left before the pace fell, so it is no sign that the new pace is too high.
-            Some(slowed) if sent <= slowed.at => {
-                slowed.per_second = slowed.per_second.min(lowered(accepted));
-                slowed.resumes = slowed.resumes.max(resumes);
-            }
-            slowed => {
-                *slowed = Some(Slowed {
-                    at: now,
-                    per_second: lowered(current.min(accepted)),
-                    resumes,
-                    last_call: now,
-                })
-            }
-        }
-    }
 }

@@ -11,16 +11,23 @@ mod dispatcher;
 mod forecast;
 mod inventory;
 mod limiter;
+#[cfg(test)]
+mod limiter_tests;
 mod locate;
 mod lookup_cache;
 mod operations;
+mod pace;
+mod pause;
 mod queue;
 mod replies;
 mod routine;
 mod routing;
+mod schedule;
+mod slots;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod throttling;
 
 pub use dispatcher::{Dispatcher, JobId, Output};
 pub use forecast::{Backlog, Traffic, seconds_to_empty};

@@ -240,22 +240,6 @@ fn is_create(call: &Call) -> bool {
     matches!(call, Call::Create(..))
 }
 
-/// A cloud that allows 20 calls a second.
-fn cloud_limit(burst: f64, hints: bool) -> Interference {
-    let (mut tokens, mut last) = (burst, Time::EPOCH);
-    Box::new(move |_, now| {
-        tokens = (tokens + (now - last).as_secs_f64() * 20.0).min(burst);
-        last = now;
-        if tokens >= 1.0 {
-            tokens -= 1.0;
-            return None;
-        }
-        Some(Err(error(ErrorClass::Throttled(
-            hints.then(|| Duration::from_secs_f64((1.0 - tokens) / 20.0)),
-        ))))
-    })
-}
-
 #[test]
 fn one_sweep_per_period_answers_every_settled_machine() {
     let mut rig = Rig::new(1000, &Limits::default());
@@ -493,28 +477,6 @@ fn no_window_holds_more_calls_than_the_limits_allow() {
 }
 
 #[test]
-fn an_unknown_cloud_limit_is_found_and_used() {
-    for (ceiling, hints) in [
-        (limits(25.0, 40), true),
-        (limits(25.0, 40), false),
-        (limits(1e6, 1_000_000), true),
-        (limits(1e6, 1_000_000), false),
-    ] {
-        let mut rig = Rig::new(0, &ceiling);
-        rig.interfere = cloud_limit(20.0, hints);
-        rig.submit_all(2000, create);
-        rig.run(seconds(3600));
-        let refused = rig.calls.iter().filter(|(.., accepted)| !accepted).count() as f64;
-        let used = 2000.0 / (rig.now - rig.calls[0].0).as_secs_f64() / 20.0;
-        assert!(rig.answers.values().all(Result::is_ok) && rig.answers.len() == 2000);
-        assert!(
-            used > 0.9 && refused < 0.05 * 2000.0,
-            "used {used}, refused {refused}"
-        );
-    }
-}
-
-#[test]
 fn throttling_honours_the_hint_and_recovers_to_the_ceiling_only() {
     let now = Time::EPOCH + seconds(1);
     let mut limiter = Limiter::new(&Limits::default(), now);
@@ -526,15 +488,20 @@ fn throttling_honours_the_hint_and_recovers_to_the_ceiling_only() {
             .unwrap()
             .2
     };
-    limiter.admit("Run", now).unwrap();
-    limiter.throttled("Run", now, Some(seconds(30)), now);
+    for _ in 0..3 {
+        limiter.admit("Run", now).unwrap();
+    }
+    for _ in 0..3 {
+        limiter.throttled("Run", now, Some(seconds(30)), now);
+    }
     assert_eq!(
         limiter.admit("Run", now + seconds(29)).unwrap_err().until,
         now + seconds(30)
     );
     assert_eq!(limiter.admit("Delete", now), Ok(()));
+    limiter.admit("Run", now + seconds(30)).unwrap();
     assert!(current(&limiter, now + seconds(31)) < 1.0);
-    assert_eq!(current(&limiter, now + seconds(60)), 20.0);
+    assert_eq!(current(&limiter, now + seconds(80)), 20.0);
     assert_eq!(current(&limiter, now + seconds(1_000_000)), 20.0);
 }
 
@@ -547,7 +514,7 @@ fn calls_in_flight_are_capped_and_a_reload_gives_no_new_burst() {
     let mut limiter = Limiter::new(&limits, Time::EPOCH);
     let begin = |limiter: &mut Limiter| {
         limiter
-            .begin(Some("Run"), Time::EPOCH)
+            .begin(Some("Run"), 0, Time::EPOCH)
             .err()
             .map(|refusal| refusal.limit)
     };
@@ -570,6 +537,19 @@ fn calls_in_flight_are_capped_and_a_reload_gives_no_new_burst() {
         [begin(&mut limiter), begin(&mut limiter)],
         [None, Some("all")]
     );
+}
+
+#[test]
+fn a_burst_starts_small_and_calls_that_hang_leave_slots_for_other_queues() {
+    let (mut limiter, mut held) = (Limiter::new(&limits(1e3, 1000), Time::EPOCH), 0);
+    let mut fill = |at| {
+        while limiter.begin(None, held, Time::EPOCH + seconds(at)).is_ok() {
+            held += 1;
+        }
+        held
+    };
+    assert_eq!([0, 1, 2, 3, 4].map(&mut fill), [8, 16, 32, 57, 57]);
+    assert_eq!(limiter.begin(None, 0, Time::EPOCH + seconds(4)), Ok(()));
 }
 
 #[test]

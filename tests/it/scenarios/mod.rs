@@ -4,6 +4,7 @@
 mod creates;
 mod drains;
 mod leftovers;
+mod limiter;
 mod load;
 mod nodes;
 mod secrets;
