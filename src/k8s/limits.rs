@@ -21,6 +21,8 @@ pub enum Lane {
     /// Work that makes more work, such as taking on a new Machine. Holding it back lets the first
     /// VMs boot while the last Machines are still being read.
     Intake,
+    /// A set's deletes, which also make more work, but must not wait for another's creates.
+    ScaleDown,
     Drain,
     Events,
 }
@@ -43,7 +45,7 @@ pub struct Limits {
         Mutex<RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>>,
     slots: Semaphore,
     /// The share of each [`Lane`], in their order.
-    shares: [Semaphore; 4],
+    shares: [Semaphore; 5],
 }
 
 impl Limits {
@@ -59,16 +61,17 @@ impl Limits {
                 TokioClock,
             )),
             slots: share(1),
-            shares: [1, 4, 2, 4].map(share),
+            shares: [1, 4, 4, 2, 4].map(share),
         }
     }
 
     /// Waits for a slot, which is free again when the result is dropped.
     pub async fn slot(&self, lane: Lane) -> impl Send {
-        let [state, intake, drain, events] = &self.shares;
+        let [state, intake, scale_down, drain, events] = &self.shares;
         let share = match lane {
             Lane::State => state,
             Lane::Intake => intake,
+            Lane::ScaleDown => scale_down,
             Lane::Drain => drain,
             Lane::Events => events,
         };

@@ -40,7 +40,7 @@ async fn every_stage_is_measured_and_charted() {
     );
     assert_eq!(column("machines_done"), json!([10, 10, 10, 10, 0, 10]));
     assert_eq!(column("vms_made"), json!([0, 10, 0, 0, 0, 0]));
-    assert_eq!(stages[0]["api_writes"], 50);
+    assert_eq!(stages[0]["api_writes"], 40);
     assert_eq!(stages[1]["cloud_calls_by_action"]["RunInstances"], 10);
     assert_eq!(
         std::fs::read_to_string(page)
@@ -76,6 +76,9 @@ async fn a_seeded_fleet_in_memory_is_changed_during_the_sweep_and_then_deleted()
     assert_eq!(restart["machines_done"], 150);
     assert!(restart["during_sweep"]["create_seconds"].is_f64());
     assert!(restart["during_sweep"]["delete_seconds"].is_f64());
+    assert!(
+        idle["end_private_memory_mib"].as_f64().unwrap() < idle["end_memory_mib"].as_f64().unwrap()
+    );
     assert!(idle["cpu_share_of_core"].is_f64() && idle["end_memory_mib"].is_f64());
     assert_eq!(delete["machines_done"], 150);
     assert_eq!(delete["api_writes_by_request"]["DELETE nodes"], 150);
@@ -267,6 +270,7 @@ async fn bad_flags_are_refused_by_name() {
         ("--compare a.json b.json --machines 5", "--machines"),
         ("--max-regression 5%", "--compare"),
         ("--config no-such.toml", "no-such.toml"),
+        ("--binary no-such/drover", "--binary"),
         ("--report no-such-folder/report.html", "--report"),
     ] {
         let output = loadtest(flags, &[]).await;

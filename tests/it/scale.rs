@@ -223,3 +223,34 @@ async fn no_lease_is_taken_for_that_while_a_go_controller_holds_any_clouds() {
         (sweeps, writes)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_set_shrinks_in_the_middle_of_a_flood_of_new_machines() {
+    const FLOOD: usize = 150;
+    let config = toml! { refresh_period = "1h" };
+    let world = World::start_with(Setup {
+        config,
+        ..Setup::default()
+    })
+    .await;
+    let (sets, set) = (
+        world.scenario.objects(&world.client, "MachineSet"),
+        world.name("set"),
+    );
+    sets.create(&world.scenario.machine_set(&set, 1))
+        .await
+        .unwrap();
+    world.all_running(1).await;
+    world
+        .controller()
+        .reconfigure(toml! { kubernetes.rate_limit = { per_second = 10, burst = 1 } });
+    world.add_machines(FLOOD).await;
+    sleep(Duration::from_secs(1)).await;
+    let before = world.writes().len();
+    sets.patch(&set, &json!({ "spec": { "replicas": 0 } }))
+        .await
+        .unwrap();
+    let deleted = async || world.writes().iter().position(|it| it.verb == "delete");
+    let waited = world.until("the set deletes its Machine", deleted).await - before;
+    assert!(waited < FLOOD, "{waited}");
+}

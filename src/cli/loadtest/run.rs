@@ -47,6 +47,9 @@ pub struct RunFlags {
     /// Measure this shell command instead of drover. It gets KUBECONFIG, NAMESPACE, HTTPS_PROXY and SSL_CERT_FILE
     #[arg(long, value_name = "COMMAND", conflicts_with = "config", value_parser = NonEmptyStringValueParser::new())]
     controller: Option<String>,
+    /// Measure this build of drover, such as the image's or an earlier release's
+    #[arg(long, value_name = "FILE", conflicts_with = "controller")]
+    binary: Option<PathBuf>,
     /// Scale one MachineSet up and down instead of creating and deleting each Machine
     #[arg(long)]
     machine_set: bool,
@@ -113,7 +116,10 @@ impl RunFlags {
         let controller = match &self.controller {
             Some(command) => ControllerChoice::Other(command.clone()),
             None => ControllerChoice::Drover {
-                program: std::env::current_exe().map_err(Failure::job)?,
+                program: self
+                    .binary
+                    .as_deref()
+                    .map_or_else(own_binary, find_binary)?,
                 config: self.config.as_deref().map(read_config).transpose()?,
             },
         };
@@ -152,6 +158,18 @@ impl RunFlags {
         say(format!("using {binaries}"));
         Ok(ApiServerChoice::Real(binaries))
     }
+}
+
+fn own_binary() -> Result<PathBuf, Failure> {
+    std::env::current_exe().map_err(Failure::job)
+}
+
+fn find_binary(path: &Path) -> Result<PathBuf, Failure> {
+    let problem = format!(
+        "--binary {} is no program; give the path of a build of drover",
+        path.display()
+    );
+    which::which(path).or(Err(Failure::usage(problem)))
 }
 
 fn read_config(path: &Path) -> Result<toml::Table, Failure> {

@@ -18,7 +18,7 @@ use crate::fleet::scaler::{Scaler, Step};
 use crate::k8s::{KubeApi, KubeError, Lane, ListParams};
 use crate::model::{Controllers, Holds, Meta, Object, ObjectKey, Text};
 
-/// Creates and deletes make more work, so they leave room for the Machines already under way. The
+/// Creates make more work, so they leave room for the Machines already under way. The
 /// lane also bounds how many of a step's requests are in flight.
 const LANE: Lane = Lane::Intake;
 
@@ -112,7 +112,9 @@ impl Target<Sets> {
     async fn delete(&self, meta: &Meta) -> Result<(), Failure> {
         let cluster = self.engine.context.cluster.stopped_by(Holds::on_deletes);
         let name = &meta.key.name;
-        let deleted = cluster.delete(LANE, Machine::RESOURCE, meta).await;
+        let deleted = cluster
+            .delete(Lane::ScaleDown, Machine::RESOURCE, meta)
+            .await;
         deleted.map_err(|error| Failure::new(format!("cannot delete Machine {name}"), error))?;
         info!(set = %self.object.meta.key, "deleted Machine {name}");
         self.scaler()

@@ -38,8 +38,9 @@ pub trait Incumbent: Sync {
     fn link(&self, vm: &Vm, node_uid: &str) -> Write;
     /// What linking adds to the Node, as a merge patch.
     fn mark_node(&self, scenario: &Scenario, vm: &Vm) -> Value;
+    /// Whether a create has an Event.
     fn emits_events(&self) -> bool {
-        true
+        false
     }
 }
 
@@ -140,6 +141,10 @@ impl Incumbent for Openshift {
 struct ClusterApi;
 
 impl Incumbent for ClusterApi {
+    fn emits_events(&self) -> bool {
+        true
+    }
+
     fn vm(&self, _: &Scenario, name: &str) -> Vm {
         Infra::vm(name)
     }
@@ -215,9 +220,5 @@ impl Incumbent for Gardener {
             "finalizers": ["node.machine.sapcloud.io/machine-controller"],
             "labels": { pool: gardener::CLASS, "node.gardener.cloud/machine-name": vm.name },
         }})
-    }
-
-    fn emits_events(&self) -> bool {
-        false
     }
 }

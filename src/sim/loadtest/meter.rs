@@ -101,6 +101,7 @@ impl Meter {
         let allowance_used = after.allowance_used(before, &harness.scenario.cloud().quotas());
         sample(harness, stage).await;
         let process_tree = harness.process_tree();
+        let private_mib = process_tree.as_ref().map(ProcessTree::private_mib);
         let end_memory_mib = process_tree.as_ref().map(ProcessTree::resident_mib);
         match stage {
             Stage::Floor | Stage::Create => after.await_events(harness).await?,
@@ -172,6 +173,7 @@ impl Meter {
                 .filter(|_| stage == Stage::Idle)
                 .map(|cpu| cpu / seconds),
             end_memory_mib: unbroken(end_memory_mib),
+            end_private_memory_mib: unbroken(private_mib),
             peak_memory_mib: unbroken(process_tree.map(|tree| tree.peak_mib())),
             control_plane_cpu_seconds: unbroken(spent(|counters| counters.control_plane_cpu)),
             harness_cpu_seconds: spent(|counters| counters.harness_cpu),

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::harness::Harness;
 use super::plan::machine_name;
 use super::report::DuringSweep;
+use super::scrape::Scrape;
 use crate::sim::objects::{Objects, create_all};
 use crate::sim::simulator::{Key, VmState};
 use crate::sim::{Context, Error, Result, kubelet};
@@ -19,6 +21,9 @@ pub struct Probe {
     /// The last of the fleet, which a sweep comes to last.
     old: String,
     task: JoinSet<Result<Asked>>,
+    /// Cancelled once the controller has listed the Machines.
+    listing: CancellationToken,
+    began: Instant,
 }
 
 struct Asked {
@@ -27,17 +32,21 @@ struct Asked {
 }
 
 impl Probe {
-    /// Acts as soon as a reply has shown the controller one of the `vms` that are marked unread.
+    /// Acts as soon as a reply has shown the controller one of the `vms` that are marked unread, and it
+    /// has listed the Machines.
     pub fn start(harness: &Harness, vms: usize) -> Self {
         let count = harness.plan.machines;
         let (new, old) = (machine_name(count), machine_name(count.saturating_sub(1)));
         let (scenario, client) = (harness.scenario.clone(), harness.client.clone());
         let (names, mut task) = ((new.clone(), old.clone()), JoinSet::new());
         harness.tracker.timeline.lock().expect_to_go(&old);
+        let listing = CancellationToken::new();
+        let listed = listing.clone().cancelled_owned();
         task.spawn(async move {
             let ((new, old), machines) = (names, scenario.objects(&client, "Machine"));
             let manifest = scenario.machine(&new);
             create_all(&client, scenario.owner(&new)).await?;
+            listed.await;
             while scenario.cloud().unread() >= vms {
                 sleep(POLL).await;
             }
@@ -45,11 +54,26 @@ impl Probe {
             tokio::try_join!(machines.create(&manifest), machines.delete(&old))?;
             Ok(Asked { at, vms_unread })
         });
-        Self { new, old, task }
+        Self {
+            new,
+            old,
+            task,
+            listing,
+            began: Instant::now(),
+        }
+    }
+
+    /// Only drover tells whether it has listed the Machines.
+    pub async fn check_listing(&self, harness: &Harness<'_>) {
+        let has_listed = |metrics: Scrape| metrics.sum("drover_machines") > Some(0.0);
+        if !self.listing.is_cancelled() && harness.metrics().await.is_none_or(has_listed) {
+            self.listing.cancel();
+        }
     }
 
     /// Waits until the one Machine is Provisioned and the other has gone.
     pub async fn finish(&mut self, harness: &mut Harness<'_>) -> Result<DuringSweep> {
+        self.listing.cancel();
         let asked = self.task.join_next().await;
         let asked = asked.ok_or_else(|| Error("the sweep was not probed".into()))?;
         let Asked { at, vms_unread } = asked.cannot("change Machines during the sweep")??;
@@ -66,6 +90,7 @@ impl Probe {
             (*then - at).as_secs_f64()
         });
         Ok(DuringSweep {
+            asked_seconds: Some((at - self.began).as_secs_f64()),
             create_seconds: times.made.iter().find(|made| **made >= at).map(since),
             delete_seconds: times.ended.get(&self.old).map(since),
             vms_unread,

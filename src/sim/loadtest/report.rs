@@ -105,6 +105,7 @@ pub struct StageReport {
     pub peak_memory_mib: Option<f64>,
     /// Resident when the stage ended.
     pub end_memory_mib: Option<f64>,
+    pub end_private_memory_mib: Option<f64>,
     pub control_plane_cpu_seconds: Option<f64>,
     pub harness_cpu_seconds: Option<f64>,
     /// The share of all cores that any program at all kept busy.
@@ -155,6 +156,8 @@ impl VmsGone {
 /// From when a Machine was created and another deleted, until the cloud acted on a call for each.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct DuringSweep {
+    /// Since the start. A Machine that came or went earlier would have waited until then too.
+    pub asked_seconds: Option<f64>,
     pub create_seconds: Option<f64>,
     pub delete_seconds: Option<f64>,
     /// The VMs that the sweep had yet to list at that moment.

@@ -172,6 +172,9 @@ async fn restart(harness: &mut Harness<'_>, report: &mut Report) -> Result<Optio
     harness.start_controller()?;
     // One sweep shows drover every VM, perhaps before it has listed the Machines. So ask it too.
     let checked = async |harness: &Harness| {
+        if let Some(probe) = &probe {
+            probe.check_listing(harness).await;
+        }
         let unread = harness.scenario.cloud().unread();
         let metrics = if unread == 0 {
             harness.metrics().await

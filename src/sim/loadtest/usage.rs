@@ -69,6 +69,11 @@ impl ProcessTree {
         self.mib("VmRSS:")
     }
 
+    /// Without the program's code, which all its processes on a computer share.
+    pub fn private_mib(&self) -> f64 {
+        self.mib("RssAnon:")
+    }
+
     /// Shells only start and guard the others.
     fn mib(&self, field: &str) -> f64 {
         let kib = |member: &Stat| {
