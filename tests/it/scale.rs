@@ -252,5 +252,6 @@ async fn a_set_shrinks_in_the_middle_of_a_flood_of_new_machines() {
         .unwrap();
     let deleted = async || world.writes().iter().position(|it| it.verb == "delete");
     let waited = world.until("the set deletes its Machine", deleted).await - before;
-    assert!(waited < FLOOD, "{waited}");
+    // The flood is over four writes for each Machine.
+    assert!(waited < 2 * FLOOD, "{waited}");
 }

@@ -94,13 +94,13 @@ impl Target<Sets> {
         RefMut::map(self.state.borrow_mut(), |state| &mut state.scaler)
     }
 
-    fn machines(&self) -> KubeApi {
+    fn machines(&self, lane: Lane) -> KubeApi {
         let namespace = &self.object.meta.key.namespace;
-        (self.engine.context.cluster).api(LANE, Machine::RESOURCE, namespace)
+        (self.engine.context.cluster).api(lane, Machine::RESOURCE, namespace)
     }
 
     async fn create(&self, name: &Text) -> Result<(), Failure> {
-        match self.machines().create(&self.object.machine(name)).await {
+        match self.machines(LANE).create(&self.object.machine(name)).await {
             Ok(_) => info!(set = %self.object.meta.key, "created Machine {name}"),
             Err(KubeError::Conflict(_)) => {}
             Err(error) => return Err(Failure::new(format!("cannot create Machine {name}"), error)),
@@ -148,7 +148,11 @@ impl Target<Sets> {
         let only = ListParams::default().labels(&spec.selector.to_string());
         let act_on = self.engine.context.active().act_on.clone();
         let project = move |json: &str| Ok(Member::from(&Machine::parse(json)?).within(&act_on));
-        let live = self.machines().list(only, project).await;
+        let lane = match step {
+            Step::ListSurplus => Lane::ScaleDown,
+            _ => LANE,
+        };
+        let live = self.machines(lane).list(only, project).await;
         let live = live.map_err(|error| Failure::new("cannot list its Machines", error))?;
         let members = live.iter().filter(|machine| spec.includes(machine));
         let uids = members.map(|member| member.meta.uid.clone());
