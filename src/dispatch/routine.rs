@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::queue::{Entry, Ticket};
 use crate::model::{CloudError, Time};
 
-const AT_ONCE: usize = 256;
+const AT_ONCE: usize = 64;
 
 /// With no entry, its asker is to make the request again.
 pub type Waiting = (Ticket, Option<Box<Entry>>);
@@ -96,15 +96,15 @@ mod tests {
                 failure.is_some(),
             )
         };
-        wait(&mut routine, 0..300);
+        wait(&mut routine, 0..100);
         assert_eq!(take(&mut routine), (vec![], false));
         routine.end_sweep(None);
-        assert_eq!(take(&mut routine), (Vec::from_iter(0..256), false));
+        assert_eq!(take(&mut routine), (Vec::from_iter(0..64), false));
 
-        wait(&mut routine, 300..310);
-        assert!(routine.remove(Ticket(309)) && routine.remove(Ticket(256)));
+        wait(&mut routine, 100..110);
+        assert!(routine.remove(Ticket(109)) && routine.remove(Ticket(64)));
         routine.end_sweep(Some(CloudError::new(ErrorClass::Auth, "Code", "")));
-        assert_eq!(take(&mut routine), (Vec::from_iter(257..309), true));
+        assert_eq!(take(&mut routine), (Vec::from_iter(65..109), true));
         assert!(!routine.has_ended() && routine.is_empty());
     }
 }

@@ -25,7 +25,9 @@ pub struct Slots {
 impl Slots {
     /// Whether a queue that holds `held` slots may have another.
     pub fn has_room(&mut self, held: usize, now: Time) -> bool {
-        if self.max.saturating_sub(self.used) <= held / HELD_FOR_EACH_FREE {
+        // Many scopes may each hold a few, so the last are kept for queues that hold none.
+        let kept = held.min(1) * self.max / (2 * HELD_FOR_EACH_FREE);
+        if self.max.saturating_sub(self.used) <= kept.max(held / HELD_FOR_EACH_FREE) {
             return false;
         }
         let quiet = now - self.last_taken;
@@ -53,5 +55,33 @@ impl Slots {
 
     fn is_full(&self) -> bool {
         self.used as f64 >= self.open.floor()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hanging_calls_of_many_scopes_leave_a_slot_for_another_queue() {
+        let (mut slots, mut held) = (
+            Slots {
+                max: 64,
+                ..Slots::default()
+            },
+            [0; 12],
+        );
+        let mut now = Time::EPOCH;
+        for _ in 0..100 {
+            for held in &mut held {
+                now = now + PATIENCE;
+                if slots.has_room(*held, now) {
+                    slots.take(now);
+                    *held += 1;
+                }
+            }
+        }
+        assert_eq!(held.iter().sum::<usize>(), 60);
+        assert!(slots.has_room(0, now));
     }
 }

@@ -97,11 +97,11 @@ impl<A: Activate> Actors<A> {
         self.slots.borrow().len()
     }
 
-    pub fn start(&self, actor: A) {
+    pub fn add(&self, actor: A) {
         let uid = actor.uid().clone();
-        let slot = Slot::Idle(Box::new(actor));
-        self.slots.borrow_mut().insert(uid.clone(), slot);
-        self.notify(&uid, Notice::WAKE);
+        self.slots
+            .borrow_mut()
+            .insert(uid, Slot::Idle(Box::new(actor)));
     }
 
     /// The message is dropped if the Machine has no actor.

@@ -28,7 +28,7 @@ use actix::{Actor, AsyncContext};
 use futures::FutureExt;
 
 use self::backlog::Backlog;
-pub use self::cloud::{Clouds, Connect};
+pub use self::cloud::{Clouds, Connect, Receipt};
 pub use self::context::{ActiveConfig, Context};
 use self::fleet::{Fleet, Store};
 pub use self::machine::View;

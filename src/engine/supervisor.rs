@@ -10,7 +10,7 @@ use tracing::{error, info};
 use super::activation::Actors;
 use super::context::Directory;
 use super::machine::{Freshness, MachineActor};
-use super::messages::{FleetMessage, MachineMessage, SupervisorMessage};
+use super::messages::{FleetMessage, MachineMessage, Notice, SupervisorMessage};
 use super::shared::Engine;
 use crate::api::{Membership, Reconciler};
 use crate::k8s::{Change, ExitOnPanic};
@@ -24,6 +24,8 @@ const STABLE: Duration = Duration::from_mins(10);
 pub struct Supervisor<F: Reconciler> {
     engine: Rc<Engine<F>>,
     actors: Rc<Actors<MachineActor<F>>>,
+    /// Every Machine of the first listing has its actor.
+    has_all: bool,
     /// By UID: how many in a row, and when the latest actor was to start.
     crashes: HashMap<Text, (u32, Time)>,
     _exit_on_panic: ExitOnPanic,
@@ -41,7 +43,10 @@ impl<F: Reconciler> Handler<SupervisorMessage<F::Machine>> for Supervisor<F> {
             SupervisorMessage::Changed(change) => match change {
                 Change::Put { old, new } => self.observe(old.as_deref(), new),
                 Change::Removed(old, _) => self.retire(&old.meta().uid),
-                Change::Synced => info!("watching {} Machines", self.actors.count()),
+                Change::Synced => {
+                    self.has_all = true;
+                    info!("watching {} Machines", self.actors.count());
+                }
                 Change::Failing => {}
             },
             SupervisorMessage::Relisted => {
@@ -72,14 +77,23 @@ impl<F: Reconciler> Supervisor<F> {
         Self {
             engine,
             actors,
+            has_all: false,
             crashes: HashMap::default(),
             _exit_on_panic: ExitOnPanic,
         }
     }
 
     fn spawn(&mut self, machine: Arc<F::Machine>, copy: Freshness) {
+        let (context, meta) = (&self.engine.context, machine.meta().clone());
         self.actors
-            .start(MachineActor::new(self.engine.clone(), machine, copy));
+            .add(MachineActor::new(self.engine.clone(), machine, copy));
+        match self.has_all {
+            true => self.actors.notify(&meta.uid, Notice::WAKE),
+            // The fleet is woken a few at a time, oldest first.
+            false => context
+                .timers
+                .set(&meta.uid, meta.created.min(context.now())),
+        }
     }
 
     fn observe(&mut self, old: Option<&F::Machine>, new: Arc<F::Machine>) {

@@ -11,8 +11,8 @@ use tokio::time::sleep;
 use crate::k8s::Clock;
 use crate::model::{Text, Time};
 
-/// As many as a shared actor takes from its mailbox before it lets others run.
-const AT_ONCE: usize = 256;
+/// A shared actor takes 256 messages before it lets others run, and must keep up with what these send.
+const AT_ONCE: usize = 64;
 
 #[derive(Default)]
 pub struct Timers {

@@ -191,6 +191,15 @@ async fn a_large_fleet_is_swept_while_it_is_listed_and_no_machine_is_touched_mea
         written.iter().all(|it| it.resource == "leases"),
         "{written:?}"
     );
+
+    // Its listing has kept failing, so another must be able to lead.
+    let other = world.start_another(&world.config);
+    let leads = || {
+        other
+            .log()
+            .contains("holding Lease cluster-api-provider-alibaba-leader")
+    };
+    world.until_true("another drover leads", leads).await;
 }
 
 #[tokio::test(start_paused = true)]

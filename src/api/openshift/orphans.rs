@@ -100,13 +100,29 @@ impl Entry {
         ))
     }
 
+    /// The Secret that names the installation. Without that name, drover's VMs pass for another's,
+    /// so it is waited for: the watch on user data ends with the last create.
+    fn named_after<T: Clone>(
+        &self,
+        credentials: Option<&T>,
+        secret: impl FnOnce(&Text) -> Result<T, SiteError>,
+    ) -> Result<Option<T>, SiteError> {
+        let name = self
+            .user_data_secret
+            .as_ref()
+            .filter(|_| credentials.is_none());
+        match name.map(secret) {
+            Some(Err(SiteError::Loading)) => Err(SiteError::Loading),
+            user_data => Ok(credentials.cloned().or(user_data.and_then(Result::ok))),
+        }
+    }
+
     pub fn site(&self, namespace: &Text, lister: &impl Lister) -> Result<Site, SiteError> {
         let secret = |name: &Text| {
             found(lister.get::<SecretObject>(&ObjectKey::new(namespace.clone(), name.clone())))
         };
         let credentials = self.credentials_secret.as_ref().map(secret).transpose()?;
-        let user_data = || secret(self.user_data_secret.as_ref()?).ok();
-        let named_after = credentials.clone().or_else(user_data);
+        let named_after = self.named_after(credentials.as_ref(), secret)?;
         let cloud = provider_of(self.place.cloud).ok_or(SiteError::Foreign)?;
         let route =
             route(cloud, |it| lister.get(it), |it| lister.get(it)).map_err(|it| match it {
@@ -196,5 +212,20 @@ mod tests {
         };
         assert!(stored("cn-hangzhou"));
         assert!(!stored("example.com/"));
+    }
+
+    #[test]
+    fn with_credentials_from_the_environment_a_site_waits_for_the_secret_that_names_it() {
+        let place = json!({"cloud": "alibaba", "location": "cn-hangzhou"});
+        let entry = json!({"place": place, "tags": {}, "userDataSecret": "data"});
+        let entry: Entry = serde_json::from_value(entry).unwrap();
+        let named = |credentials, user_data| entry.named_after(credentials, |_| user_data).ok();
+        assert_eq!(named(None, Err(SiteError::Loading)), None);
+        assert_eq!(named(None, Ok("data")), Some(Some("data")));
+        assert_eq!(named(None, Err(SiteError::Unusable)), Some(None));
+        assert_eq!(
+            named(Some(&"key"), Err(SiteError::Loading)),
+            Some(Some("key"))
+        );
     }
 }

@@ -16,9 +16,10 @@ use super::classes::Classes;
 use crate::api::gardener::class::Class;
 use crate::api::gardener::class_finalizers::is_kept;
 use crate::k8s::{Informer, Lane};
-use crate::model::{HashSet, Object, ObjectKey, Parts, Related, SecretObject};
+use crate::model::{HashSet, Object, ObjectKey, Parts, SecretObject};
 
-/// The first search finds what lost its class while no drover ran. Later ones seldom find anything.
+/// The first search finds what lost its class while no drover ran. Later ones end the watches
+/// that are no longer needed.
 const SEARCH_PERIOD: Duration = Duration::from_hours(1);
 
 pub struct ClassSecrets {
@@ -35,18 +36,15 @@ impl ClassSecrets {
     /// Those that exist, given the classes as they are now.
     pub fn current(&self, classes: &[Arc<Class>]) -> Vec<Arc<SecretObject>> {
         let named = classes.iter().flat_map(|class| class.secrets());
-        let named = HashSet::from_iter(named.filter(|it| it.namespace == self.classes.namespace));
-        named.iter().for_each(|key| self.watch(key));
-        let mut found = Vec::new();
-        self.watched.borrow_mut().retain(|key, informer| {
-            let may_be_kept = match informer.get(key) {
-                Related::Found(secret) => is_kept(&found.push_mut(secret).finalizers),
-                Related::Missing => false,
-                Related::Loading | Related::Unreadable(_) => true,
-            };
-            may_be_kept || named.contains(key)
-        });
-        found
+        let named = named.filter(|it| it.namespace == self.classes.namespace);
+        named.for_each(|key| self.watch(key));
+        let watched = self.watched.borrow();
+        let found = |(key, it): (_, &Rc<Informer<_>>)| it.objects().get(key).cloned();
+        watched
+            .iter()
+            .filter(|it| it.1.is_synced())
+            .filter_map(found)
+            .collect()
     }
 
     pub async fn search_each_period(self: Rc<Self>) {
@@ -63,7 +61,14 @@ impl ClassSecrets {
         loop {
             match all.list_metadata(if_kept).await {
                 Ok(kept) => {
-                    kept.iter().flatten().for_each(|key| self.watch(key));
+                    // Only now, as a watch may be yet to show a finalizer that drover has stored.
+                    let mut needed = HashSet::from_iter(kept.into_iter().flatten());
+                    needed.iter().for_each(|key| self.watch(key));
+                    let (classes, _) = self.classes.known();
+                    needed.extend(classes.iter().flat_map(|it| it.secrets()).cloned());
+                    self.watched
+                        .borrow_mut()
+                        .retain(|key, _| needed.contains(key));
                     failures = 0;
                     sleep(SEARCH_PERIOD).await;
                 }

@@ -21,7 +21,7 @@ const STANDBY_POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Default)]
 pub struct CloudsInUse {
-    /// It only grows.
+    /// Once it is complete, it only grows.
     pub clouds: BTreeSet<Cloud>,
     /// Every Machine has been counted. Before that, a cloud's Lease allows only its first sweep.
     pub is_complete: bool,
@@ -117,6 +117,15 @@ impl Candidate {
         for lock in &mut self.locks {
             let is_used = |cloud| in_use.clouds.contains(&cloud);
             lock.is_wanted = lock.lease.cloud.is_none_or(is_used);
+        }
+        // It was taken for a first sweep, and the listing has failed.
+        for lock in self
+            .locks
+            .iter_mut()
+            .filter(|it| it.is_held() && !it.is_wanted)
+        {
+            lock.write(SUCCESSOR, &self.api).await;
+            self.is_alone = false;
         }
         if let Some(verdict) = self.survey().await {
             return verdict;

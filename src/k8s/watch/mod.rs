@@ -18,8 +18,9 @@ use std::time::Duration;
 use axum::body::Body;
 use futures::{AsyncBufReadExt, FutureExt, StreamExt, TryStreamExt};
 use kube::core::params::WatchParams;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{SemaphorePermit, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tracing::field::display;
 use tracing::{debug, info, warn};
 
 use self::items::Items;
@@ -120,7 +121,11 @@ impl<T: Object> Watch<T> {
             Err(error) => {
                 self.report(error.clone().into(), trouble).await;
                 self.send(Update::ListingFailed(error.to_string())).await;
-                return sleep(trouble.next_retry().max(pause.min(RETRY.max))).await;
+                let pause = trouble.next_retry().max(pause.min(RETRY.max));
+                return match self.place() {
+                    Ok(_place) => sleep(pause).await,
+                    Err(budget) => budget.await_poll(pause).await,
+                };
             }
         };
         self.send(Update::Listed).await;
@@ -130,11 +135,7 @@ impl<T: Object> Watch<T> {
             sleep_until(rested).await;
         };
         let broken = async {
-            let place = self
-                .only
-                .as_ref()
-                .map(|it| it.budget.try_watch().ok_or(&it.budget));
-            match (position, place.transpose()) {
+            match (position, self.place()) {
                 (Some(position), Ok(_place)) => {
                     let Err(reason) = self.follow(position, trouble).await;
                     self.report(reason, trouble).await;
@@ -160,7 +161,8 @@ impl<T: Object> Watch<T> {
         if matches!(reason, Break::Cut) && trouble.failures == 0 {
             debug!("listing {plural} again: {cause}");
         } else if trouble.logged.replace(cause.clone()).as_ref() != Some(&cause) {
-            warn!("cannot watch {plural}, and will keep trying: {cause}");
+            let name = self.only.as_ref().map(|it| display(&it.name));
+            warn!(name, "cannot watch {plural}, and will keep trying: {cause}");
         }
         self.send(Update::Stale).await;
     }
@@ -310,6 +312,12 @@ impl<T: Object> Watch<T> {
         position.objects = position.objects.saturating_add_signed(added);
         self.send(update).await;
         Ok(())
+    }
+
+    /// A watch on one object needs a place in its budget.
+    fn place(&self) -> Result<Option<SemaphorePermit<'_>>, &Budget> {
+        let budget = self.only.as_ref().map(|it| &*it.budget);
+        budget.map(|it| it.try_watch().ok_or(it)).transpose()
     }
 
     fn selector(&self) -> ListParams {
