@@ -37,7 +37,7 @@ impl Inventory {
     pub fn complete(&mut self) {
         self.by_id.retain(|_, (_, seen)| *seen == self.sweep);
         self.by_id.shrink_to(self.by_id.len() * 2);
-        self.by_name = Vec::with_capacity(self.by_id.len() * 2);
+        self.by_name = Vec::with_capacity(self.by_id.len());
         for (vm, _) in self.by_id.values() {
             let other_name = vm.name_tag.as_ref().filter(|tag| **tag != vm.name);
             let keys = chain!([&vm.name], other_name, &vm.uid_tag);

@@ -42,7 +42,7 @@ pub struct MachineActor<F: Reconciler> {
     reported: Reported,
     timer: Option<Time>,
     cloud_request: Option<Receipt>,
-    kube_request: Option<DropGuard>,
+    kube_request: Option<Box<DropGuard>>,
     outcome: UnknownOutcome,
     /// Whether it waits for a place in each of the engine's backlogs.
     in_line: [bool; 2],
@@ -270,7 +270,7 @@ impl<F: Reconciler> MachineActor<F> {
     /// Sends a request about another object. Those about Nodes go through node sync.
     fn ask_cluster(&mut self, request: KubeRequest, mailbox: &Mailbox<Self>) {
         let (context, address) = (&self.engine.context, mailbox.reply_to());
-        let guard = || CancellationToken::new().drop_guard();
+        let guard = || Box::new(CancellationToken::new().drop_guard());
         let token = self.kube_request.get_or_insert_with(guard).token();
         let in_target = !matches!(&request, KubeRequest::Call(call) if !call.in_target);
         let mut cluster = context.client(in_target).until(token);

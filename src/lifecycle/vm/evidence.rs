@@ -28,7 +28,11 @@ impl Vm {
                 self.saw(&lookup, sighting, subject)
             }
             (Request::Exists(_), Err(error)) => {
-                Failure::record(&mut self.look_failure, Blocked::Lookup(error), subject);
+                Failure::record(
+                    &mut self.unsettled.look_failure,
+                    Blocked::Lookup(error),
+                    subject,
+                );
             }
             (Request::Update(_, Change::Allocate(_)), answer) => self.hear_of_host(answer, subject),
             (Request::Check(_), answer) if matches!(self.current, CurrentAccount::Known(_)) => {
@@ -36,12 +40,16 @@ impl Vm {
             }
             (Request::Check(_), Ok(_)) => {
                 // The account holds the Machine's networks, so its empty answers can be believed.
-                (self.home, self.look_failure) = (self.end_doubt(), None);
+                (self.home, self.unsettled.look_failure) = (self.end_doubt(), None);
             }
             (Request::Check(_), Err(_)) => self.distrust_account(subject),
             (Request::Create(_), Ok(Outcome::Created(id))) => {
                 self.open_lag_window(Some(id), subject);
-                (self.created_here, self.delete_tried, self.act_failure) = (true, false, None);
+                (
+                    self.created_here,
+                    self.delete_tried,
+                    self.unsettled.act_failure,
+                ) = (true, false, None);
             }
             (Request::Create(_), Err(error)) => self.create_failed(error, subject),
             (Request::Update(id, change), result) => {
@@ -49,7 +57,7 @@ impl Vm {
             }
             (Request::Delete(id), result) => {
                 self.delete_tried = true;
-                if result.is_ok() && self.removing_since.is_none() {
+                if result.is_ok() && self.unsettled.removing_since.is_none() {
                     self.note_discard(&id, subject);
                 }
                 if result == Ok(Outcome::Deleted) {
@@ -64,7 +72,7 @@ impl Vm {
 
     pub(super) fn distrust_account(&mut self, subject: &Subject<'_>) {
         let blocked = Blocked::WrongAccount(self.end_doubt().unwrap_or_default());
-        Failure::record(&mut self.look_failure, blocked, subject);
+        Failure::record(&mut self.unsettled.look_failure, blocked, subject);
     }
 
     /// Returns the account.
@@ -83,7 +91,7 @@ impl Vm {
     }
 
     fn note_boot_failure(&mut self, blocked: Blocked, subject: &Subject<'_>) {
-        Failure::record(&mut self.boot_failure, blocked, subject);
+        Failure::record(&mut self.unsettled.boot_failure, blocked, subject);
         self.named = None;
         // Otherwise it may be an earlier attempt's, and this attempt's VM still to come.
         if !self.may_have_created() && self.found.iter().all(|vm| vm.power == Power::Failed) {
@@ -94,10 +102,10 @@ impl Vm {
     /// The cloud says that this VM has gone, which no stale read could.
     fn saw_deleted(&mut self, vm: &Instance, subject: &Subject<'_>) {
         self.found.retain(|each| each.id != vm.id);
-        if self.outstanding.id() == Some(&vm.id) {
-            self.outstanding = Outstanding::None;
+        if self.unsettled.outstanding.id() == Some(&vm.id) {
+            self.unsettled.outstanding = Outstanding::None;
         }
-        if self.removing_since.is_some() || subject.provisioned {
+        if self.unsettled.removing_since.is_some() || subject.provisioned {
             return;
         }
         self.last.take_if(|last| last.id == vm.id);
@@ -126,8 +134,8 @@ impl Vm {
             if !is_sweep {
                 return self.current = CurrentAccount::Doubted(sighting.account);
             }
-        } else if self.look_failure.take().is_some()
-            && let Some(failure) = &mut self.act_failure
+        } else if self.unsettled.look_failure.take().is_some()
+            && let Some(failure) = &mut self.unsettled.act_failure
         {
             // The cloud is back, so what it refused meanwhile is tried again at once.
             failure.retry_at = failure.retry_at.min(sighting.as_of);
@@ -154,7 +162,8 @@ impl Vm {
                 unseen.for_each(|id| self.lost(id, as_of, subject));
             }
             LookupKind::Sweep(_) => {
-                self.leads
+                self.unsettled
+                    .leads
                     .extend(unseen.filter(|id| !is_in(&others, id)).cloned());
                 self.named = None;
             }
@@ -162,11 +171,11 @@ impl Vm {
             LookupKind::Survey(_) => {
                 let mut hits = Vec::from_iter(ours.iter().map(|each| each.id.clone()));
                 hits.retain(|id| self.done_at(id, &Change::Delete).is_none());
-                self.leads.extend(hits);
+                self.unsettled.leads.extend(hits);
                 return self.named = Some(as_of);
             }
             LookupKind::ById => {
-                self.leads = ThinVec::new();
+                self.unsettled.leads = ThinVec::new();
                 unseen.for_each(|id| self.lost(id, as_of, subject));
             }
             LookupKind::ByName => {
@@ -205,20 +214,23 @@ impl Vm {
 
     fn keep(&mut self, instance: Arc<Instance>, subject: &Subject<'_>) {
         if subject.stored_id.iter().all(|id| *id == instance.id) {
-            self.missed = None;
+            self.unsettled.missed = None;
         }
         // A broken VM may be left from an earlier attempt.
         let is_sound = instance.power != Power::Failed;
         if self
+            .unsettled
             .outstanding
             .id()
             .map_or(is_sound, |id| *id == instance.id)
         {
-            self.outstanding = Outstanding::None;
+            self.unsettled.outstanding = Outstanding::None;
         }
-        self.boot_failure
+        self.unsettled
+            .boot_failure
             .take_if(|_| instance.power == Power::Running);
-        self.act_failure
+        self.unsettled
+            .act_failure
             .take_if(|failure| matches!(failure.blocked, Blocked::Create(_)));
         let known = self.found.iter_mut().find(|each| each.id == instance.id);
         if known.as_ref().is_none_or(|it| it.power != instance.power) {
@@ -257,13 +269,16 @@ impl Vm {
     }
 
     fn miss(&mut self, as_of: Time) {
-        self.missed = Some((self.missed.map_or(as_of, |(first, _)| first), as_of));
+        self.unsettled.missed = Some((
+            self.unsettled.missed.map_or(as_of, |(first, _)| first),
+            as_of,
+        ));
     }
 
     /// With the ID of the VM that is to come, if that is news.
     pub(super) fn open_lag_window(&mut self, id: Option<InstanceId>, subject: &Subject<'_>) {
         let until = subject.now + subject.timeouts.lag_window;
-        self.outstanding = match id.or(self.outstanding.id().cloned()) {
+        self.unsettled.outstanding = match id.or(self.unsettled.outstanding.id().cloned()) {
             Some(id) => Outstanding::Accepted(id, until),
             None => Outstanding::Sent(until),
         };
@@ -288,7 +303,7 @@ impl Vm {
         let is_settled =
             self.is_certain() || (Sabotage::RefusalSettlesResend.is_on() && error.made_nothing());
         if is_settled {
-            self.outstanding = Outstanding::None;
+            self.unsettled.outstanding = Outstanding::None;
         } else {
             self.named = None;
         }
@@ -314,7 +329,11 @@ impl Vm {
             TokenMismatch => error.message.push_str(MISMATCH_NOTE),
             _ => {}
         }
-        Failure::record(&mut self.act_failure, Blocked::Create(error), subject);
+        Failure::record(
+            &mut self.unsettled.act_failure,
+            Blocked::Create(error),
+            subject,
+        );
     }
 
     fn changed_by(
@@ -325,14 +344,14 @@ impl Vm {
         subject: &Subject<'_>,
     ) -> Option<Verb> {
         if let Err(error) = result {
-            let blocked = match self.removing_since {
+            let blocked = match self.unsettled.removing_since {
                 Some(_) => Blocked::Delete(error),
                 None => Blocked::Update(error),
             };
-            Failure::record(&mut self.act_failure, blocked, subject);
+            Failure::record(&mut self.unsettled.act_failure, blocked, subject);
             return None;
         }
-        self.act_failure = None;
+        self.unsettled.act_failure = None;
         self.changed = subject.now;
         let verb = change.verb();
         self.done

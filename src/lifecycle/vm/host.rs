@@ -15,7 +15,7 @@ use crate::model::{
 impl Vm {
     /// The ID of a host that this process has allocated, for the Machine to store.
     pub fn new_host(&self) -> Option<&Text> {
-        match self.host.as_deref()? {
+        match self.unsettled.host.as_deref()? {
             Host::Allocated(id) => Some(id),
             _ => None,
         }
@@ -23,7 +23,7 @@ impl Vm {
 
     /// For the intent.
     pub fn host_order<'a>(&'a self, subject: &Subject<'a>) -> Option<&'a HostOrder> {
-        match self.host.as_deref() {
+        match self.unsettled.host.as_deref() {
             Some(Host::Wanted(order)) => Some(order),
             Some(Host::Refused) => None,
             _ => subject.intent?.host.as_deref(),
@@ -52,14 +52,17 @@ impl Vm {
         } else if let Some(placed) = subject.host.as_ref().and_then(|id| spec.on_host(id)) {
             return Ok(placed.into());
         }
-        Err(match (self.host.as_deref(), self.host_order(subject)) {
-            (Some(Host::Allocated(_)), _) => Next::Idle,
-            (_, None) => Next::Ask(Request::Check(spec)),
-            (_, Some(order)) => {
-                let allocate = Change::Allocate(Arc::new((subject.owner.clone(), order.clone())));
-                Next::Ask(Request::Update(InstanceId::default(), allocate))
-            }
-        })
+        Err(
+            match (self.unsettled.host.as_deref(), self.host_order(subject)) {
+                (Some(Host::Allocated(_)), _) => Next::Idle,
+                (_, None) => Next::Ask(Request::Check(spec)),
+                (_, Some(order)) => {
+                    let allocate =
+                        Change::Allocate(Arc::new((subject.owner.clone(), order.clone())));
+                    Next::Ask(Request::Update(InstanceId::default(), allocate))
+                }
+            },
+        )
     }
 
     /// Takes the answer to either of those requests.
@@ -87,7 +90,7 @@ impl Vm {
                 (has_none && is_allocation).then_some(Host::Refused)
             }
         };
-        self.host = news.map(Box::new).or(self.host.take());
+        self.unsettled.host = news.map(Box::new).or(self.unsettled.host.take());
     }
 
     pub(super) fn own_host(&self, subject: &Subject<'_>) -> Option<OwnHost> {

@@ -25,7 +25,7 @@ impl Vm {
                 None => self.distrust_account(subject),
             }
         }
-        let retry_at = self.look_failure.as_ref()?.retry_at;
+        let retry_at = self.unsettled.look_failure.as_ref()?.retry_at;
         (subject.now < retry_at).then_some(Next::Sleep(retry_at))
     }
 
@@ -40,7 +40,7 @@ impl Vm {
     }
 
     pub(super) fn back_off(&self, subject: &Subject<'_>) -> Option<Next> {
-        let retry_at = self.act_failure.as_ref()?.retry_at;
+        let retry_at = self.unsettled.act_failure.as_ref()?.retry_at;
         if subject.now < retry_at {
             return Some(Next::Sleep(retry_at));
         }
@@ -50,8 +50,8 @@ impl Vm {
     /// Makes a lead of each VM that was found, and of this one.
     pub(super) fn follow_up_all(&mut self, stored: Option<&InstanceId>) {
         for id in self.found.iter().map(|each| &each.id).chain(stored) {
-            if !self.leads.contains(id) {
-                self.leads.push(id.clone());
+            if !self.unsettled.leads.contains(id) {
+                self.unsettled.leads.push(id.clone());
             }
         }
     }
@@ -65,7 +65,7 @@ impl Vm {
     }
 
     pub(super) fn wait_for(&mut self, blocked: Blocked, next: Next) -> Next {
-        self.waiting = Some(Box::new(blocked));
+        self.unsettled.waiting = Some(Box::new(blocked));
         next
     }
 
@@ -80,8 +80,8 @@ impl Vm {
 
     pub(super) fn request(&self, way: LookupKind, subject: &Subject<'_>) -> Request {
         let found = self.found.iter().map(|each| &each.id);
-        let named = chain(&subject.stored_id, self.outstanding.id());
-        let known = named.chain(&self.leads).chain(found);
+        let named = chain(&subject.stored_id, self.unsettled.outstanding.id());
+        let known = named.chain(&self.unsettled.leads).chain(found);
         Request::Exists(Lookup {
             owner: subject.owner.clone(),
             ids: known.sorted().dedup().cloned().collect(),
@@ -98,9 +98,9 @@ impl Vm {
         // back off faster.
         let is_idle = way == LookupKind::ByName || self.delete_tried;
         let patience = (last - self.changed) / if is_idle { 2 } else { 8 };
-        let window_end = self.outstanding.until().filter(|end| *end > last);
+        let window_end = self.unsettled.outstanding.until().filter(|end| *end > last);
         // A deletion is several short waits in a row, so there it pays to make up for the batch's.
-        let early = match (way, self.removing_since) {
+        let early = match (way, self.unsettled.removing_since) {
             (LookupKind::ById, Some(_)) => timeouts.batch_window.min(poll / 2),
             _ => Duration::ZERO,
         };

@@ -22,14 +22,15 @@ mod setup;
 mod states;
 #[cfg(test)]
 mod tests;
+mod unsettled;
 
 use std::sync::Arc;
 
 use thin_vec::ThinVec;
 
-use self::failure::Failure;
 pub use self::goal::*;
-use self::states::{CurrentAccount, Host, Outstanding, Token};
+use self::states::{CurrentAccount, Outstanding, Token};
+use self::unsettled::Unsettled;
 use super::ownership::Ownership;
 use super::{History, Subject};
 use crate::model::{
@@ -40,8 +41,6 @@ use crate::model::{
 #[derive(Debug, Default)]
 pub struct Vm {
     presence: Presence,
-    /// What holds the last step back, other than a failure.
-    waiting: Option<Box<Blocked>>,
     open: Option<Open>,
     scope: Option<Shared<Scope>>,
 
@@ -49,8 +48,6 @@ pub struct Vm {
     pub(super) found: Few<Arc<Instance>>,
     /// The chosen VM, kept after it has gone, as its Node may outlive it.
     last: Option<Arc<Instance>>,
-    /// IDs that a sweep hinted at or left out, to be looked up directly.
-    leads: ThinVec<InstanceId>,
     /// Set while the stored ID is of a VM that is not ours.
     foreign: Option<Ownership>,
     /// A stranger's VM has the name that a create would need.
@@ -60,8 +57,6 @@ pub struct Vm {
     named: Option<Time>,
     /// When a VM was created, changed, or first seen as it is now.
     changed: Time,
-    /// The first and the latest direct look that missed a VM which the Machine had.
-    missed: Option<(Time, Time)>,
 
     /// The Machine had no finalizer when this began.
     fresh: bool,
@@ -71,9 +66,7 @@ pub struct Vm {
     zone: Option<Text>,
     /// Other Machines were being created at the last look, so the next attempt is batchable.
     is_crowded: bool,
-    host: Option<Box<Host>>,
     token: Token,
-    outstanding: Outstanding,
     /// This process has heard a create succeed.
     created_here: bool,
 
@@ -81,13 +74,9 @@ pub struct Vm {
     /// The account that the VM is known to be in.
     home: Option<Text>,
 
-    removing_since: Option<Time>,
     delete_tried: bool,
     done: ThinVec<(InstanceId, Change, Time)>,
-    look_failure: Option<Box<Failure>>,
-    act_failure: Option<Box<Failure>>,
-    /// Of creates that were accepted, and ended as a broken VM.
-    boot_failure: Option<Box<Failure>>,
+    unsettled: Unsettled,
 }
 
 #[derive(Debug)]
@@ -105,13 +94,14 @@ impl Vm {
             History::Attempted => (Token::InDoubt, Outstanding::Sent(now + timeouts.lag_window)),
             History::Inherited(until) => (Token::Clear, Outstanding::Inherited(until)),
         };
-        Self {
+        let mut vm = Self {
             fresh: history == History::Fresh,
             token,
-            outstanding,
             changed: now,
             ..Self::default()
-        }
+        };
+        vm.unsettled.outstanding = outstanding;
+        vm
     }
 
     pub fn advance(&mut self, goal: Goal, subject: &Subject<'_>) -> Next {
@@ -121,7 +111,7 @@ impl Vm {
         }
         // A hold may last for hours, so the removal then begins again, with a new look.
         if matches!(goal, Goal::Hold) && self.presence != Presence::Gone {
-            self.removing_since = None;
+            self.unsettled.removing_since = None;
         }
         let moved = self.scope.as_deref() != subject.scope.as_ref().ok();
         if let Some(open) = &mut self.open {
@@ -154,10 +144,14 @@ impl Vm {
             (self.named, self.current) = (None, CurrentAccount::Unknown);
             // There the same ID may be a stranger's VM, so nothing is changed before a new look.
             self.follow_up_all(None);
-            let failures = self.look_failure.iter_mut().chain(&mut self.act_failure);
+            let details = &mut *self.unsettled;
+            let failures = details
+                .look_failure
+                .iter_mut()
+                .chain(&mut details.act_failure);
             failures.for_each(|failure| failure.retry_at = subject.now);
         }
-        self.waiting = None;
+        self.unsettled.waiting = None;
         let removing = matches!(goal, Goal::Remove(_));
         let next = match goal {
             Goal::Hold => Next::Idle,
@@ -165,6 +159,7 @@ impl Vm {
             Goal::Deregister => self.deregister(subject),
             Goal::Remove(removal) => self.remove(removal, subject),
         };
+        self.unsettled.shrink();
         if let Next::Ask(request) = &next {
             if let Some(held) = subject.hold.on_request(request) {
                 return self.wait_for(held, Next::Idle);
@@ -182,7 +177,7 @@ impl Vm {
     pub fn reconsider(&mut self) {
         if matches!(self.presence, Presence::Invalid(_)) {
             self.presence = Presence::Unknown;
-            if let Some(failure) = &mut self.look_failure {
+            if let Some(failure) = &mut self.unsettled.look_failure {
                 failure.retry_at = Time::EPOCH;
             }
         }
@@ -190,7 +185,11 @@ impl Vm {
 
     /// How many times in a row the cloud has called the spec invalid, and when to ask again.
     pub fn refusals(&self) -> Option<(u32, Time)> {
-        let failure = self.look_failure.as_ref().or(self.act_failure.as_ref())?;
+        let failure = self
+            .unsettled
+            .look_failure
+            .as_ref()
+            .or(self.unsettled.act_failure.as_ref())?;
         failure
             .is_invalid()
             .then_some((failure.repeats, failure.retry_at))
@@ -244,7 +243,7 @@ impl Vm {
     /// Whether a VM has been seen or hinted at, or a create may yet produce one.
     pub fn may_exist(&self) -> bool {
         let is_coming = self.may_have_created() && !self.is_certain();
-        is_coming || !self.found.is_empty() || !self.leads.is_empty()
+        is_coming || !self.found.is_empty() || !self.unsettled.leads.is_empty()
     }
 
     /// When the latest look that was answered began.
@@ -261,41 +260,48 @@ impl Vm {
     }
 
     pub fn blocked(&self) -> Option<&Blocked> {
-        let telling = self.act_failure.as_ref().filter(|it| it.is_worth_telling());
-        let failure = self.look_failure.as_ref().or(telling);
-        let failure = failure.or(self.boot_failure.as_ref()).map(|it| &it.blocked);
-        match self.waiting.as_deref() {
-            Some(Blocked::LagWindow) | None => failure.or(self.waiting.as_deref()),
+        let telling = self
+            .unsettled
+            .act_failure
+            .as_ref()
+            .filter(|it| it.is_worth_telling());
+        let failure = self.unsettled.look_failure.as_ref().or(telling);
+        let failure = failure
+            .or(self.unsettled.boot_failure.as_ref())
+            .map(|it| &it.blocked);
+        match self.unsettled.waiting.as_deref() {
+            Some(Blocked::LagWindow) | None => failure.or(self.unsettled.waiting.as_deref()),
             // An old verdict must not take turns with the failure of each new look.
             Some(
                 Blocked::Foreign(_)
                 | Blocked::Disputed(_)
                 | Blocked::NameTaken(_)
                 | Blocked::Protected(_),
-            ) if self.look_failure.is_some() => failure,
+            ) if self.unsettled.look_failure.is_some() => failure,
             waiting => waiting.filter(|it| **it != Goal::NO_LAUNCH_ARGS),
         }
     }
 
     /// Whether a look by name came late enough to have seen any VM that a create can produce.
     fn is_certain(&self) -> bool {
-        self.named.is_some() && self.named >= self.outstanding.until()
+        self.named.is_some() && self.named >= self.unsettled.outstanding.until()
     }
 
     /// Whether a create has returned an ID that may yet show.
     fn is_expecting(&self) -> bool {
-        self.outstanding.id().is_some() && self.looked < self.outstanding.until()
+        self.unsettled.outstanding.id().is_some()
+            && self.looked < self.unsettled.outstanding.until()
     }
 
     fn may_have_created(&self) -> bool {
-        self.outstanding.until().is_some()
+        self.unsettled.outstanding.until().is_some()
     }
 
     /// Whether drover knows that no VM was ever asked for or seen, and no host allocated.
     fn is_untouched(&self, subject: &Subject<'_>) -> bool {
         !self.may_have_created()
             && self.last.is_none()
-            && self.leads.is_empty()
+            && self.unsettled.leads.is_empty()
             && !self.has_host(subject)
             && !subject.provisioned
     }
@@ -329,9 +335,9 @@ impl Vm {
     }
 
     fn is_proven_missing(&self, subject: &Subject<'_>) -> bool {
-        self.missed.is_some_and(|(first, latest)| {
+        self.unsettled.missed.is_some_and(|(first, latest)| {
             latest - first >= subject.timeouts.refresh_period / 2
-                && Some(latest) >= self.outstanding.until()
+                && Some(latest) >= self.unsettled.outstanding.until()
         })
     }
 }

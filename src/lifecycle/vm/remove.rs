@@ -11,18 +11,19 @@ use crate::model::{
 impl Vm {
     pub(super) fn remove(&mut self, mut removal: Removal, subject: &Subject<'_>) -> Next {
         let since = self
+            .unsettled
             .removing_since
             .unwrap_or_else(|| self.begin_removal(subject));
         if self.presence == Presence::Gone || self.is_unreachable_and_empty(subject) {
             self.presence = Presence::Gone;
             return Next::Idle;
         }
-        match (self.obstacle(subject), self.outstanding.until()) {
+        match (self.obstacle(subject), self.unsettled.outstanding.until()) {
             (Some(Next::Idle), Some(until)) if subject.now < until => return Next::Sleep(until),
             (Some(next), _) => return next,
             (None, _) => {}
         }
-        if !self.leads.is_empty() {
+        if !self.unsettled.leads.is_empty() {
             return self.look(LookupKind::ById, subject);
         }
         if let Some(instance) = self.choose(subject).or(self.found.first()) {
@@ -36,7 +37,7 @@ impl Vm {
             return self.commit(request, removal.cleared, subject);
         }
         let release = self.next_release(subject);
-        self.act_failure.take_if(|_| release.is_none());
+        self.unsettled.act_failure.take_if(|_| release.is_none());
         if let Some(disputed @ Blocked::Disputed(_)) = self.estrangement(subject) {
             return self.wait_for(disputed, self.poll(LookupKind::ById, subject));
         }
@@ -65,13 +66,17 @@ impl Vm {
     fn begin_removal(&mut self, subject: &Subject<'_>) -> Time {
         self.follow_up_all(subject.stored_id.as_ref());
         (self.presence, self.named, self.changed) = (Presence::Unknown, None, subject.now);
-        (self.act_failure, self.look_failure, self.boot_failure) = (None, None, None);
-        *self.removing_since.insert(subject.now)
+        (
+            self.unsettled.act_failure,
+            self.unsettled.look_failure,
+            self.unsettled.boot_failure,
+        ) = (None, None, None);
+        *self.unsettled.removing_since.insert(subject.now)
     }
 
     /// A Machine that never had a create is not held hostage to its wrong region or missing Secret.
     fn is_unreachable_and_empty(&self, subject: &Subject<'_>) -> bool {
-        let failure = self.look_failure.as_deref();
+        let failure = self.unsettled.look_failure.as_deref();
         let blocked = (subject.scope.as_ref().err()).or(failure.map(|it| &it.blocked));
         let is_nowhere = |blocked: &Blocked| match blocked {
             // One "no such project" may be the cloud's own fault.
@@ -85,7 +90,7 @@ impl Vm {
         let long_unseen = self.attempt == 0
             && !subject.provisioned
             && self.last.is_none()
-            && self.outstanding.until() <= Some(subject.now);
+            && self.unsettled.outstanding.until() <= Some(subject.now);
         blocked.is_some_and(|blocked| ours_and_unsent || (long_unseen && is_nowhere(blocked)))
     }
 
@@ -96,7 +101,7 @@ impl Vm {
         } else if let Some(next) = self.back_off(subject) {
             return next;
         }
-        self.act_failure = None;
+        self.unsettled.act_failure = None;
         let next = self.poll(LookupKind::ById, subject);
         match self.found.iter().find(|each| each.deletion_protected) {
             Some(protected) => self.wait_for(Blocked::Protected(protected.id.clone()), next),
@@ -159,10 +164,10 @@ impl Vm {
         };
         match self.obstacle(subject) {
             Some(next) => next,
-            None if self.looked.is_none() || !self.leads.is_empty() => {
+            None if self.looked.is_none() || !self.unsettled.leads.is_empty() => {
                 self.look(LookupKind::ById, subject)
             }
-            None if self.missed.is_some() => self.commit(leave, true, subject),
+            None if self.unsettled.missed.is_some() => self.commit(leave, true, subject),
             None => Next::Idle,
         }
     }

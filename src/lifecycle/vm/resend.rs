@@ -8,7 +8,7 @@ use crate::model::{Resend, Text};
 impl Vm {
     /// Whether a create now could make a second VM beside that of an earlier one.
     pub(super) fn may_double(&self, subject: &Subject<'_>) -> bool {
-        matches!(self.outstanding, Outstanding::Inherited(_))
+        matches!(self.unsettled.outstanding, Outstanding::Inherited(_))
             || subject.cloud_is(|it| it.resend == Resend::Nothing)
             || (subject.cloud_is(|it| it.resend == Resend::TokenInZone)
                 && (self.zone.is_none() || self.has_left_zone(subject)))

@@ -22,7 +22,7 @@ impl Vm {
         if let Some(next) = self.obstacle(subject) {
             return next;
         }
-        if !self.leads.is_empty() {
+        if !self.unsettled.leads.is_empty() {
             return self.look(LookupKind::ById, subject);
         }
         match self.choose(subject).cloned() {
@@ -44,7 +44,7 @@ impl Vm {
         if !self.is_untouched(subject) {
             return None;
         }
-        let failure = self.look_failure.as_deref();
+        let failure = self.unsettled.look_failure.as_deref();
         if let Err(Blocked::Invalid(faults)) = launch_args
             && (subject.scope.is_err() || failure.is_some())
         {
@@ -65,7 +65,7 @@ impl Vm {
             Some(request) => self.commit(request, true, subject),
             None => self.poll(LookupKind::ById, subject),
         };
-        match self.act_failure {
+        match self.unsettled.act_failure {
             Some(_) => next,
             None => self.wait_for(why, next),
         }
@@ -85,7 +85,11 @@ impl Vm {
         };
         // Only a look can end the wait. While none succeeds, the VM may have failed to start.
         let is_overdue = self.looked >= Some(self.changed + patience);
-        let is_stuck = self.act_failure.as_ref().is_some_and(|it| it.is_lasting());
+        let is_stuck = self
+            .unsettled
+            .act_failure
+            .as_ref()
+            .is_some_and(|it| it.is_lasting());
         let awaits_name = self.naming(&instance, subject).is_some() && !is_stuck;
         let booting =
             !subject.provisioned && (awaits_name || (starting || may_fail) && !is_overdue);
@@ -96,9 +100,13 @@ impl Vm {
         };
 
         let chore = self.chore(&instance, repair, subject);
-        let retry_at = self.act_failure.as_ref().map(|failure| failure.retry_at);
+        let retry_at = self
+            .unsettled
+            .act_failure
+            .as_ref()
+            .map(|failure| failure.retry_at);
         match chore {
-            None => self.act_failure = None,
+            None => self.unsettled.act_failure = None,
             Some(_) if retry_at > Some(subject.now) => {}
             Some(Request::Delete(_)) if !subject.confirmed => return Next::Confirm,
             Some(request) => return Next::Ask(request),
@@ -142,7 +150,8 @@ impl Vm {
         if let Some(change) = setup.or(retag) {
             return Some(update(change));
         }
-        let backs_off = (self.act_failure.as_ref()).is_some_and(|it| subject.now < it.retry_at);
+        let backs_off =
+            (self.unsettled.act_failure.as_ref()).is_some_and(|it| subject.now < it.retry_at);
         let surplus = self.found.iter().find(|each| {
             each.id != instance.id
                 && each.was_made_for(&subject.owner)
@@ -164,7 +173,7 @@ impl Vm {
 
     /// The Machine has had a VM, which is not in sight.
     fn search(&mut self, subject: &Subject<'_>) -> Next {
-        self.presence = match self.missed {
+        self.presence = match self.unsettled.missed {
             Some(_) if self.foreign.is_none() => Presence::Missing {
                 proven: self.is_proven_missing(subject),
             },
@@ -181,7 +190,7 @@ impl Vm {
 
     fn create(&mut self, plan: Plan, subject: &Subject<'_>) -> Next {
         self.last.take_if(|last| last.power == Power::Failed);
-        if self.outstanding.id().is_some() {
+        if self.unsettled.outstanding.id().is_some() {
             self.presence = Presence::Coming;
             if self.is_expecting() {
                 return self.poll(LookupKind::ById, subject);
@@ -190,7 +199,8 @@ impl Vm {
                 return self.look(LookupKind::ByName, subject);
             }
             // The cloud returned an ID and then failed to make the VM.
-            (self.outstanding, self.token, self.last) = (Outstanding::None, Token::Spent, None);
+            (self.unsettled.outstanding, self.token, self.last) =
+                (Outstanding::None, Token::Spent, None);
         }
         // A write that names another account may land late. With an attempt of its own, no create
         // goes before that write or one that outdates it.
@@ -204,7 +214,11 @@ impl Vm {
         }
         let is_spent = self.token == Token::Spent;
         let attempt = self.attempt.saturating_add(is_spent.into()).max(1);
-        let mut failures = self.act_failure.iter().chain(&self.boot_failure);
+        let mut failures = self
+            .unsettled
+            .act_failure
+            .iter()
+            .chain(&self.unsettled.boot_failure);
         if let Some(failure) = failures.find(|failure| subject.now < failure.retry_at) {
             // Not left until the retry: after a restart, nothing would say that this token is spent.
             return match is_spent || !self.has_stored_order(subject) {
@@ -213,7 +227,10 @@ impl Vm {
             };
         }
         if self.named.is_none() {
-            return match self.fresh && !self.may_have_created() && self.boot_failure.is_none() {
+            return match self.fresh
+                && !self.may_have_created()
+                && self.unsettled.boot_failure.is_none()
+            {
                 true => self.look(LookupKind::Survey(Time::EPOCH), subject),
                 false => self.look(LookupKind::ByName, subject),
             };
