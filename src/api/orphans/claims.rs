@@ -1,16 +1,13 @@
 //! Which VMs the Machines claim, and who made the others.
 
 use std::iter::{repeat, zip};
-use std::rc::Rc;
 
 use itertools::{Itertools, chain};
 use serde_json::Value;
 
 use super::site::{Collect, Listed};
 use crate::api::inspect::text;
-use crate::model::{
-    HashMap, HashSet, INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Text, grouped,
-};
+use crate::model::{HashSet, INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Text};
 use crate::node::instance_in;
 
 /// Every way in which one Machine, whichever controller's, points at a VM.
@@ -80,16 +77,23 @@ impl ClaimStatus {
     }
 }
 
-/// By name, by UID and by the ID of the VM.
+/// They are made for each search, beside the whole fleet, and so in two allocations.
 #[derive(Default)]
-pub struct Claims(HashMap<Text, Vec<Rc<Claim>>>);
+pub struct Claims {
+    all: Vec<Claim>,
+    /// Places in `all`, sorted by name, by UID and by the ID of the VM.
+    by_word: Vec<(Text, usize)>,
+}
 
 impl FromIterator<Claim> for Claims {
     fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
+        let all = Vec::from_iter(claims);
         let words = |it: &Claim| [&it.key.name, &it.uid, &it.id].map(Text::clone);
-        let entries = |it| zip(words(&it), repeat(Rc::new(it)));
-        let all = claims.into_iter().flat_map(entries);
-        Self(grouped(all.filter(|(word, _)| !word.is_empty())))
+        let mut by_word = Vec::with_capacity(3 * all.len());
+        by_word.extend(zip(0.., &all).flat_map(|(place, it)| zip(words(it), repeat(place))));
+        by_word.retain(|(word, _)| !word.is_empty());
+        by_word.sort_unstable();
+        Self { all, by_word }
     }
 }
 
@@ -113,7 +117,7 @@ impl Claims {
     }
 
     pub fn has_node(&self, name: &Text) -> bool {
-        (self.0.values().flatten()).any(|it| it.node.as_ref() == Some(name))
+        self.all.iter().any(|it| it.node.as_ref() == Some(name))
     }
 
     /// Whether it was made for a Machine that still exists, and so by this installation.
@@ -122,8 +126,10 @@ impl Claims {
         (self.under(&uid)).any(|it| it.uid == uid && it.key.namespace == vm.site.namespace)
     }
 
-    fn under(&self, word: &Text) -> impl Iterator<Item = &Rc<Claim>> {
-        self.0.get(word).into_iter().flatten()
+    fn under<'a>(&'a self, word: &'a Text) -> impl Iterator<Item = &'a Claim> {
+        let first = self.by_word.partition_point(|(each, _)| each < word);
+        let from_first = self.by_word.get(first..).unwrap_or_default().iter();
+        from_first.map_while(move |(each, place)| self.all.get(*place).filter(|_| each == word))
     }
 }
 
