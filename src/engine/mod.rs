@@ -43,6 +43,9 @@ use crate::k8s::{Informer, Lane, Listing, RelatedObjects, spawn_critical};
 use crate::model::{Object, Text};
 use crate::node::Node;
 
+/// Each lane's places. Those who have one go in the order in which they came, so new work has few.
+const BACKLOGS: [(Lane, usize); 2] = [(Lane::State, 1024), (Lane::Intake, 128)];
+
 impl<F: Reconciler> Engine<F> {
     /// Starts the actors on this thread.
     pub fn start(
@@ -62,9 +65,11 @@ impl<F: Reconciler> Engine<F> {
             answer.map(|it| it.is_ok()).boxed_local()
         };
         let retry = context.policy.timeouts.retry.after(3);
-        let backlog = |lane| {
+        let backlog = |(lane, places)| {
             let context = context.clone();
-            Backlog::start(move |uid, place| context.notify(uid, Notice::Admitted(lane, place)))
+            Backlog::start(places, move |uid, place| {
+                context.notify(uid, Notice::Admitted(lane, place))
+            })
         };
         let timed = context.clone();
         spawn_critical(async move {
@@ -72,7 +77,7 @@ impl<F: Reconciler> Engine<F> {
             timed.timers.run(timed.clock, wake).await;
         });
         let engine = Rc::new(Self {
-            backlogs: [Lane::State, Lane::Intake].map(backlog),
+            backlogs: BACKLOGS.map(backlog),
             related: RelatedObjects::new(context.clone(), retry, Box::new(flush)),
             supervisor: supervisor.address().recipient(),
             node_sync: node_sync.clone().recipient(),

@@ -19,7 +19,7 @@ pub use self::state::Freshness;
 use self::state::{Duty, Next, State, Takeover};
 pub use self::view::View;
 use super::activation::{Activate, Mailbox};
-use super::backlog::Place;
+use super::backlog::{Flow, Place};
 use super::cloud::Receipt;
 use super::messages::{
     Asker, Describe, MachineMessage, NodeMessage, Notice, OthersPatch, SupervisorMessage,
@@ -46,6 +46,8 @@ pub struct MachineActor<F: Reconciler> {
     outcome: UnknownOutcome,
     /// Whether it waits for a place in each of the engine's backlogs.
     in_line: [bool; 2],
+    /// That of its latest request to the cloud.
+    flow: Flow,
     /// It waits for the open request to end. A second one is dropped, and its sender tries again.
     others_patch: Option<Box<OthersPatch>>,
 }
@@ -147,6 +149,7 @@ impl<F: Reconciler> MachineActor<F> {
             kube_request: None,
             outcome: UnknownOutcome::default(),
             in_line: [false; 2],
+            flow: Flow::default(),
             others_patch: None,
         }
     }
@@ -245,6 +248,7 @@ impl<F: Reconciler> MachineActor<F> {
             _ => "upkeep",
         };
         self.outcome.asked(&request);
+        self.flow = Flow::of(&scope);
         let (clouds, asker) = (&self.engine.clouds, Asker::Machine(meta.uid.clone()));
         self.cloud_request = Some(clouds.ask(scope, request, asker, &meta.key, cause));
     }

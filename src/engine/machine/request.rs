@@ -54,11 +54,11 @@ impl<F: Reconciler> MachineActor<F> {
 
     /// A place in the lane's backlog. If there is none, the actor is told when there is.
     fn enter(&mut self, lane: Lane) -> Option<Place> {
-        let uid = self.uid().clone();
+        let (flow, uid) = (self.flow, self.uid().clone());
         let (in_line, backlog) = self.line(lane);
         let place = backlog.try_enter();
         if place.is_none() && !std::mem::replace(in_line, true) {
-            backlog.wait(&uid);
+            backlog.wait(flow, &uid);
         }
         place
     }

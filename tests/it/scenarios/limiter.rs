@@ -248,3 +248,21 @@ async fn a_flood_of_writes_starves_no_drain_and_no_delete() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_new_machines_keeps_no_other_account_from_the_api_server() {
+    let config = toml! {
+        refresh_period = "1h"
+        kubernetes.rate_limit = { per_second = 50, burst = 10 }
+    };
+    let world = OPENSHIFT[0].world_with(config).await;
+    add_secret(&world, "other", "2000000000000002").await;
+    add_flood(&world, 4 * FLOOD, Some("other")).await;
+    let has_begun = || world.cloud().ever_made() > 30;
+    world.until_true("the flood is under way", has_begun).await;
+    for name in world.add_machines(FEW).await {
+        world.reaches(&name, Stage::Running).await;
+    }
+    let made = world.cloud().ever_made();
+    assert!(made < 2 * FLOOD, "{made} VMs were made first");
+}
