@@ -378,14 +378,14 @@ fn a_limit_is_used_though_calls_are_slow() {
 
 #[test]
 fn a_limit_is_used_though_timers_are_late() {
-    on_each_shape("late timers", [TARGET, (94.0, 3.0), TARGET], |quota| {
+    on_each_shape("late timers", [TARGET; 3], |quota| {
         Case::of(quota).with(|it| it.lateness = 0.1)
     });
 }
 
 #[test]
 fn what_another_client_leaves_is_used() {
-    on_each_shape("another client", [(95.0, 4.0), TARGET, TARGET], |quota| {
+    on_each_shape("another client", [TARGET; 3], |quota| {
         Case::of(Quota {
             rate: 30.0,
             other_client: 1.0 / 3.0,
@@ -432,7 +432,7 @@ fn a_limit_over_all_actions_is_used_as_they_come_and_go() {
         from: 30.0,
         ..flood(DELETE, 500)
     };
-    on_each_shape("three actions", [TARGET, (95.0, 3.4), TARGET], |quota| {
+    on_each_shape("three actions", [TARGET; 3], |quota| {
         Case::of(quota).with(|it| it.work = vec![flood(RUN, 1500), deletes, reads])
     });
 }
@@ -451,7 +451,7 @@ fn a_limit_on_one_action_slows_no_other() {
 
 #[test]
 fn two_limits_that_are_met_together_are_told_apart() {
-    on_each_shape("two limits", [TARGET, (89.0, 3.0), TARGET], |quota| {
+    on_each_shape("two limits", [TARGET; 3], |quota| {
         Case::of(quota.on(RUN)).with(|it| {
             it.work.push(flood(DELETE, 550));
             it.quotas.push(Quota { rate: 5.0, ..quota }.on(DELETE));
@@ -470,14 +470,14 @@ fn stray_refusals_cost_under_a_tenth_of_the_rate() {
 
 #[test]
 fn slow_buckets_with_large_bursts_are_used() {
-    for (rate, burst, refused) in [(2.0, 5.0, 3.0), (5.0, 100.0, 3.6), (20.0, 100.0, 3.0)] {
+    for (rate, burst) in [(2.0, 5.0), (5.0, 100.0), (20.0, 100.0)] {
         let shape = Shape::Bucket(burst);
         let case = Case::of(Quota {
             rate,
             shape,
             ..BUCKET
         });
-        case.check(&format!("{rate} a second, burst {burst}"), 95.0, refused);
+        case.check(&format!("{rate} a second, burst {burst}"), 95.0, 3.0);
     }
 }
 

@@ -14,18 +14,19 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::pause::Pause;
-use super::schedule::Schedule;
+use super::schedule::{FAST, Schedule};
 use crate::model::Time;
 
 const SECOND: Duration = Duration::from_secs(1);
 /// Each refusal counts one, and each call takes a little off. So three refusals close together are
 /// more than this, and stray ones seldom are.
 const STRAY_REFUSALS: f64 = 2.0;
-const FORGIVEN_BY_A_CALL: f64 = 0.06;
+const FORGIVEN_BY_A_CALL: f64 = 0.045;
 /// A shorter tally is too rough to stand alone.
-const SHORTEST_TALLY: Duration = Duration::from_secs(3);
-/// The first pace, as a share of the last second's calls, which hold the cloud's burst too.
-const FIRST_PACE: f64 = 0.9;
+const SHORTEST_TALLY: Duration = Duration::from_secs(2);
+/// The first pace is that of the last second, or this share of it if that is still fast. Those calls
+/// hold the cloud's burst too, and a fast pace that is too high costs many refusals.
+const FIRST_PACE_IF_FAST: f64 = 0.5;
 
 #[derive(Default)]
 pub struct Pace {
@@ -97,7 +98,8 @@ impl Pace {
         self.recent.push_back(now);
     }
 
-    pub fn refused(&mut self, sent: Time, now: Time) {
+    /// `in_doubt` says that the refusal may come from another limit than this one.
+    pub fn refused(&mut self, sent: Time, now: Time, in_doubt: bool) {
         for tally in [&mut self.since_used_up, &mut self.since_pause] {
             tally.calls -= f64::from(sent >= tally.since);
         }
@@ -115,7 +117,9 @@ impl Pace {
         let is_lone = self.refusals <= STRAY_REFUSALS;
         match self.schedule {
             None if is_lone => {}
-            Some(it) if is_lone && !it.ends_rise(sent) => self.schedule = Some(it.after_stray()),
+            Some(it) if is_lone && (in_doubt || !it.ends_rise(sent)) => {
+                self.schedule = Some(it.after_stray());
+            }
             Some(it) if is_lone && !it.has_risen_far(now) => {
                 let steady = it.after_rise(self.mean(self.since_used_up, sent), now);
                 self.schedule = Some(steady.counted_from(self.tally_from(sent).calls, sent));
@@ -184,7 +188,7 @@ impl Pace {
         let rate = match self.schedule {
             // Only a tally that holds the whole of a long window shows its rate.
             _ if pause.is_long() => mean(self.since_pause),
-            None => FIRST_PACE * last_second,
+            None => last_second.min(FAST.max(FIRST_PACE_IF_FAST * last_second)),
             Some(schedule) if schedule.has_risen_far(pause.since) => last_second,
             Some(schedule) if is_short => mean(self.since_pause).max(schedule.least_after()),
             Some(_) => mean(self.since_used_up),

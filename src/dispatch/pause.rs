@@ -10,7 +10,7 @@ const TRIALS: Backoff = Backoff {
 };
 /// A trial has passed if it is not refused in a little more time than the other refusals took. Its
 /// own reply is not awaited, as an accepted call may take far longer or hang.
-const ROUND_TRIPS: f64 = 1.25;
+const ROUND_TRIPS: f64 = 1.2;
 const MARGIN: Duration = Duration::from_millis(20);
 const LONG: Duration = Duration::from_secs(1);
 

@@ -9,20 +9,20 @@ use crate::model::Time;
 const STEADY: f64 = 0.99;
 /// Each rise ends in a refusal, so there are this many steady calls before it. They are fewer if
 /// the measured rate has just changed by more than [`SETTLED`], as it is then in doubt.
-const STEADY_CALLS: f64 = 55.0;
+const STEADY_CALLS: f64 = 60.0;
 const SETTLED: f64 = 0.1;
-const LONGEST_STEADY: Duration = Duration::from_secs(25);
+const LONGEST_STEADY: Duration = Duration::from_secs(40);
 /// Above this rate a rise costs more refusals, as more calls are in flight, so it comes no sooner.
-const FAST: f64 = 20.0;
+pub const FAST: f64 = 20.0;
 /// A rise doubles the pace in this time, and grows sixteenfold in twice that.
-const DOUBLING: Duration = Duration::from_secs(6);
+const DOUBLING: Duration = Duration::from_secs(8);
 const LONGEST_RISE: Duration = Duration::from_secs(18);
 /// A rise to this multiple of the measured rate shows that the measurement is out of date.
-const FAR: f64 = 1.4;
-/// The mean over a rise has the steady calls before it in it, and so shows only part of the gain.
-const GAIN: f64 = 1.5;
+const FAR: f64 = 1.2;
 /// After so many stray refusals, a lone one does not end a rise. Else none would get far.
-const MANY_STRAYS: u32 = 6;
+const MANY_STRAYS: u32 = 4;
+/// What a stray refusal costs, as a share of a call's turn.
+const STRAY_COST: f64 = 0.36;
 /// Calls that a late timer or a pause has held up for no longer than this are made up for.
 const CATCH_UP: Duration = Duration::from_millis(750);
 
@@ -99,22 +99,21 @@ impl Schedule {
         Some(self)
     }
 
-    /// The refused call has its turn back. That costs nothing if the refusal was a stray one, and
-    /// if the pace is too high it brings on the refusals that show it.
+    /// The refused call has most of its turn back. That costs little if the refusal was a stray one,
+    /// and if the pace is too high it brings on the refusals that show it.
     pub fn after_stray(self) -> Self {
         Self {
             strays: self.strays.saturating_add(1),
-            next_call: self.last_call,
+            next_call: self.last_call + self.interval().mul_f64(STRAY_COST),
             ..self
         }
     }
 
     /// Steady again, and no slower than before, as the one refusal may have been a stray.
     pub fn after_rise(self, mean: f64, now: Time) -> Self {
-        let measured = self.measured + GAIN * (mean - self.measured).max(0.0);
         Self {
             strays: self.strays,
-            ..Self::new(measured, Some(self), now)
+            ..Self::new(self.measured.max(mean), Some(self), now)
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::model::Time;
 /// A burst starts with this many slots, and each reply opens part of another. All that is in flight
 /// when a cloud's allowance runs out is refused, and so a large burst must not go at once.
 const FIRST_OPEN: f64 = 8.0;
-const OPENED_BY_A_REPLY: f64 = 0.125;
+const OPENED_BY_A_REPLY: f64 = 0.0625;
 /// Refusals come quickly. If no slot has come free in this time, twice as many open.
 const PATIENCE: Duration = Duration::from_millis(500);
 const IDLE: Duration = Duration::from_secs(5);

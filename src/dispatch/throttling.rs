@@ -13,10 +13,12 @@ const LONGEST_HINT: Duration = Duration::from_mins(10);
 /// An action's share of its group's calls is taken from the last so many.
 const SAMPLE: usize = 32;
 /// A run of refusals sets an action apart once it is this unlikely under a shared limit.
-const UNLIKELY: f64 = 0.03;
+const UNLIKELY: f64 = 0.02;
 /// A rare action's refusals count as if it had this share, since its call is soon sent again.
-const LEAST_SHARE: f64 = 0.35;
+const LEAST_SHARE: f64 = 0.28;
 const APART_FOR: Duration = Duration::from_mins(2);
+/// For so long after actions are joined, a lone refusal may come from a limit of one of them.
+const NEWLY_JOINED: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
 pub struct Throttling {
@@ -31,6 +33,7 @@ struct Group {
     actions: Vec<Action>,
     pace: Pace,
     run: Option<Run>,
+    joined: Time,
     apart_until: Time,
 }
 
@@ -73,11 +76,13 @@ impl Throttling {
             self.groups.push(std::mem::replace(&mut group, apart));
         }
         let was_paused = group.pace.is_paused(now);
-        group.pace.refused(sent, now);
+        let in_doubt = group.actions.len() > 1 && now - group.joined < NEWLY_JOINED;
+        group.pace.refused(sent, now, in_doubt);
         if !was_paused && group.pace.is_paused(now) && group.may_join(now) {
             for other in self.groups.extract_if(.., |it| it.may_join(now)) {
                 group.actions.extend(other.actions);
                 group.pace.absorb(other.pace);
+                group.joined = now;
             }
         }
         self.groups.push(group);
@@ -138,11 +143,12 @@ impl Group {
         let apart = Self {
             actions: vec![action],
             pace: self.pace.part(share, now),
-            run: None,
             apart_until: now + APART_FOR,
+            ..Self::default()
         };
         self.actions.retain(|it| *it != action);
-        self.pace = self.pace.part(1.0 - share, now);
+        // The others were not refused, so they need not slow down.
+        self.pace = self.pace.part(1.0, now);
         apart
     }
 }
