@@ -14,7 +14,11 @@ impl Client {
     pub async fn allows(&self, attributes: Value) -> Result<bool> {
         let spec = json!({ "resourceAttributes": attributes });
         let build = || review(AUTHORIZATION, "selfsubjectaccessreviews", spec);
-        is_allowed(&self.request(Lane::State, Effect::Read, build).await?)
+        is_allowed(
+            &self
+                .request(Lane::State, Effect::Read, Box::new(build))
+                .await?,
+        )
     }
 
     /// For what a role may well lack: a refusal would read as a fault, here and in the audit log.

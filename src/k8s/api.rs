@@ -16,6 +16,8 @@ const PAGE: u32 = 500;
 const SMALL_PAGE: u32 = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
+type Visit<'a> = dyn FnMut(&str) -> serde_json::Result<()> + Send + 'a;
+
 /// The objects of one kind, in one namespace or in all. Replies are JSON text.
 #[derive(Clone)]
 pub struct KubeApi {
@@ -25,12 +27,20 @@ pub struct KubeApi {
 }
 
 impl KubeApi {
-    async fn read(&self, build: impl FnOnce() -> Built) -> Result<String> {
-        self.client.request(self.lane, Effect::Read, build).await
+    fn read<'a>(
+        &'a self,
+        build: impl FnOnce() -> Built + Send + 'a,
+    ) -> impl Future<Output = Result<String>> {
+        self.client
+            .request(self.lane, Effect::Read, Box::new(build))
     }
 
-    async fn change(&self, build: impl FnOnce() -> Built) -> Result<String> {
-        self.client.request(self.lane, Effect::Change, build).await
+    fn change<'a>(
+        &'a self,
+        build: impl FnOnce() -> Built + Send + 'a,
+    ) -> impl Future<Output = Result<String>> {
+        self.client
+            .request(self.lane, Effect::Change, Box::new(build))
     }
 
     pub async fn get(&self, name: &str) -> Result<String> {
@@ -63,22 +73,35 @@ impl KubeApi {
     }
 
     /// Also returns the version that the listing stands at.
-    async fn pages<T>(
+    async fn pages<T: Send>(
         self,
-        mut only: ListParams,
+        only: ListParams,
         build: fn(&kube::core::Request, &ListParams) -> Built,
-        project: impl Fn(&str) -> serde_json::Result<T>,
+        project: impl Fn(&str) -> serde_json::Result<T> + Send,
     ) -> Result<(Vec<T>, u64)> {
         let mut all = Vec::new();
+        let kept = &mut all;
+        let keep = move |item: &str| project(item).map(|it| kept.push(it));
+        let version = self.each_item(only, build, Box::new(keep)).await?;
+        Ok((all, version))
+    }
+
+    /// Not generic, so that all kinds share its code.
+    async fn each_item(
+        &self,
+        mut only: ListParams,
+        build: fn(&kube::core::Request, &ListParams) -> Built,
+        mut visit: Box<Visit<'_>>,
+    ) -> Result<u64> {
         loop {
             let body = self.read(|| build(&self.urls, &only)).await?;
             let page: Page<'_> = serde_json::from_str(&body)?;
             for item in &page.items {
-                all.push(project(item.get())?);
+                visit(item.get())?;
             }
             only.continue_token = page.metadata.next();
             if only.continue_token.is_none() {
-                return Ok((all, page.metadata.version().unwrap_or_default()));
+                return Ok(page.metadata.version().unwrap_or_default());
             }
         }
     }
@@ -150,7 +173,7 @@ impl Client {
     pub async fn discover(&self, lane: Lane, api_version: &str) -> Result<Vec<APIResource>> {
         let get = http::Request::get(format!("/apis/{api_version}"));
         let build = || get.body(Vec::new()).map_err(BuildRequest);
-        match self.request(lane, Effect::Read, build).await {
+        match self.request(lane, Effect::Read, Box::new(build)).await {
             Err(KubeError::NotFound(_)) => Ok(Vec::new()),
             body => Ok(serde_json::from_str::<APIResourceList>(&body?)?.resources),
         }

@@ -22,6 +22,7 @@ const AGENT: HeaderValue = HeaderValue::from_static(concat!("drover/", env!("CAR
 
 type Request = http::Request<Vec<u8>>;
 pub(super) type Built = std::result::Result<Request, kube::core::request::Error>;
+pub(super) type Build<'a> = Box<dyn FnOnce() -> Built + Send + 'a>;
 pub(super) type Result<T> = std::result::Result<T, KubeError>;
 
 /// Told of each request: its method, how it ended, and how long the limits held it.
@@ -170,22 +171,18 @@ impl Client {
         &self,
         lane: Lane,
         effect: Effect,
-        build: impl FnOnce() -> Built,
+        build: Build<'_>,
     ) -> Result<String> {
         if self.io().is_current() {
             return self.in_turn(lane, effect, build).await;
         }
-        let (client, request) = (self.clone(), Box::new(build()));
-        let sending = async move { client.in_turn(lane, effect, || *request).await };
+        let (client, request) = (self.clone(), build());
+        let build = Box::new(|| request);
+        let sending = async move { client.in_turn(lane, effect, build).await };
         self.on_pool(Box::pin(sending)).await
     }
 
-    async fn in_turn(
-        &self,
-        lane: Lane,
-        effect: Effect,
-        build: impl FnOnce() -> Built,
-    ) -> Result<String> {
+    async fn in_turn(&self, lane: Lane, effect: Effect, build: Build<'_>) -> Result<String> {
         let is_change = effect == Effect::Change;
         if let Some(shadow) = self.inner.gate.shadow().filter(|_| is_change) {
             let request = build()?;

@@ -1,9 +1,11 @@
 //! What the caches need from the thread that holds them: the time, tasks, and someone to tell.
 
 use std::cell::RefCell;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -77,8 +79,8 @@ impl ExitOnPanic {
         })
     }
 
-    /// `task` as such a part.
-    pub async fn guard(task: impl Future<Output = ()>) {
+    /// `task` as such a part. It is boxed, or its code and its state would be there twice.
+    pub async fn guard(task: Pin<Box<impl Future<Output = ()> + ?Sized>>) {
         let _exit_on_panic = Self;
         task.await;
     }
@@ -97,5 +99,5 @@ impl Drop for ExitOnPanic {
 
 /// Runs a [`ExitOnPanic`] task on this thread.
 pub fn spawn_critical(task: impl Future<Output = ()> + 'static) {
-    tokio::task::spawn_local(ExitOnPanic::guard(task));
+    tokio::task::spawn_local(ExitOnPanic::guard(task.boxed_local()));
 }

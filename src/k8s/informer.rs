@@ -128,7 +128,9 @@ impl<T: Object> Informer<T> {
             wanted: informer.wanted.subscribe(),
             updates: sender,
         };
-        cluster.io().spawn(ExitOnPanic::guard(watch.run()));
+        cluster
+            .io()
+            .spawn(ExitOnPanic::guard(Box::pin(watch.run())));
         let (weak, report) = (Rc::downgrade(&informer), host.add_watch(resource.plural));
         let unsubscribe = Unsubscribe(weak.clone());
         spawn_critical(async move {

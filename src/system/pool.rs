@@ -1,8 +1,12 @@
 //! Where work runs that would hold up the actors.
+//!
+//! Work is boxed, as each type of task would bring its own copy of the runtime's code.
 
 use std::io;
 
+use futures::FutureExt;
 use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet, spawn_local};
 
 #[derive(Clone)]
@@ -23,6 +27,7 @@ impl Pool {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
+        let work = work.boxed();
         match self {
             Self::Threads(handle) => handle.spawn(work),
             Self::Local => spawn_local(work),
@@ -34,12 +39,13 @@ impl Pool {
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Option<T> {
-        let mut task = JoinSet::new();
+        let ((done, result), mut task) = (oneshot::channel(), JoinSet::new());
+        let work = work.map(|it| drop(done.send(it))).boxed();
         match self {
             Self::Threads(handle) => task.spawn_on(work, handle),
             Self::Local => task.spawn_local(work),
         };
-        task.join_next().await?.ok()
+        result.await.ok()
     }
 
     /// Runs `work` where no backlog of the pool can delay it.

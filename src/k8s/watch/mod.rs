@@ -176,7 +176,7 @@ impl<T: Object> Watch<T> {
                 // Thousands of new Machines may each have a Secret.
                 Some(_) => self
                     .cluster
-                    .request(Lane::Intake, Effect::Read, || request)
+                    .request(Lane::Intake, Effect::Read, Box::new(|| request))
                     .await?
                     .into(),
                 None => Body::new(self.cluster.open(request).await?),
