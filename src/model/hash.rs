@@ -1,6 +1,8 @@
 //! Hash tables whose order follows `fastrand`, which is random unless a simulation has seeded it.
 
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::{FixedState, FoldHasher};
 
 pub type HashMap<K, V> = std::collections::HashMap<K, V, Seeded>;
 pub type HashSet<T> = std::collections::HashSet<T, Seeded>;
@@ -15,12 +17,10 @@ impl Default for Seeded {
 }
 
 impl BuildHasher for Seeded {
-    type Hasher = DefaultHasher;
+    type Hasher = FoldHasher<'static>;
 
-    fn build_hasher(&self) -> DefaultHasher {
-        let mut hasher = DefaultHasher::new();
-        hasher.write_u64(self.0);
-        hasher
+    fn build_hasher(&self) -> Self::Hasher {
+        FixedState::with_seed(self.0).build_hasher()
     }
 }
 

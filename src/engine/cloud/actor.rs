@@ -19,7 +19,7 @@ use crate::k8s::{ExitOnPanic, GateClosed};
 use crate::model::{Account, Answer, Cloud, CloudError, HashMap, LimitKind, Reply, Scope, Time};
 use crate::telemetry::metrics::ScopeSample;
 
-const SAMPLE_PERIOD: Duration = Duration::from_millis(500);
+const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 /// Scopes that share a limiter would wake together, and the same one would always win the token.
 const MAX_JITTER_MICROS: u64 = 3000;
 
