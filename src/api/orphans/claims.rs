@@ -1,13 +1,13 @@
 //! Which VMs the Machines claim, and who made the others.
 
-use std::iter::{repeat, zip};
+use std::iter::zip;
 
 use itertools::{Itertools, chain};
 use serde_json::Value;
 
 use super::site::{Collect, Listed};
 use crate::api::inspect::text;
-use crate::model::{HashSet, INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Text};
+use crate::model::{HashSet, INSTALLATION_TAG, InstanceId, Object, ObjectKey, Place, Shared, Text};
 use crate::node::instance_in;
 
 /// Every way in which one Machine, whichever controller's, points at a VM.
@@ -18,7 +18,7 @@ pub struct Claim {
     /// Empty if it has recorded none.
     pub id: InstanceId,
     /// Where that VM is, if that can be read.
-    pub place: Option<Place>,
+    pub place: Option<Shared<Place>>,
     /// It is neither deleted nor paused, so it will not turn to another VM.
     pub is_steady: bool,
     pub node: Option<Text>,
@@ -32,7 +32,7 @@ impl Claim {
             key: meta.key.clone(),
             uid: meta.uid.clone(),
             id: id.unwrap_or_else(|| instance_in(record.provider_id.trim())),
-            place,
+            place: place.map(Shared::new),
             is_steady: meta.deleted.is_none() && !F::is_paused(machine),
             node: record.node,
         }
@@ -77,23 +77,26 @@ impl ClaimStatus {
     }
 }
 
-/// They are made for each search, beside the whole fleet, and so in two allocations.
+/// What a VM may be known by.
+const WORDS: [fn(&Claim) -> &Text; 3] = [|it| &it.key.name, |it| &it.uid, |it| &it.id];
+
+/// They are made for each search, beside the whole fleet, and so are kept small.
 #[derive(Default)]
 pub struct Claims {
     all: Vec<Claim>,
-    /// Places in `all`, sorted by name, by UID and by the ID of the VM.
-    by_word: Vec<(Text, usize)>,
+    /// Positions in `all`, sorted by each of [`WORDS`].
+    sorted: [Vec<u32>; 3],
 }
 
 impl FromIterator<Claim> for Claims {
     fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
         let all = Vec::from_iter(claims);
-        let words = |it: &Claim| [&it.key.name, &it.uid, &it.id].map(Text::clone);
-        let mut by_word = Vec::with_capacity(3 * all.len());
-        by_word.extend(zip(0.., &all).flat_map(|(place, it)| zip(words(it), repeat(place))));
-        by_word.retain(|(word, _)| !word.is_empty());
-        by_word.sort_unstable();
-        Self { all, by_word }
+        let sorted = WORDS.map(|word| {
+            let mut positions = Vec::from_iter((0..).take(all.len()));
+            positions.sort_unstable_by_key(|at| (all.get(*at as usize).map(word), *at));
+            positions
+        });
+        Self { all, sorted }
     }
 }
 
@@ -127,9 +130,13 @@ impl Claims {
     }
 
     fn under<'a>(&'a self, word: &'a Text) -> impl Iterator<Item = &'a Claim> {
-        let first = self.by_word.partition_point(|(each, _)| each < word);
-        let from_first = self.by_word.get(first..).unwrap_or_default().iter();
-        from_first.map_while(move |(each, place)| self.all.get(*place).filter(|_| each == word))
+        let claim = |at: &u32| self.all.get(*at as usize);
+        let indexes = zip(WORDS, &self.sorted).filter(|_| !word.is_empty());
+        indexes.flat_map(move |(word_of, sorted)| {
+            let first = sorted.partition_point(|at| claim(at).map(word_of) < Some(word));
+            let from_first = sorted.get(first..).unwrap_or_default().iter();
+            from_first.map_while(move |at| claim(at).filter(|it| word_of(it) == word))
+        })
     }
 }
 

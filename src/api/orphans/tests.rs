@@ -61,7 +61,7 @@ fn machine(number: usize) -> Claim {
         key: ObjectKey::new("ns", format!("m{number}")),
         uid: format!("u{number}").into(),
         id: format!("i-{number}").into(),
-        place: alibaba::place("cn-hangzhou"),
+        place: alibaba::place("cn-hangzhou").map(Shared::new),
         is_steady: true,
         node: None,
     }
