@@ -46,6 +46,8 @@ const RETRY: Backoff = Backoff {
     min: MIN_PAUSE,
     max: Duration::from_secs(15),
 };
+/// So many retries skip the line of routine polls, which can be minutes long.
+const PROMPT_RETRIES: u32 = 4;
 
 /// Why a watch cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -123,8 +125,10 @@ impl<T: Object> Watch<T> {
                 self.send(Update::ListingFailed(error.to_string())).await;
                 let pause = trouble.next_retry().max(pause.min(RETRY.max));
                 return match self.place() {
-                    Ok(_place) => sleep(pause).await,
-                    Err(budget) => budget.await_poll(pause).await,
+                    Err(budget) if trouble.failures > PROMPT_RETRIES => {
+                        budget.await_poll(pause).await
+                    }
+                    _place => sleep(pause).await,
                 };
             }
         };
@@ -141,6 +145,7 @@ impl<T: Object> Watch<T> {
                     self.report(reason, trouble).await;
                 }
                 (Some(_), Err(budget)) => {
+                    *trouble = Trouble::default();
                     self.send(Update::Current).await;
                     return budget.await_poll(self.period).await;
                 }

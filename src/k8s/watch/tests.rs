@@ -102,10 +102,17 @@ struct Rig {
 impl Rig {
     /// Returns once the watch is current.
     async fn start() -> Self {
+        let mut rig = Self::launch(None, Fault::None).await;
+        rig.until(|update| matches!(update, Update::Current)).await;
+        rig
+    }
+
+    async fn launch(only: Option<Named>, fault: Fault) -> Self {
         crate::cloud::http::install_crypto();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let server = Shared::default();
+        server.lock().fault = fault;
         let routes = Router::new().fallback(answer).with_state(server.clone());
         tokio::spawn(axum::serve(listener, routes).into_future());
         let mut config = kube::Config::new(url.parse().unwrap());
@@ -119,7 +126,7 @@ impl Rig {
         let cluster = Client::new(client, (rate, 8), PERIOD * 30, gate, io, observer);
         let (wanted, (sender, updates)) = (watch::Sender::default(), mpsc::channel(64));
         let watch = Watch {
-            only: None,
+            only,
             resource: <crate::node::Node as Object>::RESOURCE,
             cluster: cluster.apart(),
             namespace: Text::default(),
@@ -129,14 +136,12 @@ impl Rig {
             updates: sender,
         };
         tokio::spawn(watch.run());
-        let mut rig = Self {
+        Self {
             server,
             cluster,
             wanted,
             updates,
-        };
-        rig.until(|update| matches!(update, Update::Current)).await;
-        rig
+        }
     }
 
     /// Returns the updates that came before.
@@ -282,4 +287,20 @@ async fn retry_after_holds_back_listings_and_work_unless_a_budget_sent_it() {
     assert!(began.elapsed() >= Duration::from_secs(2));
     let next = tokio::time::timeout(Duration::from_secs(50), send()).await;
     assert!(next.is_ok());
+}
+
+#[tokio::test]
+async fn a_failed_read_of_an_unwatched_object_does_not_wait_behind_routine_polls() {
+    let budget = Arc::new(Budget::default());
+    std::iter::from_fn(|| budget.try_watch()).for_each(|place| place.forget());
+    for budget in vec![budget.clone(); 3000] {
+        tokio::spawn(async move { budget.await_poll(Duration::ZERO).await });
+    }
+    let name = "a".into();
+    let mut rig = Rig::launch(Some(Named { name, budget }), Fault::AllRefused).await;
+    rig.until(|it| matches!(it, Update::ListingFailed(_))).await;
+    rig.server.lock().fault = Fault::None;
+    rig.until(|it| matches!(it, Update::Current)).await;
+    let requests = &rig.server.lock().requests;
+    assert!(requests.iter().all(|it| !it.1.contains_key("watch")));
 }
