@@ -54,7 +54,7 @@ impl QuotaFlags {
         let defaults = &cloud.descriptor().quotas;
         if let (true, DefaultQuotas::Undocumented(remedy)) = (self.quota_preset, defaults) {
             return Err(Failure::usage(format!(
-                "--quota-preset: {cloud} documents no default quotas; {remedy}"
+                "--quota-preset: the current documents of {cloud} give no default quotas; {remedy}"
             )));
         }
         let has_shape = self.limit_window.is_some()

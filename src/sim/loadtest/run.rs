@@ -1,7 +1,5 @@
 //! The runs of one load test: as planned, repeated, and then with tuned limits.
 
-use std::collections::BTreeMap;
-
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use toml::Table;
 
@@ -48,13 +46,10 @@ async fn repeated(plan: &Plan, api_server: &ApiServerChoice) -> Result<Report> {
 
 /// Adds the second run's faults to those of the `first`.
 async fn tune(plan: &Plan, api_server: &ApiServerChoice, first: &mut Report) -> Tuning {
-    let mut calls = BTreeMap::new();
-    for (action, count) in first.stages.iter().flat_map(|it| &it.cloud_calls_by_action) {
-        *calls.entry(action.as_str()).or_default() += count;
-    }
+    let calls = first.stages.iter().flat_map(|it| &it.cloud_calls_by_action);
     let observed = Observed {
         limits: &plan.limits,
-        calls,
+        called: calls.map(|(action, _)| action.as_str()).collect(),
         latency: plan.settings.latency,
     };
     let provider = plan.cloud.descriptor().cloud.provider();

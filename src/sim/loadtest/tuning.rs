@@ -1,6 +1,6 @@
 //! Chooses the `[clouds]` section that suits a cloud's quotas, and judges a second run with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use toml::{Table, toml};
@@ -28,8 +28,8 @@ const SAME_REFUSALS: f64 = 0.01;
 /// What a run shows of the cloud and the workload.
 pub struct Observed<'a> {
     pub limits: &'a [Limit],
-    /// The calls that were sent, by action.
-    pub calls: BTreeMap<&'a str, usize>,
+    /// The actions that were called.
+    pub called: BTreeSet<&'a str>,
     pub latency: Duration,
 }
 
@@ -39,16 +39,14 @@ pub fn best_limits(run: &Observed, defaults: &Limits) -> Table {
     let (mut overall, mut actions) = (None, BTreeMap::new());
     for limit in run.limits.iter().filter(|it| !it.counts_vms) {
         let Some(action) = limit.action.as_deref() else {
-            overall = Some(below(limit, run.calls.values().sum()));
+            overall = Some(below(limit));
             continue;
         };
         let default = defaults.actions.get(action).copied();
-        let best = |&calls| {
-            default
-                .filter(|it| mirrors(it, limit))
-                .unwrap_or_else(|| below(limit, calls))
-        };
-        actions.extend(run.calls.get(action).map(|calls| (action, best(calls))));
+        let best = default
+            .filter(|it| mirrors(it, limit))
+            .unwrap_or_else(|| below(limit));
+        actions.extend(run.called.contains(action).then_some((action, best)));
     }
     let mut overall = overall.unwrap_or_else(|| {
         let all = RateLimit::new(
@@ -105,10 +103,10 @@ fn mirrors(default: &RateLimit, limit: &Limit) -> bool {
     is_plain && (default.per_second, default.burst.into()) == (limit.per_second, limit.burst)
 }
 
-/// The largest token bucket that stays within `limit`, for a run that sends so many `calls`. For a
-/// limit that changes it is made for the highest rate: drover slows down by itself when it is
-/// throttled, and never goes faster than its config.
-fn below(limit: &Limit, calls: usize) -> RateLimit {
+/// The largest token bucket that stays within `limit`. For a limit that changes it is made for the
+/// highest rate: drover slows down by itself when it is throttled, and never goes faster than its
+/// config.
+fn below(limit: &Limit) -> RateLimit {
     let highest = limit
         .changes
         .iter()
@@ -116,7 +114,6 @@ fn below(limit: &Limit, calls: usize) -> RateLimit {
         .fold(limit.per_second, f64::max);
     let rate = highest * (1.0 - limit.other_client);
     let burst = match limit.window.map(|window| rate * window.as_secs_f64()) {
-        Some(window) if calls as f64 <= window => window,
         // A burst comes on top of the rate, so it can be no more than the margin.
         Some(window) => window * (1.0 - RATE_MARGIN),
         None => (limit.burst - highest * limit.other_client) * BURST_MARGIN,
@@ -210,15 +207,12 @@ mod tests {
         }
     }
 
-    fn best(limits: &[Limit], calls: usize, defaults: &Limits) -> Table {
-        let (calls, latency) = (
-            [("Run", calls), ("List", 0)].into(),
-            Duration::from_millis(50),
-        );
+    fn best(limits: &[Limit], defaults: &Limits) -> Table {
+        let (called, latency) = (["Run", "List"].into(), Duration::from_millis(50));
         best_limits(
             &Observed {
                 limits,
-                calls,
+                called,
                 latency,
             },
             defaults,
@@ -239,12 +233,12 @@ mod tests {
             max_in_flight = 64
             actions = { Run = { per_second = 4.9, burst = 4 }, List = { per_second = 19.6, burst = 16 } }
         };
-        assert_eq!(best(&limits, 100, &Limits::default()), expected);
+        assert_eq!(best(&limits, &Limits::default()), expected);
     }
 
     #[test]
     fn the_overall_limit_holds_nothing_back_on_a_cloud_that_has_none() {
-        let limits = best(&[quota("Run", 5000.0)], 100, &Limits::default());
+        let limits = best(&[quota("Run", 5000.0)], &Limits::default());
         assert_eq!(limits["per_second"], limits["actions"]["Run"]["per_second"]);
         assert_eq!(limits["max_in_flight"].as_integer(), Some(490));
     }
@@ -259,7 +253,7 @@ mod tests {
             actions: [("Run".into(), default)].into(),
             ..Limits::default()
         };
-        let actions = |given| best(&[quota("Run", given)], 100, &defaults).remove("actions");
+        let actions = |given| best(&[quota("Run", given)], &defaults).remove("actions");
         assert_eq!(actions(2.0), None);
         assert_eq!(
             actions(10.0).unwrap()["Run"]["per_second"].as_float(),
@@ -275,7 +269,7 @@ mod tests {
             actions: actions.into(),
             ..Limits::default()
         };
-        let limits = best(&[quota("Run", 10.0)], 100, &defaults);
+        let limits = best(&[quota("Run", 10.0)], &defaults);
         assert_eq!(limits["per_second"].as_float(), Some(39.0));
     }
 
@@ -294,22 +288,20 @@ mod tests {
             .map(|rate| (Duration::from_secs(rate as u64), rate))
             .into();
         let changing = Limit { changes, ..plain() };
-        for (limit, calls, per_second, burst) in [
-            (&window, 5000, 19.6, 24),
-            (&window, 500, 19.6, 1200),
-            (&shared, 5000, 9.8, 8),
-            (&changing, 5000, 39.2, 16),
+        for (limit, per_second, burst) in [
+            (&window, 19.6, 24),
+            (&shared, 9.8, 8),
+            (&changing, 39.2, 16),
             (
                 &Limit {
                     other_client: 0.9,
                     ..Limit::per_second(0.001)
                 },
-                1,
                 0.001,
                 1,
             ),
         ] {
-            assert_eq!(below(limit, calls), RateLimit { per_second, burst });
+            assert_eq!(below(limit), RateLimit { per_second, burst });
         }
     }
 
