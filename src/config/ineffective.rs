@@ -6,13 +6,13 @@ use crate::model::{Cloud, Limits, RateLimit, RateOverride};
 #[derive(Debug, derive_more::Display)]
 pub enum Ineffective {
     #[display(
-        "is above the overall rate of {overall}, which applies to this action too; \
-         raise `{table}per_second`, or lower this"
+        "is above the overall rate of {overall}, which applies to this action too, wherever no \
+         account or region has a higher one; raise `{table}per_second`, or lower this"
     )]
     RateAboveOverall { overall: f64, table: String },
     #[display(
-        "is above the overall burst of {overall}, which applies to this action too; \
-         raise `{table}burst`, or lower this"
+        "is above the overall burst of {overall}, which applies to this action too, wherever no \
+         account or region has a higher one; raise `{table}burst`, or lower this"
     )]
     BurstAboveOverall { overall: u32, table: String },
     #[display(

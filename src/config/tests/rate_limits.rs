@@ -112,7 +112,7 @@ fn an_action_above_the_overall_limit_is_warned_of_in_each_kind_of_table() {
     let found = warnings("alibaba", keys);
     let expected = [
         "2 actions.RunInstances.per_second: is above the overall rate of 20, which applies to this \
-         action too; raise `clouds.alibaba.rate_limit.per_second`, or lower this",
+         action too, wherever no account or region has a higher one; raise `clouds.alibaba.rate_limit.per_second`, or lower this",
         "3 regions.cn-beijing.actions.StopInstances.per_second: is above the overall rate of 50",
         "4 accounts.1.actions.StopInstances.per_second: is above the overall rate of 20",
         "6 accounts.1.regions.cn-beijing.actions.DeleteInstances.burst: is above the overall burst of 100",

@@ -27,12 +27,14 @@ pub fn check(config: &Config, found: &[InUse]) -> Vec<Check> {
 }
 
 fn judge(place: &AppliesTo, found: &[&InUse]) -> (Verdict, String) {
-    let applies = |it: &&InUse| {
-        (place.account.is_none() || place.account == it.account)
-            && place.region.iter().all(|region| *region == it.region)
-    };
-    if found.iter().any(applies) {
+    let in_region = |it: &&&InUse| place.region.iter().all(|region| *region == it.region);
+    let accounts = Vec::from_iter(found.iter().filter(in_region).map(|it| &it.account));
+    if (accounts.iter()).any(|it| place.account.is_none() || place.account == **it) {
         return (Verdict::Ok, "applies to credentials in use".into());
+    }
+    if accounts.contains(&&None) {
+        let detail = "is not checked, as it may be for a credential that does not work";
+        return (Verdict::Warning, detail.into());
     }
     let each = found.iter().map(|it| {
         let account = it.account.as_deref().unwrap_or("an unknown account");
@@ -45,4 +47,28 @@ fn judge(place: &AppliesTo, found: &[&InUse]) -> (Verdict, String) {
         all => format!("matches no credentials, which are for {all}; correct the key or remove it"),
     };
     (Verdict::Warning, detail)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_not_called_wrong_while_a_credential_has_no_known_account() {
+        let place = AppliesTo {
+            account: Some("1".into()),
+            region: None,
+        };
+        let detail = |account: Option<&str>| {
+            let found = InUse {
+                cloud: crate::providers::aws::spec::CLOUD,
+                account: account.map(Text::from),
+                region: "us-east-1".into(),
+            };
+            judge(&place, &[&found]).1
+        };
+        assert!(detail(Some("1")).starts_with("applies"));
+        assert!(detail(Some("2")).starts_with("matches no credentials"));
+        assert!(detail(None).starts_with("is not checked"));
+    }
 }
