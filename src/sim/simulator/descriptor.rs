@@ -27,6 +27,10 @@ pub struct Descriptor {
     pub environment: &'static [(&'static str, &'static str)],
     /// Of every sample.
     pub instance_type: &'static str,
+    /// Of the same architecture. The first is at least as large, and the second is smaller.
+    pub other_types: [&'static str; 2],
+    /// Of another architecture than the sample image's.
+    pub arm_type: &'static str,
     /// Where the samples put a VM, and another location that has the same networks.
     pub locations: [&'static str; 2],
     pub spot: Spot,
@@ -92,6 +96,8 @@ pub struct ProviderSpec {
     pub location_fields: fn(&str) -> Value,
     /// The fields that name this image.
     pub image_fields: fn(&str) -> Value,
+    /// The fields that name this instance type.
+    pub type_fields: fn(&str) -> Value,
     /// Makes a load balancer in the cloud, and returns the fields that join it.
     pub balancer_fields: Option<fn(&dyn Simulator) -> Value>,
 }

@@ -25,6 +25,9 @@ pub trait Simulator: Any + Send + Sync + Deref<Target = CloudServer> {
     /// While true, every create fails as this cloud's do for lack of stock.
     fn set_stock_out(&self, out: bool);
 
+    /// The same for creates of these types only. It replaces the list, so none restocks.
+    fn set_sold_out(&self, instance_types: &[&str]);
+
     /// While true, listings miss the VMs in the samples' zone, and a look by ID still finds them.
     fn set_lists_nothing(&self, nothing: bool);
 

@@ -102,6 +102,11 @@ impl Simulator for Ecs {
         self.options(|options| options.all_sold_out = out);
     }
 
+    fn set_sold_out(&self, instance_types: &[&str]) {
+        let names = instance_types.iter().map(|&name| name.into());
+        self.options(|options| options.sold_out = names.collect());
+    }
+
     fn set_lists_nothing(&self, nothing: bool) {
         self.options(|options| {
             options.unlisted = Vec::from_iter(nothing.then(|| super::defaults::ZONE.into()))

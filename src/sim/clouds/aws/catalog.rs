@@ -22,7 +22,8 @@ const SUBNETS: [(&str, &str); 3] = [
 const WAVELENGTH: &str = "-wl1-bos-wlz-1";
 const GROUPS: [&str; 2] = [SECURITY_GROUP, "sg-sim-lb"];
 /// With vCPUs, MiB, GPUs and the architecture.
-const TYPES: [(&str, u32, u32, u32, &str); 6] = [
+const TYPES: [(&str, u32, u32, u32, &str); 7] = [
+    ("c5.large", 2, 4096, 0, "x86_64"),
     ("m5.large", 2, 8192, 0, "x86_64"),
     ("m5.xlarge", 4, 16384, 0, "x86_64"),
     ("m6i.xlarge", 4, 16384, 0, "x86_64"),

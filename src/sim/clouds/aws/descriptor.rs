@@ -20,6 +20,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         ("AWS_SECRET_ACCESS_KEY", KEY_SECRET),
     ],
     instance_type: INSTANCE_TYPE,
+    other_types: ["m6i.xlarge", "c5.large"],
+    arm_type: "m6g.large",
     locations: [REGION, "eu-west-1"],
     spot: Spot {
         notice: NOTICE,
@@ -33,6 +35,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             sample: openshift_spec,
             location_fields: |region| json!({ "placement": { "region": region, "availabilityZone": format!("{region}a") } }),
             image_fields: |image| json!({ "ami": { "id": image } }),
+            type_fields: |name| json!({ "instanceType": name }),
             balancer_fields: Some(
                 |_| json!({ "loadBalancers": [{ "name": NETWORK_BALANCER, "type": "network" }] }),
             ),
@@ -57,6 +60,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             sample: gardener_spec,
             location_fields: |region| json!({ "region": region }),
             image_fields: |image| json!({ "ami": image }),
+            type_fields: |name| json!({ "machineType": name }),
             balancer_fields: None,
         },
         vm: |name| {

@@ -20,6 +20,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     // The simulated metadata server hands out the credentials.
     environment: &[],
     instance_type: MACHINE_TYPE,
+    other_types: ["n2d-standard-4", "e2-standard-2"],
+    arm_type: "t2a-standard-4",
     locations: [ZONE, "us-central1-b"],
     spot: Spot {
         notice: Duration::from_secs(30),
@@ -35,6 +37,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             sample: openshift_spec,
             location_fields: |zone| json!({ "zone": zone }),
             image_fields: |image| json!({ "disks": openshift_disks(image) }),
+            type_fields: |name| json!({ "machineType": name }),
             balancer_fields: Some(target_pool_fields),
         },
         vm: |name| instance(name).with_tag(&format!("kubernetes-io-cluster-{CLUSTER}"), "owned"),
@@ -53,6 +56,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             sample: gardener_spec,
             location_fields: |zone| json!({ "zone": zone }),
             image_fields: |image| json!({ "disks": gardener_disks(image) }),
+            type_fields: |name| json!({ "machineType": name }),
             balancer_fields: None,
         },
         vm: |name| Vm {
