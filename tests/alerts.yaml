@@ -200,6 +200,17 @@ tests:
       - expr: *firing
         eval_time: 121m
         exp_samples: [{labels: '{alertname="DroverOrphanVMs"}', value: 1}]
+  - name: DroverRolloutStalled fires after half an hour
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'drover_machineset_rollout_stalled{namespace="a", name="s"}', values: 1x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 29m
+      - expr: *firing
+        eval_time: 31m
+        exp_samples: [{labels: '{alertname="DroverRolloutStalled"}', value: 1}]
   - name: DroverActorPanicked fires at once, and not for an old panic
     interval: 1m
     input_series:

@@ -119,6 +119,13 @@ spec:
             severity: warning
           annotations:
             summary: "{{ $value }} VMs have the cluster's tags and no use."
+        - alert: DroverRolloutStalled
+          expr: max by (namespace, name) (drover_machineset_rollout_stalled) > 0
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: "The rolling update of MachineSet {{ $labels.name }} has stalled."
         - alert: DroverActorPanicked
           expr: sum by (namespace) (increase(drover_actor_restarts_total[15m])) > 0
           labels:

@@ -1,12 +1,13 @@
 //! What an API gives shadow mode and the commands that only look: a Machine in terms common to all
 //! three, as its reconciler reads it.
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Lister, Observed, Reconciler, Unready};
 use crate::lifecycle::{Intent, LaunchArgs, Neighbours, Subject};
 use crate::model::{
-    InstanceId, LaunchSpec, Owner, Resource, Scope, Shared, Text, Time, Timeouts, Wait,
+    Difference, InstanceId, LaunchSpec, Owner, Resource, Scope, Shared, Text, Time, Timeouts, Wait,
 };
 
 /// The name of a Machine that is made up to try a template with.
@@ -38,10 +39,24 @@ pub trait Inspect: Reconciler {
     /// What a create would ask for today, also if the Machine has its VM.
     fn launch<W: Lister>(at: &Observed<'_, Self::Machine, W>) -> Option<Shared<LaunchSpec>>;
 
+    /// Where its VM differs from its set's template, if drover keeps such sets and it does.
+    fn drift<W: Lister>(_: &Observed<'_, Self::Machine, W>) -> Option<Drifted> {
+        None
+    }
+
     /// What a create would be sent with.
     fn launch_args<W: Lister>(
         at: &Observed<'_, Self::Machine, W>,
     ) -> Option<Result<LaunchArgs, Wait>>;
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Drifted {
+    /// The name of its MachineSet.
+    pub set: Text,
+    /// Whether that will replace it.
+    pub rolls: bool,
+    pub differences: Vec<Difference>,
 }
 
 /// What the Machine object says by itself.

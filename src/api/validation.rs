@@ -61,6 +61,11 @@ impl Review {
         self.warnings.push(Fault::new(field, problem));
     }
 
+    pub fn extend(&mut self, more: Self) {
+        self.faults.extend(more.faults);
+        self.warnings.extend(more.warnings);
+    }
+
     /// The same remarks on a Machine, as they apply to the template that it was made from.
     pub fn in_template(mut self) -> Self {
         for remark in self.faults.iter_mut().chain(&mut self.warnings) {

@@ -13,11 +13,11 @@ use crate::tools::Namespaces::{self, AsController, AsKubectl};
 use crate::tools::{ClusterFlags, Install, Report, Session, ToolError, audit, explain, preflight};
 
 #[derive(clap::Args)]
-struct Common {
+pub struct Common {
     #[command(flatten)]
-    cluster: ClusterFlags,
+    pub cluster: ClusterFlags,
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
 }
 
 #[derive(clap::Args)]
@@ -121,7 +121,7 @@ pub fn preflight(arguments: &Preflight) -> Result<(), Failure> {
 }
 
 impl Common {
-    fn run<R: Report>(
+    pub fn run<R: Report>(
         &self,
         install: Option<&Install>,
         usual: Namespaces,

@@ -7,6 +7,7 @@ mod invocation;
 #[cfg(feature = "sim")]
 mod loadtest;
 mod output;
+mod rollout;
 mod run;
 #[cfg(feature = "sim")]
 mod sandbox;
@@ -46,8 +47,11 @@ enum Command {
     Preflight(inspect::Preflight),
     /// List the stuck Machines, or show one beside its VM and Node, with the way out of each wait
     Explain(inspect::Explain),
-    /// List orphan, duplicate and missing VMs, Nodes without a Machine, and stuck deletions
+    /// List orphan, duplicate and missing VMs, Nodes without a Machine, stuck deletions and drifted Machines
     Audit(inspect::Audit),
+    /// Follow, pause, resume, restart or plan the rolling update of an OpenShift MachineSet
+    #[command(subcommand)]
+    Rollout(Box<rollout::Command>),
     /// Serve the Kubernetes API without its infrastructure machines, as a sidecar of Cluster API's Go provider
     ApiFilter(api_filter::Arguments),
     /// Try drover on this computer, with a real API server and a simulated cloud
@@ -80,6 +84,7 @@ pub fn main() -> ExitCode {
         Command::Preflight(arguments) => inspect::preflight(&arguments),
         Command::Explain(arguments) => inspect::explain(&arguments),
         Command::Audit(arguments) => inspect::audit(&arguments),
+        Command::Rollout(command) => rollout::run(*command),
         Command::ApiFilter(arguments) => api_filter::run(&arguments),
         Command::Config(command) => validate::config(&command),
         #[cfg(feature = "sim")]

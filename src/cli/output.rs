@@ -9,7 +9,7 @@ use super::failure::Failure;
 use crate::telemetry::logs::one_line;
 use crate::tools::Report;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Output {
     /// How to print the report
     #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
@@ -32,6 +32,14 @@ impl Output {
         };
         print(&text)?;
         report.is_clean().then_some(()).ok_or(Failure::job(""))
+    }
+
+    /// A line on the way to the report, which in JSON stands alone.
+    pub fn note(&self, line: &str) {
+        if matches!(self.output, Format::Text) {
+            // The report itself tells of a closed stdout.
+            let _ = print(&format!("{line}\n"));
+        }
     }
 
     /// One entry of a report that has no end.

@@ -3,6 +3,7 @@
 pub mod cluster_api;
 mod first_sweep;
 pub mod gardener;
+mod instance_types;
 pub mod openshift;
 mod orphans;
 pub mod shadow;

@@ -9,6 +9,7 @@ use super::limiter::{Limiter, Refusal};
 use super::lookup_cache::LookupCache;
 use super::operations::Operations;
 use super::queue::{Entry, Queue, Ticket};
+use super::shortages::Shortages;
 use super::sweep::Sweep;
 use crate::model::{
     Account, Action, Answer, Call, Cost, HashMap, HashSet, Request, Shared, Tags, Text, Time,
@@ -95,6 +96,7 @@ pub struct Dispatcher {
     pub(super) sweep: Sweep,
     pub(super) lookups: LookupCache,
     pub(super) operations: Operations,
+    pub(super) shortages: Shortages,
     pub(super) jobs: HashMap<JobId, Job>,
     /// Running jobs that need a token for a further call.
     paused: Vec<(JobId, Action)>,

@@ -23,11 +23,13 @@ mod replies;
 mod routine;
 mod routing;
 mod schedule;
+mod shortages;
 mod slots;
 mod sweep;
 #[cfg(test)]
 mod tests;
 mod throttling;
+mod type_choice;
 
 pub use dispatcher::{Dispatcher, JobId, Output};
 pub use forecast::{Backlog, Traffic, seconds_to_empty};

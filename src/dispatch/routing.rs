@@ -73,6 +73,10 @@ impl Dispatcher {
                 Some(as_of) => self.answer_seen(&entry, inventory.marked(marks), as_of, now),
                 None => self.sweep.routine.push(entry),
             },
+            Request::Choose(choice) => self.choose(&choice.clone(), entry, now),
+            Request::Create(it) if entry.refusal.is_none() && self.shortages.rule_out(it, now) => {
+                self.answer(&entry, Ok(Outcome::Revoked))
+            }
             Request::Create(_) if entry.resolved.is_some() && entry.refusal.is_none() => {
                 self.lane(Verb::Create).queue.push(entry)
             }

@@ -51,6 +51,7 @@ fn create(n: usize) -> Request {
     ));
     Request::Create(Arc::new(Launch {
         is_batchable: false,
+        may_fall_back: false,
         owner: owner(n),
         spec,
         user_data: None,

@@ -1,5 +1,6 @@
 //! What a set of Machines wants, who belongs to it, and who goes first.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use super::member::Member;
@@ -26,6 +27,19 @@ pub enum DeletePolicy {
     Newest,
 }
 
+impl DeletePolicy {
+    /// The lesser goes first.
+    pub fn order(self, one: &Member, other: &Member) -> Ordering {
+        let by_policy = match self {
+            Self::Random => one.node.is_some().cmp(&other.node.is_some()),
+            Self::Oldest => one.meta.created.cmp(&other.meta.created),
+            Self::Newest => other.meta.created.cmp(&one.meta.created),
+        };
+        // UIDs are random, and unlike a coin they choose the same again after a restart.
+        by_policy.then_with(|| one.meta.uid.cmp(&other.meta.uid))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub replicas: usize,
@@ -43,6 +57,11 @@ impl SetSpec {
         is_free && machine.meta.deleted.is_none() && self.selector.matches(&machine.labels)
     }
 
+    /// Whether a Node that has been Ready `since` counts.
+    pub fn is_available(&self, since: Time, now: Time) -> bool {
+        self.min_ready.is_zero() || since + self.min_ready <= now
+    }
+
     pub fn tally(
         &self,
         members: &[&Member],
@@ -51,8 +70,10 @@ impl SetSpec {
     ) -> Tally {
         let is_labeled = |it: &Member| self.labels.iter().all(|(k, v)| it.labels.get(k) == Some(v));
         let ready = Vec::from_iter(members.iter().filter_map(|member| ready_since(member)));
-        let available_at = ready.iter().map(|since| *since + self.min_ready);
-        let waiting = available_at.filter(|at| !self.min_ready.is_zero() && now < *at);
+        let waiting = ready
+            .iter()
+            .filter(|since| !self.is_available(**since, now));
+        let waiting = waiting.map(|since| *since + self.min_ready);
         Tally {
             replicas: members.len(),
             fully_labeled: members.iter().filter(|it| is_labeled(it)).count(),
@@ -63,23 +84,16 @@ impl SetSpec {
     }
 
     /// The UIDs of the members that must go, in order, given every Machine of the namespace.
-    pub fn surplus(&self, machines: &[Member]) -> Vec<Text> {
+    pub fn surplus(&self, machines: &[Member], is_ready: impl Fn(&Member) -> bool) -> Vec<Text> {
         let mut members: Vec<&Member> = machines.iter().filter(|m| self.includes(m)).collect();
         let surplus = members.len().saturating_sub(self.replicas);
         members.retain(|member| !member.hands_off);
         let is_marked =
             |it: &Member| it.marked || (Sabotage::FailedOutranksMark.is_on() && it.errored);
+        // What a rollout that was called off has added must not displace a Machine that works.
+        let rank = |it: &Member| (is_marked(it), it.errored, it.surge && !is_ready(it));
         members.sort_by(|one, other| {
-            let by_policy = match self.delete_policy {
-                DeletePolicy::Random => one.node.is_some().cmp(&other.node.is_some()),
-                DeletePolicy::Oldest => one.meta.created.cmp(&other.meta.created),
-                DeletePolicy::Newest => other.meta.created.cmp(&one.meta.created),
-            };
-            // UIDs are random, and unlike a coin they choose the same again after a restart.
-            (is_marked(other).cmp(&is_marked(one)))
-                .then(other.errored.cmp(&one.errored))
-                .then(by_policy)
-                .then_with(|| one.meta.uid.cmp(&other.meta.uid))
+            (rank(other).cmp(&rank(one))).then_with(|| self.delete_policy.order(one, other))
         });
         members.truncate(surplus);
         members.iter().map(|it| it.meta.uid.clone()).collect()
@@ -131,7 +145,10 @@ mod tests {
                 delete_policy,
                 ..SetSpec::default()
             };
-            assert_eq!(set.surplus(&machines), ["z-marked", "failed", second]);
+            assert_eq!(
+                set.surplus(&machines, |_| true),
+                ["z-marked", "failed", second]
+            );
         }
     }
 
@@ -155,7 +172,10 @@ mod tests {
                     delete_policy,
                     ..SetSpec::default()
                 };
-                assert_eq!(set.surplus(&[failed, born("m", 5), marked]), ["marked"]);
+                assert_eq!(
+                    set.surplus(&[failed, born("m", 5), marked], |_| true),
+                    ["marked"]
+                );
             }
         }
     }

@@ -22,6 +22,10 @@ pub struct Member {
     pub hands_off: bool,
     /// Someone has chosen it to go when its set shrinks.
     pub marked: bool,
+    /// A rollout made it, beyond the set's replicas.
+    pub surge: bool,
+    /// It failed only to tell an autoscaler that its instance types were all out.
+    pub sold_out: bool,
     /// Its status has an error, so it goes next.
     pub errored: bool,
     /// The last look at the cloud failed.

@@ -7,6 +7,7 @@ pub mod health_check;
 pub mod machine_set;
 pub mod member;
 pub mod pool;
+pub mod rollout;
 pub mod scaler;
 pub mod selector;
 pub mod unhealthy;

@@ -185,6 +185,13 @@ impl RelatedObjects {
             spawn_critical(self.clone().expire(own.clone()));
         }
         informer.listen(move |change| match (change, &own) {
+            (
+                Change::Put {
+                    old: Some(old),
+                    new,
+                },
+                _,
+            ) if !new.is_news(&old) => {}
             (_, Some(own)) => related.requeue(own),
             (Change::Put { new: object, .. } | Change::Removed(object, _), None) => {
                 related.requeue(&Topic::new((kind, object.meta().key.clone())));

@@ -26,6 +26,9 @@ pub struct Intent {
     /// one, the attempt may go in a batch, and is not sent again while it is in doubt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Text>,
+    /// The fallback type of this attempt, unless it has the spec's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance_type: Option<Text>,
     /// A dedicated host may have been allocated by this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<Box<HostOrder>>,

@@ -117,6 +117,7 @@ impl<'a> Provisioner<'a> {
         let vm = self.begin();
         let (presence, blocked) = (vm.presence().clone(), vm.blocked().cloned());
         let checked = vm.looked().is_some() || blocked.is_some() || presence != Presence::Unknown;
+        let checked = checked && !vm.awaits_first_type();
         let refusals = vm.refusals().filter(|_| !is_faulty);
         if let (Presence::Invalid(_), Some(attempt)) = (&presence, attempt) {
             let due = match retry {
@@ -271,6 +272,7 @@ impl<'a> Provisioner<'a> {
             uid: self.subject.owner.uid.clone(),
             attempt,
             zone: self.vm().and_then(|vm| vm.zone_of(attempt, self.subject)),
+            instance_type: (self.vm()).and_then(|vm| vm.fallback_of(attempt, self.subject)),
             host: self
                 .vm()
                 .and_then(|vm| vm.host_order(self.subject))

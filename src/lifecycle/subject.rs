@@ -20,6 +20,8 @@ pub struct Subject<'a> {
     /// As the object shows it, the intent aside.
     pub history: History,
     pub spec: Option<Shared<LaunchSpec>>,
+    /// The instance types to try when the spec's own is sold out.
+    pub fallbacks: Vec<Text>,
     pub groups: Vec<Group>,
     /// Whether the API gives other Machines the same user data, so that creates can be batched.
     pub may_batch: bool,
@@ -70,6 +72,7 @@ impl<'a> Subject<'a> {
             intent: None,
             history: History::Fresh,
             spec: None,
+            fallbacks: Vec::new(),
             groups: Vec::new(),
             may_batch: false,
             is_initializing: false,
@@ -85,6 +88,12 @@ impl<'a> Subject<'a> {
 
     pub fn is_stored(&self, id: &InstanceId) -> bool {
         self.stored_id.as_ref() == Some(id)
+    }
+
+    /// `spec`, with the fallback type that the latest attempt had, if any.
+    pub fn as_attempted(&self, spec: Shared<LaunchSpec>) -> Shared<LaunchSpec> {
+        let fallback = self.intent.and_then(|it| it.instance_type.as_ref());
+        fallback.map_or(spec.clone(), |it| spec.with_instance_type(it).into())
     }
 
     pub(super) fn stored_attempt(&self) -> u32 {

@@ -13,9 +13,10 @@ use super::setup::context;
 use crate::cloud::{Driver, RatePermit};
 use crate::config::Config;
 use crate::engine::{Clouds, Context};
-use crate::k8s::{Client, Host};
+use crate::k8s::{Client, Host, Informer};
 use crate::model::{
-    Answer, Call, CloudError, Cost, ErrorClass, ObjectKey, Reply, Request, Scope, Time, Verb,
+    Answer, Call, CloudError, Cost, ErrorClass, Object, ObjectKey, Reply, Request, Scope, Text,
+    Time, Verb,
 };
 
 pub struct ReadOnlySession {
@@ -47,6 +48,11 @@ impl ReadOnlySession {
     /// It refuses every change.
     pub fn cluster(&self, of_nodes: bool) -> Client {
         self.context.client(of_nodes).read_only()
+    }
+
+    /// Watches for as long as the informer is held.
+    pub fn watch<T: Object>(&self, namespace: Option<Text>) -> Rc<Informer<T>> {
+        self.context.watch(namespace)
     }
 
     pub fn now(&self) -> Time {

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::Text;
+use super::{Text, TypeName};
 
 /// What a cloud plugs into a folder that may not import it. `providers/mod.rs` implements this for
 /// each such type, so the registry is complete at compile time.
@@ -24,6 +24,8 @@ pub struct CloudInfo {
     pub name: &'static str,
     /// The region of a place's location.
     pub region_of: fn(&str) -> &str,
+    /// `None` if no instance type can have this name.
+    pub read_type: fn(&str) -> Option<TypeName>,
     pub semantics: Semantics,
 }
 
@@ -85,6 +87,10 @@ impl Cloud {
 
     pub fn semantics(self) -> Semantics {
         self.0.semantics
+    }
+
+    pub fn read_type(self, name: &str) -> Option<TypeName> {
+        (self.0.read_type)(name)
     }
 }
 

@@ -1,8 +1,28 @@
-//! Where a VM differs from what drover would ask for, as far as a listing shows it.
+//! Where a VM differs from what drover would ask for today.
+
+use serde::Serialize;
 
 use super::{Instance, LaunchSpec, NAME_TAG, Owner, Tags, Text};
 
-/// One line for each setting that differs. `spec` must be resolved.
+/// One field in which a Machine is not like its set's template.
+#[derive(Clone, Debug, PartialEq, Serialize, derive_more::Display)]
+#[display(
+    "{field}: {}, where the template has {}",
+    quoted(machine),
+    quoted(template)
+)]
+pub struct Difference {
+    pub field: String,
+    /// `None` if it is unset.
+    pub machine: Option<String>,
+    pub template: Option<String>,
+}
+
+fn quoted(value: &Option<String>) -> String {
+    (value.as_ref()).map_or("none".to_owned(), |it| format!("{it:?}"))
+}
+
+/// One line for each setting that differs, as far as a listing shows it. `spec` must be resolved.
 pub fn drift(spec: &LaunchSpec, owner: &Owner, instance: &Instance) -> Vec<String> {
     let spot = ("spot", spec.is_spot().to_string());
     let live = |name: &str| match name {

@@ -32,6 +32,8 @@ pub enum Origin {
 impl CloudError {
     /// The code of a call that drover's own gate held back.
     pub const NOT_SENT: &str = "NotSent";
+    /// The code for a Machine whose own instance type and fallback types were all refused.
+    pub const ALL_TYPES_OUT: &str = "InstanceTypesExhausted";
 
     pub fn new(class: ErrorClass, code: impl Into<Text>, message: impl Into<String>) -> Self {
         Self {
@@ -66,6 +68,14 @@ impl CloudError {
 
     pub fn is_throttled(&self) -> bool {
         matches!(self.class, ErrorClass::Throttled(_))
+    }
+
+    pub fn is_shortage(&self) -> bool {
+        matches!(self.class, ErrorClass::Capacity | ErrorClass::Quota)
+    }
+
+    pub fn is_all_types_out(&self) -> bool {
+        self.code == Self::ALL_TYPES_OUT
     }
 
     /// Whether it says nothing about the request or the credentials, only about the moment.

@@ -29,6 +29,8 @@ pub struct Instance {
     pub interruptible: bool,
     /// The cloud has given notice that it will take this VM back. Some tell only the VM itself.
     pub termination_notice: bool,
+    /// It never ran, as the cloud had no room for it after all.
+    pub sold_out: bool,
     pub deletion_protected: bool,
     /// It has secure boot or a virtual TPM, where the cloud says.
     pub shielded: bool,
@@ -118,14 +120,4 @@ pub enum AddressKind {
     Hostname,
     #[serde(other)]
     Other,
-}
-
-/// The size of an instance type, for an autoscaler that scales from zero.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Capacity {
-    pub cpus: u32,
-    pub memory_mib: u64,
-    pub gpus: u32,
-    /// As in the label `kubernetes.io/arch`, where the cloud says.
-    pub architecture: Option<Text>,
 }

@@ -18,8 +18,21 @@ pub const NAME_TAG: &str = "Name";
 
 /// What the shared code may ask of a cloud's own description of a VM.
 pub trait VmSpec: Any + DynEq + DynHash + Debug + Send + Sync {
+    fn instance_type(&self) -> &Text;
+
+    fn with_instance_type(&self, name: &Text) -> LaunchSpec;
+
+    /// What else, within a scope, decides whether the cloud has room for it, such as its zone. A
+    /// shortage holds for the specs that have the same type and the same text.
+    fn stock(&self) -> String;
+
     /// Whether the cloud may take its VMs back.
     fn is_spot(&self) -> bool;
+
+    /// The GPUs that it adds to its instance type.
+    fn attached_gpus(&self) -> u32 {
+        0
+    }
 
     /// As a listing will show them.
     fn tags(&self) -> Tags;
@@ -102,6 +115,8 @@ pub struct Launch {
     pub token: uuid::Uuid,
     /// Whether it may go in one call with others, under a token that it cannot send again alone.
     pub is_batchable: bool,
+    /// Whether it is better withdrawn than sent, once its type is known to be sold out.
+    pub may_fall_back: bool,
 }
 
 impl Launch {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Capacity, Change, CloudError, Few, Instance, InstanceId, Launch, LaunchSpec, Owner, Shared,
-    Tags, Text, Time,
+    Tags, Text, Time, TypeChoice,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,7 @@ pub enum Request {
     Check(Shared<LaunchSpec>),
     /// The size of an instance type.
     Measure(Text),
+    Choose(Arc<TypeChoice>),
 }
 
 impl Request {
@@ -57,6 +58,8 @@ pub enum Outcome {
     Deleted,
     Resolved(Shared<LaunchSpec>),
     Measured(Capacity),
+    /// An instance type.
+    Chosen(Text),
     /// Withdrawn before it took effect.
     Revoked,
 }

@@ -38,6 +38,11 @@ pub trait Object: Send + Sync + Sized + 'static {
     fn parse(json: &str) -> serde_json::Result<Self>;
 
     fn meta(&self) -> &Meta;
+
+    /// Whether the Machines that refer to it need to hear of this change.
+    fn is_news(&self, _old: &Self) -> bool {
+        true
+    }
 }
 
 /// The parts of an object, for a projection to take what it needs from.

@@ -71,6 +71,12 @@ impl Node {
         self.readiness() == Some("True")
     }
 
+    /// `None` while it is not Ready.
+    pub fn ready_since(&self) -> Option<Time> {
+        let ready = self.condition("Ready").filter(|_| self.is_ready())?;
+        Some(ready.since.unwrap_or(self.meta.created))
+    }
+
     /// Whether the kubelet has stopped reporting, and so will finish no pod and detach no volume.
     pub fn is_unreachable(&self) -> bool {
         self.readiness() == Some("Unknown")

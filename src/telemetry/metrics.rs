@@ -1,7 +1,7 @@
 //! drover's own metrics. Each is declared by one statement in `encode`, which reads a field.
 //!
 //! No label holds a Machine's name or an error's text, so the number of series follows the
-//! accounts in use and not the fleet or its history.
+//! accounts and sets in use, and not the fleet or its history.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -27,7 +27,7 @@ use super::debug_endpoint::{DebugEndpoint, Question};
 use super::health::Health;
 use super::incumbents::Incumbents;
 use super::page::{Labels, Page};
-use crate::model::{Account, Action, Cloud, Held, Holds, Text};
+use crate::model::{Account, Action, Cloud, Held, Holds, ObjectKey, Text};
 
 type Seconds = Counter<f64, AtomicU64>;
 const NO_LIMIT: &str = "none";
@@ -63,6 +63,7 @@ pub struct Metrics {
     requests_limited: Seconds,
     client_limit: Mutex<ClientLimit>,
     scopes: Mutex<BTreeMap<u64, ScopeSample>>,
+    sets: Mutex<Vec<SetSample>>,
 }
 
 impl Collector for Metrics {
@@ -88,6 +89,22 @@ impl Collector for Metrics {
             .kept("drover_brake_held_machines", &self.brake_held)?;
         page.help("VMs with a cluster's tags and no Machine, and second VMs of a Machine.")
             .kept("drover_orphan_vms", &self.orphans)?;
+        let sets = self.sets.lock();
+        let of_sets =
+            |value: fn(&SetSample) -> usize| sets.iter().map(move |it| (it.labels(), value(it)));
+        page.help(
+            "Machines that differ from their MachineSet's template in a way that needs a new VM.",
+        )
+        .gauges(
+            "drover_machineset_drifted_machines",
+            of_sets(|it| it.drifted),
+        )?;
+        page.help("1 while a MachineSet's rolling update is stalled.")
+            .gauges(
+                "drover_machineset_rollout_stalled",
+                of_sets(|it| it.is_stalled.into()),
+            )?;
+        drop(sets);
         page.help("What shadow mode has reported and would still do differently.")
             .kept("drover_shadow_differences", &self.shadow_differences)?;
         page.help("Events dropped because their queue was full.")
@@ -225,6 +242,11 @@ impl Metrics {
         };
     }
 
+    /// Replaces what was last said of all sets.
+    pub fn sample_sets(&self, samples: Vec<SetSample>) {
+        *self.sets.lock() = samples;
+    }
+
     pub fn render(self: &Arc<Self>) -> String {
         let (mut registry, mut text) = (Registry::default(), String::new());
         registry.register_collector(Box::new(self.clone()));
@@ -237,6 +259,21 @@ impl Metrics {
 impl fmt::Debug for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Metrics")
+    }
+}
+
+pub struct SetSample {
+    pub key: ObjectKey,
+    pub drifted: usize,
+    pub is_stalled: bool,
+}
+
+impl SetSample {
+    fn labels(&self) -> [(&'static str, String); 2] {
+        [
+            ("namespace", plain(&self.key.namespace)),
+            ("name", plain(&self.key.name)),
+        ]
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::config::ConfigError;
 use crate::k8s::KubeError;
 use crate::manager::StartError;
+use crate::model::ObjectKey;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ToolError {
@@ -31,6 +32,10 @@ pub enum ToolError {
     TooMany(usize, usize),
     #[error("Gardener keeps each cluster's Machines in one namespace; name it with -n")]
     NoNamespace,
+    #[error("name the MachineSet's namespace with -n")]
+    NoSetNamespace,
+    #[error("MachineSet {0}: {1}")]
+    Set(ObjectKey, String),
     #[error("name the cluster that has the Nodes with --target-kubeconfig")]
     NoTarget,
     /// The file, and what is wrong with it.
@@ -46,6 +51,7 @@ impl ToolError {
             | Self::Manifests(..)
             | Self::Ambiguous(..)
             | Self::TooMany(..)
+            | Self::NoSetNamespace
             | Self::NoNamespace => true,
             _ => false,
         }

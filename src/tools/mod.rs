@@ -1,5 +1,5 @@
-//! The commands that look and change nothing. They judge with the controller's own parsers and
-//! state machines, and reach a cloud through its dispatcher and rate limits.
+//! The commands for operators. None changes anything, but for `rollout`'s annotations on a set. They
+//! judge with the controller's own parsers and state machines, and reach a cloud through its dispatcher and rate limits.
 
 pub mod audit;
 mod cache;
@@ -9,6 +9,7 @@ mod install;
 mod leases;
 pub mod preflight;
 mod report;
+pub mod rollout;
 mod session;
 mod settings;
 mod snapshot;

@@ -30,7 +30,7 @@ pub struct ClusterFlags {
     config: Option<PathBuf>,
     /// Needed only if the cluster has the CRDs of more than one
     #[arg(long, value_enum)]
-    api: Option<Api>,
+    pub api: Option<Api>,
     /// The namespace of the Machines
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Option<String>,
@@ -274,15 +274,7 @@ impl Session {
         if !served.iter().any(|it| it.name == resource.plural) {
             return Ok(Vec::new());
         }
-        let (group, version) = resource.api_version.split_once('/').unwrap_or_default();
-        let kind = GroupVersionKind::gvk(group, version, resource.kind);
-        let kind = ApiResource::from_gvk_with_plural(&kind, resource.plural);
-        let api = match &self.namespace {
-            Some(name) => {
-                kube::Api::<DynamicObject>::namespaced_with(self.caller.clone(), name, &kind)
-            }
-            None => kube::Api::all_with(self.caller.clone(), &kind),
-        };
+        let api = Self::dynamic_api(&self.caller, resource, self.namespace.as_ref());
         let (all, patience) = (named(None), self.policy.timeouts.kubernetes_call);
         let listed = tokio::time::timeout(patience, api.list(&all)).await?;
         Ok(listed
@@ -290,6 +282,21 @@ impl Session {
             .iter()
             .map(|it| json!(it))
             .collect())
+    }
+
+    /// Outside the clients that refuse every change.
+    pub fn dynamic_api(
+        client: &kube::Client,
+        resource: Resource,
+        namespace: Option<&Text>,
+    ) -> kube::Api<DynamicObject> {
+        let (group, version) = resource.api_version.split_once('/').unwrap_or_default();
+        let kind = GroupVersionKind::gvk(group, version, resource.kind);
+        let kind = ApiResource::from_gvk_with_plural(&kind, resource.plural);
+        match namespace {
+            Some(name) => kube::Api::namespaced_with(client.clone(), name, &kind),
+            None => kube::Api::all_with(client.clone(), &kind),
+        }
     }
 
     pub async fn nodes(&self, name: Option<&str>) -> Result<Vec<Arc<Node>>, ToolError> {

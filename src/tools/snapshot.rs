@@ -13,7 +13,7 @@ use super::error::ToolError;
 use super::session::Session;
 use crate::api::cluster_api::ClusterApiReconciler;
 use crate::api::gardener::GardenerReconciler;
-use crate::api::inspect::{Identity, Inspect, Record, Sample, Unread, text};
+use crate::api::inspect::{Drifted, Identity, Inspect, Record, Sample, Unread, text};
 use crate::api::openshift::OpenshiftReconciler;
 use crate::api::{Absence, Input, Lister, Observed, Related};
 use crate::fleet::selector::Selector;
@@ -92,6 +92,8 @@ pub trait Reconciler: Send {
 
     fn launch_args(&self, view: &View<'_>) -> Option<Result<LaunchArgs, Wait>>;
 
+    fn drift(&self, view: &View<'_>) -> Option<Drifted>;
+
     /// What a controller that has just started finds in the way. The step is not carried out.
     fn first_obstacle(&self, view: &View<'_>) -> Option<Blocked>;
 }
@@ -105,6 +107,10 @@ impl<R: Inspect> Reconciler for Typed<R> {
 
     fn launch_args(&self, view: &View<'_>) -> Option<Result<LaunchArgs, Wait>> {
         R::launch_args(&view.around(&self.0))
+    }
+
+    fn drift(&self, view: &View<'_>) -> Option<Drifted> {
+        R::drift(&view.around(&self.0))
     }
 
     fn first_obstacle(&self, view: &View<'_>) -> Option<Blocked> {

@@ -7,7 +7,7 @@ use toml::toml;
 
 use crate::support::{OPENSHIFT, Objects, Setup, World, name, on_each, provider_spec, text};
 
-fn sets(world: &World) -> Objects {
+pub fn sets(world: &World) -> Objects {
     world.scenario.objects(&world.client, "MachineSet")
 }
 
@@ -40,7 +40,12 @@ pub fn machine_writes(world: &World, verb: &str) -> usize {
         .count()
 }
 
-async fn until_set(world: &World, set: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+pub async fn until_set(
+    world: &World,
+    set: &str,
+    what: &str,
+    holds: impl Fn(&Value) -> bool,
+) -> Value {
     world
         .until(what, async || {
             sets(world).get(set).await.unwrap().filter(&holds)

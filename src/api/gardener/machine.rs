@@ -16,6 +16,7 @@ use crate::model::{
 
 pub const MACHINE_FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
 pub const NODE_LABEL: &str = "node";
+pub const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 pub const PRIORITY_ANNOTATION: &str = "machinepriority.machine.sapcloud.io";
 const CREATION_TIMEOUT_ANNOTATION: &str = "node.machine.sapcloud.io/effective-creation-timeout";
 

@@ -9,7 +9,6 @@ pub mod node;
 pub mod orphans;
 mod preservation;
 pub mod provider;
-mod quantity;
 mod reconciler;
 mod token;
 mod update;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::class::{Class, ClassKind, ClassProvider};
 use super::machine::Machine;
 use super::provider::{Provider, parse_provider_id};
+use crate::api::fallback::Fallbacks;
 use crate::api::schema::*;
 use crate::api::shape;
 use crate::api::validation::{Review, Reviewer, Secrets};
@@ -98,6 +99,9 @@ fn class(class: &Class, secrets: &Secrets) -> Review {
         ClassProvider::Driven(driven) => (driven.launch.clone().err().unwrap_or_default(), None),
     };
     let mut review = Review::faulty(faults);
+    if let Some(list) = class.fallbacks() {
+        review.extend(Fallbacks::review(list, class.promised));
+    }
     if let Some(problem) = warning {
         review.warn(field, problem);
     } else if class.secrets().all(|key| secrets.contains_key(key)) {

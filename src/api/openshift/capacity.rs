@@ -2,12 +2,27 @@
 
 use serde_json::Value;
 
+use crate::api::fallback::Promised;
+use crate::api::quantity::{amount, mebibytes};
 use crate::model::{Capacity, Tags, Text};
 
 /// Read by OpenShift's autoscaler up to 4.18.
 const OLD: &str = "machine.openshift.io/";
 const NEW: &str = "capacity.cluster-autoscaler.kubernetes.io/";
 const ARCHITECTURE: &str = "kubernetes.io/arch=";
+
+/// What these annotations tell the autoscaler of the instance type.
+pub fn promised(stored: &Tags, attached_gpus: u32) -> Promised {
+    let get = |prefix: &str, key: &str| stored.get(format!("{prefix}{key}").as_str());
+    let read = |new, old, parse: fn(&str) -> Option<f64>| {
+        (get(NEW, new).and_then(|it| parse(it))).or_else(|| amount(get(OLD, old)?))
+    };
+    Promised {
+        cpus: read("cpu", "vCPU", amount),
+        memory_mib: read("memory", "memoryMb", mebibytes),
+        gpus: read("gpu-count", "GPU", amount).map(|all| all - f64::from(attached_gpus)),
+    }
+}
 
 /// Those of `stored` that are missing or out of date, if any.
 pub fn changes(stored: &Tags, size: &Capacity, attached_gpus: u32) -> Option<Value> {

@@ -37,6 +37,9 @@ impl Findings {
             found = Self::of_new_machine(&set.machine(&name), cluster, secrets);
             found.refused = take(&mut found.refused).in_template();
             let mut admitted = take(&mut found.admitted).in_template();
+            let annotations = set.review_annotations();
+            found.refused.faults.extend(annotations.faults);
+            admitted.warnings.extend(annotations.warnings);
             let faults = set.spec.err().unwrap_or_default().into_iter();
             let (mild, grave): (Vec<_>, _) =
                 faults.partition(|it| it.field.ends_with("providerID"));

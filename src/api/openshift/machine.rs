@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::condition::Conditions;
-use super::provider::{ProviderSpec, parse_provider_id};
+use super::provider::{ProviderSpec, VmFields, parse_provider_id};
 use super::spec_cache;
 use crate::api::Managed;
 use crate::api::decode::{decode, from_json};
@@ -20,6 +20,13 @@ pub const API_VERSION: &str = "machine.openshift.io/v1beta1";
 pub const FINALIZER: &str = "machine.machine.openshift.io";
 pub const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
 pub const INTERRUPTIBLE_LABEL: &str = "machine.openshift.io/interruptible-instance";
+pub const INSTANCE_TYPE_LABEL: &str = "machine.openshift.io/instance-type";
+/// On a Machine that a rollout made beyond its set's replicas.
+pub const SURGE_ANNOTATION: &str = "drover.io/surge";
+/// The `errorReason` of a Machine whose instance types are all out.
+pub const SOLD_OUT: &str = "InsufficientResources";
+/// On a Machine whose VM is to have all the tags of its spec, on any cloud.
+pub const SYNC_TAGS_ANNOTATION: &str = "drover.io/sync-tags";
 pub const STATE_ANNOTATION: &str = "machine.openshift.io/instance-state";
 pub const SKIP_DRAIN_ANNOTATION: &str = "machine.openshift.io/exclude-node-draining";
 pub const DRAINED: &str = "Drained";
@@ -54,6 +61,8 @@ pub struct Common {
     pub has_provider_spec: bool,
     /// Its providerSpec has no kind, and no field that tells the cloud.
     pub cloudless: bool,
+    /// Of its providerSpec, if that is for a cloud that drover drives.
+    pub vm_fields: Option<Shared<VmFields>>,
     pub node_template: Shared<NodeTemplate>,
     pub hooks: Hooks,
     /// What the spec asks for. `status.authoritative_api` is what holds.
@@ -128,6 +137,17 @@ struct Spec {
     authoritative_api: Text,
 }
 
+/// What a Machine with this `spec` gives its Node.
+pub fn node_template_in(spec: &Value) -> NodeTemplate {
+    let part = |name| spec.get(name).unwrap_or(&Value::Null);
+    let metadata: SpecMetadata = decode(part("metadata"), "").0;
+    NodeTemplate {
+        labels: metadata.labels,
+        annotations: metadata.annotations,
+        taints: Vec::deserialize(part("taints")).unwrap_or_default(),
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SpecMetadata {
@@ -157,13 +177,23 @@ impl Object for Machine {
             .map(|(place, _)| place)
             .or_else(|| intent.as_ref()?.place.clone());
 
+        let stated = spec.provider_spec.value;
+        let pinned_cluster = intent.as_ref().filter(|it| it.attempt > 0);
+        let cluster = cluster_of(pinned_cluster.map(|it| &**it), &metadata.labels);
+        let is_new = provider_id.is_empty() && meta.deleted.is_none() && pinned_cluster.is_none();
+        let is_open = is_new && takes_defaults(&status, &metadata.owner_references);
+        let (claimed, cluster) = (pinned.map(|it| it.cloud), cluster.map_or("", Text::as_str));
+        let read =
+            (stated.as_ref()).map(|it| spec_cache::read(it.get(), claimed, cluster, is_open));
+        let read = read.transpose()?.unwrap_or_default();
         let common = Common {
             labels: Shared::new(metadata.labels),
             annotations: Shared::new(metadata.annotations),
             finalizers: metadata.finalizers,
             owners: metadata.owner_references,
-            has_provider_spec: spec.provider_spec.value.is_some(),
-            cloudless: false,
+            has_provider_spec: stated.is_some(),
+            cloudless: read.is_cloudless,
+            vm_fields: read.vm_fields,
             node_template: Shared::new(NodeTemplate {
                 labels: spec.metadata.labels,
                 annotations: spec.metadata.annotations,
@@ -172,27 +202,14 @@ impl Object for Machine {
             hooks: spec.lifecycle_hooks,
             authoritative_api: spec.authoritative_api,
         };
-        let mut machine = Self {
+        Ok(Self {
             meta,
             intent,
             provider_id,
-            provider: None,
+            provider: read.spec,
             status,
             common: Shared::new(common),
-        };
-        if let Some(json) = spec.provider_spec.value {
-            let defaults_for = machine.takes_defaults().then(|| machine.cluster_id());
-            let claimed = pinned.map(|place| place.cloud);
-            let cloudless;
-            (machine.provider, cloudless) = spec_cache::read(json.get(), claimed, defaults_for)?;
-            if cloudless {
-                machine.common = Shared::new(Common {
-                    cloudless,
-                    ..Common::clone(&machine)
-                });
-            }
-        }
-        Ok(machine)
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -218,6 +235,34 @@ pub fn cluster_in(labels: &Tags) -> Option<&Text> {
     stated.into_iter().flatten().find(|it| !it.is_empty())
 }
 
+/// What was stored for a create outranks the labels.
+fn cluster_of<'a>(pinned: Option<&'a Intent>, labels: &'a Tags) -> Option<&'a Text> {
+    let stored = pinned.and_then(|intent| intent.cluster.as_ref());
+    (stored.filter(|it| !it.is_empty())).or_else(|| cluster_in(labels))
+}
+
+pub fn is_control_plane(labels: &Tags) -> bool {
+    let keys = [
+        "machine.openshift.io/cluster-api-machine-role",
+        "machine.openshift.io/cluster-api-machine-type",
+    ];
+    let mut stated = keys.into_iter().filter_map(|key| labels.get(key));
+    stated.any(|it| matches!(it.as_str(), "master" | "control-plane"))
+}
+
+/// What the status and the owners say to [`Machine::takes_defaults`].
+fn takes_defaults(status: &Status, owners: &[OwnerReference]) -> bool {
+    // That set replaces, without end, a Machine that differs from a dry run of its template.
+    let compares = |owner: &OwnerReference| owner.kind == "ControlPlaneMachineSet";
+    status.phase.is_empty() && !status.shows_vm() && !owners.iter().any(compares)
+}
+
+impl Status {
+    fn shows_vm(&self) -> bool {
+        !self.addresses.is_empty() || !self.provider_status.instance_id.is_empty()
+    }
+}
+
 impl NamesMachine for Node {
     const ANNOTATION: &str = "machine.openshift.io/machine";
 }
@@ -227,27 +272,28 @@ impl Machine {
         self.annotations.contains_key(SKIP_DRAIN_ANNOTATION)
     }
 
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owners.iter().find(|owner| owner.controller)
+    }
+
+    pub fn is_surge(&self) -> bool {
+        self.annotations.contains_key(SURGE_ANNOTATION)
+    }
+
     pub fn is_failed(&self) -> bool {
         self.status.phase == "Failed"
     }
 
     /// Whether it has had a VM.
     pub fn is_provisioned(&self) -> bool {
-        !self.provider_id.is_empty()
-            || !self.status.addresses.is_empty()
-            || !self.status.provider_status.instance_id.is_empty()
+        !self.provider_id.is_empty() || self.status.shows_vm()
     }
 
     /// Only until a controller has begun on a VM for it, as defaults could then send a look-up
     /// elsewhere, or describe a VM that is not like that.
     pub fn takes_defaults(&self) -> bool {
-        // That set replaces, without end, a Machine that differs from a dry run of its template.
-        let compares = |owner: &OwnerReference| owner.kind == "ControlPlaneMachineSet";
-        self.status.phase.is_empty()
-            && !self.owners.iter().any(compares)
-            && self.meta.deleted.is_none()
-            && self.pinned().is_none()
-            && !self.is_provisioned()
+        let is_new = self.provider_id.is_empty() && self.meta.deleted.is_none();
+        is_new && self.pinned().is_none() && takes_defaults(&self.status, &self.owners)
     }
 
     /// The API that is in charge, where the cluster has that notion.
@@ -267,10 +313,7 @@ impl Machine {
     }
 
     pub fn cluster(&self) -> Option<&Text> {
-        let pinned = self.pinned().and_then(|intent| intent.cluster.as_ref());
-        pinned
-            .filter(|it| !it.is_empty())
-            .or_else(|| cluster_in(&self.labels))
+        cluster_of(self.pinned(), &self.labels)
     }
 
     /// Empty if it has none.

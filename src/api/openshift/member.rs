@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use super::machine::{BLOCKED, CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, Machine};
+use super::machine::{
+    BLOCKED, CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, Machine, SOLD_OUT,
+};
 use crate::fleet::brake::is_released;
 use crate::fleet::member::{Member, VmState};
-use crate::model::{Blocked, Text};
+use crate::model::{Blocked, Tags, Text};
 use crate::node::{Node, instance_in, internal_ips};
 
 const DELETE_MARKS: [&str; 2] = [
@@ -16,11 +18,16 @@ pub const REPAIR_ANNOTATION: &str = "host.metal3.io/external-remediation";
 /// The clouds' words for a VM that is not running and will not by itself.
 const STOPPED: [&str; 3] = ["stopping", "stopped", "terminated"];
 
+/// Whether the Machine with these annotations is to go first when its set shrinks.
+pub fn is_marked(annotations: &Tags) -> bool {
+    let has = |mark: &&str| annotations.get(*mark).is_some_and(|it| !it.is_empty());
+    DELETE_MARKS.iter().any(has)
+}
+
 impl From<&Machine> for Member {
     fn from(machine: &Machine) -> Self {
         let (status, annotations) = (&machine.status, &machine.annotations);
-        let controller = machine.owners.iter().find(|owner| owner.controller);
-        let is_marked = |mark: &&str| annotations.get(*mark).is_some_and(|it| !it.is_empty());
+        let controller = machine.controller();
         let mut errors = status.error_message.iter().chain(&status.error_reason);
         let error = errors.find(|error| !error.is_empty());
         Self {
@@ -37,7 +44,11 @@ impl From<&Machine> for Member {
             unseen: machine.is_unseen(),
             hands_off: machine.is_paused()
                 || (machine.has_provider_spec && machine.provider.is_none()),
-            marked: DELETE_MARKS.iter().any(is_marked),
+            marked: is_marked(annotations),
+            surge: machine.is_surge(),
+            sold_out: machine.is_failed()
+                && status.error_reason.as_deref() == Some(SOLD_OUT)
+                && !machine.is_provisioned(),
             in_repair: annotations.contains_key(REPAIR_ANNOTATION),
             released: is_released(annotations),
         }

@@ -14,6 +14,7 @@ pub mod orphans;
 pub mod provider;
 mod reconciler;
 pub mod route;
+mod set_options;
 mod spec_cache;
 pub mod validation;
 

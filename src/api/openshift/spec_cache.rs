@@ -6,39 +6,53 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::provider::ProviderSpec;
+use super::provider::{ProviderSpec, VmFields};
 use crate::api::decode::{field, from_json};
 use crate::model::{Cloud, Shared};
 
 const CAPACITY: usize = 64;
 const LONGEST_JSON: usize = 16 << 10;
 
-/// The spec, if it is for a cloud that drover drives, and whether it names no cloud at all.
-type Read = (Option<Shared<ProviderSpec>>, bool);
-type Key = (String, Option<Cloud>, Option<String>);
+#[derive(Clone, Default)]
+pub struct Read {
+    /// If it is for a cloud that drover drives.
+    pub spec: Option<Shared<ProviderSpec>>,
+    pub vm_fields: Option<Shared<VmFields>>,
+    /// It names no cloud at all.
+    pub is_cloudless: bool,
+}
+
+type Key = (String, Option<Cloud>, String, bool);
 
 /// The latest first.
 static RECENT: Mutex<VecDeque<(Key, Read)>> = Mutex::new(VecDeque::new());
 
-/// As [`ProviderSpec::parse`], or as [`ProviderSpec::parse_new`] in the cluster `defaults_for`.
+/// As [`ProviderSpec::parse`], or if it `takes_defaults` as [`ProviderSpec::parse_new`].
 pub fn read(
     json: &str,
     claimed: Option<Cloud>,
-    defaults_for: Option<&str>,
+    cluster_id: &str,
+    takes_defaults: bool,
 ) -> serde_json::Result<Read> {
-    let is_same = |key: &Key| (key.1, key.2.as_deref(), &*key.0) == (claimed, defaults_for, json);
+    let wanted = (claimed, takes_defaults, cluster_id, json);
+    let is_same = |key: &Key| (key.1, key.3, &*key.2, &*key.0) == wanted;
     if let Some((_, read)) = RECENT.lock().iter().find(|(key, _)| is_same(key)) {
         return Ok(read.clone());
     }
     let value: Value = from_json(json)?;
-    let spec = match defaults_for {
-        Some(cluster_id) => ProviderSpec::parse_new(&value, claimed, cluster_id),
-        None => ProviderSpec::parse(&value, claimed),
+    let spec = match takes_defaults {
+        true => ProviderSpec::parse_new(&value, claimed, cluster_id),
+        false => ProviderSpec::parse(&value, claimed),
     };
     let is_cloudless = spec.is_none() && field(&value, "kind").is_none_or(|kind| kind == "");
-    let read = (spec.map(Shared::new), is_cloudless);
+    let vm_fields = (spec.as_ref()).map(|it| VmFields::of(it.cloud, &value, cluster_id));
+    let read = Read {
+        spec: spec.map(Shared::new),
+        vm_fields: vm_fields.map(Shared::new),
+        is_cloudless,
+    };
     if json.len() <= LONGEST_JSON {
-        let key = (json.into(), claimed, defaults_for.map(Into::into));
+        let key = (json.into(), claimed, cluster_id.into(), takes_defaults);
         let mut recent = RECENT.lock();
         recent.truncate(CAPACITY - 1);
         recent.push_front((key, read.clone()));

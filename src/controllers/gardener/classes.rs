@@ -25,6 +25,8 @@ pub struct Classes {
     pub engine: Rc<Engine<GardenerReconciler>>,
     pub namespace: Text,
     pub changed: Rc<Notify>,
+    /// The same, for a second listener.
+    pub edited: Rc<Notify>,
     kinds: RefCell<BTreeMap<ClassKind, Rc<Informer<Class>>>>,
 }
 
@@ -34,6 +36,7 @@ impl Classes {
             namespace: engine.context.namespace.clone().unwrap_or_default(),
             engine,
             changed: Rc::default(),
+            edited: Rc::default(),
             kinds: RefCell::default(),
         }
     }
@@ -69,8 +72,9 @@ impl Classes {
             && let Some(informer) =
                 (self.engine.related).informer_as(kind.resource(), &self.namespace)
         {
-            let changed = self.changed.clone();
-            slot.insert(informer).listen(move |_| changed.notify_one());
+            let listeners = [self.changed.clone(), self.edited.clone()];
+            let notify = move |_| listeners.iter().for_each(|it| it.notify_one());
+            slot.insert(informer).listen(notify);
         }
     }
 

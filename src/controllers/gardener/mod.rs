@@ -5,6 +5,7 @@ mod class_finalizers;
 mod class_secrets;
 mod classes;
 pub mod deployment;
+mod fallback_types;
 mod metrics;
 mod stray_nodes;
 
@@ -27,6 +28,7 @@ pub fn start(engine: &Rc<Engine<GardenerReconciler>>, per_machine_metrics: bool)
     if policy.controllers.machine {
         let classes = Rc::new(Classes::new(engine.clone()));
         orphans::start(engine, classes.clone());
+        spawn_critical(fallback_types::run(classes.clone()));
         spawn_critical(class_finalizers::run(classes));
     }
 }

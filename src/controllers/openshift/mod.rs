@@ -1,5 +1,6 @@
 //! The loops that only OpenShift has.
 
+mod fallback_types;
 mod health_check;
 mod machine_set;
 mod reconcile_loop;
@@ -23,12 +24,13 @@ pub fn start(engine: &Rc<Engine>, per_machine_metrics: bool) {
     if on.machine_set || on.machine {
         let sets = context.watch(context.namespace.clone());
         if on.machine_set {
-            reconcile_loop::spawn(engine, sets.clone(), machine_set::Sets);
+            reconcile_loop::spawn(engine, sets.clone(), machine_set::Sets::default());
         }
         // Only the machine controller talks to the cloud, so sizes are its job, as on OpenShift.
         if on.machine {
             reconcile_loop::spawn(engine, sets.clone(), TemplateLookup::Capacity);
             reconcile_loop::spawn(engine, sets.clone(), TemplateLookup::BootImage);
+            reconcile_loop::spawn(engine, sets.clone(), fallback_types::FallbackTypes);
             spawn_critical(first_sweep::begin(engine.clone()));
             orphans::start(engine, sites::PlaceStore::start(engine, sets));
         }

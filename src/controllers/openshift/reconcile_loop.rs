@@ -16,9 +16,8 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::snapshot::{Engine, Snapshot};
-use crate::engine::Context;
 use crate::k8s::{Change, Informer, KubeError, Lane, Listing, spawn_critical};
-use crate::model::{Controllers, Event, HashMap, HashSet, Meta, Object, Time, Write};
+use crate::model::{Controllers, Event, HashMap, HashSet, Object, Time, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// A pause is this many times as long as the pass before it.
@@ -39,6 +38,9 @@ pub trait Controller: Sized + 'static {
     fn reconcile(&mut self, target: Rc<Target<Self>>, at: &Snapshot, may_work: bool) -> Action;
 
     fn end_pass(&mut self, _: &Snapshot) {}
+
+    /// Hears of a write that was stored, and of the object as that left it.
+    fn stored(_: &mut Self::State, _: &Write, _: &Self::Object) {}
 }
 
 /// An object as one pass saw it, with what the work that follows needs.
@@ -73,6 +75,20 @@ impl Action {
     pub fn write(write: Option<Write>) -> Self {
         Self {
             write,
+            ..Self::default()
+        }
+    }
+
+    pub fn work(work: impl Future<Output = Result<(), Failure>> + 'static) -> Self {
+        Self {
+            work: Some(Box::pin(work)),
+            ..Self::default()
+        }
+    }
+
+    pub fn requeue(at: Time) -> Self {
+        Self {
+            requeue_at: Some(at),
             ..Self::default()
         }
     }
@@ -215,7 +231,7 @@ impl<C: Controller> Entry<C> {
 
     async fn job(&self, target: &Target<C>, write: Option<Write>, work: Option<Work>) {
         let (context, about) = (&target.engine.context, target.object.meta());
-        let live = store_or_read::<C::Object>(context, about, write).await;
+        let live = store_or_read(target, write).await;
         let is_unreadable = live.is_err();
         let result = match live {
             Ok((live, unchanged)) if live.meta().uid == about.uid => {
@@ -255,23 +271,25 @@ impl<C: Controller> Entry<C> {
     }
 }
 
-/// The object as it is now, and whether nobody else has changed it since `about`.
-async fn store_or_read<T: Object>(
-    context: &Context,
-    about: &Meta,
+/// The object as it is now, and whether nobody else has changed it since the pass.
+async fn store_or_read<C: Controller>(
+    target: &Target<C>,
     write: Option<Write>,
-) -> Result<(T, bool), KubeError> {
+) -> Result<(C::Object, bool), KubeError> {
+    let (context, about) = (&target.engine.context, target.object.meta());
     let (cluster, key) = (&context.cluster, &about.key);
     if let Some(mut write) = write {
         write.require_version(about.version);
         let stored = (cluster.patch(Lane::State, key, write.to_status, &write.patch)).await;
         if !matches!(stored, Err(KubeError::Conflict(_))) {
-            let events = write.events.into_iter().filter(|_| stored.is_ok());
-            events.for_each(|event| context.emit(T::RESOURCE, about, event));
-            return Ok((stored?, true));
+            let stored = stored?;
+            C::stored(&mut target.state.borrow_mut(), &write, &stored);
+            let events = write.events.into_iter();
+            events.for_each(|event| context.emit(C::Object::RESOURCE, about, event));
+            return Ok((stored, true));
         }
     }
-    let live: T = cluster.get(Lane::State, key).await?;
+    let live: C::Object = cluster.get(Lane::State, key).await?;
     let unchanged = live.meta() == about;
     Ok((live, unchanged))
 }

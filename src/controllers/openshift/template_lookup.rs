@@ -6,6 +6,7 @@ use super::reconcile_loop::{Action, Controller, Failure, Target};
 use super::snapshot::Snapshot;
 use crate::api::Related;
 use crate::api::openshift::machine_set::{MachineSet, SOURCE};
+use crate::api::openshift::provider::ProviderSpec;
 use crate::api::openshift::route::route;
 use crate::model::{Controllers, ObjectKey, Outcome, Request, Scope, SecretObject, Text};
 
@@ -24,53 +25,28 @@ impl Controller for TemplateLookup {
     const IS_ON: fn(Controllers) -> bool = |jobs| jobs.machine;
 
     fn reconcile(&mut self, target: Rc<Target<Self>>, at: &Snapshot, may_work: bool) -> Action {
-        let (engine, set, mut action) = (&at.engine, &target.object, Action::default());
-        let is_ours = !set.is_paused() && at.active.covers(set.template_labels());
-        let provider = set.provider.as_ref().filter(|_| is_ours);
-        let Some(provider) = provider.filter(|it| at.active.drives(it.cloud.info().cloud)) else {
-            return action;
+        let set = &target.object;
+        let Some(provider) = driven(set, at) else {
+            return Action::default();
         };
         let instance_type = Some(&provider.instance_type).filter(|it| !it.is_empty());
         let request = match self {
             Self::Capacity => instance_type.cloned().map(Request::Measure),
             Self::BootImage => provider.shielding_question().map(Request::Check),
         };
-        let (request, place) = match (&*target.state.borrow(), request, provider.place.clone()) {
-            (Some((asked, answer)), Some(request), _) if *asked == request => {
+        let request = match (&*target.state.borrow(), request) {
+            (Some((asked, answer)), Some(request)) if *asked == request => {
                 return Action::write(set.template_write(answer));
             }
-            (_, Some(request), Some(place)) if may_work => (request, place),
-            _ => return action,
+            (_, Some(request)) if may_work && provider.place.is_some() => request,
+            _ => return Action::default(),
         };
-        let secret = |name: &Text| {
-            let key = ObjectKey::new(set.meta.key.namespace.clone(), name.clone());
-            engine.related.get::<SecretObject>(&key).1
+        let Some(scope) = scope_of(set, at) else {
+            return Action::requeue(at.now + at.engine.context.policy.timeouts.poll);
         };
-        let name = provider.credentials(|name| matches!(secret(name), Related::Missing));
-        let related = &engine.related;
-        let route = route(
-            provider.cloud,
-            |it| related.get(it).1,
-            |it| related.get(it).1,
-        );
-        let (credentials, route) = match (name.map(secret), route) {
-            (None, Ok(route)) => (None, route),
-            (Some(Related::Found(found)), Ok(route)) => (Some(found.secret.clone()), route),
-            _ => {
-                action.requeue_at = Some(at.now + engine.context.policy.timeouts.poll);
-                return action;
-            }
-        };
-        let (scope, state) = (
-            Scope {
-                place,
-                credentials,
-                route,
-            },
-            target.state.clone(),
-        );
-        let answer = engine.clouds.request(scope, request.clone(), &set.meta.key);
-        action.work = Some(Box::pin(async move {
+        let answer = (at.engine.clouds).request(scope, request.clone(), &set.meta.key);
+        let state = target.state.clone();
+        Action::work(async move {
             let answer = match answer.await {
                 Ok(answer @ (Outcome::Measured(_) | Outcome::Resolved(_))) => answer,
                 Ok(_) => return Err(failure(&request, "the request was withdrawn")),
@@ -78,9 +54,40 @@ impl Controller for TemplateLookup {
             };
             state.replace(Some((request, answer)));
             Ok(())
-        }));
-        action
+        })
     }
+}
+
+/// The set's template, if this process may ask its cloud.
+pub fn driven<'s>(set: &'s MachineSet, at: &Snapshot) -> Option<&'s ProviderSpec> {
+    let is_ours = !set.is_paused() && at.active.covers(set.template_labels());
+    let provider = set.provider.as_ref().filter(|_| is_ours);
+    provider.filter(|it| at.active.drives(it.cloud.info().cloud))
+}
+
+/// `None` while something that it takes is missing, or is being read.
+pub fn scope_of(set: &MachineSet, at: &Snapshot) -> Option<Scope> {
+    let (provider, related) = (set.provider.as_ref()?, &at.engine.related);
+    let secret = |name: &Text| {
+        let key = ObjectKey::new(set.meta.key.namespace.clone(), name.clone());
+        related.get::<SecretObject>(&key).1
+    };
+    let name = provider.credentials(|name| matches!(secret(name), Related::Missing));
+    let route = route(
+        provider.cloud,
+        |it| related.get(it).1,
+        |it| related.get(it).1,
+    );
+    let credentials = match name.map(secret) {
+        None => None,
+        Some(Related::Found(found)) => Some(found.secret.clone()),
+        Some(_) => return None,
+    };
+    Some(Scope {
+        place: provider.place.clone()?,
+        credentials,
+        route: route.ok()?,
+    })
 }
 
 fn failure(request: &Request, cause: &str) -> Failure {

@@ -6,6 +6,9 @@
 //!
 //! Shrinking: who goes is chosen from a live list. An autoscaler marks a Machine and then lowers
 //! the replicas, and the watch may show the second before the first.
+//!
+//! Rolling: a [`Rollout`] says how many come and who goes. That changes with every Node, so it is
+//! planned from the watch, and a recent live list only adds the marks and deletions that it missed.
 
 #[cfg(test)]
 mod tests;
@@ -18,6 +21,7 @@ use itertools::{Itertools, chain};
 
 use super::machine_set::SetSpec;
 use super::member::Member;
+use super::rollout::{Rollout, Unseen};
 use crate::model::{Text, Time};
 
 /// A step doubles up to this size while all goes well, so a refused template costs few calls.
@@ -26,20 +30,32 @@ const LARGEST_STEP: usize = 256;
 const PATIENCE: Duration = Duration::from_mins(1);
 /// A live list that disagrees with the watch is not repeated sooner.
 const LIST_PAUSE: Duration = Duration::from_secs(5);
-/// How long an orphan is left alone after its adoption failed.
-const ADOPTION_PAUSE: Duration = Duration::from_secs(30);
+/// How long a rollout deletes on the word of one live list. It is shorter than a Lease, so another
+/// leader's deletes are always listed.
+const LIST_LIFE: Duration = Duration::from_secs(10);
+/// How long a Machine is left alone after a patch of it failed.
+const PATCH_PAUSE: Duration = Duration::from_secs(30);
+/// How long an autoscaler has to take away a Machine that failed for want of an instance type. One
+/// that is still there is replaced, so that the pool fills when the shortage ends.
+const SOLD_OUT_PAUSE: Duration = Duration::from_mins(5);
 
 /// One step runs at a time. Its results are reported before the next is asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    Adopt(Vec<Member>),
+    /// Adopt those that are orphans, and update the others in place.
+    Patch(Vec<Member>),
     /// List the Machines live, and report the members to [`Scaler::expect`].
     ListMembers,
     /// Machines of these names.
     Create(Vec<Text>),
+    /// The same, beyond the replicas.
+    Surge(Vec<Text>),
     /// List the Machines live, and report [`SetSpec::surplus`] to [`Scaler::set_surplus`].
     ListSurplus,
+    /// List the Machines live, and report to [`Scaler::set_listing`].
+    ListForRollout,
     Delete(Vec<Member>),
+    PauseRollout,
 }
 
 /// Whether the watch has caught up with a live list.
@@ -60,15 +76,19 @@ pub struct Scaler {
     /// By UID, those chosen to go, each with its place in the order.
     surplus: BTreeMap<Text, usize>,
     next_list: Option<Time>,
-    /// By UID, the version of each orphan that an adoption has made out of date.
-    adopted: BTreeMap<Text, u64>,
-    /// By UID, the orphans whose adoption failed, each with the end of its pause while that lasts.
+    /// For a rollout: the UIDs of the marked Machines in a live list, and until when that is recent.
+    listing: Option<(Vec<Text>, Time)>,
+    /// By UID, the version of each Machine that a patch has made out of date.
+    patched: BTreeMap<Text, u64>,
+    /// By UID, the Machines whose patch failed, each with the end of its pause while that lasts.
     refused: BTreeMap<Text, Option<Time>>,
     /// By UID, the deletes that the watch has not shown. Each counts until its time, as a restore of
     /// etcd may have undone it.
     deleted: BTreeMap<Text, Time>,
     /// Writes that succeeded since one failed.
     streak: usize,
+    /// When the next Machine that was sold out is due to be replaced.
+    next_retry: Option<Time>,
 }
 
 impl Scaler {
@@ -76,6 +96,7 @@ impl Scaler {
         &mut self,
         spec: &SetSpec,
         members: &[&Member],
+        rollout: Option<&Rollout>,
         now: Time,
         fresh_name: impl FnMut() -> Text,
     ) -> Option<Step> {
@@ -87,6 +108,7 @@ impl Scaler {
         for timer in timers.chain([&mut self.next_list]) {
             timer.take_if(|end| *end <= now);
         }
+        self.listing.take_if(|(_, end)| *end <= now);
         if let Watch::Behind(uids, until) = &self.watch {
             let shown = members.iter().filter(|it| uids.contains(&it.meta.uid));
             if shown.count() == uids.len() {
@@ -95,23 +117,43 @@ impl Scaler {
                 self.watch = Watch::Unproven;
             }
         }
-        let adoption = self.adoption(&staying).map(Step::Adopt);
-        // A failure puts off the set's next step, so an adoption that may fail again goes last.
-        if adoption.is_some() && self.refused.is_empty() {
-            return adoption;
+        let (patch, retry) = (self.patch(&staying, rollout), self.retry(&staying, now));
+        // A failure puts off the set's next step, so a patch that may fail again goes last. So does
+        // an update in place, which may be for every Machine.
+        let is_adoption = patch.iter().flatten().any(|it| it.controller.is_none());
+        if is_adoption && self.refused.is_empty() {
+            return patch.map(Step::Patch);
         }
-        self.scale(spec, &staying, fresh_name).or(adoption)
+        let step = match rollout.filter(|it| it.is_underway()) {
+            Some(rollout) => self.roll(spec, &staying, rollout, fresh_name),
+            None => self.scale(spec, &staying, fresh_name),
+        };
+        step.or(patch.map(Step::Patch)).or(retry.map(Step::Delete))
     }
 
-    fn adoption(&mut self, members: &[&Member]) -> Option<Vec<Member>> {
-        let orphans = members.iter().copied().filter(|it| it.controller.is_none());
-        let uids = BTreeSet::from_iter(orphans.clone().map(|it| &it.meta.uid));
-        self.adopted.retain(|uid, _| uids.contains(uid));
+    fn patch(&mut self, members: &[&Member], rollout: Option<&Rollout>) -> Option<Vec<Member>> {
+        let orphans = members.iter().filter(|it| it.controller.is_none());
+        let lacks = |it: &&&Member| rollout.is_some_and(|all| all.to_update.contains(&it.meta.uid));
+        let behind = members
+            .iter()
+            .filter(|it| it.controller.is_some())
+            .filter(lacks);
+        let wanting = orphans.chain(behind).copied();
+        let uids = BTreeSet::from_iter(wanting.clone().map(|it| &it.meta.uid));
+        self.patched.retain(|uid, _| uids.contains(uid));
         self.refused.retain(|uid, _| uids.contains(uid));
-        let due = orphans.filter(|it| self.adopted.get(&it.meta.uid) != Some(&it.meta.version));
-        let refusal = |orphan: &Member| self.refused.get(&orphan.meta.uid);
+        let due = wanting.filter(|it| self.patched.get(&it.meta.uid) != Some(&it.meta.version));
+        let refusal = |member: &Member| self.refused.get(&member.meta.uid);
         let untried = self.batch(due.clone().filter(|it| refusal(it).is_none()));
         untried.or_else(|| self.batch(due.filter(|it| refusal(it) == Some(&None))))
+    }
+
+    fn retry(&mut self, staying: &[&Member], now: Time) -> Option<Vec<Member>> {
+        let sold_out =
+            (staying.iter().copied()).filter(|it| it.sold_out && it.controller.is_some());
+        let due = |member: &Member| member.progressed + SOLD_OUT_PAUSE;
+        self.next_retry = sold_out.clone().map(due).filter(|it| now < *it).min();
+        self.batch(sold_out.filter(|it| due(it) <= now))
     }
 
     fn step_size(&self) -> usize {
@@ -141,18 +183,61 @@ impl Scaler {
             return (batch.map(Step::Delete)).or(may_list.then_some(Step::ListSurplus));
         }
         self.forget_surplus();
+        self.grow(spec.replicas - size, Step::Create, fresh_name)
+    }
+
+    fn roll(
+        &mut self,
+        spec: &SetSpec,
+        staying: &[&Member],
+        rollout: &Rollout,
+        fresh_name: impl FnMut() -> Text,
+    ) -> Option<Step> {
+        (self.surplus, self.next_list) = (BTreeMap::new(), None);
+        let unseen = Unseen {
+            created: self.unseen.values().flatten().count(),
+            deleted: self.deleted.len(),
+            marked: self.listing.as_ref().map_or(&[], |(marked, _)| marked),
+        };
+        let plan = rollout.plan(spec, staying, unseen);
+        let size = staying.len() + unseen.created;
+        if plan.must_pause {
+            return Some(Step::PauseRollout);
+        }
+        // The surge comes first, but creates that keep failing must not hold up a scale-down.
+        let may_delete = plan.create == 0 || size > spec.replicas;
+        if let Some(batch) = self.batch(plan.delete.into_iter()).filter(|_| may_delete) {
+            let is_listed = self.listing.is_some();
+            return Some(if is_listed {
+                Step::Delete(batch)
+            } else {
+                Step::ListForRollout
+            });
+        }
+        match spec.replicas.saturating_sub(size) {
+            0 => self.grow(plan.create, Step::Surge, fresh_name),
+            lacking => self.grow(plan.create.min(lacking), Step::Create, fresh_name),
+        }
+    }
+
+    fn grow(
+        &mut self,
+        count: usize,
+        step: fn(Vec<Text>) -> Step,
+        fresh_name: impl FnMut() -> Text,
+    ) -> Option<Step> {
         match self.watch {
-            Watch::Unproven => return (size < spec.replicas).then_some(Step::ListMembers),
+            Watch::Unproven => return (count > 0).then_some(Step::ListMembers),
             Watch::Behind(..) => return None,
             Watch::CaughtUp => {}
         }
         let unknown = self.unseen.iter().filter(|(_, until)| until.is_none());
         let names = (unknown.map(|(name, _)| name.clone()))
             .chain(repeat_with(fresh_name))
-            .take((spec.replicas - size).min(self.step_size()))
+            .take(count.min(self.step_size()))
             .collect_vec();
         self.unseen.extend(names.iter().cloned().zip(repeat(None)));
-        (!names.is_empty()).then_some(Step::Create(names))
+        (!names.is_empty()).then(|| step(names))
     }
 
     /// `shown` says whether the watch has shown a Machine of a name, whatever its state or owner.
@@ -160,14 +245,14 @@ impl Scaler {
         self.unseen.retain(|name, _| !shown(name));
     }
 
-    /// The orphan was adopted, or has changed since this version.
-    pub fn adopted(&mut self, uid: Text, version: u64) {
+    /// The Machine was patched, or has changed since this version.
+    pub fn patched(&mut self, uid: Text, version: u64) {
         self.streak += 1;
-        self.adopted.insert(uid, version);
+        self.patched.insert(uid, version);
     }
 
-    pub fn adoption_failed(&mut self, uid: Text, now: Time) {
-        self.refused.insert(uid, Some(now + ADOPTION_PAUSE));
+    pub fn patch_failed(&mut self, uid: Text, now: Time) {
+        self.refused.insert(uid, Some(now + PATCH_PAUSE));
     }
 
     /// The UIDs of the members that a live list had.
@@ -190,7 +275,7 @@ impl Scaler {
 
     /// The next try may be long in coming, and a Machine may be marked by then.
     pub fn failed(&mut self) {
-        self.streak = 0;
+        (self.streak, self.listing) = (0, None);
         self.surplus.clear();
     }
 
@@ -199,10 +284,17 @@ impl Scaler {
         self.next_list = Some(now + LIST_PAUSE);
     }
 
+    /// Of a live list: the UIDs of the marked members, and of those that only the watch still has.
+    pub fn set_listing(&mut self, marked: Vec<Text>, gone: Vec<Text>, now: Time) {
+        self.deleted
+            .extend(gone.into_iter().zip(repeat(now + PATIENCE)));
+        self.listing = Some((marked, now + LIST_LIFE));
+    }
+
     /// Drops the choice of who goes, as is due when the set's spec changes.
     pub fn forget_surplus(&mut self) {
         self.surplus.clear();
-        self.next_list = None;
+        (self.next_list, self.listing) = (None, None);
     }
 
     /// When to ask again if nothing happens.
@@ -213,6 +305,6 @@ impl Scaler {
         };
         let timers = chain(self.unseen.values(), self.refused.values()).flatten();
         let timers = timers.chain(self.deleted.values());
-        chain!(timers.copied(), self.next_list, watch).min()
+        chain!(timers.copied(), self.next_list, self.next_retry, watch).min()
     }
 }

@@ -26,10 +26,9 @@ impl World {
             self.watched.extend(machine.map(|machine| (name, machine)));
         }
         let members: Vec<&Member> = self.watched.values().collect();
-        match self
-            .scaler
-            .next(spec, &members, now, || random.u64(..).to_string().into())
-        {
+        match self.scaler.next(spec, &members, None, now, || {
+            random.u64(..).to_string().into()
+        }) {
             Some(Step::Create(names)) => {
                 for name in names {
                     let fate = random.u8(..10);
@@ -59,12 +58,12 @@ impl World {
             }
             Some(Step::ListSurplus) => {
                 let live = Vec::from_iter(self.stored.values().cloned());
-                self.scaler.set_surplus(spec.surplus(&live), now);
+                self.scaler.set_surplus(spec.surplus(&live, |_| true), now);
             }
             Some(Step::ListMembers) => self
                 .scaler
                 .expect(self.stored.keys().cloned().collect(), now),
-            Some(Step::Adopt(_)) => panic!("there are no orphans"),
+            Some(step) => panic!("{step:?} with no orphan and no rollout"),
             None => {}
         }
     }
@@ -112,7 +111,13 @@ fn the_order_of_the_surplus_holds_when_the_watch_shows_less_and_lapses_with_a_fa
     let [failed, marked] = ["failed", "marked"].map(member);
     let mut scaler = Scaler::default();
     let next = |scaler: &mut Scaler, second| {
-        scaler.next(&set_of(1), &[&failed, &marked], at(second), Text::default)
+        scaler.next(
+            &set_of(1),
+            &[&failed, &marked],
+            None,
+            at(second),
+            Text::default,
+        )
     };
     scaler.set_surplus(vec!["marked".into(), "failed".into()], at(0));
     assert_eq!(
@@ -127,7 +132,7 @@ fn the_order_of_the_surplus_holds_when_the_watch_shows_less_and_lapses_with_a_fa
 fn nothing_is_created_until_the_watch_shows_every_live_member() {
     let (mut scaler, late) = (Scaler::default(), member("late"));
     let next = |scaler: &mut Scaler, members: &[&Member], second| {
-        scaler.next(&set_of(2), members, at(second), || "new".into())
+        scaler.next(&set_of(2), members, None, at(second), || "new".into())
     };
     assert_eq!(next(&mut scaler, &[], 0), Some(Step::ListMembers));
     scaler.expect(vec!["late".into(), "leaves".into()], at(0));
@@ -148,17 +153,19 @@ fn a_refused_adoption_holds_up_neither_scaling_nor_other_orphans_and_is_tried_ag
         ..member(name)
     });
     let next = |scaler: &mut Scaler, second| {
-        scaler.next(&set_of(3), &[&bad, &good], at(second), || "new".into())
+        scaler.next(&set_of(3), &[&bad, &good], None, at(second), || {
+            "new".into()
+        })
     };
-    let adopt = |orphan: &Member| Some(Step::Adopt(vec![orphan.clone()]));
+    let adopt = |orphan: &Member| Some(Step::Patch(vec![orphan.clone()]));
     let mut scaler = Scaler::default();
     scaler.expect(Vec::new(), at(0));
     assert_eq!(next(&mut scaler, 0), adopt(&bad));
-    scaler.adoption_failed("bad".into(), at(0));
+    scaler.patch_failed("bad".into(), at(0));
     assert_eq!(next(&mut scaler, 1), Some(Step::Create(vec!["new".into()])));
     scaler.created(&"new".into(), at(1));
     assert_eq!(next(&mut scaler, 2), adopt(&good));
-    scaler.adopted("good".into(), 0);
+    scaler.patched("good".into(), 0);
     assert_eq!(
         (next(&mut scaler, 3), scaler.deadline()),
         (None, Some(at(30)))
@@ -174,18 +181,24 @@ fn a_machine_that_the_watch_never_shows_is_sent_again_under_its_name() {
     };
     let mut scaler = Scaler::default();
     scaler.expect(Vec::new(), at(0));
-    let first = scaler.next(&spec, &[], at(0), || "a".into());
+    let first = scaler.next(&spec, &[], None, at(0), || "a".into());
     scaler.created(&"a".into(), at(0));
-    assert_eq!(scaler.next(&spec, &[], at(59), || "b".into()), None);
+    assert_eq!(scaler.next(&spec, &[], None, at(59), || "b".into()), None);
     assert_eq!(scaler.deadline(), Some(at(60)));
-    assert_eq!(scaler.next(&spec, &[], at(60), || "b".into()), first);
+    assert_eq!(scaler.next(&spec, &[], None, at(60), || "b".into()), first);
 }
 
 #[test]
 fn a_delete_that_the_watch_never_shows_stops_counting() {
     let (mut scaler, [undone, other]) = (Scaler::default(), ["undone", "other"].map(member));
     let next = |scaler: &mut Scaler, second| {
-        scaler.next(&set_of(1), &[&undone, &other], at(second), Text::default)
+        scaler.next(
+            &set_of(1),
+            &[&undone, &other],
+            None,
+            at(second),
+            Text::default,
+        )
     };
     scaler.deleted("undone".into(), at(0));
     assert_eq!(next(&mut scaler, 59), None);

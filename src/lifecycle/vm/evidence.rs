@@ -43,6 +43,7 @@ impl Vm {
                 (self.home, self.unsettled.look_failure) = (self.end_doubt(), None);
             }
             (Request::Check(_), Err(_)) => self.distrust_account(subject),
+            (Request::Choose(_), answer) => self.hear_choice(answer, subject),
             (Request::Create(_), Ok(Outcome::Created(id))) => {
                 self.open_lag_window(Some(id), subject);
                 (
@@ -84,18 +85,24 @@ impl Vm {
 
     /// A VM that never ran has been deleted, so its create has failed after all.
     fn note_discard(&mut self, id: &InstanceId, subject: &Subject<'_>) {
-        let deleted = self.found.iter().find(|each| each.id == *id);
-        if let Some(blocked) = deleted.and_then(|vm| boot_failure(vm, subject)) {
-            self.note_boot_failure(blocked, subject);
+        if let Some(vm) = self.found.iter().find(|each| each.id == *id).cloned() {
+            self.note_boot_failure(&vm, subject);
         }
     }
 
-    fn note_boot_failure(&mut self, blocked: Blocked, subject: &Subject<'_>) {
+    fn note_boot_failure(&mut self, vm: &Instance, subject: &Subject<'_>) {
+        let Some(blocked) = boot_failure(vm, subject) else {
+            return;
+        };
         Failure::record(&mut self.unsettled.boot_failure, blocked, subject);
         self.named = None;
         // Otherwise it may be an earlier attempt's, and this attempt's VM still to come.
         if !self.may_have_created() && self.found.iter().all(|vm| vm.power == Power::Failed) {
             self.token = Token::Spent;
+            if vm.sold_out {
+                let error = CloudError::new(ErrorClass::Capacity, "FailedToStart", &*vm.state);
+                self.falls_back(&error, subject);
+            }
         }
     }
 
@@ -109,10 +116,8 @@ impl Vm {
             return;
         }
         self.last.take_if(|last| last.id == vm.id);
-        if let Some(blocked) = boot_failure(vm, subject)
-            && self.done_at(&vm.id, &Change::Delete).is_none()
-        {
-            self.note_boot_failure(blocked, subject);
+        if self.done_at(&vm.id, &Change::Delete).is_none() {
+            self.note_boot_failure(vm, subject);
         }
     }
 
@@ -226,9 +231,9 @@ impl Vm {
         {
             self.unsettled.outstanding = Outstanding::None;
         }
-        self.unsettled
-            .boot_failure
-            .take_if(|_| instance.power == Power::Running);
+        if instance.power == Power::Running {
+            (self.unsettled.boot_failure, self.unsettled.round) = (None, None);
+        }
         self.unsettled
             .act_failure
             .take_if(|failure| matches!(failure.blocked, Blocked::Create(_)));
@@ -321,6 +326,9 @@ impl Vm {
         };
         if is_spent {
             self.token = Token::Spent;
+        }
+        if is_spent && self.may_change_type() && self.falls_back(&error, subject) {
+            return;
         }
         match error.class {
             InvalidConfig if is_settled => {

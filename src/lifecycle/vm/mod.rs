@@ -12,6 +12,7 @@
 
 mod evidence;
 mod failure;
+mod fallback;
 mod goal;
 mod host;
 mod look;
@@ -108,6 +109,10 @@ impl Vm {
         if subject.stored_attempt() > self.attempt {
             (self.attempt, self.token) = (subject.stored_attempt(), self.token.next());
             self.zone = subject.intent.and_then(|it| it.zone.clone());
+            let fallback = subject.intent.and_then(|it| it.instance_type.clone());
+            if fallback != self.unsettled.fallback {
+                self.unsettled.fallback = fallback;
+            }
         }
         // A hold may last for hours, so the removal then begins again, with a new look.
         if matches!(goal, Goal::Hold) && self.presence != Presence::Gone {

@@ -188,6 +188,12 @@ impl Vm {
         }
     }
 
+    /// The one that the next create belongs to.
+    fn next_attempt(&self) -> u32 {
+        let is_spent = self.token == Token::Spent;
+        self.attempt.saturating_add(is_spent.into()).max(1)
+    }
+
     fn create(&mut self, plan: Plan, subject: &Subject<'_>) -> Next {
         self.last.take_if(|last| last.power == Power::Failed);
         if self.unsettled.outstanding.id().is_some() {
@@ -212,8 +218,6 @@ impl Vm {
         if self.has_left_zone(subject) && self.is_certain() {
             self.token = Token::Spent;
         }
-        let is_spent = self.token == Token::Spent;
-        let attempt = self.attempt.saturating_add(is_spent.into()).max(1);
         let mut failures = self
             .unsettled
             .act_failure
@@ -221,8 +225,8 @@ impl Vm {
             .chain(&self.unsettled.boot_failure);
         if let Some(failure) = failures.find(|failure| subject.now < failure.retry_at) {
             // Not left until the retry: after a restart, nothing would say that this token is spent.
-            return match is_spent || !self.has_stored_order(subject) {
-                true => Next::Store(attempt),
+            return match self.token == Token::Spent || !self.has_stored_order(subject) {
+                true => Next::Store(self.next_attempt()),
                 false => Next::Sleep(failure.retry_at),
             };
         }
@@ -257,7 +261,10 @@ impl Vm {
             Err(blocked) => return self.wait_for(blocked, Next::Idle),
             Ok(launch_args) => launch_args,
         };
-        let account = self.current.account().cloned();
+        if let Some(next) = self.choose_type(&spec, subject) {
+            return next;
+        }
+        let (attempt, account) = (self.next_attempt(), self.current.account().cloned());
         let is_current = |it: &&Intent| {
             it.attempt == attempt
                 && it.account == account
@@ -280,10 +287,11 @@ impl Vm {
                 };
                 Next::Ask(Request::Create(Arc::new(Launch {
                     owner: subject.owner.clone(),
-                    spec,
+                    spec: self.with_type(spec),
                     user_data,
                     token: intent.token(),
                     is_batchable: self.is_batchable(subject),
+                    may_fall_back: !subject.fallbacks.is_empty() && self.may_change_type(),
                 })))
             }
         }

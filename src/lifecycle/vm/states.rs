@@ -1,6 +1,6 @@
 //! What is known of the creates that were sent for a Machine, and of the account they went to.
 
-use crate::model::{HostOrder, InstanceId, Text, Time};
+use crate::model::{HostOrder, InstanceId, Text, Time, TypeRefusal};
 
 /// A create that may still produce a VM that has not been seen, and until when.
 #[derive(Debug, Default)]
@@ -81,4 +81,12 @@ pub enum Host {
     /// The order has made no host, so it need not stay stored, and another may take its place.
     Refused,
     Allocated(Text),
+}
+
+/// One pass through the instance types.
+#[derive(Debug, Default)]
+pub struct Round {
+    pub refusals: Vec<TypeRefusal>,
+    /// For the next create, and good for that one only.
+    pub chosen: Option<Text>,
 }

@@ -138,6 +138,8 @@ impl Story {
                 let account = self.vm.account().cloned();
                 self.intent = Some(Intent {
                     host: None,
+                    instance_type: self
+                        .with_subject(|vm, subject| vm.fallback_of(attempt, subject)),
                     zone: self.with_subject(|vm, subject| vm.zone_of(attempt, subject)),
                     uid: "uid".into(),
                     attempt,
@@ -572,6 +574,7 @@ fn a_stripped_intent_is_stored_again_as_it_was() {
     let account = Some("home".into());
     story.intent = Some(Intent {
         host: None,
+        instance_type: None,
         zone: None,
         uid: "uid".into(),
         attempt: 2,

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use thin_vec::ThinVec;
 
 use super::failure::Failure;
-use super::states::{Host, Outstanding};
-use crate::model::{Blocked, InstanceId, Time};
+use super::states::{Host, Outstanding, Round};
+use crate::model::{Blocked, InstanceId, Text, Time};
 
 #[derive(Debug, Default)]
 pub struct Unsettled(Option<Box<Details>>);
@@ -21,6 +21,9 @@ pub struct Details {
     /// The first and the latest direct look that missed a VM which the Machine had.
     pub missed: Option<(Time, Time)>,
     pub host: Option<Box<Host>>,
+    /// The instance type of the stored attempt, unless that is the spec's own.
+    pub fallback: Option<Text>,
+    pub round: Option<Box<Round>>,
     pub outstanding: Outstanding,
     pub removing_since: Option<Time>,
     pub look_failure: Option<Box<Failure>>,
@@ -38,6 +41,8 @@ impl Unsettled {
                 leads,
                 missed: None,
                 host: None,
+                fallback: None,
+                round: None,
                 outstanding: Outstanding::None,
                 removing_since: None,
                 look_failure: None,

@@ -2,6 +2,7 @@
 
 pub mod driver;
 mod gardener;
+mod instance_type;
 mod openshift;
 mod semantics;
 pub mod spec;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 pub use super::semantics::CLOUD;
-use crate::model::{InstanceId, Place, Sensitive, Tags, Text, VmSpec};
+use crate::model::{InstanceId, LaunchSpec, Place, Sensitive, Tags, Text, VmSpec};
 
 /// The tag that carries the UID of the Machine that drover made a VM for.
 pub const UID_TAG: &str = "drover.io/machine-uid";
@@ -48,6 +48,24 @@ pub struct Spec {
 }
 
 impl VmSpec for Spec {
+    fn instance_type(&self) -> &Text {
+        &self.instance_type
+    }
+
+    fn with_instance_type(&self, name: &Text) -> LaunchSpec {
+        LaunchSpec::new(Self {
+            instance_type: name.clone(),
+            ..self.clone()
+        })
+    }
+
+    fn stock(&self) -> String {
+        let zone = (&self.network.zone_id, &self.network.v_switch);
+        // ECS words a zone's lack of a kind of disk as a shortage too.
+        let market = (self.is_spot(), &self.dedicated_host_id);
+        format!("{:?}", (zone, market, &self.system_disk.category))
+    }
+
     fn is_spot(&self) -> bool {
         self.billing.spot_strategy.starts_with("Spot")
     }

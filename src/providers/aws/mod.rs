@@ -2,6 +2,7 @@
 
 mod driver;
 mod gardener;
+mod instance_type;
 mod openshift;
 mod semantics;
 pub mod spec;

@@ -5,6 +5,7 @@ use crate::model::{Cloud, CloudInfo, Resend, Semantics};
 pub const CLOUD: Cloud = Cloud(&CloudInfo {
     name: "aws",
     region_of: |region| region,
+    read_type: super::instance_type::read,
     semantics: Semantics {
         resend: Resend::TokenInZone,
         batches_creates: true,

@@ -58,6 +58,23 @@ impl Spec {
 }
 
 impl VmSpec for Spec {
+    fn instance_type(&self) -> &Text {
+        &self.instance_type
+    }
+
+    fn with_instance_type(&self, name: &Text) -> LaunchSpec {
+        LaunchSpec::new(Self {
+            instance_type: name.clone(),
+            ..self.clone()
+        })
+    }
+
+    fn stock(&self) -> String {
+        let subnet = self.interfaces.first().map(|it| &it.subnet);
+        let market = (&self.market, &self.reservation);
+        format!("{:?}", (&self.zone, subnet, &self.placement, market))
+    }
+
     fn is_spot(&self) -> bool {
         matches!(self.market, Some(Market::Spot { .. }))
     }

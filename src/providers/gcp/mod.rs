@@ -3,6 +3,7 @@
 pub mod cluster_api;
 pub mod driver;
 mod gardener;
+mod instance_type;
 pub mod manifest;
 mod notice;
 mod openshift;

@@ -5,6 +5,7 @@ use crate::model::{Cloud, CloudInfo, Naming, Resend, Semantics};
 pub const CLOUD: Cloud = Cloud(&CloudInfo {
     name: "gcp",
     region_of,
+    read_type: super::instance_type::read,
     semantics: Semantics {
         naming: Naming::InstanceName,
         resend: Resend::Name,

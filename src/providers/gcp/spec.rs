@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::semantics::{CLOUD, region_of};
-use crate::model::{Address, AddressKind, Instance, Sensitive, Tags, Text, VmSpec};
+use crate::model::{Address, AddressKind, Instance, LaunchSpec, Sensitive, Tags, Text, VmSpec};
 
 /// The label that holds the UID of the Machine that a VM was made for.
 pub const UID_LABEL: &str = "drover-machine-uid";
@@ -70,8 +70,27 @@ impl Spec {
 }
 
 impl VmSpec for Spec {
+    fn instance_type(&self) -> &Text {
+        &self.machine_type
+    }
+
+    fn with_instance_type(&self, name: &Text) -> LaunchSpec {
+        LaunchSpec::new(Self {
+            machine_type: name.clone(),
+            ..self.clone()
+        })
+    }
+
+    fn stock(&self) -> String {
+        format!("{:?}", (self.is_spot(), &self.gpus))
+    }
+
     fn is_spot(&self) -> bool {
         self.scheduling.is_interruptible()
+    }
+
+    fn attached_gpus(&self) -> u32 {
+        self.gpus.first().map_or(0, |gpu| gpu.count)
     }
 
     fn tags(&self) -> Tags {

@@ -145,6 +145,7 @@ impl Bench {
         };
         let launch = Launch {
             is_batchable: false,
+            may_fall_back: false,
             owner: owner.clone(),
             spec,
             user_data: None,

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::future::join_all;
+use itertools::Itertools;
 use serde::Serialize;
 
 use self::findings::{Evidence, Finding, Tagged, vm_key};
@@ -14,7 +15,7 @@ use super::report::{Report, counted, only_if, table};
 use super::session::Session;
 use super::snapshot::{Identified, Machine, Snapshot};
 use super::vm;
-use crate::api::inspect::Unread;
+use crate::api::inspect::{Drifted, Unread};
 use crate::api::openshift::orphans::{Entry, Places};
 use crate::config::Api;
 use crate::k8s::{KubeError, named};
@@ -34,9 +35,18 @@ pub struct Audit {
     /// Null if Nodes were not compared.
     nodes: Option<usize>,
     findings: Vec<Finding>,
+    /// They are no findings, as a set need not replace them.
+    drifted: Vec<DriftedMachine>,
     complete: bool,
     /// What could not be seen.
     gaps: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct DriftedMachine {
+    machine: String,
+    #[serde(flatten)]
+    drift: Drifted,
 }
 
 /// What could not be looked at, by cause, so that a fleet with one bad Secret takes one line.
@@ -142,9 +152,20 @@ pub async fn audit(session: &Session, stuck_after: Duration) -> Result<Audit, To
         vms,
         nodes,
         findings,
+        drifted: snapshot.settle(|| drifted(&snapshot)).await,
         complete: gaps.0.is_empty(),
         gaps: gaps.lines(),
     })
+}
+
+fn drifted(snapshot: &Snapshot<'_>) -> Vec<DriftedMachine> {
+    let staying = snapshot.selected().filter(|it| it.meta.deleted.is_none());
+    Vec::from_iter(staying.filter_map(|it| {
+        Some(DriftedMachine {
+            drift: it.reconciler.drift(&snapshot.view(&it.meta))?,
+            machine: it.meta.key.to_string(),
+        })
+    }))
 }
 
 /// Every Machine that may own a VM or a Node here, or failing that those of the namespace alone.
@@ -227,19 +248,26 @@ impl Report for Audit {
     fn lines(&self) -> Vec<String> {
         let rows = self.findings.iter().map(Finding::row);
         let mut lines = table(["FINDING", "MACHINE", "VM", "NODE", "DETAIL"], rows);
+        let details = |it: &DriftedMachine| it.drift.differences.iter().join("; ");
+        let details = Vec::from_iter(self.drifted.iter().map(details));
+        let rows = self.drifted.iter().zip(&details);
+        let rows = rows.map(|(it, details)| [&it.machine, &*it.drift.set, details]);
+        lines.extend(table(["DRIFTED", "MACHINESET", "DIFFERENCES"], rows));
         lines.extend(self.gaps.iter().map(|gap| format!("not seen: {gap}")));
         let skipped = format!(" ({} left to other controllers)", self.skipped);
         let place = self.namespace.as_ref().map(|it| format!("namespace {it}"));
         let nodes = self.nodes.map(|count| counted(count, "Node"));
+        let drifted = format!(", {} drifted", self.drifted.len());
         let caveat = "; the view was incomplete, so there may be more";
         lines.push(format!(
-            "{}{} in {}, {}, {}: {}{}",
+            "{}{} in {}, {}, {}: {}{}{}",
             counted(self.machines, "Machine"),
             only_if(self.skipped > 0, &skipped),
             place.as_deref().unwrap_or("all namespaces"),
             counted(self.vms, "VM"),
             nodes.as_deref().unwrap_or("Nodes not compared"),
             counted(self.findings.len(), "finding"),
+            only_if(!self.drifted.is_empty(), &drifted),
             only_if(!self.complete, caveat),
         ));
         lines

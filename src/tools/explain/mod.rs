@@ -110,7 +110,9 @@ async fn one(snapshot: &Snapshot<'_>, machine: &Machine, asked: &Question<'_>) -
         let events = LastEvents::list(session, Some(&meta.key.namespace), only).await;
         waits.add("event", events.warning(meta));
     }
+    let drift = snapshot.settle(|| machine.reconciler.drift(&snapshot.view(meta)));
     Explanation {
+        drift: drift.await,
         now: session.clients.now(),
         namespace: meta.key.namespace.clone(),
         deleted: meta.deleted,

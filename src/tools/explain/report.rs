@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::controller::Controller;
 use super::stuck::Stuck;
 use super::waits::Entry;
+use crate::api::inspect::Drifted;
 use crate::model::{Instance, Text, Time};
 use crate::node::{Node, instance_in, internal_ips};
 use crate::telemetry::debug_endpoint::{ActorState, Duty};
@@ -30,6 +31,7 @@ pub struct Explanation {
     pub vm: Seen,
     pub duplicates: Vec<Text>,
     pub node: Seen,
+    pub drift: Option<Drifted>,
     pub waits: Vec<Entry>,
     pub controller: Controller,
 }
@@ -139,6 +141,22 @@ impl Explanation {
         if !self.duplicates.is_empty() {
             let ids = self.duplicates.join(", ");
             lines.push(format!("More VMs carry its name: {ids}"));
+        }
+        if let Some(Drifted {
+            set,
+            rolls,
+            differences,
+        }) = &self.drift
+        {
+            let verb = if *rolls {
+                "replaces"
+            } else {
+                "does not replace"
+            };
+            lines.push(format!(
+                "It has drifted from MachineSet {set}, which {verb} it for that:"
+            ));
+            lines.extend(differences.iter().map(|it| format!("  {it}")));
         }
         for Entry { wait, way_out, .. } in &self.waits {
             lines.push(format!("Waits for {}: {}", wait.reason, wait.message));

@@ -80,7 +80,7 @@ impl Situation<'_> {
             Missing => say("you create or mend the object that the message names; the Machine then goes on by itself"),
             Invalid => replace("you correct the fields that the message names, in the set's template or the class; drover validate lists them for a manifest. A Machine that has failed, or has its own copy of them, must be replaced"),
             Quota => say("you raise the quota in the cloud, or free some of it; the call is retried by itself"),
-            Capacity => replace("the zone has stock again, as the call is retried by itself; or you give the set another type or zone, and replace the Machine"),
+            Capacity => replace("the zone has stock again, as the call is retried by itself; or you list other types in drover.io/fallback-instance-types, on an OpenShift set or a Gardener class; or you give the set another type or zone, and replace the Machine"),
             Credentials => say("you put working credentials in the Secret, or grant the permission that the message names; the call is retried by itself"),
             CloudCall => say("you mend what the message names: raise the quota, grant the permission, or choose another type or zone; the call is retried by itself"),
             Protected => say("you turn that VM's deletion protection off in the cloud; the delete is retried by itself"),

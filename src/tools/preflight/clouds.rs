@@ -220,6 +220,7 @@ async fn dry_run(
         user_data: launch_args.user_data,
         token: uuid::Uuid::new_v4(),
         is_batchable: false,
+        may_fall_back: false,
     };
     match session.ask(scope, Request::Create(Arc::new(launch))).await {
         Ok(_) => Verdict::Ok.on("template", origin, "a dry run of its create passed"),

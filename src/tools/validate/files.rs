@@ -22,6 +22,8 @@ pub enum PathError {
     NoManifests(PathBuf),
     #[error("{0}: {1}")]
     Io(PathBuf, io::Error),
+    #[error("{0}: {1}")]
+    Unusable(PathBuf, String),
 }
 
 pub fn is_folder(path: &Path) -> Result<bool, PathError> {

@@ -14,15 +14,17 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Serialize;
+use serde_json::Value;
 
 use self::documents::{Group, Manifest};
 use self::error::{FileError, MAX_OBJECT_NODES};
 use self::files::PathError;
 use super::report::{Report, counted, only_if};
+use crate::api::inspect::text;
 use crate::api::validation::{Review, Reviewer, Secrets};
 use crate::api::{cluster_api, gardener, openshift};
 use crate::config::{ConfigFile, Problem};
-use crate::model::Fault;
+use crate::model::{Fault, Resource};
 
 /// For faults and for warnings. The rest are only counted.
 const MAX_LISTED: usize = 10_000;
@@ -61,6 +63,41 @@ pub fn manifests(paths: &[PathBuf]) -> Result<Validation, PathError> {
         false => (path.display().to_string(), files::read(path)),
     };
     Ok(Validation::of(files.iter().map(read)))
+}
+
+/// The objects of one OpenShift kind in these files and folders. Fails if one has a fault, or there is none.
+pub fn sound_objects(paths: &[PathBuf], kind: Resource) -> Result<Vec<Value>, PathError> {
+    let fail = |path: &Path, cause: String| PathError::Unusable(path.into(), cause);
+    let (reviewers, mut sound) = (openshift::validation::reviewers(), Vec::new());
+    for root in paths {
+        let before = sound.len();
+        for path in files::search(root)? {
+            let groups = files::read(&path).and_then(|text| documents::read(&text));
+            let groups = groups.map_err(|error| fail(&path, error.to_string()))?;
+            let all = groups.iter().flat_map(Group::manifests).map(|it| it.value);
+            for (index, value) in all
+                .enumerate()
+                .filter(|(_, it)| text(it, "/kind") == kind.kind)
+            {
+                match manifest::review(value.clone(), &reviewers, &Secrets::default()) {
+                    None => {}
+                    Some(review) if review.faults.is_empty() => sound.push(value),
+                    Some(review) => {
+                        let (title, faults) =
+                            (manifest::title(&value, index), Fault::list(&review.faults));
+                        return Err(fail(&path, format!("{title}: {faults}")));
+                    }
+                }
+            }
+        }
+        if sound.len() == before {
+            return Err(fail(
+                root,
+                format!("has no {} of {}", kind.kind, kind.api_version),
+            ));
+        }
+    }
+    Ok(sound)
 }
 
 /// Checks a config file as `drover run` would, short of reaching the cluster.

@@ -62,11 +62,12 @@ async fn openshift() {
     forgets(world, &first).await;
     world.all_running(1).await;
     checks.delete(&set).await.unwrap();
-    forgets(world, &set).await;
     let none = json!({"spec": {"replicas": 0}});
     sets.patch(&set, &none).await.unwrap();
     world.all_running(0).await;
     world.event(&first, "MachineDeleted").await;
+    sets.delete(&set).await.unwrap();
+    forgets(world, &set).await;
     assert_eq!(world.cloud().vm_count(), 0);
 
     stop(world).await;

@@ -183,7 +183,7 @@ impl Cluster {
         };
         world.add_machine("blank").await;
         let (machines, marked) = (world.machines(), world.add_machine("marked").await);
-        let status = json!({"status": conditions(&["Blocked", "Drainable", "RemediationBlocked"])});
+        let status = json!({"status": conditions(&["Blocked", "Drainable", "RemediationBlocked", "FallbackInstanceType"])});
         machines
             .patch_subresource("status", &marked, &status)
             .await
@@ -197,14 +197,25 @@ impl Cluster {
         set["metadata"]["annotations"] = kept.clone();
         set["metadata"]["annotations"][newer("memory")] = json!("8192Mi");
         world.create(&set).await;
+        let sets = Objects::like(&world.client, &set);
+        let mut status = conditions(&["Drifted", "Paused", "RollingOut", "FallbackTypesValid"]);
+        status["replicas"] = json!(0);
+        let status = json!({"status": status});
+        sets.patch_subresource("status", "sized", &status)
+            .await
+            .unwrap();
 
         self.follow("Clear what drover wrote").await;
         assert_eq!(
             world.machine(&marked).await["status"],
             conditions(&["Drainable"])
         );
-        let set = Objects::like(&world.client, &set).get("sized").await;
-        assert_eq!(set.unwrap().unwrap()["metadata"]["annotations"], kept);
+        let set = sets.get("sized").await.unwrap().unwrap();
+        assert_eq!(set["metadata"]["annotations"], kept);
+        assert_eq!(
+            set["status"]["conditions"],
+            conditions(&["Paused"])["conditions"]
+        );
     }
 }
 

@@ -25,6 +25,8 @@ pub enum Crds {
     Usual,
     /// drover's, for a field that upstream's default schema prunes.
     Own,
+    /// drover's, with no conditions on a MachineSet, as up to OpenShift 4.16.
+    NoSetConditions,
     /// Gardener's old generation: upstream's if `DROVER_UPSTREAM` is set, and otherwise drover's.
     Legacy,
     /// drover's of that generation, whose classes take any spec.
@@ -36,6 +38,7 @@ impl Crds {
         let upstream = match (self.resolved(), upstream()) {
             (Self::Usual | Self::Legacy, Some(upstream)) => upstream,
             (Self::OwnLegacy, _) => return fleet::gardener::legacy_crds(),
+            (Self::NoSetConditions, _) => return without_set_conditions(fleet::crds(api)),
             _ => return fleet::crds(api),
         };
         let folder = match api {
@@ -60,6 +63,19 @@ impl Crds {
             _ => self,
         }
     }
+}
+
+fn without_set_conditions(mut crds: Vec<Value>) -> Vec<Value> {
+    let is_of_sets = |crd: &&mut Value| crd["spec"]["names"]["kind"] == "MachineSet";
+    let status = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties";
+    let fields = crds
+        .iter_mut()
+        .find(is_of_sets)
+        .unwrap()
+        .pointer_mut(status);
+    let fields = fields.unwrap().as_object_mut().unwrap();
+    fields.remove("conditions").unwrap();
+    crds
 }
 
 /// The CRD of a kind that takes any field.

@@ -3,6 +3,7 @@
 mod audit;
 mod explain;
 mod preflight;
+mod rollout;
 mod validate;
 
 use std::ffi::OsStr;

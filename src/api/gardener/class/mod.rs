@@ -12,6 +12,8 @@ pub use self::kind::ClassKind;
 use super::provider::{Driven, Provider, Rules, Support};
 use crate::api::check::Check;
 use crate::api::decode::{field, from_json, or, text};
+use crate::api::fallback::{Fallbacks, Promised};
+use crate::api::quantity::{amount, mebibytes};
 use crate::model::{
     CloudError, ErrorClass, Fault, Meta, Metadata, Object, ObjectKey, Resource, Tags, Text,
 };
@@ -24,6 +26,9 @@ pub struct Class {
     pub secret_ref: Option<ObjectKey>,
     pub credentials_ref: Option<ObjectKey>,
     pub virtual_capacity: Tags,
+    pub promised: Promised,
+    /// As its annotation lists them.
+    pub fallback_types: Option<Text>,
     pub provider: ClassProvider,
     vendor: Option<&'static Provider>,
 }
@@ -74,13 +79,27 @@ impl Class {
         Ok(Self {
             kind,
             meta,
+            fallback_types: Fallbacks::stated(&metadata.annotations),
             finalizers: metadata.finalizers,
             secret_ref,
             credentials_ref,
             virtual_capacity,
+            promised: promised(&object, &provider),
             provider,
             vendor,
         })
+    }
+
+    /// `None` if it lists none, or makes no VM.
+    pub fn fallbacks(&self) -> Option<Result<Fallbacks, Fault>> {
+        let ClassProvider::Driven(driven) = &self.provider else {
+            return None;
+        };
+        let (stated, spec) = self
+            .fallback_types
+            .as_ref()
+            .zip(driven.launch.as_ref().ok())?;
+        Some(Fallbacks::read(stated, driven.driver.cloud, spec))
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
@@ -153,6 +172,21 @@ fn reference(
     let problem = "must be a namespace: up to 63 lower-case letters, digits and hyphens";
     check.refuse("namespace", !sound, problem);
     (sound && !name.is_empty()).then(|| ObjectKey::new(or(&namespace, &class.namespace), name))
+}
+
+fn promised(object: &Value, provider: &ClassProvider) -> Promised {
+    let capacity = part(part(object, "nodeTemplate"), "capacity");
+    let attached = match provider {
+        ClassProvider::Driven(Driven {
+            launch: Ok(spec), ..
+        }) => spec.attached_gpus(),
+        _ => 0,
+    };
+    Promised {
+        cpus: amount(&text(capacity, "cpu")),
+        memory_mib: mebibytes(&text(capacity, "memory")),
+        gpus: amount(&text(capacity, "gpu")).map(|all| all - f64::from(attached)),
+    }
 }
 
 /// Checks what the autoscaler needs to scale from zero, and returns the virtual capacity.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::node::{
     BASELINE, CAPACITY_BASELINE, MACHINE_LABEL, NODE_FINALIZER, NOT_MANAGED, TargetNode, Template,
 };
-use super::quantity::same_amount;
+use crate::api::quantity::same_amount;
 use crate::model::{Tags, Text};
 use crate::node::Taint;
 

@@ -6,12 +6,12 @@ use super::Reconcile;
 use super::deletion::is_wait;
 use super::memory::Purpose;
 use super::patch::{CREATING, INVALID, Operation::Create};
-use crate::api::Lister;
 use crate::api::gardener::class::error_code;
-use crate::api::gardener::machine::Phase;
+use crate::api::gardener::machine::{INSTANCE_TYPE_LABEL, Phase};
 use crate::api::gardener::token::Token;
+use crate::api::{Lister, Managed, fallback};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
-use crate::model::{Blocked, CloudError, ErrorClass, Instance, Time};
+use crate::model::{Blocked, CloudError, ErrorClass, Instance, Text, Time};
 
 /// Of a bootstrap token.
 const SHORTEST_LIFE: Duration = Duration::from_mins(1);
@@ -170,9 +170,27 @@ impl<W: Lister> Reconcile<'_, W> {
             .set_provider_id(&self.inputs.provider_id(instance));
         let node = self.inputs.node_name(Some(instance));
         node.inspect(|name| self.patch.set_node(name));
+        let (label, got) = (INSTANCE_TYPE_LABEL, &instance.instance_type);
+        let may_differ = self.inputs.class.fallback_types.is_some() || self.fallback().is_some();
+        if may_differ && self.machine.labels.get(label) != Some(got) {
+            self.patch.set(&["metadata", "labels", label], got);
+        }
+    }
+
+    /// The instance type of the latest attempt, if that was not the class's own.
+    fn fallback(&self) -> Option<&Text> {
+        self.machine.intent()?.instance_type.as_ref()
     }
 
     fn announce(&mut self, instance: Option<&Instance>) {
+        let got = instance.map(|it| &it.instance_type);
+        if let Some(got) = got.filter(|got| self.fallback() == Some(got))
+            && let Some(spec) = &self.inputs.subject.spec
+        {
+            // The one field of the status that is the provider's own, and that no later step rewrites.
+            let state = fallback::describe(got, spec.instance_type());
+            self.patch.set_status(&["lastKnownState"], state);
+        }
         if let Some(instance) = instance.filter(|_| !self.inputs.has_target) {
             self.patch.set_phase(Phase::Available);
             self.patch.set_status(&["addresses"], &instance.addresses);

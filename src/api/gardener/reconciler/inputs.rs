@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::api::fallback::Fallbacks;
 use crate::api::gardener::class::{Class, ClassProvider};
 use crate::api::gardener::machine::{Machine, Phase};
 use crate::api::gardener::node::TargetNode;
@@ -106,7 +107,8 @@ impl<'a> Inputs<'a> {
             _ => Err(Blocked::Invalid(unusable(&faults))),
         };
         let (provisioned, history) = history(at);
-        let own = &machine.overrides;
+        let (own, spec) = (&machine.overrides, launch.ok());
+        let listed = class.fallback_types.as_ref().filter(|_| !provisioned);
         Ok(Self {
             machine,
             driver: driven.driver,
@@ -115,7 +117,8 @@ impl<'a> Inputs<'a> {
                 stored_id,
                 provisioned,
                 history,
-                spec: launch.ok(),
+                fallbacks: Fallbacks::usable(listed, driven.driver.cloud, spec.as_deref()),
+                spec,
                 is_initializing: matches!(machine.phase(), Phase::New | Phase::CrashLoopBackOff),
                 ..at.subject(Naming::InstanceName, driven.marks.clone(), scope)
             },

@@ -57,7 +57,8 @@ impl Inspect for GardenerReconciler {
     }
 
     fn launch<W: Lister>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
-        Self::subject(at).ok()?.spec
+        let subject = Self::subject(at).ok()?;
+        Some(subject.as_attempted(subject.spec.clone()?))
     }
 
     fn launch_args<W: Lister>(at: &At<'_, W>) -> Option<Result<LaunchArgs, Wait>> {

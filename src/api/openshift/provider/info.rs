@@ -12,6 +12,8 @@ pub struct ProviderInfo {
     /// The fields that are read from a providerSpec.
     pub shape: fn() -> Value,
     pub max_tags: usize,
+    /// The fields that hold a VM's tags.
+    pub tag_fields: &'static [&'static str],
     /// Whether a launch depends on the Infrastructure object.
     pub needs_platform: bool,
     /// Reads the cluster's own endpoints from its `platformStatus`, where the Go controller does.

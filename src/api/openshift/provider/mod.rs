@@ -2,6 +2,7 @@
 
 mod dialect;
 mod info;
+mod vm_fields;
 
 use std::fmt::Debug;
 
@@ -10,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::dialect::Dialect;
 pub use self::info::ProviderInfo;
+pub use self::vm_fields::VmFields;
 use crate::api::decode::{field, text};
 use crate::api::schema::with;
 use crate::api::validation::Review;
@@ -31,6 +33,14 @@ pub trait Provider: Debug + Sync {
     fn info(&self) -> &'static ProviderInfo;
 
     fn parse(&self, value: &Value) -> ProviderSpec;
+
+    /// Of a spec with its defaults, which was `stated` without them. Faults are no obstacle.
+    fn vm_fields(&self, whole: &Value, stated: &Value) -> VmFields;
+
+    /// Those of a spec's tags that can be put on a VM that exists.
+    fn tags(&self, spec: &LaunchSpec) -> Tags {
+        spec.tags()
+    }
 
     /// The fields that OpenShift's webhook would fill in or complete, each in whole and under the
     /// key that `value` has for it.
@@ -80,11 +90,6 @@ pub trait Provider: Debug + Sync {
     /// The group through which the API's load balancer reaches a control-plane Machine.
     fn control_plane_group(&self, _cluster_id: &str, _: &Place) -> Option<Group> {
         None
-    }
-
-    /// The GPUs that a spec adds to its instance type.
-    fn attached_gpus(&self, _: &LaunchSpec) -> u32 {
-        0
     }
 
     /// The spec cut down to what decides its shielding, if that is left to the boot image.
@@ -297,9 +302,7 @@ impl ProviderSpec {
     }
 
     pub fn attached_gpus(&self) -> u32 {
-        self.launch
-            .as_ref()
-            .map_or(0, |spec| self.cloud.attached_gpus(spec))
+        self.launch.as_ref().map_or(0, |spec| spec.attached_gpus())
     }
 
     pub fn name_faults(&self, machine_name: &str) -> Vec<Fault> {

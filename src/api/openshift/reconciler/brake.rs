@@ -18,7 +18,7 @@ const POLLS_TO_ASK: u32 = 5;
 impl FleetMember for Machine {
     fn pool_status(&self) -> Option<PoolStatus> {
         let namespace = &self.meta.key.namespace;
-        let controller = self.owners.iter().find(|owner| owner.controller);
+        let controller = self.controller();
         let zone = self.labels.get("machine.openshift.io/zone");
         Some(PoolStatus {
             namespace: namespace.clone(),

@@ -1,16 +1,20 @@
 //! A Machine and its Secrets, in the provisioner's terms.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use crate::api::fallback::Fallbacks;
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::api::openshift::machine::Machine;
 use crate::api::openshift::provider::ProviderSpec;
 use crate::api::openshift::route::route;
+use crate::api::openshift::set_options::SetOptions;
 use crate::api::{Lister, Managed, Observed, Related, Unready};
 use crate::lifecycle::{History, Intent, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Fault, Instance, LaunchSpec, ObjectKey, Sabotage, Scope, Secret, SecretObject, Shared,
-    Text, Time,
+    Blocked, Fault, Instance, LaunchSpec, Object, ObjectKey, Sabotage, Scope, Secret, SecretObject,
+    Shared, Text, Time,
 };
 use crate::node::internal_ips;
 
@@ -24,6 +28,8 @@ pub struct Inputs<'a> {
     pub credentials: Option<&'a Text>,
     /// That Secret is still being read.
     pub loading: bool,
+    /// Of its set, while it is still to get a VM.
+    set: Result<Option<Arc<SetOptions>>, Unready>,
 }
 
 impl<'a> Inputs<'a> {
@@ -73,12 +79,15 @@ impl<'a> Inputs<'a> {
         let groups = place.as_ref().map(groups).unwrap_or_default();
         let marks = Shared::new(provider.marks(cluster));
         let host = machine.status.provider_status.dedicated_host.as_ref();
+        let (set, spec) = (set_of(at), provider.launch.as_ref().ok().cloned());
+        let listed = set.iter().flatten().find_map(|it| it.fallbacks.as_ref());
         let subject = Subject {
             place,
             stored_id,
             provisioned: machine.is_provisioned(),
             history: history(at),
-            spec: provider.launch.as_ref().ok().cloned(),
+            fallbacks: Fallbacks::usable(listed, provider.cloud.info().cloud, spec.as_deref()),
+            spec,
             groups,
             host: host.map(|it| it.id.clone()).filter(|id| !id.is_empty()),
             may_batch: true,
@@ -90,6 +99,7 @@ impl<'a> Inputs<'a> {
             subject,
             credentials,
             loading,
+            set,
         };
         if machine.meta.deleted.is_some() || machine.is_failed() {
             inputs.subject.addresses = internal_ips(&machine.status.addresses).into_vec();
@@ -112,6 +122,7 @@ impl<'a> Inputs<'a> {
         if !faults.is_empty() {
             return Err(invalid(&faults).into());
         }
+        self.set.as_ref().or(Err(Unready::Loading))?;
         let spec = self.launch(at)?;
         let secret = secret(provider.user_data_secret.as_ref(), "userDataSecret", at)?;
         let user_data = secret.map_or(Ok(None), |secret| provider.user_data(&secret));
@@ -134,6 +145,11 @@ impl<'a> Inputs<'a> {
         spec.map_err(|faults| invalid(&faults).into())
     }
 
+    /// Whether an autoscaler would take a Failed Machine away.
+    pub fn is_autoscaled(&self) -> bool {
+        self.set.iter().flatten().any(|set| set.is_autoscaled)
+    }
+
     /// Adds what a broken spec or a lost label would no longer say.
     pub fn pin(&self, intent: Intent) -> Intent {
         Intent {
@@ -152,6 +168,24 @@ impl<'a> Inputs<'a> {
             }
             _ => self.machine.provider_id.clone(),
         }
+    }
+}
+
+/// Fails only while it is being read. One that cannot be read keeps no VM from being made.
+fn set_of<W: Lister>(at: &At<'_, W>) -> Result<Option<Arc<SetOptions>>, Unready> {
+    let machine = at.machine;
+    let is_new =
+        !machine.is_provisioned() && !machine.is_failed() && machine.meta.deleted.is_none();
+    let owner = machine
+        .controller()
+        .filter(|it| it.kind == SetOptions::RESOURCE.kind);
+    let Some(owner) = owner.filter(|_| is_new && at.policy.controllers.machine) else {
+        return Ok(None);
+    };
+    match at.lister.get(&at.beside(&owner.name)) {
+        Related::Loading => Err(Unready::Loading),
+        Related::Found(set) => Ok(Some(set)),
+        Related::Missing | Related::Unreadable(_) => Ok(None),
     }
 }
 

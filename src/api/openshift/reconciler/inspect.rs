@@ -5,10 +5,10 @@ use serde_json::Value;
 use super::OpenshiftReconciler;
 use super::inputs::{At, Inputs};
 use super::status::REMEDIATION_BLOCKED;
-use crate::api::inspect::{Inspect, Record, Sample};
-use crate::api::openshift::machine::{BLOCKED, DRAINED, Machine};
+use crate::api::inspect::{Drifted, Inspect, Record, Sample};
+use crate::api::openshift::machine::{BLOCKED, DRAINED, Machine, is_control_plane};
 use crate::api::openshift::machine_set::MachineSet;
-use crate::api::{Lister, Managed, Unready};
+use crate::api::{Lister, Managed, Related, Unready};
 use crate::lifecycle::{LaunchArgs, Subject};
 use crate::model::{LaunchSpec, Object, Resource, Shared, Wait};
 
@@ -55,7 +55,24 @@ impl Inspect for OpenshiftReconciler {
     }
 
     fn launch<W: Lister>(at: &At<'_, W>) -> Option<Shared<LaunchSpec>> {
-        Inputs::of(at)?.launch(at).ok()
+        let inputs = Inputs::of(at)?;
+        Some(inputs.subject.as_attempted(inputs.launch(at).ok()?))
+    }
+
+    fn drift<W: Lister>(at: &At<'_, W>) -> Option<Drifted> {
+        let (machine, owner) = (at.machine, at.machine.controller()?);
+        let is_set = owner.kind == MachineSet::RESOURCE.kind;
+        let Related::Found(set) =
+            is_set.then(|| at.lister.get::<MachineSet>(&at.beside(&owner.name)))?
+        else {
+            return None;
+        };
+        let differences = set.differences(machine);
+        (set.meta.uid == owner.uid && !differences.is_empty()).then(|| Drifted {
+            set: owner.name.clone(),
+            rolls: matches!(set.rolling, Ok(Some(_))) && !is_control_plane(&machine.labels),
+            differences,
+        })
     }
 
     fn launch_args<W: Lister>(at: &At<'_, W>) -> Option<Result<LaunchArgs, Wait>> {

@@ -6,12 +6,14 @@ use super::{Reconcile, SOURCE};
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::infrastructure::Infrastructure;
 use crate::api::openshift::machine::{
-    CHECK_FAILED, CLUSTER_LABEL, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, STATE_ANNOTATION,
+    CHECK_FAILED, CLUSTER_LABEL, INSTANCE_EXISTS, INSTANCE_TYPE_LABEL, INTERRUPTIBLE_LABEL,
+    SOLD_OUT, STATE_ANNOTATION, SYNC_TAGS_ANNOTATION,
 };
-use crate::api::{Lister, Managed, Related, Unready};
+use crate::api::{Lister, Managed, Related, Unready, fallback};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
 use crate::model::{Blocked, Event, Instance, ObjectKey};
 
+const FALLBACK_TYPE: &str = "FallbackInstanceType";
 const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
 
 impl<W: Lister> Reconcile<'_, W> {
@@ -20,10 +22,16 @@ impl<W: Lister> Reconcile<'_, W> {
         let Ok(launch_args) = Unready::defer(inputs.launch_args(self.at)) else {
             return self.status.keep_blocked();
         };
+        // No create may follow the verdict that is about to fail it.
+        let launch_args = self.last_refusal().map_or(launch_args, Err);
         let mut plan = Plan::new(launch_args, machine.status.phase == "Provisioning");
         if let Some(vm) = self.provisioner.instance() {
-            let launch = (provider.dialect.restores_all_tags).then(|| inputs.launch(self.at).ok());
-            let own = launch.flatten().map(|it| it.tags()).unwrap_or_default();
+            let keeps_all = provider.dialect.restores_all_tags
+                || machine.annotations.contains_key(SYNC_TAGS_ANNOTATION);
+            let launch = keeps_all.then(|| inputs.launch(self.at).ok()).flatten();
+            let own = launch
+                .map(|it| provider.cloud.tags(&it))
+                .unwrap_or_default();
             plan.repair = provider.repair_tags(&inputs.subject.owner, vm, own);
         }
         let progress = self.provisioner.run(plan, Retry::Never);
@@ -70,13 +78,39 @@ impl<W: Lister> Reconcile<'_, W> {
             Presence::Missing { proven } if self.give_up(proven) => return,
             Presence::Missing { .. } => {}
             Presence::Invalid(faults) => {
-                let event = Event::warning(provider.dialect.event_source, "FailedCreate", &*faults);
-                self.patch.status_events.push(event);
-                self.status.set_creation(Err(&faults));
-                return self.fail(Some("InvalidConfiguration"), &faults);
+                return self.fail_to_create("InvalidConfiguration", &faults);
             }
         }
-        progress.blocked.into_iter().for_each(|it| self.explain(it));
+        match self.last_refusal() {
+            Some(refusal) => self.fail_to_create(SOLD_OUT, &refusal.to_string()),
+            None => progress.blocked.into_iter().for_each(|it| self.explain(it)),
+        }
+    }
+
+    fn fail_to_create(&mut self, reason: &str, message: &str) {
+        let source = self.inputs.provider.dialect.event_source;
+        let event = Event::warning(source, "FailedCreate", message);
+        self.patch.status_events.push(event);
+        self.status.set_creation(Err(message));
+        self.fail(Some(reason), message);
+    }
+
+    /// Whether this is to be told to an autoscaler. For a surge it would lower the set's replicas.
+    fn is_sold_out(&self, blocked: &Blocked) -> bool {
+        matches!(blocked, Blocked::Create(error) if error.is_all_types_out())
+            && !self.machine.is_surge()
+    }
+
+    /// Why the Machine fails, if all its types are out and an autoscaler is there to try another
+    /// pool. Older ones read `errorMessage` alone, and newer ones want the phase `Failed` too.
+    fn last_refusal(&self) -> Option<Blocked> {
+        let vm = self.provisioner.vm()?;
+        let is_final = self.inputs.is_autoscaled()
+            && *vm.presence() == Presence::Absent
+            && !vm.is_asking()
+            && !vm.may_exist();
+        let refusal = vm.blocked().filter(|it| is_final && self.is_sold_out(it));
+        refusal.cloned()
     }
 
     /// For a Machine with no cluster ID. A new one gets the Infrastructure's, as from the webhook.
@@ -121,6 +155,14 @@ impl<W: Lister> Reconcile<'_, W> {
         self.status.set_instance(instance, inputs.provider);
         self.status.set_creation(Ok(()));
         self.status.set(INSTANCE_EXISTS, Wanted::TRUE);
+        let fallback = machine.intent().and_then(|it| it.instance_type.as_ref());
+        match fallback.filter(|it| **it == instance.instance_type) {
+            Some(got) => {
+                let message = fallback::describe(got, &inputs.provider.instance_type);
+                (self.status).set(FALLBACK_TYPE, Wanted::because("True", SOLD_OUT, &message));
+            }
+            None => self.status.new.conditions.remove(FALLBACK_TYPE),
+        }
         self.record_node();
         // After a restart nothing is known of its groups yet, and the phase must not go back.
         let has_joined = machine.status.phase == "Running" || self.provisioner.has_joined(instance);
@@ -137,7 +179,7 @@ impl<W: Lister> Reconcile<'_, W> {
         let labels = [
             ("machine.openshift.io/region", region),
             ("machine.openshift.io/zone", &vm.zone),
-            ("machine.openshift.io/instance-type", &vm.instance_type),
+            (INSTANCE_TYPE_LABEL, &vm.instance_type),
         ];
         let known = labels.into_iter().filter(|(_, value)| !value.is_empty());
         for (key, value) in known.chain(vm.interruptible.then_some((INTERRUPTIBLE_LABEL, ""))) {
@@ -180,6 +222,7 @@ impl<W: Lister> Reconcile<'_, W> {
         };
         if *presence == Presence::Coming && self.status.shows_creation() {
             self.status.set_creation(Ok(()));
+            self.status.clear_error();
         }
         if stored.conditions.has_reason(INSTANCE_EXISTS, CHECK_FAILED) {
             self.status.set(INSTANCE_EXISTS, exists);
@@ -202,6 +245,9 @@ impl<W: Lister> Reconcile<'_, W> {
             self.status.set(INSTANCE_EXISTS, unchecked);
         } else if !provisioned {
             self.status.set_creation(Err(&message));
+        }
+        if self.is_sold_out(&blocked) {
+            self.status.set_error(Some(SOLD_OUT), &message);
         }
         let source = self.inputs.provider.dialect.event_source;
         match provisioned {

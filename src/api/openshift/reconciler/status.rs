@@ -51,16 +51,24 @@ impl<'a> StatusPatch<'a> {
 
     pub fn set_phase(&mut self, phase: &'static str) {
         self.new.phase = Text::new(phase);
-        (self.new.error_reason, self.new.error_message) = (None, None);
+        self.clear_error();
     }
 
     pub fn fail(&mut self, reason: Option<&str>, message: &str) {
         self.set_phase("Failed");
-        self.new.error_reason = reason.map(Text::new);
-        self.new.error_message = Some(message.into());
+        self.set_error(reason, message);
         if !self.instance_state().is_empty() {
             *self.instance_state() = "Unknown".into();
         }
+    }
+
+    pub fn set_error(&mut self, reason: Option<&str>, message: &str) {
+        self.new.error_reason = reason.map(Text::new);
+        self.new.error_message = Some(message.into());
+    }
+
+    pub fn clear_error(&mut self) {
+        (self.new.error_reason, self.new.error_message) = (None, None);
     }
 
     /// Returns whether this changed the condition.

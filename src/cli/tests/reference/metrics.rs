@@ -12,7 +12,7 @@ use crate::telemetry::Metrics;
 use crate::telemetry::incumbents::{
     CheckSample, MachineSample, Mapi, Mcm, Milestone, Operation, Queue,
 };
-use crate::telemetry::metrics::ScopeSample;
+use crate::telemetry::metrics::{ScopeSample, SetSample};
 
 /// The files that declare series.
 const SOURCES: [&str; 5] = [
@@ -46,6 +46,11 @@ fn with_every_series() -> Arc<Metrics> {
         sweep_age: Some(time),
     };
     metrics.sample_scope(0, Some(scope));
+    metrics.sample_sets(vec![SetSample {
+        key: key.clone(),
+        drifted: 0,
+        is_stalled: false,
+    }]);
 
     let mapi = metrics.incumbents.mapi.get_or_init(|| Mapi::new(true));
     for operation in [Operation::Create, Operation::Update, Operation::Delete] {

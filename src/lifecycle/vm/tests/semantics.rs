@@ -9,6 +9,7 @@ fn on(semantics: Semantics) -> Story {
     let info = CloudInfo {
         name: "made-up",
         region_of: |region| region,
+        read_type: |_| None,
         semantics,
     };
     Story {

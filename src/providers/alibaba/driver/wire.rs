@@ -251,6 +251,7 @@ impl From<EcsInstance> for Instance {
             created: time(wire.creation_time),
             started: time(wire.start_time),
             interruptible: wire.spot_strategy.is_some_and(|it| it.starts_with("Spot")),
+            sold_out: false,
             termination_notice: each(&wire.operation_locks)
                 .any(|lock| lock.lock_reason.as_deref() == Some("Recycling")),
             deletion_protected: wire.deletion_protection.unwrap_or(false),

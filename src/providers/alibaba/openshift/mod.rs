@@ -5,6 +5,7 @@ mod dialect;
 mod launch;
 #[cfg(test)]
 mod tests;
+mod vm_fields;
 
 use serde_json::Value;
 
@@ -13,7 +14,7 @@ use self::dialect::CLUSTER_TAG_PREFIX;
 use super::spec::{self, CLOUD, MAX_TAGS, Spec, place};
 use crate::api::check::Check;
 use crate::api::decode::text;
-use crate::api::openshift::provider::{Provider, ProviderInfo, ProviderSpec, ROOT};
+use crate::api::openshift::provider::{Provider, ProviderInfo, ProviderSpec, ROOT, VmFields};
 use crate::model::{Address, AddressKind, Instance, InstanceId, LaunchSpec, NAME_TAG, Place, Text};
 
 const KIND: &str = "AlibabaCloudMachineProviderConfig";
@@ -28,6 +29,7 @@ impl Provider for Alibaba {
             lease: "cluster-api-provider-alibaba-leader",
             shape: crate::api::shape::of::<Config>,
             max_tags: MAX_TAGS,
+            tag_fields: &["tag", "tags"],
             needs_platform: false,
             endpoints: None,
             kind: KIND,
@@ -52,6 +54,14 @@ impl Provider for Alibaba {
             place: place(&text(value, "regionId")),
             ..ProviderSpec::new(&Self, dialect, value, check.verdict(spec.into()))
         }
+    }
+
+    fn vm_fields(&self, whole: &Value, _: &Value) -> VmFields {
+        let mut check = Check::new(ROOT);
+        let config: Config = check.decode(ROOT, whole);
+        let dialect = config.dialect();
+        let spec = launch::spec(config, dialect, &mut check);
+        vm_fields::of(&spec, &text(whole, "regionId"))
     }
 
     /// OpenShift's webhook has no rules for this cloud. Its controller reads only some of our fields,

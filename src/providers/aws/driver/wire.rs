@@ -232,6 +232,8 @@ impl Ec2Instance {
             created: attached.map(|it| time(Some(it))).fold(started, Ord::min),
             started,
             interruptible: self.instance_lifecycle.is_some_and(|it| it == "spot"),
+            sold_out: (self.state_reason.as_ref())
+                .is_some_and(|it| it.code == "Server.InsufficientInstanceCapacity"),
             termination_notice: power == Power::Failed
                 && self
                     .state_reason

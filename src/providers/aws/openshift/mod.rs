@@ -6,6 +6,7 @@ mod config;
 mod launch;
 #[cfg(test)]
 mod tests;
+mod vm_fields;
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -14,7 +15,7 @@ use self::config::{BalancerType, Config};
 use super::spec::{self, CLOUD};
 use crate::api::check::Check;
 use crate::api::openshift::provider::{
-    Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT,
+    Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT, VmFields,
 };
 use crate::api::validation::Review;
 use crate::model::{Address, AddressKind, Instance, InstanceId, LaunchSpec, Place, Shared, Text};
@@ -42,6 +43,7 @@ impl Provider for Aws {
             lease: "cluster-api-provider-aws-leader",
             shape: crate::api::shape::of::<Config>,
             max_tags: spec::MAX_TAGS,
+            tag_fields: &["tags"],
             needs_platform: true,
             endpoints: Some(cluster::endpoints),
             kind: "AWSMachineProviderConfig",
@@ -74,6 +76,12 @@ impl Provider for Aws {
             instance_groups: balancers(BalancerType::Classic),
             ..ProviderSpec::new(&Self, DIALECT, value, check.verdict(spec.into()))
         }
+    }
+
+    fn vm_fields(&self, whole: &Value, _: &Value) -> VmFields {
+        let mut check = Check::new(ROOT);
+        let config: Config = check.decode(ROOT, whole);
+        vm_fields::of(&config, &launch::spec(&config, &mut check))
     }
 
     fn defaults(&self, value: &Value, _: &str, platform: &Value) -> Fields {

@@ -71,7 +71,7 @@ pub async fn capacity(zone: &Zone<'_>, name: &str) -> CloudResult<Capacity> {
         Some("ARM64") => true,
         Some("X86_64") => false,
         // The field is recent, and not every type has it.
-        _ => matches!(name.split('-').next(), Some("t2a" | "c4a" | "n4a" | "a4x")),
+        _ => spec::CLOUD.read_type(name).is_some_and(|it| it.is_arm),
     };
     let gpus = found.accelerators.iter();
     let gpus = gpus.filter_map(|gpu| gpu.guest_accelerator_count);

@@ -147,6 +147,7 @@ impl Instance {
             started: time(self.last_start_timestamp),
             interruptible: scheduling.preemptible || scheduling.provisioning_model == "SPOT",
             // Only the VM's own metadata server tells.
+            sold_out: false,
             termination_notice: false,
             deletion_protected: self.deletion_protection,
             shielded: shielding.enable_secure_boot || shielding.enable_vtpm,

@@ -7,6 +7,7 @@ mod defaults;
 mod launch;
 #[cfg(test)]
 mod tests;
+mod vm_fields;
 
 use serde_json::{Value, json};
 
@@ -16,11 +17,11 @@ use super::spec::{self, CLOUD, Shielding, Spec};
 use crate::api::check::Check;
 use crate::api::decode::{decode, text};
 use crate::api::openshift::provider::{
-    Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT,
+    Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT, VmFields,
 };
 use crate::api::validation::Review;
 use crate::model::{
-    Address, AddressKind, Group, Instance, InstanceId, LaunchSpec, Place, Shared, Text,
+    Address, AddressKind, Group, Instance, InstanceId, LaunchSpec, Place, Shared, Tags, Text,
 };
 
 const KIND: &str = "GCPMachineProviderSpec";
@@ -47,6 +48,7 @@ impl Provider for Gcp {
             lease: "cluster-api-provider-gcp-leader",
             shape: crate::api::shape::of::<Config>,
             max_tags: spec::MAX_LABELS,
+            tag_fields: &["labels"],
             needs_platform: true,
             endpoints: None,
             kind: KIND,
@@ -72,6 +74,17 @@ impl Provider for Gcp {
             target_pools,
             ..ProviderSpec::new(&Self, DIALECT, value, check.verdict(spec.into()))
         }
+    }
+
+    fn vm_fields(&self, whole: &Value, stated: &Value) -> VmFields {
+        let spec = launch::spec(decode(whole, ROOT).0, &mut Check::new(ROOT));
+        vm_fields::of(&spec, &decode(stated, ROOT).0)
+    }
+
+    /// Network tags take a call that drover does not make.
+    fn tags(&self, spec: &LaunchSpec) -> Tags {
+        let own = spec.get().map(|it: &Spec| it.labels.clone());
+        own.unwrap_or_default()
     }
 
     fn defaults(&self, value: &Value, cluster_id: &str, _: &Value) -> Fields {
@@ -136,11 +149,6 @@ impl Provider for Gcp {
             name: format!("{cluster_id}-master-{}", place.location).into(),
             backend_service: Some(format!("{cluster_id}-api-internal").into()),
         })
-    }
-
-    fn attached_gpus(&self, spec: &LaunchSpec) -> u32 {
-        let gpu = spec.get().and_then(|spec: &Spec| spec.gpus.first());
-        gpu.map_or(0, |gpu| gpu.count)
     }
 
     fn shielding_question(&self, spec: &LaunchSpec) -> Option<Shared<LaunchSpec>> {

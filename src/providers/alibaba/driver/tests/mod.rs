@@ -164,6 +164,7 @@ fn spec(more: Value) -> Shared<LaunchSpec> {
 fn launch(spec: Shared<LaunchSpec>, user_data: &[u8]) -> Arc<Launch> {
     Arc::new(Launch {
         is_batchable: false,
+        may_fall_back: false,
         owner: owner(),
         spec,
         user_data: (!user_data.is_empty()).then(|| Sensitive::new(user_data)),

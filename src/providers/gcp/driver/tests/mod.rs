@@ -179,6 +179,7 @@ fn create(name: &str, spec: impl Into<Shared<LaunchSpec>>, user_data: &[u8]) -> 
     let spec = spec.into();
     let launch = Launch {
         is_batchable: false,
+        may_fall_back: false,
         owner: owner(name),
         spec: spec.clone(),
         user_data: Some(Sensitive::new(user_data)),

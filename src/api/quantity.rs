@@ -20,6 +20,14 @@ pub fn same_amount(one: &str, other: &str) -> bool {
     one == other || thousandths(one).is_some_and(|one| Some(one) == thousandths(other))
 }
 
+pub fn amount(text: &str) -> Option<f64> {
+    Some(thousandths(text.trim())? / 1000.0)
+}
+
+pub fn mebibytes(text: &str) -> Option<f64> {
+    Some(amount(text)? / f64::from(1 << 20))
+}
+
 fn thousandths(text: &str) -> Option<f64> {
     let scaled = SUFFIXES
         .iter()

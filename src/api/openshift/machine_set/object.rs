@@ -1,4 +1,4 @@
-//! The MachineSet object, and what is written for it.
+//! The MachineSet object, and the Machines that are made from it.
 
 use std::time::Duration;
 
@@ -7,18 +7,25 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::capacity;
-use super::condition::{Conditions, Wanted};
-use super::machine::{API_VERSION, Machine, cluster_in};
-use super::provider::ProviderSpec;
+use super::strategy::{self, Rolling};
+use super::template_hash::{self, HASH_ANNOTATION};
 use crate::api::check::Check;
 use crate::api::decode::from_json;
-use crate::fleet::machine_set::{DeletePolicy, SetSpec, Tally};
+use crate::api::fallback::{Fallbacks, Promised};
+use crate::api::openshift::capacity;
+use crate::api::openshift::condition::Conditions;
+use crate::api::openshift::machine::{
+    API_VERSION, Machine, SURGE_ANNOTATION, cluster_in, node_template_in,
+};
+use crate::api::openshift::provider::{ProviderSpec, VmFields};
+use crate::api::openshift::set_options::SetOptions;
+use crate::api::validation::Review;
+use crate::fleet::machine_set::{DeletePolicy, SetSpec};
 use crate::fleet::selector::{LabelSelector, Selector};
 use crate::model::{
-    Event, Fault, Meta, Metadata, Object, Outcome, OwnerReference, Parts, Resource, Tags, Text,
-    Time, Write,
+    Fault, Meta, Metadata, Object, Outcome, OwnerReference, Parts, Resource, Tags, Text, Write,
 };
+use crate::node::NodeTemplate;
 
 pub const SOURCE: &str = "machineset_controller";
 /// Those that Kubernetes uses in generated names, as they spell no words.
@@ -30,11 +37,17 @@ pub struct MachineSet {
     pub spec: Result<SetSpec, Vec<Fault>>,
     /// Of the template, as its Machines will be read. `None` for a cloud that drover does not drive.
     pub provider: Option<ProviderSpec>,
-    annotations: Tags,
-    template: Template,
+    /// `None` for a set that asks for no rolling updates.
+    pub rolling: Result<Option<Rolling>, Vec<Fault>>,
+    /// Of the template, if a VM can be made from it.
+    pub(super) vm_fields: Option<VmFields>,
+    pub(super) node_template: NodeTemplate,
+    pub(super) options: SetOptions,
+    pub(super) annotations: Tags,
+    pub(super) template: Template,
     /// The API that is in charge, where the cluster has that notion.
-    authority: Option<Text>,
-    status: Status,
+    pub(super) authority: Option<Text>,
+    pub(super) status: Status,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,33 +64,33 @@ struct Spec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Template {
-    metadata: Metadata,
-    spec: Value,
+pub(super) struct Template {
+    pub metadata: Metadata,
+    pub spec: Value,
 }
 
 impl Template {
-    fn provider_spec(&self) -> Option<&Value> {
+    pub fn provider_spec(&self) -> Option<&Value> {
         self.spec.pointer("/providerSpec/value")
     }
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
-    replicas: i64,
-    fully_labeled_replicas: i64,
-    ready_replicas: i64,
-    available_replicas: i64,
-    observed_generation: i64,
+pub(super) struct Status {
+    pub replicas: i64,
+    pub fully_labeled_replicas: i64,
+    pub ready_replicas: i64,
+    pub available_replicas: i64,
+    pub observed_generation: i64,
     /// Older CRDs prune it, so it is written along with the rest but never on its own account.
     #[serde(skip_deserializing, skip_serializing_if = "String::is_empty")]
-    label_selector: String,
-    error_reason: Option<Text>,
-    error_message: Option<String>,
-    conditions: Conditions,
+    pub label_selector: String,
+    pub error_reason: Option<Text>,
+    pub error_message: Option<String>,
+    pub conditions: Conditions,
     #[serde(rename = "authoritativeAPI", skip_serializing_if = "Option::is_none")]
-    authoritative_api: Option<Text>,
+    pub authoritative_api: Option<Text>,
 }
 
 impl Object for MachineSet {
@@ -85,12 +98,18 @@ impl Object for MachineSet {
 
     fn parse(json: &str) -> serde_json::Result<Self> {
         let mut set: Parts<Spec, Status> = read_as_go(json)?;
-        let (meta, provider) = (set.metadata.meta(), set.spec.template.provider_spec());
+        let (meta, stated) = (set.metadata.meta(), set.spec.template.provider_spec());
         let cluster = cluster_in(&set.spec.template.metadata.labels).map_or("", Text::as_str);
         let mut authorities = chain(&set.status.authoritative_api, &set.spec.authoritative_api);
+        let provider = stated.and_then(|value| ProviderSpec::parse_new(value, None, cluster));
+        let sound = provider.as_ref().filter(|it| it.launch.is_ok()).zip(stated);
         Ok(Self {
             authority: authorities.find(|api| !api.is_empty()).cloned(),
-            provider: provider.and_then(|value| ProviderSpec::parse_new(value, None, cluster)),
+            vm_fields: sound.map(|(spec, value)| VmFields::of(spec.cloud, value, cluster)),
+            provider,
+            node_template: node_template_in(&set.spec.template.spec),
+            rolling: strategy::read(&set.metadata.annotations),
+            options: SetOptions::of(&set.metadata),
             spec: check(&mut set.spec, &meta),
             meta,
             generation: set.metadata.generation,
@@ -106,7 +125,7 @@ impl Object for MachineSet {
 }
 
 /// Reads a field that is null as one that is absent. A providerSpec is kept as it is.
-pub(super) fn read_as_go<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+pub fn read_as_go<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
     fn drop_nulls(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(drop_nulls),
@@ -181,6 +200,17 @@ impl MachineSet {
     }
 
     pub fn machine(&self, name: &str) -> Value {
+        self.new_machine(name, false)
+    }
+
+    /// With `is_surge` for one that a rollout adds beyond the replicas.
+    pub fn new_machine(&self, name: &str, is_surge: bool) -> Value {
+        let mut annotations = self.template.metadata.annotations.clone();
+        // A template that was copied from a Machine has these too.
+        annotations.retain(|key, _| key != HASH_ANNOTATION && key != SURGE_ANNOTATION);
+        let stamp = self.vm_fields.as_ref().map(template_hash::stamp);
+        annotations.extend(stamp.map(|it| (HASH_ANNOTATION.into(), it.into())));
+        annotations.extend(is_surge.then(|| (SURGE_ANNOTATION.into(), "true".into())));
         json!({
             "apiVersion": API_VERSION,
             "kind": Machine::RESOURCE.kind,
@@ -189,7 +219,7 @@ impl MachineSet {
                 "namespace": self.meta.key.namespace,
                 "generateName": format!("{}-", self.meta.key.name),
                 "labels": self.template.metadata.labels,
-                "annotations": self.template.metadata.annotations,
+                "annotations": annotations,
                 "ownerReferences": [self.as_controller()],
             },
             "spec": self.template.spec,
@@ -214,43 +244,49 @@ impl MachineSet {
         }
     }
 
-    /// `tally` is `None` for a set that is paused or invalid.
-    pub fn status_write(&self, tally: Option<Tally>, now: Time) -> Option<Write> {
-        let (mut status, mut events) = (self.status.clone(), Vec::new());
-        if let Some(api) = &self.authority {
-            let (paused, severity, reason) = match self.is_paused() {
-                true => ("True", "", "AuthoritativeAPINotMachineAPI"),
-                false => ("False", "Info", "AuthoritativeAPIMachineAPI"),
-            };
-            let message = format!("The authoritative API is {api}");
-            let mut wanted = Wanted::because(paused, reason, &message);
-            wanted.severity = severity;
-            status.conditions.set("Paused", wanted, now);
-            status.authoritative_api = Some(api.clone());
+    /// `None` if it lists none, or makes no VM.
+    pub fn fallbacks(&self) -> Option<Result<Fallbacks, Fault>> {
+        let (stated, provider) = self
+            .options
+            .fallbacks
+            .as_ref()
+            .zip(self.provider.as_ref())?;
+        let (cloud, spec) = (provider.cloud.info().cloud, provider.launch.as_ref().ok()?);
+        Some(Fallbacks::read(stated, cloud, spec))
+    }
+
+    pub fn promised(&self) -> Promised {
+        capacity::promised(&self.annotations, self.attached_gpus())
+    }
+
+    fn attached_gpus(&self) -> u32 {
+        self.provider
+            .as_ref()
+            .map_or(0, ProviderSpec::attached_gpus)
+    }
+
+    /// Of drover's annotations on it.
+    pub fn review_annotations(&self) -> Review {
+        let mut review = strategy::ignored(&self.annotations, &self.template.metadata.annotations);
+        match &self.rolling {
+            Ok(rolling) => review.faults.extend(rolling.and(self.never_rolls())),
+            Err(faults) => review.faults.extend(faults.clone()),
         }
-        if !self.is_paused() {
-            let problem = self.spec.as_ref().err().map(|faults| Fault::list(faults));
-            let news = problem.as_ref().filter(|_| problem != status.error_message);
-            events.extend(news.map(|problem| Event::warning(SOURCE, "ReconcileError", problem)));
-            status.error_reason = problem.as_ref().map(|_| "InvalidConfiguration".into());
-            status.error_message = problem;
-            status.observed_generation = self.generation;
+        if let Some(list) = self.fallbacks() {
+            review.extend(Fallbacks::review(list, self.promised()));
         }
-        if let Some(tally) = tally {
-            status.replicas = tally.replicas as i64;
-            status.fully_labeled_replicas = tally.fully_labeled as i64;
-            status.ready_replicas = tally.ready as i64;
-            status.available_replicas = tally.available as i64;
-        }
-        if status == self.status {
-            return None;
-        }
-        status.label_selector = self.spec.iter().map(|it| it.selector.to_string()).collect();
-        Some(Write {
-            to_status: true,
-            patch: json!({"status": status}),
-            events,
-        })
+        review
+    }
+
+    /// Whether it is one of the set's Machines, or was until it was deleted.
+    pub fn controls(&self, machine: &Machine) -> bool {
+        let is_free = machine
+            .controller()
+            .is_none_or(|it| it.uid == self.meta.uid);
+        let selects = |spec: &SetSpec| spec.selector.matches(&machine.labels);
+        machine.meta.key.namespace == self.meta.key.namespace
+            && is_free
+            && self.spec.as_ref().is_ok_and(selects)
     }
 
     /// What follows from the cloud's answer to a question about the template: shielding is turned off
@@ -262,11 +298,7 @@ impl MachineSet {
                 json!({"spec": {"template": {"spec": spec}}})
             }
             Outcome::Measured(size) => {
-                let attached = self
-                    .provider
-                    .as_ref()
-                    .map_or(0, ProviderSpec::attached_gpus);
-                let changes = capacity::changes(&self.annotations, size, attached)?;
+                let changes = capacity::changes(&self.annotations, size, self.attached_gpus())?;
                 json!({"metadata": {"annotations": changes}})
             }
             _ => return None,
@@ -276,73 +308,5 @@ impl MachineSet {
             patch,
             events: Vec::new(),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn set(edit: impl FnOnce(&mut Value)) -> MachineSet {
-        let mut set = json!({"metadata": {"name": "s".repeat(100)}, "spec": {
-            "selector": {"matchLabels": {"a": "b"}},
-            "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"providerSpec": {"value": {}}}}}});
-        edit(&mut set);
-        MachineSet::parse(&set.to_string()).unwrap()
-    }
-
-    #[test]
-    fn every_fault_of_a_set_is_named() {
-        assert_eq!(set(|_| {}).spec.unwrap().replicas, 1);
-        let broken = set(|set| {
-            set["spec"]["selector"] = json!({});
-            set["spec"]["replicas"] = json!(-1);
-            set["spec"]["deletePolicy"] = json!("Largest");
-        });
-        let fields = Vec::from_iter(
-            broken
-                .spec
-                .unwrap_err()
-                .into_iter()
-                .map(|fault| fault.field),
-        );
-        assert_eq!(
-            fields,
-            ["spec.selector", "spec.replicas", "spec.deletePolicy"]
-        );
-    }
-
-    #[test]
-    fn a_long_set_name_still_gives_host_names() {
-        let name = |set: MachineSet| set.machine_name(&mut fastrand::Rng::with_seed(1));
-        assert_eq!(name(set(|_| {})).len(), 63);
-        let long = "prod-shanghai-payment-x7k2p-worker-gpu-inference-highmem-cn-shanghai-b";
-        assert!(!name(set(|set| set["metadata"]["name"] = json!(long))).contains("--"));
-    }
-
-    #[test]
-    fn what_is_null_is_absent() {
-        let nulls = set(|set| {
-            for field in ["replicas", "minReadySeconds", "deletePolicy"] {
-                set["spec"][field] = Value::Null;
-            }
-            set["spec"]["selector"]["matchExpressions"] = Value::Null;
-            set["spec"]["template"]["metadata"]["annotations"] = Value::Null;
-            set["spec"]["template"]["spec"]["providerID"] = Value::Null;
-            set["status"] = Value::Null;
-        });
-        assert_eq!(nulls.spec.unwrap(), set(|_| {}).spec.unwrap());
-    }
-
-    #[test]
-    fn a_paused_set_says_so_once() {
-        let paused = set(|set| set["spec"]["authoritativeAPI"] = json!("ClusterAPI"));
-        let status = paused.status_write(None, Time::EPOCH).unwrap().patch["status"].take();
-        assert_eq!(
-            status["conditions"][0]["reason"],
-            "AuthoritativeAPINotMachineAPI"
-        );
-        let stored = set(|set| set["status"] = status);
-        assert!(stored.is_paused() && stored.status_write(None, Time::EPOCH).is_none());
     }
 }
