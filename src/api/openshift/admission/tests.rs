@@ -395,3 +395,32 @@ fn a_secret_is_looked_for_only_when_it_comes_to_be_named() {
     });
     assert_eq!(looked_for(&old, &new), ["ns/next"]);
 }
+
+#[test]
+fn a_bad_annotation_of_a_set_is_refused_and_blocks_no_other_edit_once_stored() {
+    let plain = defaulted(set(gce(json!({"machineType": "n2-standard-4"}))));
+    let annotated = |key: &str, value: &str| {
+        edited(&plain, |it| {
+            it["metadata"]["annotations"] = json!({"drover.io/update-strategy": "RollingUpdate"});
+            it["metadata"]["annotations"][format!("drover.io/{key}")] = json!(value);
+        })
+    };
+    for (key, good, bad) in [
+        ("update-strategy", "RollingUpdate", "Rolling"),
+        ("max-surge", "10%", "ten"),
+        ("max-unavailable", "2", "-1"),
+        ("fallback-instance-types", "e2-standard-4", "t2a-standard-4"),
+    ] {
+        assert_eq!(verdict(&plain, &annotated(key, good)), SILENT);
+        let stored = annotated(key, bad);
+        for old in [&Value::Null, &plain] {
+            let [refused, _] = verdict(old, &stored);
+            assert!(
+                refused.len() == 1 && refused[0].contains(key),
+                "{refused:?}"
+            );
+        }
+        let scaled = edited(&stored, |it| it["spec"]["replicas"] = json!(3));
+        assert!(verdict(&stored, &scaled)[0].is_empty(), "{key}");
+    }
+}
