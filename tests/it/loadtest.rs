@@ -192,6 +192,36 @@ async fn a_set_with_pods_makes_exactly_its_vms_and_leaves_none() {
 }
 
 #[tokio::test]
+async fn a_rollout_replaces_each_machine_once_within_its_bounds_and_no_sooner_than_the_least() {
+    let flags = "--api-server memory --machines 6 --machine-set --pods-per-node 2 --stages create,rollout,delete \
+        --max-surge 50% --latency 0s --boot 300ms --stop 200ms --stall-timeout 2m --output json";
+    let output = loadtest(flags, &[]).await;
+    assert!(output.status.success(), "{}", stderr(&output));
+    let stages = stages(&output);
+    let column = |key: &str| Value::from_iter(stages.iter().map(|stage| stage[key].clone()));
+    assert_eq!(
+        column("stage"),
+        json!(["create", "join", "rollout", "delete"])
+    );
+    assert_eq!(column("machines_done"), json!([6, 6, 6, 6]));
+    assert_eq!(column("vms_made"), json!([6, 0, 6, 0]));
+    assert_eq!(stages[2]["api_writes_by_request"]["POST pods/eviction"], 12);
+    let rollout = &stages[2]["rollout"];
+    let figures = [
+        "rounds",
+        "least_seconds",
+        "most_machines",
+        "most_vms",
+        "fewest_ready_nodes",
+    ];
+    assert_eq!(
+        json!(figures.map(|key| &rollout[key])),
+        json!([2, 1.0, 9, 9, 6])
+    );
+    assert!(rollout["ratio"].as_f64().unwrap() >= 1.0);
+}
+
+#[tokio::test]
 async fn chaos_costs_no_duplicate_no_leak_and_no_failed_machine() {
     // A hang would only make the test wait.
     let flags = "--chaos --machines 20 --hang-rate 0 --boot 1s --stop 0s --read-lag 1s --stall-timeout 2m --output json";
@@ -263,6 +293,16 @@ async fn bad_flags_are_refused_by_name() {
         ("--cloud-limit NaN", "--cloud-limit"),
         ("--error-rate 60% --throttle-rate 0.4", "--error-rate"),
         ("--machine-set --stages restart", "--machine-set"),
+        ("--stages create,rollout", "--machine-set"),
+        (
+            "--machine-set --stages create,rollout --no-nodes",
+            "--no-nodes",
+        ),
+        (
+            "--machine-set --stages create,rollout --max-surge 0",
+            "--max-surge",
+        ),
+        ("--max-unavailable 101%", "--max-unavailable"),
         ("--chaos --stages idle", "--chaos"),
         ("--chaos --api-server memory", "--api-server real"),
         ("--change-during-sweep --stages idle", "restart"),

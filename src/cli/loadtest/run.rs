@@ -7,12 +7,12 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::cloud::CloudFlags;
 use super::quotas::QuotaFlags;
-use super::values::{count, duration};
+use super::values::{amount, count, duration};
 use crate::cli::failure::Failure;
 use crate::config::ConfigFile;
 use crate::sim::envtest::Binaries;
 use crate::sim::fleet::{self, Api, Cloud};
-use crate::sim::loadtest::{ApiServerChoice, ControllerChoice, Plan, Stage, Tune};
+use crate::sim::loadtest::{Amount, ApiServerChoice, Bounds, ControllerChoice, Plan, Stage, Tune};
 use crate::sim::progress::say;
 
 #[derive(clap::Args)]
@@ -53,6 +53,12 @@ pub struct RunFlags {
     /// Scale one MachineSet up and down instead of creating and deleting each Machine
     #[arg(long)]
     machine_set: bool,
+    /// In the rollout stage, how many Machines the set may have beyond its replicas, as a number or a percentage
+    #[arg(long, value_name = "N", default_value = "10%", value_parser = amount)]
+    max_surge: Amount,
+    /// In the rollout stage, how many of its replicas may be out of service, likewise
+    #[arg(long, value_name = "N", default_value = "0", value_parser = amount)]
+    max_unavailable: Amount,
     /// Run no kubelets, and give an existing fleet no Nodes
     #[arg(long)]
     no_nodes: bool,
@@ -85,6 +91,13 @@ enum ApiServer {
 }
 
 impl RunFlags {
+    fn bounds(&self) -> Bounds {
+        Bounds {
+            max_surge: self.max_surge,
+            max_unavailable: self.max_unavailable,
+        }
+    }
+
     /// Why the flags do not go together.
     fn conflict(&self) -> Option<&'static str> {
         let runs = |stage| self.stages.contains(&stage);
@@ -95,6 +108,12 @@ impl RunFlags {
             "--machine-set does not go with this --api, where sets are not drover's"
         } else if self.machine_set && !runs(Stage::Create) {
             "--machine-set needs create among the --stages"
+        } else if runs(Stage::Rollout) && !self.machine_set {
+            "the rollout stage needs --machine-set and --api openshift"
+        } else if runs(Stage::Rollout) && self.no_nodes {
+            "the rollout stage waits for Nodes, so it does not go with --no-nodes"
+        } else if runs(Stage::Rollout) && self.bounds().at_once(self.machines) == 0 {
+            "--max-surge and --max-unavailable both come to no Machine, so nothing could be replaced; raise one"
         } else if self.chaos && !runs(Stage::Create) && !runs(Stage::Delete) {
             "--chaos needs create or delete among the --stages"
         } else if self.change_during_sweep && !runs(Stage::Restart) {
@@ -140,6 +159,7 @@ impl RunFlags {
             nodes: fleet::keeps_nodes(self.api) && !self.no_nodes,
             pods_per_node: self.pods_per_node,
             machine_set: self.machine_set,
+            bounds: self.bounds(),
             chaos: self.chaos,
             change_during_sweep: self.change_during_sweep,
             secrets: self.secrets,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 
+use crate::sim::loadtest::Amount;
 use crate::sim::simulator::Limit;
 
 pub fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
@@ -33,6 +34,8 @@ pub enum BadValue {
     Quota,
     #[error("give a whole number of calls from 1 to 1000000")]
     Calls,
+    #[error("give a whole number of Machines up to 1000000, or a whole percentage up to 100%")]
+    Amount,
 }
 
 pub fn duration(text: &str) -> Result<Duration, BadValue> {
@@ -67,6 +70,15 @@ pub fn factor(text: &str) -> Result<f64, BadValue> {
         None => number(text, 0.0..=1.0),
     };
     factor.ok_or(BadValue::Factor)
+}
+
+pub fn amount(text: &str) -> Result<Amount, BadValue> {
+    let whole = |text: &str, most| text.trim().parse().ok().filter(|it| *it <= most);
+    let amount = match text.strip_suffix('%') {
+        Some(percent) => whole(percent, 100).map(Amount::Percent),
+        None => whole(text, 1_000_000).map(Amount::Count),
+    };
+    amount.ok_or(BadValue::Amount)
 }
 
 pub fn window(text: &str) -> Result<Duration, BadValue> {

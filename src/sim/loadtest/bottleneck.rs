@@ -103,6 +103,13 @@ pub fn name(
         );
     }
 
+    if let Some(rollout) = (stage.rollout).filter(|it| it.least_seconds >= MOST * stage.seconds) {
+        let share = percent(rollout.least_seconds / stage.seconds);
+        return found(
+            "boot and stop time",
+            format!("waiting for VMs had to take {share} of it"),
+        );
+    }
     let (wait, name) = match stage.stage {
         Stage::Create | Stage::Join => (timing.boot.max(timing.read_lag), "boot time"),
         Stage::Delete => (timing.stop + timing.delete, "stop time"),

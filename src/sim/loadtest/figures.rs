@@ -52,6 +52,12 @@ pub const PEAK_MEMORY: Figure = number("Peak memory (MiB)", "/peak_memory_mib", 
 #[rustfmt::skip]
 pub const ALL: &[Figure] = &[
     TIME,
+    number("Least time allowed (s)", "/rollout/least_seconds", 2),
+    number("Time over the least", "/rollout/ratio", 2),
+    number("Rounds", "/rollout/rounds", 0),
+    number("Most Machines", "/rollout/most_machines", 0),
+    number("Most VMs", "/rollout/most_vms", 0),
+    number("Fewest Ready Nodes", "/rollout/fewest_ready_nodes", 0),
     number("Machines done", "/machines_done", 0),
     number("Machines failed", "/machines_failed", 0),
     number("Machines a second", "/machines_per_second", 1),

@@ -7,11 +7,12 @@ use futures::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use super::counters::{Counters, growth};
+use super::extremes::Extremes;
 use super::harness::Harness;
 use super::report::{Percentiles, StageReport, VmsGone};
 use super::tracker::History;
 use super::usage::ProcessTree;
-use super::{Stage, audit, bottleneck, disrupt, usage};
+use super::{Stage, audit, bottleneck, disrupt, rollout, usage};
 use crate::sim::progress::Progress;
 use crate::sim::{Error, Result};
 
@@ -26,6 +27,8 @@ pub struct Meter {
     offset: f64,
     /// For each Machine that is done, the seconds since `began`.
     finishes: Vec<f64>,
+    /// Of a rollout.
+    extremes: Option<Extremes>,
 }
 
 impl Meter {
@@ -36,7 +39,15 @@ impl Meter {
         if let Some(chaos) = &mut harness.chaos {
             chaos.begin(stage, harness.plan.machines);
         }
-        let before = Counters::take(harness, stage).await?;
+        let extremes = (stage == Stage::Rollout)
+            .then(|| Extremes::follow(&harness.client, harness.scenario.cloud()));
+        let listed = async |_: &Harness| Ok(extremes.as_ref().is_none_or(Extremes::has_listed));
+        harness.until("the first list of Nodes", listed).await?;
+        let mut before = Counters::take(harness, stage).await?;
+        if stage == Stage::Rollout {
+            // The edit is the load test's own write, and looks like one of the controller's.
+            *before.writes.entry("PATCH machinesets".into()).or_default() += 1;
+        }
         let offset = harness.clock();
         harness.sample(None);
         Ok(Self {
@@ -45,6 +56,7 @@ impl Meter {
             began: Instant::now(),
             offset,
             finishes: Vec::new(),
+            extremes,
         })
     }
 
@@ -107,7 +119,7 @@ impl Meter {
             Stage::Floor | Stage::Create => after.await_events(harness).await?,
             Stage::Restart => after.await_writes(harness).await?,
             // A create that still hangs may yet leave a VM.
-            Stage::Delete if harness.plan.settings.fault_rates.hang > 0.0 => {
+            Stage::Rollout | Stage::Delete if harness.plan.settings.fault_rates.hang > 0.0 => {
                 sleep(harness.plan.settings.longest_hang).await
             }
             _ => {}
@@ -185,6 +197,7 @@ impl Meter {
             vms_gone: (stage == Stage::Delete)
                 .then(|| self.vms_gone(harness, seconds))
                 .flatten(),
+            rollout: (self.extremes.as_ref()).map(|it| rollout::report(harness, it, seconds)),
             ..StageReport::default()
         };
         audit::count_faults(harness, &mut report);
@@ -219,7 +232,7 @@ impl Meter {
     fn times(&self, harness: &Harness) -> Vec<f64> {
         let end: fn(&History) -> Option<Instant> = match self.stage {
             Stage::Floor | Stage::Create => |history| history.provisioned,
-            Stage::Join => |history| history.running,
+            Stage::Join | Stage::Rollout => |history| history.running,
             Stage::Delete => |history| history.gone,
             Stage::Restart => return self.finishes.clone(),
             Stage::Idle => return Vec::new(),

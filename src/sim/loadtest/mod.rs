@@ -5,12 +5,14 @@
 
 mod audit;
 mod bottleneck;
+mod bounds;
 mod chaos;
 mod charts;
 mod compare;
 mod controller;
 mod counters;
 mod disrupt;
+mod extremes;
 mod figures;
 mod floor;
 mod harness;
@@ -23,6 +25,7 @@ mod probe;
 mod quotas;
 mod repeat;
 mod report;
+mod rollout;
 mod run;
 mod saved;
 mod scrape;
@@ -34,6 +37,7 @@ mod tuning;
 mod usage;
 mod vm_times;
 
+pub use self::bounds::{Amount, Bounds};
 pub use self::compare::Comparison;
 pub use self::html::{comparison_page, page};
 pub use self::plan::{ControllerChoice, Plan, Stage, Tune};

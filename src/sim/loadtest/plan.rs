@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toml::Table;
 
+use super::bounds::Bounds;
 use super::quotas;
 use crate::sim::fleet::{Api, Cloud};
 use crate::sim::simulator::{Limit, Settings};
@@ -28,6 +29,8 @@ pub enum Stage {
     Restart,
     /// A settled fleet, for a set time
     Idle,
+    /// The set gets another instance type, until every Machine is replaced
+    Rollout,
     /// Every Machine is deleted, until all are gone
     Delete,
 }
@@ -54,6 +57,8 @@ pub struct Plan {
     pub pods_per_node: usize,
     /// Whether Machines come and go by scaling one set.
     pub machine_set: bool,
+    /// Those of `Rollout`.
+    pub bounds: Bounds,
     /// Whether the controller and its API server are disturbed during `Create` and `Delete`.
     pub chaos: bool,
     /// Whether a Machine is created and another deleted during the first sweep of `Restart`.
@@ -93,10 +98,13 @@ impl Plan {
             retry_hint,
             ..
         } = &self.settings;
+        let rolls = self.stages.contains(&Stage::Rollout);
         json!({
             "nodes": self.nodes,
             "pods_per_node": self.pods_per_node,
             "machine_set": self.machine_set,
+            "max_surge": rolls.then(|| self.bounds.max_surge.to_string()),
+            "max_unavailable": rolls.then(|| self.bounds.max_unavailable.to_string()),
             "secrets": self.secrets,
             "change_during_sweep": self.change_during_sweep,
             "idle_seconds": self.idle.as_secs_f64(),

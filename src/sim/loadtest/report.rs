@@ -118,6 +118,8 @@ pub struct StageReport {
     pub vms_gone: Option<VmsGone>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub during_sweep: Option<DuringSweep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutReport>,
     pub limit: Bottleneck,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
@@ -162,6 +164,36 @@ pub struct DuringSweep {
     pub delete_seconds: Option<f64>,
     /// The VMs that the sweep had yet to list at that moment.
     pub vms_unread: usize,
+}
+
+/// A rollout beside the least time that the simulated delays allow, and beside its bounds.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct RolloutReport {
+    pub rounds: usize,
+    pub least_seconds: f64,
+    /// The stage's time over the least.
+    pub ratio: Option<f64>,
+    /// Of Machines, and of VMs.
+    pub most_allowed: usize,
+    pub most_machines: usize,
+    pub most_vms: usize,
+    pub fewest_allowed: usize,
+    pub fewest_ready_nodes: usize,
+    /// Those that still had the old instance type at the end.
+    pub old_vms: usize,
+}
+
+impl RolloutReport {
+    fn faults(self) -> [(&'static str, usize); 4] {
+        let over = |most: usize| most.saturating_sub(self.most_allowed);
+        let under = self.fewest_allowed.saturating_sub(self.fewest_ready_nodes);
+        [
+            ("Machines beyond --max-surge", over(self.most_machines)),
+            ("VMs beyond --max-surge", over(self.most_vms)),
+            ("Nodes out of service beyond --max-unavailable", under),
+            ("VMs left with the old instance type", self.old_vms),
+        ]
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -237,7 +269,12 @@ impl Report {
                     .sum(),
             ),
         ];
-        let found = faults.into_iter().filter(|(_, count)| *count > 0);
+        let rollouts = self.stages.iter().filter_map(|report| report.rollout);
+        let breaches = rollouts.flat_map(RolloutReport::faults);
+        let found = faults
+            .into_iter()
+            .chain(breaches)
+            .filter(|(_, count)| *count > 0);
         self.faults
             .extend(found.map(|(what, count)| format!("{what}: {count}")));
     }
@@ -344,6 +381,36 @@ mod tests {
             (Some(8.0), None)
         );
         assert_eq!(VmsGone::of(&[], 3, 10.0), None);
+    }
+
+    #[test]
+    fn a_rollout_fails_the_run_only_beyond_its_bounds() {
+        let faults = |most, fewest_ready_nodes| {
+            let rollout = RolloutReport {
+                most_allowed: 11,
+                most_machines: most,
+                most_vms: most,
+                fewest_allowed: 10,
+                fewest_ready_nodes,
+                ..RolloutReport::default()
+            };
+            let mut report = Report::default();
+            report.stages.push(StageReport {
+                rollout: Some(rollout),
+                ..StageReport::default()
+            });
+            report.conclude();
+            report.faults
+        };
+        assert!(faults(11, 10).is_empty());
+        assert_eq!(
+            faults(12, 8),
+            [
+                "Machines beyond --max-surge: 1",
+                "VMs beyond --max-surge: 1",
+                "Nodes out of service beyond --max-unavailable: 2"
+            ]
+        );
     }
 
     #[test]

@@ -15,7 +15,7 @@ use super::plane::CONTROLLER;
 use super::probe::Probe;
 use super::report::Report;
 use super::scrape::Scrape;
-use super::{audit, floor, seed};
+use super::{audit, floor, rollout, seed};
 use crate::sim::Result;
 use crate::sim::envtest::ADMIN;
 use crate::sim::kubelet::{self, Kubelets};
@@ -59,8 +59,14 @@ pub async fn floor(harness: &mut Harness<'_>, report: &mut Report) -> Result<()>
 /// The controller's stages.
 pub async fn life(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
     let wanted = |stage| harness.plan.stages.contains(&stage);
-    let [creates, restarts, idles, deletes] =
-        [Stage::Create, Stage::Restart, Stage::Idle, Stage::Delete].map(wanted);
+    let [creates, restarts, idles, rolls, deletes] = [
+        Stage::Create,
+        Stage::Restart,
+        Stage::Idle,
+        Stage::Rollout,
+        Stage::Delete,
+    ]
+    .map(wanted);
     seed::unrelated_secrets(harness).await?;
     if !creates {
         seed::existing_fleet(harness).await?;
@@ -80,6 +86,9 @@ pub async fn life(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> 
     }
     if idles {
         idle(harness, report).await?;
+    }
+    if rolls {
+        roll(harness, report).await?;
     }
     if deletes {
         delete(harness, report).await?;
@@ -217,11 +226,36 @@ async fn idle(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
     .await
 }
 
+async fn roll(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
+    let (plan, timeline) = (harness.plan, harness.tracker.timeline.clone());
+    let sets = harness.scenario.objects(&harness.client, "MachineSet");
+    sets.patch(SET, &rollout::opt_in(plan)).await?;
+    timeline.lock().expect_all_to_go();
+    let (before, meter) = (
+        harness.tracker.totals(),
+        Meter::start(harness, Stage::Rollout).await?,
+    );
+    let work = async {
+        timeline.lock().all_asked = Some(Instant::now());
+        sets.patch(SET, &rollout::edit(plan)).await.map(drop)
+    };
+    let replaced = async |harness: &Harness| {
+        let now = harness.tracker.totals();
+        // A rollout stops at a failed Machine, so there is nothing to wait for.
+        match now.failed > before.failed {
+            true => plan.machines,
+            false => (now.gone - before.gone).min(now.running - before.running),
+        }
+    };
+    measure(meter, harness, report, work, plan.machines, replaced).await
+}
+
 async fn delete(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
     harness.ensure_controller().await?;
     let meter = Meter::start(harness, Stage::Delete).await?;
     let (plan, timeline) = (harness.plan, harness.tracker.timeline.clone());
-    let total = timeline.lock().machines.len();
+    let known = timeline.lock().machines.len();
+    let earlier = harness.tracker.totals().gone;
     let (by_set, machines) = (
         scale(harness, 0),
         harness.scenario.objects(&harness.client, "Machine"),
@@ -234,13 +268,11 @@ async fn delete(harness: &mut Harness<'_>, report: &mut Report) -> Result<()> {
         if plan.machine_set {
             by_set.await
         } else {
-            for_each_machine(total, delete).await
+            for_each_machine(known, delete).await
         }
     };
-    measure(meter, harness, report, work, total, async |harness| {
-        harness.tracker.totals().gone
-    })
-    .await
+    let gone = async |harness: &Harness| harness.tracker.totals().gone - earlier;
+    measure(meter, harness, report, work, known - earlier, gone).await
 }
 
 /// Reports the stage even if it broke off.

@@ -152,7 +152,9 @@ pub struct Timeline {
     pub machines: HashMap<String, History>,
     pub phases: BTreeMap<Phase, usize>,
     pub totals: Totals,
-    /// When the set was last scaled.
+    /// The most that existed at once, since this was last set.
+    pub most_existing: usize,
+    /// When the set was last scaled or edited.
     pub all_asked: Option<Instant>,
     pub listed: bool,
     list: usize,
@@ -171,7 +173,17 @@ impl Timeline {
         self.machines.entry(name.into()).or_default().may_go = true;
     }
 
+    /// Every Machine that exists now is to be replaced.
+    pub fn expect_all_to_go(&mut self) {
+        self.most_existing = self.existing();
+        for history in self.machines.values_mut() {
+            history.may_go = true;
+        }
+    }
+
     fn apply(&mut self, event: Event<MachineStatus>, scenario: &Scenario) {
+        // Until a list ends, Machines that have gone may still be counted.
+        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
         match event {
             Event::Init => self.list += 1,
             Event::Apply(machine) | Event::InitApply(machine) => {
@@ -191,6 +203,9 @@ impl Timeline {
                 }
                 self.listed = true;
             }
+        }
+        if !is_listing {
+            self.most_existing = self.most_existing.max(self.existing());
         }
     }
 
