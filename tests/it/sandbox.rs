@@ -4,13 +4,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::Duration;
 
+use drover::sim::fleet::Cloud;
 use drover::sim::process::{Process, Scratch};
 use kube::config::Kubeconfig;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio::process::Command;
 
-use crate::support::{Objects, drover, eventually, name, phase, text};
+use crate::support::{Objects, drover, eventually, name, on_each, phase, text};
 
 /// A sandbox with a temporary folder of its own, and every process that it was seen to start.
 pub struct Run {
@@ -100,6 +103,47 @@ impl Run {
             (self.process.log().lines().last() == Some(line)).then_some(())
         };
         eventually(&format!("the sandbox reports {line:?}"), said).await;
+    }
+
+    /// Pastes into a shell the printed lines that set it up, and those under the sentence that begins
+    /// with `lesson`. Returns what they print.
+    async fn paste(&mut self, lesson: &str) -> String {
+        let printed = async || {
+            self.process.check_running().unwrap();
+            Some(self.process.log()).filter(|log| log.contains("Ctrl-C stops everything."))
+        };
+        let log = eventually("the sandbox prints its guide", printed).await;
+        let sets_up =
+            |line: &&str| line.starts_with("  export ") || line.starts_with("  kubectl()");
+        let setup = Vec::from_iter(log.lines().filter(sets_up)).join("\n");
+        let mut paragraphs = log.split("\n\n").skip_while(|it| !it.starts_with(lesson));
+        let lines = paragraphs.nth(1).unwrap_or_else(|| panic!("{log}"));
+        let (folder, path) = (drover().parent().unwrap(), std::env::var("PATH").unwrap());
+        let output = Command::new("bash")
+            .args(["-exc", &format!("{setup}\n{lines}")])
+            .env("PATH", format!("{}:{path}", folder.display()))
+            .env("KUBECACHEDIR", self.scratch.path("kubectl"))
+            .kill_on_drop(true)
+            .output();
+        let output = tokio::time::timeout(Duration::from_mins(3), output).await;
+        let output = output.expect("the lines never end").unwrap();
+        let [said, trace] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert!(output.status.success(), "{said}\n{trace}");
+        said
+    }
+
+    /// Waits until the Nodes, and so the VMs, have these instance types.
+    async fn has_types(&mut self, mut wanted: Vec<&str>) {
+        wanted.sort_unstable();
+        let nodes = Objects::new(&self.client().await.0, "v1", "Node", None);
+        eventually(&format!("the Nodes are {wanted:?}"), async || {
+            let nodes = nodes.list().await.unwrap();
+            let label = "/metadata/labels/node.kubernetes.io~1instance-type";
+            let mut types = Vec::from_iter(nodes.iter().map(|node| text(node, label)));
+            types.sort_unstable();
+            (types == wanted).then_some(())
+        })
+        .await;
     }
 
     async fn leaves_nothing(&self) {
@@ -316,6 +360,45 @@ async fn gardeners_set_is_kept_only_until_its_own_controller_has_the_lease() {
     run.reports(&format!(
         "Lease {namespace}/machine-controller-manager {stopped}"
     ))
+    .await;
+}
+
+#[tokio::test]
+async fn the_printed_lines_roll_a_set_and_then_fall_back_on_every_cloud() {
+    on_each(Cloud::ALL, async |cloud| {
+        let mut run = Run::start(&["--machines", "1", "--cloud", &cloud.to_string()]);
+        let (first, [second, _]) = (
+            cloud.descriptor().instance_type,
+            cloud.descriptor().other_types,
+        );
+        let said = run.paste("Roll the set").await;
+        let (_, machines) = said.rsplit_once("NAME ").unwrap();
+        assert!(
+            machines.contains(second) && !machines.contains(first),
+            "{said}"
+        );
+        run.has_types(vec![second]).await;
+
+        let said = run.paste("Ask for").await;
+        assert!(said.contains(first), "{said}");
+        run.has_types(vec![first; 7]).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_printed_lines_give_gardeners_new_machines_a_fallback_type_on_every_cloud() {
+    on_each(Cloud::ALL, async |cloud| {
+        let name = cloud.to_string();
+        let mut run = Run::start(&["--machines", "1", "--api", "gardener", "--cloud", &name]);
+        let (first, [second, _]) = (
+            cloud.descriptor().instance_type,
+            cloud.descriptor().other_types,
+        );
+        let said = run.paste("Ask for").await;
+        assert_eq!(said.matches(second).count(), 6, "{said}");
+        run.has_types([vec![first], vec![second; 6]].concat()).await;
+    })
     .await;
 }
 

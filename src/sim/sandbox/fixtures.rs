@@ -9,6 +9,7 @@ use crate::api::gardener::class::ClassKind;
 use crate::sim::Result;
 use crate::sim::fleet::{self, Api, CLUSTER, Cloud, Scenario, gardener};
 use crate::sim::objects::{Objects, part, text};
+use crate::sim::simulator::Descriptor;
 
 pub const SET: &str = "workers";
 /// Has the credentials and the user data, for a Gardener class that names only `secretRef`.
@@ -18,6 +19,13 @@ const CLASS_SECRET: &str = "class-secret";
 pub fn environment() -> impl Iterator<Item = (&'static str, &'static str)> {
     let clouds = Cloud::ALL.into_iter();
     clouds.flat_map(|cloud| cloud.descriptor().environment.iter().copied())
+}
+
+/// The instance type that the sandbox's cloud never has. It is the smallest, so that any other is a
+/// fit fallback.
+pub fn sold_out(cloud: &Descriptor) -> &'static str {
+    let [_, smaller] = cloud.other_types;
+    smaller
 }
 
 pub fn crds(api: Api) -> Vec<Value> {
@@ -36,6 +44,9 @@ pub fn crds(api: Api) -> Vec<Value> {
 pub async fn install(scenario: &Scenario, client: &Client) -> Result<()> {
     scenario.install(client).await?;
     scenario.simulator.prepare_for_sandbox();
+    scenario
+        .simulator
+        .set_sold_out(&[sold_out(scenario.descriptor)]);
     if scenario.api != Api::Gardener {
         return Ok(());
     }

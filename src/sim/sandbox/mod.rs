@@ -1,6 +1,7 @@
 //! Everything that `drover sandbox` runs, put together.
 
 mod fixtures;
+mod guide;
 mod stand_ins;
 
 use std::path::Path;
@@ -162,31 +163,11 @@ impl Sandbox {
         ]);
         lines.push(format!("tail {}", quoted(&self.controller.log_path())));
         lines.push(format!("curl {}", self.controller.metrics_url()));
-        // A Machine may have another name than its Node.
-        let machine = match self.scenario.api {
-            Api::Gardener => "-l node=$NODE",
-            Api::Openshift => "$(kubectl get machines -o wide | grep -w $NODE | cut -d' ' -f1)",
-            Api::ClusterApi => "$NODE",
-        };
         let lines = lines.join("\n  ");
+        let lessons = guide::lessons(self.scenario.api, self.scenario.descriptor, machines);
+        let lessons = lessons.join("\n\n");
         Ok(format!(
-            "
-Try these in another terminal:
-
-  {lines}
-
-Watch a budget hold a drain, and then release it:
-
-  kubectl create deployment web --image=web --replicas=2
-  kubectl create poddisruptionbudget web --selector=app=web --min-available=2
-  kubectl rollout status deployment web
-  NODE=$(kubectl get pod web-0 -o 'jsonpath={{.spec.nodeName}}')
-  kubectl delete machine {machine} --wait=false
-  sleep 2
-  drover explain
-  kubectl scale deployment web --replicas=3
-
-Ctrl-C stops everything."
+            "\nTry these in another terminal:\n\n  {lines}\n\n{lessons}\n\nCtrl-C stops everything."
         ))
     }
 
