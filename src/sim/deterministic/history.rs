@@ -8,6 +8,7 @@ use toml::ser::ValueSerializer;
 
 use crate::model::Sabotage;
 use crate::sim::fleet::{self, Api, Cloud};
+use crate::sim::simulator::Descriptor;
 use crate::sim::{Error, Result};
 
 /// No step begins or lasts beyond this.
@@ -71,6 +72,21 @@ pub enum Action {
     BreakTemplate {
         pool: u8,
     },
+    /// A set asks for rolling updates, from now on.
+    Roll {
+        pool: u8,
+        surge: Bound,
+        unavailable: Bound,
+    },
+    EditPool {
+        pool: u8,
+        how: PoolEdit,
+    },
+    /// A set, or Gardener's one class, lists these fallback types from now on.
+    Fallbacks {
+        pool: u8,
+        types: Types,
+    },
     /// Of the Machines that exist, newest first and counting round. So too in `Harm`.
     Edit {
         machine: u8,
@@ -94,6 +110,7 @@ pub enum Action {
     },
     CloudDown,
     StockOut,
+    SoldOut(Types),
     /// The cloud's reads miss a new VM for so long.
     ReadLag {
         seconds: u16,
@@ -183,6 +200,66 @@ choices! {
         ReleaseBrake,
         /// Gardener's drain is forced after five minutes.
         LimitDrain,
+    }
+}
+
+choices! {
+    /// The value of `max-surge` or `max-unavailable`.
+    Bound { Unstated, Zero, One, Two, Third, Whole, Garbled }
+}
+
+choices! {
+    /// Only `Pause` and `Promote` are undone. Only the types apply to Gardener's class.
+    PoolEdit {
+        LargerType,
+        SmallerType,
+        SampleType,
+        /// As `drover rollout restart` does.
+        Restart,
+        /// Of a tag, a Node label and a taint, which need no new VM.
+        Retag,
+        /// Of its rollout.
+        Pause,
+        /// It asks for rolling updates no more.
+        StopRolling,
+        /// It gets the autoscaler's least and greatest size.
+        Autoscale,
+        /// As the autoscaler does: it marks that Machine, and lowers the replicas by one.
+        DropNewest,
+        DropOldest,
+        /// Its oldest Machine is labelled as one of the control plane.
+        Promote,
+    }
+}
+
+choices! {
+    /// Instance types, by how they compare with the samples' own.
+    Types {
+        Sample,
+        Larger,
+        Smaller,
+        SampleAndLarger,
+        LargerAndSmaller,
+        All,
+        /// The larger and one of another architecture, which spoils a list.
+        WithArm,
+        None,
+    }
+}
+
+impl Types {
+    pub fn on(self, cloud: &Descriptor) -> Vec<&'static str> {
+        let (sample, [larger, smaller]) = (cloud.instance_type, cloud.other_types);
+        match self {
+            Self::Sample => vec![sample],
+            Self::Larger => vec![larger],
+            Self::Smaller => vec![smaller],
+            Self::SampleAndLarger => vec![sample, larger],
+            Self::LargerAndSmaller => vec![larger, smaller],
+            Self::All => vec![sample, larger, smaller],
+            Self::WithArm => vec![cloud.arm_type, larger],
+            Self::None => Vec::new(),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::sim::objects::condition;
 use crate::sim::simulator::Vm;
+use crate::sim::simulator::descriptor::ProviderSpec;
 
 /// The name of a Machine's pool, if it has one.
 pub const POOL: &str = "example.com/pool";
@@ -16,6 +17,20 @@ pub const OTHERS_FINALIZER: &str = "example.com/other";
 pub const PAUSED: &str = "cluster.x-k8s.io/paused";
 pub const MARK: &str = "machine.openshift.io/delete-machine";
 pub const RELEASE: &str = "drover.io/release-brake";
+pub const ROLE: &str = "machine.openshift.io/cluster-api-machine-role";
+pub const TYPE_LABEL: &str = "machine.openshift.io/instance-type";
+
+pub const STRATEGY: &str = "drover.io/update-strategy";
+pub const MAX_SURGE: &str = "drover.io/max-surge";
+pub const MAX_UNAVAILABLE: &str = "drover.io/max-unavailable";
+pub const ROLLOUT_PAUSED: &str = "drover.io/rollout-paused";
+pub const RESTARTED: &str = "drover.io/restarted-at";
+pub const FALLBACKS: &str = "drover.io/fallback-instance-types";
+pub const MIN_SIZE: &str = "machine.openshift.io/cluster-api-autoscaler-node-group-min-size";
+pub const MAX_SIZE: &str = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size";
+/// A Node label that edits of a template change.
+pub const TEAM: &str = "example.com/team";
+
 /// The value of the label `app` that the budget selects.
 pub const GUARDED: &str = "guarded";
 
@@ -48,6 +63,21 @@ pub fn name(object: &Value) -> &str {
 
 pub fn label<'a>(object: &'a Value, key: &str) -> &'a str {
     word(object, &["metadata", "labels", key])
+}
+
+pub fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
+    word(object, &["metadata", "annotations", key])
+}
+
+pub fn replicas(set: &Value) -> u64 {
+    (field(set, &["spec", "replicas"]).as_u64()).unwrap_or_default()
+}
+
+/// That which a providerSpec names.
+pub fn instance_type<'a>(spec: &'a Value, samples: &ProviderSpec) -> &'a str {
+    let fields = (samples.type_fields)("");
+    let key = fields.as_object().and_then(|all| all.keys().next());
+    key.map_or("", |key| word(spec, &[key]))
 }
 
 pub fn has_annotation(object: &Value, key: &str) -> bool {

@@ -51,8 +51,14 @@ impl Scenario {
         }
     }
 
+    /// Names this instance type, if the API has a providerSpec.
+    pub fn retype(&self, machine: &str, instance_type: &str) -> Option<Edit> {
+        let fields = (self.provider_spec()?.type_fields)(instance_type);
+        Some(self.edit_spec(machine, fields))
+    }
+
     /// Cluster API has none.
-    fn provider_spec(&self) -> Option<&'static ProviderSpec> {
+    pub fn provider_spec(&self) -> Option<&'static ProviderSpec> {
         match self.api {
             Api::Openshift => Some(&self.descriptor.openshift.spec),
             Api::Gardener => Some(&self.descriptor.gardener.spec),

@@ -62,6 +62,8 @@ pub struct OpenshiftSamples {
     /// The key of the credentials file in its Secret.
     pub credentials_key: &'static str,
     pub spec: ProviderSpec,
+    /// The fields of that spec that give its one tag this value.
+    pub tag_fields: fn(&str) -> Value,
     /// The VM that the Go controller makes for the sample Machine of this name.
     pub vm: fn(&str) -> Vm,
     pub status: fn(&Vm) -> OpenshiftStatus,

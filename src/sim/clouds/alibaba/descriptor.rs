@@ -40,6 +40,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             type_fields: |name| json!({ "instanceType": name }),
             balancer_fields: None,
         },
+        tag_fields: |team| json!({ "tag": [{ "Key": "team", "Value": team }] }),
         vm: openshift_vm,
         status: |vm| OpenshiftStatus {
             instance_id: vm.id.clone(),

@@ -183,13 +183,17 @@ impl State {
         let mut hasher = DefaultHasher::new();
         (action, &parameters.0).hash(&mut hasher);
         let (key, digest) = ((account.to_owned(), token.to_owned()), hasher.finish());
+        let is_sold_out = (parameters.get("InstanceType"))
+            .is_some_and(|name| self.options.sold_out.iter().any(|it| it == name));
         match self
             .tokens
             .get(&key)
             .filter(|_| !self.options.forget_tokens)
         {
             // Nothing says that ECS looks at the token before its stock.
-            Some(_) if self.options.all_sold_out => act_in_region(action, &context, store),
+            Some(_) if self.options.all_sold_out || is_sold_out => {
+                act_in_region(action, &context, store)
+            }
             Some((first, answer)) if *first == digest => answer.clone(),
             Some(_) => Err(Refusal::new(
                 400,

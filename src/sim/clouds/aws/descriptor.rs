@@ -40,6 +40,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
                 |_| json!({ "loadBalancers": [{ "name": NETWORK_BALANCER, "type": "network" }] }),
             ),
         },
+        tag_fields: |team| json!({ "tags": [{ "name": "team", "value": team }] }),
         vm: |name| {
             instance(name)
                 .with_tag(&cluster_tag(), "owned")

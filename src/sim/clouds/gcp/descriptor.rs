@@ -40,6 +40,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
             type_fields: |name| json!({ "machineType": name }),
             balancer_fields: Some(target_pool_fields),
         },
+        tag_fields: |team| json!({ "labels": { "team": team } }),
         vm: |name| instance(name).with_tag(&format!("kubernetes-io-cluster-{CLUSTER}"), "owned"),
         status: |vm| OpenshiftStatus {
             instance_id: vm.name.clone(),

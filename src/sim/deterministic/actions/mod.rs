@@ -2,6 +2,7 @@
 
 mod faults;
 mod machines;
+mod pools;
 mod undo;
 
 use std::cell::RefCell;
@@ -11,7 +12,7 @@ use futures::future::join_all;
 
 use self::undo::{Undo, switch};
 use super::event::Event;
-use super::history::{Action, Step, seconds};
+use super::history::{Action, Step, Types, seconds};
 use super::stand_ins::POOLS;
 use super::world::World;
 
@@ -48,7 +49,9 @@ pub async fn play(world: &World, steps: &[Step]) {
 /// Whether the end of one would be the end of the other.
 fn clash(one: Action, other: Action) -> bool {
     match one {
-        Action::Edit { .. } | Action::Harm { .. } | Action::Pods(_) => one == other,
+        Action::Edit { .. } | Action::Harm { .. } | Action::Pods(_) | Action::EditPool { .. } => {
+            one == other
+        }
         _ => discriminant(&one) == discriminant(&other),
     }
 }
@@ -62,6 +65,13 @@ fn begin(world: &World, action: Action, end: std::time::Duration) -> Option<Undo
         Action::BreakTemplate { pool } => {
             machines::break_template(world, usize::from(pool) % POOLS)
         }
+        Action::Roll {
+            pool,
+            surge,
+            unavailable,
+        } => pools::roll(world, pool, surge, unavailable),
+        Action::EditPool { pool, how } => pools::edit(world, pool, how),
+        Action::Fallbacks { pool, types } => pools::fallbacks(world, pool, types),
         Action::Edit { machine, how } => machines::edit(world, machine, how),
         Action::Harm {
             machine,
@@ -86,6 +96,11 @@ fn begin(world: &World, action: Action, end: std::time::Duration) -> Option<Undo
         }),
         Action::CloudDown => switch(|on| world.replicas.cut_off_cloud(on)),
         Action::StockOut => switch(|on| world.scenario.simulator.set_stock_out(on)),
+        Action::SoldOut(types) => switch(move |on| {
+            let types = if on { types } else { Types::None };
+            let scenario = &world.scenario;
+            (scenario.simulator).set_sold_out(&types.on(scenario.descriptor));
+        }),
         Action::ReadLag { seconds: lag } => switch(move |on| {
             let lag = seconds(if on { lag } else { 0 });
             world

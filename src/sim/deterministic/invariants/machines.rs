@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::record::{Life, Record};
+use super::rollouts::may_replace;
+use super::types::has_run_short;
 use crate::sim::apiserver::Change;
 use crate::sim::deterministic::history::{Action, Edit, Hold, Kind, Special};
 use crate::sim::deterministic::objects::*;
@@ -20,6 +22,22 @@ const NOTICE: Duration = Duration::from_secs(20);
 
 /// The Machines that count for the brake, each with the time and its pool.
 pub type GivenUp = BTreeMap<String, (Duration, String)>;
+
+impl Record<'_> {
+    /// Whether drover must know that a watch by which it judges this Machine is refused.
+    pub(super) fn is_blind(&self, life: &Life) -> bool {
+        let (known, api) = (self.known(), self.scenario.api);
+        let blinds = |action| match action {
+            Action::RefuseWatch { of, and_list } => {
+                // A process that has never seen a Node is misled by none about a VM that has gone.
+                let is_moot = and_list && !life.has_vm.ever_since(known);
+                of == Kind::Machines || (of == Kind::Nodes && keeps_nodes(api) && !is_moot)
+            }
+            _ => false,
+        };
+        self.in_force(known.saturating_sub(NOTICE), blinds)
+    }
+}
 
 pub fn judge_write(
     record: &Record,
@@ -44,6 +62,8 @@ pub fn judge_write(
             let pool = record.pools.get(label(old, POOL));
             if pool.is_some_and(|it| it.has_surplus.ever_since(record.known())) {
                 return judge_choice(record, life, old);
+            } else if may_replace(record, life) {
+                return Ok(());
             }
         }
         Some(new) if record.stage(new) == Stage::Failed && !had_failed => {
@@ -103,7 +123,12 @@ fn judge_failure(record: &Record, life: &Life, machine: &Value) -> Verdict {
                 }
         )
     };
+    // The autoscaler then tries another pool.
+    let tells_autoscaler = (record.pools.get(&life.pool)).is_some_and(|it| it.was_autoscaled)
+        && has_run_short(record)
+        && life.vms.is_empty();
     let has_cause = life.was_harmed
+        || tells_autoscaler
         || record.has_misled(life)
         || (!life.has_vm.ever() && record.met(Duration::ZERO, breaks_specs))
         || record.scenario.api == Api::Gardener;
@@ -135,16 +160,7 @@ fn judge_giving_up(
         |it| matches!(it, Action::Hold(_) if it != Action::Hold(Hold::Creates)),
     );
     Promise::HandsOff.is_broken_if(is_held, || format!("{key} is given up despite a hold"))?;
-    let blinds = |action| match action {
-        Action::RefuseWatch { of, and_list } => {
-            // A process that has never seen a Node is misled by none about a VM that has gone.
-            let is_moot = and_list && !life.has_vm.ever_since(known);
-            of == Kind::Machines || (of == Kind::Nodes && keeps_nodes(api) && !is_moot)
-        }
-        _ => false,
-    };
-    let is_blind = record.in_force(known.saturating_sub(NOTICE), blinds);
-    Promise::HandsOff.is_broken_if(is_blind, || {
+    Promise::HandsOff.is_broken_if(record.is_blind(life), || {
         format!("{key} is given up while a watch is refused")
     })?;
     if has_annotation(machine, RELEASE) || life.was_taken_back {

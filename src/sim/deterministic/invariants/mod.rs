@@ -1,9 +1,13 @@
 //! The promises, judged by what the API server and the cloud saw. Nothing here looks inside drover.
 
+mod fact;
 mod machines;
+mod pool;
 mod record;
 mod requests;
+mod rollouts;
 mod settled;
+mod types;
 mod vms;
 
 use std::time::Duration;
@@ -11,6 +15,7 @@ use std::time::Duration;
 use self::machines::GivenUp;
 use self::record::Record;
 use self::requests::Rates;
+use self::types::Offers;
 use super::event::{Event, Sent};
 use super::history::History;
 use super::network::Network;
@@ -20,6 +25,7 @@ use super::report::{Promise, Verdict};
 pub struct Judge<'a> {
     record: Record<'a>,
     given_up: GivenUp,
+    offers: Offers,
     rates: Option<Rates>,
     /// When drover last asked for any change.
     pub last_change: Duration,
@@ -30,6 +36,7 @@ impl<'a> Judge<'a> {
         Self {
             record: Record::new(network),
             given_up: GivenUp::default(),
+            offers: Offers::default(),
             rates: history.low_rates.then(Rates::default),
             last_change: Duration::ZERO,
         }
@@ -40,9 +47,15 @@ impl<'a> Judge<'a> {
         self.record.now = now;
         let record = &self.record;
         match event {
-            Event::Vm(change) if change.by_call => vms::judge_call(record, change)?,
+            Event::Vm(change) if change.by_call => {
+                vms::judge_call(record, change)?;
+                if let (None, Some(vm)) = (&change.old, &change.new) {
+                    self.offers.judge(record, vm)?;
+                }
+            }
             Event::Object(change) if is_drover(&change.user) => {
                 vms::judge_write(record, change)?;
+                rollouts::judge_write(record, change)?;
                 machines::judge_write(record, change, &mut self.given_up)?;
             }
             Event::Sent(process, sent) => {
@@ -61,13 +74,15 @@ impl<'a> Judge<'a> {
             }
             _ => {}
         }
+        self.offers.note(record, event);
         self.record.note(event);
         Ok(())
     }
 
     /// Whether all is as it should be once the trouble has ended.
     pub fn is_settled(&self) -> Verdict {
-        settled::judge(&self.record)
+        settled::judge(&self.record)?;
+        rollouts::judge_settled(&self.record)
     }
 
     pub fn machines_ever(&self) -> usize {

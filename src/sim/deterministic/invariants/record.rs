@@ -6,59 +6,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::fact::Fact;
+use super::pool::{Make, Pool};
 use crate::sim::deterministic::event::Event;
 use crate::sim::deterministic::history::{Action, Fault};
 use crate::sim::deterministic::network::Network;
 use crate::sim::deterministic::objects::*;
-use crate::sim::fleet::{Scenario, Stage};
+use crate::sim::fleet::{Scenario, Stage, keeps_sets};
 use crate::sim::simulator::{Vm, VmChange, VmState};
-
-/// When something was true.
-#[derive(Clone, Copy, Default)]
-pub struct Fact {
-    since: Option<Duration>,
-    /// When it last came true.
-    began: Option<Duration>,
-    ended: Option<Duration>,
-}
-
-impl Fact {
-    fn set(&mut self, holds: bool, now: Duration) {
-        match holds {
-            true => self.began = Some(*self.since.get_or_insert(now)),
-            false => self.ended = self.since.take().map(|_| now).or(self.ended),
-        }
-    }
-
-    pub fn since(self) -> Option<Duration> {
-        self.since
-    }
-
-    pub fn began(self) -> Option<Duration> {
-        self.began
-    }
-
-    /// For how long it was last true.
-    pub fn lasted(self, now: Duration) -> Duration {
-        let end = self.since.map(|_| now).or(self.ended);
-        end.unwrap_or_default()
-            .saturating_sub(self.began.unwrap_or_default())
-    }
-
-    /// At every moment from `time` until now.
-    pub fn throughout(self, time: Duration) -> bool {
-        self.since.is_some_and(|since| since <= time)
-    }
-
-    /// At some moment from `time` until now.
-    pub fn ever_since(self, time: Duration) -> bool {
-        self.since.is_some() || self.ended.is_some_and(|ended| ended >= time)
-    }
-
-    pub fn ever(self) -> bool {
-        self.ever_since(Duration::ZERO)
-    }
-}
 
 /// A Machine and its VMs, which have its name. No name is used twice.
 #[derive(Default)]
@@ -84,6 +39,14 @@ pub struct Life {
     pub was_half_made: bool,
     /// When it first named a VM.
     pub recorded: Option<Duration>,
+    /// Its pool, and what it was first made from. Both outlast it.
+    pub pool: String,
+    pub make: Make,
+    /// Someone has since given it a spec that would make another VM.
+    pub was_respecified: bool,
+    pub is_control_plane: Fact,
+    /// drover has deleted it while it was well.
+    pub was_retired: bool,
 }
 
 #[derive(Default)]
@@ -96,12 +59,6 @@ pub struct NodeLife {
     pub cordoned: Fact,
     pub has_volumes: Fact,
     pub has_pods: Fact,
-}
-
-#[derive(Default)]
-pub struct Pool {
-    pub replicas: u64,
-    pub has_surplus: Fact,
 }
 
 pub struct Record<'a> {
@@ -220,27 +177,39 @@ impl<'a> Record<'a> {
                 let life = self.lives.entry(key.into()).or_default();
                 let has_finalizer = exists && has_drovers_finalizer(object);
                 life.was_abandoned |=
-                    !by_drover && !has_finalizer && life.has_finalizer.since.is_some();
+                    !by_drover && !has_finalizer && life.has_finalizer.since().is_some();
                 life.has_finalizer.set(has_finalizer, now);
+                let was_wanted = life.unwanted.since().is_none();
                 life.unwanted.set(!exists || is_deleting(object), now);
                 life.paused.set(exists && is_paused(object), now);
                 life.hooked.set(exists && has_hook(object), now);
                 life.marked.set(exists && has_annotation(object, MARK), now);
+                life.is_control_plane
+                    .set(label(object, ROLE) == "master", now);
+                life.was_retired = life.unwanted.since().is_some()
+                    && (life.was_retired || by_drover && was_wanted && life.well.since().is_some());
+                if !label(object, POOL).is_empty() && keeps_sets(self.scenario.api) {
+                    let make = Make::of(object, self.scenario.descriptor);
+                    match life.born {
+                        None => (life.pool, life.make) = (label(object, POOL).into(), make),
+                        Some(_) => life.was_respecified |= make != life.make,
+                    }
+                }
                 life.born.get_or_insert(now);
                 life.recorded = life.recorded.or(has_provider_id(object).then_some(now));
                 life.object = kept;
                 self.count(label(object, POOL));
             }
             "MachineSet" => {
-                let replicas = field(object, &["spec", "replicas"]).as_u64();
-                self.pools.entry(key.into()).or_default().replicas = replicas.unwrap_or_default();
+                let pool = self.pools.entry(key.into()).or_default();
+                pool.put(object, self.scenario.descriptor, now);
                 self.count(key);
             }
             "Node" => {
                 let node = self.nodes.entry(key.into()).or_default();
                 node.gone.set(!exists, now);
                 node.ready.set(exists && readiness(object) == "True", now);
-                node.unready.set(node.ready.since.is_none(), now);
+                node.unready.set(node.ready.since().is_none(), now);
                 node.cordoned.set(exists && is_cordoned(object), now);
                 node.has_volumes.set(exists && has_volumes(object), now);
                 node.provider_id = provider_id(object).into();
@@ -302,7 +271,7 @@ impl<'a> Record<'a> {
             let is_ready = self
                 .nodes
                 .get(&vm.host_name)
-                .is_some_and(|it| it.ready.since.is_some() && it.provider_id == vm.provider_id);
+                .is_some_and(|it| it.ready.since().is_some() && it.provider_id == vm.provider_id);
             is_ready && vm.state == VmState::Running && !vm.interrupted
         };
         if let Some(life) = self.lives.get_mut(machine) {

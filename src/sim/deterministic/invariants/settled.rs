@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::record::{Life, Record};
 use crate::sim::deterministic::objects::*;
 use crate::sim::deterministic::report::{Promise, Verdict};
-use crate::sim::fleet::Stage;
+use crate::sim::fleet::{Api, Stage};
 
 pub fn judge(record: &Record) -> Verdict {
     let members = record.scenario.simulator.balancer_members();
@@ -59,6 +59,8 @@ fn lack(record: &Record, life: &Life, machine: &Value, members: &[String]) -> Op
     let vm = life.vms.iter().find(|vm| records(machine, vm));
     let is_left_out =
         label(machine, BALANCED) == "true" && vm.is_some_and(|vm| !members.contains(&vm.id));
+    let is_mislabelled = record.scenario.api == Api::Openshift
+        && vm.is_some_and(|vm| label(machine, TYPE_LABEL) != vm.instance_type);
     let lacks = [
         (is_deleting(machine), "is still being deleted"),
         (vm.is_none(), "has no VM"),
@@ -68,6 +70,11 @@ fn lack(record: &Record, life: &Life, machine: &Value, members: &[String]) -> Op
             "does not show that it runs",
         ),
         (is_left_out, "is not in its load balancer"),
+        (is_mislabelled, "does not show its VM's type"),
+        (
+            !word(machine, &["status", "errorMessage"]).is_empty(),
+            "keeps an error",
+        ),
         (
             has_annotation(machine, RELEASE),
             "keeps its release from the brake",

@@ -66,6 +66,7 @@ impl Owners {
         if pass.has_come(network.calm) {
             clear_other_account(network, self.has_restored && self.has_switched_account);
             self.clear_half_made(network);
+            resume_rollouts(network);
             if api != Api::Openshift || self.has_restored {
                 clear_other_location(network);
             }
@@ -112,6 +113,15 @@ impl Owners {
                 );
             }
         }
+    }
+}
+
+/// Those that drover has paused.
+fn resume_rollouts(network: &Network) {
+    let resumed = json!({ "metadata": { "annotations": { ROLLOUT_PAUSED: null } } });
+    let sets = (network.server).list("machine.openshift.io/v1beta1", "MachineSet");
+    for set in sets.iter().filter(|it| has_annotation(it, ROLLOUT_PAUSED)) {
+        let _ = network.server.patch(set, &resumed);
     }
 }
 

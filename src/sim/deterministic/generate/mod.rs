@@ -3,9 +3,13 @@
 //! Each seed uses only a few kinds of action, and in bursts. A fault needs a certain few of them to
 //! meet, which they seldom would in a mix of everything.
 
+mod draw;
+mod stories;
+
 use fastrand::Rng;
 
-use super::history::{Action, Choice, Edit, History, LONGEST_TROUBLE, Special, Step, pair_name};
+use self::draw::{any, pick};
+use super::history::{Action, Edit, History, LONGEST_TROUBLE, Special, Step, pair_name};
 use crate::sim::fleet;
 
 type Draw = fn(&mut Rng) -> Action;
@@ -114,21 +118,10 @@ fn cloud_faults(rng: &mut Rng) -> Action {
     }
 }
 
-fn pick<T: Copy + Default>(rng: &mut Rng, among: &[T]) -> T {
-    rng.choice(among).copied().unwrap_or_default()
-}
-
-fn any<T: Choice>(rng: &mut Rng) -> T {
-    pick(rng, T::ALL)
-}
-
 pub fn history(seed: u64) -> History {
     // Neighbouring seeds would begin alike.
     let rng = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
-    let pair = rng
-        .choice(fleet::pairs())
-        .map(pair_name)
-        .unwrap_or_default();
+    let pair = rng.choice(fleet::pairs());
     let kinds = rng.usize(3..10);
     let mix = rng.choose_multiple(TROUBLES, kinds);
     let pool = |pool, replicas| Step {
@@ -172,8 +165,8 @@ pub fn history(seed: u64) -> History {
         }
     }
     steps.sort_by_key(|step| step.at);
-    History {
-        pair,
+    let mut history = History {
+        pair: pair.map(pair_name).unwrap_or_default(),
         sabotage: None,
         chance: rng.u32(..),
         minutes: 60,
@@ -183,5 +176,9 @@ pub fn history(seed: u64) -> History {
         vm_time: pick(rng, &[0, 10, 40]),
         low_rates: rng.u8(..4) == 0,
         steps,
+    };
+    if let Some((api, _)) = pair {
+        stories::add(rng, api, &mut history.steps);
     }
+    history
 }
