@@ -19,6 +19,8 @@ pub enum Sabotage {
     UnknownCodeIsRefusal,
     /// A refused resend is taken to mean that the first send made nothing either
     RefusalSettlesResend,
+    /// The next instance type is tried while the earlier create is in doubt
+    FallbackInDoubt,
     /// A client token that the cloud calls mismatched is never given up
     MismatchWaits,
     /// A cloud operation is waited for without end
@@ -71,6 +73,10 @@ pub enum Sabotage {
     ReleaseStays,
     /// A set that shrinks deletes a failed Machine before one that is marked for deletion
     FailedOutranksMark,
+    /// A rollout counts a new Machine before its Node is Ready
+    UnreadyCounts,
+    /// Machines that are being deleted do not count against a rollout's surge
+    SurgeOmitsDeleting,
 
     // Who may act, and on what evidence.
     /// Writes of a Machine are not conditional on its version

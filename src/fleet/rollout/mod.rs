@@ -16,7 +16,7 @@ use std::time::Duration;
 pub use self::progress::{Progress, State};
 use super::machine_set::{DeletePolicy, SetSpec};
 use super::member::Member;
-use crate::model::{HashMap, HashSet, Text, Time};
+use crate::model::{HashMap, HashSet, Sabotage, Text, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Strategy {
@@ -171,7 +171,8 @@ impl Rollout {
         let replica = |member: &&'m Member| Replica {
             member,
             outdated: self.standing(member).outdated,
-            available: self.standing(member).available,
+            available: self.standing(member).available
+                || (Sabotage::UnreadyCounts.is_on() && !self.standing(member).outdated),
             marked: member.marked || marked.contains(&member.meta.uid),
             stuck: self.is_stuck(member),
         };
@@ -183,7 +184,8 @@ impl Rollout {
         };
         all.iter().for_each(|it| counts.add(it, 1));
 
-        let existing = counts.size + self.leaving.len() + unseen.deleted;
+        let leaving = self.leaving.len() + unseen.deleted;
+        let existing = counts.size + leaving * usize::from(!Sabotage::SurgeOmitsDeleting.is_on());
         let lacking = replicas.saturating_sub(if is_halted {
             counts.size
         } else {

@@ -10,14 +10,15 @@ use super::states::Token;
 use super::{Next, Vm};
 use crate::lifecycle::Subject;
 use crate::model::{
-    Answer, Blocked, CloudError, ErrorClass, LaunchSpec, Outcome, Request, Shared, Text,
+    Answer, Blocked, CloudError, ErrorClass, LaunchSpec, Outcome, Request, Sabotage, Shared, Text,
     TypeChoice, TypeRefusal,
 };
 
 impl Vm {
     /// Whether every create so far has made nothing.
     pub(super) fn may_change_type(&self) -> bool {
-        self.is_certain() && matches!(self.token, Token::Clear | Token::Spent)
+        Sabotage::FallbackInDoubt.is_on()
+            || (self.is_certain() && matches!(self.token, Token::Clear | Token::Spent))
     }
 
     /// Returns the question for the cloud, if that has to come before the next create. An attempt
