@@ -83,7 +83,10 @@ impl Bounds {
             },
         };
         let (surge, unavailable) = (amount(MAX_SURGE, 1, 99)?, amount(MAX_UNAVAILABLE, 0, 0)?);
-        (annotation(set, STRATEGY) == "RollingUpdate").then(|| Self {
+        // As on a Deployment, only rounding may bring both to zero.
+        let is_void = annotation(set, MAX_SURGE) == "0"
+            && matches!(annotation(set, MAX_UNAVAILABLE), "" | "0");
+        (annotation(set, STRATEGY) == "RollingUpdate" && !is_void).then(|| Self {
             most: replicas + surge,
             least_available: replicas.saturating_sub(unavailable.max((surge == 0).into())),
         })

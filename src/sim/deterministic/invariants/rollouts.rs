@@ -50,17 +50,16 @@ impl<'a> View<'a> {
     }
 
     fn has_drifted(&self, life: &Life) -> bool {
-        !life.was_respecified
-            && self
-                .terms
-                .iter()
-                .all(|it| !life.make.suits(&it.make, &life.vms))
+        self.terms.iter().all(|it| differs(life, it))
     }
 
-    fn is_due(&self, life: &Life) -> bool {
-        self.has_drifted(life)
-            && !life.is_control_plane.ever_since(self.known)
-            && !life.paused.ever_since(self.known)
+    /// Otherwise it is scaled as any other set.
+    fn has_work(&self, terms: &Terms) -> bool {
+        self.staying().any(|life| {
+            differs(life, terms)
+                && !life.is_control_plane.ever_since(self.known)
+                && !life.paused.ever_since(self.known)
+        })
     }
 
     /// `None` unless it has been rolling all along, with no restore to undo what drover did.
@@ -107,9 +106,11 @@ impl<'a> View<'a> {
             })?;
         }
         let all = self.lives().filter(|it| it.object.is_some()).count() as u64;
-        let has_room = |it: &Bounds| all < it.most || staying < it.least_available;
-        let is_rolling = self.staying().any(|it| self.is_due(it));
-        Promise::MaxSurge.is_broken_if(is_rolling && !bounds.iter().any(has_room), || {
+        let has_room = bounds
+            .iter()
+            .any(|it| all < it.most || staying < it.least_available);
+        let is_plain = (self.terms.iter()).any(|it| staying < it.replicas && !self.has_work(it));
+        Promise::MaxSurge.is_broken_if(!has_room && !is_plain, || {
             format!("{machine} is made, and {key} has {all} Machines already")
         })
     }
@@ -132,9 +133,9 @@ impl<'a> View<'a> {
         // A set can remove no paused Machine, whatever its state.
         let counts = |it: &&Life| self.may_be_available(it) || it.paused.ever_since(self.known);
         let left = (self.lives().filter(counts).count() as u64).saturating_sub(1);
-        let is_rolling = self.staying().any(|it| self.is_due(it));
+        let is_plain = self.may_shrink() && self.terms.iter().any(|it| !self.has_work(it));
         let is_short = bounds.iter().all(|it| left < it.least_available);
-        Promise::MaxUnavailable.is_broken_if(is_rolling && is_short, || {
+        Promise::MaxUnavailable.is_broken_if(is_short && !is_plain, || {
             format!("{machine} goes, and leaves {key} {left} available Machines")
         })
     }
@@ -164,6 +165,10 @@ impl<'a> View<'a> {
     }
 }
 
+fn differs(life: &Life, terms: &Terms) -> bool {
+    !life.was_respecified && !life.make.suits(&terms.make, &life.vms)
+}
+
 /// drover has changed an object.
 pub fn judge_write(record: &Record, Change { old, new, .. }: &Change) -> Verdict {
     let Some(object) = old.as_ref().or(new.as_ref()) else {
@@ -186,12 +191,12 @@ pub fn judge_write(record: &Record, Change { old, new, .. }: &Change) -> Verdict
 fn judge_set(record: &Record, old: &Value, new: &Value) -> Verdict {
     let key = name(old);
     let has_mark = (record.lives.values()).any(|it| it.pool == key && it.marked.ever());
-    let differs = |it| annotation(old, it) != annotation(new, it);
+    let is_edited = |it| annotation(old, it) != annotation(new, it);
     let is_changed = field(old, &["spec"]) != field(new, &["spec"])
         || [STRATEGY, MAX_SURGE, MAX_UNAVAILABLE, FALLBACKS]
             .into_iter()
-            .any(differs)
-        || (differs(ROLLOUT_PAUSED) && !(has_mark && has_annotation(new, ROLLOUT_PAUSED)));
+            .any(is_edited)
+        || (is_edited(ROLLOUT_PAUSED) && !(has_mark && has_annotation(new, ROLLOUT_PAUSED)));
     Promise::NoLostEdit.is_broken_if(is_changed, || {
         format!("a write changes what {key} asks for")
     })
