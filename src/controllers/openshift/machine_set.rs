@@ -76,7 +76,8 @@ impl Controller for Sets {
             let machine = machines
                 .get(&member.meta.key)
                 .filter(|it| set.controls(it))?;
-            let node = node_of(member, &nodes);
+            let unlinked = || set.unlinked_node(machine, nodes.values().map(|it| &**it));
+            let node = node_of(member, &nodes).or_else(unlinked);
             Some(Replica {
                 member,
                 machine,

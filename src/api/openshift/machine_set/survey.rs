@@ -91,6 +91,19 @@ impl MachineSet {
         Survey { drift, rollout }
     }
 
+    /// The Node of a drifted Machine that has not recorded it yet, as after a hold. Without it, a
+    /// rollout would take the Machine for one that runs no pod.
+    pub fn unlinked_node<'n>(
+        &self,
+        machine: &Machine,
+        mut nodes: impl Iterator<Item = &'n Node>,
+    ) -> Option<&'n Node> {
+        let is_at_risk = matches!(self.rolling, Ok(Some(_)))
+            && machine.status.node_ref.is_none()
+            && !self.differences(machine).is_empty();
+        is_at_risk.then(|| nodes.find(|it| machine.may_run(it)))?
+    }
+
     fn empty_rollout(&self, hold: Holds, now: Time) -> Result<Option<Rollout>, Refusal> {
         let refuse = |reason, message: String| Refusal { reason, message };
         let rolling = self.rolling.as_ref();
