@@ -23,12 +23,7 @@ impl Dispatcher {
                 refused.push((name, refusal.error.clone()));
                 continue;
             }
-            let architectures = match name == own {
-                true => Ok(None),
-                false => (self.architecture(own, now))
-                    .and_then(|own| Ok(own.zip(self.architecture(name, now)?))),
-            };
-            match architectures {
+            match self.architectures(own, name, now) {
                 Err(call) => return self.lookups.wait(Verb::Measure, call, entry),
                 Ok(Some((own, other))) if own != other => {
                     let message = format!("it is {other}, and not {own}");
@@ -43,12 +38,25 @@ impl Dispatcher {
 
     /// `None` if the cloud will not say. The names have been compared already, so that is no
     /// obstacle. Fails with the call that has to come first.
-    fn architecture(&self, name: &Text, now: Time) -> Result<Option<Text>, Call> {
-        let call = Call::Measure(name.clone());
-        Ok(match self.lookups.get(&call, now).ok_or(call)? {
-            Ok(Reply::Capacity(size)) => size.architecture,
-            _ => None,
-        })
+    fn architectures(
+        &self,
+        own: &Text,
+        other: &Text,
+        now: Time,
+    ) -> Result<Option<(Text, Text)>, Call> {
+        if own == other {
+            return Ok(None);
+        }
+        let of = |name: &Text| {
+            let call = Call::Measure(name.clone());
+            Ok(match self.lookups.get(&call, now).ok_or(call)? {
+                Ok(Reply::Capacity(size)) => size.architecture,
+                _ => None,
+            })
+        };
+        // A failure is cached so briefly that two might never be known at once.
+        let Some(own) = of(own)? else { return Ok(None) };
+        Ok(of(other)?.map(|other| (own, other)))
     }
 
     fn revoke_ruled_out(&mut self, now: Time) {

@@ -96,6 +96,9 @@ impl CheckSpec {
         if machine.meta.deleted.is_some() {
             return Health::Neither;
         }
+        if let Some(due) = machine.retry_at().filter(|due| now < *due) {
+            return Health::Booting(Some(due));
+        }
         if machine.failed {
             return Health::Unhealthy(Reason::Failed);
         }
@@ -195,6 +198,15 @@ pub(super) mod tests {
             max_unhealthy,
             remediation: Remediation::Delete,
         }
+    }
+
+    #[test]
+    fn a_machine_that_is_sold_out_is_left_for_an_autoscaler_to_see() {
+        let (check, mut failed) = (check(MaxUnhealthy::Percent(100)), member("m"));
+        (failed.failed, failed.sold_out, failed.progressed) = (true, true, at(0));
+        let assess = |second| check.assess(&failed, None, at(second));
+        assert_eq!(assess(299), Health::Booting(Some(at(300))));
+        assert_eq!(assess(300), Health::Unhealthy(Reason::Failed));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! A Machine, as sets and health checks see it in any API.
 
+use std::time::Duration;
+
 use super::selector::Selector;
 use crate::model::{Meta, Shared, Tags, Text, Time};
 
@@ -46,6 +48,12 @@ pub enum VmState {
 }
 
 impl Member {
+    /// When one that is sold out is replaced, so that its pool fills once the shortage ends. Until
+    /// then it is left for an autoscaler to see.
+    pub fn retry_at(&self) -> Option<Time> {
+        (self.sold_out).then(|| self.progressed + Duration::from_mins(5))
+    }
+
     /// Hands off, unless `act_on` selects it.
     pub fn within(mut self, act_on: &Selector) -> Self {
         self.hands_off |= !act_on.matches(&self.labels);

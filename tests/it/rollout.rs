@@ -333,7 +333,8 @@ async fn tags_labels_and_taints_reach_the_vms_and_nodes_that_there_are() {
             json!({"tags": [{"name": "cost", "value": "low"}]}),
         );
         let taints = json!([{"key": "pool", "value": "a", "effect": "NoSchedule"}]);
-        let spec = json!({"metadata": {"labels": {"pool": "a"}}, "taints": taints, "providerSpec": {"value": tags}});
+        let stated = json!([taints[0], {"key": "evict", "effect": "NoExecute"}]);
+        let spec = json!({"metadata": {"labels": {"pool": "a"}}, "taints": stated, "providerSpec": {"value": tags}});
         edit_template(&world, &set, spec).await;
         for machine in &old {
             let is_updated = |it: &Value| text(it, "/metadata/labels/pool") == "a" && *part(it, "/spec/taints") == taints;

@@ -5,6 +5,9 @@
 //! - A Machine is added while fewer than R + S exist. One that is being deleted counts, so a stuck
 //!   drain holds the rollout up and does not let it cordon the whole pool.
 //! - An available Machine is deleted only if R - U others are available.
+//!
+//! An autoscaler takes a new Machine that does not come up for a failed scale-up. It marks it and
+//! lowers the replicas, which costs a working Machine. So its sets risk one such Machine at a time.
 
 mod progress;
 #[cfg(test)]
@@ -17,6 +20,9 @@ pub use self::progress::{Progress, State};
 use super::machine_set::{DeletePolicy, SetSpec};
 use super::member::Member;
 use crate::model::{HashMap, HashSet, Sabotage, Text, Time};
+
+/// A Machine with no Node is withdrawn after this long, as an autoscaler's default is 15 minutes.
+const BEFORE_AUTOSCALER: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Strategy {
@@ -62,6 +68,8 @@ pub struct Standing {
     /// It has drifted, and may be replaced.
     pub outdated: bool,
     pub available: bool,
+    /// Linked or not.
+    pub has_node: bool,
     /// When it was made, or its Node's readiness last changed.
     pub since: Time,
 }
@@ -71,7 +79,6 @@ pub struct Standing {
 pub struct Rollout {
     pub strategy: Strategy,
     pub halt: Option<Halt>,
-    /// An autoscaler takes away the Machines that do not come up, and lowers the replicas for each.
     pub is_autoscaled: bool,
     /// By UID, also of those that are being deleted.
     pub standings: HashMap<Text, Standing>,
@@ -106,13 +113,10 @@ struct Replica<'m> {
     available: bool,
     marked: bool,
     stuck: bool,
-}
-
-impl Replica<'_> {
     /// No pod can be running on it.
-    fn is_idle(&self) -> bool {
-        self.member.failed || self.member.node.is_none()
-    }
+    idle: bool,
+    /// An autoscaler is about to give up on it.
+    at_risk: bool,
 }
 
 /// The Machines that stay, as a plan takes some away.
@@ -123,6 +127,7 @@ struct Counts {
     outdated: usize,
     /// Of the template, and not available yet or any more.
     awaited: usize,
+    at_risk: usize,
 }
 
 impl Counts {
@@ -133,6 +138,7 @@ impl Counts {
             (&mut self.available, replica.available),
             (&mut self.outdated, replica.outdated),
             (&mut self.awaited, is_awaited),
+            (&mut self.at_risk, replica.at_risk),
         ] {
             *count = count.saturating_add_signed(sign * isize::from(applies));
         }
@@ -163,6 +169,18 @@ impl Rollout {
             && (member.failed || member.trouble.is_some() || is_overdue)
     }
 
+    /// From when an autoscaler is about to give up on it.
+    fn at_risk_from(&self, member: &Member) -> Option<Time> {
+        let standing = self.standing(member);
+        let patience = if member.failed {
+            Duration::ZERO
+        } else {
+            BEFORE_AUTOSCALER
+        };
+        let applies = self.is_autoscaled && !standing.outdated && !standing.has_node;
+        applies.then(|| standing.since + patience)
+    }
+
     pub fn plan<'m>(&self, spec: &SetSpec, staying: &[&'m Member], unseen: Unseen<'_>) -> Plan<'m> {
         let (surge, unavailable) = self.strategy.bounds(spec.replicas);
         let (replicas, is_halted) = (spec.replicas, self.halt.is_some());
@@ -175,6 +193,8 @@ impl Rollout {
                 || (Sabotage::UnreadyCounts.is_on() && !self.standing(member).outdated),
             marked: member.marked || marked.contains(&member.meta.uid),
             stuck: self.is_stuck(member),
+            idle: member.failed || !self.standing(member).has_node,
+            at_risk: self.at_risk_from(member).is_some_and(|it| it <= self.now),
         };
         let mut all = Vec::from_iter(staying.iter().map(replica));
         let mut counts = Counts {
@@ -191,13 +211,18 @@ impl Rollout {
         } else {
             counts.current()
         });
-        let room = replicas.saturating_add(surge).saturating_sub(existing);
+        let mut room = replicas.saturating_add(surge).saturating_sub(existing);
+        let is_proven = all.iter().any(|it| it.available && !it.outdated);
+        if self.is_autoscaled && (!is_proven || counts.at_risk > 0) {
+            let canary = usize::from(counts.awaited == 0);
+            room = room.min(canary.max(replicas.saturating_sub(counts.size)));
+        }
         let mut plan = Plan {
             // What others delete is replaced at once, as in any set.
             create: lacking.min(room).max(fewest.saturating_sub(counts.size)),
             must_pause: self.is_autoscaled
                 && self.halt != Some(Halt::Paused)
-                && all.iter().any(|it| it.marked && it.stuck),
+                && (all.iter()).any(|it| it.marked && (it.stuck || (it.idle && !it.outdated))),
             delete: Vec::new(),
         };
 
@@ -206,9 +231,11 @@ impl Rollout {
         let floor = if is_halted { replicas } else { fewest };
         let may_go = |it: &Replica<'_>, counts: &Counts| match it {
             _ if it.marked && it.stuck => true,
+            // One stays, to show why the rollout has stalled.
+            _ if it.at_risk && counts.at_risk > 1 && counts.size > replicas => true,
             _ if !it.marked && (is_halted || !it.outdated) => false,
             _ if it.available => counts.available > floor,
-            _ if it.marked || it.is_idle() => counts.size > floor,
+            _ if it.marked || it.idle => counts.size > floor,
             // It may only be cut off, so it too waits for a replacement that works.
             _ => counts.size - counts.awaited > floor,
         };
@@ -240,7 +267,7 @@ impl Rollout {
 /// Who goes first.
 fn sort(all: &mut [Replica<'_>], policy: DeletePolicy) {
     let rank = |it: &Replica<'_>| {
-        let trouble = (it.member.errored, !it.available, it.is_idle());
+        let trouble = (it.member.errored, !it.available, it.idle);
         Reverse((it.marked, trouble, it.outdated))
     };
     all.sort_by(|one, other| {

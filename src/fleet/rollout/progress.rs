@@ -51,6 +51,8 @@ impl Rollout {
         let plan = self.plan(spec, staying, Unseen::default());
         let is_moving = plan.create + plan.delete.len() + coming.len() + going.len() > 0;
         let deadlines = coming.iter().map(|it| self.standing(it).since + deadline);
+        let at_risk = staying.iter().filter_map(|it| self.at_risk_from(it));
+        let deadlines = deadlines.chain(at_risk.filter(|it| is_underway && *it > self.now));
         let mut progress = Progress {
             state: State::RollingOut,
             message: String::new(),
@@ -97,7 +99,7 @@ impl Rollout {
 impl Progress {
     pub fn counts(&self) -> String {
         format!(
-            "{} of {} Machines are updated: {} starting, {} being deleted, {} still to replace",
+            "{} of {} Machines are updated: {} not ready, {} being deleted, {} still to replace",
             self.updated, self.replicas, self.starting, self.deleting, self.outdated
         )
     }

@@ -14,6 +14,7 @@ fn machine(name: &str) -> (Member, Standing) {
     let standing = Standing {
         outdated: has("old"),
         available: member.node.is_some() && !has("silent"),
+        has_node: member.node.is_some(),
         since: at(0),
     };
     (member, standing)
@@ -157,7 +158,8 @@ fn a_halted_rollout_keeps_its_surge_and_follows_the_replicas() {
 fn an_autoscaler_that_gives_up_on_the_surge_pauses_the_rollout() {
     for (name, must_pause) in [
         ("new-failed-marked", true),
-        ("new-booting-marked", false),
+        ("new-booting-marked", true),
+        ("new-marked", false),
         ("new-failed", false),
     ] {
         let mut scaled = case((1, 1, 0), &["old1", "old2", name]);
@@ -165,6 +167,28 @@ fn an_autoscaler_that_gives_up_on_the_surge_pauses_the_rollout() {
         scaled.rollout.is_autoscaled = true;
         assert_eq!(scaled.plan().must_pause, must_pause, "{name}");
     }
+}
+
+#[test]
+fn an_autoscaled_set_risks_one_machine_of_its_surge_at_a_time() {
+    let steps = |second, new: &[&str], expected: (usize, &[&str])| {
+        let mut scaled = case((4, 3, 0), &[&["old1", "old2", "old3"], new].concat());
+        (scaled.rollout.is_autoscaled, scaled.rollout.now) = (true, at(second));
+        scaled.rollout.strategy.deadline = Duration::from_hours(1);
+        assert_eq!(scaled.steps(), (expected.0, expected.1.to_vec()), "{new:?}");
+    };
+    steps(1, &["old4"], (1, &[]));
+    steps(1, &["old4", "new-booting"], (0, &[]));
+    steps(1, &["new"], (3, &[]));
+    steps(1, &["new", "new1-failed"], (0, &[]));
+    steps(
+        1,
+        &["new", "new1-failed", "new2-failed"],
+        (0, &["new1-failed"]),
+    );
+    let booting = ["new", "new1-booting", "new2-booting", "new3-booting"];
+    steps(599, &booting, (0, &[]));
+    steps(600, &booting, (0, &["new1-booting", "new2-booting"]));
 }
 
 #[test]

@@ -35,9 +35,6 @@ const LIST_PAUSE: Duration = Duration::from_secs(5);
 const LIST_LIFE: Duration = Duration::from_secs(10);
 /// How long a Machine is left alone after a patch of it failed.
 const PATCH_PAUSE: Duration = Duration::from_secs(30);
-/// How long an autoscaler has to take away a Machine that failed for want of an instance type. One
-/// that is still there is replaced, so that the pool fills when the shortage ends.
-const SOLD_OUT_PAUSE: Duration = Duration::from_mins(5);
 
 /// One step runs at a time. Its results are reported before the next is asked for.
 #[derive(Clone, Debug, PartialEq)]
@@ -149,11 +146,10 @@ impl Scaler {
     }
 
     fn retry(&mut self, staying: &[&Member], now: Time) -> Option<Vec<Member>> {
-        let sold_out =
-            (staying.iter().copied()).filter(|it| it.sold_out && it.controller.is_some());
-        let due = |member: &Member| member.progressed + SOLD_OUT_PAUSE;
-        self.next_retry = sold_out.clone().map(due).filter(|it| now < *it).min();
-        self.batch(sold_out.filter(|it| due(it) <= now))
+        let own = staying.iter().copied().filter(|it| it.controller.is_some());
+        let dues = own.clone().filter_map(Member::retry_at);
+        self.next_retry = dues.filter(|it| now < *it).min();
+        self.batch(own.filter(|it| it.retry_at().is_some_and(|due| due <= now)))
     }
 
     fn step_size(&self) -> usize {

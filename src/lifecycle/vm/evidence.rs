@@ -99,7 +99,8 @@ impl Vm {
         // Otherwise it may be an earlier attempt's, and this attempt's VM still to come.
         if !self.may_have_created() && self.found.iter().all(|vm| vm.power == Power::Failed) {
             self.token = Token::Spent;
-            if vm.sold_out {
+            let own = subject.spec.as_ref().map(|it| it.instance_type());
+            if vm.sold_out && self.unsettled.fallback.as_ref().or(own) == Some(&vm.instance_type) {
                 let error = CloudError::new(ErrorClass::Capacity, "FailedToStart", &*vm.state);
                 self.falls_back(&error, subject);
             }

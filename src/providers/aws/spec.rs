@@ -72,7 +72,11 @@ impl VmSpec for Spec {
     fn stock(&self) -> String {
         let subnet = self.interfaces.first().map(|it| &it.subnet);
         let market = (&self.market, &self.reservation);
-        format!("{:?}", (&self.zone, subnet, &self.placement, market))
+        let volumes = Vec::from_iter(self.devices.iter().map(|it| &it.ebs.volume_type));
+        format!(
+            "{:?}",
+            (&self.zone, subnet, &self.placement, market, volumes)
+        )
     }
 
     fn is_spot(&self) -> bool {

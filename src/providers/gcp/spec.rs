@@ -82,7 +82,12 @@ impl VmSpec for Spec {
     }
 
     fn stock(&self) -> String {
-        format!("{:?}", (self.is_spot(), &self.gpus))
+        // Disks and addresses run out too.
+        let disks = Vec::from_iter(self.disks.iter().map(|it| &it.disk_type));
+        format!(
+            "{:?}",
+            (self.is_spot(), &self.gpus, disks, &self.interfaces)
+        )
     }
 
     fn is_spot(&self) -> bool {

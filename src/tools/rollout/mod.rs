@@ -55,7 +55,8 @@ impl Watches {
             member,
             machine,
             node: (member.node.clone())
-                .and_then(|name| Some(&**nodes.get(&ObjectKey::new("", name))?)),
+                .and_then(|name| Some(&**nodes.get(&ObjectKey::new("", name))?))
+                .or_else(|| set.unlinked_node(machine, nodes.values().map(|it| &**it))),
         });
         look(&Vec::from_iter(replicas))
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use kube::api::PatchParams;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::change::patch;
 use super::{Watches, does_not_roll, key_of, not_found, parse, read, spec_of};
@@ -76,7 +76,7 @@ pub async fn plan(session: &Session, edit: Edit<'_>) -> Result<Plans, ToolError>
                     namespace => ObjectKey::new(namespace, name),
                 };
                 let stored = read(session, &key).await?;
-                edited.push((key, stored.map(|it| applied(&it, manifest))));
+                edited.push((key, stored.map(|it| applied(it, &manifest))));
             }
         }
     }
@@ -99,40 +99,27 @@ pub async fn plan(session: &Session, edit: Edit<'_>) -> Result<Plans, ToolError>
     Ok(Plans { items })
 }
 
-/// As `kubectl apply` leaves it: the annotations and replicas that others have set stay.
-fn applied(stored: &Value, manifest: Value) -> Value {
-    let before: Value = serde_json::from_str(text(stored, LAST_APPLIED)).unwrap_or_default();
-    let merged = |pointer: &str| {
-        let [stored, before, wanted] = [stored, &before, &manifest].map(|it| {
-            let all = it.pointer(pointer).and_then(Value::as_object);
-            all.cloned().unwrap_or_default()
-        });
-        let others = stored
-            .into_iter()
-            .filter(|(key, _)| !before.contains_key(key));
-        Map::from_iter(others.chain(wanted))
+/// The set as `kubectl apply` would leave it.
+fn applied(mut set: Value, manifest: &Value) -> Value {
+    let before = serde_json::from_str(text(&set, LAST_APPLIED)).unwrap_or_default();
+    let edits = |it: &Value| {
+        let annotations = it.pointer("/metadata/annotations").cloned();
+        json!({"metadata": {"annotations": annotations.unwrap_or(json!({}))}, "spec": it.get("spec")})
     };
-    let either = |pointer: &str| (manifest.pointer(pointer)).or(stored.pointer(pointer));
-    json!({
-        "metadata": {
-            "name": stored.pointer("/metadata/name"),
-            "namespace": stored.pointer("/metadata/namespace"),
-            "uid": stored.pointer("/metadata/uid"),
-            "annotations": merged("/metadata/annotations"),
-        },
-        "spec": {
-            "replicas": either("/spec/replicas"),
-            "selector": either("/spec/selector"),
-            "template": {
-                "metadata": {
-                    "labels": either("/spec/template/metadata/labels"),
-                    "annotations": merged("/spec/template/metadata/annotations"),
-                },
-                "spec": either("/spec/template/spec"),
-            },
-        },
-        "status": stored.get("status"),
-    })
+    merge(&mut set, &edits(&before), &edits(manifest));
+    set
+}
+
+/// A field that neither manifest has was set by someone else, and stays.
+fn merge(stored: &mut Value, before: &Value, wanted: &Value) {
+    let (Some(fields), Some(wanted)) = (stored.as_object_mut(), wanted.as_object()) else {
+        return wanted.clone_into(stored);
+    };
+    fields.retain(|key, _| before.get(key).is_none() || wanted.contains_key(key));
+    for (key, value) in wanted {
+        let before = before.get(key).unwrap_or(&Value::Null);
+        merge(fields.entry(key).or_insert(Value::Null), before, value);
+    }
 }
 
 impl Plan {
@@ -237,5 +224,24 @@ impl Report for Plans {
 
     fn is_clean(&self) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_removes_only_the_fields_that_it_once_had() {
+        let set = |value: Value| json!({"spec": {"template": {"value": value}}});
+        let (mut stored, before) = (
+            set(json!({"a": 1, "b": 1, "spot": {}})),
+            set(json!({"a": 1, "b": 1})),
+        );
+        stored["metadata"]["annotations"] =
+            json!({"kubectl.kubernetes.io/last-applied-configuration": before.to_string()});
+        let mut expected = stored.clone();
+        expected["spec"] = set(json!({"a": 2, "spot": {}}))["spec"].take();
+        assert_eq!(applied(stored, &set(json!({"a": 2}))), expected);
     }
 }

@@ -87,6 +87,13 @@ fn another_spelling_a_default_and_what_needs_no_new_vm_are_not_drift() {
             aws(),
             json!({"userDataSecret": {"name": "worker-user-data"}, "credentialsSecret": {"name": "other"}}),
         ),
+        (
+            edited(
+                aws(),
+                &json!({"blockDevices": [{"ebs": {"volumeType": "gp3"}}]}),
+            ),
+            json!({"blockDevices": [{"ebs": {"volumeType": "gp3", "iops": 3000, "throughputMib": 125}}]}),
+        ),
         (aws(), json!({"tags": [{"name": "team", "value": "a"}]})),
         (
             edited(aws(), &json!({"spotMarketOptions": {}})),

@@ -21,10 +21,12 @@ impl MachineSet {
             let metadata = json!({"labels": labels, "annotations": annotations});
             spec.insert("metadata".into(), metadata);
         }
-        if !wanted.taints.iter().all(|it| own.taints.contains(it)) {
+        // The other kind would evict the whole pool's pods at once, past every budget.
+        let taints = wanted.taints.iter().filter(|it| it.effect != "NoExecute");
+        if !taints.clone().all(|it| own.taints.contains(it)) {
             let others = own.taints.iter();
-            let others = others.filter(|own| !wanted.taints.iter().any(|it| it.is_like(own)));
-            let all = Vec::from_iter(chain(&wanted.taints, others));
+            let others = others.filter(|own| !taints.clone().any(|it| it.is_like(own)));
+            let all = Vec::from_iter(chain(taints.clone(), others));
             spec.insert("taints".into(), json!(all));
         }
         let mut metadata = json!({"resourceVersion": machine.meta.version.to_string()});

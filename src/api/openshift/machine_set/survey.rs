@@ -72,6 +72,7 @@ impl MachineSet {
                     && node
                         .and_then(Node::ready_since)
                         .is_some_and(|it| spec.is_available(it, now)),
+                has_node: node.is_some() || member.node.is_some(),
                 since: ready.unwrap_or(member.meta.created),
             };
             rollout.standings.insert(uid.clone(), standing);

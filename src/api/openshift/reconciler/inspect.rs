@@ -70,7 +70,10 @@ impl Inspect for OpenshiftReconciler {
         let differences = set.differences(machine);
         (set.meta.uid == owner.uid && !differences.is_empty()).then(|| Drifted {
             set: owner.name.clone(),
-            rolls: matches!(set.rolling, Ok(Some(_))) && !is_control_plane(&machine.labels),
+            rolls: matches!(set.rolling, Ok(Some(_)))
+                && set.never_rolls().is_none()
+                && !machine.is_paused()
+                && !is_control_plane(&machine.labels),
             differences,
         })
     }

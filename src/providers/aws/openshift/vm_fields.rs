@@ -68,13 +68,14 @@ fn reference(given: &Reference) -> String {
 }
 
 fn device(Device { device_name, ebs }: &Device) -> Value {
+    let is_gp3 = ebs.volume_type.as_deref() == Some("gp3");
     json!({
         "deviceName": device_name,
         "ebs": {
             "volumeSize": ebs.volume_size,
             "volumeType": ebs.volume_type,
-            "iops": ebs.iops,
-            "throughputMib": ebs.throughput,
+            "iops": ebs.iops.filter(|it| !is_gp3 || *it != 3000),
+            "throughputMib": ebs.throughput.filter(|it| !is_gp3 || *it != 125),
             "encrypted": ebs.encrypted,
             "kmsKey": ebs.kms_key_id,
         },

@@ -146,8 +146,8 @@ impl Instance {
             created: time(self.creation_timestamp),
             started: time(self.last_start_timestamp),
             interruptible: scheduling.preemptible || scheduling.provisioning_model == "SPOT",
-            // Only the VM's own metadata server tells.
             sold_out: false,
+            // Only the VM's own metadata server tells.
             termination_notice: false,
             deletion_protected: self.deletion_protection,
             shielded: shielding.enable_secure_boot || shielding.enable_vtpm,
