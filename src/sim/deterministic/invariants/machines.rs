@@ -100,7 +100,12 @@ fn judge_choice(record: &Record, life: &Life, machine: &Value) -> Verdict {
     let shrinks_by_one =
         (record.pools.get(pool)).is_some_and(|it| members.len() as u64 == it.replicas + 1);
     let is_marked = |other: &&Life| other.marked.throughout(record.known()) && !other.paused.ever();
+    // Unless the set was told to shrink, a rollout keeps a working Machine over one that is not.
+    let is_dead_end = may_replace(record, life)
+        && !life.well.throughout(record.known())
+        && (record.pools.get(pool)).is_some_and(|it| it.shrunk < it.has_surplus.began());
     let is_wrong = pool == pool_name(POOLS - 1)
+        && !is_dead_end
         && shrinks_by_one
         && !life.marked.ever()
         && record.restored.is_none()
