@@ -239,13 +239,15 @@ impl Rollout {
             // It may only be cut off, so it too waits for a replacement that works.
             _ => counts.size - counts.awaited > floor,
         };
-        // What is left over when the replicas were lowered.
+        // What is left over when the replicas were lowered. That waits for the watch to show every
+        // new Machine, or working ones would go in their place.
         let is_excess = |it: &Replica<'_>, counts: &Counts| {
             let surge = surge
                 .min(counts.outdated)
                 .min(counts.current())
                 .min(replicas);
-            counts.size > replicas + surge || (!it.outdated && counts.current() > replicas)
+            unseen.created == 0
+                && (counts.size > replicas + surge || (!it.outdated && counts.current() > replicas))
         };
         for test in [
             &may_go as &dyn Fn(&Replica<'_>, &Counts) -> bool,
