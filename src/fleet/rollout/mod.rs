@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use self::progress::{Progress, State};
 use super::machine_set::{DeletePolicy, SetSpec};
-use super::member::Member;
+use super::member::{Member, VmState};
 use crate::model::{HashMap, HashSet, Sabotage, Text, Time};
 
 /// A Machine with no Node is withdrawn after this long, as an autoscaler's default is 15 minutes.
@@ -113,7 +113,6 @@ struct Replica<'m> {
     available: bool,
     marked: bool,
     stuck: bool,
-    /// No pod can be running on it.
     idle: bool,
     /// An autoscaler is about to give up on it.
     at_risk: bool,
@@ -169,6 +168,13 @@ impl Rollout {
             && (member.failed || member.trouble.is_some() || is_overdue)
     }
 
+    /// Whether the set loses nothing that works with it. That no Node is in sight is not enough, as
+    /// one is found by its VM, which the cloud may be slow to show.
+    fn is_idle(&self, member: &Member) -> bool {
+        let is_refused = member.trouble.is_some() && member.vm == VmState::Never;
+        member.failed || (!self.standing(member).has_node && (member.surge || is_refused))
+    }
+
     /// From when an autoscaler is about to give up on it.
     fn at_risk_from(&self, member: &Member) -> Option<Time> {
         let standing = self.standing(member);
@@ -193,7 +199,7 @@ impl Rollout {
                 || (Sabotage::UnreadyCounts.is_on() && !self.standing(member).outdated),
             marked: member.marked || marked.contains(&member.meta.uid),
             stuck: self.is_stuck(member),
-            idle: member.failed || !self.standing(member).has_node,
+            idle: self.is_idle(member),
             at_risk: self.at_risk_from(member).is_some_and(|it| it <= self.now),
         };
         let mut all = Vec::from_iter(staying.iter().map(replica));
@@ -222,7 +228,9 @@ impl Rollout {
             create: lacking.min(room).max(fewest.saturating_sub(counts.size)),
             must_pause: self.is_autoscaled
                 && self.halt != Some(Halt::Paused)
-                && (all.iter()).any(|it| it.marked && (it.stuck || (it.idle && !it.outdated))),
+                && (all.iter()).any(|it| {
+                    it.marked && (it.stuck || !(it.outdated || self.standing(it.member).has_node))
+                }),
             delete: Vec::new(),
         };
 

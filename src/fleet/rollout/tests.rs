@@ -9,6 +9,7 @@ fn machine(name: &str) -> (Member, Standing) {
         failed: has("failed"),
         errored: has("failed"),
         marked: has("marked"),
+        surge: has("surge"),
         ..member(name)
     };
     let standing = Standing {
@@ -93,7 +94,7 @@ fn an_old_machine_goes_once_a_new_one_is_ready_and_counts_until_it_has_gone() {
 }
 
 #[test]
-fn an_unhealthy_old_machine_goes_first_and_only_one_with_no_node_goes_unreplaced() {
+fn an_unhealthy_old_machine_goes_first_and_only_one_that_cannot_be_working_goes_unreplaced() {
     assert_plan((2, 1, 0), &["old1", "old2-silent", "new-booting"], 0, &[]);
     assert_plan(
         (2, 1, 0),
@@ -110,10 +111,11 @@ fn an_unhealthy_old_machine_goes_first_and_only_one_with_no_node_goes_unreplaced
     // An undo, while one of those that stay is unwell.
     assert_plan(
         (2, 1, 0),
-        &["new1", "new2-silent", "old-booting"],
+        &["new1", "new2-silent", "old-surge-booting"],
         0,
-        &["old-booting"],
+        &["old-surge-booting"],
     );
+    assert_plan((2, 1, 0), &["old1", "old2-booting", "new-booting"], 0, &[]);
 }
 
 #[test]
