@@ -11,6 +11,7 @@ use super::operations::Operations;
 use super::queue::{Entry, Queue, Ticket};
 use super::shortages::Shortages;
 use super::sweep::Sweep;
+use super::urgency::Urgency;
 use crate::model::{
     Account, Action, Answer, Call, Cost, HashMap, HashSet, Request, Shared, Tags, Text, Time,
     Timeouts, Verb,
@@ -97,6 +98,7 @@ pub struct Dispatcher {
     pub(super) lookups: LookupCache,
     pub(super) operations: Operations,
     pub(super) shortages: Shortages,
+    pub(super) urgency: Urgency,
     pub(super) jobs: HashMap<JobId, Job>,
     /// Running jobs that need a token for a further call.
     paused: Vec<(JobId, Action)>,
@@ -123,6 +125,11 @@ impl Dispatcher {
 
     pub fn account(&self) -> Option<&Account> {
         self.account.as_ref()
+    }
+
+    /// Says that a rollout waits for a request of this scope.
+    pub fn expedite(&mut self, now: Time) {
+        self.urgency.ask(now);
     }
 
     /// Asks for the token of a running job's further call. [`Output::Resume`] grants it.
@@ -179,17 +186,24 @@ impl Dispatcher {
             let admitted = limiter.admit(action, now);
             match admitted {
                 Ok(()) => self.outputs.push(Output::Resume(job)),
-                Err(refusal) => refusals.push(refusal),
+                Err(refusal) => {
+                    let job = self.jobs.get(&job);
+                    job.inspect(|it| self.urgency.held_back(it.verb, now));
+                    refusals.push(refusal)
+                }
             }
             admitted.is_err()
         });
         let mut wake = self.sweep.routine.has_ended().then_some(now);
         let mut candidates = VERBS.to_vec();
         while let Some(&verb) = candidates.iter().min_by_key(|verb| self.rank(**verb)) {
-            match self.due(verb) {
+            match self.due(verb, now) {
                 Some(due) if due <= now => match self.try_start(verb, limiter, now) {
                     Ok(()) => continue,
-                    Err(refusal) => refusals.push(refusal),
+                    Err(refusal) => {
+                        self.urgency.held_back(verb, now);
+                        refusals.push(refusal)
+                    }
                 },
                 later => wake = Time::earliest(wake, later),
             }
@@ -207,22 +221,23 @@ impl Dispatcher {
         last_served + if routine { ROUTINE_HANDICAP } else { 0 }
     }
 
-    fn due(&self, verb: Verb) -> Option<Time> {
+    fn due(&self, verb: Verb, now: Time) -> Option<Time> {
         let lane = self.lanes.get(&verb);
+        let window = (self.urgency).shorten(self.timeouts.batch_window, verb, now);
         let (in_flight, from) = lane.map_or((0, Time::EPOCH), |it| (it.in_flight, it.not_before));
         match verb {
             _ if self.account.is_none() != (verb == Verb::Identify) => None,
             // Each of these calls goes on from the reply to the last.
             Verb::Identify | Verb::List | Verb::Follow if in_flight > 0 => None,
             Verb::Identify => self.has_work().then_some(from),
-            Verb::List => Some(self.sweep.due(&self.timeouts)?.max(from)),
+            Verb::List => Some(self.sweep.due(&self.timeouts, window)?.max(from)),
             Verb::Follow => self.operations.next_poll,
             Verb::Resolve | Verb::Measure => self.lookups.is_due(verb).then_some(Time::EPOCH),
             _ if lane?.queue.len() >= self.batch_size(verb) => lane?.queue.since(),
             _ if self.takes_crowds(verb) && lane?.queue.len() >= CROWD => {
-                Some(lane?.queue.since()? + self.timeouts.batch_window * CROWD_WINDOWS)
+                Some(lane?.queue.since()? + window * CROWD_WINDOWS)
             }
-            _ => Some(lane?.queue.since()? + self.timeouts.batch_window),
+            _ => Some(lane?.queue.since()? + window),
         }
     }
 
@@ -232,7 +247,7 @@ impl Dispatcher {
 
     fn has_work(&self) -> bool {
         VERBS.iter().any(|verb| self.lookups.is_due(*verb))
-            || self.sweep.due(&self.timeouts).is_some()
+            || self.sweep.due(&self.timeouts, Duration::ZERO).is_some()
             || self.lanes.values().any(|lane| !lane.queue.is_empty())
     }
 

@@ -30,6 +30,7 @@ mod sweep;
 mod tests;
 mod throttling;
 mod type_choice;
+mod urgency;
 
 pub use dispatcher::{Dispatcher, JobId, Output};
 pub use forecast::{Backlog, Traffic, seconds_to_empty};

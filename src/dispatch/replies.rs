@@ -192,7 +192,7 @@ impl Dispatcher {
     fn mutated(&mut self, entries: Vec<Entry>, reply: CloudResult<Reply>, now: Time) {
         match reply {
             Ok(Reply::Accepted(id)) => {
-                let (first_poll, deadline) = (now + self.timeouts.poll, self.deadline(now));
+                let (first_poll, deadline) = (self.next_follow(now), self.deadline(now));
                 self.operations.add(id, entries, first_poll, deadline)
             }
             Ok(Reply::Created(id)) => self.succeed(entries, &id, now),
@@ -218,6 +218,10 @@ impl Dispatcher {
             members.iter_mut().for_each(|entry| entry.half = mark);
         }
         self.requeue(entries, now);
+    }
+
+    fn next_follow(&self, now: Time) -> Time {
+        now + (self.urgency).shorten(self.timeouts.poll, Verb::Follow, now)
     }
 
     fn deadline(&self, start: Time) -> Time {
@@ -254,7 +258,7 @@ impl Dispatcher {
                 self.fail(entries, &unknown);
             }
         }
-        self.operations.end_poll(now + self.timeouts.poll);
+        self.operations.end_poll(self.next_follow(now));
     }
 
     fn succeed(&mut self, entries: Vec<Entry>, id: &InstanceId, now: Time) {

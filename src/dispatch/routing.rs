@@ -134,6 +134,7 @@ impl Dispatcher {
             instances: vms,
             deleted,
             is_crowded,
+            is_urgent: self.urgency.applies(Verb::Find, now),
             as_of,
             account: self.account().map(|it| it.id.clone()).unwrap_or_default(),
             knows_cluster,

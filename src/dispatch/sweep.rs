@@ -1,5 +1,7 @@
 //! When to list the whole scope, and who is waiting for it. With nobody waiting there is no sweep.
 
+use std::time::Duration;
+
 use super::inventory::Inventory;
 use super::queue::{Entry, Queue};
 use super::routine::Routine;
@@ -45,13 +47,13 @@ impl Sweep {
         self.last.as_ref().map(|last| last.ended).or(self.wanted)
     }
 
-    /// When the next page is due.
-    pub fn due(&self, timeouts: &Timeouts) -> Option<Time> {
+    /// When the next page is due. Urgent requests gather for `window` after a sweep.
+    pub fn due(&self, timeouts: &Timeouts, window: Duration) -> Option<Time> {
         match (&self.current, &self.last) {
             (None, _) if self.urgent.is_empty() && self.routine.is_empty() => None,
             (Some(_), _) | (None, None) => Some(Time::EPOCH),
             (_, Some(last)) if self.urgent.is_empty() => Some(last.began + timeouts.refresh_period),
-            (_, Some(last)) => Some(last.ended + timeouts.batch_window),
+            (_, Some(last)) => Some(last.ended + window),
         }
     }
 

@@ -684,3 +684,28 @@ fn what_a_zone_lacks_stays_unavailable_whichever_call_tells_of_it() {
 }
 
 mod forecast;
+
+#[test]
+fn a_rollout_shortens_the_batch_window_until_a_limit_holds_a_call_back() {
+    let mut rig = Rig::new(1, &limits(0.1, 3));
+    let mut wait = |is_urgent: bool| {
+        let asked = rig.now;
+        if is_urgent {
+            rig.dispatcher.expedite(asked);
+        }
+        let ticket = rig.submit(look(0, LookupKind::ById));
+        rig.run(seconds(60));
+        let waited = rig.calls.last().unwrap().0 - asked;
+        let told = rig.seen(ticket).is_urgent;
+        (waited.as_millis(), told)
+    };
+    assert!(!wait(false).1);
+    assert_eq!(wait(true), (25, true));
+    assert!(!wait(true).1, "the bucket is empty");
+    rig.now = rig.now + seconds(45);
+    let asked = rig.now;
+    rig.dispatcher.expedite(asked);
+    rig.submit(look(0, LookupKind::ById));
+    rig.run(seconds(60));
+    assert_eq!((rig.calls.last().unwrap().0 - asked).as_millis(), 500);
+}

@@ -74,6 +74,8 @@ pub enum CloudMessage {
     /// **Exists**, **create**, **update** or **delete** for one VM, or another [`Request`].
     Ask(Ticket, Request, Asker, Option<Box<Requester>>),
     Revoke(Ticket),
+    /// A rollout waits for the last request.
+    Expedite,
     /// Passes the state on, with where this request stands.
     Locate(Ticket, Box<ActorState>, Describe),
     /// A running job needs a token for a further call.

@@ -88,6 +88,13 @@ impl Drain {
         self.next_pass = due.map_or(next_pass, |due| due.min(next_pass));
     }
 
+    /// Looks sooner after the first evictions, as pods that stop at once hold a rollout up.
+    pub fn expedite(&mut self, now: Time) {
+        if self.passes <= 2 && self.obstacle.is_none() {
+            self.next_pass = now + (self.next_pass - now) / 8;
+        }
+    }
+
     /// `started` is what the deadline counts from.
     pub fn advance(&mut self, started: Time, policy: &DrainPolicy, now: Time) -> DrainStep {
         if self.in_flight {

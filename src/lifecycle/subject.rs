@@ -33,6 +33,8 @@ pub struct Subject<'a> {
     pub host: Option<Text>,
     /// Whether the object is known to be current, from a write or a read of our own just now.
     pub confirmed: bool,
+    /// Whether a rollout waits for its VM to come or go.
+    pub is_urgent: bool,
     pub hold: Holds,
     pub neighbours: &'a dyn Neighbours,
     pub timeouts: &'a Timeouts,
@@ -79,6 +81,7 @@ impl<'a> Subject<'a> {
             addresses: Vec::new(),
             host: None,
             confirmed: false,
+            is_urgent: false,
             hold: Holds::default(),
             neighbours,
             timeouts,

@@ -45,6 +45,11 @@ pub struct Timeouts {
     pub shutdown: Duration,
 }
 
+impl Timeouts {
+    /// By how much a rollout divides the waits for a poll and for a batch.
+    pub const URGENCY: u32 = 20;
+}
+
 #[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct DrainPolicy {
     /// `drain.deadline`: This long after a drain starts, the VM goes even if pods remain.

@@ -76,4 +76,6 @@ pub struct Sighting {
     pub knows_cluster: bool,
     /// Whether other Machines seem about to be created too.
     pub is_crowded: bool,
+    /// Whether the limits have room for a rollout to look more often.
+    pub is_urgent: bool,
 }

@@ -1,12 +1,15 @@
-//! What a MachineSet says to those of its Machines that are still to get a VM.
+//! What a MachineSet says to those of its Machines that are still to get a VM, or are being deleted.
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::condition::Conditions;
 use super::machine::API_VERSION;
 use crate::api::decode::from_json;
 use crate::api::fallback::Fallbacks;
 use crate::model::{Meta, Metadata, Object, Parts, Resource, Text};
 
+pub const ROLLING_OUT: &str = "RollingOut";
 const AUTOSCALER_BOUNDS: [&str; 2] = [
     "machine.openshift.io/cluster-api-autoscaler-node-group-min-size",
     "machine.openshift.io/cluster-api-autoscaler-node-group-max-size",
@@ -17,6 +20,12 @@ pub struct SetOptions {
     meta: Meta,
     pub fallbacks: Option<Text>,
     pub is_autoscaled: bool,
+    pub is_rolling_out: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    conditions: Option<Conditions>,
 }
 
 impl SetOptions {
@@ -26,6 +35,7 @@ impl SetOptions {
             meta: metadata.meta(),
             fallbacks: Fallbacks::stated(&metadata.annotations),
             is_autoscaled: AUTOSCALER_BOUNDS.iter().all(is_set),
+            is_rolling_out: false,
         }
     }
 }
@@ -35,8 +45,12 @@ impl Object for SetOptions {
     const OPTIONAL: bool = true;
 
     fn parse(json: &str) -> serde_json::Result<Self> {
-        let Parts::<IgnoredAny, IgnoredAny> { metadata, .. } = from_json(json)?;
-        Ok(Self::of(&metadata))
+        let set: Parts<IgnoredAny, Status> = from_json(json)?;
+        let conditions = set.status.conditions.unwrap_or_default();
+        Ok(Self {
+            is_rolling_out: conditions.is_true(ROLLING_OUT),
+            ..Self::of(&set.metadata)
+        })
     }
 
     fn meta(&self) -> &Meta {
@@ -44,6 +58,7 @@ impl Object for SetOptions {
     }
 
     fn is_news(&self, old: &Self) -> bool {
-        (&self.fallbacks, self.is_autoscaled) != (&old.fallbacks, old.is_autoscaled)
+        (&self.fallbacks, self.is_autoscaled, self.is_rolling_out)
+            != (&old.fallbacks, old.is_autoscaled, old.is_rolling_out)
     }
 }

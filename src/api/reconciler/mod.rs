@@ -148,6 +148,8 @@ pub enum Input {
 pub struct Step {
     // Done once each time that they are set.
     pub cloud: Option<CloudOrder>,
+    /// A rollout waits for that order.
+    pub is_urgent: bool,
     /// One pass, answered by [`Input::Drained`].
     pub drain: Option<Box<DrainState>>,
     /// Answered by exactly one [`Input::KubeRequest`].

@@ -31,6 +31,9 @@ const LANE: Lane = Lane::Intake;
 #[derive(Default)]
 pub struct Sets {
     samples: Vec<SetSample>,
+    /// How many sets are rolling out: so far in this pass, and in the last.
+    rolling: usize,
+    rolled: usize,
 }
 
 #[derive(Default)]
@@ -103,6 +106,8 @@ impl Controller for Sets {
             drifted: drift.count,
             is_stalled: progress.is_some_and(|it| it.state == rollout::State::Stalled),
         });
+        self.rolling +=
+            usize::from(progress.is_some_and(|it| it.state == rollout::State::RollingOut));
         let deadline = progress.and_then(|it| it.changes_at);
         let seen = Observation {
             tally,
@@ -120,6 +125,11 @@ impl Controller for Sets {
     fn end_pass(&mut self, at: &Snapshot) {
         let samples = std::mem::take(&mut self.samples);
         at.engine.context.metrics.sample_sets(samples);
+        self.rolled = std::mem::take(&mut self.rolling);
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.rolled > 0
     }
 
     fn stored(state: &mut State, write: &Write, set: &MachineSet) {

@@ -20,8 +20,9 @@ use crate::k8s::{Change, Informer, KubeError, Lane, Listing, spawn_critical};
 use crate::model::{Controllers, Event, HashMap, HashSet, Object, Time, Write};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-/// A pause is this many times as long as the pass before it.
+/// A pause is this many times as long as the pass before it, or less if a rollout waits.
 const PAUSE_FACTOR: u32 = 20;
+const URGENT_PAUSE_FACTOR: u32 = 4;
 /// Between two writes to one object, so that its status does not follow every Machine.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -38,6 +39,11 @@ pub trait Controller: Sized + 'static {
     fn reconcile(&mut self, target: Rc<Target<Self>>, at: &Snapshot, may_work: bool) -> Action;
 
     fn end_pass(&mut self, _: &Snapshot) {}
+
+    /// Whether the last pass found a rollout under way.
+    fn is_urgent(&self) -> bool {
+        false
+    }
 
     /// Hears of a write that was stored, and of the object as that left it.
     fn stored(_: &mut Self::State, _: &Write, _: &Self::Object) {}
@@ -154,7 +160,11 @@ pub fn spawn<C: Controller>(
             }
             controller.end_pass(&snapshot);
             drop(snapshot);
-            sleep(SHORTEST_PAUSE.max((context.now() - began) * PAUSE_FACTOR)).await;
+            let factor = match controller.is_urgent() {
+                true => URGENT_PAUSE_FACTOR,
+                false => PAUSE_FACTOR,
+            };
+            sleep(SHORTEST_PAUSE.max((context.now() - began) * factor)).await;
         }
     });
     wake

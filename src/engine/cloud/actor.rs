@@ -78,6 +78,7 @@ impl Handler<CloudMessage> for CloudActor {
                 self.dispatcher.revoke(ticket)
             }
             CloudMessage::Revoke(_) => {}
+            CloudMessage::Expedite => self.dispatcher.expedite(now),
             CloudMessage::Locate(ticket, mut state, reply) => {
                 let limit = self.limited.map(|(limit, ..)| limit);
                 state.request = self.dispatcher.locate(ticket, limit);

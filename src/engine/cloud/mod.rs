@@ -39,6 +39,12 @@ impl Receipt {
         }
     }
 
+    pub fn expedite(&self) {
+        if let Some(actor) = &self.actor {
+            actor.do_send(CloudMessage::Expedite);
+        }
+    }
+
     pub fn revoke(&self) {
         if let Some(actor) = &self.actor {
             actor.do_send(CloudMessage::Revoke(self.ticket));

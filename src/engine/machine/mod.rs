@@ -172,7 +172,11 @@ impl<F: Reconciler> MachineActor<F> {
         let _work = engine.context.metrics.incumbents.begin(self.queue());
         let mut step = self.decide(input, now);
         match step.cloud.take() {
-            Some(CloudOrder::Ask(scope, request)) => self.ask_cloud(scope, request),
+            Some(CloudOrder::Ask(scope, request)) => {
+                self.ask_cloud(scope, request);
+                let urgent = self.cloud_request.iter().filter(|_| step.is_urgent);
+                urgent.for_each(Receipt::expedite);
+            }
             Some(CloudOrder::Revoke) => self.cloud_request.iter().for_each(Receipt::revoke),
             None => {}
         }

@@ -33,6 +33,10 @@ const LIST_PAUSE: Duration = Duration::from_secs(5);
 /// How long a rollout deletes on the word of one live list. It is shorter than a Lease, so another
 /// leader's deletes are always listed.
 const LIST_LIFE: Duration = Duration::from_secs(10);
+/// A large surge comes in this many steps, with this pause after a full one. All at once, its Machines
+/// would stay together, and queue behind one another at the API server in every round.
+const SURGE_STEPS: usize = 25;
+const SURGE_PAUSE: Duration = Duration::from_millis(200);
 /// How long a Machine is left alone after a patch of it failed.
 const PATCH_PAUSE: Duration = Duration::from_secs(30);
 
@@ -73,6 +77,7 @@ pub struct Scaler {
     /// By UID, those chosen to go, each with its place in the order.
     surplus: BTreeMap<Text, usize>,
     next_list: Option<Time>,
+    next_surge: Option<Time>,
     /// For a rollout: the UIDs of the marked Machines in a live list, and until when that is recent.
     listing: Option<(Vec<Text>, Time)>,
     /// By UID, the version of each Machine that a patch has made out of date.
@@ -102,7 +107,7 @@ impl Scaler {
         let going = BTreeSet::from_iter(going.iter().map(|member| &member.meta.uid));
         self.deleted.retain(|uid, _| going.contains(uid));
         let timers = chain(self.unseen.values_mut(), self.refused.values_mut());
-        for timer in timers.chain([&mut self.next_list]) {
+        for timer in timers.chain([&mut self.next_list, &mut self.next_surge]) {
             timer.take_if(|end| *end <= now);
         }
         self.listing.take_if(|(_, end)| *end <= now);
@@ -211,7 +216,17 @@ impl Scaler {
             });
         }
         match spec.replicas.saturating_sub(size) {
-            0 => self.grow(plan.create, Step::Surge, fresh_name),
+            0 if self.next_surge.is_some() => None,
+            0 => {
+                let (surge, _) = rollout.strategy.bounds(spec.replicas);
+                let most = surge.div_ceil(SURGE_STEPS).max(4);
+                let step = self.grow(plan.create.min(most), Step::Surge, fresh_name);
+                if let Some(Step::Surge(names)) = &step {
+                    let share = names.len() as f64 / most as f64;
+                    self.next_surge = Some(rollout.now + SURGE_PAUSE.mul_f64(share));
+                }
+                step
+            }
             lacking => self.grow(plan.create.min(lacking), Step::Create, fresh_name),
         }
     }
@@ -301,6 +316,7 @@ impl Scaler {
         };
         let timers = chain(self.unseen.values(), self.refused.values()).flatten();
         let timers = timers.chain(self.deleted.values());
-        chain!(timers.copied(), self.next_list, self.next_retry, watch).min()
+        let pauses = chain!(self.next_list, self.next_surge, self.next_retry);
+        chain!(timers.copied(), pauses, watch).min()
     }
 }

@@ -227,6 +227,7 @@ impl Machine {
         self.hear(Ok(Outcome::Seen(Sighting {
             deleted: Vec::new(),
             is_crowded: false,
+            is_urgent: false,
             instances: vms.iter().cloned().map(Arc::new).collect(),
             as_of: self.now,
             account: self.account.into(),

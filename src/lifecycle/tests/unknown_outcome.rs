@@ -6,6 +6,7 @@ fn seen(vms: &[Instance]) -> Answer {
     Ok(Outcome::Seen(Sighting {
         deleted: Vec::new(),
         is_crowded: false,
+        is_urgent: false,
         instances: vms.iter().cloned().map(Arc::new).collect(),
         as_of: START,
         account: "home".into(),

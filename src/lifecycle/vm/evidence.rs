@@ -161,6 +161,7 @@ impl Vm {
         } else {
             self.is_crowded = sighting.is_crowded;
         }
+        self.is_urgent = sighting.is_urgent && subject.is_urgent;
         self.name_taken = others.iter().any(|each| each.holds_name_of(&subject.owner));
         self.looked = self.looked.max(Some(as_of));
         match lookup.way {

@@ -8,7 +8,7 @@ use super::states::CurrentAccount;
 use super::{Next, Vm};
 use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::Ownership;
-use crate::model::{Blocked, InstanceId, Lookup, LookupKind, Request};
+use crate::model::{Blocked, InstanceId, Lookup, LookupKind, Request, Timeouts};
 
 impl Vm {
     /// What stands before any request: no credentials, a back-off, or an account in doubt.
@@ -105,7 +105,10 @@ impl Vm {
             _ => Duration::ZERO,
         };
         let pause = patience.min(timeouts.refresh_period).max(poll);
-        let due = last + pause.saturating_sub(early);
+        let due = match self.is_urgent && way == LookupKind::ById {
+            true => last + pause / Timeouts::URGENCY,
+            false => last + pause.saturating_sub(early),
+        };
         match window_end.map_or(due, |end| end.min(due)) {
             due if subject.now < due => Next::Sleep(due),
             _ => self.look(way, subject),

@@ -67,6 +67,8 @@ pub struct Vm {
     zone: Option<Text>,
     /// Other Machines were being created at the last look, so the next attempt is batchable.
     is_crowded: bool,
+    /// As the last look said.
+    is_urgent: bool,
     token: Token,
     /// This process has heard a create succeed.
     created_here: bool,

@@ -210,6 +210,7 @@ impl Story {
                 Ok(Outcome::Seen(Sighting {
                     deleted: Vec::new(),
                     is_crowded: false,
+                    is_urgent: false,
                     instances,
                     as_of: self.now,
                     account: self.account.into(),
@@ -687,6 +688,7 @@ impl Story {
             Ok(Outcome::Seen(Sighting {
                 deleted: Vec::new(),
                 is_crowded: false,
+                is_urgent: false,
                 instances,
                 as_of,
                 account,

@@ -8,12 +8,12 @@ use super::drift::Drift;
 use super::object::{MachineSet, SOURCE, Status};
 use super::survey::Refusal;
 use crate::api::openshift::condition::{Conditions, Wanted};
+use crate::api::openshift::set_options::ROLLING_OUT;
 use crate::fleet::machine_set::Tally;
 use crate::fleet::rollout::{Progress, State};
 use crate::model::{Event, Fault, Time, Write};
 
 const DRIFTED: &str = "Drifted";
-const ROLLING_OUT: &str = "RollingOut";
 const FALLBACKS_VALID: &str = "FallbackTypesValid";
 const MAX_FIELDS_NAMED: usize = 10;
 

@@ -28,7 +28,7 @@ pub struct Inputs<'a> {
     pub credentials: Option<&'a Text>,
     /// That Secret is still being read.
     pub loading: bool,
-    /// Of its set, while it is still to get a VM.
+    /// Of its set, while it is still to get a VM or is being deleted.
     set: Result<Option<Arc<SetOptions>>, Unready>,
 }
 
@@ -91,6 +91,7 @@ impl<'a> Inputs<'a> {
             groups,
             host: host.map(|it| it.id.clone()).filter(|id| !id.is_empty()),
             may_batch: true,
+            is_urgent: set.iter().flatten().any(|it| it.is_rolling_out),
             ..at.subject(provider.naming(), marks, scope)
         };
         let mut inputs = Self {
@@ -174,12 +175,12 @@ impl<'a> Inputs<'a> {
 /// Fails only while it is being read. One that cannot be read keeps no VM from being made.
 fn set_of<W: Lister>(at: &At<'_, W>) -> Result<Option<Arc<SetOptions>>, Unready> {
     let machine = at.machine;
-    let is_new =
-        !machine.is_provisioned() && !machine.is_failed() && machine.meta.deleted.is_none();
+    let is_new = !machine.is_provisioned() && !machine.is_failed();
+    let is_wanted = is_new || machine.meta.deleted.is_some();
     let owner = machine
         .controller()
         .filter(|it| it.kind == SetOptions::RESOURCE.kind);
-    let Some(owner) = owner.filter(|_| is_new && at.policy.controllers.machine) else {
+    let Some(owner) = owner.filter(|_| is_wanted && at.policy.controllers.machine) else {
         return Ok(None);
     };
     match at.lister.get(&at.beside(&owner.name)) {

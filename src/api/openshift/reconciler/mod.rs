@@ -95,6 +95,7 @@ impl Reconciler for OpenshiftReconciler {
         }
         reconcile.decide();
         let (mut step, mut patch) = (reconcile.step, reconcile.patch);
+        step.is_urgent = inputs.subject.is_urgent;
         step.blocked = reconcile.status.finish(&mut patch, at.policy.controllers);
         step.finish(reconcile.provisioner.orders, patch)
     }
@@ -132,6 +133,9 @@ impl OpenshiftReconciler {
             Input::Drained(report, state) => {
                 let drain = memory.drains.as_mut()?.current.as_mut()?;
                 drain.hear(report, state, &at.policy.drain, at.now);
+                if subject.is_some_and(|it| it.is_urgent) {
+                    drain.expedite(at.now);
+                }
             }
             Input::Brake(cause, answer) => memory.verdicts.hear(cause, answer, at.now),
         }
