@@ -9,7 +9,7 @@ use std::fmt;
 use super::cluster_api::{Infra, Provider};
 use super::gardener::class::ClassKind;
 use super::openshift::orphans::Places;
-use crate::api::openshift::route;
+pub use super::openshift::provider::CaConfigMap;
 use crate::model::Controllers;
 
 /// One verb on one resource.
@@ -37,7 +37,7 @@ pub enum RbacScope {
     Leases,
     KubeSystem,
     /// Where OpenShift keeps its cloud's CA bundle.
-    CloudConfig,
+    CloudConfig(CaConfigMap),
     Cluster,
 }
 
@@ -52,7 +52,7 @@ pub enum Job {
     TerminationNotice,
     /// Reading the CA bundle of a cloud with endpoints of its own. Without it, drover trusts the
     /// system's CAs alone.
-    CloudTrust,
+    CloudTrust(CaConfigMap),
     GardenerControl,
     /// What a drover beside the sidecar needs too. gardenlet does not grant it to the sidecar.
     GardenerBeside,
@@ -124,8 +124,11 @@ impl Job {
             Self::TerminationNotice => &[
                 (Cluster, CORE, "nodes/status", "patch"),
             ],
-            Self::CloudTrust => &[
-                (CloudConfig, CORE, "configmaps", "list watch"),
+            Self::CloudTrust(CaConfigMap::ORIGINAL) => &[
+                (CloudConfig(CaConfigMap::ORIGINAL), CORE, "configmaps", "list watch"),
+            ],
+            Self::CloudTrust(_) => &[
+                (CloudConfig(CaConfigMap::MANAGED), CORE, "configmaps", "list watch"),
             ],
             Self::GardenerControl => &[
                 (Watched, GARDENER, "machines", "get list watch patch delete"),
@@ -222,8 +225,10 @@ pub fn needed(jobs: &[Job]) -> BTreeSet<Permission> {
 impl Permission {
     /// The one object that it is needed for, if a role may name that.
     pub fn object(&self) -> Option<&'static str> {
+        if let RbacScope::CloudConfig(config_map) = self.scope {
+            return Some(config_map.name);
+        }
         match (self.resource, self.verb) {
-            _ if self.scope == RbacScope::CloudConfig => Some(route::CloudConfig::NAME),
             ("configmaps", "get" | "update") => Some("drover-brake"),
             ("secrets", "get" | "update") if !self.in_target => Some("drover-brake"),
             ("configmaps", "list" | "patch") => Some(Places::NAME),

@@ -93,6 +93,10 @@ pub trait RatePermit: Send + Sync {
     async fn wait(&self, action: Action) -> CloudResult<()>;
 
     fn report(&self, action: Action, request_id: Option<&str>, error: Option<&CloudError>);
+
+    /// The cloud says that it will take only so many more calls of this action, or of this
+    /// [group](Limits::groups) of actions, before its bucket is empty.
+    fn remaining(&self, _limit: Action, _calls: u32) {}
 }
 
 /// How to reach one cloud.

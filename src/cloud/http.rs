@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use reqwest::{Certificate, Client, ClientBuilder, Request, Response};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, Request, Response};
 use url::{Host, Url};
 
 use crate::model::Election;
@@ -22,26 +22,41 @@ pub struct Http {
 impl Http {
     pub fn over_sockets() -> Result<Self, reqwest::Error> {
         let (client, direct) = (client()?, OnceLock::new());
-        let (usual, roots) = (client.clone(), Vec::new());
-        let network = Arc::new(Sockets {
-            usual,
-            direct,
-            roots,
-        });
+        let usual = client.clone();
+        let network = Arc::new(Sockets { usual, direct });
         Ok(Self { client, network })
     }
 
-    /// The same, trusting the CAs of this PEM bundle too. `None` if it is no such bundle.
-    pub fn trusting(&self, pem: &[u8]) -> Option<Self> {
-        let roots = Certificate::from_pem_bundle(pem).ok();
-        let network = self
-            .network
-            .clone()
-            .trusting(roots.filter(|it| !it.is_empty())?);
-        Some(Self {
-            client: self.client.clone(),
-            network: network.ok()?,
-        })
+    /// The same with more TLS settings. `None` if one of its texts is not the PEM that it should be.
+    pub fn with_tls(&self, tls: Tls) -> Option<Self> {
+        let network = self.network.clone().with_tls(tls)?;
+        let client = self.client.clone();
+        Some(Self { client, network })
+    }
+}
+
+/// What a cloud asks of a connection, beyond the system's CAs.
+#[derive(Clone, Default)]
+pub struct Tls {
+    /// More CAs to trust, in PEM.
+    pub ca_bundle: Option<Vec<u8>>,
+    /// A client certificate and its key, in PEM.
+    pub identity: Option<Vec<u8>>,
+    /// Whether any certificate of a server will do.
+    pub insecure: bool,
+}
+
+impl Tls {
+    /// `None` if one of its texts is not the PEM that it should be.
+    pub fn apply(&self, mut builder: ClientBuilder) -> Option<ClientBuilder> {
+        if let Some(pem) = &self.ca_bundle {
+            let roots = Certificate::from_pem_bundle(pem).ok();
+            builder = builder.tls_certs_merge(roots.filter(|it| !it.is_empty())?);
+        }
+        if let Some(pem) = &self.identity {
+            builder = builder.identity(Identity::from_pem(pem).ok()?);
+        }
+        Some(builder.tls_danger_accept_invalid_certs(self.insecure))
     }
 }
 
@@ -51,7 +66,7 @@ pub trait Network: Send + Sync {
     /// Keeps to the request's timeout.
     async fn send(&self, request: Request) -> Result<Response, Lost>;
 
-    fn trusting(self: Arc<Self>, roots: Vec<Certificate>) -> reqwest::Result<Arc<dyn Network>>;
+    fn with_tls(self: Arc<Self>, tls: Tls) -> Option<Arc<dyn Network>>;
 }
 
 /// Why a call has no whole reply.
@@ -75,15 +90,13 @@ struct Sockets {
     usual: Client,
     /// For loopback and metadata services, which a proxy must not see. Built on first use.
     direct: OnceLock<reqwest::Result<Client>>,
-    roots: Vec<Certificate>,
 }
 
 #[async_trait]
 impl Network for Sockets {
     async fn send(&self, request: Request) -> Result<Response, Lost> {
         let client = if request.url().scheme() == "http" || is_loopback(request.url()) {
-            let trusting = || builder().tls_certs_merge(self.roots.clone());
-            let direct = self.direct.get_or_init(|| trusting().no_proxy().build());
+            let direct = self.direct.get_or_init(|| builder().no_proxy().build());
             direct.as_ref()?
         } else {
             &self.usual
@@ -91,27 +104,23 @@ impl Network for Sockets {
         client.execute(request).await.map_err(|it| Lost::from(&it))
     }
 
-    fn trusting(self: Arc<Self>, roots: Vec<Certificate>) -> reqwest::Result<Arc<dyn Network>> {
-        let (usual, direct) = (client_trusting(roots.clone())?, OnceLock::new());
-        Ok(Arc::new(Self {
-            usual,
-            direct,
-            roots,
-        }))
+    fn with_tls(self: Arc<Self>, tls: Tls) -> Option<Arc<dyn Network>> {
+        let usual = tls.apply(trusting_cluster().ok()?)?.build().ok()?;
+        let direct = Ok(tls.apply(builder())?.no_proxy().build().ok()?).into();
+        Some(Arc::new(Self { usual, direct }))
     }
 }
 
 /// Honours the proxy variables and the system's CA bundle. It follows no redirect, which would
 /// carry credentials to another host, and never resends by itself.
 pub fn client() -> Result<Client, reqwest::Error> {
-    client_trusting(Vec::new())
+    trusting_cluster()?.build()
 }
 
-fn client_trusting(mut roots: Vec<Certificate>) -> Result<Client, reqwest::Error> {
+fn trusting_cluster() -> Result<ClientBuilder, reqwest::Error> {
     // OpenShift mounts the cluster's bundle here, where an image of another family does not look.
     let bundle = std::fs::read(OPENSHIFT_CA_BUNDLE).unwrap_or_default();
-    roots.extend(Certificate::from_pem_bundle(&bundle)?);
-    builder().tls_certs_merge(roots).build()
+    Ok(builder().tls_certs_merge(Certificate::from_pem_bundle(&bundle)?))
 }
 
 /// Chooses the cryptography behind every TLS connection of this process.

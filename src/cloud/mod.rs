@@ -13,6 +13,6 @@ pub mod transport;
 pub mod wire;
 
 pub use self::driver::*;
-pub use self::http::{Http, client};
+pub use self::http::{Http, Tls, client};
 #[cfg(feature = "sim")]
 pub use self::http::{Lost, Network};

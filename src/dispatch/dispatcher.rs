@@ -93,6 +93,8 @@ pub struct Dispatcher {
     costs: BTreeMap<Verb, Cost>,
     /// Until it is known, `Identify` is the only call.
     pub(super) account: Option<Account>,
+    /// The credentials name the region, so another region is as good as another account.
+    pub has_no_location: bool,
     pub(super) lanes: BTreeMap<Verb, Lane>,
     pub(super) sweep: Sweep,
     pub(super) lookups: LookupCache,

@@ -81,8 +81,10 @@ pub fn seconds_to_empty(
     let overall = overall.unwrap_or(limits.overall.per_second);
     let mut queued = BTreeMap::<Action, (f64, usize)>::new();
     for (action, it) in backlog.iter().filter_map(|it| Some((it.action?, it))) {
-        let (calls, vms) = queued.entry(action).or_default();
-        (*calls, *vms) = (*calls + it.calls as f64, *vms + it.vms);
+        for limit in limiter.limits_of(action) {
+            let (calls, vms) = queued.entry(limit).or_default();
+            (*calls, *vms) = (*calls + it.calls as f64, *vms + it.vms);
+        }
     }
 
     let all_calls = backlog.iter().map(|it| it.calls).sum::<usize>() as f64;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::bucket::Bucket;
 use super::slots::Slots;
 use super::throttling::Throttling;
-use crate::model::{Action, Limits, Text, Time};
+use crate::model::{Action, Few, Limits, Text, Time};
 
 /// Stands for the limit over all actions, where an action's name is expected.
 pub const OVERALL: Action = "all";
@@ -27,6 +27,7 @@ pub struct Limiter {
     overall: Bucket,
     actions: BTreeMap<Text, Bucket>,
     instances: BTreeMap<Text, Bucket>,
+    groups: BTreeMap<Text, Vec<Action>>,
     throttling: Throttling,
     slots: Slots,
 }
@@ -37,6 +38,7 @@ impl Limiter {
             overall: Bucket::new(limits.overall, now),
             actions: BTreeMap::new(),
             instances: BTreeMap::new(),
+            groups: BTreeMap::new(),
             throttling: Throttling::default(),
             slots: Slots::default(),
         };
@@ -60,6 +62,7 @@ impl Limiter {
                 buckets.insert(action.clone(), bucket);
             }
         }
+        self.groups.clone_from(&limits.groups);
         self.slots.max = limits.max_in_flight;
     }
 
@@ -122,22 +125,47 @@ impl Limiter {
     /// Takes the token for one call.
     pub fn admit(&mut self, action: Action, now: Time) -> Result<(), Refusal> {
         let paced = self.throttling.next_call(action).filter(|at| *at > now);
-        let mut own = self.actions.get_mut(action);
-        let waits = [
+        let limits = self.limits_of(action);
+        let own = limits.iter().map(|it| {
+            (
+                self.actions
+                    .get_mut(*it)
+                    .and_then(|bucket| bucket.wait(now)),
+                *it,
+            )
+        });
+        let others = [
             (self.overall.wait(now), OVERALL),
-            (own.as_mut().and_then(|bucket| bucket.wait(now)), action),
             (paced.map(|at| at - now), "throttled"),
         ];
-        let ends = waits.map(|(wait, limit)| Some((now + wait?, limit)));
-        if let Some((until, limit)) = ends.into_iter().flatten().max() {
+        let ends = own
+            .chain(others)
+            .filter_map(|(wait, limit)| Some((now + wait?, limit)));
+        if let Some((until, limit)) = ends.max() {
             return Err(Refusal { until, limit });
         }
         self.overall.take(1, now);
-        if let Some(bucket) = own {
-            bucket.take(1, now);
+        for limit in limits {
+            if let Some(bucket) = self.actions.get_mut(limit) {
+                bucket.take(1, now);
+            }
         }
         self.throttling.take(action, now);
         Ok(())
+    }
+
+    /// The action itself, and its groups.
+    pub fn limits_of(&self, action: Action) -> Few<Action> {
+        let groups = self.groups.get(action).into_iter().flatten();
+        groups.copied().chain([action]).collect()
+    }
+
+    /// The cloud's own bucket for this limit holds no more than `calls`, as others spend it too.
+    pub fn lower(&mut self, limit: Action, calls: u32, now: Time) {
+        if let Some(bucket) = self.actions.get_mut(limit) {
+            let excess = bucket.level(u32::MAX, now).saturating_sub(calls);
+            bucket.take(excess, now);
+        }
     }
 
     /// The cloud throttled a call that was admitted at `sent`.
@@ -159,8 +187,13 @@ impl Limiter {
 
     /// In calls a second.
     fn ceiling(&self, action: Action) -> f64 {
-        let own = self.actions.get(action).unwrap_or(&self.overall);
-        own.limit.per_second.min(self.overall.limit.per_second)
+        let own = self
+            .limits_of(action)
+            .into_iter()
+            .filter_map(|it| self.actions.get(it));
+        own.fold(self.overall.limit.per_second, |least, it| {
+            least.min(it.limit.per_second)
+        })
     }
 }
 

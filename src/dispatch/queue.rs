@@ -30,6 +30,10 @@ pub struct Entry {
     /// After a batch has failed as a whole, each half is marked by its first ticket.
     pub half: Option<Ticket>,
     pub failures: u8,
+    /// How many [preparatory steps](crate::model::Reply::Preparing) it has begun.
+    pub steps: u8,
+    /// The operation that it waits for is such a step.
+    pub is_preparing: bool,
     /// Its asker makes it again if it is revoked.
     pub is_repeatable: bool,
     /// The cloud called this create invalid, which may be the fault of a cached look-up.
@@ -45,6 +49,8 @@ impl Entry {
             resolved: None,
             half: None,
             failures: 0,
+            steps: 0,
+            is_preparing: false,
             is_repeatable: false,
             refusal: None,
         }

@@ -15,6 +15,8 @@ use crate::model::{
 
 /// An operation that has not ended after this many lag windows has an unknown outcome.
 const OPERATION_WINDOWS: u32 = 2;
+/// A request that is still being prepared after this many steps is going round in circles.
+const MAX_STEPS: u8 = 100;
 
 impl Dispatcher {
     pub fn finish(&mut self, job: JobId, reply: CloudResult<Reply>, now: Time) {
@@ -189,9 +191,14 @@ impl Dispatcher {
         }
     }
 
-    fn mutated(&mut self, entries: Vec<Entry>, reply: CloudResult<Reply>, now: Time) {
+    fn mutated(&mut self, mut entries: Vec<Entry>, reply: CloudResult<Reply>, now: Time) {
+        let is_step = matches!(reply, Ok(Reply::Preparing(_)));
         match reply {
-            Ok(Reply::Accepted(id)) => {
+            Ok(Reply::Accepted(id) | Reply::Preparing(id)) => {
+                for entry in &mut entries {
+                    entry.is_preparing = is_step;
+                    entry.steps = entry.steps.saturating_add(is_step.into());
+                }
                 let (first_poll, deadline) = (self.next_follow(now), self.deadline(now));
                 self.operations.add(id, entries, first_poll, deadline)
             }
@@ -215,7 +222,9 @@ impl Dispatcher {
         let half = entries.len().div_ceil(2);
         for members in entries.chunks_mut(half) {
             let mark = members.first().map(|first| first.ticket);
-            members.iter_mut().for_each(|entry| entry.half = mark);
+            members
+                .iter_mut()
+                .for_each(|it| (it.half, it.is_preparing) = (mark, false));
         }
         self.requeue(entries, now);
     }
@@ -262,8 +271,15 @@ impl Dispatcher {
     }
 
     fn succeed(&mut self, entries: Vec<Entry>, id: &InstanceId, now: Time) {
-        for entry in entries {
+        for mut entry in entries {
             match entry.change() {
+                _ if entry.is_preparing && entry.steps > MAX_STEPS => {
+                    self.fail([entry], &overdue())
+                }
+                _ if entry.is_preparing => {
+                    entry.is_preparing = false;
+                    self.route(entry, now)
+                }
                 None | Some(Change::Allocate(_)) => {
                     self.answer(&entry, Ok(Outcome::Created(id.clone())))
                 }
@@ -287,7 +303,11 @@ impl Dispatcher {
 
     fn fail(&mut self, entries: impl IntoIterator<Item = Entry>, error: &CloudError) {
         for entry in entries {
-            self.answer(&entry, Err(error.clone()));
+            let mut error = error.clone();
+            if entry.is_preparing {
+                error.origin = Origin::Preparation;
+            }
+            self.answer(&entry, Err(error));
         }
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::dispatcher::Dispatcher;
 use super::queue::{Entry, Queue, Ticket};
 use crate::model::{
-    Call, CloudError, ErrorClass, Instance, Lookup, LookupKind, Origin, Outcome, Power, Reply,
-    Request, Sabotage, Sighting, Time, Verb,
+    Account, Call, CloudError, ErrorClass, Instance, Lookup, LookupKind, Origin, Outcome, Power,
+    Reply, Request, Sabotage, Sighting, Text, Time, Verb,
 };
 
 impl Dispatcher {
@@ -136,10 +136,19 @@ impl Dispatcher {
             is_crowded,
             is_urgent: self.urgency.applies(Verb::Find, now),
             as_of,
-            account: self.account().map(|it| it.id.clone()).unwrap_or_default(),
+            account: self.home().unwrap_or_default(),
             knows_cluster,
         };
         self.answer(entry, Ok(Outcome::Seen(sighting)));
+    }
+
+    /// What an intent stores of the account.
+    fn home(&self) -> Option<Text> {
+        let Account { id, region } = self.account()?;
+        Some(match self.has_no_location {
+            true => format!("{id}/{region}").into(),
+            false => id.clone(),
+        })
     }
 
     /// Returns whether others are being created, as a look by name comes before each create.

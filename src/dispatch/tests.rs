@@ -52,6 +52,7 @@ fn create(n: usize) -> Request {
     Request::Create(Arc::new(Launch {
         is_batchable: false,
         may_fall_back: false,
+        is_first: false,
         owner: owner(n),
         spec,
         user_data: None,

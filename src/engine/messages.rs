@@ -82,6 +82,8 @@ pub enum CloudMessage {
     RatePermit(JobId, Action, oneshot::Sender<()>),
     /// With when the call was sent, and the pause that the cloud asked for.
     Throttled(Action, Time, Option<Duration>),
+    /// The cloud has said how many more calls one of its buckets holds.
+    Remaining(Action, u32),
     Finished(JobId, Result<model::Reply, CloudError>),
     Wake,
 }

@@ -35,7 +35,11 @@ impl UnknownOutcome {
                 before
             }
             // A look settles a change, and settles a create only by finding its VM.
-            (None, Ok(Outcome::Seen(seen))) if !seen.instances.is_empty() => None,
+            (None, Ok(Outcome::Seen(seen)))
+                if seen.instances.iter().any(|it| !it.is_leftover()) =>
+            {
+                None
+            }
             (None, _) => before.filter(|kind| *kind == Kind::Create),
             (Some(_), _) => None,
         };

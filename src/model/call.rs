@@ -26,12 +26,13 @@ pub enum Call {
     Search(Vec<Owner>),
     /// Checks a spec and replaces names and tags in it by IDs. [`Reply::Resolved`].
     Resolve(Shared<LaunchSpec>),
-    /// A launch and its resolved spec. [`Reply::Created`] or [`Reply::Accepted`].
+    /// A launch and its resolved spec. [`Reply::Created`], [`Reply::Accepted`] or
+    /// [`Reply::Preparing`].
     Create(Arc<Launch>, Shared<LaunchSpec>),
     /// Launches that are [alike](Launch::is_like), and their resolved spec.
     /// [`Reply::CreatedBatch`].
     CreateBatch(Vec<Arc<Launch>>, Shared<LaunchSpec>),
-    /// [`Reply::Changed`] or [`Reply::Accepted`].
+    /// [`Reply::Changed`], [`Reply::Accepted`] or [`Reply::Preparing`].
     Change(Change, Vec<InstanceId>),
     /// Asks after accepted operations. [`Reply::Finished`].
     Follow(Vec<OperationId>),
@@ -111,6 +112,9 @@ pub enum Reply {
         refused: Vec<(InstanceId, CloudError)>,
     },
     Accepted(OperationId),
+    /// A step that has to come first has begun, such as the making of a disk. The same call is sent
+    /// again when this operation has ended well.
+    Preparing(OperationId),
     /// The operations that have ended, with the VM that each was about. An error whose origin is
     /// not the operation says only that this one could not be read.
     Finished(Vec<(OperationId, Result<InstanceId, CloudError>)>),

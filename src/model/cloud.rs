@@ -44,8 +44,8 @@ pub struct Semantics {
     pub initializes: bool,
     /// A target pool may list a VM by its address, which a VM that has gone no longer shows.
     pub pools_list_addresses: bool,
-    /// A create makes things that outlive the VM, such as ports or disks. For as long as one is left,
-    /// the driver answers a search with a [`Failed`](super::Power::Failed) VM, whose delete removes it.
+    /// A create makes parts that outlive the VM, such as ports or disks. The driver shows each that
+    /// no VM holds as a [`Leftover`](super::Power::Leftover).
     pub leaves_parts: bool,
 }
 

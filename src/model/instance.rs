@@ -20,6 +20,8 @@ pub struct Instance {
     /// The cloud's own word for the state. For a VM that has failed, also the cloud's reason.
     pub state: Text,
     pub project: Text,
+    /// Where a place does not say it, or the zone is not the place's location.
+    pub region: Text,
     pub zone: Text,
     pub instance_type: Text,
     /// Internal addresses first, the primary one leading.
@@ -55,7 +57,8 @@ impl Instance {
     /// Whether this is the VM that `id` names in `place`. Where IDs are names, they recur in other
     /// projects and zones.
     pub fn is_at(&self, place: &Place, id: &InstanceId) -> bool {
-        let same_place = self.zone == place.location
+        let same_place = (place.location.is_empty()
+            || [&self.zone, &self.region].contains(&&place.location))
             && (place.project.is_empty() || self.project == place.project);
         self.id == *id && (self.id != self.name || same_place)
     }
@@ -67,6 +70,10 @@ impl Instance {
 
     pub fn was_made_for(&self, owner: &Owner) -> bool {
         self.uid_tag.as_ref() == Some(&owner.uid)
+    }
+
+    pub fn is_leftover(&self) -> bool {
+        self.power == Power::Leftover
     }
 
     /// Whether this VM, whoever's it is, keeps another of the owner's name from being made.
@@ -83,7 +90,7 @@ impl Instance {
     }
 }
 
-/// What the cloud's state means to the lifecycle. In all but `Deleted` the VM exists.
+/// What the cloud's state means to the lifecycle. In all but `Deleted` and `Leftover` the VM exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Power {
     Starting,
@@ -94,6 +101,10 @@ pub enum Power {
     Failed,
     /// It has gone, and a look by ID still shows why. No listing or search has it.
     Deleted,
+    /// Not a VM, but a part that was made for one and that none holds: a port, a disk. It has its
+    /// Machine's name and tags and an ID that no VM has, and `state` says what it is. Its delete
+    /// removes it alone.
+    Leftover,
     /// A state that drover does not know; clouds add new ones.
     #[default]
     Other,

@@ -117,6 +117,9 @@ pub struct Launch {
     pub is_batchable: bool,
     /// Whether it is better withdrawn than sent, once its type is known to be sold out.
     pub may_fall_back: bool,
+    /// No controller has sent a create for its Machine before. So it has no parts, but for those
+    /// that this very launch has made, as a call may be sent again.
+    pub is_first: bool,
 }
 
 impl Launch {

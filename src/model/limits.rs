@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smart_default::SmartDefault;
 
-use super::Text;
+use super::{Action, Text};
 
 /// A token bucket. The config reader keeps `per_second` within 0.001 to 1,000,000.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +39,8 @@ pub struct Limits {
     pub actions: BTreeMap<Text, RateLimit>,
     /// Limits on the VMs that the calls of an action carry, where the cloud counts those too.
     pub instances: BTreeMap<Text, RateLimit>,
+    /// The buckets that an action shares with others. Their rates stand in `actions`, by their names.
+    pub groups: BTreeMap<Text, Vec<Action>>,
     /// `max_in_flight`: Calls that may wait for a reply at one time.
     #[default(64)]
     pub max_in_flight: usize,

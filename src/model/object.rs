@@ -19,6 +19,12 @@ impl ObjectKey {
             name: name.into(),
         }
     }
+
+    /// What a reference means in this namespace: it is a name, or `namespace/name`.
+    pub fn referred(namespace: &Text, reference: &str) -> Self {
+        let (namespace, name) = reference.split_once('/').unwrap_or((namespace, reference));
+        Self::new(namespace, name)
+    }
 }
 
 /// As it is displayed.

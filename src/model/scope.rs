@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::{Cloud, Naming, Secret, Shared, Tags, Text};
 
 /// The part of a cloud that one listing covers.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
+#[display("{}", if location.is_empty() { project } else { location })]
 pub struct Place {
     pub cloud: Cloud,
-    /// A region, or a zone where the cloud lists by zone.
+    /// A region, or a zone where the cloud lists by zone. Empty if the credentials name it.
     pub location: Text,
     /// Empty where the cloud has no projects, or to take the credentials' own.
     #[serde(default, skip_serializing_if = "str::is_empty")]
@@ -16,6 +17,21 @@ pub struct Place {
 }
 
 impl Place {
+    /// With what a providerID leaves out taken from `other`.
+    pub fn completed_by(mut self, other: Option<&Self>) -> Self {
+        if let Some(other) = other.filter(|it| it.cloud == self.cloud) {
+            for (own, others) in [
+                (&mut self.location, &other.location),
+                (&mut self.project, &other.project),
+            ] {
+                if own.is_empty() {
+                    own.clone_from(others);
+                }
+            }
+        }
+        self
+    }
+
     pub fn region(&self) -> &str {
         (self.cloud.0.region_of)(&self.location)
     }

@@ -120,7 +120,11 @@ impl Node {
 
 /// The last part of a providerID, which all of its spellings share.
 pub fn instance_in(provider_id: &str) -> Text {
-    let last = provider_id.rsplit(['/', '.']).next();
+    // At the end of a path, a dot is part of a VM's name. Elsewhere it follows the region.
+    let has_path = provider_id.matches('/').count() > 3;
+    let last = provider_id
+        .rsplit(|it| it == '/' || (it == '.' && !has_path))
+        .next();
     last.unwrap_or_default().into()
 }
 

@@ -2,11 +2,11 @@
 
 pub mod alibaba;
 pub mod aws;
-mod azure;
+pub mod azure;
 mod entry;
 pub mod gcp;
 mod metadata;
-mod openstack;
+pub mod openstack;
 mod packet;
 
 use std::sync::Arc;

@@ -20,10 +20,10 @@ rules:
   - apiGroups: [config.openshift.io]
     resources: [infrastructures]
     verbs: [list, watch]
-  # The CA bundle of those endpoints, in openshift-config-managed.
+  # The CA bundle of those endpoints, in openshift-config-managed or openshift-config.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [kube-cloud-config]
+    resourceNames: [kube-cloud-config, cloud-provider-config]
     verbs: [list, watch]
   # Who may read the metrics.
   - apiGroups: [authentication.k8s.io]

@@ -37,6 +37,7 @@ pub fn site_of(
     let ClassProvider::Driven(driven) = &class.provider else {
         return Err(SiteError::Foreign);
     };
+    let place = place.map(|it| it.completed_by(driven.place.as_ref()));
     let place = place.or_else(|| driven.place.clone());
     let place = place.filter(|place| place.cloud == driven.driver.cloud);
     let secret = |key: &Option<ObjectKey>| match key.as_ref().map(|key| lister.get(key)) {
@@ -48,10 +49,11 @@ pub fn site_of(
     let credentials = class.merge_secrets(one, other).credentials;
     let (namespace, named_after) = (class.meta.key.namespace.clone(), second.or(first));
     Ok(Site {
-        scope: Scope::new(
-            place.ok_or(SiteError::Unusable)?,
-            Some(credentials.or(Err(SiteError::Unusable))?),
-        ),
+        scope: Scope {
+            place: place.ok_or(SiteError::Unusable)?,
+            credentials: Some(credentials.or(Err(SiteError::Unusable))?),
+            route: driven.route.clone(),
+        },
         marks: driven.marks.clone(),
         naming: Naming::InstanceName,
         installation: named_after.map(|it| installation(&namespace, &it.meta)),

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::api::check::Check;
 use crate::model::{
-    AddressKind, Cloud, Fault, Instance, InstanceId, LaunchSpec, Place, Registered, Shared, Tags,
-    Text,
+    AddressKind, Cloud, Fault, Instance, InstanceId, LaunchSpec, Place, Registered, Route, Secret,
+    Shared, Tags, Text,
 };
 
 /// A cloud that Gardener's classes describe.
@@ -19,6 +19,8 @@ pub struct Provider {
     /// The keys that its Secrets must have, and may have.
     pub required_keys: &'static [Aliases],
     pub optional_keys: &'static [Aliases],
+    /// What is wrong with those keys, where the lists cannot say it. Each has its remedy.
+    pub check_credentials: Option<fn(&Secret) -> Vec<String>>,
     pub support: Support,
 }
 
@@ -88,6 +90,8 @@ pub type Launchable = Result<Shared<LaunchSpec>, Vec<Fault>>;
 pub struct Driven {
     pub driver: &'static Driver,
     pub place: Option<Place>,
+    /// Where the class chooses among a vendor's clouds.
+    pub route: Option<Shared<Route>>,
     /// The cluster and role tags. Empty unless there are both, as one alone matches strangers.
     pub marks: Shared<Tags>,
     pub launch: Launchable,

@@ -126,11 +126,11 @@ impl Findings {
             review.fault("spec.providerID", problem);
         }
         let user_data = provider.user_data_secret.clone();
-        let user_data = user_data.map(|name| ObjectKey::new(key.namespace.clone(), name));
+        let user_data = user_data.map(|name| ObjectKey::referred(&key.namespace, &name));
         if let Some(secret) = user_data.and_then(|key| secrets.get(&key))
-            && let Err(problem) = provider.user_data(secret)
+            && let Err(problem) = provider.user_data(secret, &machine.identity())
         {
-            review.warn(format!("{VALUE}.{USER_DATA_SECRET}"), problem.to_string());
+            review.warn(format!("{VALUE}.{USER_DATA_SECRET}"), problem);
         }
     }
 

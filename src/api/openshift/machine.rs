@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::condition::Conditions;
-use super::provider::{ProviderSpec, VmFields, parse_provider_id};
+use super::provider::{Identity, ProviderSpec, VmFields, parse_provider_id};
 use super::spec_cache;
 use crate::api::Managed;
 use crate::api::decode::{decode, from_json};
@@ -14,7 +14,7 @@ use crate::model::{
     Address, InstanceId, Meta, Object, OwnerReference, Parts, Place, Resource, Shared, Tags, Text,
     Time,
 };
-use crate::node::{NamesMachine, Node, NodeRef, NodeTemplate, Taint};
+use crate::node::{NamesMachine, Node, NodeRef, NodeTemplate, Taint, instance_in};
 
 pub const API_VERSION: &str = "machine.openshift.io/v1beta1";
 pub const FINALIZER: &str = "machine.machine.openshift.io";
@@ -102,7 +102,9 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ProviderStatus {
+    #[serde(alias = "vmId")]
     pub instance_id: Text,
+    #[serde(alias = "vmState")]
     pub instance_state: Text,
     /// The oldest Alibaba controller's name for the state.
     pub instance_status: Text,
@@ -170,7 +172,10 @@ impl Object for Machine {
         let meta = metadata.meta();
         let intent = Intent::stored(&metadata.annotations, &meta.uid);
         metadata.annotations.retain(|key, _| {
-            key != Intent::ANNOTATION && KEPT_ANNOTATIONS.iter().any(|it| key.starts_with(it))
+            // A dialect's annotation for the VM's ID has no prefix.
+            let is_kept = KEPT_ANNOTATIONS.iter().any(|it| key.starts_with(it))
+                || key.ends_with("-resourceId");
+            key != Intent::ANNOTATION && is_kept
         });
         let provider_id = spec.provider_id.unwrap_or_default();
         let pinned = parse_provider_id(&provider_id)
@@ -268,6 +273,13 @@ impl NamesMachine for Node {
 }
 
 impl Machine {
+    pub fn identity(&self) -> Identity<'_> {
+        Identity {
+            meta: &self.meta,
+            labels: &self.labels,
+        }
+    }
+
     pub fn skips_drain(&self) -> bool {
         self.annotations.contains_key(SKIP_DRAIN_ANNOTATION)
     }
@@ -323,13 +335,13 @@ impl Machine {
 
     /// Where its VM is, and which. What is stored outranks the spec, which anyone may have edited.
     pub fn whereabouts(&self) -> (Option<Place>, Option<InstanceId>) {
-        if let Some((place, id)) = parse_provider_id(&self.provider_id) {
-            return (Some(place), Some(id));
-        }
         let pinned = self.pinned().and_then(|intent| intent.place.clone());
         let place = pinned.or_else(|| self.provider.as_ref()?.place.clone());
-        let id = &self.status.provider_status.instance_id;
-        (place, (!id.is_empty()).then(|| id.clone()))
+        if let Some((stored, id)) = parse_provider_id(&self.provider_id) {
+            return (Some(stored.completed_by(place.as_ref())), Some(id));
+        }
+        let id = instance_in(&self.status.provider_status.instance_id);
+        (place, (!id.is_empty()).then_some(id))
     }
 
     /// The intent, once a create may have gone out under it.

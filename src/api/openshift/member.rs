@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::machine::{
     BLOCKED, CHECK_FAILED, INSTANCE_EXISTS, INTERRUPTIBLE_LABEL, Machine, SOLD_OUT,
+    STATE_ANNOTATION,
 };
 use crate::fleet::brake::is_released;
 use crate::fleet::member::{Member, VmState};
@@ -16,7 +17,14 @@ const DELETE_MARKS: [&str; 2] = [
 ];
 pub const REPAIR_ANNOTATION: &str = "host.metal3.io/external-remediation";
 /// The clouds' words for a VM that is not running and will not by itself.
-const STOPPED: [&str; 3] = ["stopping", "stopped", "terminated"];
+const STOPPED: [&str; 6] = [
+    "stopping",
+    "stopped",
+    "terminated",
+    "shutoff",
+    "deallocating",
+    "deallocated",
+];
 
 /// Whether the Machine with these annotations is to go first when its set shrinks.
 pub fn is_marked(annotations: &Tags) -> bool {
@@ -75,8 +83,15 @@ impl Machine {
         let kind = self.provider.as_ref()?.dialect.creation_condition;
         let refused = provider.conditions.get(kind);
         let refused = refused.filter(|it| it.reason == "MachineCreationFailed");
+        // Some dialects have no providerStatus.
+        let blocked = conditions
+            .get(BLOCKED)
+            .filter(|it| it.reason == "CreateFailed");
         let unseen = conditions.get(INSTANCE_EXISTS).filter(|_| self.is_unseen());
-        let condition = unseen.or(refused).filter(|_| !self.is_provisioned())?;
+        let condition = unseen
+            .or(refused)
+            .or(blocked)
+            .filter(|_| !self.is_provisioned())?;
         Some(&condition.message)
     }
 
@@ -105,6 +120,10 @@ impl Machine {
         } else if self.is_failed()
             || is_stopped(&status.instance_state)
             || is_stopped(&status.instance_status)
+            || self
+                .annotations
+                .get(STATE_ANNOTATION)
+                .is_some_and(is_stopped)
         {
             VmState::Down
         } else {

@@ -55,14 +55,14 @@ impl Entry {
     fn new(
         provider: &ProviderSpec,
         credentials: Option<&Text>,
-        cluster: Option<&Text>,
+        (namespace, cluster): (&Text, Option<&Text>),
         place: Place,
     ) -> Self {
         let credentials_secret = credentials.cloned();
         let user_data_secret = provider.user_data_secret.clone();
         Self {
             place,
-            tags: provider.marks(cluster.map_or("", Text::as_str)),
+            tags: provider.marks(namespace, cluster.map_or("", Text::as_str)),
             user_data_secret: user_data_secret.filter(|_| credentials_secret.is_none()),
             credentials_secret,
             target_pools: provider.target_pools.to_vec(),
@@ -74,8 +74,14 @@ impl Entry {
         let provider = machine.provider.as_ref()?;
         let credentials = provider.credentials_secret.as_ref();
         let is_sound = provider.launch.is_ok() || credentials.is_some();
-        (is_sound && provider.cloud.info().cloud == place.cloud)
-            .then(|| Self::new(provider, credentials, machine.cluster(), place))
+        (is_sound && provider.cloud.info().cloud == place.cloud).then(|| {
+            Self::new(
+                provider,
+                credentials,
+                (&machine.meta.key.namespace, machine.cluster()),
+                place,
+            )
+        })
     }
 
     /// Where drover has sent a create for this Machine, if it has.
@@ -89,13 +95,13 @@ impl Entry {
         let provider = set.provider.as_ref().filter(|it| it.launch.is_ok())?;
         let cluster = set.template_labels().get(CLUSTER_LABEL);
         let credentials = provider.credentials(|name| {
-            let key = ObjectKey::new(set.meta.key.namespace.clone(), name.clone());
+            let key = ObjectKey::referred(&set.meta.key.namespace, name);
             matches!(lister.get::<SecretObject>(&key), Related::Missing)
         });
         Some(Self::new(
             provider,
             credentials,
-            cluster,
+            (&set.meta.key.namespace, cluster),
             provider.place.clone()?,
         ))
     }
@@ -118,9 +124,8 @@ impl Entry {
     }
 
     pub fn site(&self, namespace: &Text, lister: &impl Lister) -> Result<Site, SiteError> {
-        let secret = |name: &Text| {
-            found(lister.get::<SecretObject>(&ObjectKey::new(namespace.clone(), name.clone())))
-        };
+        let secret =
+            |name: &Text| found(lister.get::<SecretObject>(&ObjectKey::referred(namespace, name)));
         let credentials = self.credentials_secret.as_ref().map(secret).transpose()?;
         let named_after = self.named_after(credentials.as_ref(), secret)?;
         let cloud = provider_of(self.place.cloud).ok_or(SiteError::Foreign)?;

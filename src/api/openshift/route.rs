@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::infrastructure::Infrastructure;
-use super::provider::Provider;
+use super::provider::{CaConfigMap, Provider};
 use crate::api::reconciler::Unready;
 use crate::model::{
     Meta, Metadata, Object, ObjectKey, Related, Resource, Route, Shared, Tags, Text,
@@ -13,11 +13,6 @@ use crate::model::{
 pub struct CloudConfig {
     meta: Meta,
     ca_bundle: Text,
-}
-
-impl CloudConfig {
-    pub const NAMESPACE: &str = "openshift-config-managed";
-    pub const NAME: &str = "kube-cloud-config";
 }
 
 impl Object for CloudConfig {
@@ -57,7 +52,8 @@ pub fn route(
     let Some(cluster) = infrastructure(&key).if_any(format_args!("Infrastructure {key}"))? else {
         return Ok(None);
     };
-    let ca_bundle = match config(&ObjectKey::new(CloudConfig::NAMESPACE, CloudConfig::NAME)) {
+    let CaConfigMap { namespace, name } = cloud.info().ca_config_map;
+    let ca_bundle = match config(&ObjectKey::new(namespace, name)) {
         Related::Loading => return Err(Unready::Loading),
         Related::Found(config) => config.ca_bundle.trim().into(),
         // Few clusters have a bundle, and where one is needed the TLS error says so.

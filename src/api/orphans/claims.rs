@@ -111,7 +111,11 @@ impl Claims {
         let words = chain([&instance.id, &instance.name], tags);
         let mut status = ClaimStatus::Orphan;
         for claim in words.flat_map(|word| self.under(word)) {
-            if !claim.is_steady || !listed.iter().any(|first| claim.records(first)) {
+            // A Machine removes its own leftovers when it goes.
+            if instance.is_leftover()
+                || !claim.is_steady
+                || !listed.iter().any(|first| claim.records(first))
+            {
                 return ClaimStatus::Reserved;
             }
             status = ClaimStatus::Second(claim.key.clone());

@@ -16,9 +16,12 @@ impl Node {
     /// Wider than [`is_on`](Self::is_on): with no Machine to go by, a missed Node is a lost workload.
     pub fn runs_on(&self, vm: &Listed) -> bool {
         let (instance, provider_id) = (&vm.instance, self.provider_id.trim());
-        if !provider_id.is_empty() {
+        if instance.is_leftover() {
+            return false;
+        } else if !provider_id.is_empty() {
             // Where IDs are names, they recur in other zones.
-            let in_place = instance.id != instance.name || provider_id.contains(&*instance.zone);
+            let is_zonal = instance.id == instance.name && instance.region.is_empty();
+            let in_place = !is_zonal || provider_id.contains(&*instance.zone);
             return instance_in(provider_id) == instance.id && in_place;
         }
         let ips = internal_ips(&instance.addresses);

@@ -126,8 +126,9 @@ impl Listed {
 
 impl fmt::Display for Listed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (vm, location) = (&self.instance, &self.site.scope.place.location);
-        write!(f, "VM {} ({:?} in {location})", vm.id, vm.name)
+        let (vm, place) = (&self.instance, &self.site.scope.place);
+        let what = if vm.is_leftover() { "leftover" } else { "VM" };
+        write!(f, "{what} {} ({:?} in {place})", vm.id, vm.name)
     }
 }
 

@@ -385,6 +385,7 @@ fn a_vm_with_no_room_for_another_tag_names_its_installation_in_the_uid_tag() {
         let launch = Launch {
             is_batchable: false,
             may_fall_back: false,
+            is_first: false,
             owner: vm(1).owner(),
             spec: Shared::new(spec),
             user_data: None,

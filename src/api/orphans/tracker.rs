@@ -126,7 +126,11 @@ impl OrphanTracker {
         }
     }
 
+    /// A leftover runs nothing, so the brake neither counts nor holds it.
     fn register(&mut self, vm: &Listed, is_suspect: bool) {
+        if vm.instance.is_leftover() {
+            return;
+        }
         let key = vm.key();
         self.brake.register(&vm.site.fleet(), &key);
         self.brake.set_suspect(&key, is_suspect);
@@ -163,7 +167,8 @@ impl OrphanTracker {
         let (window, began) = (policy.brake.window, *self.began.get_or_insert(now));
         let is_early = now - began < window && policy.brake.max_percent < 100;
         let (mut verdicts, mut line) = (vec![Ok(()); free.len()], Vec::new());
-        for ((vm, has_node), verdict) in free.iter().zip(&mut verdicts) {
+        let each = free.iter().zip(&mut verdicts);
+        for ((vm, has_node), verdict) in each.filter(|((vm, _), _)| !vm.instance.is_leftover()) {
             let (key, fleet) = (vm.key(), vm.site.fleet());
             let kept = match self.brake.ask(&key, Duration::ZERO, now, &policy.brake) {
                 true if is_early => Kept::Paced,

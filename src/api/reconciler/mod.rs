@@ -88,7 +88,7 @@ impl<'a, M: Managed, W> Observed<'a, M, W> {
 
     /// The key of an object in the Machine's namespace.
     pub fn beside(&self, name: &Text) -> ObjectKey {
-        ObjectKey::new(self.machine.meta().key.namespace.clone(), name.clone())
+        ObjectKey::referred(&self.machine.meta().key.namespace, name)
     }
 }
 

@@ -69,7 +69,7 @@ pub fn driven<'s>(set: &'s MachineSet, at: &Snapshot) -> Option<&'s ProviderSpec
 pub fn scope_of(set: &MachineSet, at: &Snapshot) -> Option<Scope> {
     let (provider, related) = (set.provider.as_ref()?, &at.engine.related);
     let secret = |name: &Text| {
-        let key = ObjectKey::new(set.meta.key.namespace.clone(), name.clone());
+        let key = ObjectKey::referred(&set.meta.key.namespace, name);
         related.get::<SecretObject>(&key).1
     };
     let name = provider.credentials(|name| matches!(secret(name), Related::Missing));

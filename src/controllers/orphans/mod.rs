@@ -58,7 +58,7 @@ enum ListError {
     #[error("the Machines cannot be listed: {0}")]
     Machines(#[from] KubeError),
     #[error("the VMs in {0} cannot be listed: {1}")]
-    Vms(Text, String),
+    Vms(Place, String),
 }
 
 impl From<ListError> for Kept {
@@ -128,7 +128,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         request: Request,
         about: &str,
     ) -> Result<Vec<Listed>, ListError> {
-        let failed = |cause| ListError::Vms(site.scope.place.location.clone(), cause);
+        let failed = |cause| ListError::Vms(site.scope.place.clone(), cause);
         let listed = |instance| Listed {
             site: site.clone(),
             instance,

@@ -159,7 +159,8 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
             }
         };
         let id = || vm.instance.id.clone();
-        for pool in vm.target_pools(listed) {
+        let pools = vm.target_pools(listed).into_iter();
+        for pool in pools.filter(|_| !vm.instance.is_leftover()) {
             let leave = Request::Update(id(), Change::Leave(Group::TargetPool(pool.clone())));
             carry_out(leave, &format!("it cannot leave target pool {pool}")).await?;
         }

@@ -93,6 +93,9 @@ impl Handler<CloudMessage> for CloudActor {
                 let mut limiter = self.allowance.limiter.borrow_mut();
                 limiter.throttled(action, sent, hint, now)
             }
+            CloudMessage::Remaining(limit, calls) => {
+                return self.allowance.limiter.borrow_mut().lower(limit, calls, now);
+            }
             CloudMessage::Finished(job, reply) => self.finished(job, reply),
             CloudMessage::Wake => {
                 self.pump_queued = false;
@@ -109,9 +112,12 @@ impl Handler<CloudMessage> for CloudActor {
 impl CloudActor {
     pub fn new(scope: Scope, driver: Arc<dyn Driver>, clouds: Rc<Clouds>) -> Self {
         let context = clouds.context.clone();
+        let mut dispatcher =
+            Dispatcher::new(context.policy.timeouts.clone(), |verb| driver.cost(verb));
+        dispatcher.has_no_location = scope.place.location.is_empty();
         Self {
             serial: clouds.serial.get(),
-            dispatcher: Dispatcher::new(context.policy.timeouts.clone(), |verb| driver.cost(verb)),
+            dispatcher,
             allowance: clouds.allowance(scope.place.cloud, &unidentified(&scope)),
             scope,
             driver,

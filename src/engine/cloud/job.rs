@@ -114,6 +114,10 @@ impl RatePermit for Job {
         Ok(())
     }
 
+    fn remaining(&self, limit: Action, calls: u32) {
+        self.actor.do_send(CloudMessage::Remaining(limit, calls));
+    }
+
     fn report(&self, action: Action, request_id: Option<&str>, error: Option<&CloudError>) {
         let outcome = error.map_or("ok", |error| error.class.name());
         self.metrics.cloud_call(self.cloud, action, outcome);

@@ -11,7 +11,7 @@ use crate::lifecycle::Subject;
 use crate::lifecycle::ownership::{Ownership, ownership};
 use crate::model::{
     Answer, Blocked, Change, CloudError, ErrorClass, Instance, InstanceId, Lookup, LookupKind,
-    Origin, Outcome, Power, Request, Sabotage, Scope, Sighting, Text, Time, Verb,
+    Origin, Outcome, Power, Request, Resend, Sabotage, Scope, Sighting, Text, Time, Verb,
 };
 
 const MISMATCH_NOTE: &str = " (a create from before the spec or user data changed may have made \
@@ -55,6 +55,10 @@ impl Vm {
             (Request::Create(_), Err(error)) => self.create_failed(error, subject),
             (Request::Update(id, change), result) => {
                 return self.changed_by(id, change, result, subject);
+            }
+            (Request::Delete(id), result) if self.is_part(&id) => {
+                self.hear_of_part(&id, &result);
+                self.changed_by(id, Change::Delete, result, subject);
             }
             (Request::Delete(id), result) => {
                 self.delete_tried = true;
@@ -149,6 +153,8 @@ impl Vm {
         for vm in &sighting.deleted {
             self.saw_deleted(vm, subject);
         }
+        let mut left = Vec::from_iter(sighting.instances.extract_if(.., |it| it.is_leftover()));
+        left.retain(|it| whose(it) == Ownership::Ours);
         let (as_of, instances) = (sighting.as_of, sighting.instances.into_iter());
         let (ours, others): (Vec<_>, Vec<_>) =
             instances.partition(|it| whose(it) == Ownership::Ours);
@@ -187,6 +193,7 @@ impl Vm {
             }
             LookupKind::ByName => {
                 self.named = Some(as_of);
+                self.saw_parts(&left);
                 if ours.is_empty() && subject.provisioned && subject.stored_id.is_none() {
                     self.miss(as_of);
                 }
@@ -297,6 +304,13 @@ impl Vm {
 
     pub(super) fn create_failed(&mut self, mut error: CloudError, subject: &Subject<'_>) {
         use ErrorClass::*;
+        self.doubt_parts(&error, subject);
+        // The operation may have left a broken VM, which holds the name.
+        if error.origin == Origin::Operation
+            && subject.cloud_is(|it| it.fails_late && it.resend == Resend::Name)
+        {
+            self.follow_up_all(Some(&subject.owner.name));
+        }
         // A collision is about an earlier send, so a repeat of it adds no doubt.
         let collides = matches!(error.class, AlreadyUsed | TokenMismatch);
         let is_repeat = collides && self.token == Token::Collided;

@@ -55,12 +55,18 @@ impl Failure {
     }
 }
 
-/// Why the create failed, if this is a VM that drover made and that never ran.
+/// Why the create failed, if this is a VM that never ran. Of one that drover did not make, only the
+/// lack of a Node shows that.
 pub fn boot_failure(vm: &Instance, subject: &Subject<'_>) -> Option<Blocked> {
     let never_ran = matches!(vm.power, Power::Failed | Power::Deleted) && !subject.provisioned;
-    (never_ran && vm.was_made_for(&subject.owner) && !vm.deletion_protected).then(|| {
-        let error = CloudError::new(ErrorClass::Unrecognised, "FailedToStart", &*vm.state);
-        Blocked::Create(error)
+    let is_idle = || vm.power == Power::Failed && !subject.neighbours.has_node_on(vm);
+    let is_proven = || vm.was_made_for(&subject.owner) || is_idle();
+    (never_ran && !vm.deletion_protected && is_proven()).then(|| {
+        let class = match vm.sold_out {
+            true => ErrorClass::Capacity,
+            false => ErrorClass::Unrecognised,
+        };
+        Blocked::Create(CloudError::new(class, "FailedToStart", &*vm.state))
     })
 }
 

@@ -44,7 +44,11 @@ impl Vm {
         if subject.now < retry_at {
             return Some(Next::Sleep(retry_at));
         }
-        (self.looked < Some(retry_at)).then(|| self.look(LookupKind::ById, subject))
+        let way = match self.has_parts_left() && self.found.is_empty() {
+            true => LookupKind::ByName,
+            false => LookupKind::ById,
+        };
+        (self.looked < Some(retry_at)).then(|| self.look(way, subject))
     }
 
     /// Makes a lead of each VM that was found, and of this one.

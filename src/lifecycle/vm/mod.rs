@@ -16,6 +16,7 @@ mod fallback;
 mod goal;
 mod host;
 mod look;
+mod parts;
 mod remove;
 mod resend;
 mod run;
@@ -70,6 +71,8 @@ pub struct Vm {
     /// As the last look said.
     is_urgent: bool,
     token: Token,
+    /// This process has asked for a create.
+    has_sent: bool,
     /// This process has heard a create succeed.
     created_here: bool,
 

@@ -26,8 +26,11 @@ impl Vm {
         if !self.unsettled.leads.is_empty() {
             return self.look(LookupKind::ById, subject);
         }
+        let leaves_parts = subject.cloud_is(|it| it.leaves_parts);
         if let Some(instance) = self.choose(subject).or(self.found.first()) {
             self.presence = Presence::Present(instance.clone());
+            // What a VM holds shows only in a search after it has gone.
+            self.named.take_if(|_| leaves_parts);
             removal.stop_first &= subject.now < since + subject.timeouts.stop;
             return self.take_down(removal, subject);
         }
@@ -37,7 +40,8 @@ impl Vm {
             return self.commit(request, removal.cleared, subject);
         }
         let release = self.next_release(subject);
-        self.unsettled.act_failure.take_if(|_| release.is_none());
+        let is_bare = release.is_none() && !self.has_parts_left();
+        self.unsettled.act_failure.take_if(|_| is_bare);
         if let Some(disputed @ Blocked::Disputed(_)) = self.estrangement(subject) {
             return self.wait_for(disputed, self.poll(LookupKind::ById, subject));
         }
@@ -45,8 +49,7 @@ impl Vm {
             return self.poll(LookupKind::ById, subject);
         }
         // Last, because by now one sweep serves every Machine that was deleted along with this one.
-        let leaves_parts = subject.cloud_is(|it| it.leaves_parts);
-        if self.named < Some(since) || (leaves_parts && self.named < Some(self.changed)) {
+        if self.named < Some(since) {
             return match leaves_parts || self.may_have_created() {
                 true => self.look(LookupKind::ByName, subject),
                 false => self.look(LookupKind::Survey(since), subject),
@@ -54,6 +57,9 @@ impl Vm {
         }
         if !self.is_certain() {
             return self.wait_for(Blocked::LagWindow, self.poll(LookupKind::ByName, subject));
+        }
+        if let Some(next) = self.remove_parts(removal.cleared, subject) {
+            return next;
         }
         if let Some(request) = release {
             return self.commit(request, removal.cleared, subject);
@@ -86,7 +92,8 @@ impl Vm {
         // Without an intent of ours, only a place that does not exist shows that nothing was made.
         let ours_and_unsent = subject.intent.is_some()
             && self.is_untouched(subject)
-            && self.own_host(subject).is_none();
+            && self.own_host(subject).is_none()
+            && !self.may_have_parts(subject);
         let long_unseen = self.attempt == 0
             && !subject.provisioned
             && self.last.is_none()

@@ -99,6 +99,7 @@ impl Vm {
             false => Presence::Present(instance.clone()),
         };
 
+        self.forget_parts(subject.now);
         let chore = self.chore(&instance, repair, subject);
         let retry_at = self
             .unsettled
@@ -292,6 +293,7 @@ impl Vm {
                     token: intent.token(),
                     is_batchable: self.is_batchable(subject),
                     may_fall_back: !subject.fallbacks.is_empty() && self.may_change_type(),
+                    is_first: !std::mem::replace(&mut self.has_sent, true) && self.fresh,
                 })))
             }
         }

@@ -90,3 +90,14 @@ pub struct Round {
     /// For the next create, and good for that one only.
     pub chosen: Option<Text>,
 }
+
+/// What is known of the parts that outlive a VM.
+#[derive(Debug, Default)]
+pub struct Parts {
+    /// As the last search showed them.
+    pub left: Vec<InstanceId>,
+    /// The last one whose delete failed. It may be waiting for another to go.
+    pub refused: Option<InstanceId>,
+    /// Until when a request that got no answer may still make one.
+    pub coming_until: Option<Time>,
+}

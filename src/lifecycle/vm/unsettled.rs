@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use thin_vec::ThinVec;
 
 use super::failure::Failure;
-use super::states::{Host, Outstanding, Round};
+use super::states::{Host, Outstanding, Parts, Round};
 use crate::model::{Blocked, InstanceId, Text, Time};
 
 #[derive(Debug, Default)]
@@ -24,6 +24,7 @@ pub struct Details {
     /// The instance type of the stored attempt, unless that is the spec's own.
     pub fallback: Option<Text>,
     pub round: Option<Box<Round>>,
+    pub parts: Option<Box<Parts>>,
     pub outstanding: Outstanding,
     pub removing_since: Option<Time>,
     pub look_failure: Option<Box<Failure>>,
@@ -43,6 +44,7 @@ impl Unsettled {
                 host: None,
                 fallback: None,
                 round: None,
+                parts: None,
                 outstanding: Outstanding::None,
                 removing_since: None,
                 look_failure: None,

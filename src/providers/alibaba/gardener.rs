@@ -21,6 +21,7 @@ pub const PROVIDER: Provider = Provider {
         &["alicloudAccessKeySecret", "accessKeySecret"],
     ],
     optional_keys: &[],
+    check_credentials: None,
     support: Support::Driven(&DRIVER),
 };
 
@@ -109,6 +110,7 @@ fn read(spec: &Value, rules: Rules, mut check: Check) -> Driven {
     let (marks, tags) = tags.partition(|(key, _)| marked && Marking::SLASHED.is_mark(key));
     Driven {
         driver: &DRIVER,
+        route: None,
         place,
         marks: Shared::new(marks),
         launch: check.verdict(LaunchSpec::new(launch(config, tags)).into()),

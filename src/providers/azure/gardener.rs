@@ -19,6 +19,7 @@ pub const PROVIDER: Provider = Provider {
         &["azureTenantId", "tenantID"],
     ],
     optional_keys: &[],
+    check_credentials: None,
     support: Support::Validated {
         check,
         discontinued: None,

@@ -1,6 +1,8 @@
 //! Microsoft Azure. Its Gardener classes are validated, and make no VMs.
 
 mod gardener;
+mod semantics;
+pub mod spec;
 
 use super::entry::Entry;
 

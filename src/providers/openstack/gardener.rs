@@ -18,6 +18,7 @@ pub const PROVIDER: Provider = Provider {
         &["tenantName", "tenantID"],
     ],
     optional_keys: &[],
+    check_credentials: None,
     support: Support::Validated {
         check,
         discontinued: None,

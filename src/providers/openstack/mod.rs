@@ -1,6 +1,8 @@
 //! OpenStack. Its Gardener classes are validated, and make no VMs.
 
 mod gardener;
+mod semantics;
+pub mod spec;
 
 use super::entry::Entry;
 

@@ -12,6 +12,7 @@ pub const PROVIDER: Provider = Provider {
     legacy_class: ("PacketMachineClass", "packetmachineclasses"),
     required_keys: &[&["apiToken"]],
     optional_keys: &[],
+    check_credentials: None,
     support: Support::Validated {
         check,
         discontinued: Some(

@@ -33,9 +33,9 @@ impl ApiSamples for Openshift {
     }
 
     fn prerequisites(&self, scenario: &Scenario) -> Vec<Value> {
-        let key = scenario.descriptor.openshift.credentials_key;
+        let credentials = (scenario.descriptor.openshift.credentials)(&*scenario.simulator);
         vec![
-            scenario.secret(CREDENTIALS, key, &scenario.simulator.credentials()),
+            scenario.secret_of(CREDENTIALS, credentials),
             scenario.secret(USER_DATA, "userData", r#"{"ignition":{"version":"3.2.0"}}"#),
         ]
     }

@@ -112,11 +112,15 @@ impl Scenario {
     }
 
     pub fn secret(&self, name: &str, key: &str, value: &str) -> Value {
+        self.secret_of(name, json!({ key: value }))
+    }
+
+    pub fn secret_of(&self, name: &str, string_data: Value) -> Value {
         json!({
             "apiVersion": "v1",
             "kind": "Secret",
             "metadata": { "name": name, "namespace": self.namespace },
-            "stringData": { key: value },
+            "stringData": string_data,
         })
     }
 

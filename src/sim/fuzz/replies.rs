@@ -134,7 +134,7 @@ impl Bench {
             name: "vm".into(),
             uid: "uid".into(),
             naming: provider.naming(),
-            marks: provider.marks("c").into(),
+            marks: provider.marks("ns", "c").into(),
         };
         let spec = provider
             .launch_in("c", &Value::Null, &self.machine.labels)
@@ -146,6 +146,7 @@ impl Bench {
         let launch = Launch {
             is_batchable: false,
             may_fall_back: false,
+            is_first: false,
             owner: owner.clone(),
             spec,
             user_data: None,

@@ -84,6 +84,18 @@ impl Incumbent for Openshift {
             "lastTransitionTime": now,
         });
         let status = (scenario.descriptor.openshift.status)(vm);
+        let mut provider_status = status.provider_status;
+        if let Some(fields) = provider_status.as_object_mut() {
+            let created = json!({
+                "type": status.created_condition,
+                "status": "True",
+                "reason": "MachineCreationSucceeded",
+                "message": "Machine successfully created",
+                "lastTransitionTime": now,
+            });
+            fields.insert("metadata".into(), json!({}));
+            fields.insert("conditions".into(), json!([created]));
+        }
         vec![
             Write::Object(
                 json!({ "metadata": { "finalizers": ["machine.machine.openshift.io"] } }),
@@ -109,18 +121,7 @@ impl Incumbent for Openshift {
                 "lastUpdated": now,
                 "conditions": (["Drainable", "InstanceExists", "Terminable"].map(holds)),
                 "addresses": addresses(vm, &status.dns_names, status.hostname.as_deref()),
-                "providerStatus": {
-                    "metadata": {},
-                    "instanceId": status.instance_id,
-                    "instanceState": status.instance_state,
-                    "conditions": [{
-                        "type": status.created_condition,
-                        "status": "True",
-                        "reason": "MachineCreationSucceeded",
-                        "message": "Machine successfully created",
-                        "lastTransitionTime": now,
-                    }],
-                },
+                "providerStatus": provider_status,
             })),
         ]
     }

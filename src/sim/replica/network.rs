@@ -12,7 +12,7 @@ use kube::client::Body;
 use tokio::time::timeout;
 
 use super::control::Control;
-use crate::cloud::{Lost, Network};
+use crate::cloud::{Lost, Network, Tls};
 use crate::k8s::{ConnectError, Connector};
 use crate::model::Kubeconfig;
 use crate::sim::simulator::{Handler, Request, Response};
@@ -78,11 +78,8 @@ impl Network for Cloud {
         (reply.ok().flatten()).ok_or_else(|| lost(true, "connection closed"))
     }
 
-    fn trusting(
-        self: Arc<Self>,
-        _: Vec<reqwest::Certificate>,
-    ) -> reqwest::Result<Arc<dyn Network>> {
-        Ok(self)
+    fn with_tls(self: Arc<Self>, tls: Tls) -> Option<Arc<dyn Network>> {
+        tls.apply(reqwest::Client::builder()).and(Some(self))
     }
 }
 

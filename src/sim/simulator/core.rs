@@ -210,7 +210,7 @@ impl Core {
         self.store(|store| store.count())
     }
 
-    /// How many VMs calls have ever made. Planted ones do not count.
+    /// How many VMs calls have ever made. Planted ones do not count, nor do those that fail to boot.
     pub fn ever_made(&self) -> usize {
         self.store(|store| store.ever_made())
     }

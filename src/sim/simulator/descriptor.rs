@@ -59,8 +59,8 @@ impl DefaultQuotas {
 }
 
 pub struct OpenshiftSamples {
-    /// The key of the credentials file in its Secret.
-    pub credentials_key: &'static str,
+    /// The `stringData` of the credentials Secret.
+    pub credentials: fn(&dyn Simulator) -> Value,
     pub spec: ProviderSpec,
     /// The fields of that spec that give its one tag this value.
     pub tag_fields: fn(&str) -> Value,
@@ -71,9 +71,11 @@ pub struct OpenshiftSamples {
 
 /// What the Go controller writes on a Machine whose VM runs.
 pub struct OpenshiftStatus {
-    pub instance_id: String,
+    /// As in its annotation.
     pub instance_state: &'static str,
-    /// The type of the condition in `providerStatus`.
+    /// Without its condition. Null if it writes none.
+    pub provider_status: Value,
+    /// The type of that condition.
     pub created_condition: &'static str,
     pub dns_names: Vec<String>,
     pub hostname: Option<String>,

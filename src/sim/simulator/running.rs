@@ -46,6 +46,11 @@ pub trait Simulator: Any + Send + Sync + Deref<Target = CloudServer> {
     /// The IDs of the VMs in any load balancer, with those of deleted VMs where it keeps them.
     fn balancer_members(&self) -> Vec<String>;
 
+    /// The ports, disks and the like that exist, held by a VM or not, and must go with their Machine.
+    fn parts(&self) -> Vec<Part> {
+        Vec::new()
+    }
+
     /// What a real installation of this API gives its machine controller.
     fn permissions_of(&self, api: Api) -> Permissions;
 
@@ -54,6 +59,15 @@ pub trait Simulator: Any + Send + Sync + Deref<Target = CloudServer> {
 
     /// Sets up what upstream's sample manifests expect to find.
     fn prepare_for_sandbox(&self);
+}
+
+/// A resource that is made for a VM, and that can outlive it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// The name of the Machine that it was made for.
+    pub machine: String,
+    /// Such as `port worker-0`.
+    pub what: String,
 }
 
 impl dyn Simulator {

@@ -95,7 +95,7 @@ impl Store {
 
     /// Adds a VM on behalf of a call, and boots it.
     pub fn create(&mut self, vm: Vm) {
-        self.ever_made += 1;
+        self.ever_made += usize::from(vm.fault.is_none());
         self.insert(vm, self.timing, VmState::Pending);
     }
 
@@ -246,12 +246,15 @@ impl Store {
         let now = Instant::now();
         while let Some(&(due, serial)) = self.timers.first().filter(|(due, _)| *due <= now) {
             self.timers.pop_first();
-            match self.entries.get(&serial).map(|entry| entry.vm.state) {
+            let vm = self.entries.get(&serial).map(|entry| &entry.vm);
+            let fails = vm.is_some_and(|vm| vm.fault.is_some());
+            match vm.map(|vm| vm.state) {
+                Some(VmState::Pending) if fails => self.enter(serial, VmState::Failed, due),
                 Some(VmState::Pending) => self.enter(serial, VmState::Starting, due),
                 Some(VmState::Starting) => self.enter(serial, VmState::Running, due),
                 Some(VmState::Stopping) => self.enter(serial, VmState::Stopped, due),
                 Some(VmState::Deleting) => self.discard(serial),
-                Some(VmState::Running | VmState::Stopped) | None => {}
+                Some(VmState::Running | VmState::Stopped | VmState::Failed) | None => {}
             }
         }
     }
@@ -302,7 +305,7 @@ impl Store {
             VmState::Pending | VmState::Starting => Some(entry.timing.boot / 2),
             VmState::Stopping => Some(self.timing.stop),
             VmState::Deleting => Some(self.timing.delete),
-            VmState::Running | VmState::Stopped => None,
+            VmState::Running | VmState::Stopped | VmState::Failed => None,
         };
         if let Some(due) = entry.due {
             self.timers.remove(&(due, serial));

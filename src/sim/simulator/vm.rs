@@ -39,6 +39,8 @@ pub enum VmState {
     Running,
     Stopping,
     Stopped,
+    /// It never ran, and stays until it is deleted.
+    Failed,
     /// Still listed, and soon gone.
     Deleting,
 }
@@ -65,6 +67,8 @@ pub struct Vm {
     pub protected: bool,
     /// The cloud has given notice that it will take this spot VM back.
     pub interrupted: bool,
+    /// Why its boot is to fail, or has failed.
+    pub fault: Option<String>,
     pub created: Timestamp,
     /// The parameters that it was created with, in the cloud's own shape.
     pub parameters: Arc<Value>,
@@ -92,6 +96,7 @@ impl Vm {
             state: VmState::Pending,
             protected: false,
             interrupted: false,
+            fault: None,
             created: system::now(),
             parameters: Arc::default(),
         }

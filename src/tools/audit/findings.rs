@@ -58,7 +58,10 @@ impl Evidence {
     pub fn vm_count(&self) -> usize {
         let own = self.vms.values().flat_map(|(_, vm)| &vm.instance);
         let all = own.chain(self.tagged.iter().map(|(.., instance)| instance));
-        all.map(vm_key).unique().count()
+        all.filter(|it| !it.is_leftover())
+            .map(vm_key)
+            .unique()
+            .count()
     }
 
     /// The tagged VMs that no Machine points at: by ID, or in its own place by UID tag or name.
@@ -118,7 +121,7 @@ impl Evidence {
             return found;
         };
         if vm.missing && deleted_for.is_none() {
-            let detail = format!("the Machine's VM is not in {}", place.location);
+            let detail = format!("the Machine's VM is not in {place}");
             found.push(finding("missing-vm", stored, detail));
         }
         let own = stored.or(vm.instance.as_ref().map(|instance| &instance.id));
@@ -138,11 +141,21 @@ impl Evidence {
     fn orphan(&self, vm: &Instance) -> Finding {
         let (name, state, age) = (&vm.name, &vm.state, age(self.now - vm.created));
         let (size, zone) = (&vm.instance_type, &vm.zone);
+        let (kind, detail) = match vm.is_leftover() {
+            true => (
+                "orphan-part",
+                format!("{state} made for {name:?}, {age} old"),
+            ),
+            false => (
+                "orphan-vm",
+                format!("{name:?}, {size} in {zone}, {state}, {age} old"),
+            ),
+        };
         Finding {
-            kind: "orphan-vm",
+            kind,
             vm: Some(vm.id.clone()),
             since: Some(vm.created),
-            detail: format!("{name:?}, {size} in {zone}, {state}, {age} old"),
+            detail,
             ..Finding::default()
         }
     }

@@ -220,7 +220,7 @@ async fn sweep(
             }
             Ok(_) => {}
             Err(error) => {
-                let cause = format!("cannot list the VMs in {}: {error}", scope.place.location);
+                let cause = format!("cannot list the VMs in {}: {error}", scope.place);
                 failed.insert(scope, cause);
             }
         }

@@ -9,7 +9,7 @@ use super::account::Account;
 use super::check::{Check, Verdict};
 use crate::api::Target;
 use crate::api::gardener::class::ClassKind;
-use crate::api::openshift::route::CloudConfig;
+use crate::api::openshift::provider::CaConfigMap;
 use crate::api::permissions::{Job, Permission, RbacScope, needed};
 use crate::config::Api;
 use crate::k8s::{KubeError, Lane};
@@ -26,7 +26,7 @@ pub async fn check(
     leases_in: Option<&Text>,
     leases: &[&str],
     referred: &BTreeSet<Text>,
-    reads_ca_bundle: bool,
+    ca_config_maps: &[CaConfigMap],
 ) -> Vec<Check> {
     let (config, target) = (&session.config, &session.policy.gardener.target);
     let mut jobs = match (session.choice.api(), session.sees_nodes) {
@@ -41,7 +41,7 @@ pub async fn check(
     jobs.extend((exposed.is_some() && !config.insecure_metrics).then_some(Job::Diagnostics));
     let always = needed(&jobs);
     jobs.extend(leases_in.map(|_| Job::Standby));
-    jobs.extend(reads_ca_bundle.then_some(Job::CloudTrust));
+    jobs.extend(ca_config_maps.iter().copied().map(Job::CloudTrust));
     // The roles of a Go controller's account lack these, and in its place drover does without.
     jobs.extend(match session.choice.api() {
         _ if session.settings.is_in_place() => None,
@@ -71,7 +71,7 @@ pub async fn check(
         RbacScope::Watched | RbacScope::Referred => vec![watched.unwrap_or_default()],
         RbacScope::Leases => Vec::from_iter(leases_in.map(Text::as_str)),
         RbacScope::KubeSystem => vec!["kube-system"],
-        RbacScope::CloudConfig => vec![CloudConfig::NAMESPACE],
+        RbacScope::CloudConfig(config_map) => vec![config_map.namespace],
         RbacScope::Cluster => vec![""],
     };
     let each = |it: &Permission| std::iter::repeat(*it).zip(namespaces(it));
@@ -111,7 +111,7 @@ pub async fn check(
                 "grant that, or a restart forgets the brake's state",
             ),
             true => (Verdict::Failed, "grant that"),
-            false if resource.scope == RbacScope::CloudConfig => (
+            false if matches!(resource.scope, RbacScope::CloudConfig(_)) => (
                 Verdict::Warning,
                 "grant that, or the cloud's CA bundle is not used",
             ),

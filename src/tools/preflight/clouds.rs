@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::check::{Check, Verdict};
 use super::limits::{self, InUse};
 use crate::api::inspect::{Identity, Sample, Unread};
+use crate::api::openshift::provider::CaConfigMap;
 use crate::api::openshift::route::CloudConfig;
 use crate::cloud::NO_DRY_RUN;
 use crate::lifecycle::LaunchArgs;
@@ -23,7 +24,8 @@ pub struct Checked {
     pub checks: Vec<Check>,
     /// Where Secrets are read.
     pub namespaces: BTreeSet<Text>,
-    pub reads_ca_bundle: bool,
+    /// Those that are read.
+    pub ca_config_maps: Vec<CaConfigMap>,
     /// The clouds that Machines and templates name, if that is known of them all.
     pub used: Option<HashSet<Cloud>>,
 }
@@ -85,9 +87,10 @@ pub async fn check(session: &Session) -> Checked {
     Checked {
         checks,
         namespaces: snapshot.cache.namespaces_of_secrets(),
-        reads_ca_bundle: snapshot
-            .cache
-            .has_read(CloudConfig::RESOURCE, CloudConfig::NAME),
+        ca_config_maps: [CaConfigMap::MANAGED, CaConfigMap::ORIGINAL]
+            .into_iter()
+            .filter(|it| snapshot.cache.has_read(CloudConfig::RESOURCE, it.name))
+            .collect(),
         used,
     }
 }
@@ -221,6 +224,7 @@ async fn dry_run(
         token: uuid::Uuid::new_v4(),
         is_batchable: false,
         may_fall_back: false,
+        is_first: false,
     };
     match session.ask(scope, Request::Create(Arc::new(launch))).await {
         Ok(_) => Verdict::Ok.on("template", origin, "a dry run of its create passed"),

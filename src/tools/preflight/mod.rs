@@ -67,7 +67,7 @@ async fn check_all(
         leases_in.as_ref(),
         &names,
         &found.namespaces,
-        found.reads_ca_bundle,
+        &found.ca_config_maps,
     )
     .await;
     let (hold, mut has_rival) = (session.policy.hold, false);

@@ -1,7 +1,7 @@
 //! The manifests, held to the code.
 
 use drover::sim::fleet::Api;
-use drover::sim::permissions::RbacScope;
+use drover::sim::permissions::{CaConfigMap, RbacScope};
 
 use super::*;
 use crate::support::name;
@@ -61,7 +61,8 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
         Job::of_openshift(Default::default()),
         vec![
             Job::TerminationNotice,
-            Job::CloudTrust,
+            Job::CloudTrust(CaConfigMap::MANAGED),
+            Job::CloudTrust(CaConfigMap::ORIGINAL),
             Job::LeaderElection,
             Job::Standby,
             Job::Diagnostics,
@@ -106,7 +107,7 @@ async fn each_overlay_grants_what_its_jobs_need_and_no_more() {
                 }
                 RbacScope::KubeSystem => "kube-system".into(),
                 // By name, as an overlay puts all its roles in one namespace.
-                RbacScope::CloudConfig | RbacScope::Cluster => String::new(),
+                RbacScope::CloudConfig(_) | RbacScope::Cluster => String::new(),
             };
             let resource = format!("{}/{}", need.resource, need.subresource);
             let resource = resource.trim_end_matches('/');

@@ -26,7 +26,7 @@ impl Patch<'_, InfraMachine> {
             // Core reads nothing before `ready`, so one write will do unless the joining is held up.
             Power::Running if !is_blocked && *old == Status::default() => return,
             // The cloud ends the other states by itself, such as a repair of the host.
-            Power::Running | Power::Starting | Power::Other => {}
+            Power::Running | Power::Starting | Power::Leftover | Power::Other => {}
             Power::Stopping | Power::Stopped | Power::Failed | Power::Deleted => {
                 let kind = Infra::MACHINE.kind;
                 let message = format!("{kind} instance state {state} is unexpected");

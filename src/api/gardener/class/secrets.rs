@@ -77,10 +77,17 @@ impl<'a> Sources<'a> {
             .iter()
             .map(|(_, key, value)| ((*key).into(), Sensitive::new(value.expose().trim_ascii())));
         let source = found.first().map(|(source, ..)| ObjectKey::clone(source));
-        Ok(Shared::new(Secret {
+        let secret = Secret {
             key: source.unwrap_or_default(),
             data: BTreeMap::from_iter(data),
-        }))
+        };
+        let check = vendor.and_then(|it| it.check_credentials);
+        let problems = check.into_iter().flat_map(|check| check(&secret));
+        faults.extend(problems.map(|it| self.fault(format!("secret {} {it}", secret.key))));
+        match faults.is_empty() {
+            true => Ok(Shared::new(secret)),
+            false => Err(faults),
+        }
     }
 
     fn lack(&self, aliases: Aliases) -> Fault {
@@ -94,6 +101,10 @@ impl<'a> Sources<'a> {
             true => format!("must name a Secret with the key {keys}"),
             false => format!("needs the key {keys} in {places}"),
         };
+        self.fault(problem)
+    }
+
+    fn fault(&self, problem: String) -> Fault {
         match self.class.kind.rules() {
             Rules::Current => Fault::new("secretRef", problem),
             Rules::Legacy => Fault::new("spec.secretRef", problem),

@@ -78,7 +78,10 @@ impl<'a> Inputs<'a> {
         };
 
         let (stored_place, stored_id) = parse_provider_id(&machine.provider_id).unzip();
-        let pinned = stored_place.or_else(|| machine.intent()?.place.clone());
+        let intended = machine.intent().and_then(|it| it.place.as_ref());
+        let stored_place =
+            stored_place.map(|it| it.completed_by(intended.or(driven.place.as_ref())));
+        let pinned = stored_place.or_else(|| intended.cloned());
         let pinned = pinned.filter(|_| !Sabotage::SpecOutranks.is_on());
         let place = pinned.or_else(|| driven.place.clone());
         let stranded = !machine.is_provisioned() && driven.launch.is_ok() && place != driven.place;
@@ -95,7 +98,11 @@ impl<'a> Inputs<'a> {
                 let problem = format!("is not for {}, where the Machine's VM is", place.cloud);
                 Err(Blocked::Missing(format!("{name} {problem}")))
             }
-            (Some(place), Ok(credentials)) => Ok(Scope::new(place, credentials)),
+            (Some(place), Ok(credentials)) => Ok(Scope {
+                place,
+                credentials,
+                route: driven.route.clone(),
+            }),
             _ => Err(Blocked::Missing(unusable(&faults))),
         };
         faults.extend(merged.user_data.clone().err());

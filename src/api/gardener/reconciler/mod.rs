@@ -103,7 +103,9 @@ impl Reconciler for GardenerReconciler {
     }
 
     fn stored_id(machine: &Machine) -> Option<(Place, InstanceId)> {
-        parse_provider_id(&machine.provider_id)
+        let (place, id) = parse_provider_id(&machine.provider_id)?;
+        let intended = machine.intent.as_ref().and_then(|it| it.place.as_ref());
+        Some((place.completed_by(intended), id))
     }
 
     fn labels(machine: &Machine) -> &Tags {

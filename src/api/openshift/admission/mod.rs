@@ -138,7 +138,7 @@ impl Request {
         };
         for ((field, before), (_, now)) in named(&old).into_iter().zip(named(&new)) {
             if let Some(name) = now.filter(|it| before.as_ref() != Some(it)) {
-                let key = ObjectKey::new(self.namespace.clone(), name);
+                let key = ObjectKey::referred(&self.namespace, &name);
                 response
                     .secrets
                     .push((format!("{}.{field}", self.path()), key));

@@ -3,8 +3,10 @@
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Dialect {
-    /// The key of the VM's state in providerStatus.
-    pub state_key: &'static str,
+    /// `None` if it writes no providerStatus.
+    pub status: Option<StatusKeys>,
+    /// The annotation in which it keeps the VM's ID.
+    pub id_annotation: Option<&'static str>,
     /// The `apiVersion` and `kind` of providerStatus, where it has them.
     pub status_header: Option<(&'static str, &'static str)>,
     /// Whether providerStatus conditions have `lastProbeTime`.
@@ -20,4 +22,18 @@ pub struct Dialect {
     pub restores_all_tags: bool,
     /// Tags that the controller puts on new VMs, though no look-up uses them.
     pub extra_tags: &'static [(&'static str, &'static str)],
+}
+
+/// The keys of the VM's ID and state in providerStatus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StatusKeys {
+    pub id: &'static str,
+    pub state: &'static str,
+}
+
+impl StatusKeys {
+    pub const USUAL: Self = Self {
+        id: "instanceId",
+        state: "instanceState",
+    };
 }

@@ -16,13 +16,34 @@ pub struct ProviderInfo {
     pub tag_fields: &'static [&'static str],
     /// Whether a launch depends on the Infrastructure object.
     pub needs_platform: bool,
-    /// Reads the cluster's own endpoints from its `platformStatus`, where the Go controller does.
+    /// Reads how the cluster reaches its cloud from its `platformStatus`, where the Go controller does.
     pub endpoints: Option<fn(&Value) -> Tags>,
+    /// Read only by a cloud that has `endpoints`.
+    pub ca_config_map: CaConfigMap,
     pub kind: &'static str,
     /// How its other kinds begin, in lower case.
     pub names: &'static [&'static str],
     /// Those that no other cloud's providerSpec has.
     pub fields: &'static [&'static str],
+}
+
+/// A ConfigMap in which OpenShift keeps the cloud's CA bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CaConfigMap {
+    pub namespace: &'static str,
+    pub name: &'static str,
+}
+
+impl CaConfigMap {
+    pub const MANAGED: Self = Self {
+        namespace: "openshift-config-managed",
+        name: "kube-cloud-config",
+    };
+    /// The one that administrators edit.
+    pub const ORIGINAL: Self = Self {
+        namespace: "openshift-config",
+        name: "cloud-provider-config",
+    };
 }
 
 impl ProviderInfo {

@@ -9,15 +9,15 @@ use std::fmt::Debug;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-pub use self::dialect::Dialect;
-pub use self::info::ProviderInfo;
+pub use self::dialect::{Dialect, StatusKeys};
+pub use self::info::{CaConfigMap, ProviderInfo};
 pub use self::vm_fields::VmFields;
 use crate::api::decode::{field, text};
 use crate::api::schema::with;
 use crate::api::validation::Review;
 use crate::model::{
-    Address, Cloud, Fault, Group, Instance, InstanceId, LaunchSpec, NAME_TAG, Naming, Owner, Place,
-    Registered, Secret, Sensitive, Shared, Tags, Text,
+    Address, Cloud, Fault, Group, Instance, InstanceId, LaunchSpec, Meta, NAME_TAG, Naming, Owner,
+    Place, Registered, Scope, Secret, Sensitive, Shared, Tags, Text,
 };
 
 pub const ROOT: &str = "spec.providerSpec.value";
@@ -70,11 +70,33 @@ pub trait Provider: Debug + Sync {
     /// For a Machine that has none.
     fn provider_id(&self, place: &Place, instance: &Instance) -> Text;
 
+    /// The VM's ID in providerStatus. Its last segment is what addresses the VM.
+    fn status_id(&self, _: &Place, instance: &Instance) -> Text {
+        instance.id.clone()
+    }
+
+    /// The fields that the spec leaves to its credentials or its cluster. They are stored before the
+    /// first create, so that no later change of those can send a look-up elsewhere.
+    fn inherited(&self, _: &ProviderSpec, _: &Scope) -> Fields {
+        Fields::new()
+    }
+
+    /// What this Machine's VM runs at boot, from `bytes` of `secret`. The error says what is wrong
+    /// with the Secret, and the remedy.
+    fn user_data(
+        &self,
+        _secret: &Secret,
+        bytes: &Sensitive,
+        _: &Identity<'_>,
+    ) -> Result<Sensitive, String> {
+        Ok(bytes.clone())
+    }
+
     /// Reads every form that a controller or a Node has used.
     fn parse_provider_id(&self, id: &str) -> Option<(Place, InstanceId)>;
 
     /// The tag of every VM of a cluster.
-    fn cluster_tag(&self, cluster_id: &str) -> (Text, Text);
+    fn cluster_tag(&self, namespace: &str, cluster_id: &str) -> (Text, Text);
 
     /// A Node may join only under a name that is listed here as `InternalDNS`.
     fn addresses(&self, machine_name: &str, instance: &Instance) -> Vec<Address>;
@@ -129,12 +151,19 @@ pub struct Placement<'a> {
     pub labels: &'a Tags,
 }
 
+/// What user data may ask about its Machine.
+pub struct Identity<'a> {
+    pub meta: &'a Meta,
+    pub labels: &'a Tags,
+}
+
 /// All but `launch` is read on its own, so a broken spec never blocks a delete.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ProviderSpec {
     pub cloud: &'static dyn Provider,
     pub dialect: &'static Dialect,
     pub place: Option<Place>,
+    /// Both Secrets are a name, or `namespace/name`.
     pub credentials_secret: Option<Text>,
     pub user_data_secret: Option<Text>,
     pub launch: Launchable,
@@ -232,11 +261,19 @@ impl ProviderSpec {
     }
 
     /// From the Secret that `user_data_secret` names.
-    pub fn user_data(&self, secret: &Secret) -> Result<Option<Sensitive>, NoUserData> {
-        match secret.data.get(USER_DATA_KEY) {
-            None if !self.dialect.user_data_optional => Err(NoUserData(secret.key.clone())),
-            found => Ok(found.cloned()),
-        }
+    pub fn user_data(
+        &self,
+        secret: &Secret,
+        machine: &Identity<'_>,
+    ) -> Result<Option<Sensitive>, String> {
+        let read = match secret.data.get(USER_DATA_KEY) {
+            Some(bytes) => self.cloud.user_data(secret, bytes, machine).map(Some),
+            None if self.dialect.user_data_optional => Ok(None),
+            None => Err(format!(
+                "has no key \"{USER_DATA_KEY}\"; put the user data there"
+            )),
+        };
+        read.map_err(|problem| format!("secret {} {problem}", secret.key))
     }
 
     pub fn launch_in(&self, cluster_id: &str, platform: &Value, labels: &Tags) -> Launchable {
@@ -268,8 +305,10 @@ impl ProviderSpec {
     }
 
     /// The tags of every VM of the cluster. With no cluster ID there are none.
-    pub fn marks(&self, cluster_id: &str) -> Tags {
-        Tags::from_iter((!cluster_id.is_empty()).then(|| self.cloud.cluster_tag(cluster_id)))
+    pub fn marks(&self, namespace: &str, cluster_id: &str) -> Tags {
+        Tags::from_iter(
+            (!cluster_id.is_empty()).then(|| self.cloud.cluster_tag(namespace, cluster_id)),
+        )
     }
 
     /// The tags to put back on a VM so that a look-up by name finds it, and those of `own` that
@@ -325,10 +364,6 @@ impl ProviderSpec {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("secret {0} has no key \"{USER_DATA_KEY}\"; put the user data there")]
-pub struct NoUserData(crate::model::ObjectKey);
-
 /// The cloud that a providerSpec is for, if drover drives it.
 pub fn recognise(value: &Value) -> Option<&'static dyn Provider> {
     let scored = <&dyn Provider>::all().map(|it| (it.info().likeness(value), it));
@@ -348,6 +383,15 @@ pub fn kinds() -> String {
 /// Where the VM with this providerID lives.
 pub fn parse_provider_id(id: &str) -> Option<(Place, InstanceId)> {
     <&dyn Provider>::all().find_map(|it| it.parse_provider_id(id.trim()))
+}
+
+/// As `namespace/name` if it states a namespace, for a cloud whose Go controller honours that.
+pub fn secret_ref(value: &Value, key: &str) -> Option<Text> {
+    let name = secret_name(value, key)?;
+    Some(match text(field(value, key)?, "namespace").trim() {
+        "" => name,
+        namespace => format!("{namespace}/{name}").into(),
+    })
 }
 
 /// A bare name is a fault in the launch spec, but still says whose credentials were meant.

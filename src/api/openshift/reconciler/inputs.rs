@@ -77,7 +77,7 @@ impl<'a> Inputs<'a> {
         let cluster = machine.cluster_id();
         let groups = |place| provider.groups(cluster, place, &machine.labels);
         let groups = place.as_ref().map(groups).unwrap_or_default();
-        let marks = Shared::new(provider.marks(cluster));
+        let marks = Shared::new(provider.marks(&machine.meta.key.namespace, cluster));
         let host = machine.status.provider_status.dedicated_host.as_ref();
         let (set, spec) = (set_of(at), provider.launch.as_ref().ok().cloned());
         let listed = set.iter().flatten().find_map(|it| it.fallbacks.as_ref());
@@ -126,8 +126,10 @@ impl<'a> Inputs<'a> {
         self.set.as_ref().or(Err(Unready::Loading))?;
         let spec = self.launch(at)?;
         let secret = secret(provider.user_data_secret.as_ref(), "userDataSecret", at)?;
-        let user_data = secret.map_or(Ok(None), |secret| provider.user_data(&secret));
-        let user_data = user_data.map_err(|error| Blocked::Missing(error.to_string()))?;
+        let user_data = secret.map_or(Ok(None), |secret| {
+            provider.user_data(&secret, &self.machine.identity())
+        });
+        let user_data = user_data.map_err(Blocked::Missing)?;
         Ok(LaunchArgs { spec, user_data })
     }
 

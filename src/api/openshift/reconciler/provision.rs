@@ -11,7 +11,7 @@ use crate::api::openshift::machine::{
 };
 use crate::api::{Lister, Managed, Related, Unready, fallback};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
-use crate::model::{Blocked, Event, Instance, ObjectKey};
+use crate::model::{Blocked, Event, Instance, ObjectKey, Place};
 
 const FALLBACK_TYPE: &str = "FallbackInstanceType";
 const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
@@ -19,6 +19,14 @@ const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has 
 impl<W: Lister> Reconcile<'_, W> {
     pub(super) fn provision(&mut self) {
         let (machine, inputs, provider) = (self.machine, self.inputs, self.inputs.provider);
+        let is_unsent =
+            !machine.is_provisioned() && machine.intent().is_none_or(|it| it.attempt == 0);
+        let scope = inputs.subject.scope.as_ref().ok().filter(|_| is_unsent);
+        let inherited = scope.map(|scope| provider.cloud.inherited(provider, scope));
+        if let Some(fields) = inherited.filter(|it| !it.is_empty()) {
+            self.status.keep_blocked();
+            return self.patch.set(&["spec", "providerSpec", "value"], fields);
+        }
         let Ok(launch_args) = Unready::defer(inputs.launch_args(self.at)) else {
             return self.status.keep_blocked();
         };
@@ -152,7 +160,8 @@ impl<W: Lister> Reconcile<'_, W> {
                 self.patch.set(&["spec", &field], value);
             }
         }
-        self.status.set_instance(instance, inputs.provider);
+        self.status
+            .set_instance(instance, inputs.provider, inputs.subject.place.as_ref());
         self.status.set_creation(Ok(()));
         self.status.set(INSTANCE_EXISTS, Wanted::TRUE);
         let fallback = machine.intent().and_then(|it| it.instance_type.as_ref());
@@ -175,7 +184,8 @@ impl<W: Lister> Reconcile<'_, W> {
     /// The labels, annotation and providerID that come from the VM.
     fn describe(&mut self, vm: &Instance) {
         let (machine, place) = (self.machine, self.inputs.subject.place.as_ref());
-        let region = place.map_or("", |it| it.region());
+        let region = place.map(Place::region).filter(|it| !it.is_empty());
+        let region = region.unwrap_or(&vm.region);
         let labels = [
             ("machine.openshift.io/region", region),
             ("machine.openshift.io/zone", &vm.zone),
@@ -188,6 +198,9 @@ impl<W: Lister> Reconcile<'_, W> {
             }
         }
         self.annotate(STATE_ANNOTATION, Some(&vm.state));
+        if let Some(key) = self.inputs.provider.dialect.id_annotation {
+            self.annotate(key, Some(&vm.id));
+        }
         let on_node = &machine.node_template.labels;
         if vm.interruptible && !on_node.contains_key(INTERRUPTIBLE_LABEL) {
             self.patch

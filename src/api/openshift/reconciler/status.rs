@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use crate::api::openshift::condition::Wanted;
 use crate::api::openshift::machine::{BLOCKED, DedicatedHost, Hook, Machine, Status};
-use crate::api::openshift::provider::{Dialect, ProviderSpec};
+use crate::api::openshift::provider::{Dialect, ProviderSpec, StatusKeys};
 use crate::api::{Patch, update_addresses};
-use crate::model::{Blocked, Controllers, Event, Instance, Power, Text, Time};
+use crate::model::{Blocked, Controllers, Event, Instance, Place, Power, Text, Time};
 
 /// As [`BLOCKED`], from a process that runs health checks while another has the Machine job. Were there
 /// one condition, each would remove the other's.
@@ -76,9 +76,15 @@ impl<'a> StatusPatch<'a> {
         self.new.conditions.set(kind, wanted, self.now).is_some()
     }
 
-    pub fn set_instance(&mut self, instance: &Instance, spec: &ProviderSpec) {
+    pub fn set_instance(
+        &mut self,
+        instance: &Instance,
+        spec: &ProviderSpec,
+        place: Option<&Place>,
+    ) {
         let addresses = spec.cloud.addresses(&self.machine.meta.key.name, instance);
-        self.new.provider_status.instance_id = instance.id.clone();
+        self.new.provider_status.instance_id =
+            place.map_or(instance.id.clone(), |it| spec.cloud.status_id(it, instance));
         *self.instance_state() = instance.state.clone();
         if let Some(id) = instance.settings.get(Instance::OWN_HOST) {
             self.set_host(id);
@@ -94,8 +100,8 @@ impl<'a> StatusPatch<'a> {
     }
 
     fn instance_state(&mut self) -> &mut Text {
-        match self.dialect.state_key {
-            "instanceStatus" => &mut self.new.provider_status.instance_status,
+        match self.dialect.status.map(|keys| keys.state) {
+            Some("instanceStatus") => &mut self.new.provider_status.instance_status,
             _ => &mut self.new.provider_status.instance_state,
         }
     }
@@ -152,6 +158,9 @@ impl<'a> StatusPatch<'a> {
     /// Adds the difference to `patch`. Returns what the Machine waits for.
     pub fn finish(mut self, patch: &mut Patch<'_, Machine>, jobs: Controllers) -> Option<Blocked> {
         let old = &self.machine.status;
+        if self.dialect.status.is_none() {
+            self.new.provider_status.clone_from(&old.provider_status);
+        }
         self.new.conditions.keep_times_of(&old.conditions);
         if self.shows_hooks {
             self.update_hooks();
@@ -231,11 +240,16 @@ impl<'a> StatusPatch<'a> {
     fn provider_status(&self) -> Value {
         let status = &self.new.provider_status;
         let (api_version, kind) = self.dialect.status_header.unwrap_or_default();
+        let keys = self.dialect.status.unwrap_or(StatusKeys::USUAL);
+        let state_key = match keys.state {
+            "instanceStatus" => StatusKeys::USUAL.state,
+            own => own,
+        };
         let texts = [
             ("apiVersion", api_version),
             ("kind", kind),
-            ("instanceId", &status.instance_id),
-            ("instanceState", &status.instance_state),
+            (keys.id, &status.instance_id),
+            (state_key, &status.instance_state),
             ("instanceStatus", &status.instance_status),
         ];
         let present = texts.into_iter().filter(|(_, text)| !text.is_empty());

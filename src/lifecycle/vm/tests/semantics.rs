@@ -108,7 +108,14 @@ fn what_outlives_the_vm_is_searched_for_and_removed() {
     while !story.cloud.is_empty() {
         story.step();
     }
-    story.cloud.push((broken("port"), Time::EPOCH));
+    let power = Power::Leftover;
+    story.cloud.push((
+        Instance {
+            power,
+            ..broken("port")
+        },
+        Time::EPOCH,
+    ));
     story.asked.clear();
     story.play(Duration::from_secs(20));
     assert_eq!(

@@ -246,6 +246,7 @@ impl From<EcsInstance> for Instance {
             },
             state: wire.status.unwrap_or_default(),
             project: Text::default(),
+            region: Text::default(),
             zone: wire.zone_id.unwrap_or_default(),
             instance_type: wire.instance_type.unwrap_or_default(),
             created: time(wire.creation_time),

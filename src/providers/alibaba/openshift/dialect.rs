@@ -1,11 +1,12 @@
 //! What each of the three Go controllers wrote.
 
-use crate::api::openshift::provider::Dialect;
+use crate::api::openshift::provider::{Dialect, StatusKeys};
 
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 
 pub const V1: &Dialect = &Dialect {
-    state_key: "instanceState",
+    status: Some(StatusKeys::USUAL),
+    id_annotation: None,
     status_header: None,
     probes_conditions: false,
     creation_condition: "MachineCreation",
@@ -34,7 +35,10 @@ pub const V1BETA1: &Dialect = &Dialect {
 };
 
 pub const V1ALPHA1: &Dialect = &Dialect {
-    state_key: "instanceStatus",
+    status: Some(StatusKeys {
+        state: "instanceStatus",
+        ..StatusKeys::USUAL
+    }),
     status_header: Some((
         "alicloudproviderconfig.openshift.io/v1alpha1",
         "AlibabaCloudMachineProviderStatus",

@@ -14,7 +14,9 @@ use self::dialect::CLUSTER_TAG_PREFIX;
 use super::spec::{self, CLOUD, MAX_TAGS, Spec, place};
 use crate::api::check::Check;
 use crate::api::decode::text;
-use crate::api::openshift::provider::{Provider, ProviderInfo, ProviderSpec, ROOT, VmFields};
+use crate::api::openshift::provider::{
+    CaConfigMap, Provider, ProviderInfo, ProviderSpec, ROOT, VmFields,
+};
 use crate::model::{Address, AddressKind, Instance, InstanceId, LaunchSpec, NAME_TAG, Place, Text};
 
 const KIND: &str = "AlibabaCloudMachineProviderConfig";
@@ -31,6 +33,7 @@ impl Provider for Alibaba {
             max_tags: MAX_TAGS,
             tag_fields: &["tag", "tags"],
             needs_platform: false,
+            ca_config_map: CaConfigMap::MANAGED,
             endpoints: None,
             kind: KIND,
             names: &["alibaba", "alicloud", "aliyun"],
@@ -100,7 +103,7 @@ impl Provider for Alibaba {
         }
     }
 
-    fn cluster_tag(&self, cluster_id: &str) -> (Text, Text) {
+    fn cluster_tag(&self, _: &str, cluster_id: &str) -> (Text, Text) {
         (
             format!("{CLUSTER_TAG_PREFIX}{cluster_id}").into(),
             "owned".into(),

@@ -199,7 +199,7 @@ fn only_lacking_tags_are_repaired() {
         name: "worker".into(),
         uid: "u".into(),
         naming: v1.naming(),
-        marks: Shared::new(v1.marks("c")),
+        marks: Shared::new(v1.marks("ns", "c")),
     };
     let mut tags = v1.repair_tags(&owner, &Instance::default(), Tags::new());
     let keys: Vec<_> = tags.keys().collect();

@@ -20,7 +20,7 @@ use crate::cloud::fields::{Fields, Key};
 use crate::cloud::form::tag_list;
 use crate::cloud::transport::{NO_REPLY, Sender, Transport, UNREACHABLE};
 use crate::cloud::wire::Page;
-use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
+use crate::cloud::{Driver, DriverContext, RatePermit, Tls, own_spec};
 use crate::model::{
     Account, Call, Change, CloudError, CloudResult, Cost, ErrorClass, InstanceId, Launch,
     LaunchSpec, Reply, Route, Scope, Shared, Tags, Text, Verb,
@@ -48,7 +48,11 @@ impl Ec2 {
         let source = Source::read(scope.credentials.as_deref(), &context)?;
         if let Some((pem, origin)) = ca_bundle(route, &context)? {
             let unfit = || refused(format!("{origin} holds no certificate in PEM; correct it"));
-            context.http = context.http.trusting(&pem).ok_or_else(unfit)?;
+            let tls = Tls {
+                ca_bundle: Some(pem),
+                ..Tls::default()
+            };
+            context.http = context.http.with_tls(tls).ok_or_else(unfit)?;
         }
         let mut transport = Transport::new(context);
         transport.max_reply_bytes = MAX_REPLY_BYTES;

@@ -27,6 +27,7 @@ pub const PROVIDER: Provider = Provider {
     ],
     // These win over a key.
     optional_keys: &[&["workloadIdentityTokenFile"], &["roleARN"]],
+    check_credentials: None,
     support: Support::Driven(&DRIVER),
 };
 
@@ -56,6 +57,7 @@ fn read(value: &Value, rules: Rules, mut check: Check) -> Driven {
     let is_spot = field(value, "spotPrice").is_some();
     Driven {
         driver: &DRIVER,
+        route: None,
         place: spec::place(&config.region),
         marks: Shared::new(marks),
         launch: check.verdict(LaunchSpec::new(launch(config, tags, is_spot)).into()),

@@ -15,13 +15,15 @@ use self::config::{BalancerType, Config};
 use super::spec::{self, CLOUD};
 use crate::api::check::Check;
 use crate::api::openshift::provider::{
-    Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT, VmFields,
+    CaConfigMap, Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec,
+    ROOT, StatusKeys, VmFields,
 };
 use crate::api::validation::Review;
 use crate::model::{Address, AddressKind, Instance, InstanceId, LaunchSpec, Place, Shared, Text};
 
 const DIALECT: &Dialect = &Dialect {
-    state_key: "instanceState",
+    status: Some(StatusKeys::USUAL),
+    id_annotation: None,
     status_header: None,
     probes_conditions: false,
     creation_condition: "MachineCreation",
@@ -45,6 +47,7 @@ impl Provider for Aws {
             max_tags: spec::MAX_TAGS,
             tag_fields: &["tags"],
             needs_platform: true,
+            ca_config_map: CaConfigMap::MANAGED,
             endpoints: Some(cluster::endpoints),
             kind: "AWSMachineProviderConfig",
             names: &["aws"],
@@ -108,7 +111,7 @@ impl Provider for Aws {
         spec::parse_provider_id(id)
     }
 
-    fn cluster_tag(&self, cluster_id: &str) -> (Text, Text) {
+    fn cluster_tag(&self, _: &str, cluster_id: &str) -> (Text, Text) {
         (
             format!("{}{cluster_id}", cluster::CLUSTER_TAG_PREFIX).into(),
             "owned".into(),

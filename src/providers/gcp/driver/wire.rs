@@ -140,6 +140,7 @@ impl Instance {
             power: power(&self.status),
             state: self.status,
             project: project.into(),
+            region: Text::default(),
             zone: zone.into(),
             instance_type: last_segment(&self.machine_type).into(),
             addresses: interfaces.flat_map(Interface::addresses).collect(),

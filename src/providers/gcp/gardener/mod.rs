@@ -22,6 +22,7 @@ pub const PROVIDER: Provider = Provider {
         "credentialsConfig",
     ]],
     optional_keys: &[&["projectID"]],
+    check_credentials: None,
     support: Support::Driven(&DRIVER),
 };
 
@@ -66,6 +67,7 @@ fn read(spec: &Value, rules: Rules, mut check: Check) -> Driven {
     let marks = marks.map(|tag| network_tag(tag));
     Driven {
         driver: &DRIVER,
+        route: None,
         place,
         marks: Shared::new(marks.collect()),
         launch: check.verdict(LaunchSpec::new(launch::spec(config)).into()),

@@ -17,7 +17,8 @@ use super::spec::{self, CLOUD, Shielding, Spec};
 use crate::api::check::Check;
 use crate::api::decode::{decode, text};
 use crate::api::openshift::provider::{
-    Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec, ROOT, VmFields,
+    CaConfigMap, Dialect, Fields, Launchable, Placement, Provider, ProviderInfo, ProviderSpec,
+    ROOT, StatusKeys, VmFields,
 };
 use crate::api::validation::Review;
 use crate::model::{
@@ -26,7 +27,8 @@ use crate::model::{
 
 const KIND: &str = "GCPMachineProviderSpec";
 const DIALECT: &Dialect = &Dialect {
-    state_key: "instanceState",
+    status: Some(StatusKeys::USUAL),
+    id_annotation: None,
     status_header: None,
     probes_conditions: false,
     creation_condition: "MachineCreated",
@@ -50,6 +52,7 @@ impl Provider for Gcp {
             max_tags: spec::MAX_LABELS,
             tag_fields: &["labels"],
             needs_platform: true,
+            ca_config_map: CaConfigMap::MANAGED,
             endpoints: None,
             kind: KIND,
             names: &["gcp", "gce"],
@@ -119,7 +122,7 @@ impl Provider for Gcp {
         manifest::parse_provider_id(id)
     }
 
-    fn cluster_tag(&self, cluster_id: &str) -> (Text, Text) {
+    fn cluster_tag(&self, _: &str, cluster_id: &str) -> (Text, Text) {
         cluster::cluster_label(cluster_id)
     }
 

@@ -174,7 +174,7 @@ pub fn status(vm: &Vm) -> &'static str {
         VmState::Starting => "Starting",
         VmState::Running => "Running",
         VmState::Stopping | VmState::Deleting => "Stopping",
-        VmState::Stopped => "Stopped",
+        VmState::Stopped | VmState::Failed => "Stopped",
     }
 }
 

@@ -32,7 +32,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     ),
     unnamed_owner: |_| None,
     openshift: OpenshiftSamples {
-        credentials_key: "credentials",
+        credentials: |simulator| json!({ "credentials": simulator.credentials() }),
         spec: ProviderSpec {
             sample: openshift_spec,
             location_fields: |region| json!({ "regionId": region, "zoneId": first_zone(region) }),
@@ -43,7 +43,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         tag_fields: |team| json!({ "tag": [{ "Key": "team", "Value": team }] }),
         vm: openshift_vm,
         status: |vm| OpenshiftStatus {
-            instance_id: vm.id.clone(),
+            provider_status: json!({ "instanceId": vm.id, "instanceState": "Running" }),
             instance_state: "Running",
             created_condition: "MachineCreation",
             dns_names: vec![vm.name.clone()],

@@ -154,7 +154,7 @@ fn state(vm: &Vm, is_gone: bool) -> (u8, &'static str) {
         VmState::Running => (16, "running"),
         VmState::Deleting => (32, "shutting-down"),
         VmState::Stopping => (64, "stopping"),
-        VmState::Stopped => (80, "stopped"),
+        VmState::Stopped | VmState::Failed => (80, "stopped"),
     }
 }
 

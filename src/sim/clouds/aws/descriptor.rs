@@ -30,7 +30,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     quotas: DefaultQuotas::Documented(super::permissions::quotas),
     unnamed_owner,
     openshift: OpenshiftSamples {
-        credentials_key: "credentials",
+        credentials: |simulator| json!({ "credentials": simulator.credentials() }),
         spec: ProviderSpec {
             sample: openshift_spec,
             location_fields: |region| json!({ "placement": { "region": region, "availabilityZone": format!("{region}a") } }),
@@ -47,7 +47,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
                 .with_tag("team", "platform")
         },
         status: |vm| OpenshiftStatus {
-            instance_id: vm.id.clone(),
+            provider_status: json!({ "instanceId": vm.id, "instanceState": "running" }),
             instance_state: "running",
             created_condition: "MachineCreation",
             dns_names: vec![vm.host_name.clone()],

@@ -32,7 +32,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     ),
     unnamed_owner: |_| None,
     openshift: OpenshiftSamples {
-        credentials_key: "service_account.json",
+        credentials: |simulator| json!({ "service_account.json": simulator.credentials() }),
         spec: ProviderSpec {
             sample: openshift_spec,
             location_fields: |zone| json!({ "zone": zone }),
@@ -43,7 +43,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
         tag_fields: |team| json!({ "labels": { "team": team } }),
         vm: |name| instance(name).with_tag(&format!("kubernetes-io-cluster-{CLUSTER}"), "owned"),
         status: |vm| OpenshiftStatus {
-            instance_id: vm.name.clone(),
+            provider_status: json!({ "instanceId": vm.name, "instanceState": "RUNNING" }),
             instance_state: "RUNNING",
             created_condition: "MachineCreated",
             dns_names: dns_names(vm),

@@ -96,7 +96,7 @@ pub fn status(vm: &Vm) -> &'static str {
         VmState::Starting => "STAGING",
         VmState::Running => "RUNNING",
         VmState::Stopping | VmState::Deleting => "STOPPING",
-        VmState::Stopped => "TERMINATED",
+        VmState::Stopped | VmState::Failed => "TERMINATED",
     }
 }
 

@@ -165,6 +165,7 @@ fn launch(spec: Shared<LaunchSpec>, user_data: &[u8]) -> Arc<Launch> {
     Arc::new(Launch {
         is_batchable: false,
         may_fall_back: false,
+        is_first: false,
         owner: owner(),
         spec,
         user_data: (!user_data.is_empty()).then(|| Sensitive::new(user_data)),

@@ -180,6 +180,7 @@ fn create(name: &str, spec: impl Into<Shared<LaunchSpec>>, user_data: &[u8]) -> 
     let launch = Launch {
         is_batchable: false,
         may_fall_back: false,
+        is_first: false,
         owner: owner(name),
         spec: spec.clone(),
         user_data: Some(Sensitive::new(user_data)),

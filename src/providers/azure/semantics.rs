@@ -1,0 +1,16 @@
+//! How Azure behaves, where clouds differ.
+
+use crate::model::{Cloud, CloudInfo, Naming, Resend, Semantics};
+
+pub const CLOUD: Cloud = Cloud(&CloudInfo {
+    name: "azure",
+    region_of: |region| region,
+    read_type: |_| None,
+    semantics: Semantics {
+        naming: Naming::InstanceName,
+        resend: Resend::Name,
+        fails_late: true,
+        leaves_parts: true,
+        ..Semantics::PLAIN
+    },
+});

@@ -1,0 +1,3 @@
+//! The launch spec of a VM, whichever API described it.
+
+pub use super::semantics::CLOUD;
