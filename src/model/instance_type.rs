@@ -25,8 +25,22 @@ impl TypeName {
         if self.is_arm { "arm64" } else { "amd64" }
     }
 
+    /// Reads `<family>.<size>`. `is_arm` is given the family, and its letters after the generation.
+    pub fn of_family_and_size(name: &str, is_arm: fn(&str, &str) -> bool) -> Option<Self> {
+        let (family, size) = name.split_once('.')?;
+        let is_plain = |it: &str| {
+            !it.is_empty() && (it.bytes()).all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        let options = family.trim_start_matches(|it: char| it.is_ascii_lowercase());
+        let options = options.trim_start_matches(|it: char| it.is_ascii_digit());
+        (is_plain(family) && is_plain(size)).then(|| Self {
+            is_arm: is_arm(family, options),
+            cpus: Self::cpus_of_size(size),
+        })
+    }
+
     /// The CPUs of a size such as `large` or `4xlarge`.
-    pub fn cpus_of_size(size: &str) -> Option<u32> {
+    fn cpus_of_size(size: &str) -> Option<u32> {
         match size.strip_suffix("xlarge") {
             None => (size == "large").then_some(2),
             Some("") => Some(4),

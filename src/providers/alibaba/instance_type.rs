@@ -3,16 +3,9 @@
 use crate::model::TypeName;
 
 pub fn read(name: &str) -> Option<TypeName> {
-    let (family, size) = name.strip_prefix("ecs.")?.split_once('.')?;
-    let is_plain = |it: &str| {
-        !it.is_empty() && (it.bytes()).all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
     // After the generation, `y` stands for Yitian and `r` for Ampere.
-    let options = family.trim_start_matches(|it: char| it.is_ascii_lowercase());
-    let options = options.trim_start_matches(|it: char| it.is_ascii_digit());
-    (is_plain(family) && is_plain(size)).then(|| TypeName {
-        is_arm: matches!(options, "y" | "r"),
-        cpus: TypeName::cpus_of_size(size),
+    TypeName::of_family_and_size(name.strip_prefix("ecs.")?, |_, options| {
+        matches!(options, "y" | "r")
     })
 }
 

@@ -3,16 +3,9 @@
 use crate::model::TypeName;
 
 pub fn read(name: &str) -> Option<TypeName> {
-    let (family, size) = name.split_once('.')?;
-    let is_plain = |it: &str| {
-        !it.is_empty() && (it.bytes()).all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
-    let options = family.trim_start_matches(|it: char| it.is_ascii_lowercase());
-    let options = options.trim_start_matches(|it: char| it.is_ascii_digit());
-    let is_apple = family.starts_with("mac") && family != "mac1";
-    (is_plain(family) && is_plain(size)).then(|| TypeName {
-        is_arm: options.starts_with('g') || options.contains("-gb") || family == "a1" || is_apple,
-        cpus: TypeName::cpus_of_size(size),
+    TypeName::of_family_and_size(name, |family, options| {
+        let is_apple = family.starts_with("mac") && family != "mac1";
+        options.starts_with('g') || options.contains("-gb") || family == "a1" || is_apple
     })
 }
 
