@@ -685,6 +685,7 @@ fn what_a_zone_lacks_stays_unavailable_whichever_call_tells_of_it() {
 }
 
 mod forecast;
+mod steps;
 
 #[test]
 fn a_rollout_shortens_the_batch_window_until_a_limit_holds_a_call_back() {

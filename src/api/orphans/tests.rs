@@ -10,7 +10,7 @@ use crate::api::Policy;
 use crate::api::openshift::OpenshiftReconciler;
 use crate::model::{
     Address, AddressKind, INSTALLATION_TAG, Instance, Launch, LaunchSpec, Meta, Naming, Object,
-    ObjectKey, Scope, Shared, Tags, Text, Time, take_uid,
+    ObjectKey, Power, Scope, Shared, Tags, Text, Time, take_uid,
 };
 use crate::node::{Node, Pod};
 use crate::providers::alibaba::spec as alibaba;
@@ -398,4 +398,24 @@ fn a_vm_with_no_room_for_another_tag_names_its_installation_in_the_uid_tag() {
         assert_eq!(take_uid(&mut written, "uid").unwrap(), "u1");
         assert_eq!(written, *vm(1).instance.tags);
     }
+}
+
+#[test]
+fn a_leftover_is_its_machines_while_that_exists_and_then_goes_without_the_brake() {
+    let leftover = |number| {
+        edited(vm(number), |it| {
+            (it.id, it.power) = (format!("port/{number}").into(), Power::Leftover)
+        })
+    };
+    let listed = Vec::from_iter((0..20).map(leftover).chain([vm(0)]));
+    let claims = Claims::from_iter([machine(0)]);
+    let found = suspects(&listed, &claims);
+    assert_eq!(found.len(), 19);
+    assert!(found.iter().all(|it| it.vm.instance.name != "m0"));
+
+    let mut tracker = OrphanTracker::default();
+    tracker.count(&listed, &claims, &found, DeleteScope::Own);
+    let free = Vec::from_iter(found.iter().map(|it| (&it.vm, false)));
+    let verdicts = tracker.consent(&free, &Policy::default(), Time::EPOCH);
+    assert_eq!(verdicts, vec![Ok(()); 19]);
 }

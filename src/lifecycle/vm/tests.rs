@@ -1,6 +1,7 @@
 //! One Machine against a model cloud that lags, refuses and loses replies, on simulated time.
 
 mod outcomes;
+mod parts;
 mod semantics;
 
 use fastrand::Rng;

@@ -8,7 +8,7 @@ use super::report::StageReport;
 use super::tracker::History;
 use crate::sim::simulator::VmState;
 
-/// Counts the duplicate VMs, even those since removed; the VMs whose Machine is gone; and the
+/// Counts the duplicate VMs, even those since removed; the VMs and parts whose Machine is gone; and the
 /// Machines that were Provisioned, were not asked to go, and have no VM.
 pub fn count_faults(harness: &Harness, report: &mut StageReport) {
     let machines = &harness.tracker.timeline.lock().machines;
@@ -16,11 +16,14 @@ pub fn count_faults(harness: &Harness, report: &mut StageReport) {
         true => 0,
         false => harness.plan.machines,
     };
+    let is_gone = |name: &String| !machines.get(name).is_some_and(History::exists);
+    let parts = harness.scenario.simulator.parts();
+    let mut leaked = parts.iter().filter(|it| is_gone(&it.machine)).count();
     harness.scenario.cloud().store(|store| {
-        let (mut names, mut duplicates, mut leaked) = (HashSet::new(), 0, 0);
+        let (mut names, mut duplicates) = (HashSet::new(), 0);
         for vm in store.iter().filter(|vm| vm.state != VmState::Deleting) {
             duplicates += usize::from(!names.insert(&vm.name));
-            leaked += usize::from(!machines.get(&vm.name).is_some_and(History::exists));
+            leaked += usize::from(is_gone(&vm.name));
         }
         let created = machines.len().saturating_sub(existed);
         report.duplicate_vms = duplicates.max(store.ever_made().saturating_sub(created));

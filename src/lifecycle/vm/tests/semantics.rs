@@ -5,7 +5,7 @@ use crate::model::{CloudInfo, Resend, Semantics};
 
 const PLAIN: Semantics = Semantics::PLAIN;
 
-fn on(semantics: Semantics) -> Story {
+pub(super) fn on(semantics: Semantics) -> Story {
     let info = CloudInfo {
         name: "made-up",
         region_of: |region| region,
@@ -94,34 +94,4 @@ fn a_vm_that_breaks_after_it_was_recorded_goes_only_with_its_machine() {
     story.deleting = true;
     story.play(Duration::from_secs(10));
     assert_eq!(*story.vm.presence(), Presence::Gone);
-}
-
-#[test]
-fn what_outlives_the_vm_is_searched_for_and_removed() {
-    let leaves_parts = true;
-    let mut story = on(Semantics {
-        leaves_parts,
-        ..PLAIN
-    });
-    story.play(Duration::from_secs(10));
-    story.deleting = true;
-    while !story.cloud.is_empty() {
-        story.step();
-    }
-    let power = Power::Leftover;
-    story.cloud.push((
-        Instance {
-            power,
-            ..broken("port")
-        },
-        Time::EPOCH,
-    ));
-    story.asked.clear();
-    story.play(Duration::from_secs(20));
-    assert_eq!(
-        (story.vm.presence(), story.ids()),
-        (&Presence::Gone, vec![])
-    );
-    let last = story.asked.last();
-    assert!(matches!(last, Some(Request::Exists(lookup)) if lookup.way == LookupKind::ByName));
 }

@@ -36,6 +36,13 @@ pub fn judge(record: &Record) -> Verdict {
             };
             return Err(promise.broken(format!("VM {} of {key} is left", vm.id)));
         }
+        let part = life
+            .object
+            .is_none()
+            .then(|| record.part_left_by(key, life));
+        if let Some(part) = part.flatten() {
+            return Err(Promise::NoLeak.broken(format!("the {part} of {key} is left")));
+        }
     }
     let exists = |id: &String| {
         record

@@ -46,6 +46,28 @@ impl Record<'_> {
         life.was_abandoned || self.has_misled(life) || self.met_while_new(life, hides)
     }
 
+    /// A part of this Machine's that is still in the cloud, though drover could have reached it.
+    pub(super) fn part_left_by(&self, machine: &str, life: &Life) -> Option<String> {
+        // A refused create may leave parts where the Machine then stops looking.
+        let moves = |action| {
+            matches!(
+                action,
+                Action::Credentials(Credentials::OfAnotherAccount)
+                    | Action::Edit {
+                        how: Edit::Relocate,
+                        ..
+                    }
+            )
+        };
+        let is_moved =
+            self.met(life.born.unwrap_or_default(), moves) && self.met_while_new(life, moves);
+        // Nothing says that another controller's are this installation's.
+        let is_foreign = life.was_half_made && self.may_have_hidden_vm(life);
+        let mut parts = self.scenario.simulator.parts().into_iter();
+        let part = parts.find(|it| it.machine == machine)?;
+        (!is_moved && !is_foreign).then_some(part.what)
+    }
+
     fn met_while_new(&self, life: &Life, is: impl Fn(Action) -> bool) -> bool {
         let (from, to) = (
             life.born.unwrap_or_default(),
@@ -88,7 +110,9 @@ fn judge_create(record: &Record, life: &Life, vm: &Vm) -> Verdict {
         format!("{name} gets a VM, and has no finalizer")
     })?;
     let has_one = life.vms.iter().any(|it| {
-        it.state != VmState::Deleting && (it.account == vm.account || it.account == record.home)
+        it.state != VmState::Deleting
+            && it.fault.is_none()
+            && (it.account == vm.account || it.account == record.home)
     });
     Promise::NoDuplicate.is_broken_if(has_one && !is_excused, || {
         format!("{name} gets a second VM")
@@ -99,7 +123,8 @@ fn judge_end(record: &Record, life: &Life, vm: &Vm) -> Verdict {
     let (id, name, known) = (&vm.id, &vm.name, record.known());
     let is_recorded = life.object.as_ref().is_some_and(|it| records(it, vm));
     let has_other = life.object.as_ref().is_some_and(|it| has_provider_id(it));
-    let is_surplus = !is_recorded && (life.vms.len() > 1 || has_other);
+    let is_surplus =
+        !is_recorded && (life.vms.len() > 1 || has_other || vm.state == VmState::Failed);
     let is_asked = life.unwanted.ever_since(known)
         || is_surplus
         || record.restored >= Some(known) && life.vms.len() > 1;
@@ -207,7 +232,16 @@ pub fn judge_write(
             let leaks = is_released && record.lives.get(key).is_some_and(has_vm);
             Promise::NoLeak.is_broken_if(leaks, || {
                 format!("{key} loses its finalizer, and its VM exists")
-            })
+            })?;
+            let life = record
+                .lives
+                .get(key)
+                .filter(|it| is_released && !record.may_have_hidden_vm(it));
+            match life.and_then(|life| record.part_left_by(key, life)) {
+                Some(part) => Err(Promise::NoLeak
+                    .broken(format!("{key} loses its finalizer, and its {part} exists"))),
+                None => Ok(()),
+            }
         }
         "Pod" if is_deleted && !evicted && is_guarded(old) => {
             let is_wrong =
