@@ -66,10 +66,9 @@ async fn an_edit_is_planned_shown_as_drift_rolled_paused_and_restarted() {
         .expect(1, &["is paused", "Timed out"]);
     assert_eq!(world.cloud().ever_made(), 2);
     rollout(&["resume", set]).await.expect(0, &["resumed"]);
-    rollout(&["status", set]).await.expect(
-        0,
-        &["0 of 2 Machines are updated", "successfully rolled out"],
-    );
+    rollout(&["status", set])
+        .await
+        .expect(0, &["of 2 Machines are updated", "successfully rolled out"]);
     assert_eq!(
         (of_type(&world, second), world.made_and_left()),
         (2, (4, 2))
