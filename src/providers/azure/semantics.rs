@@ -4,8 +4,8 @@ use crate::model::{Cloud, CloudInfo, Naming, Resend, Semantics};
 
 pub const CLOUD: Cloud = Cloud(&CloudInfo {
     name: "azure",
-    region_of: |region| region,
-    read_type: |_| None,
+    region_of: |location| location,
+    read_type: super::instance_type::read,
     semantics: Semantics {
         naming: Naming::InstanceName,
         resend: Resend::Name,
