@@ -110,8 +110,11 @@ fn of_action(cloud: Cloud, quota: &Limit) -> Result<Limit, Failure> {
             "--quota: drover calls no action {typed:?} on {cloud}; use one of: {all}"
         )));
     };
+    let mut documented = cloud.descriptor().quotas.limits().into_iter();
+    let group = documented.find(|it| it.action.as_deref() == Some(action));
     Ok(Limit {
         action: Some(action.to_string()),
+        members: group.map(|it| it.members).unwrap_or_default(),
         ..quota.clone()
     })
 }

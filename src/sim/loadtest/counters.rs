@@ -78,8 +78,7 @@ impl Counters {
 
     /// The calls that `limit` has let through.
     fn served(&self, limit: &Limit) -> usize {
-        let covers = |action: &String| limit.action.as_ref().is_none_or(|it| it == action);
-        let covered = self.calls.iter().filter(|(action, _)| covers(action));
+        let covered = self.calls.iter().filter(|(action, _)| limit.counts(action));
         covered.map(|(_, it)| it.calls - it.throttled).sum()
     }
 

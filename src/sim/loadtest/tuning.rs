@@ -46,7 +46,8 @@ pub fn best_limits(run: &Observed, defaults: &Limits) -> Table {
         let best = default
             .filter(|it| mirrors(it, limit))
             .unwrap_or_else(|| below(limit));
-        actions.extend(run.called.contains(action).then_some((action, best)));
+        let was_called = run.called.iter().any(|it| limit.counts(it));
+        actions.extend(was_called.then_some((action, best)));
     }
     let mut overall = overall.unwrap_or_else(|| {
         let all = RateLimit::new(

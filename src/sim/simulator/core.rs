@@ -92,6 +92,13 @@ impl Core {
         self.0.lock().quotas.clone()
     }
 
+    /// The calls that are left of each named limit that covers `call`.
+    pub fn remaining(&self, call: &Call) -> Vec<(String, u32)> {
+        let state = &mut *self.0.lock();
+        let limits = [&state.quotas[..], &state.settings.limits];
+        state.limiter.remaining(limits, call)
+    }
+
     /// How long ago it was started, which is the time by which a [`Limit`] goes.
     pub fn age(&self) -> Duration {
         self.0.lock().limiter.started.elapsed()

@@ -19,6 +19,8 @@ pub struct Limit {
     pub window: Option<Duration>,
     /// Over all actions if unset.
     pub action: Option<String>,
+    /// If there are any, these actions share the limit, and `action` is the name of their group.
+    pub members: Vec<String>,
     /// For every account if unset.
     pub account: Option<String>,
     /// A call takes a token for each VM that it is about, and not just one.
@@ -38,6 +40,7 @@ impl Limit {
             burst: per_second.max(1.0),
             window: None,
             action: None,
+            members: Vec::new(),
             account: None,
             counts_vms: false,
             other_client: 0.0,
@@ -51,6 +54,13 @@ impl Limit {
     pub fn allowance(&self, from: Duration, to: Duration) -> f64 {
         let saved = self.fixed_window().map_or(self.burst, |_| 0.0);
         saved + self.earned(from, to) * (1.0 - self.other_client)
+    }
+
+    pub fn counts(&self, action: &str) -> bool {
+        match self.members.as_slice() {
+            [] => self.action.as_ref().is_none_or(|it| it == action),
+            members => members.iter().any(|it| it == action),
+        }
     }
 
     fn fixed_window(&self) -> Option<Duration> {
@@ -103,9 +113,7 @@ impl Limit {
     }
 
     fn covers(&self, call: &Call) -> bool {
-        self.action
-            .as_ref()
-            .is_none_or(|action| *action == call.action)
+        self.counts(&call.action)
             && self
                 .account
                 .as_ref()
@@ -158,6 +166,15 @@ impl Limiter {
         for (position, limit) in covering(limits, call).filter(|(_, it)| it.counts_vms) {
             self.bucket(position, limit, call).tokens += limit.price(call);
         }
+    }
+
+    /// The calls that are left of each named limit that covers `call`.
+    pub fn remaining(&mut self, limits: [&[Limit]; 2], call: &Call) -> Vec<(String, u32)> {
+        let left = |(position, limit): (usize, &Limit)| {
+            let tokens = self.bucket(position, limit, call).tokens;
+            Some((limit.action.clone()?, tokens as u32))
+        };
+        covering(limits, call).filter_map(left).collect()
     }
 
     fn bucket(&mut self, position: usize, limit: &Limit, call: &Call) -> &mut Bucket {
@@ -219,5 +236,22 @@ mod tests {
             let passed = passed(&limit, 30).iter().sum::<usize>() as f64;
             assert!((expected..expected + 5.0).contains(&passed), "{passed}");
         }
+    }
+
+    #[test]
+    fn the_actions_of_a_group_share_its_bucket() {
+        let limits = [Limit {
+            action: Some("reads".into()),
+            members: vec!["get".into(), "list".into()],
+            burst: 2.0,
+            ..Limit::per_second(0.001)
+        }];
+        let (mut limiter, limits) = (Limiter::new(), [&limits[..], &[]]);
+        let call = |action| Call::new(action, "", "", Default::default());
+        assert!(limiter.admit(limits, &call("get")).is_ok());
+        let left = limiter.remaining(limits, &call("list"));
+        assert_eq!(left, [("reads".into(), 1)]);
+        let admitted = ["list", "get", "put"].map(|it| limiter.admit(limits, &call(it)).is_ok());
+        assert_eq!(admitted, [true, false, true]);
     }
 }
