@@ -2,6 +2,7 @@
 
 pub mod alibaba;
 pub mod aws;
+pub mod azure;
 pub mod gcp;
 
 use std::fmt;
@@ -38,6 +39,7 @@ registry! {
     Alibaba => alibaba::DESCRIPTOR,
     Gcp => gcp::DESCRIPTOR,
     Aws => aws::DESCRIPTOR,
+    Azure => azure::DESCRIPTOR,
 }
 
 impl Cloud {
