@@ -282,6 +282,14 @@ async fn no_call_follows_page_tokens_for_ever() {
                 }
                 Cloud::Gcp if body.parse::<Value>().unwrap().get("name").is_some() => body,
                 Cloud::Gcp => json!({"nextPageToken": token}).to_string(),
+                Cloud::Azure if body.contains("totalRecords") => {
+                    json!({"data": [], "$skipToken": token}).to_string()
+                }
+                Cloud::Azure if body.starts_with(r#"{"value""#) => {
+                    let link = format!("https://cloud.invalid/providers?$skiptoken={token}");
+                    json!({"value": [], "nextLink": link}).to_string()
+                }
+                Cloud::Azure => body,
                 Cloud::Aws => body.replace(
                     "<requestId>",
                     &format!("<nextToken>{token}</nextToken><requestId>"),

@@ -153,6 +153,16 @@ async fn revoked_credentials_cost_no_machine_and_no_vm() {
         Cloud::Alibaba => world.ecs().add_key(own_key()),
         Cloud::Aws if blind => world.ec2().revoke_key(aws::KEY_ID),
         Cloud::Aws => world.ec2().add_key(own_aws_key()),
+        Cloud::Azure => {
+            spoil(
+                world,
+                blind,
+                "token",
+                "",
+                Fault::code(401, "invalid_client"),
+            );
+            world.arm().revoke_tokens();
+        }
         Cloud::Gcp => {
             spoil(world, blind, "token", "", Fault::code(400, "invalid_grant"));
             world.gce().revoke_tokens();
@@ -168,8 +178,8 @@ async fn lost_permissions_cost_no_machine_and_no_vm() {
             permitted: !blind,
             ..own_key()
         }),
-        Cloud::Aws if blind => world.cloud().permit(Permissions::only("")),
-        Cloud::Aws => world.cloud().permit(Permissions::default()),
+        Cloud::Aws | Cloud::Azure if blind => world.cloud().permit(Permissions::only("")),
+        Cloud::Aws | Cloud::Azure => world.cloud().permit(Permissions::default()),
         Cloud::Gcp => spoil(world, blind, "*", "/zones/", Fault::code(403, "forbidden")),
     })
     .await;
@@ -189,6 +199,7 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
             world.ec2().add_key(stranger.clone());
             use_aws_key(world, &if blind { stranger } else { own_aws_key() }).await;
         }
+        Cloud::Azure => panic!("no pair is on Azure"),
         Cloud::Gcp => {
             world.gce().options(|all| all.projects.push(PROJECT.into()));
             let own = format!("projects/{}/", gcp::PROJECT);

@@ -36,6 +36,9 @@ fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
         Cloud::Aws => world
             .ec2()
             .options(|all| (all.sold_out, all.quota) = supply),
+        Cloud::Azure => world
+            .arm()
+            .options(|all| (all.sold_out, all.quota) = supply),
         Cloud::Gcp => world.gce().options(|all| {
             (all.sold_out, all.quota) = supply;
             all.operation_time = std::time::Duration::from_millis(200);

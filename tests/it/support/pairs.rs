@@ -77,6 +77,7 @@ impl Pair {
             Cloud::Alibaba => alibaba,
             Cloud::Gcp => gcp,
             Cloud::Aws => aws,
+            Cloud::Azure => panic!("no pair is on Azure"),
         }
     }
 

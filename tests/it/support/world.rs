@@ -159,6 +159,11 @@ impl World {
         ecs.expect("this world is not on Alibaba")
     }
 
+    pub fn arm(&self) -> &drover::sim::clouds::azure::Arm {
+        let arm = self.scenario.simulator.downcast();
+        arm.expect("this world is not on Azure")
+    }
+
     pub fn ec2(&self) -> &Ec2 {
         let ec2 = self.scenario.simulator.downcast();
         ec2.expect("this world is not on AWS")
