@@ -327,7 +327,7 @@ async fn only_the_vm_that_is_to_be_evicted_hears_of_it() {
             "{}/metadata/scheduledevents?api-version=2020-07-01",
             server.endpoint()
         );
-        crate::cloud::install_crypto();
+        crate::cloud::http::install_crypto();
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         let reply = client
             .get(url)
