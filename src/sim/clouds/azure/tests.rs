@@ -335,7 +335,7 @@ async fn only_the_vm_that_is_to_be_evicted_hears_of_it() {
             .send()
             .await
             .unwrap();
-        events.push(reply.json::<Value>().await.unwrap()["Events"][0]["EventType"].take());
+        events.push(reply.json::<Value>().await.unwrap()["Events"][0]["EventType"].clone());
     }
     assert_eq!(events, [json!("Preempt"), Value::Null]);
 }
