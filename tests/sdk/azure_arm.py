@@ -226,6 +226,8 @@ class Machines(Simulated):
         self.assertEqual(shown.instance_view.statuses[1].code, "PowerState/running")
         tagged = self.vms.begin_update(self.group, "a", {"tags": {"x": "y"}}).result()
         self.assertEqual(tagged.tags, {"x": "y"})
+        with self.refused("PreconditionFailed"):
+            self.vms.begin_update(self.group, "a", {}, headers={"If-Match": made.etag})
         self.vms.begin_deallocate(self.group, "a").result()
         status = self.vms.instance_view(self.group, "a").statuses[1]
         self.assertEqual(status.code, "PowerState/deallocated")

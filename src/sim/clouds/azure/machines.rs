@@ -83,6 +83,13 @@ pub fn patch(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
         "OperationNotAllowed",
         message,
     )?;
+    let is_current = ["", "*", &view::etag(old)].contains(&call.header("if-match"));
+    require(
+        is_current,
+        412,
+        "PreconditionFailed",
+        "The etag is not the current one.",
+    )?;
     let change = tidy(json!({ "properties": part(sent, "/properties") }));
     checks::links(&change)?;
     let mut new = old.clone();

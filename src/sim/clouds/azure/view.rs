@@ -1,5 +1,7 @@
 //! How replies show a VM, and what its body says that it holds.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -101,6 +103,15 @@ pub fn instance_view(vm: &Vm) -> Value {
     }))
 }
 
+/// Of all that can change in a VM, only its tags and size count here.
+pub fn etag(vm: &Vm) -> String {
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    format!(
+        "\"{}\"",
+        hasher.hash_one((vm.serial, &vm.tags, &vm.instance_type))
+    )
+}
+
 /// What every form of a VM begins with.
 pub fn heading(vm: &Vm, id: &Id) -> Value {
     let kind = Kind::Vm.full_name();
@@ -135,6 +146,7 @@ pub fn model(vm: &Vm, id: &Id) -> Value {
             },
         },
         "tags": null,
+        "etag": etag(vm),
     });
     let tags = json!({ "tags": (!vm.tags.is_empty()).then_some(&vm.tags) });
     let layers = [given, tags, heading(vm, id)];
