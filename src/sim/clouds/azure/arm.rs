@@ -13,7 +13,7 @@ use super::request::{merged, tidy};
 use super::resource::Resource;
 use super::service::Service;
 use super::state::State;
-use super::{permissions, resources, route};
+use super::{catalog, permissions, resources, route};
 use crate::api::Api;
 use crate::sim::simulator::descriptor::CLUSTER;
 use crate::sim::simulator::{
@@ -54,6 +54,12 @@ impl Arm {
     /// Ends every access token granted so far.
     pub fn revoke_tokens(&self) {
         self.service.state.lock().tokens.clear();
+    }
+
+    /// Accepts a marketplace plan's terms, as OpenShift's users must do beforehand.
+    pub fn accept_terms(&self, publisher: &str, offer: &str, plan: &str) {
+        let key = catalog::agreement_key(SUBSCRIPTION, [publisher, offer, plan]);
+        self.service.state.lock().agreements.insert(key);
     }
 
     /// The names of the interfaces, addresses, disks or availability sets of every group.

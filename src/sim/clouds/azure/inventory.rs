@@ -134,11 +134,13 @@ impl Inventory {
     fn interface_of_planted(&mut self, vm: &Vm, id: &Id) -> Resource {
         let address = vm.public_ip.map(|ip| {
             let address = id.beside(Kind::Address, &format!("{CLUSTER}-{}", vm.name));
+            let dns = json!({ "dnsSettings": { "domainNameLabel": address.name } });
+            let body = json!({ "tags": vm.tags, "properties": dns });
             let resource = Resource {
                 ip,
                 holder: Some(id.clone()),
                 machine: Some(vm.name.clone()),
-                ..Resource::new(address.clone(), &vm.region, json!({ "tags": vm.tags }))
+                ..Resource::new(address.clone(), &vm.region, body)
             };
             self.put(None, resource);
             address
