@@ -5,7 +5,7 @@ use crate::model::{Cloud, CloudInfo, Naming, Resend, Semantics};
 pub const CLOUD: Cloud = Cloud(&CloudInfo {
     name: "openstack",
     region_of: |region| region,
-    read_type: |_| None,
+    read_type: super::instance_type::read,
     semantics: Semantics {
         naming: Naming::InstanceName,
         resend: Resend::Nothing,

@@ -1,0 +1,139 @@
+//! The volumes that are made before a server, and those that it leaves.
+
+use serde_json::json;
+
+use super::catalog::Service;
+use super::client::{Api, stated};
+use super::errors::busy;
+use super::part::{Holder, Part, VOLUME};
+use super::stamp::Stamp;
+use super::wire::Volume;
+use super::{paging, servers};
+use crate::cloud::errors::optional;
+use crate::model::ErrorClass::{DeleteBlocked, InvalidConfig, NotFound};
+use crate::model::{CloudError, CloudResult, Launch, OperationId, Owner, Text};
+use crate::providers::openstack::spec::{self, Disk, Spec};
+
+pub enum Progress<T> {
+    Done(T),
+    Awaits(OperationId),
+}
+
+pub async fn get(api: &Api<'_>, id: &str) -> CloudResult<Option<Volume>> {
+    optional(api.request("volumes.get", &[id])?.field("volume").await)
+}
+
+/// Where there is no Cinder, or the credentials may not use it, no Machine has a volume.
+pub async fn if_usable<T: Default>(
+    api: &Api<'_>,
+    list: impl Future<Output = CloudResult<T>>,
+) -> CloudResult<T> {
+    if !api.session.catalog.has(Service::Volume) {
+        return Ok(T::default());
+    }
+    let listed = api.denials.if_permitted("volumes.list", list).await?;
+    Ok(listed.unwrap_or_default())
+}
+
+/// Returns their IDs in the order of the spec's disks, once all are ready. Each step can be repeated.
+pub async fn ensure(
+    api: &Api<'_>,
+    launch: &Launch,
+    spec: &Spec,
+) -> CloudResult<Progress<Vec<Text>>> {
+    let (owner, mut all) = (&launch.owner, Vec::new());
+    let may_exist = !launch.is_first || api.memory.volumes_sent.has(&owner.uid);
+    for (disk, is_root) in spec.all_disks() {
+        let Some(wanted) = &disk.volume else { continue };
+        let earlier = match may_exist {
+            true => reuse(api, owner, wanted, disk.size_gib).await?,
+            false => None,
+        };
+        all.push(match earlier {
+            Some(volume) => volume,
+            None => create(api, owner, spec, (disk, wanted), is_root).await?,
+        });
+    }
+    Ok(match all.iter().find(|it| it.is_coming()) {
+        Some(coming) => Progress::Awaits(operation(coming)),
+        None => Progress::Done(all.into_iter().map(|it| it.id).collect()),
+    })
+}
+
+fn operation(volume: &Volume) -> OperationId {
+    format!("{VOLUME}/{}", volume.id).into()
+}
+
+async fn reuse(
+    api: &Api<'_>,
+    owner: &Owner,
+    wanted: &spec::Volume,
+    size_gib: u32,
+) -> CloudResult<Option<Volume>> {
+    let name = format!("{}{}", owner.name, wanted.suffix);
+    let mut all: Vec<Volume> = paging::all(api, "volumes.list", &[("name", &name)]).await?;
+    let is_ours = |it: &Volume| Part::of_volume(it).is_some_and(|it| it.answers_to(owner));
+    all.retain(|it| it.name == name && !it.status.contains("deleting") && is_ours(it));
+    let is_free = |it: &Volume| it.is_coming() || it.status == "available";
+    match all.iter().find(|it| !is_free(it)) {
+        Some(failed) if failed.status == "error" => {
+            delete(api, failed).await?;
+            let message = format!(
+                "Cinder could not make volume {name}; check its type, zone and size, and see \
+                 `openstack volume message list`"
+            );
+            Err(busy("VolumeFailed", message))
+        }
+        // An earlier server has it, which may be out of sight.
+        Some(taken) => Err(in_use(taken)),
+        // One of another size goes with the Machine.
+        None => Ok(all.into_iter().find(|it| it.size == size_gib)),
+    }
+}
+
+async fn create(
+    api: &Api<'_>,
+    owner: &Owner,
+    spec: &Spec,
+    (disk, wanted): (&Disk, &spec::Volume),
+    is_root: bool,
+) -> CloudResult<Volume> {
+    let volume = stated(json!({
+        "name": format!("{}{}", owner.name, wanted.suffix),
+        "description": Stamp::of(owner).on(""),
+        "size": disk.size_gib,
+        "volume_type": wanted.kind,
+        "availability_zone": wanted.zone,
+        "imageRef": is_root.then_some(&spec.image.id),
+        "metadata": spec.tags_volumes.then_some(&spec.metadata),
+    }));
+    api.memory.volumes_sent.note(&owner.uid);
+    let request = api.request("volumes.create", &[])?.body(&json!({ "volume": volume }));
+    let made = request.field("volume").await;
+    made.map_err(|error| error.recast(NotFound, InvalidConfig))
+}
+
+pub async fn remove(api: &Api<'_>, id: &str) -> CloudResult<Progress<()>> {
+    let Some(volume) = get(api, id).await?.filter(|it| it.status != "deleting") else {
+        return Ok(Progress::Done(()));
+    };
+    match Part::of_volume(&volume).map(|it| it.holder) {
+        Some(Holder::Nobody) if volume.is_coming() => Ok(Progress::Awaits(operation(&volume))),
+        Some(Holder::Nobody) => delete(api, &volume).await.map(Progress::Done),
+        Some(Holder::Server(id)) if servers::get(api, &id).await?.is_none() => {
+            delete(api, &volume).await.map(Progress::Done)
+        }
+        _ => Err(in_use(&volume)),
+    }
+}
+
+/// Cinder refuses one that is attached or has snapshots.
+async fn delete(api: &Api<'_>, volume: &Volume) -> CloudResult<()> {
+    let sent = optional(api.request("volumes.delete", &[&volume.id])?.send().await);
+    (sent.map(drop)).map_err(|error| error.recast(InvalidConfig, DeleteBlocked))
+}
+
+fn in_use(Volume { name, status, .. }: &Volume) -> CloudError {
+    let remedy = "if no server has it, delete its attachments or reset its state";
+    busy("VolumeInUse", format!("volume {name} is {status}; {remedy}"))
+}
