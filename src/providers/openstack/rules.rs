@@ -30,7 +30,11 @@ pub fn metadata(check: &mut Check, path: &str, metadata: &Tags) {
         check.refuse(&path, !is_key, problem);
         let is_long = value.chars().count() > MAX_CHARS;
         check.refuse(&path, is_long, "needs a value of up to 255 characters");
-        check.refuse(&path, *key == INSTALLATION_TAG, "is drover's own; remove it");
+        check.refuse(
+            &path,
+            *key == INSTALLATION_TAG,
+            "is drover's own; remove it",
+        );
     }
 }
 

@@ -64,7 +64,11 @@ pub fn method(action: Action) -> Method {
 pub fn collection(action: Action) -> (Service, &'static str, &'static str) {
     match action.split_once('.').unwrap_or_default().0 {
         it @ ("servers" | "flavors") => (Service::Compute, it, it),
-        "zones" => (Service::Compute, "os-availability-zone", "availabilityZoneInfo"),
+        "zones" => (
+            Service::Compute,
+            "os-availability-zone",
+            "availabilityZoneInfo",
+        ),
         "keypairs" => (Service::Compute, "os-keypairs", "keypairs"),
         "serverGroups" => (Service::Compute, "os-server-groups", "server_groups"),
         it @ "images" => (Service::Image, it, it),

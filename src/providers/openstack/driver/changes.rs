@@ -50,10 +50,15 @@ pub async fn tag(api: &Api<'_>, id: &InstanceId, tags: &Tags) -> CloudResult<Rep
     let (bare, metadata): (Tags, Tags) = tags.clone().into_iter().partition(|it| it.1.is_empty());
     if !metadata.is_empty() {
         let request = api.request("servers.metadata", &[id, "metadata"])?;
-        request.body(&json!({ "metadata": metadata })).send().await?;
+        request
+            .body(&json!({ "metadata": metadata }))
+            .send()
+            .await?;
     }
     for tag in bare.keys() {
-        api.request("servers.tag", &[id, "tags", tag])?.send().await?;
+        api.request("servers.tag", &[id, "tags", tag])?
+            .send()
+            .await?;
     }
     Ok(Reply::CHANGED)
 }
@@ -61,7 +66,10 @@ pub async fn tag(api: &Api<'_>, id: &InstanceId, tags: &Tags) -> CloudResult<Rep
 /// Lets each port in a pod network send from every pod CIDR. `spec` is not resolved.
 pub async fn allow_pods(api: &Api<'_>, spec: &Spec, ids: &[InstanceId]) -> CloudResult<Reply> {
     let mut networks = Vec::new();
-    let stated = spec.networks.iter().chain(spec.ports.iter().map(|it| &it.network));
+    let stated = spec
+        .networks
+        .iter()
+        .chain(spec.ports.iter().map(|it| &it.network));
     for network in stated.filter(|it| it.has_pods) {
         networks.push(match network.filter.id() {
             "" => resolve::one(api, NETWORKS, &network.filter).await?.id,
@@ -94,7 +102,11 @@ pub async fn allow_pods(api: &Api<'_>, spec: &Spec, ids: &[InstanceId]) -> Cloud
 /// An update replaces the whole list. `None` if the port needs none.
 fn pairs_with_pods(port: &Port, spec: &Spec) -> Option<Vec<Value>> {
     let present = &port.allowed_address_pairs;
-    let is_present = |cidr: &str| present.iter().any(|it| it.get("ip_address") == Some(&cidr.into()));
+    let is_present = |cidr: &str| {
+        present
+            .iter()
+            .any(|it| it.get("ip_address") == Some(&cidr.into()))
+    };
     let lacking = spec.pod_cidrs.iter().filter(|it| !is_present(it));
     let lacking = Vec::from_iter(lacking.map(|it| json!({ "ip_address": it })));
     let is_filtered = port.port_security_enabled != Some(false);

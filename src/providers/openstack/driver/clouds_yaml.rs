@@ -72,7 +72,11 @@ pub fn settings(text: &str, name: &str) -> CloudResult<Vec<(String, String)>> {
         name => clouds.get(name),
     };
     let cloud = json!(cloud.and_then(Option::as_ref).ok_or_else(|| {
-        let names = clouds.keys().map(|it| format!("{it:.40}")).take(10).join(", ");
+        let names = clouds
+            .keys()
+            .map(|it| format!("{it:.40}"))
+            .take(10)
+            .join(", ");
         refused(format!(
             "has no cloud {name:?} under clouds; set cloudName to one of [{names}]"
         ))

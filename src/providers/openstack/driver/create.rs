@@ -113,7 +113,11 @@ async fn judge(api: &Api<'_>, error: CloudError, spec: &Spec, parts: &Parts) -> 
     let lost_part = (is_passing && ids.any(|id| says(id))) || says("status must be");
     let lost_group = !spec.server_group_name.is_empty() && says(&parts.group);
     if lost_group {
-        api.memory.groups.lock().await.remove(&spec.server_group_name);
+        api.memory
+            .groups
+            .lock()
+            .await
+            .remove(&spec.server_group_name);
     }
     match lost_part || lost_group {
         true => error.with_class(Busy),
@@ -125,7 +129,10 @@ fn body(launch: &Launch, spec: &Spec, parts: &Parts, user_data: &str) -> Value {
     let (mut tags, metadata) = spec.marked(&launch.owner.marks);
     tags.insert(format!("{UID_TAG}{}", launch.owner.uid).into());
     let ports = parts.ports.iter().map(|id| json!({ "port": id }));
-    let networks = spec.networks.iter().map(|it| json!({"uuid": it.filter.id()}));
+    let networks = spec
+        .networks
+        .iter()
+        .map(|it| json!({"uuid": it.filter.id()}));
     let groups = spec.group_names.iter().map(|it| json!({ "name": it }));
     let list = |items: Vec<Value>| Some(items).filter(|it| !it.is_empty());
     let server = stated(json!({

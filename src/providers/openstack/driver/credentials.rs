@@ -16,7 +16,10 @@ const KEY: Key = ("key", "clientKey");
 pub fn read(scope: &Scope, context: &mut DriverContext) -> CloudResult<Login> {
     let cloud_name = &scope.place.project;
     let (read, source) = match &scope.credentials {
-        Some(secret) => (of_secret(secret, cloud_name), format!("secret {}", secret.key)),
+        Some(secret) => (
+            of_secret(secret, cloud_name),
+            format!("secret {}", secret.key),
+        ),
         None => {
             let source = "no credentials Secret is named, and drover's environment";
             (of_environment(context, cloud_name), source.into())
@@ -49,7 +52,9 @@ fn of_secret(secret: &Secret, cloud_name: &str) -> CloudResult<(Login, Tls)> {
     let Some(text) = fields.get(CLOUDS_YAML) else {
         return match fields.get("authURL") {
             Some(_) => whole(&Settings(fields, Source::ClassSecret), false),
-            None => Err(refused(format!("has no key {CLOUDS_YAML}; put that file there"))),
+            None => Err(refused(format!(
+                "has no key {CLOUDS_YAML}; put that file there"
+            ))),
         };
     };
     let read = of_file(text, cloud_name, false);
@@ -84,11 +89,17 @@ fn whole(settings: &Settings<'_>, reads_files: bool) -> CloudResult<(Login, Tls)
     let pem = |key: Key| match settings.get(key) {
         Some(text) if text.contains("-----BEGIN") => Ok(Some(Vec::from(text))),
         Some(path) if reads_files => std::fs::read(path).map(Some).map_err(|error| {
-            refused(format!("names a file in {} that cannot be read: {error}", settings.name(key)))
+            refused(format!(
+                "names a file in {} that cannot be read: {error}",
+                settings.name(key)
+            ))
         }),
         // OpenShift writes where its own pods have the bundle.
         Some(_) if key == CA && settings.1 == Source::CloudsYaml => Ok(None),
-        Some(_) => Err(refused(format!("must have the PEM itself in {}", settings.name(key)))),
+        Some(_) => Err(refused(format!(
+            "must have the PEM itself in {}",
+            settings.name(key)
+        ))),
         None => Ok(None),
     };
     let login = settings.login()?;
@@ -97,7 +108,9 @@ fn whole(settings: &Settings<'_>, reads_files: bool) -> CloudResult<(Login, Tls)
         (Some(certificate), Some(key)) => Some([certificate, key].join(&b'\n')),
         _ => {
             let [certificate, key] = [CERTIFICATE, KEY].map(|it| settings.name(it));
-            return Err(refused(format!("must have both {certificate} and {key}, or neither")));
+            return Err(refused(format!(
+                "must have both {certificate} and {key}, or neither"
+            )));
         }
     };
     let tls = Tls {

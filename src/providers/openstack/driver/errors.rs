@@ -22,7 +22,11 @@ pub fn refusal(reply: &Response, hidden: &[&str]) -> CloudError {
         let message = format!("the cloud answered {}", reply.status);
         return CloudError::new(class, format!("Http{status}"), message);
     };
-    CloudError::new(classify(reply, &code, &message), code, tidy(&message, hidden))
+    CloudError::new(
+        classify(reply, &code, &message),
+        code,
+        tidy(&message, hidden),
+    )
 }
 
 /// The body has one key. Nova and Cinder make it the code, and the others put that inside.

@@ -12,7 +12,9 @@ const FEW: usize = 2;
 
 /// Each ends well. The call that is then sent again sees how it went.
 pub async fn follow(api: &Api<'_>, operations: &[OperationId]) -> CloudResult<Reply> {
-    let all = operations.iter().filter_map(|it| Some((it, it.split_once('/')?)));
+    let all = operations
+        .iter()
+        .filter_map(|it| Some((it, it.split_once('/')?)));
     let all = Vec::from_iter(all.map(|(it, (what, id))| (it, what, InstanceId::from(id))));
     let (of_volumes, of_servers): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.1 == VOLUME);
     let ids = Vec::from_iter(of_servers.iter().map(|it| &it.2));
@@ -41,7 +43,9 @@ pub async fn follow(api: &Api<'_>, operations: &[OperationId]) -> CloudResult<Re
 async fn is_made(api: &Api<'_>, id: &InstanceId, listed: &[Volume]) -> CloudResult<bool> {
     Ok(match listed.iter().find(|it| it.id == *id) {
         Some(volume) => !volume.is_coming(),
-        None => volumes::get(api, id).await?.is_none_or(|it| !it.is_coming()),
+        None => volumes::get(api, id)
+            .await?
+            .is_none_or(|it| !it.is_coming()),
     })
 }
 

@@ -17,7 +17,10 @@ const APPLICATION: [Key; 2] = [
     ("application_credential_id", "applicationCredentialID"),
     ("application_credential_name", "applicationCredentialName"),
 ];
-const SECRET: Key = ("application_credential_secret", "applicationCredentialSecret");
+const SECRET: Key = (
+    "application_credential_secret",
+    "applicationCredentialSecret",
+);
 const PROJECT: [Key; 2] = [
     ("project_id or tenant_id", "tenantID"),
     ("project_name or tenant_name", "tenantName"),
@@ -71,7 +74,10 @@ impl<'a> Settings<'a> {
         let read = |word: &str| match &*word.to_lowercase() {
             "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" => Ok(false),
-            _ => Err(refused(format!("must have true or false in {}", self.name(key)))),
+            _ => Err(refused(format!(
+                "must have true or false in {}",
+                self.name(key)
+            ))),
         };
         self.get(key).map(read).transpose()
     }
@@ -87,7 +93,10 @@ impl<'a> Settings<'a> {
     pub fn login(&self) -> CloudResult<Login> {
         let url = self.require(URL)?.parse::<Url>().ok();
         let url = url.filter(|it| matches!(it.scheme(), "https" | "http"));
-        let problem = format!("must have a URL that begins with https:// in {}", self.name(URL));
+        let problem = format!(
+            "must have a URL that begins with https:// in {}",
+            self.name(URL)
+        );
         let url = url.ok_or_else(|| refused(problem))?;
         let (auth, secret) = match self.is_application()? {
             true => self.application()?,
@@ -159,6 +168,8 @@ impl<'a> Settings<'a> {
 }
 
 fn with(mut object: Value, key: &str, value: Value) -> Value {
-    object.as_object_mut().map(|it| it.insert(key.into(), value));
+    object
+        .as_object_mut()
+        .map(|it| it.insert(key.into(), value));
     object
 }

@@ -48,9 +48,15 @@ async fn one(
 ) -> CloudResult<Option<Instance>> {
     let part = match (id.split_once('/'), servers.iter().find(|it| it.id == *id)) {
         (None, Some(it)) => return Ok((!it.is_deleted()).then(|| it.instance(&api.session))),
-        (None, None) => return Ok(servers::get(api, id).await?.map(|it| it.instance(&api.session))),
+        (None, None) => {
+            return Ok(servers::get(api, id)
+                .await?
+                .map(|it| it.instance(&api.session)));
+        }
         (Some((PORT, id)), _) => ports.iter().find(|it| it.id == id).and_then(Part::of_port),
-        (Some((VOLUME, id)), _) => volumes::get(api, id).await?.and_then(|it| Part::of_volume(&it)),
+        (Some((VOLUME, id)), _) => volumes::get(api, id)
+            .await?
+            .and_then(|it| Part::of_volume(&it)),
         (Some(_), _) => None,
     };
     Ok(match part {
@@ -100,5 +106,7 @@ async fn parts(api: &Api<'_>) -> CloudResult<Vec<Part>> {
     let volumes = paging::all::<Volume>(api, "volumes.list", &[]);
     let volumes = volumes::if_usable(api, volumes).await?;
     let ports = unbound.iter().chain(&down).filter_map(Part::of_port);
-    Ok(ports.chain(volumes.iter().filter_map(Part::of_volume)).collect())
+    Ok(ports
+        .chain(volumes.iter().filter_map(Part::of_volume))
+        .collect())
 }

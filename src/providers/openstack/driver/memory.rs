@@ -29,7 +29,12 @@ pub struct Memory {
 impl Memory {
     pub fn drop_old(&self) {
         let now = system::now();
-        for each in [&self.moving, &self.gone, &self.ports_sent, &self.volumes_sent] {
+        for each in [
+            &self.moving,
+            &self.gone,
+            &self.ports_sent,
+            &self.volumes_sent,
+        ] {
             let mut all = each.0.lock();
             all.retain(|_, at| now.duration_since(*at).unsigned_abs() < LIFETIME);
             all.shrink_to_fit();

@@ -46,7 +46,8 @@ use crate::cloud::errors::invalid;
 use crate::cloud::transport::{Sender, Transport};
 use crate::cloud::{Driver, DriverContext, RatePermit, own_spec};
 use crate::model::{
-    Account, Call, Change, CloudError, CloudResult, Cost, InstanceId, LaunchSpec, Reply, Scope, Verb,
+    Account, Call, Change, CloudError, CloudResult, Cost, InstanceId, LaunchSpec, Reply, Scope,
+    Verb,
 };
 
 /// A page of servers that each have much metadata.
@@ -119,7 +120,9 @@ impl Driver for Project {
             Call::Create(launch, spec) => create::create(api, launch, own_spec(spec)?).await,
             Call::CreateBatch(..) => Err(unsupported()),
             Call::Change(change, ids) => match (change, ids.as_slice()) {
-                (Change::Initialize(spec), _) => changes::allow_pods(api, own_spec(spec)?, ids).await,
+                (Change::Initialize(spec), _) => {
+                    changes::allow_pods(api, own_spec(spec)?, ids).await
+                }
                 (Change::Delete, [id]) => delete(api, id).await,
                 (Change::Stop, [id]) => changes::stop(api, id).await,
                 (Change::Tag(tags), [id]) => changes::tag(api, id, tags).await,

@@ -19,7 +19,10 @@ use crate::providers::openstack::spec::{self, Filter, MAX_TAG_CHARS, PortTags, S
 /// Returns their IDs, in the order of the spec.
 pub async fn ensure(api: &Api<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Vec<Text>> {
     let (owner, mut ids) = (&launch.owner, Vec::new());
-    let names = spec.ports.iter().map(|it| format!("{}{}", owner.name, it.suffix));
+    let names = spec
+        .ports
+        .iter()
+        .map(|it| format!("{}{}", owner.name, it.suffix));
     let names = Vec::from_iter(names);
     let mut namesakes = Vec::new();
     if !names.is_empty() && (!launch.is_first || api.memory.ports_sent.has(&owner.uid)) {
@@ -27,7 +30,8 @@ pub async fn ensure(api: &Api<'_>, launch: &Launch, spec: &Spec) -> CloudResult<
         namesakes = ports::list(api, &query).await?;
     }
     for (wanted, name) in spec.ports.iter().zip(&names) {
-        let is_like = |it: &mut Port| it.name == *name && it.network_id == wanted.network.filter.id();
+        let is_like =
+            |it: &mut Port| it.name == *name && it.network_id == wanted.network.filter.id();
         let alike = Vec::from_iter(namesakes.extract_if(.., is_like));
         let tags = tags(owner, spec, wanted);
         let (port, is_new) = match reuse(api, owner, alike).await? {
@@ -53,7 +57,8 @@ fn tags(owner: &Owner, spec: &Spec, port: &spec::Port) -> BTreeSet<Text> {
     let uid = Text::from(format!("{UID_TAG}{}", owner.uid));
     let all = chain!(&spec.tags, &port.tags, marks, [&uid]).cloned();
     let is_taken = spec.resolved.port_tags != PortTags::Never;
-    all.filter(|it| is_taken && it.chars().count() <= MAX_TAG_CHARS).collect()
+    all.filter(|it| is_taken && it.chars().count() <= MAX_TAG_CHARS)
+        .collect()
 }
 
 /// One of these ports, which have the wanted name and network, unless they are other clusters'.
@@ -98,7 +103,11 @@ async fn create(
     let request = api.request("ports.create", &[])?;
     let made = match is_tagged {
         // Most releases keep the tags only in the form for many ports.
-        true => (request.body(&json!({ "ports": [body] })).field("ports").await).map(|[it]: [Port; 1]| it),
+        true => (request
+            .body(&json!({ "ports": [body] }))
+            .field("ports")
+            .await)
+            .map(|[it]: [Port; 1]| it),
         false => request.body(&json!({ "port": body })).field("port").await,
     };
     made.map_err(|error| error.recast(NotFound, InvalidConfig))
@@ -152,7 +161,9 @@ async fn trunk(api: &Api<'_>, owner: &Owner, port: &Port, is_new: bool) -> Cloud
     }
     let description = Stamp::of(owner).on("");
     let trunk = json!({"name": port.name, "port_id": port.id, "description": description});
-    let request = api.request("trunks.create", &[])?.body(&json!({ "trunk": trunk }));
+    let request = api
+        .request("trunks.create", &[])?
+        .body(&json!({ "trunk": trunk }));
     let made = request.field("trunk").await;
     made.map_err(|error| error.recast(NotFound, Busy))
 }
@@ -162,7 +173,8 @@ pub async fn floating_ip(api: &Api<'_>, address: &str) -> CloudResult<Named> {
     let query = ports::in_project(api, &[]);
     let query = [&query[..], &[("floating_ip_address", address)]].concat();
     let found: Vec<Named> = paging::all(api, "floatingIps.list", &query).await?;
-    let message = format!("floatingIP {address} is not allocated to the project; allocate it first");
+    let message =
+        format!("floatingIP {address} is not allocated to the project; allocate it first");
     (found.into_iter().exactly_one()).map_err(|_| invalid("FloatingIpNotFound", message))
 }
 
@@ -176,7 +188,10 @@ async fn point(api: &Api<'_>, address: &str, port: &Text) -> CloudResult<()> {
         }
         None => {
             let body = json!({"floatingip": {"port_id": port}});
-            api.request("floatingIps.update", &[&id])?.body(&body).send().await
+            api.request("floatingIps.update", &[&id])?
+                .body(&body)
+                .send()
+                .await
         }
     }
 }

@@ -55,7 +55,11 @@ async fn after<T: Item>(
     marker: Option<&str>,
 ) -> CloudResult<Page<T>> {
     let (key, limit) = (collection(action).2, PAGE_SIZE.to_string());
-    let paging = Vec::from_iter([("limit", &*limit)].into_iter().chain(Some("marker").zip(marker)));
+    let paging = Vec::from_iter(
+        [("limit", &*limit)]
+            .into_iter()
+            .chain(Some("marker").zip(marker)),
+    );
     let read = |fields: Fields<'_>| {
         let items: Vec<T> = fields.get(key)?;
         let links: Vec<Link> = fields.get(&format!("{key}_links")).unwrap_or_default();

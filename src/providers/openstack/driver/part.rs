@@ -76,7 +76,8 @@ impl Part {
         if let Some(stamp) = Stamp::read(&port.description) {
             return Some(part.stamped(stamp));
         } else if cluster.is_some() || part.tags.contains_key(CONTROLLER_TAG) {
-            part.tags.extend(cluster.map(|it| (it.into(), Text::default())));
+            part.tags
+                .extend(cluster.map(|it| (it.into(), Text::default())));
             part.machine = port.name.rsplit_once('-')?.0.into();
         } else if port.tags.is_empty() && port.description.is_empty() && !port.name.is_empty() {
             part.proof = Proof::Name;
@@ -87,7 +88,10 @@ impl Part {
     }
 
     pub fn of_volume(volume: &Volume) -> Option<Self> {
-        let server = volume.attachments.iter().find_map(|it| it.server_id.clone());
+        let server = volume
+            .attachments
+            .iter()
+            .find_map(|it| it.server_id.clone());
         let is_taken = ["reserved", "attaching", "in-use", "detaching"].contains(&&*volume.status);
         let mut part = Self {
             kind: VOLUME,
@@ -105,7 +109,9 @@ impl Part {
         };
         // A copy or a restored backup may have the description, under another name.
         let is_named_after = |machine: &str| volume.name.starts_with(machine);
-        let described = GO_VOLUMES.iter().find_map(|it| volume.description.strip_prefix(it));
+        let described = GO_VOLUMES
+            .iter()
+            .find_map(|it| volume.description.strip_prefix(it));
         if let Some(stamp) = Stamp::read(&volume.description) {
             return Some(part.stamped(stamp)).filter(|it| is_named_after(&it.machine));
         } else if let Some(machine) = described.filter(|it| is_named_after(&format!("{it}-"))) {

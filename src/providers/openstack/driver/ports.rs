@@ -40,7 +40,12 @@ pub async fn update(api: &Api<'_>, port: &Port, fields: Value) -> CloudResult<()
 }
 
 pub async fn stamp(api: &Api<'_>, port: &Port, stamp: &Stamp) -> CloudResult<()> {
-    update(api, port, json!({"description": stamp.on(&port.description)})).await
+    update(
+        api,
+        port,
+        json!({"description": stamp.on(&port.description)}),
+    )
+    .await
 }
 
 /// Once a server has gone, nothing says which ports it had. So those that others made for it, and

@@ -53,7 +53,8 @@ fn missing(what: impl std::fmt::Display) -> CloudError {
 }
 
 fn at_most_one(found: Vec<Named>, what: &str) -> CloudResult<Option<Named>> {
-    let message = |count| format!("the project has {count} of {what}; name one alone, or rename the others");
+    let message =
+        |count| format!("the project has {count} of {what}; name one alone, or rename the others");
     let count = found.len();
     (found.into_iter().at_most_one()).map_err(|_| invalid("Ambiguous", message(count)))
 }
@@ -77,7 +78,11 @@ async fn image(api: &Api<'_>, Image { name, id }: &Image) -> CloudResult<Text> {
         found = at_most_one(all, &what)?.map(|it| it.id);
     }
     if found.is_none() && spec::is_id(id) {
-        found = match api.request("images.get", &[id])?.read(|it| it.get("id")).await {
+        found = match api
+            .request("images.get", &[id])?
+            .read(|it| it.get("id"))
+            .await
+        {
             // Glance's refusals are not JSON of the usual form.
             Err(error) if error.code == "Http404" => None,
             other => optional(other)?,
@@ -96,7 +101,9 @@ async fn check_zone(api: &Api<'_>, name: &str) -> CloudResult<()> {
     if name.is_empty() {
         return Ok(());
     }
-    let list = api.request("zones.list", &[])?.field::<Vec<Zone>>("availabilityZoneInfo");
+    let list = api
+        .request("zones.list", &[])?
+        .field::<Vec<Zone>>("availabilityZoneInfo");
     match api.denials.if_permitted("zones.list", list).await? {
         Some(all) if all.iter().all(|it| it.zone_name != name) => {
             let names = all.iter().map(|it| &it.zone_name).take(20).join(", ");
@@ -111,7 +118,9 @@ async fn check_key(api: &Api<'_>, name: &str) -> CloudResult<()> {
     if name.is_empty() {
         return Ok(());
     }
-    let read = api.request("keypairs.get", &[name])?.field::<IgnoredAny>("keypair");
+    let read = api
+        .request("keypairs.get", &[name])?
+        .field::<IgnoredAny>("keypair");
     let read = optional(api.denials.if_permitted("keypairs.get", read).await)?;
     let message = format!("the credentials' user has no key pair {name:?}; import it as that user");
     read.map(drop).ok_or_else(|| invalid("NotFound", message))
@@ -131,7 +140,10 @@ async fn server_group(api: &Api<'_>, spec: &mut Spec) -> CloudResult<()> {
         (true, true) => None,
         (true, false) => server_group_named(api, name).await?,
         (false, _) => {
-            let read = api.request("serverGroups.get", &[id])?.field("server_group").await;
+            let read = api
+                .request("serverGroups.get", &[id])?
+                .field("server_group")
+                .await;
             Some(optional(read)?.ok_or_else(|| missing(format!("server group {id:?}")))?)
         }
     };
@@ -190,9 +202,17 @@ async fn port(api: &Api<'_>, port: &mut Port) -> CloudResult<()> {
         let mut ids = Vec::new();
         for mut filter in std::mem::take(groups) {
             if filter.id().is_empty() {
-                filter.0.entry("project_id").or_insert(api.session.project.clone());
+                filter
+                    .0
+                    .entry("project_id")
+                    .or_insert(api.session.project.clone());
             }
-            ids.extend(some(api, GROUPS, &filter).await?.into_iter().map(|it| it.id));
+            ids.extend(
+                some(api, GROUPS, &filter)
+                    .await?
+                    .into_iter()
+                    .map(|it| it.id),
+            );
         }
         groups.extend(ids.iter().sorted().dedup().map(|id| Filter::by_id(id)));
     }
@@ -205,7 +225,10 @@ struct Extension {
 }
 
 async fn check_extensions(api: &Api<'_>, spec: &Spec) -> CloudResult<PortTags> {
-    let all: Vec<Extension> = api.request("extensions.list", &[])?.field("extensions").await?;
+    let all: Vec<Extension> = api
+        .request("extensions.list", &[])?
+        .field("extensions")
+        .await?;
     let has = |alias: &str| all.iter().any(|it| it.alias == alias);
     let lacks = |what| invalid("Unsupported", format!("this Neutron has no {what}"));
     if !has("trunk") && spec.ports.iter().any(|it| it.has_trunk) {

@@ -86,5 +86,7 @@ fn pattern(name: &str) -> String {
 fn common_start(names: &[&str]) -> String {
     let (first, last) = names.iter().minmax().into_option().unwrap_or((&"", &""));
     let pairs = first.chars().zip(last.chars());
-    pairs.map_while(|(one, other)| (one == other).then_some(one)).collect()
+    pairs
+        .map_while(|(one, other)| (one == other).then_some(one))
+        .collect()
 }

@@ -48,7 +48,9 @@ impl Stamp {
     /// name, and marks are left out.
     pub fn on(&self, description: &str) -> String {
         let own = [("uid", &self.uid), ("machine", &self.machine)];
-        let own = own.into_iter().filter_map(|(key, it)| Some((key, it.as_ref()?)));
+        let own = own
+            .into_iter()
+            .filter_map(|(key, it)| Some((key, it.as_ref()?)));
         let add = |stamp: &mut String, (key, value): (&str, &Text), room: usize| {
             let mut longer = form_urlencoded::Serializer::for_suffix(stamp.clone(), START.len());
             let longer = longer.append_pair(key, value).finish();

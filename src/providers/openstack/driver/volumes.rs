@@ -108,7 +108,9 @@ async fn create(
         "metadata": spec.tags_volumes.then_some(&spec.metadata),
     }));
     api.memory.volumes_sent.note(&owner.uid);
-    let request = api.request("volumes.create", &[])?.body(&json!({ "volume": volume }));
+    let request = api
+        .request("volumes.create", &[])?
+        .body(&json!({ "volume": volume }));
     let made = request.field("volume").await;
     made.map_err(|error| error.recast(NotFound, InvalidConfig))
 }
@@ -135,5 +137,8 @@ async fn delete(api: &Api<'_>, volume: &Volume) -> CloudResult<()> {
 
 fn in_use(Volume { name, status, .. }: &Volume) -> CloudError {
     let remedy = "if no server has it, delete its attachments or reset its state";
-    busy("VolumeInUse", format!("volume {name} is {status}; {remedy}"))
+    busy(
+        "VolumeInUse",
+        format!("volume {name} is {status}; {remedy}"),
+    )
 }

@@ -140,7 +140,8 @@ impl Server {
         all.extend(self.metadata.clone());
         // The installer's Machines have no providerID, so each would get a second server.
         if !all.contains_key(CONTROLLER_TAG) {
-            let tagged = (self.tags.iter()).find_map(|it| it.strip_prefix(INSTALLER_KEY)?.strip_prefix('='));
+            let tagged =
+                (self.tags.iter()).find_map(|it| it.strip_prefix(INSTALLER_KEY)?.strip_prefix('='));
             let cluster = tagged.or(self.metadata.get(INSTALLER_KEY).map(Text::as_str));
             let mark = cluster.map(|id| format!("{INSTALLER_NAMESPACE}-{id}"));
             all.extend(mark.map(|it| (it.into(), Text::default())));

@@ -68,7 +68,12 @@ fn root(config: &Config) -> Option<Disk> {
     Some(Disk {
         tag: Text::default(),
         size_gib: it.disk_size,
-        volume: Some(volume(config, "root", &it.volume_type, &it.availability_zone)),
+        volume: Some(volume(
+            config,
+            "root",
+            &it.volume_type,
+            &it.availability_zone,
+        )),
     })
 }
 

@@ -125,7 +125,11 @@ fn groups(config: &Config) -> Option<Vec<Filter>> {
     Some(all).filter(|it| !it.is_empty())
 }
 
-fn subnet(config::Subnet { uuid, filter: it, .. }: &config::Subnet) -> Filter {
+fn subnet(
+    config::Subnet {
+        uuid, filter: it, ..
+    }: &config::Subnet,
+) -> Filter {
     let mut query = filter(uuid, "", it);
     if query.id().is_empty() {
         let version = (it.ip_version > 0).then(|| it.ip_version.to_string());
