@@ -98,7 +98,10 @@ impl Fallbacks {
     pub fn warnings(&self, promised: Promised, sizes: &Sizes) -> Vec<Fault> {
         let size = |name: &Text| sizes.get(name)?.as_ref().ok();
         let amounts = |name: &Text| match size(name) {
-            Some(it) => [it.cpus.into(), it.memory_mib as f64, it.gpus.into()].map(Some),
+            Some(it) => {
+                let gpus = self.cloud.semantics().counts_gpus.then_some(it.gpus.into());
+                [Some(it.cpus.into()), Some(it.memory_mib as f64), gpus]
+            }
             None => {
                 let cpus = self.cloud.read_type(name).and_then(|it| it.cpus);
                 [cpus.map(f64::from), None, None]

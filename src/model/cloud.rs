@@ -47,6 +47,8 @@ pub struct Semantics {
     /// A create makes parts that outlive the VM, such as ports or disks. The driver shows each that
     /// no VM holds as a [`Leftover`](super::Power::Leftover).
     pub leaves_parts: bool,
+    /// It can say how many GPUs an instance type has.
+    pub counts_gpus: bool,
 }
 
 impl Semantics {
@@ -59,6 +61,7 @@ impl Semantics {
         initializes: false,
         pools_list_addresses: false,
         leaves_parts: false,
+        counts_gpus: true,
     };
 }
 

@@ -24,20 +24,18 @@ pub fn promised(stored: &Tags, attached_gpus: u32) -> Promised {
     }
 }
 
-/// Those of `stored` that are missing or out of date, if any.
-pub fn changes(stored: &Tags, size: &Capacity, attached_gpus: u32) -> Option<Value> {
+/// Those of `stored` that are missing or out of date, if any. Where the cloud cannot count GPUs,
+/// `attached_gpus` is `None`, and their annotations are the user's.
+pub fn changes(stored: &Tags, size: &Capacity, attached_gpus: Option<u32>) -> Option<Value> {
     let get = |key: &str| stored.get(key).map_or("", Text::as_str);
-    let gpus = if attached_gpus > 0 {
-        attached_gpus
-    } else {
-        size.gpus
-    };
+    let gpus = attached_gpus.map(|attached| if attached > 0 { attached } else { size.gpus });
     let mut wanted = Vec::new();
     for (old, new, amount, unit) in [
-        ("vCPU", "cpu", u64::from(size.cpus), ""),
-        ("memoryMb", "memory", size.memory_mib, "Mi"),
-        ("GPU", "gpu-count", u64::from(gpus), ""),
+        ("vCPU", "cpu", Some(u64::from(size.cpus)), ""),
+        ("memoryMb", "memory", Some(size.memory_mib), "Mi"),
+        ("GPU", "gpu-count", gpus.map(u64::from), ""),
     ] {
+        let Some(amount) = amount else { continue };
         let (old, new, amount) = (
             format!("{OLD}{old}"),
             format!("{NEW}{new}"),
@@ -53,7 +51,7 @@ pub fn changes(stored: &Tags, size: &Capacity, attached_gpus: u32) -> Option<Val
     }
     // The autoscaler ignores a count with no type, and its operator never replaces an empty one.
     let gpu_type = format!("{NEW}gpu-type");
-    if gpus > 0 && get(&gpu_type).is_empty() {
+    if gpus > Some(0) && get(&gpu_type).is_empty() {
         wanted.push((gpu_type, "nvidia.com/gpu".to_owned()));
     }
     if let Some(architecture) = &size.architecture {
@@ -84,9 +82,9 @@ mod tests {
             gpus,
             architecture: Some("arm64".into()),
         };
-        let patch = changes(stored, &size, 0).unwrap();
+        let patch = changes(stored, &size, Some(0)).unwrap();
         stored.extend(serde_json::from_value::<Tags>(patch).unwrap());
-        assert_eq!(changes(stored, &size, 0), None);
+        assert_eq!(changes(stored, &size, Some(0)), None);
         assert_eq!(
             stored["machine.openshift.io/memoryMb"],
             memory_mib.to_string()

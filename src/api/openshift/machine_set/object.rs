@@ -298,7 +298,9 @@ impl MachineSet {
                 json!({"spec": {"template": {"spec": spec}}})
             }
             Outcome::Measured(size) => {
-                let changes = capacity::changes(&self.annotations, size, self.attached_gpus())?;
+                let semantics = self.provider.as_ref()?.cloud.info().cloud.semantics();
+                let gpus = semantics.counts_gpus.then(|| self.attached_gpus());
+                let changes = capacity::changes(&self.annotations, size, gpus)?;
                 json!({"metadata": {"annotations": changes}})
             }
             _ => return None,
