@@ -12,6 +12,7 @@ pub const CLOUD: Cloud = Cloud(&CloudInfo {
         initializes: true,
         fails_late: true,
         leaves_parts: true,
+        counts_gpus: false,
         ..Semantics::PLAIN
     },
 });

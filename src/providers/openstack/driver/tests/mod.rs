@@ -1,1 +1,4 @@
+//! The driver by itself.
 
+mod parts;
+mod replies;
