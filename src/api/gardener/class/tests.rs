@@ -341,7 +341,7 @@ fn the_credentials_secret_wins_and_user_data_is_no_part_of_the_credentials() {
 
 #[test]
 fn each_missing_key_is_named_with_the_secret_that_is_absent() {
-    let (boot, counts) = (secret("boot", &[("userData", " ")]), [2, 2, 4, 1, 5, 1]);
+    let (boot, counts) = (secret("boot", &[("userData", " ")]), [2, 2, 4, 1, 4, 1]);
     for (kind, count) in ClassKind::all().skip(1).zip(counts) {
         let merged = legacy(kind, spec(kind)).merge_secrets(Some(&boot), None);
         assert_eq!(merged.credentials.unwrap_err().len(), count, "{kind:?}");

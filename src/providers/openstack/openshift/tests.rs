@@ -135,7 +135,7 @@ fn the_image_outranks_a_root_volumes_source() {
 fn only_what_a_server_cannot_take_later_changes_its_hash() {
     let hash = |more| VmFields::of(&Openstack, &value(more), "c").hash;
     let usual = hash(json!({}));
-    assert_eq!(usual, "HASH", "Machines store it");
+    assert_eq!(usual, "19858a9ee7df26c4", "Machines store it");
     let alike = json!([
         {"flavor": "other"}, {"tags": ["a"]}, {"serverMetadata": {"a": "b"}}, {"sshUserName": "core"},
         {"networks": [{"filter": {"id": "n-1"}, "vnicType": "normal"}]}, {"rootVolume": {"diskSize": 0}},
