@@ -54,7 +54,10 @@ pub struct Part {
 impl Part {
     /// `None` if it is no Machine's.
     pub fn of_port(port: &Port) -> Option<Self> {
-        if !port.device_owner.is_empty() && !port.device_owner.starts_with("compute:") {
+        let (device, stamp) = (&port.device_owner, Stamp::read(&port.description));
+        // A subport is stamped only when its trunk is to go.
+        let is_subport = *device == "trunk:subport" && stamp.is_some();
+        if !device.is_empty() && !device.starts_with("compute:") && !is_subport {
             return None;
         }
         let mut part = Self {
@@ -73,7 +76,7 @@ impl Part {
         let marks = (part.tags.iter_mut()).filter(|(key, _)| Marking::DOTTED.is_mark(key));
         marks.for_each(|(_, value)| *value = USUAL_VALUE.into());
         let cluster = port.description.strip_prefix(GO_PORT);
-        if let Some(stamp) = Stamp::read(&port.description) {
+        if let Some(stamp) = stamp {
             return Some(part.stamped(stamp));
         } else if cluster.is_some() || part.tags.contains_key(CONTROLLER_TAG) {
             part.tags
