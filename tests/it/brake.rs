@@ -12,11 +12,20 @@ use crate::support::{PAIRS, Setup, World, name, on_each, provider_spec, says, ve
 fn blind(world: &World) {
     let refusal = Fault::code(
         403,
-        world
-            .pair
-            .pick("Forbidden.RAM", "forbidden", "UnauthorizedOperation"),
+        world.pair.pick([
+            "Forbidden.RAM",
+            "forbidden",
+            "UnauthorizedOperation",
+            "AuthorizationFailed",
+            "forbidden",
+        ]),
     );
-    for action in [world.pair.list(), "instances.get"] {
+    for action in [
+        world.pair.list(),
+        "instances.get",
+        "virtualMachines.get",
+        "servers.get",
+    ] {
         world.cloud().script(action, usize::MAX, refusal.clone());
     }
 }

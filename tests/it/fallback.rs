@@ -295,7 +295,13 @@ async fn a_foreign_architecture_refuses_the_list_an_unknown_type_is_skipped_and_
             .await;
         assert_eq!(world.cloud().ever_made(), 0);
 
-        let unknown = pair.pick("ecs.zz9.xlarge", "zz9-standard-4", "zz9.xlarge");
+        let unknown = pair.pick([
+            "ecs.zz9.xlarge",
+            "zz9-standard-4",
+            "zz9.xlarge",
+            "Standard_ZZ4s_v9",
+            "zz9.xlarge",
+        ]);
         list_types(&world, &pool, &format!("{unknown},{small}")).await;
         world.all_running(1).await;
         assert_eq!(of_type(&world, small), 1);

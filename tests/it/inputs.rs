@@ -1,7 +1,7 @@
 //! What the Go controllers read, drover reads; and only what is permanent fails a Machine.
 
 use drover::sim::clouds::alibaba::Image;
-use drover::sim::fleet::Stage;
+use drover::sim::fleet::{Cloud, Stage};
 use drover::sim::simulator::Fault;
 use serde_json::{Value, json};
 
@@ -16,8 +16,10 @@ async fn a_spec_with_no_kind_and_a_number_for_text_gets_its_vm() {
             "tag": [{ "Key": "cost-center", "Value": 4711 }, { "Key": "spot", "Value": false }],
             "labels": { "cost-center": 4711, "spot": false },
         });
-        if pair.pick(false, false, true) {
-            fields["tags"] = json!([{ "name": "cost-center", "value": 4711 }, { "name": "spot", "value": false }]);
+        match pair.cloud {
+            Cloud::Aws => fields["tags"] = json!([{ "name": "cost-center", "value": 4711 }, { "name": "spot", "value": false }]),
+            Cloud::Azure => fields["tags"] = fields["labels"].clone(),
+            _ => fields["serverMetadata"] = fields["labels"].clone(),
         }
         let name = world.add_machine_with("a", &fields).await;
         world.reaches(&name, Stage::Running).await;
@@ -72,18 +74,22 @@ async fn a_shortage_is_waited_out_and_a_spec_that_cannot_work_fails() {
             let fault = Fault::code(status, code);
             world.cloud().script(pair.create(), 1, fault);
         };
-        refuse(pair.pick(
+        refuse(pair.pick([
             (400, "OperationDenied.NoVlan"),
             (503, "insufficientCapacity"),
             (400, "InsufficientFreeAddressesInSubnet"),
-        ));
+            (409, "SkuNotAvailable"),
+            (409, "IpAddressGenerationFailure"),
+        ]));
         world.add_running_machine("waits").await;
 
-        let permanent = pair.pick(
+        let permanent = pair.pick([
             (404, "InvalidRamRole.NotFound"),
             (413, "fieldSizeTooLarge"),
             (400, "InvalidKeyPair.NotFound"),
-        );
+            (400, "InvalidParameter"),
+            (400, "badRequest"),
+        ]);
         // A create is called invalid only when a second, after fresh look-ups, agrees.
         (0..2).for_each(|_| refuse(permanent));
         let name = world.add_machine("fails").await;

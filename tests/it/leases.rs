@@ -19,7 +19,13 @@ const NODE_LINK: &str = "cluster-api-provider-nodelink-leader";
 
 fn machine_lease(pair: Pair) -> &'static str {
     match pair.api {
-        Api::Openshift => pair.pick(MACHINE, OTHER_CLOUD, "cluster-api-provider-aws-leader"),
+        Api::Openshift => pair.pick([
+            MACHINE,
+            OTHER_CLOUD,
+            "cluster-api-provider-aws-leader",
+            "cluster-api-provider-azure-leader",
+            "cluster-api-provider-openstack-leader",
+        ]),
         Api::Gardener => "machine-controller",
         Api::ClusterApi => "controller-leader-election-capg",
     }

@@ -10,7 +10,7 @@ use axum::body::{Body, Bytes};
 use drover::sim::fleet::merge;
 use drover::sim::simulator::{Handler, Request, Response, Server};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
-use toml::{Table, toml};
+use toml::Table;
 
 use crate::support::{OPENSHIFT, World, drover, on_each};
 
@@ -92,19 +92,20 @@ async fn a_cloud_reply_without_end_is_refused_under_a_memory_cap() {
     on_each(OPENSHIFT, async |pair| {
         let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let server = Server::start(Arc::new(EndlessReplies)).unwrap();
-        let endpoint = server.endpoint().to_string();
-        let endless = pair.pick(
-            toml! { clouds.alibaba.endpoint = (endpoint.as_str()) },
-            toml! { clouds.gcp.endpoint = (endpoint.as_str()) },
-            toml! { clouds.aws.endpoint = (endpoint.as_str()) },
-        );
-        merge(&mut world.config, endless);
+        let endless = format!("clouds.{}.endpoint = '{}'", pair.cloud, server.endpoint());
+        merge(&mut world.config, endless.parse().unwrap());
         world.start_controller();
         let pid = Pid::from_raw(world.controller().process().pid().try_into().unwrap());
         let (current, maximum) = (Some(CAP), Some(CAP));
         prlimit(pid, Resource::Data, Rlimit { current, maximum }).unwrap();
         let name = world.add_machine("a").await;
-        let limit = pair.pick("over 8 MiB", "over 8 MiB", "over 32 MiB");
+        let limit = pair.pick([
+            "over 8 MiB",
+            "over 8 MiB",
+            "over 32 MiB",
+            "over 8 MiB",
+            "over 32 MiB",
+        ]);
         world.tells(&name, limit).await;
         assert!(world.failed().await.is_empty());
     })

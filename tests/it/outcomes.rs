@@ -21,7 +21,7 @@ async fn ends_up_running(world: &World, name: &str) -> Value {
 
 #[tokio::test(start_paused = true)]
 async fn a_create_that_takes_effect_and_is_answered_with_an_unknown_code_gives_one_vm() {
-    on_each(PAIRS, async |pair| {
+    on_each(RESENDING, async |pair| {
         let world = pair.world_with(toml! { timeouts.lag_window = "1h" }).await;
         let (cloud, create) = (world.cloud(), pair.create());
         let hide_for = |lag| cloud.configure(|settings| settings.timing.read_lag = lag);
@@ -31,7 +31,13 @@ async fn a_create_that_takes_effect_and_is_answered_with_an_unknown_code_gives_o
         // A known refusal of the resend says nothing of the first send, here or in a successor.
         let invalid = Fault::code(
             400,
-            pair.pick("InvalidParameter", "invalid", "InvalidParameterValue"),
+            pair.pick([
+                "InvalidParameter",
+                "invalid",
+                "InvalidParameterValue",
+                "InvalidParameter",
+                "badRequest",
+            ]),
         );
         cloud.script(create, usize::MAX, invalid);
         let name = world.add_machine("a").await;

@@ -110,7 +110,13 @@ async fn a_set_that_does_not_ask_shows_its_drift_and_replaces_nothing() {
         .await;
         assert!(says(
             &found,
-            pair.pick("instanceType", "machineType", "instanceType")
+            pair.pick([
+                "instanceType",
+                "machineType",
+                "instanceType",
+                "vmSize",
+                "flavor"
+            ])
         ));
         assert_eq!(verdict(&found, "RollingOut"), ("", ""));
         let drifted = world
@@ -327,11 +333,10 @@ async fn tags_labels_and_taints_reach_the_vms_and_nodes_that_there_are() {
     on_each(OPENSHIFT, async |pair| {
         let world = pair.world().await;
         let (set, old) = rolling(&world, 2, ["1", "0"]).await;
-        let tags = pair.pick(
+        let tags = pair.pick([
             json!({"tag": [{"Key": "cost", "Value": "low"}]}),
             json!({"labels": {"cost": "low"}}),
-            json!({"tags": [{"name": "cost", "value": "low"}]}),
-        );
+            json!({"tags": [{"name": "cost", "value": "low"}]}), json!({"tags": {"cost": "low"}}), json!({"serverMetadata": {"cost": "low"}})]);
         let taints = json!([{"key": "pool", "value": "a", "effect": "NoSchedule"}]);
         let stated = json!([taints[0], {"key": "evict", "effect": "NoExecute"}]);
         let spec = json!({"metadata": {"labels": {"pool": "a"}}, "taints": stated, "providerSpec": {"value": tags}});

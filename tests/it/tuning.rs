@@ -67,8 +67,14 @@ async fn is_foreseen(world: &World, vms: usize) {
 #[tokio::test(start_paused = true)]
 async fn a_regions_limit_applies_is_named_as_binding_and_follows_a_reload() {
     on_each(OPENSHIFT, async |pair| {
-        let region = pair.pick("cn-hangzhou", "us-central1", "us-east-1");
-        let (cloud, create) = (pair.pick("alibaba", "gcp", "aws"), pair.create());
+        let region = pair.pick([
+            "cn-hangzhou",
+            "us-central1",
+            "us-east-1",
+            "westeurope",
+            "RegionOne",
+        ]);
+        let (cloud, create) = (pair.cloud, pair.create());
         let key = format!("clouds.{cloud}.rate_limit.regions.{region}.actions.{create}.per_second");
         let world = start(pair.cloud, &format!("{key} = 0.02")).await;
         world.add_machines(30).await;

@@ -17,8 +17,10 @@ use crate::support::{PAIRS, World, on_each, text};
 async fn a_fleet_and_a_config_of_the_first_release_carry_on() {
     let release = PathBuf::from(std::env::var_os("DROVER_RELEASE").expect("DROVER_RELEASE"));
     let sample = std::fs::read_to_string(release.join("drover.toml")).unwrap();
-    // That release had no driver for AWS.
-    let pairs = PAIRS.into_iter().filter(|it| it.cloud != Cloud::Aws);
+    // That release drove only these two.
+    let pairs = PAIRS
+        .into_iter()
+        .filter(|it| matches!(it.cloud, Cloud::Alibaba | Cloud::Gcp));
     on_each(pairs, async |pair| {
         let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let mut config: Table = sample.parse().unwrap();

@@ -12,7 +12,9 @@ rules:
     resourceNames:
       - cluster-api-provider-alibaba-leader
       - cluster-api-provider-aws-leader
+      - cluster-api-provider-azure-leader
       - cluster-api-provider-gcp-leader
+      - cluster-api-provider-openstack-leader
       - cluster-api-provider-nodelink-leader
       - cluster-api-provider-machineset-leader
       - cluster-api-provider-healthcheck-leader

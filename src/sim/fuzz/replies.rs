@@ -1,5 +1,6 @@
 //! The real drivers, with a meddler between them and the simulated clouds.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -18,7 +19,6 @@ use crate::model::{
 };
 use crate::sim::clouds::{aws, gcp};
 use crate::sim::fleet::{Api, Cloud, Scenario};
-use crate::sim::objects::text;
 use crate::sim::simulator::{Handler, Request, Response, Server};
 
 /// Gives a body in place of the cloud's.
@@ -81,24 +81,25 @@ impl Bench {
         }
     }
 
-    /// The key and the value of the sound credentials Secret.
-    pub fn credentials(&self) -> (String, String) {
-        let secret = &self.scenario.prerequisites()[0];
-        let (key, file) = secret["stringData"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .next()
-            .unwrap();
-        let simulator = self.scenario.simulator.endpoint();
-        let file = text(file, "").replace(&simulator, &self.server.endpoint());
-        (key.clone(), file)
+    /// The keys of the sound credentials Secret.
+    fn sound_keys(&self) -> BTreeMap<String, String> {
+        let simulator = &*self.scenario.simulator;
+        let keys = (self.scenario.descriptor.openshift.credentials)(simulator).to_string();
+        serde_json::from_str(&keys.replace(&simulator.endpoint(), &self.server.endpoint())).unwrap()
     }
 
+    /// The first of them, and its value.
+    pub fn credentials(&self) -> (String, String) {
+        self.sound_keys().pop_first().unwrap()
+    }
+
+    /// With this key in the place of that first one.
     pub fn connect(&self, key: &str, file: &[u8]) -> Result<Arc<dyn Driver>, CloudError> {
+        let others = self.sound_keys().into_iter().skip(1);
+        let others = others.map(|(key, value)| (key.into(), Sensitive::new(value)));
         let secret = Secret {
             key: ObjectKey::new("ns", "keys"),
-            data: [(key.into(), Sensitive::new(file))].into(),
+            data: others.chain([(key.into(), Sensitive::new(file))]).collect(),
         };
         let scope = Scope::new(
             self.machine.whereabouts().0.unwrap(),

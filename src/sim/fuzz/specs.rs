@@ -15,7 +15,11 @@ use crate::model::{Fault, LaunchSpec, Object, Shared};
 use crate::sim::fleet::{Api, Scenario, gardener, pairs};
 
 /// The parsers' own source names their fields and keywords, and they read them in any letter case.
-const SOURCES: [&str; 9] = [
+const SOURCES: [&str; 13] = [
+    include_str!("../../providers/azure/openshift/config.rs"),
+    include_str!("../../providers/azure/gardener/config.rs"),
+    include_str!("../../providers/openstack/openshift/config.rs"),
+    include_str!("../../providers/openstack/gardener/config.rs"),
     include_str!("../../providers/aws/openshift/config.rs"),
     include_str!("../../providers/aws/gardener/config.rs"),
     include_str!("../../providers/aws/spec.rs"),
@@ -195,6 +199,8 @@ fn a_provider_id_gives_nothing_or_parts_that_are_safe_in_a_url() {
         "alicloud://cn-hangzhou.i-abc123",
         "alibabacloud:///rg-1/cn-hangzhou/cn-hangzhou-a/i-abc123",
         "cn-hangzhou.i-abc123",
+        "openstack:///3f2b8a1c-0d4e-4f6a-9b7c-1a2b3c4d5e6f",
+        "azure:///subscriptions/5ab5c819-0000-4000-8000-000000000001/resourceGroups/group/providers/Microsoft.Compute/virtualMachines/worker-0",
         "aws:///us-west-2-lax-1a/i-abc123",
         "gce://project-1/us-central1-a/worker-0",
         "gce:///example.com:project-1/us-central1-a/worker-0",

@@ -1,7 +1,7 @@
 //! The proxy variables and the CA bundle.
 
 use drover::sim::fleet::{Proxy, Stage, merge};
-use toml::{Table, toml};
+use toml::Table;
 
 use crate::support::{OPENSHIFT, World, on_each};
 
@@ -11,11 +11,8 @@ async fn cloud_calls_go_through_the_proxy_once_its_ca_is_trusted() {
         let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let proxy = Proxy::start(world.scenario.simulator.handler()).unwrap();
         // Only the proxy can answer for a name that is reserved never to resolve.
-        let behind_it = pair.pick(
-            toml! { clouds.alibaba.endpoint = "https://cloud.invalid" },
-            toml! { clouds.gcp.endpoint = "https://cloud.invalid" },
-            toml! { clouds.aws.endpoint = "https://cloud.invalid" },
-        );
+        let behind_it = format!("clouds.{}.endpoint = 'https://cloud.invalid'", pair.cloud);
+        let behind_it = behind_it.parse().unwrap();
         merge(&mut world.config, behind_it);
         world.set_variable("HTTPS_PROXY", proxy.server.endpoint());
         world.set_variable("NO_PROXY", "127.0.0.1");

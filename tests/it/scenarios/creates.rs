@@ -13,7 +13,7 @@ use serde_json::json;
 use toml::{Table, toml};
 
 use super::{behind_a_relay, set_secret};
-use crate::support::{GARDENER, Objects, PAIRS, Pair, World, on_each, text};
+use crate::support::{GARDENER, Objects, PAIRS, Pair, RESENDING, World, on_each, text};
 
 /// New VMs stay out of the cloud's reads until [`reveal_vms`].
 fn hide_vms(world: &World) {
@@ -38,15 +38,19 @@ async fn runs_on_the_only_vm(world: &World, name: &str) {
     assert!(world.points_at_its_vm(&machine), "{machine:#}");
 }
 
+/// A create that has no token goes by its path, which has the VM's name.
 fn distinct_tokens(world: &World) -> usize {
-    let token = world.pair.pick("ClientToken", "requestId", "ClientToken");
     let creates = world.cloud().calls_of(world.pair.create());
-    BTreeSet::from_iter(creates.iter().map(|call| call.parameter(token).unwrap())).len()
+    let tokens = creates.iter().map(|call| {
+        let mut keys = ["ClientToken", "requestId", "path"].into_iter();
+        keys.find_map(|key| call.parameter(key)).unwrap()
+    });
+    BTreeSet::from_iter(tokens).len()
 }
 
 #[tokio::test(start_paused = true)]
 async fn f1_five_kills_just_after_a_create_give_one_vm() {
-    on_each(PAIRS, async |pair| {
+    on_each(RESENDING, async |pair| {
         let world = patient_world(pair).await;
         hide_vms(&world);
         let gate = world.hold(pair.create(), Fault::HangAfterEffect);
@@ -173,13 +177,19 @@ async fn a_gardener_machine_whose_creates_stay_in_doubt_fails_in_time_and_can_be
 
 #[tokio::test(start_paused = true)]
 async fn lost_replies_and_server_errors_give_one_vm() {
-    on_each(PAIRS, async |pair| {
+    on_each(RESENDING, async |pair| {
         let world = patient_world(pair).await;
         hide_vms(&world);
         let (cloud, create) = (world.cloud(), pair.create());
         let throttled = Fault::throttle(
             403,
-            pair.pick("Throttling", "rateLimitExceeded", "RequestLimitExceeded"),
+            pair.pick([
+                "Throttling",
+                "rateLimitExceeded",
+                "RequestLimitExceeded",
+                "TooManyRequests",
+                "overLimit",
+            ]),
         );
         let broken = Refusal::new(500, "InternalError", "Try again.");
         cloud.script(create, 2, Fault::DropReply);
@@ -309,7 +319,7 @@ async fn f5_a_stopped_vm_is_shown_kept_and_deleted_with_its_machine() {
         let name = world.add_running_machine("a").await;
         let vm = world.vm(&name);
         world.cloud().set_state(&vm.id, VmState::Stopped);
-        let state = pair.pick("Stopped", "TERMINATED", "stopped");
+        let state = pair.pick(["Stopped", "TERMINATED", "stopped", "Deallocated", "SHUTOFF"]);
         shows_trouble(&world, &name, &vm.host_name, state).await;
         world.start_controller();
         world.idle(4).await;

@@ -15,8 +15,8 @@ use crate::support::{Objects, Setup, WITH_NODES, World, on_each, says, text};
 async fn f11_stuck_drains_do_not_starve_creates() {
     const NEW: usize = 3;
     on_each(WITH_NODES, async |pair| {
-        // More than may have a pass under way at once, which is the same on either cloud.
-        let stuck = pair.pick(34, 3, 3);
+        // More than may have a pass under way at once, which is the same on every cloud.
+        let stuck = pair.pick([34, 3, 3, 3, 3]);
         let world = World::start_with(Setup {
             pods_per_node: 1,
             ..pair.setup(toml! { refresh_period = "1h" timeouts.poll = "500ms" [drain] retry_min = "2s" retry_max = "4s" })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover::sim::clouds::alibaba::{ACCOUNT, AccessKey};
-use drover::sim::fleet::Stage;
+use drover::sim::fleet::{Cloud, Stage};
 use drover::sim::objects::create_all;
 use drover::sim::simulator::{Fault, Gate, Limit, Outcome, Settings, Timing};
 use serde_json::json;
@@ -130,7 +130,10 @@ async fn add_flood(world: &World, count: usize, secret: Option<&str>) {
 async fn flood(world: &World, trouble: Trouble, account: Option<&str>, secret: Option<&str>) {
     let (cloud, create, gate) = (world.cloud(), world.pair.create(), Gate::default());
     let meet = |fault| cloud.script_matching(create, "flood", usize::MAX, fault);
-    let code = world.pair.pick("Throttling", "rateLimitExceeded", "");
+    let code = match world.pair.cloud {
+        Cloud::Gcp => "rateLimitExceeded",
+        _ => "Throttling",
+    };
     let low = Limit {
         account: account.map(Into::into),
         ..Limit::per_second(10.0)

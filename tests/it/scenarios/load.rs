@@ -36,12 +36,14 @@ async fn f6_a_throttled_burst_fails_no_machine() {
     const MACHINES: usize = 10;
     on_each(PAIRS, async |pair| {
         let (world, create) = (pair.world().await, pair.create());
-        let code = pair.pick(
+        let code = pair.pick([
             "Throttling.User",
             "rateLimitExceeded",
             "RequestLimitExceeded",
-        );
-        for (times, status) in [(3, 429), (usize::MAX, pair.pick(400, 403, 503))] {
+            "TooManyRequests",
+            "overLimit",
+        ]);
+        for (times, status) in [(3, 429), (usize::MAX, pair.pick([400, 403, 503, 429, 413]))] {
             world
                 .cloud()
                 .script(create, times, Fault::throttle(status, code));
@@ -162,6 +164,8 @@ async fn f7_reads_keep_to_the_configured_rate_however_short_the_period() {
             gardener.orphans.period = "100ms"
             clouds.alibaba.rate_limit.actions.DescribeInstances = { per_second = 2, burst = 1 }
             clouds.gcp.rate_limit.actions."instances.list" = { per_second = 2, burst = 1 }
+            clouds.azure.rate_limit.actions."virtualMachines.list" = { per_second = 2, burst = 1 }
+            clouds.openstack.rate_limit.actions."servers.list" = { per_second = 2, burst = 1 }
             clouds.aws.rate_limit.actions.DescribeInstances = { per_second = 2, burst = 1 }
         };
         let world = World::prepare(pair.setup(config)).await;
@@ -215,10 +219,7 @@ async fn f21_a_cold_start_does_not_put_urgent_work_behind_a_check_of_each_machin
             |name: &&String| asked.contains(*name) || asked.contains(&world.vm(name).id);
         assert_eq!(settled.iter().find(singled_out), None, "{asked}");
         let actions = Vec::from_iter(calls.iter().map(|call| call.action.as_str()));
-        for urgent in [
-            &[pair.create()][..],
-            &["StopInstances", "DeleteInstances", "instances.delete"],
-        ] {
+        for urgent in [&[pair.create()][..], &["StopInstances", pair.delete()]] {
             let earlier = actions.iter().take_while(|action| !urgent.contains(action));
             let reads = earlier.filter(|action| **action == pair.list());
             assert!(reads.count() < SETTLED, "{actions:?}");
@@ -254,11 +255,13 @@ async fn f22_actors_and_metric_series_follow_the_live_fleet_and_not_its_history(
             for (status, code) in [
                 (
                     403,
-                    pair.pick(
+                    pair.pick([
                         "OperationDenied.NoStock",
                         "QUOTA_EXCEEDED",
                         "VcpuLimitExceeded",
-                    )
+                        "QuotaExceeded",
+                        "OverQuota",
+                    ])
                     .to_owned(),
                 ),
                 (503, format!("Unique{round}")),

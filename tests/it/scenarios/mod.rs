@@ -53,14 +53,20 @@ async fn use_aws_key(world: &World, key: &aws::AccessKey) {
 
 async fn set_credentials(world: &World, text: &str) {
     let key = match world.pair.api {
-        Api::Openshift => world
-            .pair
-            .pick("credentials", "service_account.json", "credentials"),
-        Api::Gardener => {
-            world
-                .pair
-                .pick("accessKeySecret", "serviceaccount.json", "secretAccessKey")
-        }
+        Api::Openshift => world.pair.pick([
+            "credentials",
+            "service_account.json",
+            "credentials",
+            "azure_client_secret",
+            "clouds.yaml",
+        ]),
+        Api::Gardener => world.pair.pick([
+            "accessKeySecret",
+            "serviceaccount.json",
+            "secretAccessKey",
+            "clientSecret",
+            "password",
+        ]),
         Api::ClusterApi => "credentials",
     };
     set_secret(world, CREDENTIALS, key, text.as_bytes()).await;

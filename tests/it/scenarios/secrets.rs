@@ -145,11 +145,13 @@ async fn no_credential_or_user_data_reaches_a_log_event_status_or_metric() {
         } else {
             BASE64_STANDARD.encode(&plain)
         };
-        let code = pair.pick(
+        let code = pair.pick([
             "InvalidUserData.NotSupported",
             "invalid",
             "InvalidUserData.Malformed",
-        );
+            "InvalidParameter",
+            "badRequest",
+        ]);
         let refusal = Refusal::new(400, code, format!("Invalid value: '{quote}'."));
         for (suffix, fault) in [
             ("quoted", Fault::Refuse(refusal)),

@@ -7,9 +7,9 @@ use std::time::Duration;
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::clouds::aws;
 use drover::sim::clouds::gcp;
-use drover::sim::fleet::{Cloud, Stage, gardener};
+use drover::sim::fleet::{CREDENTIALS, Cloud, Stage, gardener};
 use drover::sim::simulator::{Fault, Permissions, Request};
-use serde_json::Value;
+use serde_json::{Value, json};
 use toml::toml;
 
 use super::{set_credentials, use_aws_key, use_key};
@@ -199,7 +199,20 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
             world.ec2().add_key(stranger.clone());
             use_aws_key(world, &if blind { stranger } else { own_aws_key() }).await;
         }
-        Cloud::Azure => panic!("no pair is on Azure"),
+        Cloud::Azure => {
+            let (scenario, simulator) = (&world.scenario, &*world.scenario.simulator);
+            let keys = match (blind, world.pair.is_gardener()) {
+                (true, _) => simulator.credentials_of_another_account(world.pair.api),
+                (false, true) => (scenario.descriptor.gardener.credentials)(simulator),
+                (false, false) => (scenario.descriptor.openshift.credentials)(simulator),
+            };
+            let patch = json!({ "stringData": keys });
+            world
+                .core("Secret")
+                .patch(CREDENTIALS, &patch)
+                .await
+                .unwrap();
+        }
         Cloud::Gcp => {
             world.gce().options(|all| all.projects.push(PROJECT.into()));
             let own = format!("projects/{}/", gcp::PROJECT);
@@ -226,7 +239,13 @@ async fn a_listing_that_breaks_off_costs_no_machine_and_no_vm() {
         let world = World::prepare(pair.setup(toml! { brake.max_percent = 100 })).await;
         world.fill_a_page();
         world.start_controller();
-        let cursor = pair.pick(r#""NextToken""#, r#""pageToken""#, r#""NextToken""#);
+        let cursor = pair.pick([
+            r#""NextToken""#,
+            r#""pageToken""#,
+            r#""NextToken""#,
+            "skiptoken",
+            r#""marker""#,
+        ]);
         nothing_is_given_up(world, async |world, blind| {
             spoil(world, blind, pair.list(), cursor, Fault::DropReply);
         })

@@ -1,7 +1,7 @@
 //! Machines that cannot go on say why, harm no others, and can be deleted.
 
 use drover::sim::clouds::aws;
-use drover::sim::clouds::{alibaba, gcp};
+use drover::sim::clouds::{alibaba, azure, gcp};
 use drover::sim::fleet::{Api, CREDENTIALS, Cloud, Stage};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -21,11 +21,23 @@ fn zone_b(pair: Pair) -> Value {
         }
         _ => json!({ "subnet": { "id": "subnet-sim-b" } }),
     };
-    pair.pick(on_ecs, json!({ "zone": "us-central1-b" }), on_ec2)
+    let on_azure = match pair.api {
+        Api::Gardener => json!({ "properties": { "zone": 2 } }),
+        _ => json!({ "zone": "2" }),
+    };
+    pair.pick([
+        on_ecs,
+        json!({ "zone": "us-central1-b" }),
+        on_ec2,
+        on_azure,
+        json!({ "availabilityZone": "az2" }),
+    ])
 }
 
 fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
-    let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE, aws::ZONE);
+    let zone = world
+        .pair
+        .pick([alibaba::ZONE, gcp::ZONE, aws::ZONE, azure::ZONE, "az1"]);
     let supply = (Vec::from_iter(sold_out.then(|| zone.to_owned())), quota);
     match world.pair.cloud {
         Cloud::Alibaba => {
@@ -53,11 +65,13 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
         let world = pair.world_with(toml! { timeouts.retry_max = "1s" }).await;
         set_supply(&world, true, None);
         let starved = world.add_machines(STARVED).await;
-        let stock = pair.pick(
+        let stock = pair.pick([
             "NoStock",
             "ZONE_RESOURCE_POOL_EXHAUSTED",
             "InsufficientInstanceCapacity",
-        );
+            "AllocationFailed",
+            "No valid host",
+        ]);
         for name in &starved {
             world.tells(name, stock).await;
         }
@@ -72,7 +86,13 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
         assert!(tries as f64 <= STARVED as f64 * allowed, "{tries}");
 
         set_supply(&world, false, Some(0));
-        let quota = pair.pick("QuotaExceed", "QUOTA_EXCEEDED", "VcpuLimitExceeded");
+        let quota = pair.pick([
+            "QuotaExceed",
+            "QUOTA_EXCEEDED",
+            "VcpuLimitExceeded",
+            "quota",
+            "Quota exceeded",
+        ]);
         for name in &starved {
             world.tells(name, quota).await;
             assert_eq!(text(&world.machine(name).await, "/spec/providerID"), "");
@@ -130,7 +150,7 @@ fn never_valid(pair: Pair) -> Vec<(Value, &'static str)> {
     let zone = (json!({ "zone": "us-central1-z" }), "us-central1-z");
     let lost_image = "projects/p/global/images/lost";
     match pair.api {
-        Api::Openshift => pair.pick(
+        Api::Openshift => pair.pick([
             vec![
                 (json!({ "imageId": "m-none" }), "m-none"),
                 (
@@ -143,8 +163,16 @@ fn never_valid(pair: Pair) -> Vec<(Value, &'static str)> {
                 (json!({ "ami": { "id": "ami-none" } }), "ami-none"),
                 (json!({ "subnet": { "id": "subnet-none" } }), "subnet-none"),
             ],
-        ),
-        Api::Gardener => pair.pick(
+            vec![
+                (json!({ "vmSize": "Standard_N9_v9" }), "Standard_N9_v9"),
+                (json!({ "subnet": "lost" }), "lost"),
+            ],
+            vec![
+                (json!({ "flavor": "n9.huge" }), "n9.huge"),
+                (json!({ "image": "lost" }), "lost"),
+            ],
+        ]),
+        Api::Gardener => pair.pick([
             vec![
                 (json!({ "imageID": "m-none" }), "m-none"),
                 (json!({ "vSwitchID": "vsw-none" }), "vsw-none"),
@@ -154,7 +182,15 @@ fn never_valid(pair: Pair) -> Vec<(Value, &'static str)> {
                 (json!({ "ami": "ami-none" }), "ami-none"),
                 (json!({ "machineType": "n9.huge" }), "n9.huge"),
             ],
-        ),
+            vec![
+                (
+                    json!({ "subnetInfo": { "vnetName": azure::VNET, "subnetName": "lost" } }),
+                    "lost",
+                ),
+                (json!({ "resourceGroup": "no-group" }), "no-group"),
+            ],
+            vec![(json!({ "spec": { "flavorName": "n9.huge" } }), "n9.huge")],
+        ]),
         Api::ClusterApi => vec![zone, (json!({ "image": lost_image }), "lost")],
     }
 }

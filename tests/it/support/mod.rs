@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 pub use controller::Controller;
 pub use drover::sim::now;
 pub use drover::sim::objects::{Objects, condition, text};
-pub use pairs::{GARDENER, OPENSHIFT, PAIRS, Pair, WITH_NODES, on_each};
+pub use pairs::{GARDENER, OPENSHIFT, PAIRS, Pair, RESENDING, WITH_NODES, on_each};
 pub use plane::{Crds, next_name, open_crd, own_plane, shared};
 pub use setup::{Plane, REFRESH, Setup, Target};
 pub use world::World;

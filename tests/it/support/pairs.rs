@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 
-use drover::sim::clouds::{alibaba, aws, gcp};
+use drover::sim::clouds::{alibaba, aws, azure, gcp};
 use drover::sim::fleet::{Api, Cloud, Stage, gardener};
 use drover::sim::simulator::{Fault, Gate, Vm, VmState};
 use futures::FutureExt;
@@ -26,7 +26,7 @@ const fn pair(api: Api, cloud: Cloud) -> Pair {
     Pair { api, cloud }
 }
 
-pub const PAIRS: [Pair; 7] = [
+pub const PAIRS: [Pair; 9] = [
     pair(Api::Openshift, Cloud::Alibaba),
     pair(Api::Openshift, Cloud::Gcp),
     pair(Api::Gardener, Cloud::Alibaba),
@@ -34,11 +34,24 @@ pub const PAIRS: [Pair; 7] = [
     pair(Api::ClusterApi, Cloud::Gcp),
     pair(Api::Openshift, Cloud::Aws),
     pair(Api::Gardener, Cloud::Aws),
+    pair(Api::Openshift, Cloud::Azure),
+    pair(Api::Gardener, Cloud::Azure),
 ];
-pub const OPENSHIFT: [Pair; 3] = [PAIRS[0], PAIRS[1], PAIRS[5]];
-pub const GARDENER: [Pair; 3] = [PAIRS[2], PAIRS[3], PAIRS[6]];
+pub const OPENSHIFT: [Pair; 4] = some([0, 1, 5, 7]);
+pub const GARDENER: [Pair; 4] = some([2, 3, 6, 8]);
 /// Those in which Nodes and drains are drover's job.
-pub const WITH_NODES: [Pair; 6] = [PAIRS[0], PAIRS[1], PAIRS[2], PAIRS[3], PAIRS[5], PAIRS[6]];
+pub const WITH_NODES: [Pair; 8] = some([0, 1, 2, 3, 5, 6, 7, 8]);
+/// Those whose cloud can be sent a create again while the first is in doubt.
+pub const RESENDING: [Pair; 9] = some([0, 1, 2, 3, 4, 5, 6, 7, 8]);
+
+const fn some<const N: usize>(positions: [usize; N]) -> [Pair; N] {
+    let (mut pairs, mut n) = ([PAIRS[0]; N], 0);
+    while n < N {
+        pairs[n] = PAIRS[positions[n]];
+        n += 1;
+    }
+    pairs
+}
 
 /// Runs the cases side by side, as they mostly wait, and names every one that fails.
 pub async fn on_each<T: Copy + Debug>(cases: impl IntoIterator<Item = T>, test: impl AsyncFn(T)) {
@@ -71,26 +84,39 @@ impl Pair {
         World::start_with(self.setup(config)).await
     }
 
-    /// Whichever suits the cloud.
-    pub fn pick<T>(self, alibaba: T, gcp: T, aws: T) -> T {
-        match self.cloud {
-            Cloud::Alibaba => alibaba,
-            Cloud::Gcp => gcp,
-            Cloud::Aws => aws,
-            Cloud::Azure => panic!("no pair is on Azure"),
-        }
+    /// The one for its cloud: Alibaba, GCP, AWS, Azure or OpenStack.
+    pub fn pick<T>(self, each: [T; 5]) -> T {
+        each.into_iter().nth(self.cloud as usize).unwrap()
     }
 
     pub fn create(self) -> &'static str {
-        self.pick("RunInstances", "instances.insert", "RunInstances")
+        self.pick([
+            "RunInstances",
+            "instances.insert",
+            "RunInstances",
+            "virtualMachines.put",
+            "servers.create",
+        ])
     }
 
     pub fn delete(self) -> &'static str {
-        self.pick("DeleteInstances", "instances.delete", "TerminateInstances")
+        self.pick([
+            "DeleteInstances",
+            "instances.delete",
+            "TerminateInstances",
+            "virtualMachines.delete",
+            "servers.delete",
+        ])
     }
 
     pub fn list(self) -> &'static str {
-        self.pick("DescribeInstances", "instances.list", "DescribeInstances")
+        self.pick([
+            "DescribeInstances",
+            "instances.list",
+            "DescribeInstances",
+            "virtualMachines.list",
+            "servers.list",
+        ])
     }
 
     pub fn is_gardener(self) -> bool {
@@ -104,8 +130,13 @@ impl World {
     pub async fn add_machine_with(&self, suffix: &str, fields: &Value) -> String {
         let name = self.name(suffix);
         let lay = |spec: &mut Value| {
-            let fields = fields.as_object().unwrap().clone();
-            spec.as_object_mut().unwrap().extend(fields);
+            for (key, value) in fields.as_object().unwrap() {
+                match key.as_str() {
+                    // Some classes keep most of their fields under one of these.
+                    "properties" | "spec" => json_patch::merge(&mut spec[key], value),
+                    _ => spec[key] = value.clone(),
+                }
+            }
         };
         let mut machine = self.scenario.machine(&name);
         match self.pair.api {
@@ -169,12 +200,16 @@ impl World {
         if self.pair.cloud == Cloud::Gcp {
             self.gce().options(|options| options.page_size = PAGE);
         }
-        let instance =
-            self.pair
-                .pick::<fn(&str) -> Vm>(alibaba::instance, gcp::instance, aws::instance);
+        let instance = self.pair.pick::<fn(&str) -> Vm>([
+            alibaba::instance,
+            gcp::instance,
+            aws::instance,
+            azure::instance,
+            azure::instance,
+        ]);
         self.cloud().store(|store| {
-            for vm in
-                (0..self.pair.pick(PAGE, PAGE, 500)).map(|n| instance(&format!("stranger-{n}")))
+            for vm in (0..self.pair.pick([PAGE, PAGE, 500, 50, 1000]))
+                .map(|n| instance(&format!("stranger-{n}")))
             {
                 store.plant_as(vm, VmState::Stopped);
             }

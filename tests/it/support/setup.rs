@@ -113,6 +113,9 @@ pub fn short_timeouts() -> Table {
         [clouds.aws.rate_limit]
         per_second = 1000
         burst = 1000
+        [clouds.openstack.rate_limit]
+        per_second = 1000
+        burst = 1000
         [clouds.gcp.rate_limit]
         per_second = 1000
         burst = 1000
