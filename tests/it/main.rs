@@ -13,6 +13,7 @@
 mod access;
 mod architecture;
 mod aws;
+mod azure;
 mod bad_specs;
 mod blind;
 mod brake;

@@ -1,5 +1,7 @@
 //! The requests that make a VM and its parts.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::{Value, json};
@@ -7,6 +9,7 @@ use serde_json::{Value, json};
 use super::client::Arm;
 use super::kind::Kind;
 use super::wire::without;
+use crate::api::schema::with;
 use crate::model::{CloudResult, Launch, Tags, Text};
 use crate::providers::azure::names::{self, OWN_SET_TAG, UID_TAG};
 use crate::providers::azure::spec::{DataDisk, Grouping, Image, Spec, Terms};
@@ -21,6 +24,15 @@ const RUN_USER_DATA: &str = concat!(
     "<Description>Run it</Description><Order>12</Order></SynchronousCommand>",
     "</FirstLogonCommands>",
 );
+
+/// What takes the place of a new data disk, by its name, as an earlier VM has left one so named.
+pub type Substitutes = BTreeMap<Text, Substitute>;
+
+pub enum Substitute {
+    /// That disk.
+    Existing,
+    Renamed(Text),
+}
 
 /// One create.
 pub struct Order<'a> {
@@ -63,7 +75,7 @@ impl Order<'_> {
                 "loadBalancerBackendAddressPools": Value::from_iter(pools.map(|id| json!({ "id": id }))),
                 "applicationSecurityGroups": groups,
             });
-            json!({"name": name, "properties": crate::api::schema::with(common, more)})
+            json!({"name": name, "properties": with(common, more)})
         };
         let address = address
             .map(|it| self.arm.id(Kind::Address.calls().path, it))
@@ -112,14 +124,13 @@ impl Order<'_> {
         }})
     }
 
-    /// `existing` has the data disks to attach.
-    pub fn vm(&self, existing: &[Text]) -> CloudResult<Value> {
+    pub fn vm(&self, substitutes: &Substitutes) -> CloudResult<Value> {
         let (spec, disk) = (self.spec, &self.spec.os_disk);
         let delete = self.unless_stack_hub("Delete");
         let data_disks = spec
             .data_disks
             .iter()
-            .map(|it| self.data_disk(it, existing));
+            .map(|it| self.data_disk(it, substitutes));
         let (set, scale_set) = match &spec.grouping {
             Grouping::None => ("", ""),
             Grouping::AvailabilitySet(name) | Grouping::Own { name, .. } => (name.as_str(), ""),
@@ -187,9 +198,13 @@ impl Order<'_> {
         Ok(body)
     }
 
-    fn data_disk(&self, disk: &DataDisk, existing: &[Text]) -> CloudResult<Value> {
+    fn data_disk(&self, disk: &DataDisk, substitutes: &Substitutes) -> CloudResult<Value> {
         let name = self.disk_name(&disk.suffix);
-        let exists = disk.image.is_some() || existing.contains(&name);
+        let (name, exists) = match substitutes.get(&name) {
+            Some(Substitute::Existing) => (name, true),
+            Some(Substitute::Renamed(other)) => (other.clone(), false),
+            None => (name, disk.image.is_some()),
+        };
         let id = exists
             .then(|| self.arm.id(Kind::Disk.calls().path, &name))
             .transpose()?;
@@ -280,7 +295,7 @@ impl Order<'_> {
                 .chain(self.spec.disks_tag()),
         );
         tags.insert(UID_TAG.into(), owner.uid.clone());
-        crate::api::schema::with(
+        with(
             without(body, is_blank),
             json!({"location": self.arm.location, "tags": tags}),
         )

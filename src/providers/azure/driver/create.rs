@@ -4,13 +4,13 @@
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::bodies::Order;
-use super::errors::{in_use, invalid};
+use super::bodies::{Order, Substitutes};
+use super::errors::{in_use, invalid, vm_exists};
 use super::kind::Kind;
 use super::memory::Goal;
-use super::operations::{self, DISK_EXISTS};
-use super::wire::{Resource, key};
-use super::{leftovers, ownership};
+use super::refusals::{DISK_EXISTS, refused};
+use super::wire::Resource;
+use super::{disks, leftovers, operations, ownership};
 use crate::model::ErrorClass::{AlreadyUsed, Busy, InvalidConfig, NotFound};
 use crate::model::{CloudError, CloudResult, HashSet, OperationId, Origin, Reply, Text};
 use crate::providers::azure::names;
@@ -28,8 +28,8 @@ type Step = CloudResult<Option<OperationId>>;
 /// `is_clear` says that the interface needs no look, as its name is known to be free.
 pub async fn create(order: &Order<'_>, is_clear: bool, agreed: &Agreed) -> CloudResult<Reply> {
     let Order { arm, launch, spec } = order;
-    let (machine, mut existing) = (order.machine(), Vec::new());
-    let prepared = prepare(order, is_clear, agreed, &mut existing).await;
+    let (machine, mut substitutes) = (order.machine(), Substitutes::new());
+    let prepared = prepare(order, is_clear, agreed, &mut substitutes).await;
     let prepared = prepared.map_err(|error| match error.class {
         AlreadyUsed => error,
         _ => CloudError {
@@ -40,7 +40,7 @@ pub async fn create(order: &Order<'_>, is_clear: bool, agreed: &Agreed) -> Cloud
     if let Some(step) = prepared? {
         return Ok(Reply::Preparing(step));
     }
-    let (body, url) = (order.vm(&existing)?, arm.url_of(Kind::Vm, machine)?);
+    let (body, url) = (order.vm(&substitutes)?, arm.url_of(Kind::Vm, machine)?);
     let request = arm
         .request(Kind::Vm.calls().put, url)
         .header("if-none-match", Some("*"));
@@ -53,7 +53,7 @@ pub async fn create(order: &Order<'_>, is_clear: bool, agreed: &Agreed) -> Cloud
         (known.size, known.failure) = (Some(launch.spec.instance_type().clone()), None);
         memory.uses_sets |= matches!(spec.grouping, Grouping::Own { .. });
     }
-    let answer = sent.map_err(|error| match operations::refused(arm, machine, error) {
+    let answer = sent.map_err(|error| match refused(arm, machine, error) {
         // No VM of this Machine has made it, so it is never attached or deleted.
         error if error.code == DISK_EXISTS && launch.is_first => error
             .with_class(InvalidConfig)
@@ -83,7 +83,7 @@ async fn prepare(
     order: &Order<'_>,
     is_clear: bool,
     agreed: &Agreed,
-    existing: &mut Vec<Text>,
+    substitutes: &mut Substitutes,
 ) -> Step {
     let Order { arm, launch, spec } = order;
     check(order)?;
@@ -102,7 +102,7 @@ async fn prepare(
         }
     }
     if !launch.is_first
-        && let Some(step) = clear_disks(order, existing).await?
+        && let Some(step) = disks::make_way(order, substitutes).await?
     {
         return Ok(Some(step));
     }
@@ -150,7 +150,7 @@ fn check(order: &Order<'_>) -> CloudResult<()> {
 }
 
 async fn ensure(order: &Order<'_>, kind: Kind, name: &Text, is_clear: bool) -> Step {
-    let (arm, token) = (order.arm, order.launch.token);
+    let arm = order.arm;
     let is_clear = is_clear && !arm.memory().has_noted(kind, name);
     if !is_clear && let Some(part) = arm.get(kind, name).await? {
         return reuse(order, kind, name, part).await;
@@ -168,28 +168,15 @@ async fn ensure(order: &Order<'_>, kind: Kind, name: &Text, is_clear: bool) -> S
         },
         other => other,
     }
-    .inspect_err(|_| arm.memory().doubt(kind, name))
-    .inspect(|step| {
-        if step.is_none() {
-            arm.memory().note(kind, name, Some(token), None);
-        }
-    })
 }
 
 async fn reuse(order: &Order<'_>, kind: Kind, name: &Text, part: Resource) -> Step {
     let (arm, machine, owner) = (order.arm, order.machine(), &order.launch.owner);
-    let vm = match part.holder() {
-        Some(holder) if arm.is_under(holder, Kind::Vm, machine) => {
-            arm.get(Kind::Vm, machine).await?
-        }
-        _ => None,
-    };
-    if vm.is_some() {
-        return Err(CloudError::new(
-            AlreadyUsed,
-            "VmExists",
-            format!("VM {machine} exists"),
-        ));
+    if part
+        .holder()
+        .is_some_and(|it| arm.is_under(it, Kind::Vm, machine))
+    {
+        return Err(vm_exists(machine));
     } else if !ownership::may_use(&part.tags(), owner)
         || !leftovers::is_loose(arm, &part, machine, None)
     {
@@ -274,61 +261,13 @@ async fn put(order: &Order<'_>, kind: Kind, name: &Text, if_none_match: Option<&
     let answer = request.body(&body).send::<Option<Resource>>().await;
     let answer = answer.map_err(|error| match error.class {
         AlreadyUsed => error,
-        _ => operations::refused(arm, name, error),
+        _ => refused(arm, name, error),
     })?;
     let made = answer.body.clone();
     let step = operations::begin(arm, kind, name, Goal::Made(token), answer);
     arm.memory()
         .note(kind, name, step.is_none().then_some(token), made);
     Ok(step)
-}
-
-/// An earlier VM of this Machine may have left disks whose names the new one needs. Those that go
-/// with a VM are deleted. One that is kept is the user's, and is added to `existing`.
-async fn clear_disks(order: &Order<'_>, existing: &mut Vec<Text>) -> Step {
-    let Order { arm, launch, spec } = order;
-    let data_disks = spec.data_disks.iter().filter(|it| it.image.is_none());
-    let data_disks = data_disks.map(|it| (order.disk_name(&it.suffix), it.is_kept));
-    for (name, is_kept) in
-        Vec::from_iter(data_disks.chain([(order.disk_name(spec.os_disk.suffix), false)]))
-    {
-        let step = match arm.get_if_permitted(Kind::Disk, &name).await? {
-            Some(None) => None,
-            Some(Some(disk)) => {
-                let is_anothers =
-                    is_kept && ownership::was_made_for(&disk.tags, &launch.owner) == Some(false);
-                let is_loose = leftovers::is_loose(arm, &disk, order.machine(), None);
-                if is_anothers || !is_loose || !ownership::may_use(&disk.tags(), &launch.owner) {
-                    return Err(in_use(format!(
-                        "disk {name} is another Machine's; delete it, or give this Machine another name"
-                    )));
-                }
-                existing.extend(is_kept.then(|| name.clone()));
-                match is_kept {
-                    true => None,
-                    false => operations::delete(arm, Kind::Disk, &name).await?,
-                }
-            }
-            // It may not be read, so only a refusal tells that it is there.
-            None if !arm
-                .memory()
-                .named(order.machine())
-                .in_the_way
-                .contains(&key(&name)) =>
-            {
-                None
-            }
-            None if is_kept => {
-                existing.push(name);
-                None
-            }
-            None => leftovers::delete_unseen_disk(arm, &name, order.machine()).await?,
-        };
-        if step.is_some() {
-            return Ok(step);
-        }
-    }
-    Ok(None)
 }
 
 /// Accepts the terms for the subscription, as Gardener's controller does.

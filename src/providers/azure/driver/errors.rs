@@ -106,7 +106,7 @@ pub fn immediate(reply: &Response, hidden: &[&str]) -> CloudError {
             error.unavailable = false;
             Throttled(retry_after(&reply.headers))
         }
-        (401 | 403, Unrecognised) => Auth,
+        (401, Unrecognised) => Auth,
         (412, Unrecognised) => AlreadyUsed,
         (_, class) => class,
     };
@@ -159,6 +159,11 @@ pub fn is_denial(error: &CloudError) -> bool {
 
 pub fn invalid(message: impl Into<String>) -> CloudError {
     CloudError::new(InvalidConfig, "InvalidConfiguration", message)
+}
+
+/// A part that is held by the Machine's VM shows that, though a read of the VM may lag.
+pub fn vm_exists(machine: &str) -> CloudError {
+    CloudError::new(AlreadyUsed, "VmExists", format!("VM {machine} exists"))
 }
 
 /// A part has the name that a Machine's needs, or is held after all.

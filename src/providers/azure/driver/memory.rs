@@ -1,5 +1,6 @@
 //! What a driver remembers, to save calls. All of it can be learnt again.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -50,7 +51,7 @@ pub struct Known {
     /// Why its last create failed.
     pub failure: Option<Box<CloudError>>,
     /// The disks that a create was refused for, as they exist.
-    pub in_the_way: Vec<Text>,
+    pub in_the_way: BTreeSet<Text>,
     #[default(Instant::now())]
     used: Instant,
 }

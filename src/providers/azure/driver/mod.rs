@@ -7,6 +7,7 @@ mod bodies;
 mod client;
 mod create;
 mod credentials;
+mod disks;
 mod endpoints;
 mod errors;
 mod kind;
@@ -14,10 +15,14 @@ mod leftovers;
 mod memory;
 mod operations;
 mod ownership;
+mod refusals;
 mod resolve;
 mod search;
 mod sizes;
 mod sweep;
+#[cfg(test)]
+#[cfg(feature = "sim")]
+mod tests;
 mod view;
 mod vms;
 mod wire;

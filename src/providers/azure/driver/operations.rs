@@ -13,10 +13,13 @@ use super::client::{Answer, Arm};
 use super::errors::{Refusal, is_denial};
 use super::kind::Kind;
 use super::memory::{Goal, Operation};
+use super::refusals::refused;
 use super::wire::{Resource, key};
 use crate::cloud::errors::optional;
-use crate::model::ErrorClass::{Auth, Busy, InvalidConfig, NotFound, OutcomeUnknown, Unrecognised};
-use crate::model::{CloudError, CloudResult, HashMap, InstanceId, OperationId, Origin, Text};
+use crate::model::ErrorClass::{Auth, NotFound, OutcomeUnknown, Unrecognised};
+use crate::model::{
+    CloudError, CloudResult, HashMap, HashSet, InstanceId, OperationId, Origin, Text,
+};
 use crate::system;
 
 /// Each may have taken a whole timeout, so after this many in one poll the rest wait for the next.
@@ -180,7 +183,7 @@ async fn list(
     if kind == Kind::Disk || !arm.prefers(&[kind.calls().list], due.count()) {
         return None;
     }
-    let names = crate::model::HashSet::<Text>::from_iter(alike.iter().map(|(_, it)| key(&it.name)));
+    let names = HashSet::<Text>::from_iter(alike.iter().map(|(_, it)| key(&it.name)));
     let listed = arm
         .list(kind, |it| names.contains(&key(&it.name)))
         .await
@@ -326,43 +329,6 @@ async fn failed(
         _ => Ok(Err(error)),
     }
 }
-
-/// The refusal of a put. What is missing is something that the spec names, unless it is a part that
-/// the next attempt will make again.
-pub fn refused(arm: &Arm<'_>, name: &str, error: CloudError) -> CloudError {
-    let message = error.message.to_lowercase();
-    let words = || {
-        message
-            .split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c))
-            .map(|it| it.trim_end_matches('.'))
-    };
-    let name = key(name);
-    let machine = name
-        .strip_suffix(crate::providers::azure::names::INTERFACE)
-        .unwrap_or(&name);
-    let is_part = |word: &&str| word.contains(machine) && *word != &*name;
-    let (mut memory, parts) = (
-        arm.memory(),
-        Vec::from_iter(words().filter(is_part).map(Text::from)),
-    );
-    let in_the_way = &mut memory.named(machine).in_the_way;
-    in_the_way.retain(|it| !parts.contains(it));
-    if message.contains("already exists") && !parts.is_empty() {
-        in_the_way.extend(parts);
-        return CloudError {
-            code: DISK_EXISTS.into(),
-            ..error.with_class(Busy)
-        };
-    }
-    let is_missing = error.class == NotFound || error.code == "InvalidResourceReference";
-    match is_missing && (!parts.is_empty() || words().any(|it| it.ends_with("-as"))) {
-        true => error.with_class(Busy),
-        false => error.recast(NotFound, InvalidConfig),
-    }
-}
-
-/// The code for a create that was refused, as one of its disks exists.
-pub const DISK_EXISTS: &str = "DiskExists";
 
 fn lost(message: &str) -> CloudError {
     CloudError {

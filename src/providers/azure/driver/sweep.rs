@@ -19,6 +19,8 @@ use super::wire::{Resource, key};
 use super::{leftovers, ownership, vms};
 use crate::cloud::wire::Page;
 use crate::model::{CloudResult, HashMap, HashSet, Instance, Text};
+use crate::providers::azure::names;
+use crate::system;
 
 const PARTS: [Kind; 3] = [Kind::Interface, Kind::Address, Kind::Disk];
 const ROWS: usize = 1000;
@@ -29,8 +31,6 @@ const RENEWALS: usize = 40;
 const OLD_VIEW: Duration = Duration::from_secs(30);
 /// How long a sweep vouches that a name is free.
 const RECENT: Duration = Duration::from_mins(3);
-/// No VM is expected to have it.
-const PROBE: &str = "drover-permission-check";
 
 #[derive(Serialize, Deserialize)]
 enum Cursor {
@@ -219,8 +219,10 @@ impl Sweep {
         let next = self.count(arm, action, next);
         if next.is_none() {
             if self.vms.is_empty() {
-                // A list hides what may not be read, where a get is refused.
-                arm.get(Kind::Vm, PROBE).await?;
+                // A list hides what may not be read, where a get is refused. Each name has a
+                // small limit of its own.
+                let nobody = format!("drover-check-{}", system::random_id());
+                arm.get(Kind::Vm, &nobody).await?;
             }
             found.extend(self.leftovers(arm));
             self.directory = Directory::default();
@@ -240,11 +242,8 @@ impl Sweep {
 
     /// The parts are older than the list of VMs, so none counts whose Machine has a VM by now.
     fn leftovers(&self, arm: &Arm<'_>) -> Vec<Instance> {
-        let has_interface = |machine: &&Text| {
-            self.parts
-                .interfaces
-                .contains(&crate::providers::azure::names::interface(machine))
-        };
+        let has_interface =
+            |machine: &&Text| self.parts.interfaces.contains(&names::interface(machine));
         let leftover = |((kind, _), part): (&(Kind, Text), &Resource)| {
             let machines = ownership::machines(*kind, part);
             let machine = machines.iter().find(has_interface).or(machines.first())?;

@@ -2,6 +2,9 @@
 
 mod config;
 mod launch;
+#[cfg(test)]
+#[cfg(feature = "sim")]
+mod tests;
 
 use serde_json::Value;
 
@@ -10,6 +13,7 @@ use super::semantics::CLOUD;
 use super::spec::{MAX_TAGS, Spec};
 use super::{names, rules};
 use crate::api::check::Check;
+use crate::api::decode::or;
 use crate::api::gardener::provider::{Driven, Driver, Marking, NodeName, Provider, Rules, Support};
 use crate::cloud::fields::Fields;
 use crate::model::{LaunchSpec, Route, Secret, Shared};
@@ -35,7 +39,7 @@ const DRIVER: Driver = Driver {
     shape: crate::api::shape::of::<Config>,
     read,
     provider_id: |place, vm| {
-        let location = crate::api::decode::or(&place.location, &vm.region);
+        let location = or(&place.location, &vm.region);
         format!("azure:///{location}/{}", vm.id).into()
     },
     parse_provider_id: names::parse_provider_id,

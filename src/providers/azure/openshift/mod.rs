@@ -5,6 +5,8 @@ mod cluster;
 mod config;
 mod defaults;
 mod launch;
+#[cfg(test)]
+mod tests;
 mod vm_fields;
 
 use serde_json::Value;
@@ -20,6 +22,7 @@ use crate::api::openshift::provider::{
     ProviderInfo, ProviderSpec, ROOT, StatusKeys, VmFields, secret_ref,
 };
 use crate::api::validation::Review;
+use crate::model::AddressKind::{Hostname, InternalDns};
 use crate::model::{Address, Instance, InstanceId, LaunchSpec, Place, Scope, Shared, Text};
 
 const MAX_DISK_NAME: usize = 80;
@@ -133,7 +136,6 @@ impl Provider for Azure {
 
     /// The names come first, as the Go controller has them.
     fn addresses(&self, _: &str, instance: &Instance) -> Vec<Address> {
-        use crate::model::AddressKind::{Hostname, InternalDns};
         let mut addresses = instance.addresses.to_vec();
         addresses.sort_by_key(|it| (it.kind != Hostname, it.kind != InternalDns));
         addresses
