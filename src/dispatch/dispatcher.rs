@@ -229,6 +229,9 @@ impl Dispatcher {
         let (in_flight, from) = lane.map_or((0, Time::EPOCH), |it| (it.in_flight, it.not_before));
         match verb {
             _ if self.account.is_none() != (verb == Verb::Identify) => None,
+            // Such a job pays for no call at its start. More would only hold slots, and could no
+            // longer be withdrawn.
+            _ if self.action(verb).is_none() && self.is_paused(verb) => None,
             // Each of these calls goes on from the reply to the last.
             Verb::Identify | Verb::List | Verb::Follow if in_flight > 0 => None,
             Verb::Identify => self.has_work().then_some(from),
@@ -241,6 +244,12 @@ impl Dispatcher {
             }
             _ => Some(lane?.queue.since()? + window),
         }
+    }
+
+    /// Whether a job of this verb waits for a limit.
+    fn is_paused(&self, verb: Verb) -> bool {
+        let mut jobs = self.paused.iter().filter_map(|(job, _)| self.jobs.get(job));
+        jobs.any(|job| job.verb == verb)
     }
 
     fn takes_crowds(&self, verb: Verb) -> bool {

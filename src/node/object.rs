@@ -100,8 +100,15 @@ impl Node {
             return is_newer && self.internal_ips.iter().any(|ip| addresses.contains(ip));
         }
         // An ID that is only a name recurs in other projects and zones, and over time.
-        let zone = || format!("/{}/{}/", instance.project, instance.zone);
-        let is_here = || self.provider_id.contains(&zone());
+        let has = |path: String| {
+            self.provider_id
+                .to_lowercase()
+                .contains(&path.to_lowercase())
+        };
+        let is_here = || match instance.region.as_str() {
+            "" => has(format!("/{}/{}/", instance.project, instance.zone)),
+            region => has(format!("/{}/", instance.project)) || has(format!("/{region}/")),
+        };
         self.provider_id.ends_with(&*instance.id)
             && instance_in(&self.provider_id) == instance.id
             && (instance.id != instance.name || (is_here() && (is_newer || self.is_ready())))

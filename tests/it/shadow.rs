@@ -66,9 +66,11 @@ async fn it_is_silent_on_a_settled_fleet_and_reports_the_rest_without_one_change
 
         assert_eq!(world.writes().len(), writes);
         let is_read = |action: &str| {
-            ["Describe", "List", "Get", ".list", ".get", "token"]
-                .iter()
-                .any(|it| action.contains(it))
+            [
+                "Describe", "List", "Get", ".list", ".get", ".query", "token",
+            ]
+            .iter()
+            .any(|it| action.contains(it))
         };
         let sent = world.cloud().calls().split_off(calls);
         assert!(sent.iter().all(|call| is_read(&call.action)), "{sent:?}");

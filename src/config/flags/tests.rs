@@ -229,7 +229,7 @@ fn a_shadows_low_rate_survives_a_file_that_sets_no_rate() {
         .clouds
         .values()
         .map(|it| it.limits.usual.overall.per_second);
-    assert_eq!(Vec::from_iter(rates), [2.0, 2.0, 7.0]);
+    assert_eq!(Vec::from_iter(rates), [2.0, 2.0, 2.0, 7.0, 2.0]);
 }
 
 #[test]

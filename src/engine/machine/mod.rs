@@ -248,6 +248,7 @@ impl<F: Reconciler> MachineActor<F> {
         let cause = match request {
             _ if meta.deleted.is_some() => "deletion",
             Request::Create(_) => "creation",
+            Request::Delete(_) if F::stored_id(&self.machine).is_none() => "failed-start",
             Request::Delete(_) => "duplicate",
             _ => "upkeep",
         };

@@ -263,7 +263,10 @@ fn a_body_that_is_cut_short_or_is_not_the_clouds_is_an_error_that_proves_nothing
             }
         });
         let call = rng.choice(&calls[..3]).unwrap();
-        let error = bench.call(driver, call).await.unwrap_err();
+        let error = match bench.call(driver, call).await {
+            Ok(Reply::Partly { found, error, .. }) if found.is_empty() => error,
+            reply => reply.unwrap_err(),
+        };
         let proves_nothing = [ErrorClass::OutcomeUnknown, ErrorClass::Unrecognised];
         assert!(proves_nothing.contains(&error.class), "{call:?}: {error:?}");
     });

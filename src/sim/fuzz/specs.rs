@@ -219,12 +219,16 @@ fn a_provider_id_gives_nothing_or_parts_that_are_safe_in_a_url() {
             ];
             for (place, instance) in read.into_iter().flatten() {
                 assert!(!instance.is_empty() && id.contains(&*instance), "{id:?}");
+                // An OpenStack region is only looked for in the catalog.
+                let is_unsent = place.cloud.name() == "openstack";
                 assert!(
-                    is_safe(&instance, "") && is_safe(&place.location, ""),
+                    is_safe(&instance, "._")
+                        && !instance.starts_with('.')
+                        && (is_unsent || is_safe(&place.location, "")),
                     "{id:?}"
                 );
                 assert!(
-                    is_safe(&place.project, ".:") && !place.project.starts_with('.'),
+                    is_safe(&place.project, ".:_()") && !place.project.starts_with('.'),
                     "{id:?}"
                 );
             }

@@ -240,7 +240,7 @@ fn a_machine_class_is_spared_the_legacy_rules() {
         faulty(&current("GCP", with(gce, "zone", Value::Null))),
         ["providerSpec.zone"]
     );
-    assert_eq!(faulty(&current("Azure", json!({}))), [""; 0]);
+    assert_eq!(faulty(&current("Packet", json!({}))), [""; 0]);
     assert!(matches!(
         current("vSphere", json!({})).provider,
         ClassProvider::Foreign
@@ -252,7 +252,7 @@ fn a_node_template_must_be_whole_and_gives_the_virtual_capacity() {
     let template = json!({"instanceType": "t", "region": "r", "capacity": {"cpu": 2, "gpu": 0}, "virtualCapacity": {"a/b": 2, "c/d": "1Gi"}});
     let class = parse(
         ClassKind::MACHINE_CLASS,
-        json!({"provider": "Azure", "nodeTemplate": template}),
+        json!({"provider": "Packet", "nodeTemplate": template}),
     );
     assert_eq!(
         faulty(&class),
@@ -379,7 +379,7 @@ fn provider_ids_and_node_names_are_gardeners_to_the_character() {
     }
     for text in [
         "",
-        "azure:///westeurope/abc",
+        "vsphere://abc",
         "cn-hangzhou.i-",
         "a/b.i-abc",
         "gce:///p/z/../m",

@@ -93,7 +93,7 @@ mod tests {
             ),
             (
                 json!({"vmSize": "s", "zone": "1", "resourceGroup": "g", "image": {}}),
-                None,
+                Some(crate::providers::azure::spec::CLOUD),
             ),
             (json!({"template": "t", "network": {}, "disks": []}), None),
             (json!({}), None),
