@@ -115,8 +115,9 @@ impl Directory {
                 let part = (kind, name);
                 let is_cheaper = arm.prefers(&[kind.calls().list], self.gets + expected);
                 if !self.current.contains(&part) && is_cheaper && self.listed.insert(kind) {
-                    let add = |it: Resource| Some(self.add(kind, &it, true));
-                    arm.all(kind.calls().list, arm.list_url(kind)?, add).await?;
+                    let add = |it: Resource| self.add(kind, &it, true);
+                    arm.each(kind.calls().list, arm.list_url(kind)?, add)
+                        .await?;
                 }
                 if !self.current.contains(&part) {
                     self.gets += 1;

@@ -185,21 +185,21 @@ impl Arm<'_> {
         }
     }
 
-    /// Every item that `keep` makes something of, as a whole list may be large.
-    pub async fn all<T: DeserializeOwned, U>(
+    /// Hands over a list's items page by page, as the whole may be large.
+    pub async fn each<T: DeserializeOwned>(
         &self,
         action: Action,
         first: Url,
-        mut keep: impl FnMut(T) -> Option<U>,
-    ) -> CloudResult<Vec<U>> {
-        let (mut kept, mut link) = (Vec::new(), None);
+        mut visit: impl FnMut(T),
+    ) -> CloudResult<()> {
+        let mut link = None;
         for read in 1..=MAX_PAGES {
             let (items, next) = self.page(action, first.clone(), link.as_deref()).await?;
-            kept.extend(items.into_iter().filter_map(&mut keep));
+            items.into_iter().for_each(&mut visit);
             match next {
                 None => {
                     self.memory().pages.insert(action, read);
-                    return Ok(kept);
+                    return Ok(());
                 }
                 next if next == link => break,
                 next => link = next,
@@ -214,9 +214,11 @@ impl Arm<'_> {
         kind: Kind,
         wanted: impl Fn(&Resource) -> bool,
     ) -> CloudResult<Vec<Resource>> {
-        let keep = |it: Resource| wanted(&it).then_some(it);
-        self.all(kind.calls().list, self.list_url(kind)?, keep)
-            .await
+        let mut kept = Vec::new();
+        let keep = |it: Resource| kept.extend(wanted(&it).then_some(it));
+        self.each(kind.calls().list, self.list_url(kind)?, keep)
+            .await?;
+        Ok(kept)
     }
 
     /// Whether these lists are cheaper than so many gets. A page counts double, as it is slow and

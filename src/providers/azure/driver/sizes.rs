@@ -1,6 +1,5 @@
 //! The sizes that a location offers. Azure lists them only all at once.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -53,7 +52,7 @@ pub struct Size {
 }
 
 /// By `<resource type>/<name>`, in lower case.
-type Offered = Arc<HashMap<Text, Size>>;
+type Offered = HashMap<Text, Size>;
 
 #[derive(Default)]
 pub struct Sizes(Mutex<Option<(Instant, Offered)>>);
@@ -100,10 +99,12 @@ impl Sizes {
                     .iter()
                     .any(|it| names::location(it) == arm.location)
             };
-            let all = arm
-                .all(LIST, url, |sku| is_here(&sku).then(|| size(&sku)))
-                .await?;
-            *held = Some((Instant::now(), Arc::new(all.into_iter().collect())));
+            let mut all = HashMap::default();
+            arm.each(LIST, url, |sku| {
+                all.extend(is_here(&sku).then(|| size(&sku)))
+            })
+            .await?;
+            *held = Some((Instant::now(), all));
         }
         Ok(held.as_ref().and_then(|(_, all)| all.get(&name)).cloned())
     }

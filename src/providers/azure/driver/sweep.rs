@@ -168,9 +168,7 @@ impl Sweep {
         self.parts = Parts::default();
         for kind in PARTS {
             let action = kind.calls().list;
-            let listed = arm.all(action, arm.list_url(kind)?, |it| {
-                Some(self.add(kind, it, true))
-            });
+            let listed = arm.each(action, arm.list_url(kind)?, |it| self.add(kind, it, true));
             if arm.denials.if_permitted(action, listed).await?.is_some() {
                 pages += arm.memory().pages_of(action);
             }

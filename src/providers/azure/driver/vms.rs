@@ -130,7 +130,7 @@ pub async fn find_listed(
     {
         return Ok(found);
     }
-    let statuses = arm.all(STATUSES, statuses_url(arm)?, |vm| Some(note_view(arm, &vm)));
+    let statuses = arm.each(STATUSES, statuses_url(arm)?, |vm| note_view(arm, &vm));
     if arm
         .denials
         .if_permitted(STATUSES, statuses)
