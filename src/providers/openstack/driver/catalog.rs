@@ -89,11 +89,13 @@ impl Catalog {
         self.url(service, None).is_ok()
     }
 
-    /// With its version. `replaced` stands in for the catalog's address.
+    /// With its version. `replaced` stands in for the catalog's address, unless that only adds a path.
     pub fn url(&self, service: Service, replaced: Option<&Url>) -> CloudResult<Url> {
         let (types, version) = service.names();
         let own = (self.endpoints(service)).find(|it| it.region() == self.region);
-        let url = replaced.cloned().or_else(|| own?.url.trim().parse().ok());
+        let own = own.and_then(|it| it.url.trim().parse::<Url>().ok());
+        let is_own_host = |url: &&Url| own.iter().any(|it| it.join("/").as_ref() == Ok(url));
+        let url = replaced.filter(|it| !is_own_host(it)).cloned().or(own);
         let mut url = url.ok_or_else(|| {
             refused(format!(
                 "the catalog has no {} {} service in region {:?}; its regions are [{}]",

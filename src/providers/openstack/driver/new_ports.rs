@@ -101,15 +101,7 @@ async fn create(
     let body = body(owner, port, is_tagged.then_some(tags));
     api.memory.ports_sent.note(&owner.uid);
     let request = api.request("ports.create", &[])?;
-    let made = match is_tagged {
-        // Most releases keep the tags only in the form for many ports.
-        true => (request
-            .body(&json!({ "ports": [body] }))
-            .field("ports")
-            .await)
-            .map(|[it]: [Port; 1]| it),
-        false => request.body(&json!({ "port": body })).field("port").await,
-    };
+    let made = request.body(&json!({ "port": body })).field("port").await;
     made.map_err(|error| error.recast(NotFound, InvalidConfig))
 }
 
