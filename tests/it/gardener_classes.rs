@@ -8,7 +8,7 @@ use toml::toml;
 
 use crate::support::{Crds, Objects, Setup, World, phase, says, text, upstream_file, yaml};
 
-const CLOUDS: [Cloud; 3] = Cloud::ALL;
+const CLOUDS: [Cloud; Cloud::ALL.len()] = Cloud::ALL;
 const ON_CLASS: &str = "machine.sapcloud.io/machine-controller-manager";
 const ON_SECRET: &str = "machine.sapcloud.io/machine-controller";
 

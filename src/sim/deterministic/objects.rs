@@ -76,8 +76,11 @@ pub fn replicas(set: &Value) -> u64 {
 /// That which a providerSpec names.
 pub fn instance_type<'a>(spec: &'a Value, samples: &ProviderSpec) -> &'a str {
     let fields = (samples.type_fields)("");
-    let key = fields.as_object().and_then(|all| all.keys().next());
-    key.map_or("", |key| word(spec, &[key]))
+    let (mut fields, mut spec) = (&fields, spec);
+    while let Some((key, below)) = fields.as_object().and_then(|all| all.iter().next()) {
+        (fields, spec) = (below, field(spec, &[key]));
+    }
+    spec.as_str().unwrap_or_default()
 }
 
 pub fn has_annotation(object: &Value, key: &str) -> bool {

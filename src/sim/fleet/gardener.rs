@@ -92,7 +92,9 @@ pub fn class(scenario: &Scenario, name: &str) -> Value {
 
 /// A class of the provider's own kind, such as GCPMachineClass, for the same VM as [`class`].
 pub fn legacy_class(scenario: &Scenario, name: &str) -> Value {
-    let (provider, mut spec) = provider(scenario);
+    let (provider, whole) = provider(scenario);
+    // Some providers wrap their fields as an object's.
+    let mut spec = whole.get("spec").unwrap_or(&whole).clone();
     if let Some(spec) = spec.as_object_mut() {
         spec.insert("secretRef".into(), named(scenario, USER_DATA));
         spec.insert("credentialsSecretRef".into(), named(scenario, CREDENTIALS));
