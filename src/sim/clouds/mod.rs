@@ -3,6 +3,7 @@
 pub mod alibaba;
 pub mod aws;
 pub mod gcp;
+pub mod openstack;
 
 use std::fmt;
 
@@ -38,6 +39,7 @@ registry! {
     Alibaba => alibaba::DESCRIPTOR,
     Gcp => gcp::DESCRIPTOR,
     Aws => aws::DESCRIPTOR,
+    Openstack => openstack::DESCRIPTOR,
 }
 
 impl Cloud {
