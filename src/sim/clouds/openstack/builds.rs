@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::catalog::by_id;
-use super::defaults::{NETWORK_ID, PORTS_MADE_FIRST};
+use super::defaults::{NETWORK_ID, NO_RETRY_LEFT, PORTS_MADE_FIRST};
 use super::request::{items, place, set};
 use super::state::{Server, State, Timer};
-use super::{devices, groups, ports, volumes};
+use super::table::Kind;
+use super::{devices, groups, neutron, ports, volumes};
 use crate::sim::objects::{part, text};
 use crate::sim::simulator::{Store, Vm, VmChange, VmState};
 
@@ -26,7 +27,19 @@ pub fn follow(state: &mut State, store: &Store, change: VmChange, time: Timestam
     };
     let mut server = (state.servers.remove(&vm.id)).unwrap_or_else(|| planted(state, &vm));
     (server.updated, server.revision) = (time, server.revision + 1);
+    let has_lost_a_race = vm.fault.as_deref() == Some(NO_RETRY_LEFT)
+        && change
+            .old
+            .as_ref()
+            .is_some_and(|it| it.state == VmState::Pending);
     match vm.state {
+        VmState::Failed if has_lost_a_race => {
+            // Nova unbinds the ports that a failed build asked for, whoever has them.
+            let unbound = json!({ "device_id": "", "device_owner": "", "status": "DOWN" });
+            for id in &server.ports {
+                neutron::revise(state, Kind::Port, id, unbound.clone());
+            }
+        }
         VmState::Pending | VmState::Failed => {}
         VmState::Deleting => {
             server.deleted_as = server.deleted_as.or(change.old.map(|it| it.state))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::catalog::{Flavor, by_id};
-use super::defaults::{ADMIN_PASS, NO_VALID_HOST, instance_in, tag_key};
+use super::defaults::{ADMIN_PASS, NO_RETRY_LEFT, NO_VALID_HOST, instance_in, tag_key};
 use super::request::{Answer, ApiCall, fault, items, reply, require, texts};
 use super::state::{Server, State};
 use super::{devices, groups, lookups, ports, schema, volumes};
@@ -83,7 +83,12 @@ fn check_catalog<'a>(state: &'a State, server: &Value) -> Result<&'a Flavor, Ref
             .filter(|it| text(it, "/name") == name || text(it, "/id") == name)
             .count()
         {
-            0 => return Err(fault(400, format!("Security group {name} not found."))),
+            0 => {
+                return Err(fault(
+                    400,
+                    format!("Unable to find security_group with name or id '{name}'"),
+                ));
+            }
             1 => {}
             _ => {
                 let why = "Use an ID to be more specific.";
@@ -222,8 +227,11 @@ fn fate(state: &State, vm: &Vm, server: &Value) -> Option<String> {
     }
     // An earlier build will have bound it by the time that this one tries.
     let is_taken = |id: &str| state.ports.get(id).is_some_and(|it| it.holder.is_some());
+    if ports(server).any(is_taken) {
+        return Some(NO_RETRY_LEFT.into());
+    }
     let makes_port = ports(server).count() < items(server, "/networks").len();
-    let is_unplugged = ports(server).any(is_taken) || makes_port && options.out_of_addresses;
+    let is_unplugged = makes_port && options.out_of_addresses;
     let unplugged = is_unplugged.then(|| ports::no_network(&vm.id));
     options.build_fault.clone().or(unplugged)
 }

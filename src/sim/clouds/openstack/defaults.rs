@@ -53,7 +53,9 @@ pub const DEFAULT_GROUP_ID: &str = "4d000000-0000-4000-8000-000000000002";
 pub const KEY_NAME: &str = descriptor::CLUSTER;
 pub const VOLUME_TYPE: &str = "ssd";
 
-pub const NO_VALID_HOST: &str = "No valid host was found. ";
+pub const NO_VALID_HOST: &str = "No valid host was found. There are not enough hosts available.";
+/// Of a server whose port another has bound first. It reads like a shortage.
+pub const NO_RETRY_LEFT: &str = "Exceeded maximum number of retries. Exhausted all hosts available for retrying build failures.";
 /// A parameter of a VM to plant: the bodies of the ports that were made for it beforehand.
 pub const PORTS_MADE_FIRST: &str = "ports";
 

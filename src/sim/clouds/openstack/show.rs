@@ -64,7 +64,7 @@ pub fn detailed(state: &State, vm: &Vm, server: &Server, call: &ApiCall) -> Valu
     let volumes = server.volumes.iter();
     let volumes = volumes.map(|(id, goes)| json!({ "id": id, "delete_on_termination": goes }));
     let is_deleted = status == "DELETED";
-    let has_failed_early = status == "ERROR" && !server.is_bound;
+
     let mut shown = json!({
         "id": vm.id, "name": vm.name, "status": status, "links": links(call, "servers", &vm.id),
         "tenant_id": vm.account, "user_id": USER_ID, "metadata": metadata(vm),
@@ -74,7 +74,7 @@ pub fn detailed(state: &State, vm: &Vm, server: &Server, call: &ApiCall) -> Valu
         "addresses": addresses(state, &ports), "accessIPv4": "", "accessIPv6": "",
         "key_name": sent.get("key_name"), "OS-DCF:diskConfig": "MANUAL",
         "config_drive": if part(sent, "/config_drive") == true { "True" } else { "" },
-        "OS-EXT-AZ:availability_zone": if has_failed_early { "" } else { &vm.zone },
+        "OS-EXT-AZ:availability_zone": vm.zone,
         "OS-SRV-USG:launched_at": server.launched.map(zoneless),
         "OS-SRV-USG:terminated_at": is_deleted.then(|| zoneless(server.updated)),
         "OS-EXT-STS:task_state": task(vm, server), "OS-EXT-STS:vm_state": vm_state(status),
@@ -128,7 +128,7 @@ pub fn bound_ports<'a>(
 ) -> impl Iterator<Item = &'a Row> {
     let ids = server.ports.iter().chain(&server.own_ports);
     let ports = ids.filter_map(|id| state.ports.get(id));
-    ports.filter(|port| port.text("/device_id") == vm.id)
+    ports.filter(|port| server.is_bound && port.holder.as_ref() == Some(&vm.id))
 }
 
 /// An empty string for a server that boots from a volume.
