@@ -4,6 +4,7 @@ pub mod alibaba;
 pub mod aws;
 pub mod azure;
 pub mod gcp;
+pub mod openstack;
 
 use std::fmt;
 
@@ -40,6 +41,7 @@ registry! {
     Gcp => gcp::DESCRIPTOR,
     Aws => aws::DESCRIPTOR,
     Azure => azure::DESCRIPTOR,
+    Openstack => openstack::DESCRIPTOR,
 }
 
 impl Cloud {
