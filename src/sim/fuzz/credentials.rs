@@ -51,7 +51,8 @@ async fn a_secret_as_people_save_it_signs_in_like_a_clean_one() {
 
 #[tokio::test]
 async fn a_secret_that_cannot_be_read_is_refused_with_the_cause() {
-    for cloud in Cloud::ALL {
+    // Azure's has no file.
+    for cloud in Cloud::ALL.into_iter().filter(|it| *it != Cloud::Azure) {
         let bench = Bench::new(cloud);
         let (key, file) = bench.credentials();
         let wide = format!("\u{feff}{file}")

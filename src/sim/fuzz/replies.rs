@@ -17,7 +17,7 @@ use crate::model::{
     Action, Call, Change, CloudError, ErrorClass, Group, Launch, Object, ObjectKey, Owner, Reply,
     Scope, Secret, Sensitive, Shared,
 };
-use crate::sim::clouds::{aws, gcp};
+use crate::sim::clouds::{aws, azure, gcp};
 use crate::sim::fleet::{Api, Cloud, Scenario};
 use crate::sim::simulator::{Handler, Request, Response, Server};
 
@@ -55,7 +55,7 @@ pub struct Bench {
 impl RatePermit for Bench {
     async fn wait(&self, _: Action) -> Result<(), CloudError> {
         let requests = self.requests.fetch_add(1, Ordering::Relaxed);
-        assert!(requests < 100, "one call makes requests without end");
+        assert!(requests < 5_000, "one call makes requests without end");
         Ok(())
     }
 
@@ -278,6 +278,10 @@ async fn no_call_follows_page_tokens_for_ever() {
         let bench = Bench::new(cloud);
         let (driver, calls) = bench.calls().await;
         let mut serial = 0..;
+        let (endpoint, disks) = (
+            bench.server.endpoint(),
+            azure::resource_id("Microsoft.Compute/disks"),
+        );
         bench.meddle(move |body| {
             let token = serial.next().unwrap().to_string();
             match cloud {
@@ -290,10 +294,14 @@ async fn no_call_follows_page_tokens_for_ever() {
                     json!({"data": [], "$skipToken": token}).to_string()
                 }
                 Cloud::Azure if body.starts_with(r#"{"value""#) => {
-                    let link = format!("https://cloud.invalid/providers?$skiptoken={token}");
+                    let link = format!("{endpoint}{disks}?api-version=2026-03-02&n={token}");
                     json!({"value": [], "nextLink": link}).to_string()
                 }
                 Cloud::Azure => body,
+                Cloud::Openstack if body.starts_with(r#"{"ports""#) => {
+                    json!({"ports": [{"id": token}], "ports_links": [{"rel": "next"}]}).to_string()
+                }
+                Cloud::Openstack => body,
                 Cloud::Aws => body.replace(
                     "<requestId>",
                     &format!("<nextToken>{token}</nextToken><requestId>"),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::clouds::aws;
-use drover::sim::clouds::gcp;
+use drover::sim::clouds::{gcp, openstack};
 use drover::sim::fleet::{CREDENTIALS, Cloud, Stage, gardener};
 use drover::sim::simulator::{Fault, Permissions, Request};
 use serde_json::{Value, json};
@@ -163,6 +163,15 @@ async fn revoked_credentials_cost_no_machine_and_no_vm() {
             );
             world.arm().revoke_tokens();
         }
+        Cloud::Openstack => {
+            let password = if blind {
+                "changed"
+            } else {
+                openstack::PASSWORD
+            };
+            world.stack().options(|all| all.password = password.into());
+            world.stack().revoke_tokens();
+        }
         Cloud::Gcp => {
             spoil(world, blind, "token", "", Fault::code(400, "invalid_grant"));
             world.gce().revoke_tokens();
@@ -178,8 +187,12 @@ async fn lost_permissions_cost_no_machine_and_no_vm() {
             permitted: !blind,
             ..own_key()
         }),
-        Cloud::Aws | Cloud::Azure if blind => world.cloud().permit(Permissions::only("")),
-        Cloud::Aws | Cloud::Azure => world.cloud().permit(Permissions::default()),
+        Cloud::Aws | Cloud::Azure | Cloud::Openstack if blind => {
+            world.cloud().permit(Permissions::only(""))
+        }
+        Cloud::Aws | Cloud::Azure | Cloud::Openstack => {
+            world.cloud().permit(Permissions::default())
+        }
         Cloud::Gcp => spoil(world, blind, "*", "/zones/", Fault::code(403, "forbidden")),
     })
     .await;
@@ -199,7 +212,7 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
             world.ec2().add_key(stranger.clone());
             use_aws_key(world, &if blind { stranger } else { own_aws_key() }).await;
         }
-        Cloud::Azure => {
+        Cloud::Azure | Cloud::Openstack => {
             let (scenario, simulator) = (&world.scenario, &*world.scenario.simulator);
             let keys = match (blind, world.pair.is_gardener()) {
                 (true, _) => simulator.credentials_of_another_account(world.pair.api),

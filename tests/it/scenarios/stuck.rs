@@ -1,7 +1,7 @@
 //! Machines that cannot go on say why, harm no others, and can be deleted.
 
 use drover::sim::clouds::aws;
-use drover::sim::clouds::{alibaba, azure, gcp};
+use drover::sim::clouds::{alibaba, azure, gcp, openstack};
 use drover::sim::fleet::{Api, CREDENTIALS, Cloud, Stage};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -21,6 +21,10 @@ fn zone_b(pair: Pair) -> Value {
         }
         _ => json!({ "subnet": { "id": "subnet-sim-b" } }),
     };
+    let on_nova = match pair.api {
+        Api::Gardener => json!({ "spec": { "availabilityZone": "az2" } }),
+        _ => json!({ "availabilityZone": "az2" }),
+    };
     let on_azure = match pair.api {
         Api::Gardener => json!({ "properties": { "zone": 2 } }),
         _ => json!({ "zone": "2" }),
@@ -30,14 +34,18 @@ fn zone_b(pair: Pair) -> Value {
         json!({ "zone": "us-central1-b" }),
         on_ec2,
         on_azure,
-        json!({ "availabilityZone": "az2" }),
+        on_nova,
     ])
 }
 
 fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
-    let zone = world
-        .pair
-        .pick([alibaba::ZONE, gcp::ZONE, aws::ZONE, azure::ZONE, "az1"]);
+    let zone = world.pair.pick([
+        alibaba::ZONE,
+        gcp::ZONE,
+        aws::ZONE,
+        azure::ZONE,
+        openstack::ZONE,
+    ]);
     let supply = (Vec::from_iter(sold_out.then(|| zone.to_owned())), quota);
     match world.pair.cloud {
         Cloud::Alibaba => {
@@ -48,6 +56,9 @@ fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
         Cloud::Aws => world
             .ec2()
             .options(|all| (all.sold_out, all.quota) = supply),
+        Cloud::Openstack => world
+            .stack()
+            .options(|all| (all.sold_out, all.quotas.instances) = supply),
         Cloud::Azure => world
             .arm()
             .options(|all| (all.sold_out, all.quota) = supply),
@@ -90,7 +101,7 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
             "QuotaExceed",
             "QUOTA_EXCEEDED",
             "VcpuLimitExceeded",
-            "quota",
+            "Quota",
             "Quota exceeded",
         ]);
         for name in &starved {

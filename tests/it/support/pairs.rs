@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 
-use drover::sim::clouds::{alibaba, aws, azure, gcp};
+use drover::sim::clouds::{alibaba, aws, azure, gcp, openstack};
 use drover::sim::fleet::{Api, Cloud, Stage, gardener};
 use drover::sim::simulator::{Fault, Gate, Vm, VmState};
 use futures::FutureExt;
@@ -26,7 +26,7 @@ const fn pair(api: Api, cloud: Cloud) -> Pair {
     Pair { api, cloud }
 }
 
-pub const PAIRS: [Pair; 9] = [
+pub const PAIRS: [Pair; 11] = [
     pair(Api::Openshift, Cloud::Alibaba),
     pair(Api::Openshift, Cloud::Gcp),
     pair(Api::Gardener, Cloud::Alibaba),
@@ -36,11 +36,13 @@ pub const PAIRS: [Pair; 9] = [
     pair(Api::Gardener, Cloud::Aws),
     pair(Api::Openshift, Cloud::Azure),
     pair(Api::Gardener, Cloud::Azure),
+    pair(Api::Openshift, Cloud::Openstack),
+    pair(Api::Gardener, Cloud::Openstack),
 ];
-pub const OPENSHIFT: [Pair; 4] = some([0, 1, 5, 7]);
-pub const GARDENER: [Pair; 4] = some([2, 3, 6, 8]);
+pub const OPENSHIFT: [Pair; 5] = some([0, 1, 5, 7, 9]);
+pub const GARDENER: [Pair; 5] = some([2, 3, 6, 8, 10]);
 /// Those in which Nodes and drains are drover's job.
-pub const WITH_NODES: [Pair; 8] = some([0, 1, 2, 3, 5, 6, 7, 8]);
+pub const WITH_NODES: [Pair; 10] = some([0, 1, 2, 3, 5, 6, 7, 8, 9, 10]);
 /// Those whose cloud can be sent a create again while the first is in doubt.
 pub const RESENDING: [Pair; 9] = some([0, 1, 2, 3, 4, 5, 6, 7, 8]);
 
@@ -205,7 +207,7 @@ impl World {
             gcp::instance,
             aws::instance,
             azure::instance,
-            azure::instance,
+            openstack::instance,
         ]);
         self.cloud().store(|store| {
             for vm in (0..self.pair.pick([PAGE, PAGE, 500, 50, 1000]))

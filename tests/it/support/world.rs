@@ -5,7 +5,9 @@
 
 use drover::sim::clouds::alibaba::Ecs;
 use drover::sim::clouds::aws::Ec2;
+use drover::sim::clouds::azure::Arm;
 use drover::sim::clouds::gcp::Gce;
+use drover::sim::clouds::openstack::Stack;
 use drover::sim::envtest::{ADMIN, Forwarder, Request};
 use drover::sim::fleet::{Scenario, Stage, merge};
 use drover::sim::kubelet::{self, Kubelets};
@@ -159,7 +161,12 @@ impl World {
         ecs.expect("this world is not on Alibaba")
     }
 
-    pub fn arm(&self) -> &drover::sim::clouds::azure::Arm {
+    pub fn stack(&self) -> &Stack {
+        let stack = self.scenario.simulator.downcast();
+        stack.expect("this world is not on OpenStack")
+    }
+
+    pub fn arm(&self) -> &Arm {
         let arm = self.scenario.simulator.downcast();
         arm.expect("this world is not on Azure")
     }
