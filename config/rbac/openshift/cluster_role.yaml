@@ -16,7 +16,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # The cluster's labels and tags for VMs, and its endpoints on AWS.
+  # The cluster's labels and tags for VMs, and how it reaches its cloud.
   - apiGroups: [config.openshift.io]
     resources: [infrastructures]
     verbs: [list, watch]

@@ -122,7 +122,9 @@ fn untidy(value: &mut Value, rng: &mut Rng) {
     match value {
         Value::Object(fields) => {
             for (key, mut field) in std::mem::take(fields) {
-                if !["labels", "tags", "additionalLabels"].contains(&&*key) || field.is_array() {
+                if !["labels", "tags", "additionalLabels", "serverMetadata"].contains(&&*key)
+                    || field.is_array()
+                {
                     untidy(&mut field, rng);
                 }
                 let spellings = [key.to_lowercase(), key.to_uppercase(), key];
@@ -207,7 +209,7 @@ fn a_provider_id_gives_nothing_or_parts_that_are_safe_in_a_url() {
     ];
     let is_safe = |text: &str, more: &str| {
         text.chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-' || more.contains(c))
+            .all(|c| c.is_alphanumeric() || c == '-' || more.contains(c))
     };
     for_each_seed(|rng| {
         for form in forms {

@@ -206,7 +206,7 @@ fn the_page_has_every_key_and_its_true_default() {
 
 Of the last three, [a later one outranks an earlier one](../tune/rate-limits.md#which-table-applies), key by key. The action must be one that drover sends, under the cloud's name for it. A name with a dot works with or without quotes, but not both ways in one `actions`.
 
-On `aws` the defaults are [the buckets that AWS documents](aws.md#rate-limits). There, `actions.RunInstances.instances` and `actions.TerminateInstances.instances` take the same two keys, and count the instances that the calls carry."#
+On `aws` the defaults are [the buckets that AWS documents](aws.md#rate-limits). There, `actions.RunInstances.instances` and `actions.TerminateInstances.instances` take the same two keys, and count the instances that the calls carry. On `azure` they are [its documented buckets](azure.md#limits), and `actions` also takes the names of those that several actions share."#
     );
     assert_page("configuration", &page);
 }

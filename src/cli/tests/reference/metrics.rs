@@ -134,7 +134,7 @@ fn the_page_has_every_series() {
 
 ## Gardener
 
-`provider` and `service` are `alicloud` and `ecs`, `aws` and `ec2`, or `gcp` and `compute`. `operation` is `create_machine`, `delete_machine`, `get_machine_status` or `list_machine`. A work queue's `name` is `machine` or `machinetermination` for the actors of live and deleted Machines, and `machineclass`, `node` or `machinesafetyapiserver` for the loops over finalizers, Nodes with no Machine, and the API servers.
+`provider` and `service` are `alicloud` and `ecs`, `aws` and `ec2`, `azure` and `virtual_machine`, `gcp` and `compute`, or `openstack` and `nova`. `operation` is `create_machine`, `delete_machine`, `get_machine_status` or `list_machine`. A work queue's `name` is `machine` or `machinetermination` for the actors of live and deleted Machines, and `machineclass`, `node` or `machinesafetyapiserver` for the loops over finalizers, Nodes with no Machine, and the API servers.
 
 {gardener}"
     );

@@ -5,6 +5,7 @@ mod launch;
 #[cfg(test)]
 mod tests;
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use self::config::Config;
@@ -61,6 +62,8 @@ fn read(value: &Value, rules: Rules, mut check: Check) -> Driven {
     let config: Config = match rules {
         Rules::Legacy => check.decode(rules.root(), value),
         Rules::Current => {
+            // The limits on a spec's size hold for the whole of it.
+            check.decode::<Option<IgnoredAny>>(rules.root(), value);
             let spec = field(value, "spec");
             let config = check.decode("providerSpec.spec", spec.unwrap_or(&Value::Null));
             let problem = "is required; put the server's fields under it";
