@@ -104,12 +104,14 @@ async fn a_go_controllers_failed_vm_is_replaced_though_it_leaves_its_disk() {
         let world = prepare(pair, Table::new()).await;
         let mut vm = go_vm(&world, &world.name("a"));
         vm.fault = Some("AllocationFailed: There is no room.".into());
-        let failed = world.cloud().plant(vm);
-        world.cloud().set_state(&failed.id, VmState::Failed);
+        let failed = vm.serial;
+        world
+            .cloud()
+            .store(|store| store.plant_as(vm, VmState::Failed));
         let name = add_inherited(&world, "a").await;
         world.start_controller();
         world.reaches(&name, Stage::Running).await;
-        assert_ne!(world.vm(&name).serial, failed.serial);
+        assert_ne!(world.vm(&name).serial, failed);
         assert_eq!(resources(&world).len(), 2);
         remove_whole(&world, &name).await;
     })

@@ -108,8 +108,13 @@ impl Memory {
     /// Forgets what was true only of an earlier VM of its name.
     pub fn of(&mut self, vm: &Resource) -> &mut Known {
         let (known, id) = (self.named(&vm.name), &vm.properties.vm_id);
-        if !id.is_empty() && known.vm_id != *id {
-            (known.vm_id, known.view, known.addresses) = (id.clone(), None, None);
+        // The list of power states may not say which VM it means.
+        if id.is_empty() {
+            return known;
+        }
+        let earlier = std::mem::replace(&mut known.vm_id, id.clone());
+        if !earlier.is_empty() && earlier != *id {
+            (known.view, known.addresses) = (None, None);
         }
         known
     }

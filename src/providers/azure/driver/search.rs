@@ -12,7 +12,7 @@ use super::client::Arm;
 use super::kind::Kind;
 use super::wire::{Resource, key};
 use super::{leftovers, ownership, vms};
-use crate::model::{AddressKind, CloudResult, Instance, Owner, Text};
+use crate::model::{CloudResult, Instance, Owner, Text};
 use crate::providers::azure::names;
 
 /// A list of disks serves for this long for each page after its first, so a large group's is rare.
@@ -52,9 +52,7 @@ pub async fn search(
         .iter()
         .filter(|it| is_left(it))
         .for_each(|it| add(Kind::Interface, it));
-    if let Some(name) =
-        names::public_address(machine, &owner.marks).filter(|_| may_have_address(arm, machine))
-    {
+    if let Some(name) = names::public_address(machine, &owner.marks) {
         // One that the interface holds shows when that has gone.
         let is_free = |it: &Resource| is_left(it) && (it.holder().is_none() || interface.is_none());
         arm.get(Kind::Address, &name)
@@ -72,13 +70,6 @@ pub async fn search(
         add(Kind::Set, &set);
     }
     Ok(found)
-}
-
-/// Unless its VM was seen without one, and no create has begun since.
-fn may_have_address(arm: &Arm<'_>, machine: &str) -> bool {
-    let mut memory = arm.memory();
-    let addresses = memory.named(machine).addresses.as_ref();
-    addresses.is_none_or(|all| all.iter().any(|it| it.kind == AddressKind::ExternalIp))
 }
 
 /// Those that go with the owner's VM by their names. Only a list shows the data disks of a VM that

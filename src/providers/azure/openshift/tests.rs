@@ -325,7 +325,7 @@ fn a_name_must_suit_the_vm_and_its_disks() {
 fn only_a_change_of_meaning_needs_a_new_vm() {
     let of = |over| VmFields::of(&Azure, &value(over), "id");
     let plain = of(json!({}));
-    assert_eq!(plain.hash, "HASH", "Machines store it");
+    assert_eq!(plain.hash, "fa12ba89ce320349", "Machines store it");
     let alike = json!({"resourceGroup": "cluster-rg", "vmSize": "Standard_D4s_V3", "tags": {"a": "b"}, "publicIP": false, "natRule": null});
     assert_eq!(of(alike), plain);
     assert_eq!(

@@ -142,6 +142,7 @@ async fn addresses_outlast_a_failed_read_and_are_read_again_for_a_new_vm_of_the_
         [
             &private,
             &public,
+            "sample-a.westeurope.cloudapp.azure.com",
             "a",
             "a",
             &format!("a.{}", sim::DNS_SUFFIX)
