@@ -286,6 +286,8 @@ impl Vm {
                     Ok(spec) => spec,
                     Err(next) => return next,
                 };
+                // Where an ID is a name, the last VM's delete says nothing of the next.
+                self.done.retain(|(id, ..)| *id != subject.owner.name);
                 Next::Ask(Request::Create(Arc::new(Launch {
                     owner: subject.owner.clone(),
                     spec: self.with_type(spec),
