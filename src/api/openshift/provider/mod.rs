@@ -223,7 +223,8 @@ impl ProviderSpec {
         if defaults.is_empty() {
             return Self::parse(value, claimed);
         }
-        let default_credentials = secret_name(&defaults.clone().into(), CREDENTIALS_SECRET);
+        let default_credentials = secret_name(&defaults.clone().into(), CREDENTIALS_SECRET)
+            .filter(|_| secret_name(value, CREDENTIALS_SECRET).is_none());
         defaults.retain(|key, _| !key.eq_ignore_ascii_case(CREDENTIALS_SECRET));
         if cloud.has_inline_user_data(value) {
             defaults.retain(|key, _| !key.eq_ignore_ascii_case(USER_DATA_SECRET));
