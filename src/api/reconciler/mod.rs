@@ -34,6 +34,11 @@ pub trait Reconciler: Default + Unpin + 'static {
     /// The VM that the Machine has recorded as its own.
     fn stored_id(machine: &Self::Machine) -> Option<(Place, InstanceId)>;
 
+    /// Whether a Node may be running on this VM, where [`HAS_NODES`](Self::HAS_NODES) is false.
+    fn has_node_on(_: &impl Lister, _: &Instance) -> bool {
+        true
+    }
+
     /// The cloud whose Lease the Machine needs, where each cloud has one of its own.
     fn cloud(_: &Self::Machine) -> Option<Cloud> {
         None

@@ -124,6 +124,9 @@ impl<F: Reconciler> Neighbours for View<'_, F> {
     }
 
     fn has_node_on(&self, instance: &Instance) -> bool {
+        if !F::HAS_NODES {
+            return F::has_node_on(self, instance);
+        }
         let links = self.engine.links.borrow();
         links.as_ref().is_none_or(|it| it.has_node_on(instance))
             || !matches!(self.confirm_all::<Node>(Time::EPOCH), Absence::Confirmed)

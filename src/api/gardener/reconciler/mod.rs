@@ -28,11 +28,13 @@ use self::inputs::{At, Inputs};
 use self::memory::Memory;
 use self::patch::{INVALID, Operation};
 use super::machine::{Machine, Phase};
+use super::node::TargetNode;
 use super::provider::parse_provider_id;
+use crate::api::reconciler::Absence;
 use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Suspicion, Unready};
 use crate::fleet::brake::Cause;
 use crate::lifecycle::{Intent, Orders, ProvisionState, Provisioner};
-use crate::model::{InstanceId, Place, Sabotage, Tags, Time};
+use crate::model::{Instance, InstanceId, Place, Power, Sabotage, Tags, Time};
 
 const SOURCE: &str = "machine-controller";
 const MIGRATION: Duration = Duration::from_mins(10);
@@ -64,6 +66,17 @@ impl Reconciler for GardenerReconciler {
     /// The link is by name, so each Machine reads its Node as it reads its class.
     const HAS_NODES: bool = false;
     const CAUSE: Cause = Cause::Unhealthy;
+
+    /// Only a VM that has failed is worth a pass over all Nodes.
+    fn has_node_on(lister: &impl Lister, vm: &Instance) -> bool {
+        let is_its = |node: &TargetNode| node.core.meta.key.name == vm.name || node.core.is_on(vm);
+        vm.power != Power::Failed
+            || !matches!(
+                lister.confirm_all::<TargetNode>(Time::EPOCH),
+                Absence::Confirmed
+            )
+            || lister.find(is_its).is_some()
+    }
 
     fn step<W: Lister>(&mut self, input: Input, at: &At<'_, W>) -> Step {
         let (inputs, memory, mut step) = (Inputs::of(at), &mut self.memory, Step::default());
