@@ -47,3 +47,34 @@ impl TerminationNotice for ScheduledEvents {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(feature = "sim")]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::sim::clouds::azure::{Arm, instance};
+    use crate::sim::simulator::Fault;
+
+    #[tokio::test]
+    async fn a_preemption_is_read_in_either_version_and_a_failure_is_no_answer() {
+        let cloud = Arm::start(Default::default()).unwrap();
+        let id = cloud.plant(instance("a")).id;
+        let server = cloud.metadata_server(&id).unwrap();
+        let endpoint = server.endpoint().parse().unwrap();
+        let metadata = Metadata::new(Some(endpoint), Duration::from_secs(60)).unwrap();
+        assert_eq!(ScheduledEvents.is_given(&metadata).await, Ok(false));
+        cloud.interrupt(&id);
+        assert_eq!(ScheduledEvents.is_given(&metadata).await, Ok(true));
+        cloud.script_matching(
+            "*",
+            "2024-07-09",
+            usize::MAX,
+            Fault::code(400, "invalid_request"),
+        );
+        assert_eq!(ScheduledEvents.is_given(&metadata).await, Ok(true));
+        cloud.script("*", 1, Fault::code(500, "InternalError"));
+        assert!(ScheduledEvents.is_given(&metadata).await.is_err());
+    }
+}

@@ -30,8 +30,8 @@ use self::patch::{INVALID, Operation};
 use super::machine::{Machine, Phase};
 use super::node::TargetNode;
 use super::provider::parse_provider_id;
-use crate::api::reconciler::Absence;
-use crate::api::{Input, Lister, Managed, Patch, Reconciler, Step, Suspicion, Unready};
+
+use crate::api::{Absence, Input, Lister, Managed, Patch, Reconciler, Step, Suspicion, Unready};
 use crate::fleet::brake::Cause;
 use crate::lifecycle::{Intent, Orders, ProvisionState, Provisioner};
 use crate::model::{Instance, InstanceId, Place, Power, Sabotage, Tags, Time};

@@ -53,7 +53,7 @@ pub async fn create(order: &Order<'_>, is_clear: bool, agreed: &Agreed) -> Cloud
         (known.size, known.failure) = (Some(launch.spec.instance_type().clone()), None);
         memory.uses_sets |= matches!(spec.grouping, Grouping::Own { .. });
     }
-    let answer = sent.map_err(|error| match refused(arm, machine, error) {
+    let answer = sent.map_err(|error| match refused(arm, Kind::Vm, machine, error) {
         // No VM of this Machine has made it, so it is never attached or deleted.
         error if error.code == DISK_EXISTS && launch.is_first => error
             .with_class(InvalidConfig)
@@ -261,7 +261,7 @@ async fn put(order: &Order<'_>, kind: Kind, name: &Text, if_none_match: Option<&
     let answer = request.body(&body).send::<Option<Resource>>().await;
     let answer = answer.map_err(|error| match error.class {
         AlreadyUsed => error,
-        _ => refused(arm, name, error),
+        _ => refused(arm, kind, name, error),
     })?;
     let made = answer.body.clone();
     let step = operations::begin(arm, kind, name, Goal::Made(token), answer);

@@ -14,6 +14,7 @@ mod kind;
 mod leftovers;
 mod memory;
 mod operations;
+mod os_profile;
 mod ownership;
 mod refusals;
 mod resolve;

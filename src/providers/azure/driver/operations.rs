@@ -320,11 +320,11 @@ async fn failed(
     let name = &operation.name;
     match (operation.goal, operation.kind) {
         (Goal::Made(_), Kind::Vm) => {
-            let error = refused(arm, name, error);
+            let error = refused(arm, operation.kind, name, error);
             arm.memory().named(name).failure = Some(error.clone().into());
             Ok(arm.get(Kind::Vm, name).await?.map(drop).ok_or(error))
         }
-        (Goal::Made(_), _) => Ok(Err(refused(arm, name, error))),
+        (Goal::Made(_), _) => Ok(Err(refused(arm, operation.kind, name, error))),
         (Goal::Gone, _) if error.class == NotFound => Ok(Ok(())),
         _ => Ok(Err(error)),
     }

@@ -1,6 +1,7 @@
 //! What the refusal of a put says about a Machine's own parts. Only its message names them.
 
 use super::client::Arm;
+use super::kind::Kind;
 use super::wire::key;
 use crate::model::ErrorClass::{Busy, InvalidConfig, NotFound};
 use crate::model::{CloudError, Text};
@@ -11,9 +12,12 @@ pub const DISK_EXISTS: &str = "DiskExists";
 
 /// `name` is of what was put. What is missing is something that the spec names, unless it is a part
 /// that the next attempt will make again.
-pub fn refused(arm: &Arm<'_>, name: &str, error: CloudError) -> CloudError {
+pub fn refused(arm: &Arm<'_>, kind: Kind, name: &str, error: CloudError) -> CloudError {
     let (name, message) = (key(name), error.message.to_lowercase());
-    let machine = name.strip_suffix(INTERFACE).unwrap_or(&name);
+    let machine = name
+        .strip_suffix(INTERFACE)
+        .filter(|_| kind == Kind::Interface)
+        .unwrap_or(&name);
     let words = message.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
     let words = words
         .map(|it| it.trim_end_matches('.'))

@@ -5,6 +5,7 @@ mod cluster;
 mod config;
 mod defaults;
 mod launch;
+mod security;
 #[cfg(test)]
 mod tests;
 mod vm_fields;
