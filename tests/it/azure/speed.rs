@@ -36,7 +36,7 @@ async fn a_thousand_are_made_as_fast_as_two_writes_each_allow_and_then_cost_a_fe
             sleep(Duration::from_secs(2)).await;
         }
         let (counts, took) = (world.cloud().counts(), start.elapsed());
-        
+
         assert!(took <= FLOOR.mul_f64(1.15) + BOOT, "{took:?}: {counts:?}");
         let served = |action: &str| counts[action].calls - counts[action].throttled;
         assert_eq!([served("networkInterfaces.put"), served("virtualMachines.put")], [CROWD; 2]);
