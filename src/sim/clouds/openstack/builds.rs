@@ -164,7 +164,8 @@ fn release(state: &mut State, store: &Store, vm: Arc<Vm>, time: Timestamp) {
         ..Server::default()
     };
     let bare = Vm {
-        parameters: Arc::default(),
+        parameters: json!({ "server": { "imageRef": vm.parameters.pointer("/server/imageRef") } })
+            .into(),
         ..Vm::clone(&vm)
     };
     state.deleted.insert(vm.serial, (bare.into(), kept));

@@ -17,6 +17,11 @@ const STATUSES: &str = "ACTIVE BUILD DELETED ERROR HARD_REBOOT MIGRATING PASSWOR
     REBUILD RESCUE RESIZE REVERT_RESIZE SHELVED SHELVED_OFFLOADED SHUTOFF SOFT_DELETED SUSPENDED \
     VERIFY_RESIZE";
 
+/// From 2.75 Nova refuses a parameter that it has never heard of.
+const PARAMETERS: &str = "limit marker sort_key sort_dir name status image flavor ip ip6 uuid \
+    metadata changes-since changes-before deleted all_tenants reservation_id locked hostname \
+    availability_zone key_name project_id user_id tags tags-any not-tags not-tags-any";
+
 /// The server in the call's path, whatever the read lag.
 pub fn named<'a>(
     state: &'a State,
@@ -80,6 +85,14 @@ struct Filters<'a> {
 
 impl<'a> Filters<'a> {
     fn read(call: &'a ApiCall) -> Result<Self, Refusal> {
+        for (name, _) in call.query.iter().filter(|_| call.version >= 75) {
+            require(PARAMETERS.split(' ').any(|it| it == name), || {
+                fault(
+                    400,
+                    format!("'{name}' does not match any of the regexes: '^_'"),
+                )
+            })?;
+        }
         let is_known = |it: &str| {
             STATUSES
                 .split(' ')
