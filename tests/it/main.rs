@@ -37,6 +37,7 @@ mod machine_set;
 mod main_job;
 mod node_sync;
 mod older_configs;
+mod openstack;
 mod operator;
 mod orphans;
 mod outcomes;
