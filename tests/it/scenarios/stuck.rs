@@ -28,6 +28,7 @@ fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
     let zone = world.pair.pick(alibaba::ZONE, gcp::ZONE, aws::ZONE);
     let supply = (Vec::from_iter(sold_out.then(|| zone.to_owned())), quota);
     match world.pair.cloud {
+        Cloud::Openstack => panic!("no pair is on OpenStack"),
         Cloud::Alibaba => {
             world
                 .ecs()

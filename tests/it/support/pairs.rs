@@ -74,6 +74,7 @@ impl Pair {
     /// Whichever suits the cloud.
     pub fn pick<T>(self, alibaba: T, gcp: T, aws: T) -> T {
         match self.cloud {
+            Cloud::Openstack => panic!("no pair is on OpenStack"),
             Cloud::Alibaba => alibaba,
             Cloud::Gcp => gcp,
             Cloud::Aws => aws,
