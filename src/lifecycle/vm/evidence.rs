@@ -343,7 +343,12 @@ impl Vm {
         if is_spent {
             self.token = Token::Spent;
         }
-        if is_spent && self.may_change_type() && self.falls_back(&error, subject) {
+        // A look-up may find that the type is not offered, before anything is sent.
+        let is_not_offered = error.class == InvalidConfig && error.unavailable;
+        if (is_spent || is_not_offered)
+            && self.may_change_type()
+            && self.falls_back(&error, subject)
+        {
             return;
         }
         match error.class {
