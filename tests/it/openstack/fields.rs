@@ -5,7 +5,7 @@ use drover::sim::fleet::CREDENTIALS;
 use super::*;
 use crate::machine_set::{add_set, sets, until_set};
 use crate::rollout::{STRATEGY, annotate};
-use crate::support::open_crd;
+use crate::support::{Crds, open_crd};
 
 fn sent(world: &World, name: &str) -> Value {
     Value::clone(&world.vm(name).parameters)
@@ -242,7 +242,12 @@ async fn novas_ports_in_a_pod_network_get_every_cidr_and_keep_their_pairs() {
 
 #[tokio::test(start_paused = true)]
 async fn a_legacy_class_makes_a_server() {
-    let world = start(ON_GARDENER).await;
+    let world = prepare(Setup {
+        crds: Crds::Legacy,
+        ..setup(ON_GARDENER, Table::new())
+    })
+    .await;
+    world.start_controller();
     let class = world
         .create(&gardener::legacy_class(&world.scenario, "old"))
         .await;

@@ -1,5 +1,7 @@
 //! Twins, shortages, and servers that fail, hide or are locked.
 
+use drover::sim::simulator::{Vm, VmState};
+
 use super::*;
 use crate::fallback::ANNOTATION;
 use crate::machine_set::{add_set, scale};
@@ -15,9 +17,18 @@ async fn a_twin_is_removed_and_takes_no_port_of_the_other() {
     ];
     on_each(cases, async |(pair, fields)| {
         let world = start(pair).await;
-        slow_down(&world);
-        world.cloud().script(CREATE, 1, Fault::Repeat);
+        let gate = world.hold(CREATE, Fault::HangAfterEffect);
         let name = &add(&world, "a", fields).await;
+        world.until_held(&gate, 1).await;
+        world.kill_controller();
+        let twin = Vm {
+            tags: world.vm(name).tags,
+            ..sim::instance(name)
+        };
+        world
+            .cloud()
+            .store(|it| it.plant_as(twin, VmState::Stopped));
+        world.start_controller();
         world.reaches(name, Stage::Running).await;
         world
             .until_true("the twin has gone", || left(&world) == [1, 1, 0, 0])
@@ -27,6 +38,24 @@ async fn a_twin_is_removed_and_takes_no_port_of_the_other() {
             stack(&world).all(Kind::Port)[0]["device_id"],
             world.vm(name).id
         );
+        remove_and_find_nothing(&world, name).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_builds_that_race_for_a_port_one_stays_and_so_does_the_port() {
+    on_each(BOTH, async |pair| {
+        let world = start(pair).await;
+        slow_down(&world);
+        world.cloud().script(CREATE, 1, Fault::Repeat);
+        let name = &world.add_machine("a").await;
+        world.idle(20).await;
+        assert_eq!(
+            (world.cloud().count(CREATE), left(&world)),
+            (1, [1, 1, 0, 0])
+        );
+        assert!(world.points_at_its_vm(&world.machine(name).await));
         remove_and_find_nothing(&world, name).await;
     })
     .await;

@@ -19,7 +19,8 @@ fn calls(world: &World) -> usize {
 
 #[tokio::test(start_paused = true)]
 async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for_all() {
-    const MACHINES: usize = 200;
+    #[allow(non_snake_case)]
+    let MACHINES: usize = std::env::var("M").map_or(200, |it| it.parse().unwrap());
     let cases = [
         (ON_OPENSHIFT, false),
         (ON_GARDENER, false),
@@ -29,7 +30,10 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         let world = prepare(setup(pair, usual())).await;
         world.cloud().configure(|it| {
             it.latency = Duration::from_millis(50);
-            (it.timing.boot, it.timing.delete) = (Duration::from_secs(4), Duration::from_secs(2));
+            (it.timing.boot, it.timing.delete) = (
+                Duration::from_secs(std::env::var("B").map_or(4, |it| it.parse().unwrap())),
+                Duration::from_secs(2),
+            );
         });
         if is_novas_port {
             let patch = json!({"providerSpec": {"spec": {"subnetID": null}}});

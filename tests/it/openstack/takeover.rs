@@ -118,7 +118,7 @@ async fn a_go_controllers_server_is_adopted_and_leaves_only_the_port_that_a_user
             .iter_mut()
             .for_each(|it| it["network_id"] = json!(sim::NETWORK_ID));
         plant(&world, name, &tags, json!(ports));
-        let parent = stack(&world).all(Kind::Port).remove(0);
+        let parent = stack(&world).all(Kind::Port).pop().unwrap();
         stack(&world).add(Kind::Trunk, Some(name), json!({"port_id": parent["id"]}));
         world.start_controller();
         let machine = world.reaches(name, Stage::Running).await;

@@ -5,7 +5,7 @@ use itertools::chain;
 use serde_json::{Value, json};
 
 use super::client::{Api, stated};
-use super::errors::preparing;
+use super::errors::{preparing, taken};
 use super::volumes::{self, Progress};
 use super::wire::Named;
 use super::{new_ports, resolve};
@@ -104,13 +104,15 @@ async fn server_group(api: &Api<'_>, spec: &Spec) -> CloudResult<Text> {
 
 /// A part that has gone or been taken since it was made is not the spec's fault.
 async fn judge(api: &Api<'_>, error: CloudError, spec: &Spec, parts: &Parts) -> CloudError {
-    if error.class != InvalidConfig {
-        return error;
-    }
     let says = |words: &str| error.message.to_lowercase().contains(words);
-    let mut ids = chain(&parts.ports, &parts.volumes);
-    let is_passing = says("could not be found") || says("failed to get") || says("status");
-    let lost_part = (is_passing && ids.any(|id| says(id))) || says("status must be");
+    match error.class {
+        Busy if says("in use") => return taken(error),
+        InvalidConfig if says("status must be") => return taken(error),
+        InvalidConfig => {}
+        _ => return error,
+    }
+    let is_missing = says("could not be found") || says("failed to get");
+    let lost_part = is_missing && chain(&parts.ports, &parts.volumes).any(|id| says(id));
     let lost_group = !spec.server_group_name.is_empty() && says(&parts.group);
     if lost_group {
         api.memory

@@ -90,10 +90,17 @@ pub fn busy(code: &str, message: impl Into<String>) -> CloudError {
     CloudError::new(Busy, code, message)
 }
 
+/// A server holds a part that was made for this one. It may be an earlier create's, out of sight, so
+/// the Machine has to search again.
+pub fn taken(error: CloudError) -> CloudError {
+    error.with_class(AlreadyUsed)
+}
+
 /// For a step that comes before the server is asked for.
 pub fn preparing(error: CloudError) -> CloudError {
-    CloudError {
-        origin: Origin::Preparation,
-        ..error
-    }
+    let origin = match error.class {
+        AlreadyUsed => error.origin,
+        _ => Origin::Preparation,
+    };
+    CloudError { origin, ..error }
 }

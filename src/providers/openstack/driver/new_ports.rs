@@ -6,7 +6,7 @@ use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
 use super::client::{Api, stated};
-use super::errors::busy;
+use super::errors::{busy, taken};
 use super::part::Part;
 use super::stamp::Stamp;
 use super::wire::{Named, Port, Trunk};
@@ -76,7 +76,7 @@ async fn reuse(api: &Api<'_>, owner: &Owner, alike: Vec<Port>) -> CloudResult<Op
             // No list shows a server whose cell is down, and a new port would let a twin be made.
             (Some(_), server) if servers::get(api, server).await?.is_some() => {
                 let message = format!("server {server} still holds port {}", port.name);
-                return Err(busy("PortInUse", message));
+                return Err(taken(busy("PortInUse", message)));
             }
             (Some(_), _) => ports::remove(api, &port.id).await?,
         }

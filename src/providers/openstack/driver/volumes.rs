@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::catalog::Service;
 use super::client::{Api, stated};
-use super::errors::busy;
+use super::errors::{busy, taken};
 use super::part::{Holder, Part, VOLUME};
 use super::stamp::Stamp;
 use super::wire::Volume;
@@ -84,8 +84,7 @@ async fn reuse(
             );
             Err(busy("VolumeFailed", message))
         }
-        // An earlier server has it, which may be out of sight.
-        Some(taken) => Err(in_use(taken)),
+        Some(held) => Err(taken(in_use(held))),
         // One of another size goes with the Machine.
         None => Ok(all.into_iter().find(|it| it.size == size_gib)),
     }
