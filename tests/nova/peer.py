@@ -79,7 +79,7 @@ class Peer(integrated_helpers._IntegratedTestBase):
             self.flags(isolated_hosts=hosts, group="filter_scheduler")
         if settings.get("revoke_tokens"):
             self.tokens.clear()
-        # What befalls each of the next creates: "lose_reply" or "repeat".
+        # What befalls each of the next creates: "repeat", "lose_reply" or both.
         self.creates += settings.get("creates", [])
 
     def state(self) -> Json:
@@ -156,14 +156,14 @@ class Peer(integrated_helpers._IntegratedTestBase):
         is_create = (request.method, request.path_info) == ("POST", "/v2.1/servers")
         fate = self.creates.pop(0) if is_create and self.creates else ""
         nova = self.api_fixture.app()
-        if fate == "repeat":
+        if "repeat" in fate:
             request.copy().get_response(nova)
         response = request.get_response(nova)
         if is_create:
             self.calls[f"create {response.status_code}"] += 1
         if request.path.endswith("/servers/detail") and "marker" in request.GET:
             self.calls["later page"] += 1
-        return None if fate == "lose_reply" else response
+        return None if "lose_reply" in fate else response
 
 
 def unauthorized() -> webob.Response:

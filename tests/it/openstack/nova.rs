@@ -191,7 +191,8 @@ async fn a_whole_life_of_openshift_machines_passes_against_nova() {
     assert_eq!(ports[0]["device_id"], server["id"]);
 
     let fields = json!({"serverMetadata": {"team": "a&b"}, "tags": ["cost=low"]});
-    let patch = json!({"spec": {"providerSpec": {"value": fields}}});
+    let metadata = json!({"annotations": {"drover.io/sync-tags": "true"}});
+    let patch = json!({"metadata": metadata, "spec": {"providerSpec": {"value": fields}}});
     world.machines().patch(&plain, &patch).await.unwrap();
     nova.until(&world, "it is retagged", |state| {
         let server = having(state, "servers", "name", &plain)[0];
@@ -226,9 +227,16 @@ async fn a_whole_life_of_gardener_machines_passes_against_nova() {
     assert_eq!(nova.creates().await, 3);
 
     // With no port to contend for, both servers run.
-    nova.set(json!({"creates": ["repeat"]})).await;
+    nova.set(json!({"creates": ["repeat lose_reply"]})).await;
     let twin = add_with_class(&world, "twin", json!({"subnetID": null})).await;
     nova.has_one(&world, &twin).await;
+
+    // Nothing hints at this twin, and it must still go with its Machine.
+    nova.set(json!({"creates": ["repeat"]})).await;
+    let hidden = add_with_class(&world, "hidden", json!({"subnetID": null})).await;
+    world.reaches(&hidden, Stage::Provisioned).await;
+    world.remove(&hidden).await;
+    assert_eq!(nova.state().await["servers"].as_array().unwrap().len(), 4);
 
     let others = meet_faults(&mut nova, &world).await;
     nova.clear(&world, &[vec![plain, own, typed, twin], others].concat())
