@@ -2,6 +2,7 @@
 
 mod crashes;
 mod fields;
+mod nova;
 mod servers;
 mod speed;
 mod takeover;
