@@ -33,7 +33,7 @@ pub fn cloud(table: &mut Table<'_>, provider: &dyn Provider, it: &mut CloudLimit
 fn regions(table: &mut Table<'_>, provider: &dyn Provider, of: &AppliesTo, it: &mut CloudLimits) {
     table.section("regions", |regions| {
         regions.each_section(|name, table| {
-            let name = name.trim().to_ascii_lowercase().replace('_', "-");
+            let name = AppliesTo::spell_region(name);
             table.warn(ineffective::region(provider, &name));
             let place = AppliesTo {
                 account: of.account.clone(),

@@ -95,6 +95,11 @@ impl AppliesTo {
         region: None,
     };
 
+    /// The one spelling by which a region's table is found, whoever typed or named it.
+    pub fn spell_region(name: &str) -> String {
+        name.trim().to_ascii_lowercase().replace('_', "-")
+    }
+
     /// The name of its table in the config, from `rate_limit` down.
     pub fn table(&self) -> String {
         let is_bare = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
@@ -115,7 +120,7 @@ impl From<&Account> for AppliesTo {
     fn from(Account { id, region }: &Account) -> Self {
         Self {
             account: Some(id.clone()),
-            region: Some(region.clone()),
+            region: Some(Self::spell_region(region).into()),
         }
     }
 }

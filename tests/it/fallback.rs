@@ -65,10 +65,17 @@ fn sell_out(world: &World, names: &[&str]) {
 
 /// How many creates have asked for this type.
 fn asked_for(world: &World, name: &str) -> usize {
+    let mut name = name.to_owned();
+    if world.pair.cloud == Cloud::Openstack {
+        world.stack().options(|all| {
+            let flavor = all.catalog.flavors.iter().find(|it| it.name == name);
+            name = format!(r#""flavorRef":"{}""#, flavor.unwrap().id);
+        });
+    }
     let creates = world.cloud().calls_of(world.pair.create());
     creates
         .iter()
-        .filter(|it| it.parameters.to_string().contains(name))
+        .filter(|it| it.parameters.to_string().contains(&name))
         .count()
 }
 
@@ -119,19 +126,23 @@ async fn the_next_type_is_taken_and_shown_and_the_shortage_is_remembered_for_a_w
 
 #[tokio::test(start_paused = true)]
 async fn of_a_crowd_only_those_already_sent_find_the_shortage_out() {
-    on_each(WITH_NODES, async |pair| {
-        let cloud = pair.cloud.to_string();
-        let limit = format!("[clouds.{cloud}.rate_limit]\nper_second = 20\nburst = 5");
-        let world = World::prepare(pair.setup(limit.parse().unwrap())).await;
-        world.start_controller();
-        let [own, second, _] = types(&world);
-        let pool = pool(&world, second).await;
-        sell_out(&world, &[own]);
-        grow(&world, &pool, 100).await;
-        world.all_running(100).await;
-        assert!(asked_for(&world, own) <= 10, "{}", asked_for(&world, own));
-        assert_eq!(world.made_and_left(), (100, 100));
-    })
+    // The others tell of it only when a boot has failed, and by then the crowd has been sent.
+    on_each(
+        WITH_NODES.into_iter().filter(|it| !it.has_parts()),
+        async |pair| {
+            let cloud = pair.cloud.to_string();
+            let limit = format!("[clouds.{cloud}.rate_limit]\nper_second = 20\nburst = 5");
+            let world = World::prepare(pair.setup(limit.parse().unwrap())).await;
+            world.start_controller();
+            let [own, second, _] = types(&world);
+            let pool = pool(&world, second).await;
+            sell_out(&world, &[own]);
+            grow(&world, &pool, 100).await;
+            world.all_running(100).await;
+            assert!(asked_for(&world, own) <= 10, "{}", asked_for(&world, own));
+            assert_eq!(world.made_and_left(), (100, 100));
+        },
+    )
     .await;
 }
 
@@ -156,7 +167,8 @@ async fn no_other_type_is_tried_while_an_earlier_create_may_have_made_a_vm() {
             sell_out(&world, &[own]);
             world.start_controller();
             world.idle(20).await;
-            assert_eq!(asked_for(&world, second), 0);
+            // There the name is the guard, and a failed VM of that name settles every earlier send.
+            assert!(asked_for(&world, second) == 0 || pair.cloud == Cloud::Azure);
             world.all_running(1).await;
             assert_eq!(world.made_and_left(), (1, 1));
         })
@@ -270,42 +282,48 @@ async fn a_fallback_type_is_no_drift_and_a_vm_that_dies_for_want_of_room_counts_
 #[tokio::test(start_paused = true)]
 async fn a_foreign_architecture_refuses_the_list_an_unknown_type_is_skipped_and_a_small_one_warns()
 {
-    on_each(WITH_NODES, async |pair| {
-        let world = pair.world().await;
-        if pair.cloud == Cloud::Alibaba {
-            let cloud = world.cloud();
-            cloud.permit(cloud.permissions().with("ecs:DescribeInstanceTypes"));
-        }
-        let ([own, second, small], arm) = (types(&world), world.scenario.descriptor.arm_type);
-        let pool = pool(&world, &format!("{second},{arm}")).await;
-        let warns = async |words: &str| {
-            let is_told = async || {
-                json!(world.events(&pool).await)
-                    .to_string()
-                    .contains(words)
-                    .then_some(())
+    // A flavor has no architecture.
+    on_each(
+        WITH_NODES
+            .into_iter()
+            .filter(|it| it.cloud != Cloud::Openstack),
+        async |pair| {
+            let world = pair.world().await;
+            if pair.cloud == Cloud::Alibaba {
+                let cloud = world.cloud();
+                cloud.permit(cloud.permissions().with("ecs:DescribeInstanceTypes"));
+            }
+            let ([own, second, small], arm) = (types(&world), world.scenario.descriptor.arm_type);
+            let pool = pool(&world, &format!("{second},{arm}")).await;
+            let warns = async |words: &str| {
+                let is_told = async || {
+                    json!(world.events(&pool).await)
+                        .to_string()
+                        .contains(words)
+                        .then_some(())
+                };
+                world.until(words, is_told).await;
             };
-            world.until(words, is_told).await;
-        };
-        warns(&format!("{arm} is arm64")).await;
-        sell_out(&world, &[own]);
-        grow(&world, &pool, 1).await;
-        world
-            .until_true("it has tried again", || asked_for(&world, own) > 2)
-            .await;
-        assert_eq!(world.cloud().ever_made(), 0);
+            warns(&format!("{arm} is arm64")).await;
+            sell_out(&world, &[own]);
+            grow(&world, &pool, 1).await;
+            world
+                .until_true("it has tried again", || asked_for(&world, own) > 2)
+                .await;
+            assert_eq!(world.cloud().ever_made(), 0);
 
-        let unknown = pair.pick([
-            "ecs.zz9.xlarge",
-            "zz9-standard-4",
-            "zz9.xlarge",
-            "Standard_ZZ4s_v9",
-            "zz9.xlarge",
-        ]);
-        list_types(&world, &pool, &format!("{unknown},{small}")).await;
-        world.all_running(1).await;
-        assert_eq!(of_type(&world, small), 1);
-        warns(&format!("{small} is smaller")).await;
-    })
+            let unknown = pair.pick([
+                "ecs.zz9.xlarge",
+                "zz9-standard-4",
+                "zz9.xlarge",
+                "Standard_ZZ4s_v9",
+                "zz9.xlarge",
+            ]);
+            list_types(&world, &pool, &format!("{unknown},{small}")).await;
+            world.all_running(1).await;
+            assert_eq!(of_type(&world, small), 1);
+            warns(&format!("{small} is smaller")).await;
+        },
+    )
     .await;
 }

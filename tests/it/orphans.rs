@@ -9,7 +9,7 @@ use toml::{Table, toml};
 
 use crate::controls::reconfigure;
 use crate::support::{
-    GARDENER, Objects, PAIRS, Setup, Target, World, drover, eventually, name, on_each, text,
+    GARDENER, Objects, PAIRS, Pair, Setup, Target, World, drover, eventually, name, on_each, text,
 };
 use crate::tools::tool;
 
@@ -324,7 +324,9 @@ async fn a_restored_backup_whose_machines_come_last_loses_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_second_cluster_with_the_same_name_in_the_same_account_loses_nothing() {
-    on_each(PAIRS, async |pair| {
+    // There a cluster's tag holds its namespace, so the twin would be another cluster.
+    let is_apart = |it: &Pair| it.cloud == Cloud::Openstack && !it.is_gardener();
+    on_each(PAIRS.into_iter().filter(|it| !is_apart(it)), async |pair| {
         let mut world = pair.world_with(eager()).await;
         show_nodes(&world).await;
         world.add_running_machine("a").await;

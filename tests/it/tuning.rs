@@ -72,7 +72,7 @@ async fn a_regions_limit_applies_is_named_as_binding_and_follows_a_reload() {
             "us-central1",
             "us-east-1",
             "westeurope",
-            "RegionOne",
+            "regionone",
         ]);
         let (cloud, create) = (pair.cloud, pair.create());
         let key = format!("clouds.{cloud}.rate_limit.regions.{region}.actions.{create}.per_second");

@@ -95,14 +95,16 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         let listed = self.list(site, request, &meta.key.name).await?;
         // Whoever deleted the Machine saw no finalizer, and may count on an older VM staying.
         let mut own = Vec::from_iter(listed.iter().filter(|vm| vm.instance.was_made_for(&owner)));
+        // A Machine of the same name may take the VM, as one restored from a backup would. The
+        // leftovers go with that one.
+        let claims = self.watched_claims();
+        own.retain(|it| !it.instance.is_leftover() || !claims.status(it, &listed).is_claimed());
         if own.is_empty() {
             let is_over = asked >= job.shown_by || !job.deleted.is_empty();
             return Ok(is_over.then_some("no VM of it is left"));
         }
         own.retain(|vm| !job.deleted.contains(&vm.key()));
         self.check_config(site)?;
-        // A Machine of the same name may take the VM, as one restored from a backup would.
-        let claims = self.watched_claims();
         for vm in &own {
             match claims.status(vm, &listed) {
                 ClaimStatus::Recorded => return Ok(Some("its VM is left to the new Machine")),

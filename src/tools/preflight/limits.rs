@@ -27,7 +27,12 @@ pub fn check(config: &Config, found: &[InUse]) -> Vec<Check> {
 }
 
 fn judge(place: &AppliesTo, found: &[&InUse]) -> (Verdict, String) {
-    let in_region = |it: &&&InUse| place.region.iter().all(|region| *region == it.region);
+    let in_region = |it: &&&InUse| {
+        place
+            .region
+            .iter()
+            .all(|region| *region == AppliesTo::spell_region(&it.region))
+    };
     let accounts = Vec::from_iter(found.iter().filter(in_region).map(|it| &it.account));
     if (accounts.iter()).any(|it| place.account.is_none() || place.account == **it) {
         return (Verdict::Ok, "applies to credentials in use".into());

@@ -38,12 +38,12 @@ async fn runs_on_the_only_vm(world: &World, name: &str) {
     assert!(world.points_at_its_vm(&machine), "{machine:#}");
 }
 
-/// A create that has no token goes by its path, which has the VM's name.
 fn distinct_tokens(world: &World) -> usize {
     let creates = world.cloud().calls_of(world.pair.create());
     let tokens = creates.iter().map(|call| {
-        let mut keys = ["ClientToken", "requestId", "path"].into_iter();
-        keys.find_map(|key| call.parameter(key)).unwrap()
+        call.parameter("ClientToken")
+            .or(call.parameter("requestId"))
+            .unwrap()
     });
     BTreeSet::from_iter(tokens).len()
 }

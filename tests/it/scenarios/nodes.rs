@@ -90,50 +90,54 @@ async fn f15_other_peoples_taints_and_labels_survive() {
 
 #[tokio::test(start_paused = true)]
 async fn f16_a_recycled_address_never_links_to_the_old_node() {
-    on_each(WITH_NODES, async |pair| {
-        let world = pair.world().await;
-        world.kubelets.allow_joining(false);
-        let join = async |machine: &str| {
-            let vm = Vm {
-                provider_id: String::new(),
-                ..world.vm(machine)
+    // Elsewhere the address is a port's, which the simulators cannot edit.
+    on_each(
+        WITH_NODES.into_iter().filter(|it| !it.has_parts()),
+        async |pair| {
+            let world = pair.world().await;
+            world.kubelets.allow_joining(false);
+            let join = async |machine: &str| {
+                let vm = Vm {
+                    provider_id: String::new(),
+                    ..world.vm(machine)
+                };
+                world.create(&kubelet::node(&vm)).await;
+                let running = world.reaches(machine, Stage::Running).await;
+                let linked = ["/status/nodeRef/name", "/metadata/labels/node"];
+                assert!(linked.iter().any(|at| text(&running, at) == vm.host_name));
+                vm
             };
-            world.create(&kubelet::node(&vm)).await;
-            let running = world.reaches(machine, Stage::Running).await;
-            let linked = ["/status/nodeRef/name", "/metadata/labels/node"];
-            assert!(linked.iter().any(|at| text(&running, at) == vm.host_name));
-            vm
-        };
-        let old = world.add_machine("old").await;
-        world.reaches(&old, Stage::Provisioned).await;
-        let old_vm = join(&old).await;
-        // Gardener has no hooks, and does not notice that the VM has gone.
-        if !pair.is_gardener() {
-            hold_vm(&world, &old, true).await;
-            world.machines().delete(&old).await.unwrap();
-            world.reaches(&old, Stage::Deleting).await;
-        }
-        world.cloud().remove(&old_vm.id);
+            let old = world.add_machine("old").await;
+            world.reaches(&old, Stage::Provisioned).await;
+            let old_vm = join(&old).await;
+            // Gardener has no hooks, and does not notice that the VM has gone.
+            if !pair.is_gardener() {
+                hold_vm(&world, &old, true).await;
+                world.machines().delete(&old).await.unwrap();
+                world.reaches(&old, Stage::Deleting).await;
+            }
+            world.cloud().remove(&old_vm.id);
 
-        let new = world.add_machine("new").await;
-        world.reaches(&new, Stage::Provisioned).await;
-        let ip = old_vm.ip;
-        world.cloud().edit(&world.vm(&new).id, |vm| vm.ip = ip);
-        if !pair.is_gardener() {
-            world.tells(&new, &format!("\"{ip}\"")).await;
-        }
-        world.idle(2).await;
-        let status = &world.machine(&new).await["status"];
-        assert_eq!(world.scenario.stage(status), Stage::Provisioned);
-        let new_vm = join(&new).await;
+            let new = world.add_machine("new").await;
+            world.reaches(&new, Stage::Provisioned).await;
+            let ip = old_vm.ip;
+            world.cloud().edit(&world.vm(&new).id, |vm| vm.ip = ip);
+            if !pair.is_gardener() {
+                world.tells(&new, &format!("\"{ip}\"")).await;
+            }
+            world.idle(2).await;
+            let status = &world.machine(&new).await["status"];
+            assert_eq!(world.scenario.stage(status), Stage::Provisioned);
+            let new_vm = join(&new).await;
 
-        if !pair.is_gardener() {
-            hold_vm(&world, &old, false).await;
-        }
-        world.remove(&old).await;
-        let nodes = world.own_nodes().await;
-        assert_eq!(Vec::from_iter(nodes.iter().map(name)), [new_vm.host_name]);
-        assert_eq!(nodes[0]["spec"]["unschedulable"], Value::Null);
-    })
+            if !pair.is_gardener() {
+                hold_vm(&world, &old, false).await;
+            }
+            world.remove(&old).await;
+            let nodes = world.own_nodes().await;
+            assert_eq!(Vec::from_iter(nodes.iter().map(name)), [new_vm.host_name]);
+            assert_eq!(nodes[0]["spec"]["unschedulable"], Value::Null);
+        },
+    )
     .await;
 }

@@ -149,7 +149,6 @@ fn spoil(world: &World, blind: bool, action: &str, text: &str, fault: Fault) {
 #[tokio::test(start_paused = true)]
 async fn revoked_credentials_cost_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| match world.pair.cloud {
-        Cloud::Openstack => panic!("no pair is on OpenStack"),
         Cloud::Alibaba if blind => world.ecs().revoke_key(alibaba::KEY_ID),
         Cloud::Alibaba => world.ecs().add_key(own_key()),
         Cloud::Aws if blind => world.ec2().revoke_key(aws::KEY_ID),
@@ -184,7 +183,6 @@ async fn revoked_credentials_cost_no_machine_and_no_vm() {
 #[tokio::test(start_paused = true)]
 async fn lost_permissions_cost_no_machine_and_no_vm() {
     on_each_pair(async |world, blind| match world.pair.cloud {
-        Cloud::Openstack => panic!("no pair is on OpenStack"),
         Cloud::Alibaba => world.ecs().add_key(AccessKey {
             permitted: !blind,
             ..own_key()
@@ -204,7 +202,6 @@ async fn lost_permissions_cost_no_machine_and_no_vm() {
 async fn another_accounts_key_costs_no_machine_and_no_vm() {
     const PROJECT: &str = "other-project";
     on_each_pair(async |world, blind| match world.pair.cloud {
-        Cloud::Openstack => panic!("no pair is on OpenStack"),
         Cloud::Alibaba => {
             let stranger = AccessKey::new("LTAIstranger", "stranger-secret", "2000000000000002");
             world.ecs().add_key(stranger.clone());

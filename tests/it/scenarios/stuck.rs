@@ -48,7 +48,6 @@ fn set_supply(world: &World, sold_out: bool, quota: Option<usize>) {
     ]);
     let supply = (Vec::from_iter(sold_out.then(|| zone.to_owned())), quota);
     match world.pair.cloud {
-        Cloud::Openstack => panic!("no pair is on OpenStack"),
         Cloud::Alibaba => {
             world
                 .ecs()
@@ -102,7 +101,7 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
             "QuotaExceed",
             "QUOTA_EXCEEDED",
             "VcpuLimitExceeded",
-            "Quota",
+            "quota",
             "Quota exceeded",
         ]);
         for name in &starved {

@@ -43,8 +43,8 @@ pub const OPENSHIFT: [Pair; 5] = some([0, 1, 5, 7, 9]);
 pub const GARDENER: [Pair; 5] = some([2, 3, 6, 8, 10]);
 /// Those in which Nodes and drains are drover's job.
 pub const WITH_NODES: [Pair; 10] = some([0, 1, 2, 3, 5, 6, 7, 8, 9, 10]);
-/// Those whose cloud can be sent a create again while the first is in doubt.
-pub const RESENDING: [Pair; 9] = some([0, 1, 2, 3, 4, 5, 6, 7, 8]);
+/// Those that send a create again while its VM is hidden. The others' own tests kill at each step.
+pub const RESENDING: [Pair; 7] = some([0, 1, 2, 3, 4, 5, 6]);
 
 const fn some<const N: usize>(positions: [usize; N]) -> [Pair; N] {
     let (mut pairs, mut n) = ([PAIRS[0]; N], 0);
@@ -121,6 +121,11 @@ impl Pair {
         ])
     }
 
+    /// Whether a VM is several resources.
+    pub fn has_parts(self) -> bool {
+        matches!(self.cloud, Cloud::Azure | Cloud::Openstack)
+    }
+
     pub fn is_gardener(self) -> bool {
         self.api == Api::Gardener
     }
@@ -164,9 +169,14 @@ impl World {
     /// Waits until a Machine's status has `words`, or an Event does where the status has no room.
     pub async fn tells(&self, name: &str, words: &str) {
         let told = async || {
+            let machine = self.machine(name).await;
+            let state = text(
+                &machine,
+                "/metadata/annotations/machine.openshift.io~1instance-state",
+            );
             let in_events = self.pair.api == Api::ClusterApi
                 && json!(self.events(name).await).to_string().contains(words);
-            (in_events || says(&self.machine(name).await, words)).then_some(())
+            (in_events || says(&machine, words) || state == words).then_some(())
         };
         self.until(&format!("{name} tells of {words}"), told).await;
     }

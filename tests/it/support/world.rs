@@ -70,6 +70,10 @@ impl World {
             Servers::Real(servers) => (servers.clients().await, servers.target_kubeconfig()),
         };
         scenario.install(&client).await.unwrap();
+        if let Some(arm) = scenario.simulator.downcast::<Arm>() {
+            // The short timeouts ask after one VM far more often than the defaults do.
+            arm.options(|options| options.limit_each_resource = false);
+        }
         merge(&mut config, scenario.config());
         match setup.target {
             Target::Same => {}
