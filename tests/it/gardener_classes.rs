@@ -186,7 +186,12 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
             no_driver,
             "secretRef.namespace credentialsSecretRef.namespace",
         ),
-        ("gardener", "openstack", no_driver, ""),
+        (
+            "gardener",
+            "openstack",
+            no_secret,
+            "secretRef secretRef secretRef secretRef secretRef",
+        ),
         ("gardener", "gcp", no_secret, "secretRef secretRef"),
         (
             "gardener-legacy",
@@ -207,7 +212,12 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
             "spec.secretRef spec.secretRef spec.secretRef",
         ),
         ("gardener-legacy", "azure", no_driver, azure),
-        ("gardener-legacy", "openstack", no_driver, ""),
+        (
+            "gardener-legacy",
+            "openstack",
+            no_secret,
+            "spec.secretRef spec.secretRef spec.secretRef spec.secretRef spec.secretRef",
+        ),
         ("gardener-legacy", "packet", "discontinued", "spec.tags"),
     ] {
         let file = upstream_file(&format!("manifests/{folder}/{cloud}-machineclass.yaml"));

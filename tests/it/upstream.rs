@@ -3,7 +3,7 @@
 
 #![cfg(target_os = "linux")]
 
-use drover::sim::clouds::{alibaba, aws, gcp};
+use drover::sim::clouds::{alibaba, aws, gcp, openstack};
 use drover::sim::fleet::{CLUSTER, CREDENTIALS, USER_DATA};
 use kube::Client;
 use serde_json::{Value, json};
@@ -347,4 +347,51 @@ async fn cluster_api_on_gcp() {
         gpus,
     ];
     come_and_go("cluster-api", "gcp", &samples, 5).await;
+}
+
+#[tokio::test]
+#[ignore = "needs DROVER_UPSTREAM"]
+async fn openshift_on_openstack() {
+    let changes = [
+        ("${CLUSTER_NAME}", CLUSTER),
+        (
+            "${OPENSHIFT_WORKLOAD_NODE_INSTANCE_TYPE}",
+            openstack::FLAVOR,
+        ),
+        ("openstack-cloud-credentials", CREDENTIALS),
+    ];
+    let samples = [sample("openshift/openstack-machineset", &changes)];
+    come_and_go("openshift", "openstack", &samples, 1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs DROVER_UPSTREAM"]
+async fn gardener_on_openstack() {
+    let current = [
+        ("core-openstack", "class-secret"),
+        (
+            "namespace: shoot--foobar--openstack",
+            "namespace: shoot--sample",
+        ),
+    ];
+    let legacy = [
+        ("<flavor_name>", openstack::FLAVOR),
+        ("<keypair_name>", openstack::KEY_NAME),
+        ("<image_name>", openstack::IMAGE_ID),
+        ("<server_group_id>", "''"),
+        ("<network_id>", openstack::NETWORK_ID),
+        ("<security_group_name>", openstack::SECURITY_GROUP),
+        ("<region>", openstack::REGION),
+        ("<availability_zone>", openstack::ZONE),
+        ("<pod_network_cidr>", "100.96.0.0/11"),
+    ];
+    let mut samples = vec![
+        sample("gardener/openstack-machineclass", &current),
+        changed(
+            sample("gardener-legacy/openstack-machineclass", &legacy),
+            CLASS_SECRET,
+        ),
+    ];
+    samples.extend(gardener_machines("OpenStackMachineClass", "test-openstack"));
+    come_and_go("gardener", "openstack", &samples, 5).await;
 }

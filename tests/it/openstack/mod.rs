@@ -47,6 +47,14 @@ async fn prepare(setup: Setup) -> World {
     world
 }
 
+/// Neither its age nor the brake saves a leak.
+fn eager() -> Table {
+    toml! {
+        orphans = { period = "200ms", min_age = "0s" }
+        brake.max_percent = 100
+    }
+}
+
 async fn start(pair: Pair) -> World {
     let world = prepare(setup(pair, Table::new())).await;
     world.start_controller();

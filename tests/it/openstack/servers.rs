@@ -16,7 +16,10 @@ async fn a_twin_is_removed_and_takes_no_port_of_the_other() {
         (ON_GARDENER, &novas_port),
     ];
     on_each(cases, async |(pair, fields)| {
-        let world = start(pair).await;
+        // Gardener leaves a twin to the search for leaks.
+        let config = pair.is_gardener().then(eager).unwrap_or_default();
+        let world = prepare(setup(pair, config)).await;
+        world.start_controller();
         let gate = world.hold(CREATE, Fault::HangAfterEffect);
         let name = &add(&world, "a", fields).await;
         world.until_held(&gate, 1).await;

@@ -1,5 +1,6 @@
 //! How many calls a fleet costs.
 
+use drover::sim::simulator::VmState;
 use tokio::time::{Instant, sleep};
 
 use super::*;
@@ -19,8 +20,7 @@ fn calls(world: &World) -> usize {
 
 #[tokio::test(start_paused = true)]
 async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for_all() {
-    #[allow(non_snake_case)]
-    let MACHINES: usize = std::env::var("M").map_or(200, |it| it.parse().unwrap());
+    const MACHINES: usize = 200;
     let cases = [
         (ON_OPENSHIFT, false),
         (ON_GARDENER, false),
@@ -30,10 +30,7 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         let world = prepare(setup(pair, usual())).await;
         world.cloud().configure(|it| {
             it.latency = Duration::from_millis(50);
-            (it.timing.boot, it.timing.delete) = (
-                Duration::from_secs(std::env::var("B").map_or(4, |it| it.parse().unwrap())),
-                Duration::from_secs(2),
-            );
+            (it.timing.boot, it.timing.delete) = (Duration::from_secs(4), Duration::from_secs(2));
         });
         if is_novas_port {
             let patch = json!({"providerSpec": {"spec": {"subnetID": null}}});
@@ -48,10 +45,6 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         let asked = began.elapsed();
         world.all_running(MACHINES).await;
         let (spent, counts) = (calls(&world), world.cloud().counts());
-        eprintln!(
-            "TMP {pair:?} {asked:?} {:?} {spent} {counts:?}",
-            began.elapsed()
-        );
         assert!(
             spent * 100 <= MACHINES * 2 * 115,
             "{spent} calls in {asked:?}: {counts:?}"
@@ -70,11 +63,6 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         world.machines().delete_all().await.unwrap();
         world.all_running(0).await;
         assert_eq!(left(&world), [0; 4]);
-        eprintln!(
-            "TMP {pair:?} delete {} {:?}",
-            calls(&world) - before,
-            world.cloud().counts()
-        );
         assert!(
             calls(&world) - before <= MACHINES * 5,
             "{:?}",
@@ -82,4 +70,19 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         );
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sweep_of_five_thousand_servers_is_eight_calls() {
+    let world = prepare(setup(ON_OPENSHIFT, usual())).await;
+    world.cloud().store(|store| {
+        for number in 0..5_000 {
+            store.plant_as(sim::instance(&format!("other-{number}")), VmState::Stopped);
+        }
+    });
+    world.start_controller();
+    world.add_running_machine("a").await;
+    let before = calls(&world);
+    sleep(Duration::from_secs(90)).await;
+    assert_eq!(calls(&world) - before, 8, "{:?}", world.cloud().counts());
 }

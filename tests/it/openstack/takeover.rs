@@ -177,11 +177,7 @@ async fn the_installers_server_is_adopted_though_it_lacks_the_clusters_tag() {
 #[tokio::test(start_paused = true)]
 async fn leaked_parts_are_collected_and_nobody_elses() {
     on_each(BOTH, async |pair| {
-        let eager = toml! {
-            orphans = { period = "200ms", min_age = "0s" }
-            brake.max_percent = 100
-        };
-        let world = prepare(setup(pair, eager)).await;
+        let world = prepare(setup(pair, eager())).await;
         world.start_controller();
         let keeper = &add(&world, "keeper", &json!({})).await;
         world.reaches(keeper, Stage::Running).await;
