@@ -113,6 +113,8 @@ fn gardener_spec() -> Value {
             "availabilityZone": ZONE,
             "flavorName": FLAVOR,
             "imageName": IMAGE,
+            // The legacy CRD requires the key.
+            "imageID": "",
             "keyName": KEY_NAME,
             "networkID": NETWORK_ID,
             "subnetID": SUBNET_ID,
