@@ -2,6 +2,7 @@
 
 pub mod alibaba;
 pub mod aws;
+pub mod azure;
 pub mod gcp;
 pub mod openstack;
 
@@ -39,6 +40,7 @@ registry! {
     Alibaba => alibaba::DESCRIPTOR,
     Gcp => gcp::DESCRIPTOR,
     Aws => aws::DESCRIPTOR,
+    Azure => azure::DESCRIPTOR,
     Openstack => openstack::DESCRIPTOR,
 }
 

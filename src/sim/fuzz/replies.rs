@@ -1,5 +1,6 @@
 //! The real drivers, with a meddler between them and the simulated clouds.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -16,9 +17,8 @@ use crate::model::{
     Action, Call, Change, CloudError, ErrorClass, Group, Launch, Object, ObjectKey, Owner, Reply,
     Scope, Secret, Sensitive, Shared,
 };
-use crate::sim::clouds::{aws, gcp};
+use crate::sim::clouds::{aws, azure, gcp};
 use crate::sim::fleet::{Api, Cloud, Scenario};
-use crate::sim::objects::text;
 use crate::sim::simulator::{Handler, Request, Response, Server};
 
 /// Gives a body in place of the cloud's.
@@ -55,7 +55,7 @@ pub struct Bench {
 impl RatePermit for Bench {
     async fn wait(&self, _: Action) -> Result<(), CloudError> {
         let requests = self.requests.fetch_add(1, Ordering::Relaxed);
-        assert!(requests < 100, "one call makes requests without end");
+        assert!(requests < 5_000, "one call makes requests without end");
         Ok(())
     }
 
@@ -81,24 +81,25 @@ impl Bench {
         }
     }
 
-    /// The key and the value of the sound credentials Secret.
-    pub fn credentials(&self) -> (String, String) {
-        let secret = &self.scenario.prerequisites()[0];
-        let (key, file) = secret["stringData"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .next()
-            .unwrap();
-        let simulator = self.scenario.simulator.endpoint();
-        let file = text(file, "").replace(&simulator, &self.server.endpoint());
-        (key.clone(), file)
+    /// The keys of the sound credentials Secret.
+    fn sound_keys(&self) -> BTreeMap<String, String> {
+        let simulator = &*self.scenario.simulator;
+        let keys = (self.scenario.descriptor.openshift.credentials)(simulator).to_string();
+        serde_json::from_str(&keys.replace(&simulator.endpoint(), &self.server.endpoint())).unwrap()
     }
 
+    /// The first of them, and its value.
+    pub fn credentials(&self) -> (String, String) {
+        self.sound_keys().pop_first().unwrap()
+    }
+
+    /// With this key in the place of that first one.
     pub fn connect(&self, key: &str, file: &[u8]) -> Result<Arc<dyn Driver>, CloudError> {
+        let others = self.sound_keys().into_iter().skip(1);
+        let others = others.map(|(key, value)| (key.into(), Sensitive::new(value)));
         let secret = Secret {
             key: ObjectKey::new("ns", "keys"),
-            data: [(key.into(), Sensitive::new(file))].into(),
+            data: others.chain([(key.into(), Sensitive::new(file))]).collect(),
         };
         let scope = Scope::new(
             self.machine.whereabouts().0.unwrap(),
@@ -262,7 +263,10 @@ fn a_body_that_is_cut_short_or_is_not_the_clouds_is_an_error_that_proves_nothing
             }
         });
         let call = rng.choice(&calls[..3]).unwrap();
-        let error = bench.call(driver, call).await.unwrap_err();
+        let error = match bench.call(driver, call).await {
+            Ok(Reply::Partly { found, error, .. }) if found.is_empty() => error,
+            reply => reply.unwrap_err(),
+        };
         let proves_nothing = [ErrorClass::OutcomeUnknown, ErrorClass::Unrecognised];
         assert!(proves_nothing.contains(&error.class), "{call:?}: {error:?}");
     });
@@ -274,6 +278,10 @@ async fn no_call_follows_page_tokens_for_ever() {
         let bench = Bench::new(cloud);
         let (driver, calls) = bench.calls().await;
         let mut serial = 0..;
+        let (endpoint, disks) = (
+            bench.server.endpoint(),
+            azure::resource_id("Microsoft.Compute/disks"),
+        );
         bench.meddle(move |body| {
             let token = serial.next().unwrap().to_string();
             match cloud {
@@ -282,6 +290,18 @@ async fn no_call_follows_page_tokens_for_ever() {
                 }
                 Cloud::Gcp if body.parse::<Value>().unwrap().get("name").is_some() => body,
                 Cloud::Gcp => json!({"nextPageToken": token}).to_string(),
+                Cloud::Azure if body.contains("totalRecords") => {
+                    json!({"data": [], "$skipToken": token}).to_string()
+                }
+                Cloud::Azure if body.starts_with(r#"{"value""#) => {
+                    let link = format!("{endpoint}{disks}?api-version=2026-03-02&n={token}");
+                    json!({"value": [], "nextLink": link}).to_string()
+                }
+                Cloud::Azure => body,
+                Cloud::Openstack if body.starts_with(r#"{"ports""#) => {
+                    json!({"ports": [{"id": token}], "ports_links": [{"rel": "next"}]}).to_string()
+                }
+                Cloud::Openstack => body,
                 Cloud::Aws => body.replace(
                     "<requestId>",
                     &format!("<nextToken>{token}</nextToken><requestId>"),

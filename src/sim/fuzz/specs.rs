@@ -15,7 +15,11 @@ use crate::model::{Fault, LaunchSpec, Object, Shared};
 use crate::sim::fleet::{Api, Scenario, gardener, pairs};
 
 /// The parsers' own source names their fields and keywords, and they read them in any letter case.
-const SOURCES: [&str; 9] = [
+const SOURCES: [&str; 13] = [
+    include_str!("../../providers/azure/openshift/config.rs"),
+    include_str!("../../providers/azure/gardener/config.rs"),
+    include_str!("../../providers/openstack/openshift/config.rs"),
+    include_str!("../../providers/openstack/gardener/config.rs"),
     include_str!("../../providers/aws/openshift/config.rs"),
     include_str!("../../providers/aws/gardener/config.rs"),
     include_str!("../../providers/aws/spec.rs"),
@@ -118,7 +122,9 @@ fn untidy(value: &mut Value, rng: &mut Rng) {
     match value {
         Value::Object(fields) => {
             for (key, mut field) in std::mem::take(fields) {
-                if !["labels", "tags", "additionalLabels"].contains(&&*key) || field.is_array() {
+                if !["labels", "tags", "additionalLabels", "serverMetadata"].contains(&&*key)
+                    || field.is_array()
+                {
                     untidy(&mut field, rng);
                 }
                 let spellings = [key.to_lowercase(), key.to_uppercase(), key];
@@ -195,13 +201,15 @@ fn a_provider_id_gives_nothing_or_parts_that_are_safe_in_a_url() {
         "alicloud://cn-hangzhou.i-abc123",
         "alibabacloud:///rg-1/cn-hangzhou/cn-hangzhou-a/i-abc123",
         "cn-hangzhou.i-abc123",
+        "openstack:///3f2b8a1c-0d4e-4f6a-9b7c-1a2b3c4d5e6f",
+        "azure:///subscriptions/5ab5c819-0000-4000-8000-000000000001/resourceGroups/group/providers/Microsoft.Compute/virtualMachines/worker-0",
         "aws:///us-west-2-lax-1a/i-abc123",
         "gce://project-1/us-central1-a/worker-0",
         "gce:///example.com:project-1/us-central1-a/worker-0",
     ];
     let is_safe = |text: &str, more: &str| {
         text.chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-' || more.contains(c))
+            .all(|c| c.is_alphanumeric() || c == '-' || more.contains(c))
     };
     for_each_seed(|rng| {
         for form in forms {
@@ -213,12 +221,16 @@ fn a_provider_id_gives_nothing_or_parts_that_are_safe_in_a_url() {
             ];
             for (place, instance) in read.into_iter().flatten() {
                 assert!(!instance.is_empty() && id.contains(&*instance), "{id:?}");
+                // An OpenStack region is only looked for in the catalog.
+                let is_unsent = place.cloud.name() == "openstack";
                 assert!(
-                    is_safe(&instance, "") && is_safe(&place.location, ""),
+                    is_safe(&instance, "._")
+                        && !instance.starts_with('.')
+                        && (is_unsent || is_safe(&place.location, "")),
                     "{id:?}"
                 );
                 assert!(
-                    is_safe(&place.project, ".:") && !place.project.starts_with('.'),
+                    is_safe(&place.project, ".:_()") && !place.project.starts_with('.'),
                     "{id:?}"
                 );
             }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use drover::sim::clouds::alibaba::{self, AccessKey};
 use drover::sim::clouds::aws;
-use drover::sim::clouds::gcp;
-use drover::sim::fleet::{Cloud, Stage, gardener};
+use drover::sim::clouds::{gcp, openstack};
+use drover::sim::fleet::{CREDENTIALS, Cloud, Stage, gardener};
 use drover::sim::simulator::{Fault, Permissions, Request};
-use serde_json::Value;
+use serde_json::{Value, json};
 use toml::toml;
 
 use super::{set_credentials, use_aws_key, use_key};
@@ -154,6 +154,25 @@ async fn revoked_credentials_cost_no_machine_and_no_vm() {
         Cloud::Alibaba => world.ecs().add_key(own_key()),
         Cloud::Aws if blind => world.ec2().revoke_key(aws::KEY_ID),
         Cloud::Aws => world.ec2().add_key(own_aws_key()),
+        Cloud::Azure => {
+            spoil(
+                world,
+                blind,
+                "token",
+                "",
+                Fault::code(401, "invalid_client"),
+            );
+            world.arm().revoke_tokens();
+        }
+        Cloud::Openstack => {
+            let password = if blind {
+                "changed"
+            } else {
+                openstack::PASSWORD
+            };
+            world.stack().options(|all| all.password = password.into());
+            world.stack().revoke_tokens();
+        }
         Cloud::Gcp => {
             spoil(world, blind, "token", "", Fault::code(400, "invalid_grant"));
             world.gce().revoke_tokens();
@@ -170,8 +189,12 @@ async fn lost_permissions_cost_no_machine_and_no_vm() {
             permitted: !blind,
             ..own_key()
         }),
-        Cloud::Aws if blind => world.cloud().permit(Permissions::only("")),
-        Cloud::Aws => world.cloud().permit(Permissions::default()),
+        Cloud::Aws | Cloud::Azure | Cloud::Openstack if blind => {
+            world.cloud().permit(Permissions::only(""))
+        }
+        Cloud::Aws | Cloud::Azure | Cloud::Openstack => {
+            world.cloud().permit(Permissions::default())
+        }
         Cloud::Gcp => spoil(world, blind, "*", "/zones/", Fault::code(403, "forbidden")),
     })
     .await;
@@ -191,6 +214,20 @@ async fn another_accounts_key_costs_no_machine_and_no_vm() {
             let stranger = aws::AccessKey::new("AKIASTRANGER", "stranger-secret", "200000000002");
             world.ec2().add_key(stranger.clone());
             use_aws_key(world, &if blind { stranger } else { own_aws_key() }).await;
+        }
+        Cloud::Azure | Cloud::Openstack => {
+            let (scenario, simulator) = (&world.scenario, &*world.scenario.simulator);
+            let keys = match (blind, world.pair.is_gardener()) {
+                (true, _) => simulator.credentials_of_another_account(world.pair.api),
+                (false, true) => (scenario.descriptor.gardener.credentials)(simulator),
+                (false, false) => (scenario.descriptor.openshift.credentials)(simulator),
+            };
+            let patch = json!({ "stringData": keys });
+            world
+                .core("Secret")
+                .patch(CREDENTIALS, &patch)
+                .await
+                .unwrap();
         }
         Cloud::Gcp => {
             world.gce().options(|all| all.projects.push(PROJECT.into()));
@@ -218,7 +255,13 @@ async fn a_listing_that_breaks_off_costs_no_machine_and_no_vm() {
         let world = World::prepare(pair.setup(toml! { brake.max_percent = 100 })).await;
         world.fill_a_page();
         world.start_controller();
-        let cursor = pair.pick(r#""NextToken""#, r#""pageToken""#, r#""NextToken""#);
+        let cursor = pair.pick([
+            r#""NextToken""#,
+            r#""pageToken""#,
+            r#""NextToken""#,
+            "skiptoken",
+            r#""marker""#,
+        ]);
         nothing_is_given_up(world, async |world, blind| {
             spoil(world, blind, pair.list(), cursor, Fault::DropReply);
         })
