@@ -262,6 +262,20 @@ impl<'a> Provisioner<'a> {
             .is_some_and(|vm| vm.is_initialized(instance, self.subject))
     }
 
+    /// Whether a second VM was made for the Machine, and its removal has not yet had its time.
+    pub fn may_remove_twin(&self) -> bool {
+        let Subject {
+            owner,
+            timeouts,
+            now,
+            ..
+        } = self.subject;
+        self.vm().is_some_and(|vm| {
+            let made = vm.found.iter().filter(|it| it.was_made_for(owner));
+            made.count() > 1 && *now < vm.changed() + timeouts.boot
+        })
+    }
+
     /// The intent as things stand.
     pub fn intent(&self) -> Intent {
         self.intent_of(self.vm().map_or(0, |vm| vm.attempt))

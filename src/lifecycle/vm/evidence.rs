@@ -106,7 +106,9 @@ impl Vm {
             let own = subject.spec.as_ref().map(|it| it.instance_type());
             if vm.sold_out && self.unsettled.fallback.as_ref().or(own) == Some(&vm.instance_type) {
                 let error = CloudError::new(ErrorClass::Capacity, "FailedToStart", &*vm.state);
-                self.falls_back(&error, subject);
+                if self.falls_back(&error, subject) {
+                    self.unsettled.boot_failure = None;
+                }
             }
         }
     }

@@ -65,9 +65,11 @@ impl Vm {
             Some(request) => self.commit(request, true, subject),
             None => self.poll(LookupKind::ById, subject),
         };
-        match self.unsettled.act_failure {
-            Some(_) => next,
-            None => self.wait_for(why, next),
+        // An autoscaler that heard of the shortage would leave a pool that has other types to try.
+        let may_fall_back = instance.sold_out && !subject.fallbacks.is_empty();
+        match self.unsettled.act_failure.is_some() || may_fall_back {
+            true => next,
+            false => self.wait_for(why, next),
         }
     }
 

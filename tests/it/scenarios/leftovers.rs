@@ -69,6 +69,8 @@ async fn the_vm_of_an_overtaken_machine_waits_out_a_hold_and_goes_to_a_new_machi
         // On ECS the new Machine may have missed the VM and made its own, and then the old one goes.
         let end = match world.cloud().ever_made() {
             1 => "left to the new Machine",
+            // There both have the name of the new Machine's Node.
+            _ if pair.is_gardener() && pair.has_parts() => "left to the search",
             _ => "no VM of it is left",
         };
         world.until_logged(end).await;

@@ -71,8 +71,11 @@ impl World {
         };
         scenario.install(&client).await.unwrap();
         if let Some(arm) = scenario.simulator.downcast::<Arm>() {
-            // The short timeouts ask after one VM far more often than the defaults do.
-            arm.options(|options| options.limit_each_resource = false);
+            // Scaled down like the timeouts, which ask after one VM far more often than the defaults do.
+            arm.options(|options| {
+                options.limit_each_resource = false;
+                options.reservation /= 10;
+            });
         }
         merge(&mut config, scenario.config());
         match setup.target {

@@ -64,6 +64,8 @@ impl<W: Lister> Reconcile<'_, W> {
             Presence::Present(instance) => {
                 self.record(instance);
                 return match self.provisioner.is_initialized(instance) {
+                    // Once it is Pending, the cloud is asked nothing more.
+                    true if self.provisioner.may_remove_twin() => {}
                     true => self.announce(Some(instance)),
                     false => self.await_initialization(instance, blocked, contact),
                 };

@@ -34,7 +34,7 @@ use super::provider::parse_provider_id;
 use crate::api::{Absence, Input, Lister, Managed, Patch, Reconciler, Step, Suspicion, Unready};
 use crate::fleet::brake::Cause;
 use crate::lifecycle::{Intent, Orders, ProvisionState, Provisioner};
-use crate::model::{Instance, InstanceId, Place, Power, Sabotage, Tags, Time};
+use crate::model::{Instance, InstanceId, Place, Sabotage, Tags, Time};
 
 const SOURCE: &str = "machine-controller";
 const MIGRATION: Duration = Duration::from_mins(10);
@@ -67,15 +67,13 @@ impl Reconciler for GardenerReconciler {
     const HAS_NODES: bool = false;
     const CAUSE: Cause = Cause::Unhealthy;
 
-    /// Only a VM that has failed is worth a pass over all Nodes.
+    /// Two VMs of one Machine may share a Node's name, so that counts only without a providerID.
     fn has_node_on(lister: &impl Lister, vm: &Instance) -> bool {
-        let is_its = |node: &TargetNode| node.core.meta.key.name == vm.name || node.core.is_on(vm);
-        vm.power != Power::Failed
-            || !matches!(
-                lister.confirm_all::<TargetNode>(Time::EPOCH),
-                Absence::Confirmed
-            )
-            || lister.find(is_its).is_some()
+        let is_its = |TargetNode { core: node, .. }: &TargetNode| {
+            node.is_on(vm) || (node.provider_id.is_empty() && node.meta.key.name == vm.name)
+        };
+        let listing = || lister.confirm_all::<TargetNode>(Time::EPOCH);
+        lister.find(is_its).is_some() || !matches!(listing(), Absence::Confirmed)
     }
 
     fn step<W: Lister>(&mut self, input: Input, at: &At<'_, W>) -> Step {
