@@ -62,8 +62,8 @@ pub struct Sweep {
     parts: Parts,
     vms: HashSet<Text>,
     pages: HashMap<&'static str, usize>,
-    /// Of those that a get each has renewed, the last. The next sweep goes on after it.
-    renewed: (usize, Text),
+    /// Without that list, the position of the first VM whose view is to be renewed.
+    first_renewal: usize,
     /// Without Resource Graph, when the parts are next listed.
     relist: Option<Instant>,
 }
@@ -200,14 +200,10 @@ impl Sweep {
             .await?;
         if link.is_none() {
             self.vms.clear();
-            // The last sweep reached the end of the fleet with renewals to spare.
-            if std::mem::take(&mut self.renewed.0) < RENEWALS {
-                self.renewed.1 = Text::default();
-            }
         }
         let mut found = Vec::new();
-        for vm in &listed {
-            let since = self.oldest_view(vm);
+        for (position, vm) in (self.vms.len()..).zip(&listed) {
+            let since = self.oldest_view(position);
             found.extend(match vms::has_view(arm, vm, since) {
                 true => Some(vms::describe(arm, vm, &mut self.directory, 1).await?),
                 false => vms::get(arm, &vm.name, &mut self.directory, 1).await?,
@@ -224,18 +220,17 @@ impl Sweep {
             }
             found.extend(self.leftovers(arm));
             self.directory = Directory::default();
+            let next = self.first_renewal + RENEWALS;
+            self.first_renewal = if next < self.vms.len() { next } else { 0 };
         }
         Ok((found, next))
     }
 
-    /// Of the views that will do for this VM.
-    fn oldest_view(&mut self, vm: &Resource) -> Option<Instant> {
-        let (count, last) = &mut self.renewed;
-        if self.viewed.is_some() || *count >= RENEWALS || key(&vm.name) <= *last {
-            return self.viewed;
-        }
-        (*count, *last) = (*count + 1, key(&vm.name));
-        Instant::now().checked_sub(OLD_VIEW)
+    /// Of the views that will do for the VM at this position in the list.
+    fn oldest_view(&self, position: usize) -> Option<Instant> {
+        let is_due = (self.first_renewal..self.first_renewal + RENEWALS).contains(&position);
+        let renewed = Instant::now().checked_sub(OLD_VIEW).filter(|_| is_due);
+        self.viewed.or(renewed)
     }
 
     /// The parts are older than the list of VMs, so none counts whose Machine has a VM by now.
