@@ -2,6 +2,7 @@
 
 mod crashes;
 mod fields;
+mod nova;
 mod servers;
 mod speed;
 mod takeover;
@@ -44,6 +45,14 @@ async fn prepare(setup: Setup) -> World {
         .cloud()
         .permit(Permissions::only(names.join(" ").leak()));
     world
+}
+
+/// Neither its age nor the brake saves a leak.
+fn eager() -> Table {
+    toml! {
+        orphans = { period = "200ms", min_age = "0s" }
+        brake.max_percent = 100
+    }
 }
 
 async fn start(pair: Pair) -> World {

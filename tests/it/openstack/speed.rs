@@ -1,5 +1,6 @@
 //! How many calls a fleet costs.
 
+use drover::sim::simulator::VmState;
 use tokio::time::{Instant, sleep};
 
 use super::*;
@@ -44,10 +45,6 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         let asked = began.elapsed();
         world.all_running(MACHINES).await;
         let (spent, counts) = (calls(&world), world.cloud().counts());
-        eprintln!(
-            "TMP {pair:?} {asked:?} {:?} {spent} {counts:?}",
-            began.elapsed()
-        );
         assert!(
             spent * 100 <= MACHINES * 2 * 115,
             "{spent} calls in {asked:?}: {counts:?}"
@@ -66,11 +63,6 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         world.machines().delete_all().await.unwrap();
         world.all_running(0).await;
         assert_eq!(left(&world), [0; 4]);
-        eprintln!(
-            "TMP {pair:?} delete {} {:?}",
-            calls(&world) - before,
-            world.cloud().counts()
-        );
         assert!(
             calls(&world) - before <= MACHINES * 5,
             "{:?}",
@@ -78,4 +70,19 @@ async fn a_crowd_comes_in_little_more_than_two_calls_each_and_idles_in_three_for
         );
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sweep_of_five_thousand_servers_is_eight_calls() {
+    let world = prepare(setup(ON_OPENSHIFT, usual())).await;
+    world.cloud().store(|store| {
+        for number in 0..5_000 {
+            store.plant_as(sim::instance(&format!("other-{number}")), VmState::Stopped);
+        }
+    });
+    world.start_controller();
+    world.add_running_machine("a").await;
+    let before = calls(&world);
+    sleep(Duration::from_secs(90)).await;
+    assert_eq!(calls(&world) - before, 8, "{:?}", world.cloud().counts());
 }

@@ -118,7 +118,7 @@ async fn a_go_controllers_server_is_adopted_and_leaves_only_the_port_that_a_user
             .iter_mut()
             .for_each(|it| it["network_id"] = json!(sim::NETWORK_ID));
         plant(&world, name, &tags, json!(ports));
-        let parent = stack(&world).all(Kind::Port).remove(0);
+        let parent = stack(&world).all(Kind::Port).pop().unwrap();
         stack(&world).add(Kind::Trunk, Some(name), json!({"port_id": parent["id"]}));
         world.start_controller();
         let machine = world.reaches(name, Stage::Running).await;
@@ -177,11 +177,7 @@ async fn the_installers_server_is_adopted_though_it_lacks_the_clusters_tag() {
 #[tokio::test(start_paused = true)]
 async fn leaked_parts_are_collected_and_nobody_elses() {
     on_each(BOTH, async |pair| {
-        let eager = toml! {
-            orphans = { period = "200ms", min_age = "0s" }
-            brake.max_percent = 100
-        };
-        let world = prepare(setup(pair, eager)).await;
+        let world = prepare(setup(pair, eager())).await;
         world.start_controller();
         let keeper = &add(&world, "keeper", &json!({})).await;
         world.reaches(keeper, Stage::Running).await;

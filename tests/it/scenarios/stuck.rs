@@ -101,7 +101,7 @@ async fn f8_a_shortage_is_told_in_the_clouds_words_and_spares_other_zones() {
             "QuotaExceed",
             "QUOTA_EXCEEDED",
             "VcpuLimitExceeded",
-            "Quota",
+            "quota",
             "Quota exceeded",
         ]);
         for name in &starved {
