@@ -258,7 +258,9 @@ async fn every_field_of_gardeners_reaches_the_cloud() {
         "securityProfile": {"securityType": "ConfidentialVM", "uefiSettings": {"vtpmEnabled": true, "secureBootEnabled": false}},
         "capacityReservation": {"capacityReservationGroupID": reservation["id"]},
     }});
-    let name = world.add_machine_with("a", &merged(&world, &fields)).await;
+    let mut whole = merged(&world, &fields);
+    whole["properties"] = fields["properties"].clone();
+    let name = world.add_machine_with("a", &whole).await;
     let machine = world.reaches(&name, Stage::Running).await;
     let tags = json!({"pool": "a", format!("kubernetes.io-cluster-{CLUSTER}"): "1", "kubernetes.io-role-node": "1"});
     let seed = format!("{name}-seed-1-data-disk");

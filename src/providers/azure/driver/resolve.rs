@@ -105,7 +105,11 @@ async fn size(arm: &Arm<'_>, spec: &mut Spec, sizes: &Sizes) -> CloudResult<()> 
             "vmSize {} has no acceleratedNetworking; turn that off, or choose another size",
             size.name
         );
-        return Err(invalid(problem));
+        // Another size may do.
+        return Err(CloudError {
+            unavailable: true,
+            ..invalid(problem)
+        });
     }
     spec.size = size.name;
     Ok(())
