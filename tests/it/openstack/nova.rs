@@ -142,7 +142,11 @@ async fn meet_faults(nova: &mut Nova, world: &World) -> Vec<String> {
 
     nova.set(json!({"creates": ["repeat"]})).await;
     let raced = world.add_machine("raced").await;
-    nova.has_one(world, &raced).await;
+    // The loser may unbind the winner's port, and then Gardener's Machine gets no further.
+    nova.until(world, "the loser has gone", |state| {
+        matches!(having(state, "servers", "name", &raced)[..], [it] if it["status"] == "ACTIVE")
+    })
+    .await;
 
     let before = nova.creates().await;
     world.start_controller();
