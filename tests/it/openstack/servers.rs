@@ -105,7 +105,8 @@ async fn a_server_in_error_is_removed_with_its_reason_shown_and_its_ports_serve_
 
 #[tokio::test(start_paused = true)]
 async fn a_shortage_of_any_kind_is_shown_fails_no_machine_and_leaves_nothing() {
-    let shortages: [(fn(&mut sim::Options), &str); 6] = [
+    type Cause = fn(&mut sim::Options);
+    let shortages: [(Cause, &str); 6] = [
         (|it| it.all_sold_out = true, "No valid host"),
         (
             |it| it.quotas.instances = Some(0),

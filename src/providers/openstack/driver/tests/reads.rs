@@ -76,7 +76,11 @@ async fn a_sweep_outlives_its_markers_and_follows_no_link() {
 #[tokio::test]
 async fn a_sweep_goes_on_while_cinder_is_down_and_a_search_does_not() {
     let cloud = Script::new();
-    cloud.answer(|url| url.path().contains("/volumes").then(|| (503, Value::Null)));
+    cloud.answer(|url| {
+        url.path()
+            .contains("/volumes")
+            .then_some((503, Value::Null))
+    });
     let driver = cloud.driver();
     assert_eq!(sweep(&driver).await, Ok(Vec::new()));
     let owner = Owner {
