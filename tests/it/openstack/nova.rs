@@ -233,21 +233,19 @@ async fn a_whole_life_of_gardener_machines_passes_against_nova() {
     // With no port to contend for, both servers run.
     nova.set(json!({"creates": ["repeat lose_reply"]})).await;
     let twin = add_with_class(&world, "twin", json!({"subnetID": null})).await;
-    world.reaches(&twin, Stage::Provisioned).await;
+    nova.has_one(&world, &twin).await;
 
     // Nothing hints at this one's twin.
     nova.set(json!({"creates": ["repeat"]})).await;
     let hidden = add_with_class(&world, "hidden", json!({"subnetID": null})).await;
     world.reaches(&hidden, Stage::Provisioned).await;
     let state = nova.state().await;
-    for name in [&twin, &hidden] {
-        assert_eq!(having(&state, "servers", "name", name).len(), 2);
-        // Gardener leaves a twin to the search for leaks, or until its Machine goes.
-        world.remove(name).await;
-    }
-    assert_eq!(nova.state().await["servers"].as_array().unwrap().len(), 3);
+    assert_eq!(having(&state, "servers", "name", &hidden).len(), 2);
+    // So it stays until the search for leaks, or until its Machine goes.
+    world.remove(&hidden).await;
+    assert_eq!(nova.state().await["servers"].as_array().unwrap().len(), 4);
 
     let others = meet_faults(&mut nova, &world).await;
-    nova.clear(&world, &[vec![plain, own, typed], others].concat())
+    nova.clear(&world, &[vec![plain, own, typed, twin], others].concat())
         .await;
 }
