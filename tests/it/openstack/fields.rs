@@ -211,7 +211,7 @@ async fn novas_ports_in_a_pod_network_get_every_cidr_and_keep_their_pairs() {
     let world = start(ON_GARDENER).await;
     let networks =
         json!([{"name": sim::NETWORK, "podNetwork": true}, {"id": sim::SECOND_NETWORK_ID}]);
-    let fields = json!({"networkID": null, "networks": networks, "podNetworkCIDRs": ["fd01::/64"], "rootDiskSize": 20});
+    let fields = json!({"networkID": "", "networks": networks, "podNetworkCIDRs": ["fd01::/64"], "rootDiskSize": 20});
     let gate = world.hold("ports.update", Fault::HangBeforeEffect);
     let name = &add(&world, "a", &fields).await;
     world.until_held(&gate, 1).await;

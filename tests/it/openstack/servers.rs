@@ -9,7 +9,7 @@ use crate::rollout::annotate;
 
 #[tokio::test(start_paused = true)]
 async fn a_twin_is_removed_and_takes_no_port_of_the_other() {
-    let novas_port = json!({"subnetID": null});
+    let novas_port = json!({"subnetID": ""});
     let cases = [
         (ON_OPENSHIFT, &json!({})),
         (ON_GARDENER, &json!({})),
