@@ -163,7 +163,11 @@ impl Bench {
         let mut calls = vec![
             Call::List(None),
             Call::Find(vec![id.clone(), "other".into()]),
-            Call::Search(vec![owner]),
+            Call::Search(vec![owner.clone()]),
+            Call::Search(vec![Owner {
+                name: "other".into(),
+                ..owner
+            }]),
             Call::Identify,
             Call::Measure(provider.instance_type.clone()),
             resolve,
