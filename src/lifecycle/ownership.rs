@@ -46,7 +46,8 @@ pub fn ownership(owner: &Owner, instance: &Instance, neighbours: &dyn Neighbours
         return Ownership::Ours;
     }
     // An ID that is only a name can pass to a stranger's VM, so there the marks must be present.
-    let may_lack_marks = instance.id != instance.name && !in_another_cluster(owner, instance);
+    let may_lack_marks =
+        instance.id != instance.name && !in_another_cluster(owner, instance, neighbours);
     let is_marked = instance.has_marks(&owner.marks) || may_lack_marks;
     if is_claimed(owner, instance, neighbours) {
         Ownership::Anothers
@@ -85,9 +86,15 @@ fn serves_another_namespace(instance: &Instance, neighbours: &dyn Neighbours) ->
     place.is_some_and(|(namespace, _)| neighbours.asker().key.namespace != namespace)
 }
 
-/// Whether the VM has a mark like ours, such as `kubernetes.io/cluster/<id>`, for another cluster.
-fn in_another_cluster(owner: &Owner, instance: &Instance) -> bool {
-    let kind = |key: &str| key.rsplit_once('/').map(|(kind, _)| kind.to_owned());
+/// Whether the VM has a mark like ours for another cluster: `kubernetes.io/cluster/<id>`,
+/// `kubernetes.io-cluster-<id>` or `<namespace>-<id>`.
+fn in_another_cluster(owner: &Owner, instance: &Instance, neighbours: &dyn Neighbours) -> bool {
+    let namespace = format!("{}-", neighbours.asker().key.namespace);
+    let kind = |key: &str| {
+        let named = key.rsplit_once('/').or(key.split_once(".io-cluster-"));
+        let kind = named.map(|(kind, _)| kind.to_owned());
+        kind.or_else(|| key.starts_with(&namespace).then(|| namespace.clone()))
+    };
     owner.marks.iter().any(|(mark, value)| {
         let mut tags = instance.tags.iter();
         tags.any(|(key, found)| {

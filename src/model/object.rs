@@ -20,10 +20,13 @@ impl ObjectKey {
         }
     }
 
-    /// What a reference means in this namespace: it is a name, or `namespace/name`.
+    /// What a reference means in this namespace: it is a name, or `namespace/name`. After a bare
+    /// `/`, the rest is all name.
     pub fn referred(namespace: &Text, reference: &str) -> Self {
-        let (namespace, name) = reference.split_once('/').unwrap_or((namespace, reference));
-        Self::new(namespace, name)
+        match reference.split_once('/').unwrap_or(("", reference)) {
+            ("", name) => Self::new(namespace.clone(), name),
+            (namespace, name) => Self::new(namespace, name),
+        }
     }
 }
 
@@ -43,6 +46,14 @@ impl fmt::Display for ObjectKey {
             namespace => write!(f, "{namespace}/{}", self.name),
         }
     }
+}
+
+/// Whether the API server takes this as the value of a label. A cloud's names may be any text.
+pub fn is_label_value(text: &str) -> bool {
+    let is_plain = |it: char| it.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.chars().all(|it| is_plain(it) || "-_.".contains(it))
+        && text.trim_matches(|it| !is_plain(it)) == text
 }
 
 /// Which object this is, and which version of it.
@@ -105,5 +116,34 @@ impl Fault {
             line.push_str(" (and more)");
         }
         line
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_stated_namespace_leads_out_of_ones_own() {
+        for (reference, namespace, name) in
+            [("a", "own", "a"), ("b/a", "b", "a"), ("/b/a", "own", "b/a")]
+        {
+            let key = ObjectKey::referred(&"own".into(), reference);
+            assert_eq!(key, ObjectKey::new(namespace, name));
+        }
+    }
+
+    #[test]
+    fn a_clouds_name_may_be_no_value_for_a_label() {
+        assert!(
+            ["m1.large", "Standard_D4s_v3", "1", ""]
+                .into_iter()
+                .all(is_label_value)
+        );
+        assert!(
+            !["Standard 4 (SSD)", "az:1", "large-", &"a".repeat(64)]
+                .into_iter()
+                .any(is_label_value)
+        );
     }
 }

@@ -418,4 +418,12 @@ fn a_leftover_is_its_machines_while_that_exists_and_then_goes_without_the_brake(
     let free = Vec::from_iter(found.iter().map(|it| (&it.vm, false)));
     let verdicts = tracker.consent(&free, &Policy::default(), Time::EPOCH);
     assert_eq!(verdicts, vec![Ok(()); 19]);
+
+    // The cloud does not say how old it is.
+    let (policy, first) = (Policy::default(), Time::EPOCH + Duration::from_hours(100));
+    for (minutes, verdict) in [(0, Err(Kept::Young)), (15, Err(Kept::Young)), (30, Ok(()))] {
+        tracker.count(&listed, &claims, &found, DeleteScope::Own);
+        let now = first + Duration::from_mins(minutes);
+        assert_eq!(tracker.screen(&found[0], &policy, now), verdict);
+    }
 }

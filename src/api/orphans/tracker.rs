@@ -88,6 +88,8 @@ pub struct OrphanTracker {
     inhabited: HashSet<Text>,
     found: HashSet<Text>,
     found_before: HashSet<Text>,
+    /// When each leftover was first found whose age the cloud does not tell.
+    first_found: HashMap<Text, Time>,
     /// Since when the brake has held each VM, or when it was last let through.
     held: HashMap<Text, Time>,
     /// When this process first asked the brake.
@@ -107,6 +109,7 @@ impl OrphanTracker {
         let keys = found.iter().map(|suspect| suspect.vm.key()).collect();
         self.found_before = std::mem::replace(&mut self.found, keys);
         self.held.retain(|key, _| self.found.contains(key));
+        self.first_found.retain(|key, _| self.found.contains(key));
         self.inhabited.clear();
         let earlier = std::mem::take(&mut self.registered);
         // Most searches find nothing, and then the brake holds no memory of the fleet.
@@ -138,9 +141,15 @@ impl OrphanTracker {
     }
 
     /// All that can be told without asking after its Node.
-    pub fn screen(&self, suspect: &Suspect, policy: &Policy, now: Time) -> Verdict {
+    pub fn screen(&mut self, suspect: &Suspect, policy: &Policy, now: Time) -> Verdict {
         self.delete_scope.covers(suspect)?;
-        let is_young = now - suspect.vm.instance.created < policy.orphans.min_age;
+        let created = match suspect.vm.instance.created {
+            Time::EPOCH if suspect.vm.instance.is_leftover() => {
+                *self.first_found.entry(suspect.vm.key()).or_insert(now)
+            }
+            stated => stated,
+        };
+        let is_young = now - created < policy.orphans.min_age;
         if suspect.vm.instance.deletion_protected {
             Err(Kept::Protected)
         } else if is_young || !self.found_before.contains(&suspect.vm.key()) {

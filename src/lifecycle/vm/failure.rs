@@ -55,12 +55,13 @@ impl Failure {
     }
 }
 
-/// Why the create failed, if this is a VM that never ran. Of one that drover did not make, only the
-/// lack of a Node shows that.
+/// Why the create failed, if this is a VM that never ran. Where the cloud only calls it failed, the
+/// lack of a Node has to show that.
 pub fn boot_failure(vm: &Instance, subject: &Subject<'_>) -> Option<Blocked> {
     let never_ran = matches!(vm.power, Power::Failed | Power::Deleted) && !subject.provisioned;
     let is_idle = || vm.power == Power::Failed && !subject.neighbours.has_node_on(vm);
-    let is_proven = || vm.was_made_for(&subject.owner) || is_idle();
+    let is_plain = vm.sold_out || vm.power == Power::Deleted || vm.addresses.is_empty();
+    let is_proven = || (is_plain && vm.was_made_for(&subject.owner)) || is_idle();
     (never_ran && !vm.deletion_protected && is_proven()).then(|| {
         let class = match vm.sold_out {
             true => ErrorClass::Capacity,

@@ -142,10 +142,7 @@ impl Evidence {
         let (name, state, age) = (&vm.name, &vm.state, age(self.now - vm.created));
         let (size, zone) = (&vm.instance_type, &vm.zone);
         let (kind, detail) = match vm.is_leftover() {
-            true => (
-                "orphan-part",
-                format!("{state} made for {name:?}, {age} old"),
-            ),
+            true => ("orphan-part", format!("{state} made for {name:?}")),
             false => (
                 "orphan-vm",
                 format!("{name:?}, {size} in {zone}, {state}, {age} old"),
@@ -154,7 +151,7 @@ impl Evidence {
         Finding {
             kind,
             vm: Some(vm.id.clone()),
-            since: Some(vm.created),
+            since: Some(vm.created).filter(|it| *it != Time::EPOCH),
             detail,
             ..Finding::default()
         }

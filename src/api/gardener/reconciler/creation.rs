@@ -11,7 +11,7 @@ use crate::api::gardener::machine::{INSTANCE_TYPE_LABEL, Phase};
 use crate::api::gardener::token::Token;
 use crate::api::{Lister, Managed, fallback};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
-use crate::model::{Blocked, CloudError, ErrorClass, Instance, Text, Time};
+use crate::model::{Blocked, CloudError, ErrorClass, Instance, Text, Time, is_label_value};
 
 /// Of a bootstrap token.
 const SHORTEST_LIFE: Duration = Duration::from_mins(1);
@@ -174,7 +174,7 @@ impl<W: Lister> Reconcile<'_, W> {
         node.inspect(|name| self.patch.set_node(name));
         let (label, got) = (INSTANCE_TYPE_LABEL, &instance.instance_type);
         let may_differ = self.inputs.class.fallback_types.is_some() || self.fallback().is_some();
-        if may_differ && self.machine.labels.get(label) != Some(got) {
+        if may_differ && is_label_value(got) && self.machine.labels.get(label) != Some(got) {
             self.patch.set(&["metadata", "labels", label], got);
         }
     }

@@ -401,5 +401,10 @@ fn secret_name(value: &Value, key: &str) -> Option<Text> {
     let name = reference
         .as_str()
         .map_or_else(|| text(reference, "name"), Text::from);
+    // A slash in a name must not pass for a namespace.
+    let name = match name.contains('/') {
+        true => format!("/{name}").into(),
+        false => name,
+    };
     (!name.is_empty()).then_some(name)
 }

@@ -11,7 +11,7 @@ use crate::api::openshift::machine::{
 };
 use crate::api::{Lister, Managed, Related, Unready, fallback};
 use crate::lifecycle::{Plan, Presence, Retry, Vm};
-use crate::model::{Blocked, Event, Instance, ObjectKey, Place};
+use crate::model::{Blocked, Event, Instance, ObjectKey, Place, is_label_value};
 
 const FALLBACK_TYPE: &str = "FallbackInstanceType";
 const NOT_CREATED: Wanted = Wanted::warning("InstanceNotCreated", "Instance has not been created");
@@ -191,7 +191,10 @@ impl<W: Lister> Reconcile<'_, W> {
             ("machine.openshift.io/zone", &vm.zone),
             (INSTANCE_TYPE_LABEL, &vm.instance_type),
         ];
-        let known = labels.into_iter().filter(|(_, value)| !value.is_empty());
+        // One that the API server refuses would keep the providerID from being stored.
+        let known = labels
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty() && is_label_value(value));
         for (key, value) in known.chain(vm.interruptible.then_some((INTERRUPTIBLE_LABEL, ""))) {
             if machine.labels.get(key).is_none_or(|old| old != value) {
                 self.patch.set(&["metadata", "labels", key], value);

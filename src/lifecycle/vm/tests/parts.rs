@@ -123,3 +123,26 @@ fn another_controllers_failed_vm_is_replaced_and_a_shortage_is_told_as_one() {
         (Some("i-1"), vec![false])
     );
 }
+
+#[test]
+fn a_copy_in_another_cluster_never_takes_the_vm_however_its_mark_is_spelt() {
+    for kind in ["kubernetes.io/cluster/", "kubernetes.io-cluster-", "here-"] {
+        let owner = crate::model::Owner {
+            marks: marks(&format!("{kind}ours")),
+            ..owner()
+        };
+        let whose = |tags| {
+            let vm = Instance {
+                tags,
+                ..instance("i-1", "mine", Some("the-originals"))
+            };
+            ownership(&owner, &vm, &Others::NO_NODES)
+        };
+        assert_eq!(
+            whose(marks(&format!("{kind}theirs"))),
+            Ownership::Disputed,
+            "{kind}"
+        );
+        assert_eq!(whose(marks("team")), Ownership::Ours, "{kind}");
+    }
+}
