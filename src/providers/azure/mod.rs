@@ -27,7 +27,7 @@ pub struct Azure;
 
 impl Provider for Azure {
     fn cloud(&self) -> Cloud {
-        semantics::CLOUD
+        spec::CLOUD
     }
 
     fn actions(&self) -> &'static [Action] {
