@@ -41,6 +41,36 @@ pub fn name(check: &mut Check, path: &str, value: &str) -> Text {
     value.into()
 }
 
+fn is_id(value: &str) -> bool {
+    value.to_lowercase().starts_with("/subscriptions/")
+}
+
+/// Returns it trimmed. It may be empty.
+pub fn id(check: &mut Check, path: &str, value: &str) -> Text {
+    let value = value.trim();
+    let problem = "must be a resource ID that begins with /subscriptions/";
+    check.refuse(path, !value.is_empty() && !is_id(value), problem);
+    value.into()
+}
+
+/// Returns it trimmed. It may be empty.
+pub fn name_or_id(check: &mut Check, path: &str, value: &str) -> Text {
+    let value = value.trim();
+    let is_sound = value.is_empty() || names::is_name(value) || is_id(value);
+    let problem =
+        "must be a name in the resource group, or a resource ID that begins with /subscriptions/";
+    check.refuse(path, !is_sound, problem);
+    value.into()
+}
+
+/// Returns it trimmed. It may be empty.
+pub fn zone(check: &mut Check, value: &str) -> Text {
+    let value = value.trim();
+    let is_sound = value.is_empty() || matches!(value.as_bytes(), [b'1'..=b'9']);
+    check.refuse("zone", !is_sound, "must be a zone's number, such as 1");
+    value.into()
+}
+
 /// Either may be empty.
 pub fn place(check: &mut Check, group: &str, location: &str) {
     name(check, "resourceGroup", group);
@@ -51,9 +81,7 @@ pub fn place(check: &mut Check, group: &str, location: &str) {
 /// Returns it trimmed. It may be empty.
 pub fn reservation_group(check: &mut Check, path: &str, id: &str) -> Text {
     let id = id.trim().trim_start_matches("azure://");
-    let lower = id.to_lowercase();
-    let is_sound =
-        lower.starts_with("/subscriptions/") && lower.contains("/capacityreservationgroups/");
+    let is_sound = is_id(id) && id.to_lowercase().contains("/capacityreservationgroups/");
     let problem = "must have the form /subscriptions/<ID>/resourceGroups/<group>/providers/\
                    Microsoft.Compute/capacityReservationGroups/<name>";
     check.refuse(path, !id.is_empty() && !is_sound, problem);

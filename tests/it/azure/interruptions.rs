@@ -132,7 +132,7 @@ async fn a_machine_that_is_deleted_at_any_step_of_its_create_leaves_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_interrupted_delete_leaves_nothing_though_no_part_goes_with_the_vm() {
+async fn an_interrupted_delete_leaves_nothing_though_parts_outlive_the_vm() {
     let common = "virtualMachines.delete operations.get networkInterfaces.get disks.delete networkInterfaces.delete networkOperations.get";
     on_each(
         cases(common, "publicIPAddresses.delete", "disks.list"),
@@ -140,13 +140,18 @@ async fn an_interrupted_delete_leaves_nothing_though_no_part_goes_with_the_vm() 
             let world = start(pair).await;
             let name = world.add_machine_with("a", &with_all_parts(&world)).await;
             world.reaches(&name, Stage::Running).await;
-            // As on Stack Hub.
+            // OpenShift's role cannot read a data disk, so its option stays, as on a Go controller's VM.
             world.cloud().edit(&world.vm(&name).id, |vm| {
                 let body = vm
                     .parameters
                     .to_string()
                     .replace(r#""deleteOption":"Delete""#, r#""deleteOption":"Detach""#);
-                vm.parameters = serde_json::from_str::<Value>(&body).unwrap().into();
+                let mut body: Value = serde_json::from_str(&body).unwrap();
+                if !pair.is_gardener() {
+                    body["properties"]["storageProfile"]["dataDisks"][0]["deleteOption"] =
+                        json!("Delete");
+                }
+                vm.parameters = body.into();
             });
             let trap = Trap::set(&world, action, mishap);
             world.machines().delete(&name).await.unwrap();

@@ -55,9 +55,12 @@ pub async fn create(order: &Order<'_>, is_clear: bool, agreed: &Agreed) -> Cloud
     }
     let answer = sent.map_err(|error| match refused(arm, Kind::Vm, machine, error) {
         // No VM of this Machine has made it, so it is never attached or deleted.
-        error if error.code == DISK_EXISTS && launch.is_first => error
-            .with_class(InvalidConfig)
-            .prefixed("delete the disk, or give the Machine another name:"),
+        error if error.code == DISK_EXISTS && launch.is_first => {
+            disks::spare_those_in_the_way(order);
+            error
+                .with_class(InvalidConfig)
+                .prefixed("delete the disk, or give the Machine another name:")
+        }
         error => error,
     })?;
     let operation = operations::begin(arm, Kind::Vm, machine, Goal::Made(launch.token), answer);

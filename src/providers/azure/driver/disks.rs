@@ -11,6 +11,14 @@ use crate::model::{CloudError, CloudResult, ErrorClass, OperationId, Text};
 /// each failed VM may leave a disk.
 const RENAMINGS: [&str; 4] = ["", "-retry1", "-retry2", "-retry3"];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    System,
+    /// A data disk that goes with its VM.
+    Doomed,
+    Kept,
+}
+
 /// Deletes those that go with a VM. One that is kept is the user's, and gets a substitute.
 /// `Some` while an operation has to end first.
 pub async fn make_way(
@@ -19,29 +27,40 @@ pub async fn make_way(
 ) -> CloudResult<Option<OperationId>> {
     let (arm, spec, machine) = (order.arm, order.spec, order.machine());
     let data_disks = spec.data_disks.iter().filter(|it| it.image.is_none());
-    let data_disks = data_disks.map(|it| (order.disk_name(&it.suffix), it.is_kept));
-    let os_disk = (order.disk_name(spec.os_disk.suffix), false);
+    let data_disks = data_disks.map(|it| {
+        let role = if it.is_kept { Role::Kept } else { Role::Doomed };
+        (order.disk_name(&it.suffix), role)
+    });
+    let os_disk = (order.disk_name(spec.os_disk.suffix), Role::System);
+    let uid = &order.launch.owner.uid;
     // Where disks may not be read, only a refusal tells that one is there.
     let was_refused = |name: &str| arm.memory().named(machine).in_the_way.contains(&key(name));
-    for (name, is_kept) in Vec::from_iter(data_disks.chain([os_disk])) {
+    for (name, role) in Vec::from_iter(data_disks.chain([os_disk])) {
         let disk = arm.get_if_permitted(Kind::Disk, &name).await?;
         if let Some(Some(disk)) = &disk {
-            check(order, disk, is_kept)?;
+            check(order, disk, role)?;
         }
         let step = match disk {
             Some(None) => None,
             None if !was_refused(&name) => None,
-            Some(Some(_)) if is_kept => {
+            Some(Some(_)) if role == Role::Kept => {
                 substitutes.insert(name, Substitute::Existing);
                 None
             }
-            None if is_kept => {
+            None if role == Role::Kept => {
                 let mut others = RENAMINGS.iter().map(|it| Text::from(format!("{name}{it}")));
                 let other = others
                     .find(|it| !was_refused(it))
                     .ok_or_else(|| out_of_names(order, &name))?;
                 substitutes.insert(name, Substitute::Renamed(other));
                 None
+            }
+            None if role == Role::Doomed
+                && !leftovers::may_delete_unseen(arm, machine, uid, &name) =>
+            {
+                // The next attempt finds out whether the user has acted.
+                arm.memory().named(machine).in_the_way.remove(&key(&name));
+                return Err(anothers(&name));
             }
             Some(Some(_)) => operations::delete(arm, Kind::Disk, &name).await?,
             None => leftovers::delete_unseen_disk(arm, &name, machine).await?,
@@ -53,19 +72,39 @@ pub async fn make_way(
     Ok(None)
 }
 
-/// A kept disk of an earlier Machine of this name holds that one's data.
-fn check(order: &Order<'_>, disk: &Resource, is_kept: bool) -> CloudResult<()> {
+/// After the refusal of a Machine's first create, as no VM of that Machine can have made them.
+pub fn spare_those_in_the_way(order: &Order<'_>) {
+    let mut memory = order.arm.memory();
+    let known = memory.named(order.machine());
+    for disk in known.in_the_way.clone() {
+        known.note_doom(&order.launch.owner.uid, &disk, false);
+    }
+}
+
+/// A disk that an earlier Machine of this name has kept holds that one's data. One that a Go
+/// controller made has no UID, and may be such a disk.
+fn check(order: &Order<'_>, disk: &Resource, role: Role) -> CloudResult<()> {
     let (owner, name) = (&order.launch.owner, &disk.name);
-    let is_anothers = is_kept && ownership::was_made_for(&disk.tags, owner) == Some(false);
+    let is_owners = ownership::was_made_for(&disk.tags, owner) == Some(true);
+    let is_free = match role {
+        Role::System => true,
+        // Its own name and tags say that it was to go with its VM.
+        Role::Doomed => is_owners || ownership::machines(Kind::Disk, disk).contains(&owner.name),
+        Role::Kept => is_owners,
+    };
     match disk.holder() {
         Some(holder) if order.arm.is_under(holder, Kind::Vm, &owner.name) => {
             Err(vm_exists(&owner.name))
         }
-        None if !is_anothers && ownership::may_use(&disk.tags(), owner) => Ok(()),
-        _ => Err(in_use(format!(
-            "disk {name} is another Machine's; delete it, or give this Machine another name"
-        ))),
+        None if is_free && ownership::may_use(&disk.tags(), owner) => Ok(()),
+        _ => Err(anothers(name)),
     }
+}
+
+fn anothers(name: &str) -> CloudError {
+    in_use(format!(
+        "disk {name} may be another Machine's; delete it, or give this Machine another name"
+    ))
 }
 
 /// The next attempts find out whether the user has acted.

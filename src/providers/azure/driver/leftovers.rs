@@ -13,7 +13,6 @@ use crate::model::{
     CloudResult, Instance, InstanceId, OperationId, Power, Reply, Shared, Tags, Text, take_uid,
 };
 use crate::providers::azure::names::{self, UID_TAG};
-use crate::system;
 
 /// `<kind>/<name>`. Several Machines may wait for one availability set, so its ID adds the Machine.
 fn id(kind: Kind, name: &str, machine: &str) -> InstanceId {
@@ -46,17 +45,10 @@ pub fn describe(
     let marks = marks.filter(|_| !ownership::is_marked(&tags));
     let claim = Claim {
         machine: machine.clone(),
-        marks: marks
-            .cloned()
-            .or(earlier.as_ref().and_then(|it| it.marks.clone())),
-        first_seen: earlier.map_or_else(|| system::now().into(), |it| it.first_seen),
+        marks: marks.cloned().or(earlier.and_then(|it| it.marks)),
         used: Instant::now(),
     };
     tags.extend(marks.into_iter().flat_map(|it| Tags::clone(it)));
-    // Only a disk says how old it is.
-    let created =
-        Some(time(part.properties.time_created.clone())).filter(|it| *it != Default::default());
-    let created = created.unwrap_or(claim.first_seen);
     memory.leftovers.insert(id.clone(), claim);
     Instance {
         id,
@@ -68,7 +60,8 @@ pub fn describe(
         state: kind.noun().into(),
         project: arm.group.into(),
         region: names::location(&part.location),
-        created,
+        // Only a disk says how old it is. The others get the epoch, which means unknown.
+        created: time(part.properties.time_created.clone()),
         ..Instance::default()
     }
 }
@@ -152,8 +145,10 @@ pub async fn delete(
         let os_disk = names::os_disk(machine, tags);
         let is_unreadable = arm.get_if_permitted(Kind::Disk, &os_disk).await?.is_none();
         if is_unreadable && arm.get(Kind::Vm, machine).await?.is_none() {
-            let data_disks =
-                ownership::doomed_disks(tags).map(|it| Text::from(format!("{machine}{it}")));
+            let uid = leftover.uid_tag.as_deref().unwrap_or_default();
+            let data_disks = ownership::doomed_disks(tags)
+                .map(|it| Text::from(format!("{machine}{it}")))
+                .filter(|disk| may_delete_unseen(arm, machine, uid, disk));
             for disk in Vec::from_iter(data_disks.chain([os_disk])) {
                 if let Some(step) = delete_unseen_disk(arm, &disk, machine).await? {
                     return Ok(Reply::Preparing(step));
@@ -163,6 +158,14 @@ pub async fn delete(
     }
     let operation = operations::delete(arm, kind, name).await?;
     Ok(operation.map_or(Reply::CHANGED, Reply::Accepted))
+}
+
+/// Whether a data disk that the Machine with this UID lists with the policy Delete is its own. The
+/// name may be that of one which an earlier Machine kept. Stack Hub deletes no disk with its VM, so
+/// there only a sign of that spares it.
+pub fn may_delete_unseen(arm: &Arm<'_>, machine: &str, uid: &str, disk: &str) -> bool {
+    let is_doomed = arm.memory().named(machine).is_doomed(uid, disk);
+    is_doomed.unwrap_or(arm.endpoints.is_stack_hub)
 }
 
 /// By its name alone, as the Go controller does. Azure refuses if a VM holds it, and then it stays.

@@ -1,6 +1,6 @@
 //! What a driver remembers, to save calls. All of it can be learnt again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -8,10 +8,11 @@ use url::Url;
 use uuid::Uuid;
 
 use super::kind::Kind;
+use super::ownership::bare_uid;
 use super::view::View;
 use super::wire::{Resource, key};
 use crate::model::{
-    Action, Address, CloudError, HashMap, InstanceId, OperationId, Shared, Tags, Text, Time,
+    Action, Address, CloudError, HashMap, InstanceId, OperationId, Shared, Tags, Text,
 };
 
 /// How long something is kept after it was last of use.
@@ -52,6 +53,9 @@ pub struct Known {
     pub failure: Option<Box<CloudError>>,
     /// The disks that a create was refused for, as they exist.
     pub in_the_way: BTreeSet<Text>,
+    /// Whether a data disk goes with a Machine, where a VM or a refusal has shown it. By the
+    /// Machine's UID and the disk's name.
+    doomed: BTreeMap<(Text, Text), bool>,
     #[default(Instant::now())]
     used: Instant,
 }
@@ -93,8 +97,18 @@ pub struct Claim {
     pub machine: Text,
     /// Those that a search gave to a part that has none.
     pub marks: Option<Shared<Tags>>,
-    pub first_seen: Time,
     pub used: Instant,
+}
+
+impl Known {
+    pub fn note_doom(&mut self, uid: &str, disk: &str, is_doomed: bool) {
+        self.doomed
+            .insert((bare_uid(uid).into(), key(disk)), is_doomed);
+    }
+
+    pub fn is_doomed(&self, uid: &str, disk: &str) -> Option<bool> {
+        self.doomed.get(&(bare_uid(uid).into(), key(disk))).copied()
+    }
 }
 
 impl Memory {

@@ -17,10 +17,14 @@ pub fn is_marked(tags: &Tags) -> bool {
     tags.keys().any(is_mark)
 }
 
-/// Whether it has a UID tag, and that is the owner's. Either may have an installation joined to it.
+/// Without the installation that may be joined to it.
+pub fn bare_uid(uid: &str) -> &str {
+    uid.split_once('_').map_or(uid, |(bare, _)| bare)
+}
+
+/// Whether it has a UID tag, and that is the owner's.
 pub fn was_made_for(tags: &Tags, owner: &Owner) -> Option<bool> {
-    let bare = |uid: &Text| uid.split('_').next().map(Text::from);
-    Some(bare(tags.get(UID_TAG)?) == bare(&owner.uid))
+    Some(bare_uid(tags.get(UID_TAG)?) == bare_uid(&owner.uid))
 }
 
 pub fn has_marks(tags: &Tags, owner: &Owner) -> bool {
@@ -70,8 +74,9 @@ pub fn machines(kind: Kind, part: &Resource) -> Vec<Text> {
         }
         Kind::Address | Kind::Set | Kind::Vm => None,
     };
+    // Each data disk of OpenShift's has a `_`, and may have any suffix after it.
     let stem = before(GARDENER_DATA_DISK)
-        .filter(|_| kind == Kind::Disk)
+        .filter(|_| kind == Kind::Disk && !name.contains('_'))
         .and_then(|it| it.rsplit_once('-'));
     let stem = stem
         .filter(|(_, lun)| lun.parse::<u8>().is_ok())

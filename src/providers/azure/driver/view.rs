@@ -51,12 +51,16 @@ pub fn state(vm: &Resource, view: Option<&View>, failure: Option<&CloudError>) -
         _ => (Power::Other, "Unknown"),
     };
     let provisioning = vm.properties.provisioning_state.clone();
+    // A failed update leaves a working VM. One whose system was never set up runs too, and is of no use.
+    let cause = view.and_then(|it| it.failure.as_deref()).or(failure);
+    let works =
+        power == Power::Running && !cause.is_some_and(|it| it.code.starts_with("OSProvisioning"));
     match () {
         // It runs for a while before its provisioning has ended, and may still fail.
         () if vm.is("Creating") => (Power::Starting, provisioning),
         // Such a VM must not be taken for a new Machine's.
         () if vm.is("Deleting") => (Power::Failed, provisioning),
-        () if vm.is("Failed") && power != Power::Running => (
+        () if vm.is("Failed") && !works => (
             Power::Failed,
             failure.map_or(provisioning, |it| format!("Failed ({it})").into()),
         ),

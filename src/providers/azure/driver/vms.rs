@@ -11,9 +11,9 @@ use super::addresses::Directory;
 use super::client::Arm;
 use super::kind::{COMPUTE, Kind};
 use super::memory::Goal;
-use super::operations;
 use super::view::{self, View};
 use super::wire::{Resource, key};
+use super::{operations, ownership};
 use crate::cloud::wire::time;
 use crate::model::ErrorClass::{AlreadyUsed, Busy, NotFound};
 use crate::model::{CloudError, CloudResult, Instance, InstanceId, Power, Reply, Tags, take_uid};
@@ -64,6 +64,17 @@ pub async fn describe(
         .filter(|name| key(name).starts_with(&*key(&vm.name)) && !known.disks.contains(name));
     let staying = Vec::from_iter(staying.cloned());
     known.disks.extend(staying);
+    // Any other VM may name a disk that it never got.
+    if let Some(uid) = vm.tags.get(UID_TAG).filter(|_| vm.is("Succeeded")) {
+        for disk in &it.storage_profile.data_disks {
+            let is_disk = |suffix| key(&disk.name) == key(&format!("{}{suffix}", vm.name));
+            known.note_doom(
+                uid,
+                &disk.name,
+                ownership::doomed_disks(&vm.tags).any(is_disk),
+            );
+        }
+    }
     let view = known.view.as_ref();
     let of_view = view.and_then(|it| it.failure.as_deref());
     let failure = of_view

@@ -52,7 +52,10 @@ fn vm(check: &mut Check, vm: &Properties, class: Rules) -> Spec {
     let reservation = "capacityReservation.capacityReservationGroupID";
     Spec {
         size,
-        zone: vm.zone.map(|it| it.to_string().into()).unwrap_or_default(),
+        zone: vm
+            .zone
+            .map(|it| rules::zone(check, &it.to_string()))
+            .unwrap_or_default(),
         grouping: grouping(check, vm, class),
         login: Login {
             is_windows: false,
@@ -61,7 +64,7 @@ fn vm(check: &mut Check, vm: &Properties, class: Rules) -> Spec {
             key: key.key_data.trim().into(),
             user,
         },
-        identity: vm.identity_id.trim().into(),
+        identity: rules::id(check, "identityID", &vm.identity_id),
         security: Security {
             encryption_at_host: None,
             security_type: rules::one_of(
@@ -89,7 +92,6 @@ fn vm(check: &mut Check, vm: &Properties, class: Rules) -> Spec {
 }
 
 fn grouping(check: &mut Check, vm: &Properties, class: Rules) -> Grouping {
-    let id = |it: &Text| Text::from(it.trim());
     let older = vm.machine_set.as_ref().map(|set| {
         let kind = set.kind.trim().to_ascii_lowercase();
         let is_known = matches!(&*kind, "vmo" | "availabilityset");
@@ -98,18 +100,19 @@ fn grouping(check: &mut Check, vm: &Properties, class: Rules) -> Grouping {
             !is_known,
             "must be vmo or availabilityset",
         );
+        let id = rules::id(check, "machineSet.id", &set.id);
         match &*kind {
-            "vmo" => Grouping::ScaleSet(id(&set.id)),
-            _ => Grouping::AvailabilitySet(id(&set.id)),
+            "vmo" => Grouping::ScaleSet(id),
+            _ => Grouping::AvailabilitySet(id),
         }
     });
     let mut stated = Vec::from_iter(itertools::chain!(
         vm.availability_set
             .as_ref()
-            .map(|it| Grouping::AvailabilitySet(id(&it.id))),
+            .map(|it| Grouping::AvailabilitySet(rules::id(check, "availabilitySet.id", &it.id))),
         vm.virtual_machine_scale_set
             .as_ref()
-            .map(|it| Grouping::ScaleSet(id(&it.id))),
+            .map(|it| Grouping::ScaleSet(rules::id(check, "virtualMachineScaleSet.id", &it.id))),
         older,
     ));
     let mut choices = "zone, machineSet and availabilitySet";

@@ -24,7 +24,7 @@ fn a_broken_class_names_its_field_and_still_says_where_its_vms_are() {
     let disk = json!({"diskSizeGB": 1, "storageAccountType": "Standard_LRS"});
     let cases = [
         (
-            vm(json!({"virtualMachineScaleSet": {"id": "/s"}})),
+            vm(json!({"virtualMachineScaleSet": {"id": "/subscriptions/s"}})),
             "properties",
         ),
         (
@@ -86,13 +86,16 @@ fn the_older_machine_set_stands_in_for_the_newer_field_of_its_kind() {
             .grouping
             .clone()
     };
-    let older = json!({"id": "/old", "kind": "vmo"});
+    let older = json!({"id": "/subscriptions/old", "kind": "vmo"});
     assert_eq!(
         grouping(json!({ "machineSet": older })),
-        Grouping::ScaleSet("/old".into())
+        Grouping::ScaleSet("/subscriptions/old".into())
     );
-    let both = json!({"machineSet": older, "virtualMachineScaleSet": {"id": "/new"}});
-    assert_eq!(grouping(both), Grouping::ScaleSet("/new".into()));
+    let both = json!({"machineSet": older, "virtualMachineScaleSet": {"id": "/subscriptions/new"}});
+    assert_eq!(
+        grouping(both),
+        Grouping::ScaleSet("/subscriptions/new".into())
+    );
 }
 
 #[test]
@@ -125,4 +128,37 @@ fn a_secret_has_a_client_secret_or_a_token_file_and_not_both() {
         ],
         [0, 1]
     );
+}
+
+#[test]
+fn an_id_or_a_zone_that_azure_would_refuse_is_named_with_its_remedy() {
+    let cases = [
+        (
+            json!({"identityID": "subscriptions/s/i"}),
+            "identityID",
+            "/subscriptions/",
+        ),
+        (
+            json!({"zone": "", "availabilitySet": {"id": "<string>"}}),
+            "availabilitySet.id",
+            "/subscriptions/",
+        ),
+        (
+            json!({"zone": "", "virtualMachineScaleSet": {"id": "s"}}),
+            "virtualMachineScaleSet.id",
+            "/subscriptions/",
+        ),
+        (
+            json!({"zone": "", "machineSet": {"id": "/s", "kind": "vmo"}}),
+            "machineSet.id",
+            "/subscriptions/",
+        ),
+        (json!({"zone": 0}), "zone", "such as 1"),
+    ];
+    for (fields, field, remedy) in cases {
+        let faults = class(json!({ "properties": fields })).launch.unwrap_err();
+        assert_eq!(faults.len(), 1, "{faults:?}");
+        assert_eq!(faults[0].field, format!("providerSpec.properties.{field}"));
+        assert!(faults[0].problem.contains(remedy), "{faults:?}");
+    }
 }

@@ -76,5 +76,12 @@ pub fn tolerates(path: &str, has_vm: bool) -> bool {
         "vnet",
         "subnet",
     ];
-    (has_vm && is_under(&unchecked)) || is_under(&["image.type"])
+    // A value of the wrong type is still refused, by `rules`.
+    let admitted = [
+        "image.type",
+        "zone",
+        "managedidentity",
+        "ultrassdcapability",
+    ];
+    (has_vm && is_under(&unchecked)) || is_under(&admitted)
 }

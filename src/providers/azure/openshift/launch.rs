@@ -33,12 +33,19 @@ pub fn spec(config: &Config, check: &mut Check) -> Spec {
         data_disk(check, disk)
     });
     let has_ultra = data_disks.iter().any(|it| it.storage_type == ULTRA);
+    let is_off = config.ultra_ssd_capability == Some(Switch::Disabled);
+    let problem = format!("must not be Disabled with an {ULTRA} disk; enable it, or leave it out");
+    check.refuse("ultraSSDCapability", has_ultra && is_off, problem);
+    let zone = rules::zone(check, &config.zone);
+    let set = rules::name(check, "availabilitySet", &config.availability_set);
+    let problem = "excludes availabilitySet; leave one of them out";
+    check.refuse("zone", !zone.is_empty() && !set.is_empty(), problem);
     let mut tags = config.tags.clone();
     tags.retain(|key, _| is_settable(key));
     Spec {
         size: check.require("vmSize", &config.vm_size),
-        zone: config.zone.trim().into(),
-        grouping: match rules::name(check, "availabilitySet", &config.availability_set) {
+        zone,
+        grouping: match set {
             name if name.is_empty() => Grouping::None,
             name => Grouping::AvailabilitySet(name),
         },
@@ -54,7 +61,7 @@ pub fn spec(config: &Config, check: &mut Check) -> Spec {
             key_path: format!("/home/{USER}/.ssh/authorized_keys").into(),
             key: public_key(check, &config.ssh_public_key),
         },
-        identity: config.managed_identity.trim().into(),
+        identity: rules::name_or_id(check, "managedIdentity", &config.managed_identity),
         spot: config.spot_vm_options.as_ref().map(|it| spot(check, it)),
         security: security(check, config, &os_disk),
         diagnostics: (config.diagnostics.boot.as_ref())

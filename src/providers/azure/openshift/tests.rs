@@ -350,3 +350,43 @@ fn only_a_change_of_meaning_needs_a_new_vm() {
         );
     }
 }
+
+#[test]
+fn a_fault_that_openshifts_webhook_admits_is_named_and_still_admitted() {
+    let ultra = json!({"nameSuffix": "a", "diskSizeGB": 4, "deletionPolicy": "Delete", "managedDisk": {"storageAccountType": "UltraSSD_LRS"}});
+    let cases = [
+        (
+            json!({"managedIdentity": "subscriptions/s/i"}),
+            "managedIdentity",
+        ),
+        (
+            json!({"managedIdentity": "/resourceGroups/g/i"}),
+            "managedIdentity",
+        ),
+        (json!({"zone": "eastus-1"}), "zone"),
+        (json!({"zone": "1", "availabilitySet": "s"}), "zone"),
+        (
+            json!({"ultraSSDCapability": "Disabled", "dataDisks": [ultra]}),
+            "ultraSSDCapability",
+        ),
+    ];
+    for (over, field) in cases {
+        assert_eq!(fields(&provider(over.clone()).launch.unwrap_err()), [field]);
+        assert_eq!(Azure.admission_rules(&value(over)).faults, []);
+        assert!(
+            admission::tolerates(&field.to_lowercase(), false),
+            "{field}"
+        );
+    }
+    let unknown = value(json!({"ultraSSDCapability": "Yes"}));
+    assert_eq!(
+        fields(&Azure.admission_rules(&unknown).faults),
+        ["ultraSSDCapability"]
+    );
+    for identity in ["a-name", "/subscriptions/s/i"] {
+        assert_eq!(
+            spec(json!({ "managedIdentity": identity })).identity,
+            identity
+        );
+    }
+}

@@ -172,17 +172,7 @@ async fn each_cloud_has_its_own_hosts_and_an_endpoint_replaces_them_all() {
 
 #[tokio::test(start_paused = true)]
 async fn stack_hub_names_its_token_service_and_has_every_part_deleted_by_a_call() {
-    let mut bench = Bench::new(Api::Openshift);
-    bench.route = tags(&[
-        ("cloudName", "AzureStackCloud"),
-        ("armEndpoint", "https://management.hub.invalid"),
-    ]);
-    bench.tamper(|url, reply| {
-        if url.path() == "/metadata/endpoints" {
-            let found = json!({"loginEndpoint": "https://login.hub.invalid/", "audiences": ["https://management.hub.invalid/7"]});
-            *reply = http::Response::new(json!({ "authentication": found }).to_string());
-        }
-    });
+    let mut bench = Bench::on_stack_hub();
     let disk = |name, lun, policy| json!({"nameSuffix": name, "lun": lun, "diskSizeGB": 4, "deletionPolicy": policy});
     let fields = json!({"zone": null, "publicIP": true, "dataDisks": [disk("tmp", 0, "Delete"), disk("own", 1, "Detach")]});
     bench.create("a", fields, true).await.unwrap();

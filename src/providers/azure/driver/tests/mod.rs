@@ -25,6 +25,7 @@ use crate::sim::simulator::{Fault, Handler, Refusal, Request, Simulator, Vm};
 
 mod access;
 mod creates;
+mod disks;
 mod reads;
 
 type Tamper = Box<dyn Fn(&Url, &mut http::Response<String>) + Send>;
@@ -138,6 +139,21 @@ impl Bench {
             driver: OnceLock::new(),
             permits: Permits::default(),
         }
+    }
+
+    fn on_stack_hub() -> Self {
+        let mut bench = Self::new(Api::Openshift);
+        bench.route = tags(&[
+            ("cloudName", "AzureStackCloud"),
+            ("armEndpoint", "https://management.hub.invalid"),
+        ]);
+        bench.tamper(|url, reply| {
+            if url.path() == "/metadata/endpoints" {
+                let found = json!({"loginEndpoint": "https://login.hub.invalid/", "audiences": ["https://management.hub.invalid/7"]});
+                *reply = http::Response::new(json!({ "authentication": found }).to_string());
+            }
+        });
+        bench
     }
 
     fn connect(&self) -> CloudResult<Arc<dyn Driver>> {

@@ -169,7 +169,7 @@ async fn addresses_outlast_a_failed_read_and_are_read_again_for_a_new_vm_of_the_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_vm_has_failed_only_if_it_does_not_run() {
+async fn a_failed_update_of_a_running_vm_is_no_failure() {
     let bench = Bench::new(Api::Openshift);
     let id = bench.cloud.plant(bench.go_vm("a")).id;
     let state = async || {
@@ -324,4 +324,40 @@ async fn new_tags_keep_the_others_and_the_mark_of_early_releases_counts() {
         json!({"kubernetes.io-cluster-sample": "owned", "team": "y"})
     );
     assert_eq!(bench.cloud.count("virtualMachines.patch"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_vm_whose_system_was_never_set_up_has_failed_though_it_runs() {
+    let bench = Bench::new(Api::Openshift);
+    let id = bench.cloud.plant(bench.go_vm("a")).id;
+    bench
+        .cloud
+        .update_vm(&id, &json!({"properties": {"provisioningState": "Failed"}}));
+    bench.tamper(|_, reply| {
+        *reply.body_mut() = reply
+            .body()
+            .replace("InternalExecutionError", "OSProvisioningTimedOut")
+    });
+    for call in [Call::Find(vec!["a".into()]), Call::List(None)] {
+        let vm = bench.see(call).await.unwrap().remove(0);
+        assert_eq!((vm.power, vm.sold_out), (Power::Failed, false));
+        assert!(vm.state.contains("OSProvisioningTimedOut"), "{}", vm.state);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leftover_has_the_age_that_azure_gives_it_or_none() {
+    let bench = Bench::new(Api::Gardener);
+    let own = json!({"tags": *bench.owner("").marks});
+    for (kind, name) in [(Part::Interface, "a-nic"), (Part::Disk, "a-os-disk")] {
+        bench.cloud.plant_resource(kind, name, None, &own);
+    }
+    let listed = bench.see(Call::List(None)).await.unwrap();
+    assert_eq!(ids(&listed), ["disk/a-os-disk", "interface/a-nic"]);
+    for part in listed {
+        assert_eq!(
+            part.created == Default::default(),
+            part.state == "interface"
+        );
+    }
 }
