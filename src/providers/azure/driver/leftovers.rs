@@ -12,7 +12,7 @@ use crate::cloud::wire::time;
 use crate::model::{
     CloudResult, Instance, InstanceId, OperationId, Power, Reply, Shared, Tags, Text, take_uid,
 };
-use crate::providers::azure::names::{self, UID_TAG};
+use crate::providers::azure::names::{self, OPENSHIFT_OS_DISK, UID_TAG};
 
 /// `<kind>/<name>`. Several Machines may wait for one availability set, so its ID adds the Machine.
 fn id(kind: Kind, name: &str, machine: &str) -> InstanceId {
@@ -79,14 +79,33 @@ pub fn is_loose(arm: &Arm<'_>, part: &Resource, machine: &str, vm: Option<&Resou
     }
 }
 
+/// What stands in for an OS disk of OpenShift's that may not be read, until it is known to be gone.
+/// The Go controller's VMs leave theirs.
+pub fn presumed_disk(arm: &Arm<'_>, name: &str) -> Option<Resource> {
+    let machine = name.strip_suffix(OPENSHIFT_OS_DISK)?;
+    let may_exist = !arm.memory().named(machine).leaves_no_os_disk;
+    may_exist.then(|| Resource {
+        name: name.into(),
+        location: arm.location.into(),
+        ..Resource::default()
+    })
+}
+
 enum Sight {
     Gone,
     Held,
     Loose(Box<Instance>),
+    Presumed(Box<Instance>),
 }
 
 async fn look(arm: &Arm<'_>, id: &InstanceId, kind: Kind, name: &str) -> CloudResult<Sight> {
-    let Some(part) = arm.get(kind, name).await? else {
+    let (part, sight): (_, fn(_) -> _) = match arm.get_if_permitted(kind, name).await? {
+        Some(part) => (part, Sight::Loose),
+        None if name.ends_with(OPENSHIFT_OS_DISK) => (presumed_disk(arm, name), Sight::Presumed),
+        // For the error.
+        None => (arm.get(kind, name).await?, Sight::Loose),
+    };
+    let Some(part) = part else {
         return Ok(Sight::Gone);
     };
     let claim = arm.memory().leftovers.get(id).cloned();
@@ -105,7 +124,13 @@ async fn look(arm: &Arm<'_>, id: &InstanceId, kind: Kind, name: &str) -> CloudRe
         ),
     };
     Ok(match is_loose {
-        true => Sight::Loose(describe(arm, kind, &part, &machine, marks.flatten().as_ref()).into()),
+        true => sight(Box::new(describe(
+            arm,
+            kind,
+            &part,
+            &machine,
+            marks.flatten().as_ref(),
+        ))),
         false => Sight::Held,
     })
 }
@@ -116,7 +141,7 @@ pub async fn find(
     (kind, name): (Kind, &str),
 ) -> CloudResult<Option<Instance>> {
     Ok(match look(arm, id, kind, name).await? {
-        Sight::Loose(leftover) => Some(*leftover),
+        Sight::Loose(leftover) | Sight::Presumed(leftover) => Some(*leftover),
         Sight::Gone | Sight::Held => None,
     })
 }
@@ -128,6 +153,10 @@ pub async fn delete(
 ) -> CloudResult<Reply> {
     let leftover = match look(arm, id, kind, name).await? {
         Sight::Loose(leftover) => leftover,
+        Sight::Presumed(disk) => {
+            let step = delete_unseen_disk(arm, name, &disk.name).await?;
+            return Ok(step.map_or(Reply::CHANGED, Reply::Preparing));
+        }
         Sight::Gone => return Ok(Reply::CHANGED),
         // Another Machine's create has come first, and the set will go with that one.
         Sight::Held if kind == Kind::Set => return Ok(Reply::CHANGED),
@@ -179,10 +208,12 @@ pub async fn delete_unseen_disk(
             .split([' ', '/', '\''])
             .any(|it| it.trim_end_matches('.') == machine)
     };
-    match operations::delete(arm, Kind::Disk, disk).await {
-        Err(error) if error.message.contains("attached") && !names_machine(&error.message) => {
-            Ok(None)
-        }
-        other => other,
+    let step = match operations::delete(arm, Kind::Disk, disk).await {
+        Err(error) if error.message.contains("attached") && !names_machine(&error.message) => None,
+        other => other?,
+    };
+    if step.is_none() && disk.strip_suffix(OPENSHIFT_OS_DISK) == Some(machine) {
+        arm.memory().named(machine).leaves_no_os_disk = true;
     }
+    Ok(step)
 }

@@ -47,6 +47,8 @@ pub struct Known {
     pub addresses: Option<Box<[Address]>>,
     /// Its disks that Azure will not delete with it, or that were made ahead of it.
     pub disks: Vec<Text>,
+    /// Azure deletes its OS disk with it, or has answered a delete that there is none.
+    pub leaves_no_os_disk: bool,
     /// As its spec spells it.
     pub size: Option<Text>,
     /// Why its last create failed.

@@ -61,7 +61,12 @@ pub async fn search(
             .filter(is_free)
             .for_each(|it| add(Kind::Address, &it));
     }
-    for disk in own_disks(arm, owner, interface.as_ref(), disks).await? {
+    let disks = own_disks(arm, owner, interface.as_ref(), disks).await?;
+    // An interface stands for the disks that may not be read, for as long as it is there.
+    let os_disk = names::os_disk(machine, &owner.marks);
+    let presumed =
+        || Vec::from_iter(leftovers::presumed_disk(arm, &os_disk).filter(|_| interface.is_none()));
+    for disk in disks.unwrap_or_else(presumed) {
         if is_left(&disk) {
             add(Kind::Disk, &disk);
         }
@@ -73,16 +78,16 @@ pub async fn search(
 }
 
 /// Those that go with the owner's VM by their names. Only a list shows the data disks of a VM that
-/// this process never saw.
+/// this process never saw. `None` if disks may not be read.
 async fn own_disks(
     arm: &Arm<'_>,
     owner: &Owner,
     interface: Option<&Resource>,
     loose: &LooseDisks,
-) -> CloudResult<Vec<Resource>> {
+) -> CloudResult<Option<Vec<Resource>>> {
     let (machine, os_disk) = (&owner.name, names::os_disk(&owner.name, &owner.marks));
     let Some(first) = arm.get_if_permitted(Kind::Disk, &os_disk).await? else {
-        return Ok(Vec::new());
+        return Ok(None);
     };
     let listed = loose.beginning_with(arm, machine).await?;
     let suffixes = interface
@@ -107,7 +112,7 @@ async fn own_disks(
             disks.push(disk);
         }
     }
-    Ok(disks)
+    Ok(Some(disks))
 }
 
 /// Of the Machines that a disk's name fits, it is the likeliest one that has a VM or an interface.

@@ -64,6 +64,7 @@ pub async fn describe(
         .filter(|name| key(name).starts_with(&*key(&vm.name)) && !known.disks.contains(name));
     let staying = Vec::from_iter(staying.cloned());
     known.disks.extend(staying);
+    known.leaves_no_os_disk = it.storage_profile.os_disk.delete_option == "Delete";
     // Any other VM may name a disk that it never got.
     if let Some(uid) = vm.tags.get(UID_TAG).filter(|_| vm.is("Succeeded")) {
         for disk in &it.storage_profile.data_disks {

@@ -78,7 +78,7 @@ async fn a_part_of_another_cluster_or_vm_is_neither_used_nor_changed() {
             error.message.contains("another VM's or another cluster's"),
             "{error}"
         );
-        assert_eq!(bench.search(name).await, []);
+        assert_eq!(bench.search_seen(name).await, []);
     }
     assert!(bench.actions().into_iter().all(is_read));
 }
@@ -139,7 +139,7 @@ async fn a_kept_disk_of_a_failed_vm_is_attached_or_else_left_and_never_deleted()
         bench.create("a", data_disks(), false).await.unwrap();
         assert_eq!(bench.cloud.names(Part::Disk).join(" "), disks);
         bench.delete("a").await.unwrap();
-        assert_eq!(bench.search("a").await, []);
+        assert_eq!(bench.search_seen("a").await, []);
         assert_eq!(bench.see(Call::List(None)).await.unwrap(), []);
         assert_eq!(bench.cloud.count("disks.delete"), 0);
     }
@@ -233,7 +233,7 @@ async fn what_a_spec_names_and_azure_lacks_is_named_before_any_part_is_made() {
             error.class == ErrorClass::InvalidConfig && error.message.contains(words),
             "{error}"
         );
-        assert_eq!(bench.search(name).await, []);
+        assert_eq!(bench.search_seen(name).await, []);
     }
     assert!(bench.actions().into_iter().all(is_read));
 }

@@ -125,3 +125,38 @@ async fn a_kept_disk_whose_name_ends_like_gardeners_is_no_leftover() {
         assert_eq!(bench.search(name).await, []);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unreadable_os_disk_goes_though_its_vm_and_interface_have_gone() {
+    let mut bench = Bench::new(Api::Openshift);
+    plant_disk(&bench, "a_OSDisk", json!({}));
+    let found = bench.search("a").await;
+    assert_eq!(ids(&found), ["disk/a_OSDisk"]);
+    assert!(found[0].is_leftover() && found[0].answers_to(&bench.owner("a")));
+    assert_eq!(bench.see(Call::List(None)).await.unwrap(), []);
+
+    bench.restart();
+    bench.delete("disk/a_OSDisk").await.unwrap();
+    assert_eq!(bench.search("a").await, []);
+    assert!(bench.cloud.names(Part::Disk).is_empty());
+    assert_eq!(
+        bench.cloud.count("disks.delete"),
+        2,
+        "the second hears that there is none"
+    );
+
+    bench.cloud.plant(bench.go_vm("b"));
+    assert_eq!(
+        bench.delete("disk/b_OSDisk").await.unwrap_err().code,
+        "PartInUse"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_os_disk_that_goes_with_its_vm_takes_no_delete() {
+    let bench = Bench::new(Api::Openshift);
+    bench.create("a", json!({}), true).await.unwrap();
+    remove(&bench, "a").await;
+    assert!(bench.cloud.names(Part::Disk).is_empty());
+    assert_eq!(bench.cloud.count("disks.delete"), 0);
+}

@@ -313,6 +313,13 @@ impl Bench {
             .unwrap()
     }
 
+    /// Without the OS disk that a role which reads no disks has to presume.
+    async fn search_seen(&self, name: &str) -> Vec<Instance> {
+        let mut found = self.search(name).await;
+        found.retain(|it| it.id != format!("disk/{name}_OSDisk"));
+        found
+    }
+
     /// As the API's Go controller makes it.
     fn go_vm(&self, name: &str) -> Vm {
         match self.api {

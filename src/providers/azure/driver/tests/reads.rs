@@ -113,7 +113,7 @@ async fn only_a_vm_or_a_group_that_is_not_there_reads_as_absent() {
 
     bench.tamper(|_, _| {});
     bench.cloud.options(|it| it.groups.clear());
-    assert_eq!(bench.search("vm-0").await, []);
+    assert_eq!(bench.search_seen("vm-0").await, []);
     assert_eq!(bench.delete("vm-0").await, Ok(()));
     assert_eq!(
         bench.create("a", json!({}), true).await.unwrap_err().class,
