@@ -12,8 +12,7 @@ use crate::cloud::wire::time;
 use crate::model::{
     CloudResult, Instance, InstanceId, OperationId, Power, Reply, Shared, Tags, Text, take_uid,
 };
-use crate::providers::azure::names::{self, UID_TAG};
-use crate::system;
+use crate::providers::azure::names::{self, OPENSHIFT_OS_DISK, UID_TAG};
 
 /// `<kind>/<name>`. Several Machines may wait for one availability set, so its ID adds the Machine.
 fn id(kind: Kind, name: &str, machine: &str) -> InstanceId {
@@ -46,17 +45,10 @@ pub fn describe(
     let marks = marks.filter(|_| !ownership::is_marked(&tags));
     let claim = Claim {
         machine: machine.clone(),
-        marks: marks
-            .cloned()
-            .or(earlier.as_ref().and_then(|it| it.marks.clone())),
-        first_seen: earlier.map_or_else(|| system::now().into(), |it| it.first_seen),
+        marks: marks.cloned().or(earlier.and_then(|it| it.marks)),
         used: Instant::now(),
     };
     tags.extend(marks.into_iter().flat_map(|it| Tags::clone(it)));
-    // Only a disk says how old it is.
-    let created =
-        Some(time(part.properties.time_created.clone())).filter(|it| *it != Default::default());
-    let created = created.unwrap_or(claim.first_seen);
     memory.leftovers.insert(id.clone(), claim);
     Instance {
         id,
@@ -68,7 +60,8 @@ pub fn describe(
         state: kind.noun().into(),
         project: arm.group.into(),
         region: names::location(&part.location),
-        created,
+        // Only a disk says how old it is. The others get the epoch, which means unknown.
+        created: time(part.properties.time_created.clone()),
         ..Instance::default()
     }
 }
@@ -86,14 +79,33 @@ pub fn is_loose(arm: &Arm<'_>, part: &Resource, machine: &str, vm: Option<&Resou
     }
 }
 
+/// What stands in for an OS disk of OpenShift's that may not be read, until it is known to be gone.
+/// The Go controller's VMs leave theirs.
+pub fn presumed_disk(arm: &Arm<'_>, name: &str) -> Option<Resource> {
+    let machine = name.strip_suffix(OPENSHIFT_OS_DISK)?;
+    let may_exist = !arm.memory().named(machine).leaves_no_os_disk;
+    may_exist.then(|| Resource {
+        name: name.into(),
+        location: arm.location.into(),
+        ..Resource::default()
+    })
+}
+
 enum Sight {
     Gone,
     Held,
     Loose(Box<Instance>),
+    Presumed(Box<Instance>),
 }
 
 async fn look(arm: &Arm<'_>, id: &InstanceId, kind: Kind, name: &str) -> CloudResult<Sight> {
-    let Some(part) = arm.get(kind, name).await? else {
+    let (part, sight): (_, fn(_) -> _) = match arm.get_if_permitted(kind, name).await? {
+        Some(part) => (part, Sight::Loose),
+        None if name.ends_with(OPENSHIFT_OS_DISK) => (presumed_disk(arm, name), Sight::Presumed),
+        // For the error.
+        None => (arm.get(kind, name).await?, Sight::Loose),
+    };
+    let Some(part) = part else {
         return Ok(Sight::Gone);
     };
     let claim = arm.memory().leftovers.get(id).cloned();
@@ -112,7 +124,13 @@ async fn look(arm: &Arm<'_>, id: &InstanceId, kind: Kind, name: &str) -> CloudRe
         ),
     };
     Ok(match is_loose {
-        true => Sight::Loose(describe(arm, kind, &part, &machine, marks.flatten().as_ref()).into()),
+        true => sight(Box::new(describe(
+            arm,
+            kind,
+            &part,
+            &machine,
+            marks.flatten().as_ref(),
+        ))),
         false => Sight::Held,
     })
 }
@@ -123,7 +141,7 @@ pub async fn find(
     (kind, name): (Kind, &str),
 ) -> CloudResult<Option<Instance>> {
     Ok(match look(arm, id, kind, name).await? {
-        Sight::Loose(leftover) => Some(*leftover),
+        Sight::Loose(leftover) | Sight::Presumed(leftover) => Some(*leftover),
         Sight::Gone | Sight::Held => None,
     })
 }
@@ -135,6 +153,10 @@ pub async fn delete(
 ) -> CloudResult<Reply> {
     let leftover = match look(arm, id, kind, name).await? {
         Sight::Loose(leftover) => leftover,
+        Sight::Presumed(disk) => {
+            let step = delete_unseen_disk(arm, name, &disk.name).await?;
+            return Ok(step.map_or(Reply::CHANGED, Reply::Preparing));
+        }
         Sight::Gone => return Ok(Reply::CHANGED),
         // Another Machine's create has come first, and the set will go with that one.
         Sight::Held if kind == Kind::Set => return Ok(Reply::CHANGED),
@@ -152,8 +174,10 @@ pub async fn delete(
         let os_disk = names::os_disk(machine, tags);
         let is_unreadable = arm.get_if_permitted(Kind::Disk, &os_disk).await?.is_none();
         if is_unreadable && arm.get(Kind::Vm, machine).await?.is_none() {
-            let data_disks =
-                ownership::doomed_disks(tags).map(|it| Text::from(format!("{machine}{it}")));
+            let uid = leftover.uid_tag.as_deref().unwrap_or_default();
+            let data_disks = ownership::doomed_disks(tags)
+                .map(|it| Text::from(format!("{machine}{it}")))
+                .filter(|disk| may_delete_unseen(arm, machine, uid, disk));
             for disk in Vec::from_iter(data_disks.chain([os_disk])) {
                 if let Some(step) = delete_unseen_disk(arm, &disk, machine).await? {
                     return Ok(Reply::Preparing(step));
@@ -163,6 +187,14 @@ pub async fn delete(
     }
     let operation = operations::delete(arm, kind, name).await?;
     Ok(operation.map_or(Reply::CHANGED, Reply::Accepted))
+}
+
+/// Whether a data disk that the Machine with this UID lists with the policy Delete is its own. The
+/// name may be that of one which an earlier Machine kept. Stack Hub deletes no disk with its VM, so
+/// there only a sign of that spares it.
+pub fn may_delete_unseen(arm: &Arm<'_>, machine: &str, uid: &str, disk: &str) -> bool {
+    let is_doomed = arm.memory().named(machine).is_doomed(uid, disk);
+    is_doomed.unwrap_or(arm.endpoints.is_stack_hub)
 }
 
 /// By its name alone, as the Go controller does. Azure refuses if a VM holds it, and then it stays.
@@ -176,10 +208,12 @@ pub async fn delete_unseen_disk(
             .split([' ', '/', '\''])
             .any(|it| it.trim_end_matches('.') == machine)
     };
-    match operations::delete(arm, Kind::Disk, disk).await {
-        Err(error) if error.message.contains("attached") && !names_machine(&error.message) => {
-            Ok(None)
-        }
-        other => other,
+    let step = match operations::delete(arm, Kind::Disk, disk).await {
+        Err(error) if error.message.contains("attached") && !names_machine(&error.message) => None,
+        other => other?,
+    };
+    if step.is_none() && disk.strip_suffix(OPENSHIFT_OS_DISK) == Some(machine) {
+        arm.memory().named(machine).leaves_no_os_disk = true;
     }
+    Ok(step)
 }
