@@ -114,6 +114,8 @@ pub struct Port {
     pub mac_address: Text,
     /// `None` leaves it to Neutron, which takes the project's default.
     pub groups: Option<Vec<Filter>>,
+    /// Whether each of `groups` stands for one group, and not for all the project's that match.
+    pub has_exact_groups: bool,
     pub pairs: Vec<Pair>,
     /// Whether it may take over the cluster's API and ingress addresses.
     pub takes_vips: bool,

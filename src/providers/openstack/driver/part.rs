@@ -81,6 +81,7 @@ impl Part {
         } else if cluster.is_some() || part.tags.contains_key(CONTROLLER_TAG) {
             part.tags
                 .extend(cluster.map(|it| (it.into(), Text::default())));
+            // A suffix may have a dash too, but a shorter name could take another Machine's port.
             part.machine = port.name.rsplit_once('-')?.0.into();
         } else if port.tags.is_empty() && port.description.is_empty() && !port.name.is_empty() {
             part.proof = Proof::Name;
@@ -91,6 +92,11 @@ impl Part {
     }
 
     pub fn of_volume(volume: &Volume) -> Option<Self> {
+        // No controller makes one, and a restored backup has the name, description and metadata of
+        // its original.
+        if volume.is_copy() {
+            return None;
+        }
         let server = volume
             .attachments
             .iter()
@@ -110,7 +116,7 @@ impl Part {
             },
             created: utc(&volume.created_at),
         };
-        // A copy or a restored backup may have the description, under another name.
+        // One that a user has renamed is the user's.
         let is_named_after = |machine: &str| volume.name.starts_with(machine);
         let described = GO_VOLUMES
             .iter()
@@ -126,7 +132,10 @@ impl Part {
     }
 
     fn stamped(mut self, stamp: Stamp) -> Self {
-        self.proof = (stamp.uid.as_ref()).map_or(Proof::Description, |_| Proof::Marks);
+        self.proof = match stamp.uid.is_some() || !stamp.marks.is_empty() {
+            true => Proof::Marks,
+            false => Proof::Description,
+        };
         self.machine = stamp.machine.unwrap_or(self.machine);
         self.uid = stamp.uid;
         self.tags.extend(stamp.marks);
@@ -136,6 +145,21 @@ impl Part {
     /// Whether more than its name says that it is some Machine's.
     pub fn is_marked(&self) -> bool {
         self.proof != Proof::Name
+    }
+
+    /// Whether it would answer to a Machine of its name in any cluster.
+    pub fn is_only_described(&self) -> bool {
+        self.proof == Proof::Description
+    }
+
+    /// Whether there are any `marks`, and it has the key of each.
+    pub fn carries(&self, marks: &Tags) -> bool {
+        !marks.is_empty() && marks.keys().all(|key| self.tags.contains_key(key))
+    }
+
+    /// For what is to go with it.
+    pub fn stamp(&self) -> Stamp {
+        Stamp::adopted_by(&self.machine, cluster_marks(&self.tags))
     }
 
     pub fn was_made_for(&self, owner: &Owner) -> bool {
@@ -177,6 +201,19 @@ impl Part {
             ..Instance::default()
         }
     }
+}
+
+/// Those of `tags` that may be a cluster's marks. OpenShift's `<namespace>-<cluster ID>` cannot be
+/// told from a user's tag of that form. One of Gardener's two would match no owner alone.
+pub fn cluster_marks(tags: &Tags) -> Tags {
+    let (mut marks, has_both) = (tags.clone(), is_gardeners(tags));
+    marks.retain(|key, value| match Marking::DOTTED.is_mark(key) {
+        true => has_both,
+        false => {
+            value.is_empty() && *key != CONTROLLER_TAG && key.contains('-') && !key.contains('=')
+        }
+    });
+    marks
 }
 
 /// Whether it has both a cluster's mark and a role's.

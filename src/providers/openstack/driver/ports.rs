@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::client::{Api, Request};
 use super::errors::busy;
 use super::paging::{self, Query};
-use super::part::Part;
+use super::part::{Part, cluster_marks};
 use super::servers;
 use super::stamp::Stamp;
 use super::wire::{Port, Server, Trunk};
@@ -49,15 +49,18 @@ pub async fn stamp(api: &Api<'_>, port: &Port, stamp: &Stamp) -> CloudResult<()>
 }
 
 /// Once a server has gone, nothing says which ports it had. So those that others made for it, and
-/// whose names do not tell, are stamped first. Nova's own have no name, and go by themselves.
+/// that do not name both it and its cluster, are stamped first. Nova's own go by themselves.
 pub async fn adopt(api: &Api<'_>, server: &Server) -> CloudResult<()> {
+    let own = Stamp::adopted_by(&server.name, cluster_marks(&server.all_tags()));
     for port in list(api, &[("device_id", &server.id)]).await? {
         let suffix = port.name.strip_prefix(server.name.as_str());
         let is_its = suffix.is_some_and(|it| it.is_empty() || it.starts_with('-'))
             || port.tags.iter().any(|it| server.tags.contains(it));
-        let is_told = |it: Part| it.is_marked() && it.machine == server.name;
+        let is_stamped = Stamp::read(&port.description).is_some();
+        let is_told =
+            |it: Part| it.machine == server.name && (is_stamped || it.carries(&own.marks));
         if port.device_id == server.id && is_its && !Part::of_port(&port).is_some_and(is_told) {
-            optional(stamp(api, &port, &Stamp::adopted_by(&server.name)).await)?;
+            optional(stamp(api, &port, &own).await)?;
         }
     }
     Ok(())
@@ -119,7 +122,7 @@ async fn leave_trunks(api: &Api<'_>, port: &Port) -> CloudResult<()> {
 /// With its subports. They are stamped while the trunk still names them, so none is lost in a crash.
 async fn remove_trunk(api: &Api<'_>, trunk: &Trunk, parent: &Port) -> CloudResult<()> {
     let ids = Vec::from_iter(trunk.sub_ports.iter().map(|it| it.port_id.as_str()));
-    let adopted = || Some(Stamp::adopted_by(&Part::of_port(parent)?.machine));
+    let adopted = || Some(Part::of_port(parent)?.stamp());
     if let Some(own) = Stamp::read(&parent.description).or_else(adopted) {
         let subports: Vec<Port> = paging::any_of(api, "ports.list", "id", &ids).await?;
         for port in subports.iter().filter(|it| ids.contains(&it.id.as_str())) {

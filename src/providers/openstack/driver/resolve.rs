@@ -168,9 +168,13 @@ fn describe((_, word): Kind, filter: &Filter) -> String {
     format!("{word}{}", terms.format(""))
 }
 
-async fn some(api: &Api<'_>, kind: Kind, filter: &Filter) -> CloudResult<Vec<Named>> {
+async fn matches(api: &Api<'_>, kind: Kind, filter: &Filter) -> CloudResult<Vec<Named>> {
     let query = Vec::from_iter(filter.0.iter().map(|(key, it)| (*key, it.as_str())));
-    let found: Vec<Named> = paging::all(api, kind.0, &query).await?;
+    paging::all(api, kind.0, &query).await
+}
+
+async fn some(api: &Api<'_>, kind: Kind, filter: &Filter) -> CloudResult<Vec<Named>> {
+    let found = matches(api, kind, filter).await?;
     match found.is_empty() {
         true => Err(missing(describe(kind, filter))),
         false => Ok(found),
@@ -180,6 +184,30 @@ async fn some(api: &Api<'_>, kind: Kind, filter: &Filter) -> CloudResult<Vec<Nam
 pub async fn one(api: &Api<'_>, kind: Kind, filter: &Filter) -> CloudResult<Named> {
     let what = describe(kind, filter);
     at_most_one(some(api, kind, filter).await?, &what)?.ok_or_else(|| missing(what))
+}
+
+/// Unless it states an ID or a project.
+fn in_project(api: &Api<'_>, filter: &Filter) -> Filter {
+    let mut filter = filter.clone();
+    if filter.id().is_empty() {
+        let project = api.session.project.clone();
+        filter.0.entry("project_id").or_insert(project);
+    }
+    filter
+}
+
+/// The project's own, or else one that another project shares with it.
+async fn exact_group(api: &Api<'_>, filter: &Filter) -> CloudResult<Named> {
+    let mut found = matches(api, GROUPS, &in_project(api, filter)).await?;
+    if found.is_empty() {
+        found = some(api, GROUPS, filter).await?;
+    }
+    let message = format!(
+        "the project sees {} of {}; put the ID of one in securityGroups, or rename the others",
+        found.len(),
+        describe(GROUPS, filter)
+    );
+    (found.into_iter().exactly_one()).map_err(|_| invalid("Ambiguous", message))
 }
 
 async fn port(api: &Api<'_>, port: &mut Port) -> CloudResult<()> {
@@ -200,19 +228,12 @@ async fn port(api: &Api<'_>, port: &mut Port) -> CloudResult<()> {
     }
     if let Some(groups) = &mut port.groups {
         let mut ids = Vec::new();
-        for mut filter in std::mem::take(groups) {
-            if filter.id().is_empty() {
-                filter
-                    .0
-                    .entry("project_id")
-                    .or_insert(api.session.project.clone());
-            }
-            ids.extend(
-                some(api, GROUPS, &filter)
-                    .await?
-                    .into_iter()
-                    .map(|it| it.id),
-            );
+        for filter in std::mem::take(groups) {
+            let found = match port.has_exact_groups {
+                true => vec![exact_group(api, &filter).await?],
+                false => some(api, GROUPS, &in_project(api, &filter)).await?,
+            };
+            ids.extend(found.into_iter().map(|it| it.id));
         }
         groups.extend(ids.iter().sorted().dedup().map(|id| Filter::by_id(id)));
     }

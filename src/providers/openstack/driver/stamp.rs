@@ -26,10 +26,11 @@ impl Stamp {
         }
     }
 
-    pub fn adopted_by(machine: &Text) -> Self {
+    pub fn adopted_by(machine: &Text, marks: Tags) -> Self {
         Self {
+            uid: None,
             machine: Some(machine.clone()),
-            ..Self::default()
+            marks,
         }
     }
 
@@ -45,7 +46,7 @@ impl Stamp {
     }
 
     /// `description` with this as its one stamp. If there is no room, it is cut for the UID and the
-    /// name, and marks are left out.
+    /// name, and marks are left out. With no UID they all are, as the rest would match no owner.
     pub fn on(&self, description: &str) -> String {
         let own = [("uid", &self.uid), ("machine", &self.machine)];
         let own = own
@@ -65,7 +66,11 @@ impl Stamp {
         let text = String::from_iter(chain(kept, [' ']));
         let text = text.trim_start();
         let room = MAX_CHARS.saturating_sub(text.chars().count());
-        (self.marks.iter()).for_each(|(key, value)| add(&mut stamp, (key, value), room));
+        let mut whole = stamp.clone();
+        (self.marks.iter()).for_each(|(key, value)| add(&mut whole, (key, value), usize::MAX));
+        if self.uid.is_some() || whole.len() <= room {
+            (self.marks.iter()).for_each(|(key, value)| add(&mut stamp, (key, value), room));
+        }
         format!("{text}{stamp}")
     }
 }

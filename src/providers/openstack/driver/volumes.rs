@@ -46,7 +46,7 @@ pub async fn ensure(
     for (disk, is_root) in spec.all_disks() {
         let Some(wanted) = &disk.volume else { continue };
         let earlier = match may_exist {
-            true => reuse(api, owner, wanted, disk.size_gib).await?,
+            true => reuse(api, launch, wanted, disk.size_gib).await?,
             false => None,
         };
         all.push(match earlier {
@@ -64,16 +64,33 @@ fn operation(volume: &Volume) -> OperationId {
     format!("{VOLUME}/{}", volume.id).into()
 }
 
+/// Those of `namesakes` that a create may take. OpenShift's controller names no cluster on a
+/// volume, so such a one counts only if that controller may have made it, and there is no better.
+pub fn candidates(namesakes: Vec<Volume>, owner: &Owner, is_first: bool) -> Vec<Volume> {
+    let (mut marked, mut described) = (Vec::new(), Vec::new());
+    for volume in namesakes {
+        match Part::of_volume(&volume).filter(|it| it.answers_to(owner)) {
+            Some(part) if part.is_only_described() => described.push(volume),
+            Some(_) => marked.push(volume),
+            None => {}
+        }
+    }
+    match marked.is_empty() && !is_first {
+        true => described,
+        false => marked,
+    }
+}
+
 async fn reuse(
     api: &Api<'_>,
-    owner: &Owner,
+    launch: &Launch,
     wanted: &spec::Volume,
     size_gib: u32,
 ) -> CloudResult<Option<Volume>> {
-    let name = format!("{}{}", owner.name, wanted.suffix);
+    let name = format!("{}{}", launch.owner.name, wanted.suffix);
     let mut all: Vec<Volume> = paging::all(api, "volumes.list", &[("name", &name)]).await?;
-    let is_ours = |it: &Volume| Part::of_volume(it).is_some_and(|it| it.answers_to(owner));
-    all.retain(|it| it.name == name && !it.status.contains("deleting") && is_ours(it));
+    all.retain(|it| it.name == name && !it.status.contains("deleting"));
+    let all = candidates(all, &launch.owner, launch.is_first);
     let is_free = |it: &Volume| it.is_coming() || it.status == "available";
     match all.iter().find(|it| !is_free(it)) {
         Some(failed) if failed.status == "error" => {

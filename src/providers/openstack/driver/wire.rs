@@ -135,7 +135,7 @@ impl Server {
     }
 
     /// Its tags, which have no values, and its metadata.
-    fn all_tags(&self) -> Tags {
+    pub fn all_tags(&self) -> Tags {
         let mut all = bare(&self.tags);
         all.extend(self.metadata.clone());
         // The installer's Machines have no providerID, so each would get a second server.
@@ -227,10 +227,18 @@ pub struct Volume {
     pub metadata: Tags,
     #[serde(default, deserialize_with = "or_default")]
     pub attachments: Vec<Attachment>,
+    snapshot_id: Option<Text>,
+    source_volid: Option<Text>,
     pub created_at: Option<Text>,
 }
 
 impl Volume {
+    /// Whether its data came from a backup, a snapshot or another volume.
+    pub fn is_copy(&self) -> bool {
+        let mut sources = self.snapshot_id.iter().chain(&self.source_volid);
+        self.metadata.contains_key("src_backup_id") || sources.any(|it| !it.is_empty())
+    }
+
     /// Cinder can neither attach nor delete it yet.
     pub fn is_coming(&self) -> bool {
         matches!(self.status.as_str(), "creating" | "downloading")

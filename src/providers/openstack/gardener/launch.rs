@@ -95,6 +95,7 @@ fn port(
         network,
         fixed_ips: subnets.iter().map(fixed_ip).collect(),
         groups: Some(groups.iter().map(group).collect()),
+        has_exact_groups: true,
         pairs: pod_cidrs.iter().map(Pair::of).collect(),
         ..Port::default()
     }

@@ -125,3 +125,10 @@ fn a_secret_that_cannot_sign_in_names_the_key_to_mend() {
         );
     }
 }
+
+#[test]
+fn each_security_group_of_a_port_stands_for_one_group() {
+    let class = class(json!({"subnetID": "s", "securityGroups": ["nodes"]}));
+    let launch = class.launch.unwrap();
+    assert!(launch.get::<Spec>().unwrap().ports[0].has_exact_groups);
+}

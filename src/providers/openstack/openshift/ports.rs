@@ -12,6 +12,11 @@ use crate::providers::openstack::rules;
 use crate::providers::openstack::spec::{Filter, FixedIp, Network, Pair, Port};
 
 pub fn ports(config: &Config, check: &mut Check) -> Vec<Port> {
+    check.each("securityGroups", &config.security_groups, |check, it| {
+        let is_blank = filter(&it.uuid, &it.name, &it.filter).is_empty();
+        let problem = "would match every group; give it a uuid, a name or a filter, or remove it";
+        check.refuse("", is_blank, problem);
+    });
     let (of_networks, stated) = (&config.networks, &config.ports);
     let of_networks = check.each("networks", of_networks, |check, it| {
         network(check, it, config)

@@ -70,6 +70,16 @@ fn each_fault_names_its_field() {
 }
 
 #[test]
+fn a_security_group_that_would_match_every_group_is_refused() {
+    for blank in [json!({}), json!({"name": " "}), json!({"filter": {}})] {
+        let groups = json!({"securityGroups": [{"filter": {"tags": "a"}}, blank]});
+        let faults = Openstack.parse(&value(groups)).launch.unwrap_err();
+        let fields = faults.iter().map(|it| it.field.clone()).collect_vec();
+        assert_eq!(fields, [format!("{ROOT}.securityGroups[1]")]);
+    }
+}
+
+#[test]
 fn a_broken_spec_still_says_where_its_server_is() {
     let secret = json!({"name": "keys", "namespace": "other"});
     let broken = value(json!({"networks": 7, "cloudsSecret": secret}));

@@ -1,6 +1,7 @@
 //! The driver against scripted replies, with no socket. `tests/it/openstack` has it on the simulator.
 
 mod credentials;
+mod groups;
 mod parts;
 mod reads;
 mod replies;
