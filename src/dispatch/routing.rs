@@ -127,8 +127,10 @@ impl Dispatcher {
         let mut knows_cluster = false;
         if let Request::Exists(lookup) = &entry.request {
             let (marks, known) = (&lookup.owner.marks, &mut self.known_clusters);
-            knows_cluster = known.contains(marks)
-                || (vms.iter().any(|vm| vm.has_marks(marks)) && known.insert(marks.clone()));
+            let shows_cluster = vms
+                .iter()
+                .any(|it| !it.is_leftover() && it.has_marks(marks));
+            knows_cluster = known.contains(marks) || (shows_cluster && known.insert(marks.clone()));
         }
         let sighting = Sighting {
             instances: vms,

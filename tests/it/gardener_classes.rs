@@ -142,27 +142,25 @@ async fn a_corrected_class_lets_its_machine_go_on() {
 #[tokio::test(start_paused = true)]
 async fn a_cloud_without_a_driver_is_named_and_its_machine_is_never_failed_or_let_go() {
     let world = world(Cloud::Alibaba, Crds::Usual).await;
-    for (provider, words) in [("Azure", "no driver for Azure"), ("Packet", "discontinued")] {
-        let suffix = provider.to_lowercase();
-        let mut class = gardener::class(&world.scenario, &suffix);
-        class["provider"] = provider.into();
-        world.create(&class).await;
-        let edit = |machine: &mut Value| {
-            machine["metadata"]["finalizers"] = json!([ON_CLASS]);
-            machine["spec"]["class"]["name"] = json!(suffix);
-            machine["spec"]["creationTimeout"] = json!("1ms");
-        };
-        let name = world.add_edited_machine(&suffix, edit).await;
-        assert!(explanation(&world, &name).await.contains(words));
-        world.idle(1).await;
-        assert_ne!(phase(&world.machine(&name).await), "Failed");
-        world.machines().delete(&name).await.unwrap();
-        world.idle(2).await;
-        assert_eq!(
-            world.machine(&name).await["metadata"]["finalizers"],
-            json!([ON_CLASS])
-        );
-    }
+    let suffix = "packet";
+    let mut class = gardener::class(&world.scenario, suffix);
+    class["provider"] = "Packet".into();
+    world.create(&class).await;
+    let edit = |machine: &mut Value| {
+        machine["metadata"]["finalizers"] = json!([ON_CLASS]);
+        machine["spec"]["class"]["name"] = json!(suffix);
+        machine["spec"]["creationTimeout"] = json!("1ms");
+    };
+    let name = world.add_edited_machine(suffix, edit).await;
+    assert!(explanation(&world, &name).await.contains("discontinued"));
+    world.idle(1).await;
+    assert_ne!(phase(&world.machine(&name).await), "Failed");
+    world.machines().delete(&name).await.unwrap();
+    world.idle(2).await;
+    assert_eq!(
+        world.machine(&name).await["metadata"]["finalizers"],
+        json!([ON_CLASS])
+    );
 }
 
 /// None of the samples' Secrets exists, so a sound class of a driven cloud lacks only those.
@@ -170,7 +168,7 @@ async fn a_cloud_without_a_driver_is_named_and_its_machine_is_never_failed_or_le
 #[ignore = "needs DROVER_UPSTREAM"]
 async fn upstreams_sample_classes_get_the_right_verdicts() {
     let world = world(Cloud::Alibaba, Crds::OwnLegacy).await;
-    let (no_driver, no_secret) = ("no driver", "which does not exist");
+    let no_secret = "which does not exist";
     let azure = "spec.properties.storageProfile.imageReference spec.properties.storageProfile.imageReference.urn \
         spec.properties spec.properties.machineSet.kind";
     for (folder, cloud, words, faults) in [
@@ -183,7 +181,7 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
         (
             "gardener",
             "azure",
-            no_driver,
+            "secretRef",
             "secretRef.namespace credentialsSecretRef.namespace",
         ),
         (
@@ -211,7 +209,7 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
             no_secret,
             "spec.secretRef spec.secretRef spec.secretRef",
         ),
-        ("gardener-legacy", "azure", no_driver, azure),
+        ("gardener-legacy", "azure", "imageReference", azure),
         (
             "gardener-legacy",
             "openstack",

@@ -35,7 +35,7 @@ pub enum Support {
         /// Takes the class's `spec`.
         check: fn(&Value, &mut Check),
         /// Why there will never be a driver, and what to do.
-        discontinued: Option<&'static str>,
+        discontinued: &'static str,
     },
 }
 

@@ -138,9 +138,9 @@ impl Vm {
         // A stranger's namesake in another account says nothing of a VM whose home is known.
         let is_homeless = self.known_home(subject).is_none();
         let vouches = |each: &Arc<Instance>| {
-            is_homeless
-                || each.id != each.name && lookup.ids.contains(&each.id)
-                || whose(each) == Ownership::Ours
+            let is_recorded = each.id != each.name && lookup.ids.contains(&each.id);
+            // Parts can be in another account than their VM.
+            !each.is_leftover() && (is_homeless || is_recorded || whose(each) == Ownership::Ours)
         };
         if !sighting.instances.iter().any(vouches) && !self.believes(&sighting, subject) {
             if !is_sweep {

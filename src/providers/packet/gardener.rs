@@ -15,9 +15,7 @@ pub const PROVIDER: Provider = Provider {
     check_credentials: None,
     support: Support::Validated {
         check,
-        discontinued: Some(
-            "Packet (Equinix Metal) is discontinued; move the Machine to another cloud",
-        ),
+        discontinued: "Packet (Equinix Metal) is discontinued; move the Machine to another cloud",
     },
 };
 

@@ -124,8 +124,10 @@ pub fn has_provider_id(machine: &Value) -> bool {
 pub fn records(machine: &Value, vm: &Vm) -> bool {
     let id = provider_id(machine);
     let has = |part| id.split(['/', '.']).any(|it| it == part);
-    // An ID may be a path, in which every other part says what the next is.
-    vm.id.rsplit('/').step_by(2).all(has)
+    id.eq_ignore_ascii_case(&vm.provider_id)
+        || id.ends_with(&format!(":///{}/{}", vm.region, vm.name))
+        // An ID may be a path, in which every other part says what the next is.
+        || vm.id.rsplit('/').step_by(2).all(has)
 }
 
 pub fn holder(lease: &Value) -> &str {

@@ -21,7 +21,7 @@ use crate::sim::apiserver::{ApiServer, Change, Kinds};
 use crate::sim::fleet::{Api, CLUSTER, Scenario};
 use crate::sim::simulator::{Settings, Timing, Vm, VmChange};
 
-const NAMESPACE: &str = "fleet";
+const NAMESPACE: &str = "openshift-machine-api";
 /// How long the stand-ins take to notice a change.
 const REACTION: Duration = Duration::from_secs(1);
 

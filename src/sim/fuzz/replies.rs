@@ -280,7 +280,11 @@ fn a_body_that_is_cut_short_or_is_not_the_clouds_is_an_error_that_proves_nothing
 async fn no_call_follows_page_tokens_for_ever() {
     for cloud in Cloud::ALL {
         let bench = Bench::new(cloud);
-        let (driver, calls) = bench.calls().await;
+        let (driver, mut calls) = bench.calls().await;
+        // So many that a driver lists, which would read a few one by one.
+        calls.push(Call::Find(
+            (0..50).map(|n| format!("vm-{n}").into()).collect(),
+        ));
         let mut serial = 0..;
         let (endpoint, disks) = (
             bench.server.endpoint(),

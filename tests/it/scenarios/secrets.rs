@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use drover::sim::clouds::alibaba::{self, AccessKey};
-use drover::sim::clouds::aws;
+use drover::sim::clouds::{aws, azure, openstack};
 use drover::sim::fleet::{Api, Cloud, Stage, USER_DATA};
 use drover::sim::simulator::{Fault, Refusal};
 use futures::{StreamExt, TryStreamExt};
@@ -34,6 +34,16 @@ fn bad_credentials(world: &World) -> Vec<String> {
             aws::AccessKey::new(aws::KEY_ID, MARKER, aws::ACCOUNT).credentials(),
         ];
     }
+    if world.pair.cloud == Cloud::Azure {
+        return vec![MARKER.into(), format!("{MARKER}\n{MARKER}")];
+    }
+    if world.pair.cloud == Cloud::Openstack {
+        return vec![
+            format!("clouds: [{MARKER}"),
+            format!("clouds: {{ openstack: {{ auth: {MARKER} }} }}"),
+            sound_credentials(world).replace(openstack::PASSWORD, MARKER),
+        ];
+    }
     let sound = world.gce().credentials();
     let with = |fields: Value| {
         let mut key: Value = sound.parse().unwrap();
@@ -51,6 +61,15 @@ fn bad_credentials(world: &World) -> Vec<String> {
             json!({ "type": "authorized_user", "client_id": "a", "client_secret": MARKER, "refresh_token": MARKER }),
         ),
     ]
+}
+
+/// What `set_credentials` replaced, on a cloud whose simulator has one secret.
+fn sound_credentials(world: &World) -> String {
+    match world.pair.cloud {
+        Cloud::Azure => azure::CLIENT_SECRET.into(),
+        Cloud::Openstack if world.pair.is_gardener() => openstack::PASSWORD.into(),
+        _ => world.scenario.simulator.credentials(),
+    }
 }
 
 async fn set_user_data(world: &World, data: &[u8]) {
@@ -90,10 +109,21 @@ fn secrets(world: &World) -> Vec<String> {
         // How every access token begins, and every signed assertion.
         secrets.extend(["simulated.", "eyJ"].map(String::from));
     }
+    if world.pair.cloud == Cloud::Azure {
+        secrets.extend([azure::CLIENT_SECRET, "Bearer simulated."].map(String::from));
+    }
+    if world.pair.cloud == Cloud::Openstack {
+        secrets.extend([openstack::PASSWORD, openstack::ADMIN_PASS, "gAAAAA"].map(String::from));
+    }
     for vm in world.cloud().vms() {
-        let on_ecs = BASE64_STANDARD.decode(text(&vm.parameters, "/UserData"));
+        let fields = [
+            "/UserData",
+            "/properties/osProfile/customData",
+            "/server/user_data",
+        ];
+        let encoded = BASE64_STANDARD.decode(fields.map(|it| text(&vm.parameters, it)).concat());
         let on_gce = text(&vm.parameters, "/metadata/items/0/value");
-        let data = String::from_utf8(on_ecs.unwrap()).unwrap() + on_gce;
+        let data = String::from_utf8(encoded.unwrap()).unwrap() + on_gce;
         assert!(data.starts_with(MARKER), "{data}");
         // Gardener's bootstrap token, after its public ID.
         secrets.extend(data.split_once('.').map(|(_, secret)| secret.into()));
@@ -132,7 +162,7 @@ async fn no_credential_or_user_data_reaches_a_log_event_status_or_metric() {
             world.ec2().add_key(key.clone());
             use_aws_key(&world, &key).await;
         } else {
-            set_credentials(&world, &world.gce().credentials()).await;
+            set_credentials(&world, &sound_credentials(&world)).await;
         }
 
         set_user_data(&world, MARKER.repeat(30_000).as_bytes()).await;

@@ -141,12 +141,8 @@ fn read(provider: &Provider, spec: &Value, rules: Rules, mut check: Check) -> Cl
     if rules == Rules::Legacy {
         validate(spec, &mut check);
     }
-    let name = provider.name();
-    let usual = format!(
-        "drover has no driver for {name} yet; run Gardener's {name} provider for this Machine"
-    );
     ClassProvider::NoDriver {
-        message: discontinued.map_or(usual, String::from),
+        message: discontinued.into(),
         faults: check.faults,
     }
 }

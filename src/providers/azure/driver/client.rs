@@ -291,7 +291,7 @@ impl<'a> Request<'a> {
                     .ok_or_else(|| unreadable(format!("to {action} is malformed")))?,
                 operation,
                 location,
-                retry_after: errors::retry_after(&reply.headers),
+                retry_after: crate::cloud::wire::retry_after(&reply.headers),
             })
         };
         arm.sender

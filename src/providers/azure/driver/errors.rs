@@ -1,13 +1,11 @@
 //! Azure's error codes, as the classes that the engine acts on.
 
-use std::time::Duration;
-
-use http::HeaderMap;
 use serde::Deserialize;
 
 use super::wire;
 use crate::cloud::errors::{Classes, class_of, scrub};
 use crate::cloud::transport::Response;
+use crate::cloud::wire::retry_after;
 use crate::model::ErrorClass::*;
 use crate::model::{CloudError, Origin, Text};
 
@@ -111,17 +109,6 @@ pub fn immediate(reply: &Response, hidden: &[&str]) -> CloudError {
         (_, class) => class,
     };
     error.with_class(class)
-}
-
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let seconds = headers
-        .get("retry-after")?
-        .to_str()
-        .ok()?
-        .trim()
-        .parse::<u32>()
-        .ok()?;
-    Some(Duration::from_secs(seconds.into()))
 }
 
 #[derive(Deserialize)]

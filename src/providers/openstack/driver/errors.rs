@@ -1,12 +1,11 @@
 //! OpenStack's refusals, as the classes that the engine acts on. Nova and Cinder have no codes
 //! finer than the status, so their messages are read too.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use crate::cloud::errors::scrub;
 use crate::cloud::transport::Response;
+use crate::cloud::wire::retry_after;
 use crate::model::ErrorClass::{self, *};
 use crate::model::{CloudError, Origin};
 
@@ -46,7 +45,7 @@ fn classify(reply: &Response, code: &str, message: &str) -> ErrorClass {
         (408 | 500.., _) => OutcomeUnknown,
         (_, "OverQuota") => Quota,
         (403 | 413, _) if is_quota => Quota,
-        (413 | 429, _) => Throttled(retry_after(reply)),
+        (413 | 429, _) => Throttled(retry_after(&reply.headers)),
         (401 | 403, _) => Auth,
         (409, "IpAddressGenerationFailure") => Capacity,
         (409, _) if says(&["is locked"]) => DeleteBlocked,
@@ -57,11 +56,6 @@ fn classify(reply: &Response, code: &str, message: &str) -> ErrorClass {
         (404, _) => NotFound,
         _ => Unrecognised,
     }
-}
-
-fn retry_after(reply: &Response) -> Option<Duration> {
-    let seconds = reply.headers.get("retry-after")?.to_str().ok()?;
-    seconds.trim().parse().ok().map(Duration::from_secs)
 }
 
 /// Nova quotes a request that fails its schema, and passes on other services' request IDs.

@@ -9,7 +9,7 @@ use super::record::{Life, Record};
 use super::rollouts::may_replace;
 use super::types::has_run_short;
 use crate::sim::apiserver::Change;
-use crate::sim::deterministic::history::{Action, Edit, Hold, Kind, Special};
+use crate::sim::deterministic::history::{Action, Credentials, Edit, Hold, Kind, Special};
 use crate::sim::deterministic::objects::*;
 use crate::sim::deterministic::report::{Promise, Verdict};
 use crate::sim::deterministic::stand_ins::{POOLS, pool_name};
@@ -122,6 +122,8 @@ fn judge_failure(record: &Record, life: &Life, machine: &Value) -> Verdict {
             action,
             Action::Create(Special::Invalid)
                 | Action::BreakTemplate { .. }
+                // That account lacks what the spec names, such as a security group.
+                | Action::Credentials(Credentials::OfAnotherAccount)
                 | Action::Edit {
                     how: Edit::Relocate,
                     ..

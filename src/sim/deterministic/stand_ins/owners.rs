@@ -144,8 +144,11 @@ fn clear_other_account(network: &Network, may_be_unrecorded: bool) {
         );
         let intent: Value = serde_json::from_str(intent).unwrap_or_default();
         // A driver that cannot tell the account goes by the key.
-        let is_home =
-            |account| account == home || network.scenario.simulator.credentials().contains(account);
+        let is_home = |account: &str| {
+            // The region follows, where only the credentials name it.
+            let id = account.split_once('/').map_or(account, |(id, _)| id);
+            id == home || network.scenario.simulator.credentials().contains(id)
+        };
         // After a restore only drover may remember the account, and it says so.
         let is_asked = || {
             field(&machine, &["status"])
