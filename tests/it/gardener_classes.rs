@@ -61,14 +61,18 @@ async fn until_gone(world: &World, objects: &Objects, name: &str) {
 }
 
 #[tokio::test]
-async fn legacy_alicloud_and_gcp_classes_make_and_delete_vms() {
+async fn legacy_classes_of_every_cloud_make_and_delete_vms() {
     for cloud in CLOUDS {
         let world = World::start_with(Setup {
             crds: Crds::Legacy,
             ..Setup::gardener(cloud).real()
         })
         .await;
-        let class = gardener::legacy_class(&world.scenario, "old");
+        let mut class = gardener::legacy_class(&world.scenario, "old");
+        // The legacy kind's schema is older than galleries.
+        if let Some(image) = class.pointer_mut("/spec/properties/storageProfile/imageReference") {
+            *image = json!({ "urn": "publisher:rhcos:sku:1.0.0" });
+        }
         let name = machine_of(&world, "old", class.clone()).await;
         let machine = world.reaches(&name, Stage::Running).await;
         let id = gardener::provider_id(&world.scenario, &world.vm(&name));
@@ -169,6 +173,13 @@ async fn a_cloud_without_a_driver_is_named_and_its_machine_is_never_failed_or_le
 async fn upstreams_sample_classes_get_the_right_verdicts() {
     let world = world(Cloud::Alibaba, Crds::OwnLegacy).await;
     let no_secret = "which does not exist";
+    let placeholders = "secretRef.namespace credentialsSecretRef.namespace \
+        providerSpec.properties.networkProfile.acceleratedNetworking providerSpec.resourceGroup \
+        providerSpec.subnetInfo.vnetName providerSpec.subnetInfo.subnetName \
+        providerSpec.properties.machineSet.kind providerSpec.properties.machineSet.id \
+        providerSpec.properties.availabilitySet.id providerSpec.properties \
+        providerSpec.properties.identityID providerSpec.tags[\"kubernetes.io-cluster-<name>\"] \
+        secretRef secretRef secretRef secretRef secretRef";
     let azure = "spec.properties.storageProfile.imageReference spec.properties.storageProfile.imageReference.urn \
         spec.properties spec.properties.machineSet.kind";
     for (folder, cloud, words, faults) in [
@@ -178,12 +189,7 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
             no_secret,
             "secretRef secretRef secretRef",
         ),
-        (
-            "gardener",
-            "azure",
-            "secretRef",
-            "secretRef.namespace credentialsSecretRef.namespace",
-        ),
+        ("gardener", "azure", "must be a namespace", placeholders),
         (
             "gardener",
             "openstack",

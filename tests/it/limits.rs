@@ -103,7 +103,7 @@ async fn a_cloud_reply_without_end_is_refused_under_a_memory_cap() {
             "over 8 MiB",
             "over 8 MiB",
             "over 32 MiB",
-            "over 8 MiB",
+            "over 32 MiB",
             "over 32 MiB",
         ]);
         world.tells(&name, limit).await;

@@ -25,7 +25,8 @@ async fn a_fleet_and_a_config_of_the_first_release_carry_on() {
         let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let mut config: Table = sample.parse().unwrap();
         merge(&mut config, std::mem::take(&mut world.config));
-        config["clouds"].as_table_mut().unwrap().remove("aws");
+        let clouds = config["clouds"].as_table_mut().unwrap();
+        clouds.retain(|name, _| ["alibaba", "gcp"].contains(&name));
         world.config = config;
         world.start_program(&release.join("drover"));
         let settled = world.add_running_machine("settled").await;

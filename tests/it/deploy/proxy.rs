@@ -11,7 +11,11 @@ async fn cloud_calls_go_through_the_proxy_once_its_ca_is_trusted() {
         let mut world = World::prepare(pair.setup(Table::new()).real()).await;
         let proxy = Proxy::start(world.scenario.simulator.handler()).unwrap();
         // Only the proxy can answer for a name that is reserved never to resolve.
-        let behind_it = format!("clouds.{}.endpoint = 'https://cloud.invalid'", pair.cloud);
+        let path = pair.pick(["", "", "", "", "/RegionOne/public/compute"]);
+        let behind_it = format!(
+            "clouds.{}.endpoint = 'https://cloud.invalid{path}'",
+            pair.cloud
+        );
         let behind_it = behind_it.parse().unwrap();
         merge(&mut world.config, behind_it);
         world.set_variable("HTTPS_PROXY", proxy.server.endpoint());

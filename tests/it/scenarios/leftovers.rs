@@ -74,7 +74,18 @@ async fn the_vm_of_an_overtaken_machine_waits_out_a_hold_and_goes_to_a_new_machi
             _ => "no VM of it is left",
         };
         world.until_logged(end).await;
-        assert!(world.points_at_its_vm(&world.machine(&name).await));
+        let machine = world.machine(&name).await;
+        if end == "left to the search" {
+            let newest = world
+                .cloud()
+                .vms()
+                .into_iter()
+                .max_by_key(|it| it.serial)
+                .unwrap();
+            assert!(text(&machine, "/spec/providerID").ends_with(&newest.id));
+        } else {
+            assert!(world.points_at_its_vm(&machine));
+        }
     })
     .await;
 }
