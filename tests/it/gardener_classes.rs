@@ -181,7 +181,8 @@ async fn upstreams_sample_classes_get_the_right_verdicts() {
         providerSpec.properties.identityID providerSpec.tags[\"kubernetes.io-cluster-<name>\"] \
         secretRef secretRef secretRef secretRef secretRef";
     let azure = "spec.properties.storageProfile.imageReference spec.properties.storageProfile.imageReference.urn \
-        spec.properties spec.properties.machineSet.kind";
+        spec.properties.machineSet.kind spec.properties \
+        spec.secretRef spec.secretRef spec.secretRef spec.secretRef spec.secretRef";
     for (folder, cloud, words, faults) in [
         (
             "gardener",

@@ -340,8 +340,10 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
         clouds.alibaba.rate_limit.actions.RunInstances = { per_second = 0.5, burst = 1 }
         clouds.aws.rate_limit.actions.RunInstances = { per_second = 0.25, burst = 1 }
         clouds.gcp.rate_limit.actions."instances.insert" = { per_second = 0.5, burst = 1 }
-        clouds.azure.rate_limit.actions."virtualMachines.put" = { per_second = 0.5, burst = 1 }
-        clouds.openstack.rate_limit.actions."servers.create" = { per_second = 0.5, burst = 1 }
+        clouds.azure.rate_limit.actions."networkInterfaces.put" = { per_second = 0.5, burst = 1 }
+        clouds.azure.rate_limit.actions."virtualMachines.put" = { per_second = 0.25, burst = 1 }
+        clouds.openstack.rate_limit.actions."ports.create" = { per_second = 0.5, burst = 1 }
+        clouds.openstack.rate_limit.actions."servers.create" = { per_second = 0.25, burst = 1 }
     };
     let mut world = electing(
         Setup {
@@ -364,7 +366,9 @@ async fn outlast_the_lease_and_cut_the_leader_off(pair: Pair) {
         clouds.alibaba.rate_limit.actions.RunInstances = { per_second = 500, burst = 500 }
         clouds.aws.rate_limit.actions.RunInstances = { per_second = 500, burst = 500 }
         clouds.gcp.rate_limit.actions."instances.insert" = { per_second = 500, burst = 500 }
+        clouds.azure.rate_limit.actions."networkInterfaces.put" = { per_second = 500, burst = 500 }
         clouds.azure.rate_limit.actions."virtualMachines.put" = { per_second = 500, burst = 500 }
+        clouds.openstack.rate_limit.actions."ports.create" = { per_second = 500, burst = 500 }
         clouds.openstack.rate_limit.actions."servers.create" = { per_second = 500, burst = 500 }
     };
     merge(&mut world.config, fast);

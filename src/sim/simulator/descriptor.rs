@@ -31,6 +31,10 @@ pub struct Descriptor {
     pub other_types: [&'static str; 2],
     /// Of another architecture than the sample image's.
     pub arm_type: &'static str,
+    /// Whether a type's description says which architecture it has.
+    pub tells_architecture: bool,
+    /// Whether a create that arrives twice makes one VM.
+    pub has_idempotent_create: bool,
     /// Where the samples put a VM, and another location that has the same networks.
     pub locations: [&'static str; 2],
     pub spot: Spot,

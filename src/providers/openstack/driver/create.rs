@@ -10,7 +10,7 @@ use super::volumes::{self, Progress};
 use super::wire::Named;
 use super::{new_ports, resolve};
 use crate::cloud::errors::{invalid, scrub};
-use crate::model::ErrorClass::{Busy, InvalidConfig};
+use crate::model::ErrorClass::{Busy, InvalidConfig, Unrecognised};
 use crate::model::{CloudError, CloudResult, Launch, Reply, Text};
 use crate::providers::openstack::spec::{MAX_TAG_CHARS, Spec, UID_TAG};
 
@@ -107,6 +107,8 @@ async fn judge(api: &Api<'_>, error: CloudError, spec: &Spec, parts: &Parts) -> 
     let says = |words: &str| error.message.to_lowercase().contains(words);
     match error.class {
         Busy if says("in use") => return taken(error),
+        // Nova's code is only the status, so an unknown conflict may have come after the build began.
+        Busy if error.code == "conflictingRequest" => return error.with_class(Unrecognised),
         InvalidConfig if says("status must be") => return taken(error),
         InvalidConfig => {}
         _ => return error,

@@ -22,6 +22,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     instance_type: INSTANCE_TYPE,
     other_types: ["ecs.g7.large", "ecs.c6.large"],
     arm_type: "ecs.g8y.large",
+    tells_architecture: true,
+    has_idempotent_create: true,
     locations: [REGION, "cn-beijing"],
     spot: Spot {
         notice: metadata::NOTICE,

@@ -22,6 +22,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     instance_type: INSTANCE_TYPE,
     other_types: ["m6i.xlarge", "c5.large"],
     arm_type: "m6g.large",
+    tells_architecture: true,
+    has_idempotent_create: true,
     locations: [REGION, "eu-west-1"],
     spot: Spot {
         notice: NOTICE,

@@ -19,6 +19,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     instance_type: SIZE,
     other_types: ["Standard_D4s_v5", "Standard_D2s_v3"],
     arm_type: "Standard_D4ps_v5",
+    tells_architecture: true,
+    has_idempotent_create: true,
     locations: [LOCATION, OTHER_LOCATION],
     spot: Spot {
         notice: identity::NOTICE,

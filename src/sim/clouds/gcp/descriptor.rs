@@ -22,6 +22,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     instance_type: MACHINE_TYPE,
     other_types: ["n2d-standard-4", "e2-standard-2"],
     arm_type: "t2a-standard-4",
+    tells_architecture: true,
+    has_idempotent_create: true,
     locations: [ZONE, "us-central1-b"],
     spot: Spot {
         notice: Duration::from_secs(30),

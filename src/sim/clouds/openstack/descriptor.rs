@@ -23,6 +23,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     instance_type: FLAVOR,
     other_types: ["m1.xlarge", "m1.medium"],
     arm_type: "a1.large",
+    tells_architecture: false,
+    has_idempotent_create: false,
     locations: [REGION, OTHER_REGION],
     // There are no spot VMs. An operator who takes a VM back deletes it unannounced.
     spot: Spot {

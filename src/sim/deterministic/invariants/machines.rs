@@ -134,10 +134,12 @@ fn judge_failure(record: &Record, life: &Life, machine: &Value) -> Verdict {
     let tells_autoscaler = (record.pools.get(&life.pool)).is_some_and(|it| it.was_autoscaled)
         && has_run_short(record)
         && life.vms.is_empty();
+    // Some clouds tell of a shortage by a VM that fails to start.
+    let has_had_none = !life.has_vm.ever() || (has_run_short(record) && !life.well.ever());
     let has_cause = life.was_harmed
         || tells_autoscaler
         || record.has_misled(life)
-        || (!life.has_vm.ever() && record.met(Duration::ZERO, breaks_specs))
+        || (has_had_none && record.met(Duration::ZERO, breaks_specs))
         || record.scenario.api == Api::Gardener;
     Promise::NoWrongFailure.is_broken_if(!has_cause, || {
         format!("{} fails without cause", name(machine))

@@ -36,7 +36,8 @@ impl Offers {
         for each in Types::All.on(cloud) {
             let key = || (name(object).to_owned(), each);
             let is_stated = instance_type(spec, samples) == each;
-            let is_listed = list.split(',').any(|it| it == each) && !list.contains(cloud.arm_type);
+            let is_refused = cloud.tells_architecture && list.contains(cloud.arm_type);
+            let is_listed = list.split(',').any(|it| it == each) && !is_refused;
             self.stated.extend(is_stated.then(key));
             self.listed.extend(is_listed.then(key));
         }

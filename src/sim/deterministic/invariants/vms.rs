@@ -41,6 +41,10 @@ impl Record<'_> {
                 how: Edit::Relocate,
                 ..
             } => life.was_half_made,
+            Action::CloudFaults {
+                kind: Fault::Repeat,
+                ..
+            } => !self.scenario.descriptor.has_idempotent_create,
             _ => action == Action::EmptyListings,
         };
         life.was_abandoned || self.has_misled(life) || self.met_while_new(life, hides)
