@@ -158,7 +158,13 @@ impl Dispatcher {
     pub fn depths(&self) -> impl Iterator<Item = (Action, usize)> {
         let lanes = self.lanes.iter().map(|(verb, lane)| (*verb, &lane.queue));
         let all = lanes.chain([(Verb::List, &self.sweep.urgent)]);
-        all.filter_map(|(verb, queue)| Some((self.action(verb)?, queue.len())))
+        // Where a VM is several resources, no one call makes or deletes it.
+        let label = |verb| match verb {
+            Verb::Create => self.action(verb).or(Some("create")),
+            Verb::Delete => self.action(verb).or(Some("delete")),
+            _ => self.action(verb),
+        };
+        all.filter_map(move |(verb, queue)| Some((label(verb)?, queue.len())))
     }
 
     /// When the oldest request came that waits for anything but a routine sweep.
