@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use super::{Call, Refusal};
 
 /// In no contract.
-const UNKNOWN_CODE: &str = "NobodyHasSeenThis";
+pub const UNKNOWN_CODE: &str = "NobodyHasSeenThis";
 const UNKNOWN_STATUSES: [u16; 5] = [400, 403, 404, 409, 422];
 
 #[derive(Clone, Debug)]

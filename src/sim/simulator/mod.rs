@@ -19,7 +19,7 @@ mod vm;
 pub use self::calls::{Call, Count, Outcome, Refusal};
 pub use self::core::{Core, Settings, Spot};
 pub use self::descriptor::Descriptor;
-pub use self::faults::{Dialect, Fault, FaultRates, Gate};
+pub use self::faults::{Dialect, Fault, FaultRates, Gate, UNKNOWN_CODE};
 pub use self::limiter::Limit;
 pub use self::permissions::Permissions;
 pub use self::running::{CloudServer, Part, Simulator};

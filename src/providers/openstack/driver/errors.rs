@@ -12,7 +12,7 @@ use crate::model::{CloudError, Origin};
 /// `hidden` are the secrets of the request.
 pub fn refusal(reply: &Response, hidden: &[&str]) -> CloudError {
     let status = reply.status.as_u16();
-    let Some((code, message)) = read(&reply.body) else {
+    let Some((code, message, is_known)) = read(&reply.body) else {
         // A gateway's 400 or 404 says nothing of the spec or of the server.
         let class = match status {
             400 | 404 | 409 | 413 => Unrecognised,
@@ -21,21 +21,32 @@ pub fn refusal(reply: &Response, hidden: &[&str]) -> CloudError {
         let message = format!("the cloud answered {}", reply.status);
         return CloudError::new(class, format!("Http{status}"), message);
     };
-    CloudError::new(
-        classify(reply, &code, &message),
-        code,
-        tidy(&message, hidden),
-    )
+    let class = match status {
+        400 | 403 | 404 | 409 if !is_known => Unrecognised,
+        _ => classify(reply, &code, &message),
+    };
+    CloudError::new(class, code, tidy(&message, hidden))
 }
 
 /// The body has one key. Nova and Cinder make it the code, and the others put that inside.
-fn read(body: &[u8]) -> Option<(String, String)> {
+/// Returns the code, the message, and whether one of those services would have written it so.
+fn read(body: &[u8]) -> Option<(String, String, bool)> {
+    const KEYS: [&str; 7] = [
+        "badRequest",
+        "forbidden",
+        "itemNotFound",
+        "conflictingRequest",
+        "computeFault",
+        "NeutronError",
+        "error",
+    ];
     let body: Value = serde_json::from_slice(body).ok()?;
     let (key, fault) = body.as_object()?.iter().find(|it| it.1.is_object())?;
     let inner = ["type", "title"].map(|it| fault.get(it).and_then(Value::as_str));
     let code = inner.into_iter().flatten().next().unwrap_or(key);
     let code = code.chars().filter(char::is_ascii_alphanumeric).take(64);
-    Some((code.collect(), fault.get("message")?.as_str()?.into()))
+    let message = fault.get("message")?.as_str()?.into();
+    Some((code.collect(), message, KEYS.contains(&key.as_str())))
 }
 
 fn classify(reply: &Response, code: &str, message: &str) -> ErrorClass {

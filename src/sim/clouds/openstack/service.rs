@@ -15,7 +15,7 @@ use super::{builds, neutron};
 use crate::sim::objects::text;
 use crate::sim::simulator::{
     Call, Core, Dialect, Handler, Permissions, Refusal, Request, Response, Settings, Store,
-    VmChange, json_response, json_text_response,
+    UNKNOWN_CODE, VmChange, json_response, json_text_response,
 };
 use crate::system;
 
@@ -196,6 +196,9 @@ fn error_body(service: Service, refusal: &Refusal) -> Value {
         (Service::Glance, _) => {
             let message = format!("{message}<br /><br />\n\n\n");
             json!({ "code": format!("{status} {title}"), "title": title, "message": message })
+        }
+        (Service::Nova | Service::Cinder, _) if refusal.code == UNKNOWN_CODE => {
+            json!({ UNKNOWN_CODE: { "code": status, "message": message } })
         }
         (Service::Nova | Service::Cinder, _) => {
             json!({ fault_name(status): { "code": status, "message": message } })

@@ -53,6 +53,7 @@ fn each_refusal_has_its_class_and_a_gateways_proves_nothing() {
             nova("overLimit", "This request was rate-limited."),
             throttled,
         ),
+        (403, nova("brandNew", "No."), Unrecognised),
         (429, page.clone(), throttled),
         (409, neutron("OverQuota"), Quota),
         (409, neutron("IpAddressGenerationFailure"), Capacity),
