@@ -157,7 +157,7 @@ impl Collector for Metrics {
             configured.extend(scope.rates.iter().map(|it| (labels(it.0), it.1)));
             current.extend(scope.rates.iter().map(|it| (labels(it.0), it.2)));
         }
-        page.help("Requests that wait for a call.")
+        page.help("Requests that wait for a call. The action is create or delete where those take several calls.")
             .gauges("drover_cloud_queue_depth", depths)?;
         page.help("Age of the oldest request that waits for a call.")
             .gauges("drover_cloud_oldest_queued_seconds", queued)?;

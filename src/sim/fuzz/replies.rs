@@ -280,15 +280,19 @@ fn a_body_that_is_cut_short_or_is_not_the_clouds_is_an_error_that_proves_nothing
 async fn no_call_follows_page_tokens_for_ever() {
     for cloud in Cloud::ALL {
         let bench = Bench::new(cloud);
-        let (driver, mut calls) = bench.calls().await;
-        // So many that a driver lists, which would read a few one by one.
-        calls.push(Call::Find(
-            (0..50).map(|n| format!("vm-{n}").into()).collect(),
-        ));
+        let (mut driver, calls) = bench.calls().await;
+        if cloud == Cloud::Azure {
+            // It reads one VM by name, and remembers the list of sizes.
+            let (key, file) = bench.credentials();
+            driver = bench.connect(&key, file.as_bytes()).unwrap();
+            // Or throttling would end the call.
+            bench.scenario.cloud().clone().with_quotas(Vec::new());
+        }
         let mut serial = 0..;
-        let (endpoint, disks) = (
+        let skus = format!(
+            "{}/subscriptions/{}/providers/Microsoft.Compute/skus",
             bench.server.endpoint(),
-            azure::resource_id("Microsoft.Compute/disks"),
+            azure::SUBSCRIPTION
         );
         bench.meddle(move |body| {
             let token = serial.next().unwrap().to_string();
@@ -301,8 +305,8 @@ async fn no_call_follows_page_tokens_for_ever() {
                 Cloud::Azure if body.contains("totalRecords") => {
                     json!({"data": [], "$skipToken": token}).to_string()
                 }
-                Cloud::Azure if body.starts_with(r#"{"value""#) => {
-                    let link = format!("{endpoint}{disks}?api-version=2026-03-02&n={token}");
+                Cloud::Azure if body.contains(r#""value":["#) => {
+                    let link = format!("{skus}?api-version=2021-07-01&n={token}");
                     json!({"value": [], "nextLink": link}).to_string()
                 }
                 Cloud::Azure => body,
@@ -316,11 +320,13 @@ async fn no_call_follows_page_tokens_for_ever() {
                 ),
             }
         });
-        let mut endless = 0;
+        let mut errors = Vec::new();
         for call in &calls {
-            let reply = bench.call(&*driver, call).await;
-            endless += usize::from(reply.is_err_and(|error| error.message.contains("last page")));
+            errors.extend(bench.call(&*driver, call).await.err().map(|it| it.message));
         }
-        assert!(endless > 0, "{cloud}");
+        assert!(
+            errors.iter().any(|it| it.contains("last page")),
+            "{cloud}: {errors:?}"
+        );
     }
 }
