@@ -216,7 +216,7 @@ async fn a_whole_life_of_gardener_machines_passes_against_nova() {
     let world = nova.world(Api::Gardener).await;
     let plain = world.add_machine("plain").await;
     let fields =
-        json!({"subnetID": null, "rootDiskSize": 100, "podNetworkCIDRs": ["100.64.0.0/13"]});
+        json!({"subnetID": "", "rootDiskSize": 100, "podNetworkCIDRs": ["100.64.0.0/13"]});
     let own = add_with_class(&world, "own", fields).await;
     let fields = json!({"rootDiskSize": 100, "rootDiskType": "lvm-1"});
     let typed = add_with_class(&world, "typed", fields).await;
@@ -232,12 +232,12 @@ async fn a_whole_life_of_gardener_machines_passes_against_nova() {
 
     // With no port to contend for, both servers run.
     nova.set(json!({"creates": ["repeat lose_reply"]})).await;
-    let twin = add_with_class(&world, "twin", json!({"subnetID": null})).await;
+    let twin = add_with_class(&world, "twin", json!({"subnetID": ""})).await;
     nova.has_one(&world, &twin).await;
 
     // Nothing hints at this one's twin.
     nova.set(json!({"creates": ["repeat"]})).await;
-    let hidden = add_with_class(&world, "hidden", json!({"subnetID": null})).await;
+    let hidden = add_with_class(&world, "hidden", json!({"subnetID": ""})).await;
     world.reaches(&hidden, Stage::Provisioned).await;
     let state = nova.state().await;
     assert_eq!(having(&state, "servers", "name", &hidden).len(), 2);
