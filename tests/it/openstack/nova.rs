@@ -215,8 +215,7 @@ async fn a_whole_life_of_gardener_machines_passes_against_nova() {
     let mut nova = Nova::start();
     let world = nova.world(Api::Gardener).await;
     let plain = world.add_machine("plain").await;
-    let fields =
-        json!({"subnetID": "", "rootDiskSize": 100, "podNetworkCIDRs": ["100.64.0.0/13"]});
+    let fields = json!({"subnetID": "", "rootDiskSize": 100, "podNetworkCIDRs": ["100.64.0.0/13"]});
     let own = add_with_class(&world, "own", fields).await;
     let fields = json!({"rootDiskSize": 100, "rootDiskType": "lvm-1"});
     let typed = add_with_class(&world, "typed", fields).await;

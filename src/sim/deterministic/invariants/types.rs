@@ -33,7 +33,7 @@ impl Offers {
             "MachineClass" => field(object, &["providerSpec"]),
             _ => return,
         };
-        for each in Types::All.on(cloud) {
+        for each in Types::All.on(cloud).into_iter().chain([cloud.arm_type]) {
             let key = || (name(object).to_owned(), each);
             let is_stated = instance_type(spec, samples) == each;
             let is_refused = cloud.tells_architecture && list.contains(cloud.arm_type);
