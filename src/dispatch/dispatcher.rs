@@ -77,7 +77,9 @@ pub(super) struct Job {
 #[derive(Default)]
 pub(super) struct Lane {
     pub queue: Queue,
-    last_served: u64,
+    /// Running jobs that need a token for a further call.
+    paused: Vec<(JobId, Action)>,
+    last_turn: u64,
     pub in_flight: usize,
     /// Throttled calls in a row. Batches shrink with it, in case their size is what is refused.
     pub throttles: u32,
@@ -94,7 +96,7 @@ pub struct Dispatcher {
     /// Until it is known, `Identify` is the only call.
     pub(super) account: Option<Account>,
     /// The credentials name the region, so another region is as good as another account.
-    pub has_no_location: bool,
+    pub(super) has_no_location: bool,
     pub(super) lanes: BTreeMap<Verb, Lane>,
     pub(super) sweep: Sweep,
     pub(super) lookups: LookupCache,
@@ -102,8 +104,6 @@ pub struct Dispatcher {
     pub(super) shortages: Shortages,
     pub(super) urgency: Urgency,
     pub(super) jobs: HashMap<JobId, Job>,
-    /// Running jobs that need a token for a further call.
-    paused: Vec<(JobId, Action)>,
     /// Revoked while in flight: not to be sent again.
     pub(super) revoked: HashSet<Ticket>,
     /// The marks of the clusters of which a VM was seen.
@@ -112,14 +112,16 @@ pub struct Dispatcher {
     pub(super) last_miss: Option<(Text, Time)>,
     /// The VMs of refused calls, which the limiter is still to hear of.
     pub(super) uncounted: Vec<(Verb, usize)>,
-    started: u64,
+    /// How many jobs were started or resumed.
+    turns: u64,
     outputs: Vec<Output>,
 }
 
 impl Dispatcher {
-    pub fn new(timeouts: Timeouts, cost: impl Fn(Verb) -> Cost) -> Self {
+    pub fn new(timeouts: Timeouts, has_no_location: bool, cost: impl Fn(Verb) -> Cost) -> Self {
         Self {
             timeouts,
+            has_no_location,
             costs: VERBS.into_iter().map(|verb| (verb, cost(verb))).collect(),
             ..Self::default()
         }
@@ -136,7 +138,9 @@ impl Dispatcher {
 
     /// Asks for the token of a running job's further call. [`Output::Resume`] grants it.
     pub fn ask_turn(&mut self, job: JobId, action: Action) {
-        self.paused.push((job, action));
+        if let Some(verb) = self.jobs.get(&job).map(|it| it.verb) {
+            self.lane(verb).paused.push((job, action));
+        }
     }
 
     /// Whether it is a create that one of its Machines no longer wants.
@@ -190,30 +194,22 @@ impl Dispatcher {
             limiter.give_back(self.action(verb), vms);
         }
         let mut refusals = Vec::new();
-        self.paused.retain(|&(job, action)| {
-            let admitted = limiter.admit(action, now);
-            match admitted {
-                Ok(()) => self.outputs.push(Output::Resume(job)),
-                Err(refusal) => {
-                    let job = self.jobs.get(&job);
-                    job.inspect(|it| self.urgency.held_back(it.verb, now));
-                    refusals.push(refusal)
-                }
-            }
-            admitted.is_err()
-        });
         let mut wake = self.sweep.routine.has_ended().then_some(now);
         let mut candidates = VERBS.to_vec();
         while let Some(&verb) = candidates.iter().min_by_key(|verb| self.rank(**verb)) {
+            let refused = refusals.len();
+            if self.try_resume(verb, limiter, now, &mut refusals) {
+                continue;
+            }
             match self.due(verb, now) {
                 Some(due) if due <= now => match self.try_start(verb, limiter, now) {
                     Ok(()) => continue,
-                    Err(refusal) => {
-                        self.urgency.held_back(verb, now);
-                        refusals.push(refusal)
-                    }
+                    Err(refusal) => refusals.push(refusal),
                 },
                 later => wake = Time::earliest(wake, later),
+            }
+            if refusals.len() > refused {
+                self.urgency.held_back(verb, now);
             }
             candidates.retain(|other| *other != verb);
         }
@@ -221,12 +217,13 @@ impl Dispatcher {
         (Time::earliest(wake, retry), refusals.first().copied())
     }
 
-    /// The least recently served verb goes first.
+    /// The least recently served verb goes first. A job's further calls take their verb's turns,
+    /// or a stream of them would leave the other verbs none.
     fn rank(&self, verb: Verb) -> u64 {
         let routine = matches!(verb, Verb::Tag | Verb::Measure)
             || (verb == Verb::List && self.sweep.urgent.is_empty());
-        let last_served = self.lanes.get(&verb).map_or(0, |lane| lane.last_served);
-        last_served + if routine { ROUTINE_HANDICAP } else { 0 }
+        let last_turn = self.lanes.get(&verb).map_or(0, |lane| lane.last_turn);
+        last_turn + if routine { ROUTINE_HANDICAP } else { 0 }
     }
 
     fn due(&self, verb: Verb, now: Time) -> Option<Time> {
@@ -237,7 +234,9 @@ impl Dispatcher {
             _ if self.account.is_none() != (verb == Verb::Identify) => None,
             // Such a job pays for no call at its start. More would only hold slots, and could no
             // longer be withdrawn.
-            _ if self.action(verb).is_none() && self.is_paused(verb) => None,
+            _ if self.action(verb).is_none() && lane.is_some_and(|it| !it.paused.is_empty()) => {
+                None
+            }
             // Each of these calls goes on from the reply to the last.
             Verb::Identify | Verb::List | Verb::Follow if in_flight > 0 => None,
             Verb::Identify => self.has_work().then_some(from),
@@ -250,12 +249,6 @@ impl Dispatcher {
             }
             _ => Some(lane?.queue.since()? + window),
         }
-    }
-
-    /// Whether a job of this verb waits for a limit.
-    fn is_paused(&self, verb: Verb) -> bool {
-        let mut jobs = self.paused.iter().filter_map(|(job, _)| self.jobs.get(job));
-        jobs.any(|job| job.verb == verb)
     }
 
     fn takes_crowds(&self, verb: Verb) -> bool {
@@ -280,6 +273,33 @@ impl Dispatcher {
         }
     }
 
+    /// Lets the first of a verb's running jobs go on that the limiter has a token for.
+    fn try_resume(
+        &mut self,
+        verb: Verb,
+        limiter: &mut Limiter,
+        now: Time,
+        refusals: &mut Vec<Refusal>,
+    ) -> bool {
+        let Some(lane) = self.lanes.get_mut(&verb) else {
+            return false;
+        };
+        let admitted = lane.paused.iter().position(|(_, action)| {
+            let admitted = limiter.admit(action, now);
+            admitted.map_err(|it| refusals.push(it)).is_ok()
+        });
+        if let Some((job, _)) = admitted.map(|position| lane.paused.remove(position)) {
+            self.take_turn(verb);
+            self.outputs.push(Output::Resume(job));
+        }
+        admitted.is_some()
+    }
+
+    fn take_turn(&mut self, verb: Verb) {
+        self.turns += 1;
+        self.lane(verb).last_turn = self.turns;
+    }
+
     fn try_start(&mut self, verb: Verb, limiter: &mut Limiter, now: Time) -> Result<(), Refusal> {
         let (action, mut size) = (self.action(verb), self.batch_size(verb));
         let queued = self.lane(verb).queue.len();
@@ -294,10 +314,9 @@ impl Dispatcher {
 
     /// Returns how many requests the call serves.
     fn start(&mut self, verb: Verb, size: usize, now: Time) -> usize {
-        self.started += 1;
-        let job = JobId(self.started);
+        self.take_turn(verb);
+        let job = JobId(self.turns);
         let lane = self.lane(verb);
-        lane.last_served = job.0;
         lane.in_flight += 1;
         let waited = now - lane.queue.since().unwrap_or(now);
         let entries = lane.queue.take_batch(size);

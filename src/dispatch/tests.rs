@@ -107,7 +107,7 @@ impl Rig {
             )
         };
         Self {
-            dispatcher: Dispatcher::new(Timeouts::default(), |verb| Cost {
+            dispatcher: Dispatcher::new(Timeouts::default(), false, |verb| Cost {
                 action: Some(action(verb)),
                 batch: 100,
             }),

@@ -40,6 +40,35 @@ fn a_step_that_fails_or_never_leads_on_has_not_asked_for_the_vm() {
     }
 }
 
+#[test]
+fn a_job_that_always_has_a_further_call_takes_turns_with_the_other_verbs() {
+    let mut rig = Rig::new(3, &limits(1.0, 1));
+    rig.submit(look(0, LookupKind::ById));
+    rig.run(seconds(60));
+    rig.submit(Request::Delete(id(0)));
+    let (mut turns, mut delete) = (String::new(), None);
+    while turns.len() < 4 {
+        rig.now = rig.now + seconds(1);
+        rig.dispatcher.poll(&mut rig.limiter, rig.now);
+        for output in rig.dispatcher.take_outputs() {
+            match output {
+                Output::Start { job, .. } if delete.is_none() => {
+                    delete = Some(job);
+                    rig.submit(look(1, LookupKind::ById));
+                }
+                Output::Resume(_) => turns.push('d'),
+                _ => {
+                    turns.push('f');
+                    rig.submit(look(2, LookupKind::ById));
+                    continue;
+                }
+            }
+            rig.dispatcher.ask_turn(delete.unwrap(), "Delete");
+        }
+    }
+    assert_eq!(turns, "fdfd");
+}
+
 fn grouped_limiter(now: Time) -> Limiter {
     let limits = Limits {
         actions: [(

@@ -112,9 +112,11 @@ impl Handler<CloudMessage> for CloudActor {
 impl CloudActor {
     pub fn new(scope: Scope, driver: Arc<dyn Driver>, clouds: Rc<Clouds>) -> Self {
         let context = clouds.context.clone();
-        let mut dispatcher =
-            Dispatcher::new(context.policy.timeouts.clone(), |verb| driver.cost(verb));
-        dispatcher.has_no_location = scope.place.location.is_empty();
+        let (timeouts, has_no_location) = (
+            context.policy.timeouts.clone(),
+            scope.place.location.is_empty(),
+        );
+        let dispatcher = Dispatcher::new(timeouts, has_no_location, |verb| driver.cost(verb));
         Self {
             serial: clouds.serial.get(),
             dispatcher,

@@ -29,7 +29,7 @@ pub fn dispatch_deletes(count: usize) -> usize {
         ..Limits::default()
     };
     let mut limiter = Limiter::new(&limits, now);
-    let mut dispatcher = Dispatcher::new(Timeouts::default(), |_| Cost {
+    let mut dispatcher = Dispatcher::new(Timeouts::default(), false, |_| Cost {
         action: Some("Any"),
         batch: 100,
     });

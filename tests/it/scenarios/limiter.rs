@@ -6,6 +6,7 @@ use drover::sim::clouds::alibaba::{ACCOUNT, AccessKey};
 use drover::sim::fleet::{Cloud, Stage};
 use drover::sim::objects::create_all;
 use drover::sim::simulator::{Fault, Gate, Limit, Outcome, Settings, Timing};
+use itertools::Itertools;
 use serde_json::json;
 use toml::toml;
 
@@ -108,6 +109,8 @@ fn with_default_limits(setup: impl FnOnce(toml::Table) -> Setup) -> Setup {
         timeouts.poll = "500ms"
         clouds.alibaba.rate_limit = { per_second = 20, burst = 40 }
         clouds.gcp.rate_limit = { per_second = 20, burst = 40 }
+        clouds.azure.rate_limit = { per_second = 20, burst = 40 }
+        clouds.openstack.rate_limit = { per_second = 20, burst = 40 }
     });
     setup.settings.latency = LATENCY;
     setup
@@ -130,9 +133,10 @@ async fn add_flood(world: &World, count: usize, secret: Option<&str>) {
 async fn flood(world: &World, trouble: Trouble, account: Option<&str>, secret: Option<&str>) {
     let (cloud, create, gate) = (world.cloud(), world.pair.create(), Gate::default());
     let meet = |fault| cloud.script_matching(create, "flood", usize::MAX, fault);
-    let code = match world.pair.cloud {
-        Cloud::Gcp => "rateLimitExceeded",
-        _ => "Throttling",
+    let (status, code) = match world.pair.cloud {
+        Cloud::Gcp => (403, "rateLimitExceeded"),
+        Cloud::Alibaba => (403, "Throttling"),
+        _ => (429, "TooManyRequests"),
     };
     let low = Limit {
         account: account.map(Into::into),
@@ -141,7 +145,7 @@ async fn flood(world: &World, trouble: Trouble, account: Option<&str>, secret: O
     match trouble {
         Trouble::ConfiguredLimit => {}
         Trouble::CloudsLimit => cloud.configure(|settings| settings.limits = vec![low]),
-        Trouble::AllThrottled => meet(Fault::throttle(403, code)),
+        Trouble::AllThrottled => meet(Fault::throttle(status, code)),
         Trouble::Hanging => meet(Fault::HangBeforeEffect(gate)),
     }
     let before = cloud.count(create);
@@ -178,8 +182,9 @@ async fn overtakes_the_flood(world: &World, trouble: Trouble, work: impl Future<
 
 #[tokio::test(start_paused = true)]
 async fn a_flood_of_creates_starves_no_drain_and_no_delete() {
-    let pairs = OPENSHIFT[..2].iter();
-    let cases = pairs.flat_map(|pair| TROUBLES.map(|trouble| (*pair, trouble)));
+    // On AWS a flood is a few batches.
+    let pairs = OPENSHIFT.into_iter().filter(|it| it.cloud != Cloud::Aws);
+    let cases = pairs.cartesian_product(TROUBLES);
     on_each(cases, async |(pair, trouble)| {
         let world = World::start_with(Setup {
             pods_per_node: 2,
