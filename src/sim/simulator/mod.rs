@@ -22,7 +22,7 @@ pub use self::descriptor::Descriptor;
 pub use self::faults::{Dialect, Fault, FaultRates, Gate, UNKNOWN_CODE};
 pub use self::limiter::Limit;
 pub use self::permissions::Permissions;
-pub use self::running::{CloudServer, Part, Simulator};
+pub use self::running::{CloudServer, CloudService, Part, Running, Simulator};
 pub use self::server::{
     Handler, Request, Response, Server, json_response, json_text_response, serve_connection,
 };

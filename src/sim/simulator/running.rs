@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Core, Handler, Permissions, Request, Server, vm};
+use super::{Core, Handler, Permissions, Request, Server, Settings, vm};
 use crate::api::Api;
 
 /// No resolver knows this name. The config allows plain HTTP only to loopback.
@@ -77,6 +77,53 @@ impl dyn Simulator {
     }
 }
 
+/// What answers a simulated cloud's calls.
+pub trait CloudService: Handler + 'static {
+    fn new(settings: Settings) -> Self;
+
+    fn core(&self) -> &Core;
+}
+
+/// A cloud's service and its server. It stops when dropped.
+pub struct Running<S> {
+    pub(in crate::sim) service: Arc<S>,
+    server: CloudServer,
+}
+
+impl<S: CloudService> Running<S> {
+    /// Must be called within a tokio runtime.
+    pub fn start(settings: Settings) -> io::Result<Self> {
+        let service = Arc::new(S::new(settings));
+        let server = Server::start(service.clone())?;
+        Ok(Self::on(service, Some(server)))
+    }
+
+    /// Reached only through its [`handler`](CloudServer::handler). The VMs that this thread makes
+    /// from here on are numbered from `fastrand` alone, so that a seed replays.
+    pub fn in_memory(settings: Settings) -> Self {
+        let service = Arc::new(S::new(settings));
+        vm::number_apart();
+        Self::on(service, None)
+    }
+
+    fn on(service: Arc<S>, server: Option<Server>) -> Self {
+        let server = CloudServer {
+            core: service.core().clone(),
+            handler: service.clone(),
+            server,
+        };
+        Self { service, server }
+    }
+}
+
+impl<S> Deref for Running<S> {
+    type Target = CloudServer;
+
+    fn deref(&self) -> &CloudServer {
+        &self.server
+    }
+}
+
 /// All of a cloud's services on one port, or on none. It dereferences to their [`Core`].
 pub struct CloudServer {
     core: Core,
@@ -85,26 +132,6 @@ pub struct CloudServer {
 }
 
 impl CloudServer {
-    /// Must be called within a tokio runtime.
-    pub fn start(core: Core, handler: Arc<dyn Handler>) -> io::Result<Self> {
-        Ok(Self {
-            server: Some(Server::start(handler.clone())?),
-            core,
-            handler,
-        })
-    }
-
-    /// Reached only through its [`handler`](Self::handler). The VMs that this thread makes from
-    /// here on are numbered from `fastrand` alone, so that a seed replays.
-    pub fn in_memory(core: Core, handler: Arc<dyn Handler>) -> Self {
-        vm::number_apart();
-        Self {
-            server: None,
-            core,
-            handler,
-        }
-    }
-
     /// Such as `http://127.0.0.1:9000`.
     pub fn endpoint(&self) -> String {
         let server = self.server.as_ref();

@@ -17,8 +17,8 @@ use super::{
     permissions, run,
 };
 use crate::sim::simulator::{
-    Call, Core, Dialect, Handler, Permissions, Refusal, Request, Response, Settings, Store,
-    json_text_response,
+    Call, CloudService, Core, Dialect, Handler, Permissions, Refusal, Request, Response, Settings,
+    Store, json_text_response,
 };
 
 /// The parameters of HMAC-SHA1 that differ between tries of the same call.
@@ -45,8 +45,8 @@ pub struct State {
     tokens: BTreeMap<(String, String), (u64, Answer)>,
 }
 
-impl Service {
-    pub fn new(settings: Settings) -> Self {
+impl CloudService for Service {
+    fn new(settings: Settings) -> Self {
         let dialect = Dialect {
             throttled: Refusal::throttling(400, "Throttling.User"),
             unavailable: Refusal::new(503, "ServiceUnavailable", "The service is unavailable."),
@@ -59,6 +59,12 @@ impl Service {
         }
     }
 
+    fn core(&self) -> &Core {
+        &self.core
+    }
+}
+
+impl Service {
     /// The metadata service as the VM with this ID sees it.
     pub async fn metadata(&self, request: &Request, id: &str) -> Option<Response> {
         let issue_key = |lifetime| {

@@ -1,7 +1,6 @@
 //! The running simulator, and what can be changed in it from outside.
 
 use std::io;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -16,31 +15,12 @@ use super::request::Form;
 use super::service::Service;
 use crate::api::Api;
 use crate::sim::simulator::descriptor::CLUSTER;
-use crate::sim::simulator::{
-    CloudServer, Handler, Permissions, Request, Response, Server, Settings, Simulator,
-};
+use crate::sim::simulator::{Handler, Permissions, Request, Response, Running, Server, Simulator};
 
 /// It stops when dropped.
-pub struct Ec2 {
-    service: Arc<Service>,
-    server: CloudServer,
-}
+pub type Ec2 = Running<Service>;
 
 impl Ec2 {
-    /// Must be called within a tokio runtime.
-    pub fn start(settings: Settings) -> io::Result<Self> {
-        let service = Arc::new(Service::new(settings));
-        let server = CloudServer::start(service.core.clone(), service.clone())?;
-        Ok(Self { service, server })
-    }
-
-    /// Must be called within a tokio runtime.
-    pub fn in_memory(settings: Settings) -> Self {
-        let service = Arc::new(Service::new(settings));
-        let server = CloudServer::in_memory(service.core.clone(), service.clone());
-        Self { service, server }
-    }
-
     pub fn options(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.service.state.lock().options);
     }
@@ -103,14 +83,6 @@ struct Metadata(Arc<Service>, String);
 impl Handler for Metadata {
     async fn handle(&self, request: Request) -> Option<Response> {
         self.0.metadata(&request, &self.1).await
-    }
-}
-
-impl Deref for Ec2 {
-    type Target = CloudServer;
-
-    fn deref(&self) -> &CloudServer {
-        &self.server
     }
 }
 

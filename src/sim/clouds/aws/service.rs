@@ -20,7 +20,7 @@ use super::tokens::Tokens;
 use super::xml::{node, text};
 use super::{change, metadata, permissions};
 use crate::sim::simulator::{
-    Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store,
+    Call, CloudService, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store,
 };
 
 const EC2: &str = "2016-11-15";
@@ -45,8 +45,8 @@ pub struct State {
     terminated: Arc<Mutex<Terminated>>,
 }
 
-impl Service {
-    pub fn new(settings: Settings) -> Self {
+impl CloudService for Service {
+    fn new(settings: Settings) -> Self {
         let dialect = Dialect {
             throttled: Refusal::throttling(503, "RequestLimitExceeded"),
             unavailable: Refusal::new(503, "Unavailable", "The service is unavailable."),
@@ -68,6 +68,12 @@ impl Service {
         }
     }
 
+    fn core(&self) -> &Core {
+        &self.core
+    }
+}
+
+impl Service {
     /// The metadata services as the VM with this ID sees them.
     pub async fn metadata(&self, request: &Request, id: &str) -> Option<Response> {
         let issue_key = || {

@@ -1,7 +1,6 @@
 //! The running simulator, and what can be changed in it from outside.
 
 use std::io;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -16,38 +15,19 @@ use super::state::State;
 use super::{catalog, permissions, resources, route};
 use crate::api::Api;
 use crate::sim::simulator::descriptor::CLUSTER;
-use crate::sim::simulator::{
-    CloudServer, Part, Permissions, Request, Server, Settings, Simulator, Store,
-};
+use crate::sim::simulator::{Part, Permissions, Request, Running, Server, Simulator, Store};
 
 /// It stops when dropped. Its handles take names in the first subscription and group.
-pub struct Arm {
-    service: Service,
-    server: CloudServer,
-}
+pub type Arm = Running<Service>;
 
 impl Arm {
-    /// Must be called within a tokio runtime.
-    pub fn start(settings: Settings) -> io::Result<Self> {
-        let service = Service::new(settings);
-        let server = CloudServer::start(service.core.clone(), Arc::new(service.clone()))?;
-        Ok(Self { service, server })
-    }
-
-    /// Must be called within a tokio runtime.
-    pub fn in_memory(settings: Settings) -> Self {
-        let service = Service::new(settings);
-        let server = CloudServer::in_memory(service.core.clone(), Arc::new(service.clone()));
-        Self { service, server }
-    }
-
     pub fn options(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.service.state.lock().options);
     }
 
     /// The metadata service as the VM with this ID sees it. It stops when dropped.
     pub fn metadata_server(&self, id: &str) -> io::Result<Server> {
-        let (caller, service) = (id.into(), self.service.clone());
+        let (caller, service) = (id.into(), Service::clone(&self.service));
         Server::start(Arc::new(Service { caller, ..service }))
     }
 
@@ -155,14 +135,6 @@ pub(super) fn secret(api: Api, subscription: &str, client: &str) -> Value {
             "clientSecret": CLIENT_SECRET,
         }),
         Api::ClusterApi => Value::Null,
-    }
-}
-
-impl Deref for Arm {
-    type Target = CloudServer;
-
-    fn deref(&self) -> &CloudServer {
-        &self.server
     }
 }
 

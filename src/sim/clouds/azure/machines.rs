@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::id::Kind;
-use super::operations::Course;
 use super::options::has;
 use super::request::{Answer, ApiCall, Reply, merged, not_found, part, require, text, tidy};
 use super::state::State;
@@ -119,15 +118,7 @@ pub fn delete(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
     }
     store.delete(&vm.id);
     let (location, lasts) = (&vm.region, store.timing().delete);
-    state.begin(
-        call,
-        Course {
-            location,
-            lasts,
-            failure: None,
-        },
-        Reply::empty(202),
-    )
+    state.accept(call, location, lasts)
 }
 
 pub fn deallocate(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
@@ -145,15 +136,7 @@ pub fn deallocate(state: &mut State, store: &mut Store, call: &ApiCall) -> Answe
         store.stop(&vm.id);
     }
     let (location, lasts) = (&vm.region, store.timing().stop);
-    state.begin(
-        call,
-        Course {
-            location,
-            lasts,
-            failure: None,
-        },
-        Reply::empty(202),
-    )
+    state.accept(call, location, lasts)
 }
 
 /// Takes a spot VM back, as its eviction policy says.

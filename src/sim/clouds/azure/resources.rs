@@ -230,15 +230,7 @@ pub fn delete(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
     }
     state.inventory.finish_in(id, lasts, false);
     let location = &old.location;
-    state.begin(
-        call,
-        Course {
-            location,
-            lasts,
-            failure: None,
-        },
-        Reply::empty(202),
-    )
+    state.accept(call, location, lasts)
 }
 
 fn set_member(store: &Store, id: &Id) -> Option<Id> {

@@ -12,8 +12,8 @@ use super::route::{self, Route};
 use super::state::State;
 use super::{identity, permissions, quotas};
 use crate::sim::simulator::{
-    Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, json_response,
-    json_text_response,
+    Call, CloudService, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store,
+    json_response, json_text_response,
 };
 
 /// Clones share the cloud.
@@ -25,8 +25,8 @@ pub struct Service {
     pub caller: String,
 }
 
-impl Service {
-    pub fn new(mut settings: Settings) -> Self {
+impl CloudService for Service {
+    fn new(mut settings: Settings) -> Self {
         settings.retry_hint = true;
         let dialect = Dialect {
             throttled: Refusal::throttling(429, "TooManyRequests"),
@@ -38,6 +38,10 @@ impl Service {
             core,
             caller: String::new(),
         }
+    }
+
+    fn core(&self) -> &Core {
+        &self.core
     }
 }
 

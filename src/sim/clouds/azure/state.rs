@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -53,5 +54,15 @@ impl State {
     pub fn begin(&mut self, call: &ApiCall, course: Course, reply: Reply) -> Answer {
         let sticks = self.options.operations_stick;
         Ok(self.operations.begin(call, course, sticks, reply))
+    }
+
+    /// Begins an operation that will succeed, and has nothing to show meanwhile.
+    pub fn accept(&mut self, call: &ApiCall, location: &str, lasts: Duration) -> Answer {
+        let course = Course {
+            location,
+            lasts,
+            failure: None,
+        };
+        self.begin(call, course, Reply::empty(202))
     }
 }

@@ -1,7 +1,6 @@
 //! The running simulator, and what can be changed in it from outside.
 
 use std::io;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
@@ -15,31 +14,14 @@ use super::service::Service;
 use super::state::State;
 use super::{Options, permissions};
 use crate::api::Api;
-use crate::sim::simulator::{CloudServer, Permissions, Request, Server, Settings, Simulator};
+use crate::sim::simulator::{Permissions, Request, Running, Server, Simulator};
 
 const OTHER_PROJECT: &str = "other-project";
 
 /// It stops when dropped.
-pub struct Gce {
-    service: Arc<Service>,
-    server: CloudServer,
-}
+pub type Gce = Running<Service>;
 
 impl Gce {
-    /// Must be called within a tokio runtime.
-    pub fn start(settings: Settings) -> io::Result<Self> {
-        let service = Arc::new(Service::new(settings));
-        let server = CloudServer::start(service.core.clone(), service.clone())?;
-        Ok(Self { service, server })
-    }
-
-    /// Must be called within a tokio runtime.
-    pub fn in_memory(settings: Settings) -> Self {
-        let service = Arc::new(Service::new(settings));
-        let server = CloudServer::in_memory(service.core.clone(), service.clone());
-        Self { service, server }
-    }
-
     pub fn options(&self, change: impl FnOnce(&mut Options)) {
         change(&mut self.service.state.lock().options);
     }
@@ -132,14 +114,6 @@ impl Gce {
         let state = self.state();
         let ids = state.groups.get(path)?.iter();
         Some(ids.map(|id| last(id).into()).collect())
-    }
-}
-
-impl Deref for Gce {
-    type Target = CloudServer;
-
-    fn deref(&self) -> &CloudServer {
-        &self.server
     }
 }
 

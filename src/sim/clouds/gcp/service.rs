@@ -9,8 +9,8 @@ use super::route::{self, Method};
 use super::state::State;
 use super::{catalog, fields, identity, permissions};
 use crate::sim::simulator::{
-    Call, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store, json_response,
-    json_text_response,
+    Call, CloudService, Core, Dialect, Handler, Refusal, Request, Response, Settings, Store,
+    json_response, json_text_response,
 };
 use crate::system;
 
@@ -19,8 +19,8 @@ pub struct Service {
     pub state: Mutex<State>,
 }
 
-impl Service {
-    pub fn new(settings: Settings) -> Self {
+impl CloudService for Service {
+    fn new(settings: Settings) -> Self {
         let dialect = Dialect {
             throttled: rate_limited(),
             unavailable: Refusal::new(503, "backendError", "The service is unavailable."),
@@ -29,6 +29,10 @@ impl Service {
             core: Core::new(settings, dialect),
             state: Mutex::default(),
         }
+    }
+
+    fn core(&self) -> &Core {
+        &self.core
     }
 }
 

@@ -14,8 +14,8 @@ use super::state::State;
 use super::{builds, neutron};
 use crate::sim::objects::text;
 use crate::sim::simulator::{
-    Call, Core, Dialect, Handler, Permissions, Refusal, Request, Response, Settings, Store,
-    UNKNOWN_CODE, VmChange, json_response, json_text_response,
+    Call, CloudService, Core, Dialect, Handler, Permissions, Refusal, Request, Response, Settings,
+    Store, UNKNOWN_CODE, VmChange, json_response, json_text_response,
 };
 use crate::system;
 
@@ -27,8 +27,8 @@ pub struct Services {
     changes: Arc<Mutex<Vec<(VmChange, Timestamp)>>>,
 }
 
-impl Services {
-    pub fn new(settings: Settings) -> Self {
+impl CloudService for Services {
+    fn new(settings: Settings) -> Self {
         let dialect = Dialect {
             throttled: Refusal::throttling(429, "overLimit"),
             unavailable: fault(503, "The server is currently unavailable."),
@@ -43,6 +43,12 @@ impl Services {
         services
     }
 
+    fn core(&self) -> &Core {
+        &self.core
+    }
+}
+
+impl Services {
     /// Lets `visit` see the state as it is now.
     pub fn visit<T>(
         &self,

@@ -1,9 +1,5 @@
 //! The running simulator, and what can be seen and changed in it from outside.
 
-use std::io;
-use std::ops::Deref;
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::defaults::*;
@@ -17,29 +13,12 @@ use super::{floating_ips, groups, ports, trunks, volumes};
 use crate::api::Api;
 use crate::api::schema::with;
 use crate::sim::objects::text;
-use crate::sim::simulator::{CloudServer, Part, Permissions, Request, Settings, Simulator};
+use crate::sim::simulator::{Part, Permissions, Request, Running, Simulator};
 
 /// It stops when dropped.
-pub struct Stack {
-    services: Arc<Services>,
-    server: CloudServer,
-}
+pub type Stack = Running<Services>;
 
 impl Stack {
-    /// Must be called within a tokio runtime.
-    pub fn start(settings: Settings) -> io::Result<Self> {
-        let services = Arc::new(Services::new(settings));
-        let server = CloudServer::start(services.core.clone(), services.clone())?;
-        Ok(Self { services, server })
-    }
-
-    /// Must be called within a tokio runtime.
-    pub fn in_memory(settings: Settings) -> Self {
-        let services = Arc::new(Services::new(settings));
-        let server = CloudServer::in_memory(services.core.clone(), services.clone());
-        Self { services, server }
-    }
-
     pub fn options(&self, change: impl FnOnce(&mut Options)) {
         self.state(|state| change(&mut state.options));
     }
@@ -124,7 +103,7 @@ impl Stack {
     }
 
     fn state<T>(&self, visit: impl FnOnce(&mut State) -> T) -> T {
-        self.store(|store| self.services.visit(store, |state, _| visit(state)))
+        self.store(|store| self.service.visit(store, |state, _| visit(state)))
     }
 
     fn clouds_yaml(&self, project: &str) -> String {
@@ -172,14 +151,6 @@ fn machine_of(state: &State, row: &Row) -> Option<String> {
         .or_else(of_port)
         .or_else(by_name)
         .filter(|_| !row.is_foreign)
-}
-
-impl Deref for Stack {
-    type Target = CloudServer;
-
-    fn deref(&self) -> &CloudServer {
-        &self.server
-    }
 }
 
 impl Simulator for Stack {
