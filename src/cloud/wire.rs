@@ -1,8 +1,5 @@
 //! What the replies of every cloud have: pages and times.
 
-use std::time::Duration;
-
-use http::HeaderMap;
 use jiff::Timestamp;
 
 use super::errors::unreadable;
@@ -38,16 +35,4 @@ pub fn endless(action: Action) -> CloudError {
 pub fn time(text: Option<Text>) -> Time {
     let parsed = text.and_then(|text| text.parse::<Timestamp>().ok());
     parsed.map(Time::from).unwrap_or_default()
-}
-
-/// The `Retry-After` header, which clouds give in seconds.
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let seconds: u32 = headers
-        .get("retry-after")?
-        .to_str()
-        .ok()?
-        .trim()
-        .parse()
-        .ok()?;
-    Some(Duration::from_secs(seconds.into()))
 }

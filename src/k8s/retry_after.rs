@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use http::header::RETRY_AFTER;
 use http::response::Parts;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
+
+use crate::system::headers::retry_after;
 
 /// Twice the most that an API server asks for, so that no proxy can stop drover for long.
 const LONGEST: Duration = Duration::from_secs(64);
@@ -38,9 +39,7 @@ impl RetryAfter {
 /// As in client-go: whole seconds, on a 429 or a server error.
 fn asked_for(reply: &Parts) -> Option<Duration> {
     let counts = reply.status == StatusCode::TOO_MANY_REQUESTS || reply.status.is_server_error();
-    let header = reply.headers.get(RETRY_AFTER)?;
-    let seconds = header.to_str().ok()?.parse().ok()?;
-    counts.then(|| Duration::from_secs(seconds).min(LONGEST))
+    counts.then_some(retry_after(&reply.headers)?.min(LONGEST))
 }
 
 #[cfg(test)]
@@ -58,7 +57,7 @@ mod tests {
             let (retry_after, began) = (RetryAfter::default(), Instant::now());
             for &(status, value) in replies {
                 let reply = http::Response::builder().status(status);
-                let reply = reply.header(RETRY_AFTER, value).body(()).unwrap();
+                let reply = reply.header("retry-after", value).body(()).unwrap();
                 retry_after.note(&reply.into_parts().0);
             }
             retry_after.wait().await;

@@ -2,6 +2,7 @@
 //! simulation can take them from its seed.
 
 pub mod coalesce;
+pub mod headers;
 mod pool;
 
 use std::cell::Cell;

@@ -23,6 +23,7 @@ use crate::cloud::transport::{Response, Sender};
 use crate::cloud::wire::{Page, endless};
 use crate::model::{Action, CloudResult, ErrorClass};
 use crate::providers::azure::names;
+use crate::system::headers::retry_after;
 
 /// Azure chooses the size of a page, and 50 has been seen.
 const MAX_PAGES: usize = 2000;
@@ -291,7 +292,7 @@ impl<'a> Request<'a> {
                     .ok_or_else(|| unreadable(format!("to {action} is malformed")))?,
                 operation,
                 location,
-                retry_after: crate::cloud::wire::retry_after(&reply.headers),
+                retry_after: retry_after(&reply.headers),
             })
         };
         arm.sender

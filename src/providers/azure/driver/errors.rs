@@ -5,9 +5,9 @@ use serde::Deserialize;
 use super::wire;
 use crate::cloud::errors::{Classes, class_of, scrub};
 use crate::cloud::transport::Response;
-use crate::cloud::wire::retry_after;
 use crate::model::ErrorClass::*;
 use crate::model::{CloudError, Origin, Text};
+use crate::system::headers::retry_after;
 
 /// Only codes with one meaning are here. `Conflict` and `OperationNotAllowed` have many.
 const CLASSES: Classes = &[

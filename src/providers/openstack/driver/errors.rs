@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use crate::cloud::errors::scrub;
 use crate::cloud::transport::Response;
-use crate::cloud::wire::retry_after;
 use crate::model::ErrorClass::{self, *};
 use crate::model::{CloudError, Origin};
+use crate::system::headers::retry_after;
 
 /// `hidden` are the secrets of the request.
 pub fn refusal(reply: &Response, hidden: &[&str]) -> CloudError {
