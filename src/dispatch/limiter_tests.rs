@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::limiter::{Limiter, OVERALL};
 use crate::model::{Action, Limits, RateLimit, Time};
 
@@ -435,6 +437,33 @@ fn a_limit_over_all_actions_is_used_as_they_come_and_go() {
     on_each_shape("three actions", [TARGET; 3], |quota| {
         Case::of(quota).with(|it| it.work = vec![flood(RUN, 1500), deletes, reads])
     });
+}
+
+/// The flood's pace takes each token as it comes, so the others get none until it makes room.
+#[test]
+fn a_few_calls_get_through_a_flood_that_uses_up_their_limit() {
+    for (quota, seed) in [BUCKET, SECONDS].into_iter().cartesian_product(0..200) {
+        let from = 5.0 + 0.137 * seed as f64;
+        let work = vec![
+            flood(RUN, 600),
+            Work {
+                from,
+                ..flood(DELETE, 5)
+            },
+        ];
+        let case = Case::of(Quota {
+            rate: 10.0,
+            ..quota
+        })
+        .with(|it| it.work = work);
+        let last = case
+            .run(seed)
+            .calls
+            .into_iter()
+            .rfind(|it| it.action == DELETE);
+        let waited = last.unwrap().at - from;
+        assert!(waited < 3.0, "{waited} s with seed {seed}");
+    }
 }
 
 #[test]

@@ -63,11 +63,11 @@ impl Pace {
             .is_some_and(|it| it.ended(now).is_none())
     }
 
-    /// Whether it is paused, or has met the cloud's limit in the last second.
+    /// Whether it is paused, or has been kept to the cloud's limit in the last second.
     pub fn is_at_limit(&self, now: Time) -> bool {
         let met = match &self.pause {
             Some(pause) => pause.ended(now).or(Some(now)),
-            None => self.schedule.as_ref().map(|it| it.since),
+            None => self.schedule.as_ref().map(|it| it.since.max(it.next_call)),
         };
         met.is_some_and(|at| now - at < SECOND)
     }
