@@ -177,16 +177,34 @@ async fn a_port_that_a_server_takes_at_the_last_moment_is_not_deleted() {
 
 #[tokio::test(start_paused = true)]
 async fn a_port_goes_though_nova_failed_to_unbind_it() {
-    on_each(BOTH, async |pair| {
+    // On a dead host it stays up.
+    let cases = itertools::iproduct!(BOTH, ["DOWN", "ACTIVE"]);
+    on_each(cases, async |(pair, status)| {
         let world = start(pair).await;
         let name = &world.add_running_machine("a").await;
         let (id, port) = (world.vm(name).id, stack(&world).all(Kind::Port).remove(0));
         world.kill_controller();
         world.cloud().remove(&id);
-        let stale = json!({"device_id": id, "device_owner": "compute:az1"});
+        let stale = json!({"device_id": id, "device_owner": "compute:az1", "status": status});
         stack(&world).amend(Kind::Port, text(&port, "/id"), stale);
         world.start_controller();
         remove_and_find_nothing(&world, name).await;
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trunk_that_nova_left_bound_names_the_remedy_and_then_goes() {
+    let world = start(ON_OPENSHIFT).await;
+    let name = &add(&world, "a", &json!({"trunk": true})).await;
+    world.reaches(name, Stage::Running).await;
+    let (id, port) = (world.vm(name).id, stack(&world).all(Kind::Port).remove(0));
+    world.cloud().remove(&id);
+    let amend = |fields| stack(&world).amend(Kind::Port, text(&port, "/id"), fields);
+    amend(json!({"device_id": id, "device_owner": "compute:az1"}));
+    world.machines().delete(name).await.unwrap();
+    world.tells(name, "openstack port unset --host").await;
+    amend(json!({"device_id": "", "device_owner": ""}));
+    world.gone(name).await;
+    assert_eq!(left(&world), [0; 4]);
 }

@@ -66,20 +66,33 @@ async fn of_two_builds_that_race_for_a_port_one_stays_and_so_does_the_port() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_no_list_shows_is_neither_made_again_nor_given_up() {
-    on_each(BOTH, async |pair| {
-        let world = start(pair).await;
-        world.scenario.simulator.set_lists_nothing(true);
-        world.cloud().script(CREATE, 1, Fault::DropReply);
-        let name = &world.add_machine("a").await;
-        world.tells(name, "still holds port").await;
-        world.scenario.simulator.set_lists_nothing(false);
-        world.reaches(name, Stage::Running).await;
-        world.scenario.simulator.set_lists_nothing(true);
-        world.idle(10).await;
-        world.reaches(name, Stage::Running).await;
-        remove_and_find_nothing(&world, name).await;
-        assert_eq!(world.cloud().count(CREATE), 1);
-    })
+    on_each(
+        itertools::iproduct!(BOTH, [true, false]),
+        async |(pair, is_tagged)| {
+            let world = start(pair).await;
+            world.scenario.simulator.set_lists_nothing(true);
+            let gate = world.hold(CREATE, Fault::HangAfterEffect);
+            let name = &world.add_machine("a").await;
+            world.until_held(&gate, 1).await;
+            world.kill_controller();
+            // A port with its tag leads to it.
+            if !is_tagged {
+                let port = stack(&world).all(Kind::Port).remove(0);
+                stack(&world).amend(Kind::Port, text(&port, "/id"), json!({"tags": []}));
+            }
+            world.start_controller();
+            if !is_tagged {
+                world.tells(name, "still holds port").await;
+                world.scenario.simulator.set_lists_nothing(false);
+            }
+            world.reaches(name, Stage::Running).await;
+            world.scenario.simulator.set_lists_nothing(true);
+            world.idle(10).await;
+            world.reaches(name, Stage::Running).await;
+            remove_and_find_nothing(&world, name).await;
+            assert_eq!(world.cloud().count(CREATE), 1);
+        },
+    )
     .await;
 }
 
@@ -208,4 +221,43 @@ async fn a_cloud_with_no_cinder_and_small_pages_serves_a_whole_life() {
         assert_eq!((world.made_and_left(), left(&world)), ((7, 0), [0; 4]));
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_volume_whose_size_is_rounded_up_is_made_once() {
+    on_each(BOTH, async |pair| {
+        let world = start(pair).await;
+        slow_down(&world);
+        stack(&world).options(|it| it.volume_step_gib = 8);
+        let name = &add(&world, "a", &with_parts(pair)).await;
+        world.reaches(name, Stage::Running).await;
+        assert_eq!(world.cloud().count("volumes.create"), whole(pair)[3]);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn parts_that_wait_for_their_server_follow_an_edit_of_the_spec() {
+    let world = start(ON_OPENSHIFT).await;
+    slow_down(&world);
+    stack(&world).options(|it| it.quotas.instances = Some(0));
+    let name = &add(&world, "a", &with_parts(ON_OPENSHIFT)).await;
+    world.tells(name, "Quota exceeded").await;
+    let mut edit = with_parts(ON_OPENSHIFT);
+    edit["ports"][0]["vnicType"] = json!("direct");
+    edit["rootVolume"]["diskSize"] = json!(15);
+    let patch = json!({"spec": {"providerSpec": {"value": edit}}});
+    world.machines().patch(name, &patch).await.unwrap();
+    world.idle(2).await;
+    stack(&world).options(|it| it.quotas.instances = None);
+    world.reaches(name, Stage::Running).await;
+
+    assert_eq!(left(&world), whole(ON_OPENSHIFT));
+    assert_eq!(
+        stack(&world).all(Kind::Port)[1]["binding:vnic_type"],
+        "direct"
+    );
+    assert_eq!(stack(&world).all(Kind::Volume)[1]["size"], 15);
+    let made = ["ports.create", "volumes.create"].map(|it| world.cloud().count(it));
+    assert_eq!(made, [3, 3]);
 }

@@ -51,7 +51,12 @@ fn read(body: &[u8]) -> Option<(String, String, bool)> {
 
 fn classify(reply: &Response, code: &str, message: &str) -> ErrorClass {
     let says = |words: &[&str]| words.iter().any(|it| message.to_lowercase().contains(it));
-    let is_quota = says(&["quota", "maximum number of", "limitexceeded"]);
+    let is_quota = says(&[
+        "quota",
+        "maximum number of",
+        "limitexceeded",
+        "exceedslimit",
+    ]);
     match (reply.status.as_u16(), code) {
         (408 | 500.., _) => OutcomeUnknown,
         (_, "OverQuota") => Quota,

@@ -1,10 +1,12 @@
 //! Direct looks at servers, and at the parts that none holds.
 
+use itertools::{Itertools, chain};
+
 use super::client::Api;
 use super::part::{Holder, PORT, Part, VOLUME};
 use super::wire::{Port, Server, Volume};
 use super::{paging, ports, servers, volumes};
-use crate::model::{CloudResult, Instance, InstanceId, Owner, Reply};
+use crate::model::{CloudResult, ErrorClass, Instance, InstanceId, Owner, Reply};
 
 pub fn leftover(api: &Api<'_>, part: Part) -> Instance {
     part.leftover(&api.session.project, &api.session.catalog.region)
@@ -75,7 +77,7 @@ async fn holder(api: &Api<'_>, part: &Part) -> CloudResult<Option<Server>> {
 /// It costs the same few lists for any number of owners.
 pub async fn search(api: &Api<'_>, owners: &[Owner]) -> CloudResult<Reply> {
     let (mut servers, mut leftovers) = (servers::search(api, owners).await?, Vec::new());
-    for part in parts(api).await? {
+    for part in parts(api, owners).await? {
         let Some(owner) = owners.iter().find(|it| part.answers_to(it)) else {
             continue;
         };
@@ -98,15 +100,20 @@ pub async fn search(api: &Api<'_>, owners: &[Owner]) -> CloudResult<Reply> {
 
 /// All that may be left over. An owner does not say what its parts are called, and Neutron and
 /// Cinder match no name by its start.
-async fn parts(api: &Api<'_>) -> CloudResult<Vec<Part>> {
+async fn parts(api: &Api<'_>, owners: &[Owner]) -> CloudResult<Vec<Part>> {
     let unbound = ports::list(api, &[("device_id", "")]).await?;
-    // Nova may fail to unbind the port of a server that it deletes.
-    let mut down = ports::list(api, &[("status", "DOWN")]).await?;
-    down.retain(|port| !port.device_id.is_empty() && unbound.iter().all(|it| it.id != port.id));
+    // Nova may fail to unbind the port of a server that it deletes. On a dead host it stays up.
+    let down = ports::list(api, &[("status", "DOWN")]).await?;
+    let tagged = match ports::list(api, &[("tags-any", &servers::uid_tags(owners))]).await {
+        // This Neutron has no tags.
+        Err(error) if error.class == ErrorClass::InvalidConfig => Vec::new(),
+        other => other?,
+    };
     let volumes = paging::all::<Volume>(api, "volumes.list", &[]);
     let volumes = volumes::if_usable(api, volumes).await?;
-    let ports = unbound.iter().chain(&down).filter_map(Part::of_port);
+    let ports = chain!(&unbound, &down, &tagged).unique_by(|it| &it.id);
     Ok(ports
+        .filter_map(Part::of_port)
         .chain(volumes.iter().filter_map(Part::of_volume))
         .collect())
 }

@@ -11,6 +11,7 @@ use super::part::Part;
 use super::stamp::Stamp;
 use super::wire::{Named, Port, Trunk};
 use super::{paging, ports, servers};
+use crate::api::schema::with;
 use crate::cloud::errors::invalid;
 use crate::model::ErrorClass::{Busy, InvalidConfig, NotFound};
 use crate::model::{Action, CloudResult, INSTALLATION_TAG, Launch, Owner, Text};
@@ -34,7 +35,7 @@ pub async fn ensure(api: &Api<'_>, launch: &Launch, spec: &Spec) -> CloudResult<
             |it: &mut Port| it.name == *name && it.network_id == wanted.network.filter.id();
         let alike = Vec::from_iter(namesakes.extract_if(.., is_like));
         let tags = tags(owner, spec, wanted);
-        let (port, is_new) = match reuse(api, owner, alike).await? {
+        let (port, is_new) = match reuse(api, owner, alike, &settings(wanted)).await? {
             Some(port) => (port, false),
             None => (create(api, owner, spec, wanted, &tags).await?, true),
         };
@@ -61,14 +62,23 @@ fn tags(owner: &Owner, spec: &Spec, port: &spec::Port) -> BTreeSet<Text> {
         .collect()
 }
 
-/// One of these ports, which have the wanted name and network, unless they are other clusters'.
-async fn reuse(api: &Api<'_>, owner: &Owner, alike: Vec<Port>) -> CloudResult<Option<Port>> {
+/// One of these ports, which have the wanted name and network, unless they are other clusters'. One
+/// that was made for an earlier spec is removed.
+async fn reuse(
+    api: &Api<'_>,
+    owner: &Owner,
+    alike: Vec<Port>,
+    settings: &Value,
+) -> CloudResult<Option<Port>> {
     let mut free = Vec::new();
     for port in alike {
         let part = Part::of_port(&port).filter(Part::is_marked);
         let is_ours = |it: &Part| it.was_made_for(owner) || it.is_in_cluster_of(owner);
         match (part, port.device_id.as_str()) {
             (Some(part), _) if !is_ours(&part) => {}
+            (Some(_), "") if Stamp::fits(&port.description, settings) == Some(false) => {
+                ports::remove(api, &port.id).await?
+            }
             (part, "") if port.device_owner.is_empty() || part.is_some() => {
                 free.push((part.is_some_and(|it| it.was_made_for(owner)), port))
             }
@@ -98,14 +108,20 @@ async fn create(
     tags: &BTreeSet<Text>,
 ) -> CloudResult<Port> {
     let is_tagged = spec.resolved.port_tags == PortTags::AtCreation;
-    let body = body(owner, port, is_tagged.then_some(tags));
+    let settings = settings(port);
+    let own = stated(json!({
+        "name": format!("{}{}", owner.name, port.suffix),
+        "description": Stamp::of(owner).made_with(&settings).on(&port.description),
+        "tags": is_tagged.then_some(tags),
+    }));
+    let body = with(settings, own);
     api.memory.ports_sent.note(&owner.uid);
     let request = api.request("ports.create", &[])?;
     let made = request.body(&json!({ "port": body })).field("port").await;
     made.map_err(|error| error.recast(NotFound, InvalidConfig))
 }
 
-fn body(owner: &Owner, port: &spec::Port, tags: Option<&BTreeSet<Text>>) -> Value {
+fn settings(port: &spec::Port) -> Value {
     let list = |items: Vec<Value>| Some(items).filter(|it| !it.is_empty());
     let fixed_ips = port.fixed_ips.iter().map(|it| {
         stated(json!({"subnet_id": it.subnet.as_ref().map(Filter::id), "ip_address": it.address}))
@@ -117,8 +133,6 @@ fn body(owner: &Owner, port: &spec::Port, tags: Option<&BTreeSet<Text>>) -> Valu
         "capabilities": port.has_switchdev.then_some(["switchdev"]),
     }));
     stated(json!({
-        "name": format!("{}{}", owner.name, port.suffix),
-        "description": Stamp::of(owner).on(&port.description),
         "network_id": port.network.filter.id(),
         "fixed_ips": list(fixed_ips.collect()),
         "admin_state_up": port.admin_state_up,
@@ -128,7 +142,6 @@ fn body(owner: &Owner, port: &spec::Port, tags: Option<&BTreeSet<Text>>) -> Valu
         "port_security_enabled": port.security,
         "binding:vnic_type": port.vnic_type,
         "binding:profile": Some(profile).filter(|it| *it != json!({})),
-        "tags": tags,
     }))
 }
 

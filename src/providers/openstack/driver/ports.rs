@@ -137,7 +137,13 @@ async fn remove_trunk(api: &Api<'_>, trunk: &Trunk, parent: &Port) -> CloudResul
     for id in ids {
         optional(api.request("ports.delete", &[id])?.send().await)?;
     }
-    optional(api.request("trunks.delete", &[&trunk.id])?.send().await).map(drop)
+    match optional(api.request("trunks.delete", &[&trunk.id])?.send().await) {
+        Err(error) if error.code == "TrunkInUse" => Err(error.prefixed(&format!(
+            "Nova has left the port bound; have an administrator run `openstack port unset --host {}`:",
+            parent.id
+        ))),
+        other => other.map(drop),
+    }
 }
 
 async fn release(api: &Api<'_>, trunk: &Trunk, subports: &[&str]) -> CloudResult<()> {

@@ -46,9 +46,8 @@ pub async fn listed(api: &Api<'_>, ids: &[&InstanceId]) -> CloudResult<Vec<Serve
 
 /// Those with an owner's UID, and those with its name.
 pub async fn search(api: &Api<'_>, owners: &[Owner]) -> CloudResult<Vec<Server>> {
-    let mut uids = owners.iter().map(|it| format!("{UID_TAG}{}", it.uid));
     let mut found: Vec<Server> =
-        paging::all(api, "servers.list", &[("tags-any", &uids.join(","))]).await?;
+        paging::all(api, "servers.list", &[("tags-any", &uid_tags(owners))]).await?;
     let names = Vec::from_iter(owners.iter().map(|it| it.name.as_str()).unique());
     // Nova escapes a `|`, so many names are asked for by how they all begin.
     let patterns = match names.len() > pages(api) {
@@ -64,6 +63,14 @@ pub async fn search(api: &Api<'_>, owners: &[Owner]) -> CloudResult<Vec<Server>>
     };
     let found = found.into_iter().filter(is_wanted);
     Ok(found.unique_by(|it| it.id.clone()).collect())
+}
+
+/// For the filter `tags-any`.
+pub fn uid_tags(owners: &[Owner]) -> String {
+    owners
+        .iter()
+        .map(|it| format!("{UID_TAG}{}", it.uid))
+        .join(",")
 }
 
 fn pages(api: &Api<'_>) -> usize {

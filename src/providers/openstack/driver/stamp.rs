@@ -1,7 +1,9 @@
-//! Whose a part is, as the last word of its description: `drover?uid=…&machine=…&<mark>=<value>`.
+//! Whose a part is, as the last word of its description: `drover?uid=…&machine=…&<mark>=<value>&spec=…`.
 //! Every create takes a description, while a tag may take a second call, and is short.
 
 use itertools::chain;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 use url::form_urlencoded;
 
 use crate::model::{Owner, Tags, Text};
@@ -15,6 +17,12 @@ pub struct Stamp {
     pub uid: Option<Text>,
     pub machine: Option<Text>,
     pub marks: Tags,
+    /// A digest of what was asked for, as a part can outlast an edit of its Machine's spec.
+    pub spec: Option<Text>,
+}
+
+fn digest(settings: &Value) -> Text {
+    format!("{:.8}", hex::encode(Sha256::digest(settings.to_string()))).into()
 }
 
 impl Stamp {
@@ -23,7 +31,18 @@ impl Stamp {
             uid: Some(owner.uid.clone()),
             machine: Some(owner.name.clone()),
             marks: Tags::clone(&owner.marks),
+            spec: None,
         }
+    }
+
+    pub fn made_with(self, settings: &Value) -> Self {
+        let spec = Some(digest(settings));
+        Self { spec, ..self }
+    }
+
+    /// Whether the part with this description was made with these settings, if it says.
+    pub fn fits(description: &str, settings: &Value) -> Option<bool> {
+        Some(Self::read(description)?.spec? == digest(settings))
     }
 
     pub fn adopted_by(machine: &Text, marks: Tags) -> Self {
@@ -31,6 +50,7 @@ impl Stamp {
             uid: None,
             machine: Some(machine.clone()),
             marks,
+            spec: None,
         }
     }
 
@@ -41,6 +61,7 @@ impl Stamp {
         Some(Self {
             uid: marks.remove("uid"),
             machine: marks.remove("machine"),
+            spec: marks.remove("spec"),
             marks,
         })
     }
@@ -71,6 +92,7 @@ impl Stamp {
         if self.uid.is_some() || whole.len() <= room {
             (self.marks.iter()).for_each(|(key, value)| add(&mut stamp, (key, value), room));
         }
+        (self.spec.iter()).for_each(|digest| add(&mut stamp, ("spec", digest), room));
         format!("{text}{stamp}")
     }
 }

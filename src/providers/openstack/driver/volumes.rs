@@ -1,6 +1,6 @@
 //! The volumes that are made before a server, and those that it leaves.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::catalog::Service;
 use super::client::{Api, stated};
@@ -9,10 +9,11 @@ use super::part::{Holder, Part, VOLUME};
 use super::stamp::Stamp;
 use super::wire::Volume;
 use super::{paging, servers};
+use crate::api::schema::with;
 use crate::cloud::errors::optional;
 use crate::model::ErrorClass::{DeleteBlocked, InvalidConfig, NotFound};
 use crate::model::{CloudError, CloudResult, Launch, OperationId, Owner, Text};
-use crate::providers::openstack::spec::{self, Disk, Spec};
+use crate::providers::openstack::spec::{Disk, Spec};
 
 pub enum Progress<T> {
     Done(T),
@@ -45,13 +46,20 @@ pub async fn ensure(
     let may_exist = !launch.is_first || api.memory.volumes_sent.has(&owner.uid);
     for (disk, is_root) in spec.all_disks() {
         let Some(wanted) = &disk.volume else { continue };
+        let name = format!("{}{}", owner.name, wanted.suffix);
+        let settings = stated(json!({
+            "size": disk.size_gib,
+            "volume_type": wanted.kind,
+            "availability_zone": wanted.zone,
+            "imageRef": is_root.then_some(&spec.image.id),
+        }));
         let earlier = match may_exist {
-            true => reuse(api, launch, wanted, disk.size_gib).await?,
+            true => reuse(api, launch, &name, (disk, &settings)).await?,
             false => None,
         };
         all.push(match earlier {
             Some(volume) => volume,
-            None => create(api, owner, spec, (disk, wanted), is_root).await?,
+            None => create(api, owner, spec, &name, settings).await?,
         });
     }
     Ok(match all.iter().find(|it| it.is_coming()) {
@@ -84,11 +92,10 @@ pub fn candidates(namesakes: Vec<Volume>, owner: &Owner, is_first: bool) -> Vec<
 async fn reuse(
     api: &Api<'_>,
     launch: &Launch,
-    wanted: &spec::Volume,
-    size_gib: u32,
+    name: &str,
+    (disk, settings): (&Disk, &Value),
 ) -> CloudResult<Option<Volume>> {
-    let name = format!("{}{}", launch.owner.name, wanted.suffix);
-    let mut all: Vec<Volume> = paging::all(api, "volumes.list", &[("name", &name)]).await?;
+    let mut all: Vec<Volume> = paging::all(api, "volumes.list", &[("name", name)]).await?;
     all.retain(|it| it.name == name && !it.status.contains("deleting"));
     let all = candidates(all, &launch.owner, launch.is_first);
     let is_free = |it: &Volume| it.is_coming() || it.status == "available";
@@ -102,31 +109,48 @@ async fn reuse(
             Err(busy("VolumeFailed", message))
         }
         Some(held) => Err(taken(in_use(held))),
-        // One of another size goes with the Machine.
-        None => Ok(all.into_iter().find(|it| it.size == size_gib)),
+        None => first_fit(api, all, disk, settings).await,
     }
+}
+
+/// Deletes those on the way that were made for an earlier spec. One that is too small, and does not
+/// say what it was made for, goes with the Machine.
+async fn first_fit(
+    api: &Api<'_>,
+    free: Vec<Volume>,
+    disk: &Disk,
+    settings: &Value,
+) -> CloudResult<Option<Volume>> {
+    for volume in free {
+        match Stamp::fits(&volume.description, settings) {
+            // It cannot be deleted yet, and may show its image's size meanwhile.
+            _ if volume.is_coming() => return Ok(Some(volume)),
+            Some(true) => return Ok(Some(volume)),
+            Some(false) => delete(api, &volume).await?,
+            // Some back ends round a size up.
+            None if volume.size >= disk.size_gib => return Ok(Some(volume)),
+            None => {}
+        }
+    }
+    Ok(None)
 }
 
 async fn create(
     api: &Api<'_>,
     owner: &Owner,
     spec: &Spec,
-    (disk, wanted): (&Disk, &spec::Volume),
-    is_root: bool,
+    name: &str,
+    settings: Value,
 ) -> CloudResult<Volume> {
-    let volume = stated(json!({
-        "name": format!("{}{}", owner.name, wanted.suffix),
-        "description": Stamp::of(owner).on(""),
-        "size": disk.size_gib,
-        "volume_type": wanted.kind,
-        "availability_zone": wanted.zone,
-        "imageRef": is_root.then_some(&spec.image.id),
+    let own = stated(json!({
+        "name": name,
+        "description": Stamp::of(owner).made_with(&settings).on(""),
         "metadata": spec.tags_volumes.then_some(&spec.metadata),
     }));
     api.memory.volumes_sent.note(&owner.uid);
     let request = api
         .request("volumes.create", &[])?
-        .body(&json!({ "volume": volume }));
+        .body(&json!({ "volume": with(settings, own) }));
     let made = request.field("volume").await;
     made.map_err(|error| error.recast(NotFound, InvalidConfig))
 }

@@ -51,6 +51,9 @@ pub struct Options {
     pub unlisted: Vec<String>,
     /// How long a volume takes to make and to delete. If unset, a quarter of what a VM takes.
     pub volume_time: Option<Duration>,
+    /// A volume's size is rounded up to a multiple of this, as by some back ends.
+    #[default(1)]
+    pub volume_step_gib: u64,
     /// New volumes end in `error`.
     pub volumes_fail: bool,
     /// No subnet has an address left.

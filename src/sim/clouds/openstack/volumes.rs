@@ -57,6 +57,9 @@ pub fn create(state: &mut State, store: &mut Store, call: &ApiCall) -> Answer {
     let mut body = blank(given.filter(|(_, it)| !it.is_null() && it != "").collect());
     set(&mut body, json!({ "status": "creating" }));
     let shown = json!({ "volume": body });
+    let size = part(asked, "/size").as_u64().unwrap_or_default();
+    let size = size.checked_next_multiple_of(state.options.volume_step_gib);
+    set(&mut body, json!({ "size": size }));
     if let Some(image) = asked.get("imageRef").filter(|it| !text(it, "").is_empty()) {
         set(
             &mut body,

@@ -53,6 +53,14 @@ fn each_refusal_has_its_class_and_a_gateways_proves_nothing() {
             nova("overLimit", "This request was rate-limited."),
             throttled,
         ),
+        (
+            413,
+            nova(
+                "overLimit",
+                "VolumeSizeExceedsLimit: Requested volume size 200G",
+            ),
+            Quota,
+        ),
         (403, nova("brandNew", "No."), Unrecognised),
         (429, page.clone(), throttled),
         (409, neutron("OverQuota"), Quota),
