@@ -299,11 +299,14 @@ impl<'a> Provisioner<'a> {
     }
 
     /// The same, if the stored one does not name the account in which the VM was seen. A first one
-    /// goes with the providerID, so a Machine that has that is taken over with no write.
+    /// goes with the providerID, so on most clouds a Machine that has that is taken over with no write.
     pub fn corrected_intent(&self) -> Option<Intent> {
         let vm = self.vm().filter(|vm| vm.instance().is_some())?;
         let is_due = match self.subject.intent.and_then(|it| it.account.as_ref()) {
-            None => !self.subject.provisioned && matches!(vm.presence(), Presence::Present(_)),
+            None => {
+                (!self.subject.provisioned || self.subject.cloud_is(|it| it.pins_at_takeover))
+                    && matches!(vm.presence(), Presence::Present(_))
+            }
             stored => stored != vm.account(),
         };
         is_due.then(|| self.intent())

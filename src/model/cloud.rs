@@ -47,6 +47,9 @@ pub struct Semantics {
     /// A create makes parts that outlive the VM, such as ports or disks. The driver shows each that
     /// no VM holds as a [`Leftover`](super::Power::Leftover).
     pub leaves_parts: bool,
+    /// A providerID alone does not lead to its VM, and another group or account can look the same
+    /// in every name. So where a VM was seen is stored even on a Machine that is taken over.
+    pub pins_at_takeover: bool,
     /// It can say how many GPUs an instance type has.
     pub counts_gpus: bool,
 }
@@ -61,6 +64,7 @@ impl Semantics {
         initializes: false,
         pools_list_addresses: false,
         leaves_parts: false,
+        pins_at_takeover: false,
         counts_gpus: true,
     };
 }

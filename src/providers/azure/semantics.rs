@@ -11,6 +11,7 @@ pub const CLOUD: Cloud = Cloud(&CloudInfo {
         resend: Resend::Name,
         fails_late: true,
         leaves_parts: true,
+        pins_at_takeover: true,
         ..Semantics::PLAIN
     },
 });

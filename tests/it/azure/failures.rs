@@ -135,3 +135,77 @@ async fn a_kept_disk_of_a_failed_vm_does_not_stop_the_next() {
         [format!("{name}_own"), format!("{name}_own-retry1")]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_interface_that_waits_for_its_vm_follows_an_edit_of_the_spec() {
+    let disk =
+        |policy| json!([{"nameSuffix": "d", "lun": 0, "diskSizeGB": 4, "deletionPolicy": policy}]);
+    let edits = [
+        (
+            "acceleratedNetworking",
+            json!(true),
+            json!(false),
+            "/properties/enableAcceleratedNetworking",
+        ),
+        (
+            "securityGroup",
+            json!(""),
+            json!(azure::SECURITY_GROUP),
+            "/properties/networkSecurityGroup",
+        ),
+        (
+            "internalLoadBalancer",
+            json!(""),
+            json!(azure::INTERNAL_BALANCER),
+            "/properties/ipConfigurations/0/properties/loadBalancerBackendAddressPools",
+        ),
+        (
+            "applicationSecurityGroups",
+            json!([]),
+            json!([azure::APPLICATION_GROUP]),
+            "/properties/ipConfigurations/0/properties/applicationSecurityGroups",
+        ),
+        (
+            "dataDisks",
+            disk("Delete"),
+            disk("Detach"),
+            "/tags/drover-disks",
+        ),
+    ];
+    on_each(&edits, async |(field, before, after, path)| {
+        let world = start(ON_OPENSHIFT).await;
+        world.arm().options(|it| it.quota = Some(0));
+        let name = world
+            .add_machine_with("a", &json!({ *field: before }))
+            .await;
+        world.tells(&name, "quota").await;
+        let setting = || {
+            let interface = world
+                .arm()
+                .resource(Kind::Interface, &format!("{name}-nic"));
+            interface.unwrap().pointer(path).cloned()
+        };
+        let old = setting();
+        let patch = json!({"spec": {"providerSpec": {"value": { *field: after }}}});
+        world.machines().patch(&name, &patch).await.unwrap();
+        world.idle(4).await;
+        world.arm().options(|it| it.quota = None);
+        world.reaches(&name, Stage::Running).await;
+        assert_ne!(setting(), old);
+        assert_eq!(world.cloud().count("networkInterfaces.put"), 2);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_availability_set_fails_its_machine_whatever_its_name() {
+    on_each(["workers", "workers-as"], async |set| {
+        let world = start(ON_OPENSHIFT).await;
+        let fields = json!({"zone": "", "availabilitySet": set});
+        let name = world.add_machine_with("a", &fields).await;
+        world.reaches(&name, Stage::Failed).await;
+        world.tells(&name, set).await;
+        remove_whole(&world, &name).await;
+    })
+    .await;
+}

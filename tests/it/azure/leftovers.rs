@@ -76,6 +76,54 @@ async fn a_go_controllers_half_made_parts_are_used_or_else_removed() {
     .await;
 }
 
+/// Adds a running Machine of which drover has stored nothing, and starts drover on it.
+async fn take_over(pair: Pair) -> (World, String) {
+    let world = start(pair).await;
+    let name = world.add_running_machine("a").await;
+    world.kill_controller();
+    let bare = json!({"metadata": {"annotations": {"drover.io/create-intent": null}}});
+    world.machines().patch(&name, &bare).await.unwrap();
+    world.start_controller();
+    world.idle(10).await;
+    (world, name)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_vm_that_was_taken_over_is_deleted_though_its_class_names_another_group() {
+    let (world, name) = take_over(ON_GARDENER).await;
+    world.kill_controller();
+    let class = text(&world.machine(&name).await, "/spec/class/name").to_owned();
+    let subnet = json!({"vnetResourceGroup": azure::GROUP});
+    let moved =
+        json!({"providerSpec": {"resourceGroup": azure::NETWORK_GROUP, "subnetInfo": subnet}});
+    let classes = world.scenario.objects(&world.client, "MachineClass");
+    classes.patch(&class, &moved).await.unwrap();
+    world.start_controller();
+    remove_whole(&world, &name).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_was_taken_over_keeps_the_subscription_of_its_vm() {
+    let (world, name) = take_over(ON_OPENSHIFT).await;
+    let machine = world.machine(&name).await;
+    let intent = text(&machine, "/metadata/annotations/drover.io~1create-intent");
+    assert!(intent.contains(azure::SUBSCRIPTION), "{intent}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_strangers_public_address_that_may_not_be_read_fails_no_sweep() {
+    let world = prepare(ON_GARDENER, Table::new()).await;
+    let role = azure::permissions::gardener().without("Microsoft.Network/publicIPAddresses/read");
+    world.cloud().permit(role);
+    world
+        .cloud()
+        .plant(azure::instance("bastion").with_public_ip());
+    world.start_controller();
+    let name = world.add_running_machine("a").await;
+    world.remove(&name).await;
+    assert_eq!(world.cloud().count("publicIPAddresses.get"), 1);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_machine_goes_when_its_resource_group_has_gone() {
     on_each(BOTH, async |pair| {

@@ -12,7 +12,8 @@ use crate::api::gardener::token::{fill_in, wants_token};
 use crate::api::{Lister, Managed, Observed, Related, Target, Unready};
 use crate::lifecycle::{Goal, History, LaunchArgs, Subject};
 use crate::model::{
-    Blocked, Fault, Instance, Naming, ObjectKey, Sabotage, Scope, SecretObject, Sensitive, Text,
+    Blocked, Fault, Instance, Naming, ObjectKey, Place, Sabotage, Scope, SecretObject, Sensitive,
+    Text,
 };
 
 pub type At<'a, W> = Observed<'a, Machine, W>;
@@ -79,8 +80,12 @@ impl<'a> Inputs<'a> {
 
         let (stored_place, stored_id) = parse_provider_id(&machine.provider_id).unzip();
         let intended = machine.intent().and_then(|it| it.place.as_ref());
-        let stored_place =
-            stored_place.map(|it| it.completed_by(intended.or(driven.place.as_ref())));
+        let asks_node = intended.is_none() && config.target != Target::None;
+        let of_node = asks_node
+            .then(|| place_of_node(stored_id.as_ref(), at))
+            .flatten();
+        let rest = intended.or(of_node.as_ref()).or(driven.place.as_ref());
+        let stored_place = stored_place.map(|it| it.completed_by(rest));
         let pinned = stored_place.or_else(|| intended.cloned());
         let pinned = pinned.filter(|_| !Sabotage::SpecOutranks.is_on());
         let place = pinned.or_else(|| driven.place.clone());
@@ -213,4 +218,15 @@ fn history<W>(at: &At<'_, W>) -> (bool, History) {
         _ => at.inherited(machine.meta.deleted.unwrap_or(at.now)),
     };
     (had_vm, history)
+}
+
+/// A Node's providerID may say more of where the VM is than its Machine's does. The class says it
+/// too, but may have been edited.
+fn place_of_node<W: Lister>(id: Option<&Text>, at: &At<'_, W>) -> Option<Place> {
+    let key = ObjectKey::new("", at.machine.node_name()?.clone());
+    let Related::Found(node) = at.lister.get::<TargetNode>(&key) else {
+        return None;
+    };
+    let (place, on) = parse_provider_id(&node.core.provider_id)?;
+    (Some(&on) == id && !place.project.is_empty()).then_some(place)
 }

@@ -116,12 +116,22 @@ impl Directory {
                 let is_cheaper = arm.prefers(&[kind.calls().list], self.gets + expected);
                 if !self.current.contains(&part) && is_cheaper && self.listed.insert(kind) {
                     let add = |it: Resource| self.add(kind, &it, true);
-                    arm.each(kind.calls().list, arm.list_url(kind)?, add)
-                        .await?;
+                    let listed = arm.each(kind.calls().list, arm.list_url(kind)?, add);
+                    arm.denials.if_permitted(kind.calls().list, listed).await?;
                 }
                 if !self.current.contains(&part) {
                     self.gets += 1;
-                    match arm.get(kind, &part.1).await? {
+                    let read = arm.get(kind, &part.1);
+                    let read = match kind {
+                        // Gardener makes none, so only a stranger's VM has one there.
+                        Kind::Address => arm
+                            .denials
+                            .if_permitted(kind.calls().get, read)
+                            .await?
+                            .flatten(),
+                        _ => read.await?,
+                    };
+                    match read {
                         Some(found) => self.add(kind, &found, true),
                         None => drop(self.parts.remove(&part)),
                     }

@@ -1,7 +1,8 @@
 //! Makes a VM: its public address, interface, disks and availability set, and then itself. Each
 //! step finds what an earlier send or another controller has made, so any may be repeated.
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::bodies::{Order, Substitutes};
@@ -11,6 +12,7 @@ use super::memory::Goal;
 use super::refusals::{DISK_EXISTS, refused};
 use super::wire::Resource;
 use super::{disks, leftovers, operations, ownership};
+use crate::api::schema::with;
 use crate::model::ErrorClass::{AlreadyUsed, Busy, InvalidConfig, NotFound};
 use crate::model::{CloudError, CloudResult, HashSet, OperationId, Origin, Reply, Text};
 use crate::providers::azure::names;
@@ -51,7 +53,9 @@ pub async fn create(order: &Order<'_>, is_clear: bool, agreed: &Agreed) -> Cloud
         parts(order).for_each(|(kind, name)| memory.doubt(kind, &name));
         let known = memory.named(machine);
         (known.size, known.failure) = (Some(launch.spec.instance_type().clone()), None);
-        memory.uses_sets |= matches!(spec.grouping, Grouping::Own { .. });
+        let has_own_set = matches!(spec.grouping, Grouping::Own { .. });
+        known.has_own_set = has_own_set;
+        memory.uses_sets |= has_own_set;
     }
     let answer = sent.map_err(|error| match refused(arm, Kind::Vm, machine, error) {
         // No VM of this Machine has made it, so it is never attached or deleted.
@@ -209,7 +213,7 @@ async fn reuse(order: &Order<'_>, kind: Kind, name: &Text, part: Resource) -> St
         }
         _ if part.is("Failed")
             || (kind != Kind::Disk && is_owners != Some(true))
-            || is_outdated(order, kind, &part) =>
+            || (kind == Kind::Interface && is_outdated(order, name, &part)?) =>
         {
             put(order, kind, name, None)
                 .await
@@ -224,21 +228,10 @@ async fn reuse(order: &Order<'_>, kind: Kind, name: &Text, part: Resource) -> St
 }
 
 /// Whether an interface was made before its spec was edited.
-fn is_outdated(order: &Order<'_>, kind: Kind, part: &Resource) -> bool {
-    let network = &order.spec.network;
-    let fits = part.properties.ip_configurations.first().is_some_and(|it| {
-        it.properties
-            .subnet
-            .id
-            .eq_ignore_ascii_case(&network.resolved.subnet)
-            && it.properties.public.id.is_empty() != network.has_public_address
-    });
-    let is_accelerated = part.properties.enable_accelerated_networking;
-    kind == Kind::Interface
-        && (!fits
-            || network
-                .is_accelerated
-                .is_some_and(|it| it != is_accelerated))
+fn is_outdated(order: &Order<'_>, name: &str, interface: &Resource) -> CloudResult<bool> {
+    let body = order.interface(name, address(order).as_ref())?;
+    let wanted = Resource::deserialize(with(body, json!({ "name": name })));
+    Ok(!wanted.is_ok_and(|it| interface.is_set_up_like(&it)))
 }
 
 async fn put(order: &Order<'_>, kind: Kind, name: &Text, if_none_match: Option<&str>) -> Step {

@@ -49,6 +49,8 @@ pub struct Known {
     pub disks: Vec<Text>,
     /// Azure deletes its OS disk with it, or has answered a delete that there is none.
     pub leaves_no_os_disk: bool,
+    /// Its availability set is one that a create makes if it is missing.
+    pub has_own_set: bool,
     /// As its spec spells it.
     pub size: Option<Text>,
     /// Why its last create failed.

@@ -35,8 +35,10 @@ pub fn refused(arm: &Arm<'_>, kind: Kind, name: &str, error: CloudError) -> Clou
         };
     }
     let address = format!("-{machine}");
-    let is_part =
-        |word: &str| follows_machine(&word) || word.ends_with(&address) || word.ends_with("-as");
+    let has_own_set = arm.memory().named(machine).has_own_set;
+    let is_part = |word: &str| {
+        follows_machine(&word) || word.ends_with(&address) || (has_own_set && word.ends_with("-as"))
+    };
     let is_missing = error.class == NotFound || error.code == "InvalidResourceReference";
     match is_missing && words.clone().any(is_part) {
         true => error.with_class(Busy),

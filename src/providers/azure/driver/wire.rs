@@ -1,11 +1,13 @@
 //! What drover reads of Resource Manager's replies.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::model::{Tags, Text};
-use crate::providers::azure::names::{self, GARDENER_MARK, OPENSHIFT_MARK, OWNED};
+use crate::providers::azure::names::{self, DISKS_TAG, GARDENER_MARK, OPENSHIFT_MARK, OWNED};
 
 /// A null reads as a field that is left out, and an empty body as null.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Option<T> {
@@ -80,7 +82,8 @@ pub struct Properties {
     // An interface's.
     pub virtual_machine: Link,
     pub ip_configurations: Vec<Configuration>,
-    pub enable_accelerated_networking: bool,
+    enable_accelerated_networking: bool,
+    network_security_group: Link,
     pub dns_settings: Dns,
     // A public address's.
     pub ip_address: Text,
@@ -149,13 +152,16 @@ pub struct Configuration {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Addressing {
     #[serde(rename = "privateIPAddress")]
     pub private: Text,
     #[serde(rename = "publicIPAddress")]
     pub public: Link,
-    pub subnet: Link,
+    subnet: Link,
+    load_balancer_backend_address_pools: Vec<Link>,
+    load_balancer_inbound_nat_rules: Vec<Link>,
+    application_security_groups: Vec<Link>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -205,6 +211,31 @@ impl Resource {
             .chain([&self.managed_by])
             .map(String::as_str)
             .find(|id| !id.is_empty())
+    }
+
+    /// Whether this interface has the settings and tags that `wanted` asks for.
+    pub fn is_set_up_like(&self, wanted: &Self) -> bool {
+        let is_accelerated = |it: &Self| it.properties.enable_accelerated_networking;
+        let has_tag = |(name, value)| self.tags.get(name) == Some(value);
+        self.links() == wanted.links()
+            && is_accelerated(self) == is_accelerated(wanted)
+            && wanted.tags.iter().all(has_tag)
+            && self.tags.get(DISKS_TAG) == wanted.tags.get(DISKS_TAG)
+    }
+
+    /// All that an interface is joined to, but for its VM.
+    fn links(&self) -> BTreeSet<Text> {
+        let configurations = self.properties.ip_configurations.iter();
+        let links = configurations.flat_map(|Configuration { properties: it }| {
+            itertools::chain!(
+                [&it.subnet, &it.public],
+                &it.load_balancer_backend_address_pools,
+                &it.load_balancer_inbound_nat_rules,
+                &it.application_security_groups,
+            )
+        });
+        let links = links.chain([&self.properties.network_security_group]);
+        links.map(|it| key(&it.id)).collect()
     }
 
     pub fn disks(&self) -> impl Iterator<Item = &Disk> {
