@@ -67,6 +67,8 @@ pub struct Vm {
     pub protected: bool,
     /// The cloud has given notice that it will take this spot VM back.
     pub interrupted: bool,
+    /// It has lost its network, and so has no Node, though it may run.
+    pub is_offline: bool,
     /// Why its boot is to fail, or has failed.
     pub fault: Option<String>,
     pub created: Timestamp,
@@ -96,6 +98,7 @@ impl Vm {
             state: VmState::Pending,
             protected: false,
             interrupted: false,
+            is_offline: false,
             fault: None,
             created: system::now(),
             parameters: Arc::default(),
@@ -144,7 +147,7 @@ impl VmChange {
         let Some(new) = &self.new else {
             return self.old.clone().map(VmEvent::Gone);
         };
-        let runs = |vm: &Vm| vm.state == VmState::Running;
+        let runs = |vm: &Vm| vm.state == VmState::Running && !vm.is_offline;
         match (self.old.as_deref().is_some_and(runs), runs(new)) {
             (false, true) => Some(VmEvent::Running(new.clone())),
             (true, false) => Some(VmEvent::Stopped(new.clone())),

@@ -47,16 +47,18 @@ async fn a_twin_is_removed_and_takes_no_port_of_the_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn of_two_builds_that_race_for_a_port_one_stays_and_so_does_the_port() {
+async fn two_builds_that_race_for_a_port_end_in_one_server_that_holds_it() {
     on_each(BOTH, async |pair| {
         let world = start(pair).await;
         slow_down(&world);
         world.cloud().script(CREATE, 1, Fault::Repeat);
         let name = &world.add_machine("a").await;
+        world.reaches(name, Stage::Running).await;
         world.idle(20).await;
+        assert_eq!(left(&world), [1, 1, 0, 0]);
         assert_eq!(
-            (world.cloud().count(CREATE), left(&world)),
-            (1, [1, 1, 0, 0])
+            stack(&world).all(Kind::Port)[0]["device_id"],
+            world.vm(name).id
         );
         assert!(world.points_at_its_vm(&world.machine(name).await));
         remove_and_find_nothing(&world, name).await;

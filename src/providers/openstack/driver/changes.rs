@@ -3,12 +3,11 @@
 use serde_json::{Value, json};
 
 use super::client::Api;
-use super::errors::busy;
 use super::resolve::{self, NETWORKS};
 use super::wire::Port;
 use super::{paging, ports, servers};
 use crate::cloud::errors::optional;
-use crate::model::{CloudResult, InstanceId, Reply, Tags, Text};
+use crate::model::{CloudError, CloudResult, ErrorClass, InstanceId, Reply, Tags, Text};
 use crate::providers::openstack::spec::Spec;
 
 /// A cloud may only soft-delete a server, which then keeps its ports and volumes. So the delete is
@@ -82,7 +81,9 @@ pub async fn allow_pods(api: &Api<'_>, spec: &Spec, ids: &[InstanceId]) -> Cloud
     for id in ids {
         let own = Vec::from_iter(all.iter().filter(|it| it.device_id == *id));
         if own.is_empty() {
-            refused.push((id.clone(), busy("NoPort", "the server has no port yet")));
+            let lost =
+                CloudError::new(ErrorClass::Unrecognised, "NoPort", "the server has no port");
+            refused.push((id.clone(), lost));
         }
         for port in own.iter().filter(|it| networks.contains(&it.network_id)) {
             let Some(pairs) = pairs_with_pods(port, spec) else {

@@ -30,6 +30,7 @@ pub async fn find(api: &Api<'_>, ids: &[InstanceId]) -> CloudResult<Reply> {
             unsettled.push(id.clone());
         }
     }
+    ports::fail_portless(api, &mut found).await;
     match failure {
         None => Ok(Reply::complete(found)),
         Some(error) if ids.len() == 1 => Err(error),
@@ -94,8 +95,10 @@ pub async fn search(api: &Api<'_>, owners: &[Owner]) -> CloudResult<Reply> {
             }
         }
     }
-    let servers = servers.iter().map(|it| it.instance(&api.session));
-    Ok(Reply::complete(servers.chain(leftovers).collect()))
+    let mut found = Vec::from_iter(servers.iter().map(|it| it.instance(&api.session)));
+    ports::fail_portless(api, &mut found).await;
+    found.extend(leftovers);
+    Ok(Reply::complete(found))
 }
 
 /// All that may be left over. An owner does not say what its parts are called, and Neutron and

@@ -1,4 +1,5 @@
-//! What a driver remembers between calls. It only saves calls: a new driver is as right without it.
+//! What a driver remembers between calls. It only saves calls, but for `failed`, which tells when a
+//! further call is worth making.
 
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -20,6 +21,8 @@ pub struct Memory {
     /// The UIDs of the Machines that have no server yet, and for which a port was asked for.
     pub ports_sent: Dated,
     pub volumes_sent: Dated,
+    /// The UIDs of the Machines of which a server has failed.
+    pub failed: Dated,
     /// How many pages the project's servers filled in the last sweep.
     pub pages: AtomicUsize,
     /// The IDs of the server groups that were missing, by name. Locked while one is made.
@@ -34,6 +37,7 @@ impl Memory {
             &self.gone,
             &self.ports_sent,
             &self.volumes_sent,
+            &self.failed,
         ] {
             let mut all = each.0.lock();
             all.retain(|_, at| now.duration_since(*at).unsigned_abs() < LIFETIME);

@@ -83,8 +83,11 @@ async fn reuse(
                 free.push((part.is_some_and(|it| it.was_made_for(owner)), port))
             }
             (None, _) => {}
-            // No list shows a server whose cell is down, and a new port would let a twin be made.
-            (Some(_), server) if servers::get(api, server).await?.is_some() => {
+            // No list shows a server whose cell is down, and a new port would let a twin be made. A
+            // port that is up outweighs Nova's word that its server does not exist.
+            (Some(_), server)
+                if port.status == "ACTIVE" || servers::get(api, server).await?.is_some() =>
+            {
                 let message = format!("server {server} still holds port {}", port.name);
                 return Err(taken(busy("PortInUse", message)));
             }

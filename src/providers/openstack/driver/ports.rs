@@ -10,7 +10,7 @@ use super::servers;
 use super::stamp::Stamp;
 use super::wire::{Port, Server, Trunk};
 use crate::cloud::errors::optional;
-use crate::model::{Action, CloudResult};
+use crate::model::{Action, CloudResult, Instance, Power};
 
 pub async fn get(api: &Api<'_>, id: &str) -> CloudResult<Option<Port>> {
     optional(api.request("ports.get", &[id])?.field("port").await)
@@ -23,6 +23,26 @@ pub fn in_project<'a>(api: &'a Api<'_>, query: Query<'a>) -> Vec<(&'a str, &'a s
 
 pub async fn list(api: &Api<'_>, query: Query<'_>) -> CloudResult<Vec<Port>> {
     paging::all(api, "ports.list", &in_project(api, query)).await
+}
+
+/// When two builds race for a port, the one that fails may unbind it from the other, which goes on
+/// showing its address. That server can never join, so it is shown as failed too.
+pub async fn fail_portless(api: &Api<'_>, servers: &mut [Instance]) {
+    let failed = servers.iter().filter(|it| it.power == Power::Failed);
+    (failed.flat_map(|it| &it.uid_tag)).for_each(|uid| api.memory.failed.note(uid));
+    let is_suspect = |it: &&mut Instance| {
+        it.power == Power::Running && it.uid_tag.iter().any(|uid| api.memory.failed.has(uid))
+    };
+    let suspects = Vec::from_iter(servers.iter_mut().filter(is_suspect));
+    let ids = Vec::from_iter(suspects.iter().map(|it| it.id.as_str()));
+    let Ok(ports) = paging::any_of::<Port>(api, "ports.list", "device_id", &ids).await else {
+        return;
+    };
+    for server in suspects {
+        if ports.iter().all(|it| it.device_id != server.id) {
+            (server.power, server.state) = (Power::Failed, "ACTIVE, with no port".into());
+        }
+    }
 }
 
 /// A change that Neutron refuses if the port is no longer as it was read.

@@ -40,7 +40,8 @@ async fn servers(api: &Api<'_>, before: usize, cursor: &str) -> CloudResult<Page
         api.memory.drop_old();
     }
     let found = servers.iter().filter(|it| !it.is_deleted());
-    let found = found.map(|it| it.instance(&api.session)).collect();
+    let mut found = Vec::from_iter(found.map(|it| it.instance(&api.session)));
+    ports::fail_portless(api, &mut found).await;
     let next = next.map_or(format!("{PORT}:"), |it| format!("{pages}:{it}"));
     Ok((found, Some(next)))
 }

@@ -189,6 +189,8 @@ pub struct Port {
     #[serde(default, deserialize_with = "or_default")]
     pub device_owner: Text,
     #[serde(default, deserialize_with = "or_default")]
+    pub status: Text,
+    #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<Text>,
     #[serde(default, deserialize_with = "or_default")]
     pub allowed_address_pairs: Vec<Value>,

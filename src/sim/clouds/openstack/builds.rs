@@ -18,7 +18,7 @@ use crate::sim::simulator::{Store, Vm, VmChange, VmState};
 const MOST_DELETED: usize = 10_000;
 
 /// Takes in a change of a VM that happened at `time`.
-pub fn follow(state: &mut State, store: &Store, change: VmChange, time: Timestamp) {
+pub fn follow(state: &mut State, store: &mut Store, change: VmChange, time: Timestamp) {
     let Some(vm) = change.new else {
         return change
             .old
@@ -37,6 +37,9 @@ pub fn follow(state: &mut State, store: &Store, change: VmChange, time: Timestam
             // Nova unbinds the ports that a failed build asked for, whoever has them.
             let unbound = json!({ "device_id": "", "device_owner": "", "status": "DOWN" });
             for id in &server.ports {
+                if let Some(winner) = state.ports.get(id).and_then(|it| it.holder.as_ref()) {
+                    store.edit(winner, |it| it.is_offline = true);
+                }
                 neutron::revise(state, Kind::Port, id, unbound.clone());
             }
         }

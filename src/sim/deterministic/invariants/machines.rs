@@ -136,7 +136,13 @@ fn judge_failure(record: &Record, life: &Life, machine: &Value) -> Verdict {
         && life.vms.is_empty();
     // Some clouds tell of a shortage by a VM that fails to start.
     let has_had_none = !life.has_vm.ever() || (has_run_short(record) && !life.well.ever());
+    // Nothing says where another controller made its VM, so it cannot be told from one with none.
+    let is_out_of_sight = life.was_half_made
+        && record.met(Duration::ZERO, |it| {
+            it == Action::Credentials(Credentials::OfAnotherAccount)
+        });
     let has_cause = life.was_harmed
+        || is_out_of_sight
         || tells_autoscaler
         || record.has_misled(life)
         || (has_had_none && record.met(Duration::ZERO, breaks_specs))

@@ -127,8 +127,8 @@ fn judge_end(record: &Record, life: &Life, vm: &Vm) -> Verdict {
     let (id, name, known) = (&vm.id, &vm.name, record.known());
     let is_recorded = life.object.as_ref().is_some_and(|it| records(it, vm));
     let has_other = life.object.as_ref().is_some_and(|it| has_provider_id(it));
-    let is_surplus =
-        !is_recorded && (life.vms.len() > 1 || has_other || vm.state == VmState::Failed);
+    let is_surplus = !is_recorded
+        && (life.vms.len() > 1 || has_other || vm.state == VmState::Failed || vm.is_offline);
     let is_asked = life.unwanted.ever_since(known)
         || is_surplus
         || record.restored >= Some(known) && life.vms.len() > 1;

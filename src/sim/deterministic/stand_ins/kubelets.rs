@@ -155,7 +155,7 @@ impl Kubelets {
 
 impl Kubelet {
     fn runs(&self) -> bool {
-        !self.is_gone && self.vm.state == VmState::Running
+        !self.is_gone && self.vm.state == VmState::Running && !self.vm.is_offline
     }
 
     /// `None` while its silence has not been noticed.
