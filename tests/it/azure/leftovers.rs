@@ -76,6 +76,33 @@ async fn a_go_controllers_half_made_parts_are_used_or_else_removed() {
     .await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn parts_that_were_made_in_another_location_are_made_anew() {
+    let world = prepare(ON_OPENSHIFT, Table::new()).await;
+    let name = world.name("a");
+    let mut elsewhere = marks(&world);
+    elsewhere["location"] = json!("northeurope");
+    let address = format!("sample-{name}");
+    world
+        .arm()
+        .plant_resource(Kind::Address, &address, Some(&name), &elsewhere);
+    let id = world.arm().resource(Kind::Address, &address).unwrap()["id"].take();
+    elsewhere["properties"] =
+        json!({"ipConfigurations": [{"properties": {"publicIPAddress": {"id": id}}}]});
+    let interface = format!("{name}-nic");
+    world
+        .arm()
+        .plant_resource(Kind::Interface, &interface, Some(&name), &elsewhere);
+    world.start_controller();
+    world
+        .add_machine_with("a", &json!({"publicIP": true}))
+        .await;
+    world.reaches(&name, Stage::Running).await;
+    let deletes = ["networkInterfaces.delete", "publicIPAddresses.delete"];
+    assert_eq!(deletes.map(|it| world.cloud().count(it)), [1, 1]);
+    remove_whole(&world, &name).await;
+}
+
 /// Adds a running Machine of which drover has stored nothing, and starts drover on it.
 async fn take_over(pair: Pair) -> (World, String) {
     let world = start(pair).await;

@@ -203,14 +203,23 @@ async fn reuse(order: &Order<'_>, kind: Kind, name: &Text, part: Resource) -> St
         )));
     }
     let is_owners = ownership::was_made_for(&part.tags, owner);
+    let is_misplaced = names::location(&part.location) != *arm.location;
+    // An address goes only after its interface.
+    if is_misplaced
+        && kind == Kind::Address
+        && part.holder().is_some()
+        && let Some(step) =
+            operations::delete(arm, Kind::Interface, &names::interface(machine)).await?
+    {
+        return Ok(Some(step));
+    }
+    // A disk cannot be made anew in place, and an earlier Machine's holds that one's data.
+    let is_spoilt = kind == Kind::Disk && (part.is("Failed") || is_owners == Some(false));
     match kind {
-        // It cannot be made anew in place, and an earlier Machine's holds that one's data.
-        Kind::Disk if part.is("Failed") || is_owners == Some(false) => {
-            match operations::delete(arm, kind, name).await? {
-                None => put(order, kind, name, Some("*")).await,
-                step => Ok(step),
-            }
-        }
+        _ if is_misplaced || is_spoilt => match operations::delete(arm, kind, name).await? {
+            None => put(order, kind, name, Some("*")).await,
+            step => Ok(step),
+        },
         _ if part.is("Failed")
             || (kind != Kind::Disk && is_owners != Some(true))
             || (kind == Kind::Interface && is_outdated(order, name, &part)?) =>
