@@ -7,8 +7,8 @@ use super::states::{Outstanding, Token};
 use super::{LaunchArgs, Next, Plan, Presence, Vm};
 use crate::lifecycle::{Intent, Subject};
 use crate::model::{
-    Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Sabotage, Tags, Time,
-    Verb,
+    Blocked, Change, Holds, Instance, Launch, LookupKind, Power, Request, Resend, Sabotage, Tags,
+    Time, Verb,
 };
 
 impl Vm {
@@ -234,7 +234,11 @@ impl Vm {
             };
         }
         if self.named.is_none() {
+            // There a request that was repeated on its way leaves a twin of the VM that failed.
+            let may_have_twin =
+                self.next_attempt() > 1 && subject.cloud_is(|it| it.resend == Resend::Nothing);
             return match self.fresh
+                && !may_have_twin
                 && !self.may_have_created()
                 && self.unsettled.boot_failure.is_none()
             {

@@ -31,22 +31,41 @@ pub fn refusal(reply: &Response, hidden: &[&str]) -> CloudError {
 /// The body has one key. Nova and Cinder make it the code, and the others put that inside.
 /// Returns the code, the message, and whether one of those services would have written it so.
 fn read(body: &[u8]) -> Option<(String, String, bool)> {
-    const KEYS: [&str; 7] = [
+    const NEUTRON_WORDS: [&str; 14] = [
+        "NotFound",
+        "BadRequest",
+        "Invalid",
+        "AddressPair",
+        "PortSecurity",
+        "NotAuthorized",
+        "Forbidden",
+        "OverQuota",
+        "InUse",
+        "Conflict",
+        "Already",
+        "Duplicate",
+        "IpAddress",
+        "Trunk",
+    ];
+    const KEYS: [&str; 6] = [
         "badRequest",
         "forbidden",
         "itemNotFound",
         "conflictingRequest",
         "computeFault",
-        "NeutronError",
         "error",
     ];
     let body: Value = serde_json::from_slice(body).ok()?;
     let (key, fault) = body.as_object()?.iter().find(|it| it.1.is_object())?;
     let inner = ["type", "title"].map(|it| fault.get(it).and_then(Value::as_str));
     let code = inner.into_iter().flatten().next().unwrap_or(key);
+    let is_known = match key.as_str() {
+        "NeutronError" => NEUTRON_WORDS.iter().any(|it| code.contains(it)),
+        key => KEYS.contains(&key),
+    };
     let code = code.chars().filter(char::is_ascii_alphanumeric).take(64);
     let message = fault.get("message")?.as_str()?.into();
-    Some((code.collect(), message, KEYS.contains(&key.as_str())))
+    Some((code.collect(), message, is_known))
 }
 
 fn classify(reply: &Response, code: &str, message: &str) -> ErrorClass {

@@ -18,7 +18,7 @@ use crate::sim::simulator::{Store, Vm, VmChange, VmState};
 const MOST_DELETED: usize = 10_000;
 
 /// Takes in a change of a VM that happened at `time`.
-pub fn follow(state: &mut State, store: &mut Store, change: VmChange, time: Timestamp) {
+pub fn follow(state: &mut State, store: &Store, change: VmChange, time: Timestamp) {
     let Some(vm) = change.new else {
         return change
             .old
@@ -32,17 +32,14 @@ pub fn follow(state: &mut State, store: &mut Store, change: VmChange, time: Time
             .old
             .as_ref()
             .is_some_and(|it| it.state == VmState::Pending);
-    match vm.state {
-        VmState::Failed if has_lost_a_race => {
-            // Nova unbinds the ports that a failed build asked for, whoever has them.
-            let unbound = json!({ "device_id": "", "device_owner": "", "status": "DOWN" });
-            for id in &server.ports {
-                if let Some(winner) = state.ports.get(id).and_then(|it| it.holder.as_ref()) {
-                    store.edit(winner, |it| it.is_offline = true);
-                }
-                neutron::revise(state, Kind::Port, id, unbound.clone());
-            }
+    if has_lost_a_race && vm.state != VmState::Pending {
+        // Nova unbinds the ports that a failed build asked for, whoever has them.
+        let unbound = json!({ "device_id": "", "device_owner": "", "status": "DOWN" });
+        for id in &server.ports {
+            neutron::revise(state, Kind::Port, id, unbound.clone());
         }
+    }
+    match vm.state {
         VmState::Pending | VmState::Failed => {}
         VmState::Deleting => {
             server.deleted_as = server.deleted_as.or(change.old.map(|it| it.state))

@@ -201,8 +201,12 @@ fn build(
     for id in &record.ports {
         state.ports.edit(id, |row| {
             row.machine = Some(name.into());
-            if vm.fault.is_none() {
-                row.holder = Some(vm.id.clone());
+            match (vm.fault.as_deref(), &row.holder) {
+                (None, _) => row.holder = Some(vm.id.clone()),
+                (Some(NO_RETRY_LEFT), Some(winner)) => {
+                    store.edit(winner, |it| it.is_offline = true);
+                }
+                _ => {}
             }
         });
     }

@@ -66,6 +66,9 @@ fn each_refusal_has_its_class_and_a_gateways_proves_nothing() {
         (409, neutron("OverQuota"), Quota),
         (409, neutron("IpAddressGenerationFailure"), Capacity),
         (409, neutron("PortInUse"), Busy),
+        (400, neutron("InvalidIpForSubnet"), InvalidConfig),
+        (400, neutron("BrandNew"), Unrecognised),
+        (404, neutron("BrandNew"), Unrecognised),
         (412, neutron("RevisionNumberConstraintFailed"), Busy),
         (
             409,
