@@ -48,7 +48,7 @@ pub struct Semantics {
     /// no VM holds as a [`Leftover`](super::Power::Leftover).
     pub leaves_parts: bool,
     /// A providerID alone does not lead to its VM, and another group or account can look the same
-    /// in every name. So where a VM was seen is stored even on a Machine that is taken over.
+    /// in every name. So where the VM is gets stored even on a Machine that is taken over.
     pub pins_at_takeover: bool,
     /// It can say how many GPUs an instance type has.
     pub counts_gpus: bool,

@@ -119,6 +119,10 @@ async fn take_over(pair: Pair) -> (World, String) {
 async fn a_vm_that_was_taken_over_is_deleted_though_its_class_names_another_group() {
     let (world, name) = take_over(ON_GARDENER).await;
     world.kill_controller();
+    world.kubelets.allow_joining(false);
+    let unheld = json!({"metadata": {"finalizers": null}});
+    world.nodes().patch(&name, &unheld).await.unwrap();
+    world.nodes().delete(&name).await.unwrap();
     let class = text(&world.machine(&name).await, "/spec/class/name").to_owned();
     let subnet = json!({"vnetResourceGroup": azure::GROUP});
     let moved =

@@ -248,6 +248,7 @@ async fn parts_that_wait_for_their_server_follow_an_edit_of_the_spec() {
     let mut edit = with_parts(ON_OPENSHIFT);
     edit["ports"][0]["vnicType"] = json!("direct");
     edit["rootVolume"]["diskSize"] = json!(15);
+    edit["networks"] = json!([{"uuid": sim::SECOND_NETWORK_ID}]);
     let patch = json!({"spec": {"providerSpec": {"value": edit}}});
     world.machines().patch(name, &patch).await.unwrap();
     world.idle(2).await;
@@ -261,5 +262,5 @@ async fn parts_that_wait_for_their_server_follow_an_edit_of_the_spec() {
     );
     assert_eq!(stack(&world).all(Kind::Volume)[1]["size"], 15);
     let made = ["ports.create", "volumes.create"].map(|it| world.cloud().count(it));
-    assert_eq!(made, [3, 3]);
+    assert_eq!(made, [4, 3]);
 }

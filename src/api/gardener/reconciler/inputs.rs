@@ -27,6 +27,8 @@ pub struct Inputs<'a> {
     pub user_data: Result<Sensitive, Blocked>,
     /// The class has moved elsewhere since a create was sent.
     pub stranded: bool,
+    /// Only its Node says where its VM is, so that is to be stored before the Node goes.
+    pub is_placed_by_node: bool,
     /// There is a cluster for its Node to join.
     pub has_target: bool,
     // The Machine's own, or else the config's.
@@ -80,7 +82,10 @@ impl<'a> Inputs<'a> {
 
         let (stored_place, stored_id) = parse_provider_id(&machine.provider_id).unzip();
         let intended = machine.intent().and_then(|it| it.place.as_ref());
-        let asks_node = intended.is_none() && config.target != Target::None;
+        let is_open = |it: &Place| it.project.is_empty() && it.cloud.semantics().pins_at_takeover;
+        let asks_node = intended.is_none()
+            && config.target != Target::None
+            && stored_place.as_ref().is_some_and(is_open);
         let of_node = asks_node
             .then(|| place_of_node(stored_id.as_ref(), at))
             .flatten();
@@ -136,6 +141,7 @@ impl<'a> Inputs<'a> {
             },
             user_data,
             stranded,
+            is_placed_by_node: of_node.is_some(),
             has_target: config.target != Target::None,
             creation_timeout: own.creation.unwrap_or(config.creation_timeout),
             health_timeout: own.health.unwrap_or(config.health_timeout),

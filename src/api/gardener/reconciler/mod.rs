@@ -167,7 +167,8 @@ impl<W: Lister> Reconcile<'_, W> {
             }
             (None, Some(contact)) => {
                 if machine.is_provisioned() {
-                    self.add_finalizer(None);
+                    let pin = self.inputs.is_placed_by_node;
+                    self.add_finalizer(pin.then(|| self.provisioner.intent()));
                 }
                 let knows_node = machine.is_provisioned() && self.inputs.node_name(None).is_some();
                 match knows_node || phase == Phase::Failed {

@@ -5,6 +5,7 @@ use super::kind::Kind;
 use super::wire::{Link, Resource, key};
 use crate::model::AddressKind::{ExternalDns, ExternalIp, Hostname, InternalDns, InternalIp};
 use crate::model::{Address, AddressKind, CloudResult, HashMap, HashSet, Text};
+use crate::providers::azure::names;
 
 /// What an interface or a public address adds to a VM's addresses.
 #[derive(Clone, Default)]
@@ -82,7 +83,7 @@ impl Directory {
             None if is_whole => return Ok(remember(arm, vm, shown)),
             _ => {}
         }
-        if let Err(error) = self.read(arm, &interfaces, expected).await {
+        if let Err(error) = self.read(arm, vm, &interfaces, expected).await {
             return known.ok_or(error);
         }
         Ok(match self.assemble(vm, &interfaces) {
@@ -107,9 +108,12 @@ impl Directory {
     async fn read(
         &mut self,
         arm: &Arm<'_>,
+        vm: &Resource,
         interfaces: &[Text],
         expected: usize,
     ) -> CloudResult<()> {
+        // Gardener makes no public address, so its role need not read those of strangers.
+        let needs_public = names::openshift_cluster(&vm.tags()).is_some();
         for kind in [Kind::Interface, Kind::Address] {
             for name in self.names(kind, interfaces) {
                 let part = (kind, name);
@@ -123,8 +127,7 @@ impl Directory {
                     self.gets += 1;
                     let read = arm.get(kind, &part.1);
                     let read = match kind {
-                        // Gardener makes none, so only a stranger's VM has one there.
-                        Kind::Address => arm
+                        Kind::Address if !needs_public => arm
                             .denials
                             .if_permitted(kind.calls().get, read)
                             .await?

@@ -30,7 +30,7 @@ pub async fn find(api: &Api<'_>, ids: &[InstanceId]) -> CloudResult<Reply> {
             unsettled.push(id.clone());
         }
     }
-    ports::fail_portless(api, &mut found).await;
+    ports::fail_portless(api, &mut found).await?;
     match failure {
         None => Ok(Reply::complete(found)),
         Some(error) if ids.len() == 1 => Err(error),
@@ -96,7 +96,7 @@ pub async fn search(api: &Api<'_>, owners: &[Owner]) -> CloudResult<Reply> {
         }
     }
     let mut found = Vec::from_iter(servers.iter().map(|it| it.instance(&api.session)));
-    ports::fail_portless(api, &mut found).await;
+    ports::fail_portless(api, &mut found).await?;
     found.extend(leftovers);
     Ok(Reply::complete(found))
 }

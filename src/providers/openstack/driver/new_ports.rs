@@ -46,6 +46,12 @@ pub async fn ensure(api: &Api<'_>, launch: &Launch, spec: &Spec) -> CloudResult<
         }
         ids.push(port.id);
     }
+    // These are on the networks of an earlier spec.
+    for port in namesakes.iter().filter(|it| it.device_id.is_empty()) {
+        if Part::of_port(port).is_some_and(|it| it.was_made_for(owner)) {
+            ports::remove(api, &port.id).await?;
+        }
+    }
     if let Some(first) = ids.first().filter(|_| !spec.floating_ip.is_empty()) {
         point(api, &spec.floating_ip, first).await?;
     }
@@ -83,12 +89,12 @@ async fn reuse(
                 free.push((part.is_some_and(|it| it.was_made_for(owner)), port))
             }
             (None, _) => {}
-            // No list shows a server whose cell is down, and a new port would let a twin be made. A
-            // port that is up outweighs Nova's word that its server does not exist.
-            (Some(_), server)
-                if port.status == "ACTIVE" || servers::get(api, server).await?.is_some() =>
-            {
-                let message = format!("server {server} still holds port {}", port.name);
+            // No list shows a server whose cell is down, and a new port would let a twin be made.
+            (Some(_), server) if is_held(api, &port).await? => {
+                let message = format!(
+                    "server {server} still holds port {}; if that server has gone, delete the port",
+                    port.name
+                );
                 return Err(taken(busy("PortInUse", message)));
             }
             (Some(_), _) => ports::remove(api, &port.id).await?,
@@ -101,6 +107,12 @@ async fn reuse(
         ports::stamp(api, &port, &Stamp::of(owner)).await?;
     }
     Ok(Some(port))
+}
+
+/// A port that is up outweighs Nova's word that its server does not exist, unless drover saw it go.
+async fn is_held(api: &Api<'_>, port: &Port) -> CloudResult<bool> {
+    let is_up = port.status == "ACTIVE" && !api.memory.gone.has(&port.device_id);
+    Ok(is_up || servers::get(api, &port.device_id).await?.is_some())
 }
 
 async fn create(

@@ -27,7 +27,7 @@ pub async fn list(api: &Api<'_>, query: Query<'_>) -> CloudResult<Vec<Port>> {
 
 /// When two builds race for a port, the one that fails may unbind it from the other, which goes on
 /// showing its address. That server can never join, so it is shown as failed too.
-pub async fn fail_portless(api: &Api<'_>, servers: &mut [Instance]) {
+pub async fn fail_portless(api: &Api<'_>, servers: &mut [Instance]) -> CloudResult<()> {
     let failed = servers.iter().filter(|it| it.power == Power::Failed);
     (failed.flat_map(|it| &it.uid_tag)).for_each(|uid| api.memory.failed.note(uid));
     let is_suspect = |it: &&mut Instance| {
@@ -35,14 +35,13 @@ pub async fn fail_portless(api: &Api<'_>, servers: &mut [Instance]) {
     };
     let suspects = Vec::from_iter(servers.iter_mut().filter(is_suspect));
     let ids = Vec::from_iter(suspects.iter().map(|it| it.id.as_str()));
-    let Ok(ports) = paging::any_of::<Port>(api, "ports.list", "device_id", &ids).await else {
-        return;
-    };
+    let ports: Vec<Port> = paging::any_of(api, "ports.list", "device_id", &ids).await?;
     for server in suspects {
         if ports.iter().all(|it| it.device_id != server.id) {
             (server.power, server.state) = (Power::Failed, "ACTIVE, with no port".into());
         }
     }
+    Ok(())
 }
 
 /// A change that Neutron refuses if the port is no longer as it was read.

@@ -41,7 +41,8 @@ async fn servers(api: &Api<'_>, before: usize, cursor: &str) -> CloudResult<Page
     }
     let found = servers.iter().filter(|it| !it.is_deleted());
     let mut found = Vec::from_iter(found.map(|it| it.instance(&api.session)));
-    ports::fail_portless(api, &mut found).await;
+    // A new server is recorded after a direct look, which cannot do without this.
+    ports::fail_portless(api, &mut found).await.ok();
     let next = next.map_or(format!("{PORT}:"), |it| format!("{pages}:{it}"));
     Ok((found, Some(next)))
 }
