@@ -5,12 +5,12 @@ use itertools::chain;
 use serde_json::{Value, json};
 
 use super::client::{Api, stated};
-use super::errors::{preparing, taken};
+use super::errors::{busy, preparing, taken};
 use super::volumes::{self, Progress};
 use super::wire::Named;
 use super::{new_ports, resolve};
 use crate::cloud::errors::{invalid, scrub};
-use crate::model::ErrorClass::{Busy, InvalidConfig, Unrecognised};
+use crate::model::ErrorClass::{Busy, InvalidConfig, OutcomeUnknown, Unrecognised};
 use crate::model::{CloudError, CloudResult, Launch, Reply, Text};
 use crate::providers::openstack::spec::{MAX_TAG_CHARS, Spec, UID_TAG};
 
@@ -25,6 +25,12 @@ struct Parts {
 }
 
 pub async fn create(api: &Api<'_>, launch: &Launch, spec: &Spec) -> CloudResult<Reply> {
+    // A restore of etcd can make a Machine look new, while the last sweep is older than its server.
+    let (uid, sent) = (&launch.owner.uid, &api.memory.servers_sent);
+    if launch.is_first && sent.has(uid) {
+        sent.forget(uid);
+        return Err(taken(busy("SentBefore", "a server was asked for earlier")));
+    }
     let parts = match prepare(api, launch, spec).await.map_err(preparing)? {
         Progress::Awaits(operation) => return Ok(Reply::Preparing(operation)),
         Progress::Done(parts) => parts,
@@ -33,11 +39,19 @@ pub async fn create(api: &Api<'_>, launch: &Launch, spec: &Spec) -> CloudResult<
     let user_data = String::from_iter(user_data);
     let request = api.request("servers.create", &[]).map_err(preparing)?;
     let request = request.body(&body(launch, spec, &parts, &user_data));
-    match request.field("server").await {
+    let made = request.field("server").await;
+    if made
+        .as_ref()
+        .err()
+        .is_none_or(|it| matches!(it.class, OutcomeUnknown | Unrecognised))
+    {
+        sent.note(uid);
+    }
+    match made {
         Ok(Named { id, .. }) => {
             api.memory.moving.note(&id);
-            api.memory.ports_sent.forget(&launch.owner.uid);
-            api.memory.volumes_sent.forget(&launch.owner.uid);
+            api.memory.ports_sent.forget(uid);
+            api.memory.volumes_sent.forget(uid);
             Ok(Reply::Created(id))
         }
         Err(mut error) => {

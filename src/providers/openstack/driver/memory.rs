@@ -1,5 +1,4 @@
-//! What a driver remembers between calls. It only saves calls, but for `failed`, which tells when a
-//! further call is worth making.
+//! What a driver remembers between calls. It saves calls, or tells when a further one is worth making.
 
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -21,6 +20,8 @@ pub struct Memory {
     /// The UIDs of the Machines that have no server yet, and for which a port was asked for.
     pub ports_sent: Dated,
     pub volumes_sent: Dated,
+    /// The UIDs of the Machines for which a server may have been made.
+    pub servers_sent: Dated,
     /// The UIDs of the Machines of which a server has failed.
     pub failed: Dated,
     /// How many pages the project's servers filled in the last sweep.
@@ -37,6 +38,7 @@ impl Memory {
             &self.gone,
             &self.ports_sent,
             &self.volumes_sent,
+            &self.servers_sent,
             &self.failed,
         ] {
             let mut all = each.0.lock();

@@ -14,6 +14,7 @@ use crate::sim::deterministic::objects::*;
 use crate::sim::deterministic::report::{Promise, Verdict};
 use crate::sim::deterministic::stand_ins::{POOLS, pool_name};
 use crate::sim::fleet::{Api, Stage, keeps_nodes};
+use crate::sim::simulator::VmState;
 
 /// The default `brake.window`, less what a replica's clock may be off and a write may take.
 const WINDOW: Duration = Duration::from_mins(22);
@@ -133,7 +134,7 @@ fn judge_failure(record: &Record, life: &Life, machine: &Value) -> Verdict {
     // The autoscaler then tries another pool.
     let tells_autoscaler = (record.pools.get(&life.pool)).is_some_and(|it| it.was_autoscaled)
         && has_run_short(record)
-        && life.vms.is_empty();
+        && life.vms.iter().all(|vm| vm.state == VmState::Failed);
     // Some clouds tell of a shortage by a VM that fails to start.
     let has_had_none = !life.has_vm.ever() || (has_run_short(record) && !life.well.ever());
     // Nothing says where another controller made its VM, so it cannot be told from one with none.
