@@ -7,13 +7,15 @@ ARG RUNTIME=gcr.io/distroless/static-debian12:nonroot
 FROM ${BUILDER} AS build
 WORKDIR /src
 # With --target, these flags stay off the macros and build scripts. Less inlining and packed
-# relocations take 2 MiB off the resident code, which is most of a small fleet's memory.
+# relocations take 2 MiB off the resident code, which is most of a small fleet's memory. The
+# linker script takes off as much again.
 ENV RUSTFLAGS="-C target-feature=+crt-static -C strip=symbols \
     -C llvm-args=-inline-threshold=15 -C llvm-args=-inlinehint-threshold=25 \
-    -C link-arg=-Wl,-z,pack-relative-relocs"
+    -C link-arg=-Wl,-z,pack-relative-relocs \
+    -C symbol-mangling-version=v0 -C link-arg=-Wl,-T,image.ld"
 
 # The dependencies alone, in a layer that lasts until the manifests change.
-COPY Cargo.toml Cargo.lock ./
+COPY Cargo.toml Cargo.lock image.ld ./
 RUN mkdir src benches \
     && touch src/lib.rs benches/engine.rs \
     && echo 'fn main() {}' > src/main.rs \
