@@ -29,6 +29,8 @@ struct Cleanup<F: Collect> {
     shown_by: Time,
     /// A deleted VM may be listed for a while yet.
     deleted: Vec<Text>,
+    /// One of those was a VM, and not only a part of one.
+    has_found_vm: bool,
 }
 
 impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
@@ -48,6 +50,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
                 place,
                 was_new: HashMap::default(),
                 deleted: Vec::new(),
+                has_found_vm: false,
             };
             tokio::task::spawn_local(self.clean_up(cleanup).in_current_span());
         }
@@ -99,9 +102,11 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         // leftovers go with that one.
         let claims = self.watched_claims();
         own.retain(|it| !it.instance.is_leftover() || !claims.status(it, &listed).is_claimed());
+        let is_certain = asked >= job.shown_by || job.has_found_vm;
+        // Until then a part may be that of a VM which reads do not show yet.
+        own.retain(|it| is_certain || !it.instance.is_leftover());
         if own.is_empty() {
-            let is_over = asked >= job.shown_by || !job.deleted.is_empty();
-            return Ok(is_over.then_some("no VM of it is left"));
+            return Ok(is_certain.then_some("no VM of it is left"));
         }
         own.retain(|vm| !job.deleted.contains(&vm.key()));
         self.check_config(site)?;
@@ -120,6 +125,7 @@ impl<F: Collect, S: Sites<Reconciler = F>> Collector<S> {
         for (removed, vm) in zip(self.remove(&own, &listed, is_new).await, own) {
             removed?;
             job.deleted.push(vm.key());
+            job.has_found_vm |= !vm.instance.is_leftover();
         }
         Ok(None)
     }

@@ -55,6 +55,24 @@ async fn a_delete_that_overtakes_the_finalizer_leaks_no_vm() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_parts_of_an_overtaken_machine_do_not_stand_for_a_vm_that_shows_late() {
+    on_each(
+        PAIRS.into_iter().filter(|it| it.has_parts()),
+        async |pair| {
+            let world = World::prepare(pair.setup(Table::new())).await;
+            let lag = Duration::from_millis(1500);
+            world.cloud().configure(|it| it.timing.read_lag = lag);
+            let (_, gate) = snatch(&world).await;
+            gate.release();
+            world.until_logged("no VM of it is left").await;
+            assert_eq!(world.made_and_left(), (1, 0));
+            assert_eq!(world.scenario.simulator.parts(), []);
+        },
+    )
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_vm_of_an_overtaken_machine_waits_out_a_hold_and_goes_to_a_new_machine_of_its_name() {
     on_each(PAIRS, async |pair| {
         let world = World::prepare(pair.setup(toml! { hold = ["deletes"] })).await;
